@@ -1,0 +1,1 @@
+"""The one path of a call. Start reading at `session`."""

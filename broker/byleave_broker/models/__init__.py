@@ -1,0 +1,1 @@
+"""Provider adapters: the only code that holds a model key."""

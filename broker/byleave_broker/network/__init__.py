@@ -1,0 +1,1 @@
+"""Egress: the only way out of a cell's network."""

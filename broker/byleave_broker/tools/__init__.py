@@ -1,0 +1,1 @@
+"""Tool descriptions: from arguments to facets and a job."""

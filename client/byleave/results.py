@@ -1,0 +1,69 @@
+"""What a call gives back. Later releases may add fields, so readers ignore those they do not know."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, Self
+
+Status = Literal["ok", "failed", "denied", "timeout", "invalid"]
+
+
+@dataclass(frozen=True)
+class Denial:
+    """One thing that was refused, and the smallest change that would allow it."""
+
+    nature: str
+    resource: str
+    rule: str
+    reason: str
+    fix: str
+    observed: bool = True
+    """False when it was inferred from a program's error text."""
+    expected: bool = False
+    """The rule says that this denial should not fail a headless run."""
+
+
+@dataclass(frozen=True)
+class Change:
+    """One changed path, relative to the workspace if it lies there."""
+
+    path: str
+    kind: Literal["added", "modified", "deleted"]
+
+
+@dataclass(frozen=True)
+class Result:
+    """The outcome of one call. `denied` means that the broker refused and nothing changed."""
+
+    id: str
+    tool: str
+    status: Status
+    output: str = ""
+    exit_code: int | None = None
+    tier: str = "full"
+    denials: tuple[Denial, ...] = ()
+    changes: tuple[Change, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What Byleave has to say about the call, apart from the tool's own output."""
+    job: str | None = None
+    """The handle for `job_output`: of a background job, or of output that was cut."""
+    data: dict[str, Any] = field(default_factory=dict)
+    """What is particular to the tool, such as the `snapshot_id` of a read."""
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {
+            "denials": [dict(vars(denial)) for denial in self.denials],
+            "changes": [dict(vars(change)) for change in self.changes],
+            "notes": list(self.notes),
+        }
+
+    @classmethod
+    def from_json(cls, value: dict[str, Any]) -> Self:
+        nested = {
+            "denials": tuple(Denial(**_known(Denial, item)) for item in value.get("denials", ())),
+            "changes": tuple(Change(**_known(Change, item)) for item in value.get("changes", ())),
+            "notes": tuple(value.get("notes", ())),
+        }
+        return cls(**_known(cls, value | nested))
+
+
+def _known(shape: Any, value: dict[str, Any]) -> dict[str, Any]:
+    return {each.name: value[each.name] for each in fields(shape) if each.name in value}

@@ -1,0 +1,1 @@
+"""Fronts over a broker session. None of them decides or runs anything itself."""

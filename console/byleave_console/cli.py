@@ -1,0 +1,73 @@
+"""Finds the subcommand, loads only that one, and turns errors into exit statuses."""
+
+import difflib
+import importlib
+import os
+import signal
+import sys
+
+import click
+
+from byleave_broker.errors import ByleaveError
+from byleave_console import commands
+from byleave_console.text import warn
+
+
+class Commands(click.Group):
+    """Each module in `commands` is a subcommand. Anything else on the command line is for the agent."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        names = os.listdir(commands.__path__[0])
+        return sorted(name[:-3] for name in names if name.endswith(".py") and not name.startswith("_"))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        names = self.list_commands(ctx)
+        first = args[0] if args else ""
+        if ctx.resilient_parsing or first in (*names, "-h", "--help", "--version"):
+            return super().parse_args(ctx, args)
+        one_word = len(first.split()) == 1 and not first.startswith("-")
+        if one_word and (close := difflib.get_close_matches(first.lower(), names, 1, 0.75)):
+            ctx.fail(f"No such command {first!r}. Did you mean `byleave {close[0]}`?")
+        return super().parse_args(ctx, ["agent", *args])
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="byleave", message="byleave %(version)s")
+def byleave() -> None:
+    """Sandboxed tool execution for coding agents, behind a permission broker.
+
+    With a prompt or no command, this runs the built-in agent: see `byleave agent --help`.
+    """
+
+
+def _report(error: BaseException) -> int:
+    """Print a failure that the person can act on, and give its status. Our own bugs go on up."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    match error:
+        case ByleaveError():
+            warn(str(error))
+            return error.status
+        case click.ClickException():
+            error.show()
+            return error.exit_code
+        case KeyboardInterrupt() | click.Abort():
+            return 128 + signal.SIGINT
+        case BrokenPipeError():
+            return 128 + signal.SIGPIPE
+    raise error
+
+
+def main() -> None:
+    """Run a subcommand. What it returns is the exit status."""
+    try:
+        status = byleave.main(prog_name="byleave", standalone_mode=False)
+    except (Exception, BaseExceptionGroup) as error:
+        status = _report(error)
+    sys.exit(status)

@@ -1,0 +1,11 @@
+"""The `byleave` program: starts again under `python -I`, so that no variable can add code to the broker."""
+
+import os
+import sys
+
+
+def main() -> None:
+    # An isolated Python leaves out the user's site folder, which may be where we are installed.
+    installed = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    code = f"import sys; sys.path.append({installed!r}); from byleave_console.cli import main; main()"
+    os.execv(sys.executable, [sys.executable, "-I", "-c", code, *sys.argv[1:]])

@@ -1,0 +1,34 @@
+"""Printing. Whatever came from a user, a model or a program goes through `visible` first."""
+
+import json
+import re
+
+import click
+
+# Controls but for newline and tab; invisible, bidirectional and tag characters; undecodable bytes.
+_HIDDEN = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u180e\u200b-\u200f\u2028-\u202e\u2060-\u206f"
+    "\ud800-\udfff\ufeff\ufff9-\ufffb\U000e0000-\U000e007f]"
+)
+
+
+def visible(text: str) -> str:
+    """`text` with each control or invisible character written as its escape."""
+    return _HIDDEN.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    """As `visible`, for text that must not be able to start a line of its own."""
+    return visible(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def say(text: str) -> None:
+    click.echo(visible(text))
+
+
+def warn(text: str) -> None:
+    click.echo(f"byleave: {visible(text)}", err=True)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))

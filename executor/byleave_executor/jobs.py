@@ -1,0 +1,117 @@
+"""What the broker asks of the executor. This is all that the two share. All paths are absolute."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Bind:
+    """A host path shown at another place, such as a cache folder at `~/.cache`."""
+
+    source: str
+    target: str
+    writable: bool = False
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """A folder whose changes go to `upper`. The broker makes `upper` and `work`, and reads `upper`."""
+
+    target: str
+    upper: str
+    work: str
+    lower: str = ""
+    """The host folder beneath, if that is not `target`."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Limits of one job. None means no limit."""
+
+    memory_bytes: int | None = None
+    processes: int | None = None
+    cpu_secs: int | None = None
+    file_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Profile:
+    """All that a job may touch. Equal profiles share warm cells.
+
+    A deeper entry wins over a shallower one. At the same path, a mask wins over a seal, and a seal
+    over a write. A path that has gone is left out; one that now crosses a symlink fails the cell.
+    """
+
+    kind: Literal["command", "file"]
+    """No program ever runs in a file cell."""
+    home: str
+    scratch: str
+    """A host folder whose `tmp` and `home` become /tmp and the home. Empty for fresh, empty ones."""
+    keep_scratch: bool = False
+    """Whether writes to the scratch space last. If not, no later job sees them."""
+    network: str = ""
+    """The name of the network that it shares with other cells. Empty for one of its own."""
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    binds: tuple[Bind, ...] = ()
+    overlays: tuple[Overlay, ...] = ()
+    """A cell with any runs one job, and is gone when that ends."""
+    seals: tuple[str, ...] = ()
+    """Read-only paths inside writable folders. Their ancestors cannot be renamed."""
+    masks: tuple[str, ...] = ()
+    """Paths that give EACCES. Their ancestors cannot be renamed."""
+    links: tuple[tuple[str, str], ...] = ()
+    """Symlinks to make, as (path, target), such as /bin to usr/bin."""
+    files: tuple[tuple[str, str], ...] = ()
+    """Read-only files to make, as (path, text), such as /etc/hosts. One that starts with `#!` can run."""
+    limits: Limits = Limits()
+    epoch: int = 0
+    """Changes when warm cells may no longer show the truth, as when a masked file was replaced."""
+
+
+@dataclass(frozen=True)
+class CommandJob:
+    argv: tuple[str, ...]
+    cwd: str
+    env: dict[str, str]
+    terminal: bool = False
+    """Its stdin is a pty of the broker's making, which becomes its controlling terminal."""
+
+
+@dataclass(frozen=True)
+class Exit:
+    code: int
+    """The exit status, or 128+N for signal N. 126 or 127 if the program could not start."""
+    leftovers: int = 0
+    """Processes that were still running, and were ended."""
+    limit: str = ""
+    """The field of `Limits` that it is known to have hit."""
+
+
+@dataclass(frozen=True)
+class FileJob:
+    """A call of one function in `byleave_executor.files`. Paths in `args` are resolved already."""
+
+    function: str
+    args: dict[str, Any]
+    workspace: str
+    """Paths in the output are shown relative to this."""
+    hidden: tuple[str, ...] = ()
+    """Masked paths, which a search skips and counts."""
+    output_bytes: int = 32768
+    preview: bool = False
+    """Change nothing; give the diff, and the snapshot that it is based on."""
+    expect: str | None = None
+    """The snapshot that a preview gave. The job fails if the file is no longer that."""
+
+
+@dataclass(frozen=True)
+class FileOutcome:
+    ok: bool
+    output: str
+    notes: tuple[str, ...] = ()
+    data: dict[str, Any] = field(default_factory=dict)
+    change: Literal["added", "modified", "deleted"] | None = None
+    diff: str = ""
+    snapshot: str | None = None
+    """Of the file before the change."""

@@ -1,0 +1,1 @@
+"""Pure decisions: rules, shell analysis, templates and grants."""

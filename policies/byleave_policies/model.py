@@ -1,0 +1,130 @@
+"""The values that go into a decision and come out of it. All paths are absolute."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+Nature = Literal["read", "write", "execute", "network", "tool"]
+Verdict = Literal["allow", "ask", "deny"]
+
+Guard = Literal["mask", "seal"]
+"""What a cell does to an existing path: hides it, or keeps it read-only."""
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a policy applies."""
+
+    workspace: str
+    home: str
+    readable: tuple[str, ...] = ()
+    """System folders and toolchains, which need no rule to be read."""
+    own: tuple[str, ...] = ()
+    """Byleave's config and state: denied whatever any rule says."""
+    runtime: tuple[str, ...] = ()
+    """Byleave's program files: never writable, whatever any rule says."""
+
+
+@dataclass(frozen=True, slots=True)
+class Facet:
+    """One thing that a call needs."""
+
+    nature: Nature
+    resource: str
+    """A resolved path, a command's text, `host:port`, `unix:PATH` or a tool's name."""
+    via: tuple[str, ...] = ()
+    """The path as it was spelt before each symlink was followed. A deny on any of them counts."""
+    scratch: bool = False
+    """The path lies in the session's own /tmp or home, not on the host."""
+
+
+Resolve = Callable[[Nature, str], Facet]
+"""Turns an absolute path, with its `..` and symlinks, into a facet. The broker supplies it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A call as policy sees it. A command gives `script` or `argv`; its `facets` are its `needs`."""
+
+    tool: str
+    facets: tuple[Facet, ...] = ()
+    script: str | None = None
+    argv: tuple[str, ...] | None = None
+    cwd: str = ""
+    env: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    rule: str
+    """`file:line`, or the name of something built in."""
+    reason: str
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Scope:
+    """What a grant covers. Paths in the workspace are relative to it, so a scope fits any checkout."""
+
+    nature: Nature
+    resource_kind: Literal["path", "command", "host", "tool"]
+    resource: str
+    scope: Literal["path", "host", "exact", "template"]
+    tool: str = ""
+    """The one tool that it is for. Empty for a host, and for a template."""
+    cwd: str = ""
+    """The folder of an exact command, if that is not the workspace."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    """The decision on one facet."""
+
+    facet: Facet
+    verdict: Verdict
+    reasons: tuple[Reason, ...]
+    fix: str = ""
+    """The smallest change that would allow it. Set unless it is allowed."""
+    expected: bool = False
+    scope: Scope | None = None
+    """What an answer "for the session" would grant. Set for an ask, and for one that a grant answered."""
+
+
+@dataclass(frozen=True, slots=True)
+class Authority:
+    """What a job gets if the call goes ahead."""
+
+    workspace: Literal["read", "write", "stage"] = "read"
+    read: tuple[str, ...] = ()
+    """Exact paths of the call that a cell would not show otherwise: outside, or under an ask rule."""
+    write: tuple[str, ...] = ()
+    """Exact paths of the call that a cell would not let it write otherwise."""
+    write_globs: tuple[str, ...] = ()
+    """What templates let it write, when `workspace` is `read`. As written in the policy."""
+    online: bool = False
+    """Whether a connection is put to the policy. If not, it can reach only `network`."""
+    network: tuple[str, ...] = ()
+    """Host patterns that come with the call, from its `needs` or its templates."""
+    reveal: tuple[str, ...] = ()
+    """Secrets that its templates let it read. Globs, as written in the policy."""
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """The strictest ruling decides. For an ask, `authority` is what a yes would give."""
+
+    verdict: Verdict
+    rulings: tuple[Ruling, ...]
+    authority: Authority
+    descriptions: tuple[str, ...] = ()
+    """One line for each thing that the call does, such as `run git log -3 in orchard/`."""
+
+    @property
+    def deciding(self) -> tuple[Ruling, ...]:
+        """The rulings that gave the verdict."""
+        return tuple(ruling for ruling in self.rulings if ruling.verdict == self.verdict)
+
+    @property
+    def scopes(self) -> tuple[Scope, ...]:
+        """What an answer "for the session" grants. The question and preflight both show this."""
+        asked = self.deciding if self.verdict == "ask" else ()
+        return tuple(dict.fromkeys(ruling.scope for ruling in asked if ruling.scope))

@@ -1,0 +1,1 @@
+"""Reads a shell script into the simple commands that it runs."""

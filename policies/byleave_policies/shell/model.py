@@ -1,0 +1,45 @@
+"""What the analyser says about a script."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Word:
+    text: str
+    """The value after quote removal or, for an unknown word, its source."""
+    kind: Literal["literal", "glob", "unknown"] = "literal"
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """One simple command, seen through its wrappers."""
+
+    words: tuple[Word, ...]
+    cwd: str | None
+    """The absolute folder that it runs in, if that is known."""
+    text: str
+    """The command as a person would read it and as an exact grant names it."""
+    doubt: str = ""
+    """Why no allow rule or template may match it, such as a variable that is not known to be harmless."""
+
+
+@dataclass(frozen=True, slots=True)
+class PathUse:
+    """A literal path that a script names, made absolute but not resolved."""
+
+    nature: Literal["read", "write"]
+    path: str
+    certain: bool
+    """True for a redirect or a known operand. False for a word that merely looks like a path."""
+
+
+@dataclass(frozen=True, slots=True)
+class Analysis:
+    commands: tuple[Command, ...]
+    """Every command if the script is not opaque; else those that could be read."""
+    paths: tuple[PathUse, ...] = ()
+    opaque: str = ""
+    """Why the script cannot be analysed in full, and what to write instead."""
+    wrappers: tuple[Command, ...] = ()
+    """Outer spellings (`timeout 5 make`, `xargs rm`). They need no allow; a deny or ask may catch them."""

@@ -1,0 +1,104 @@
+"""A scratch repository with its own home, and the real `byleave` program to run in it."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+BYLEAVE = str(Path(sys.executable).with_name("byleave"))
+
+
+class Project:
+    def __init__(self, base):
+        self.base = base
+        self.root = base / "work"
+        self.home = base / "home"
+        self.outside = base / "outside"
+        for folder in (self.root, self.home, self.outside):
+            folder.mkdir()
+        (self.home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.test\n")
+        self.env = {
+            "HOME": str(self.home),
+            "BYLEAVE_HOME": str(base / "byleave"),
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), "/usr/local/bin", "/usr/bin", "/bin"]),
+            "LANG": "C.UTF-8",
+        }
+        self.git("init", "-q", "-b", "main")
+
+    def write(self, path, content):
+        target = self.root / path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return target
+
+    def policy(self, rules="", extends="strict"):
+        """Write a policy outside the workspace, and give the path for `--policy`."""
+        path = self.base / "policy.toml"
+        path.write_text(f'version = 1\nextends = "{extends}"\n{rules}')
+        return str(path)
+
+    def git(self, *args):
+        return subprocess.check_output(["git", *args], cwd=self.root, env=self.env, text=True)
+
+    def start(self, *args, **options):
+        """Start `byleave` with pipes and no terminal."""
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        defaults = {"cwd": self.root, "env": self.env, "text": True, "start_new_session": True, **pipes}
+        return subprocess.Popen([BYLEAVE, *map(str, args)], **defaults | options)
+
+    def run(self, *args, input="", **options):
+        with self.start(*args, **options) as process:
+            try:
+                stdout, stderr = process.communicate(input, timeout=150)
+            finally:
+                process.kill()
+        return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
+
+    def batch(self, *args):
+        return Batch(self.start("call", "--batch", *args))
+
+    def call(self, tool, policy="dev", **args):
+        """One call in a session of its own. Several calls are quicker through `batch`."""
+        with self.batch("--policy", policy) as batch:
+            return batch.call(tool, **args)
+
+
+class Batch:
+    """One live `byleave call --batch`. After the `with`, it has `status` and `stderr`."""
+
+    def __init__(self, process):
+        self.process = process
+
+    def send(self, tool, **args):
+        self.process.stdin.write(json.dumps({"tool": tool, "args": args}) + "\n")
+        self.process.stdin.flush()
+
+    def receive(self):
+        line = self.process.stdout.readline()
+        assert line, self.process.stderr.read()
+        return json.loads(line)
+
+    def call(self, tool, **args):
+        self.send(tool, **args)
+        return self.receive()
+
+    def bash(self, command, **args):
+        return self.call("bash", command=command, **args)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        try:
+            self.stderr = self.process.communicate(timeout=30)[1]
+        finally:
+            self.process.kill()
+        self.status = self.process.returncode
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
