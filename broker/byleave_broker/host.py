@@ -1,0 +1,110 @@
+"""What of this host every cell may read: system folders and the user's toolchains.
+
+Nothing here is learnt from the workspace, which cells can write.
+"""
+
+import os
+import sys
+from collections.abc import Iterator
+
+from byleave_broker import folders
+from byleave_broker.errors import UsageError
+from byleave_broker.paths import inside, inside_any, outermost
+from byleave_policies.model import Place
+
+SYSTEM = (
+    *("/usr", "/etc", "/opt", "/nix/store", "/nix/var/nix/profiles", "/gnu/store", "/snap"),
+    *("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"),
+    *("/sys/devices/system/cpu", "/var/lib/dpkg", "/home/linuxbrew/.linuxbrew"),
+)
+
+# Version managers keep programs far from the shims that are on PATH.
+_IN_HOME = (
+    *(".pyenv", ".local/share/uv/python", ".local/share/uv/tools", ".local/pipx", ".local/share/pipx"),
+    *("miniconda3", "anaconda3", "miniforge3", "mambaforge", "micromamba", ".conda/envs", ".pixi/envs"),
+    *(".nvm", ".volta", ".local/share/fnm", ".bun/bin", ".deno/bin", ".rustup", ".cargo/bin", "go/bin"),
+    *(".asdf", ".local/share/mise", ".rbenv", ".sdkman/candidates", ".ghcup", ".nix-profile"),
+)
+ROOT_VARIABLES = (
+    *("PYENV_ROOT", "NVM_DIR", "RUSTUP_HOME", "CONDA_PREFIX", "MAMBA_ROOT_PREFIX", "GOROOT", "JAVA_HOME"),
+    *("ASDF_DATA_DIR", "MISE_DATA_DIR", "RBENV_ROOT", "VOLTA_HOME", "UV_PYTHON_INSTALL_DIR"),
+)
+
+# What a program in PREFIX/bin may need. The rest of PREFIX may be somebody's project.
+_BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")
+
+
+def find_place(workspace: str) -> Place:
+    home = os.path.realpath(os.path.expanduser("~"))
+    own = (str(folders.config_folder()), str(folders.state_folder()))
+    if workspace == "/" or inside_any(workspace, own):
+        raise UsageError(f"{workspace} cannot be a workspace. Name a project's folder with --workspace.")
+    found = {os.path.realpath(path) for path in _candidates(workspace, home) if os.path.exists(path)}
+    # A PATH that names the home itself, or a folder above the workspace, opens neither.
+    readable = [
+        path
+        for path in found
+        if path in SYSTEM
+        or not (inside(path, workspace) or any(inside(kept, path) for kept in (workspace, home, "/tmp")))
+    ]
+    return Place(workspace, home, outermost(readable), own, runtime())
+
+
+def runtime() -> tuple[str, ...]:
+    """The folders that our own processes take code from."""
+    paths = (sys.prefix, sys.base_prefix, *filter(os.path.isabs, sys.path))
+    return outermost(os.path.realpath(path) for path in paths if os.path.isdir(path))
+
+
+def links(place: Place) -> tuple[tuple[str, str], ...]:
+    """The symlinks through which readable folders are known, such as /bin."""
+    known = {*SYSTEM, *_search_path(), *(os.path.join(place.home, name) for name in _IN_HOME)}
+    shown = (place.workspace, *place.readable)
+    found = {}
+    for path in known:
+        while path != "/":
+            real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+            if os.path.islink(real) and not inside_any(real, shown):
+                found[real] = os.path.realpath(real)
+            path = os.path.dirname(path)
+    return tuple(sorted(found.items()))
+
+
+def _search_path() -> list[str]:
+    return [os.path.normpath(entry) for entry in os.get_exec_path() if os.path.isabs(entry)]
+
+
+def _candidates(workspace: str, home: str) -> Iterator[str]:
+    yield from SYSTEM
+    yield from (os.path.join(home, name) for name in _IN_HOME)
+    named = [path for name in ROOT_VARIABLES if os.path.isabs(path := os.environ.get(name, ""))]
+    yield from (path for path in named if not inside(path, workspace))
+    for entry in _search_path():
+        if not inside(entry, workspace) and not inside(os.path.realpath(entry), workspace):
+            yield from _installation(os.path.realpath(entry))
+            yield from _linked_programs(entry)
+
+
+def _installation(folder: str) -> Iterator[str]:
+    """A folder of programs, and what they need beside it."""
+    yield folder
+    prefix, name = os.path.split(folder)
+    if name not in ("bin", "sbin", "condabin"):
+        return
+    if any(os.path.isdir(f"{prefix}/{mark}") for mark in ("conda-meta", "pkg/tool", "jmods")):
+        yield prefix
+    yield from (f"{prefix}/{part}" for part in _BESIDE_BIN)
+
+
+def _linked_programs(folder: str) -> Iterator[str]:
+    """The installations that symlinks lead to, such as a virtual environment's Python."""
+    if inside_any(os.path.realpath(folder), ("/usr/bin", "/usr/sbin", "/bin", "/sbin", "/nix")):
+        return
+    try:
+        targets = {os.path.realpath(entry) for entry in os.scandir(folder) if entry.is_symlink()}
+    except OSError:
+        return
+    for target in targets:
+        if os.path.isfile(target) and os.access(target, os.X_OK) and not inside_any(target, SYSTEM):
+            parent = os.path.dirname(target)
+            yield from _installation(parent) if parent.endswith("/bin") else [target]

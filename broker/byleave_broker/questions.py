@@ -1,0 +1,43 @@
+"""What is put to a person, from the broker's own record, and what they can answer."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from byleave.results import Change
+from byleave_policies.model import Decision
+
+Choice = Literal["once", "session", "always", "no", "nobody"]
+
+
+@dataclass(frozen=True)
+class Question:
+    call: str
+    tool: str
+    workspace: str
+    decision: Decision
+    subject: str = ""
+    """The whole command as it will run, if the call is one."""
+    diff: str = ""
+    changes: tuple[Change, ...] = ()
+    """What a stage holds."""
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Answer:
+    choice: Choice
+    message: str = ""
+    """A word back to the model, or why nobody could answer."""
+
+    @property
+    def yes(self) -> bool:
+        return self.choice in ("once", "session", "always")
+
+
+Approver = Callable[[Question], Awaitable[Answer]]
+
+
+async def nobody(question: Question) -> Answer:
+    """The approver of a headless session."""
+    return Answer("nobody", "Nobody can approve it in a headless session.")
