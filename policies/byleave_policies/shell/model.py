@@ -1,6 +1,6 @@
 """What the analyser says about a script."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -9,6 +9,8 @@ class Word:
     text: str
     """The value after quote removal or, for an unknown word, its source."""
     kind: Literal["literal", "glob", "unknown"] = "literal"
+    tilde: str = field(default="", compare=False)
+    """For a word that starts with `~` or `$HOME`, its value with that start spelt `~`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,281 @@
+"""What a script or an argument vector would run, where, and on which paths.
+
+The input is hostile. If the analysis is not opaque, bash runs no command but those listed. If it is, the
+commands are those that could be read, for denies and asks. Time is linear in the input, and nothing is raised.
+"""
+
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from byleave_policies.shell import builtins, grammar, operands, reasons, wrappers
+from byleave_policies.shell.folders import UNKNOWN, Flow, Folders, Outcome, union
+from byleave_policies.shell.model import Analysis, Command, PathUse, Word
+from byleave_policies.shell.scanner import Scanner, Simple, Token
+from byleave_policies.shell.variables import is_harmless, is_own
+from byleave_policies.shell.words import absolute, program_name, spell
+
+_MOST_TOKENS = 1000
+_DEEPEST = 16
+_REREADS = 4
+"""Wrappers and nested scripts make us read text again. This many times the input's size is the most."""
+_LONGEST_FOLDER = 1024
+
+
+def analyse_script(script: str, cwd: str, home: str) -> Analysis:
+    """Analyses `bash -c SCRIPT`."""
+    reader = _Reader(home, len(script))
+    reader.script(script, _Context((cwd,)))
+    return reader.analysis()
+
+
+def analyse_argv(argv: Sequence[str], cwd: str, env: tuple[tuple[str, str], ...], home: str) -> Analysis:
+    """Analyses a program that is started with no shell, with `env` added to its environment."""
+    reader = _Reader(home, sum(len(text) + 1 for text in argv))
+    variables = tuple((name, Word(f"{name}={value}")) for name, value in env)
+    reader.command([Word(text) for text in argv], _Context((cwd,), variables))
+    return reader.analysis()
+
+
+@dataclass(frozen=True, slots=True)
+class _Context:
+    """What a command inherits from the script and the wrappers around it."""
+
+    folders: Folders
+    variables: tuple[tuple[str, Word], ...] = ()
+    input: tuple[str, ...] = ()
+    depth: int = 0
+    guessed: bool = False
+    """The command may not be what runs, so it is listed only for denies and asks."""
+
+    def deeper(self, *, guessed: bool = False) -> "_Context":
+        return replace(self, depth=self.depth + 1, guessed=self.guessed or guessed)
+
+
+class _Reader:
+    def __init__(self, home: str, size: int) -> None:
+        self._home = home
+        self._commands: list[Command] = []
+        self._wrappers: list[Command] = []
+        self._paths: list[PathUse] = []
+        self._opaque = ""
+        self._tokens_left = _MOST_TOKENS
+        self._text_left = _REREADS * size + 65536
+
+    def analysis(self) -> Analysis:
+        paths = tuple(dict.fromkeys(self._paths))
+        return Analysis(tuple(self._commands), paths, self._opaque, tuple(self._wrappers))
+
+    def _refuse(self, reason: str, context: _Context) -> None:
+        if not context.guessed:
+            self._opaque = self._opaque or reason
+
+    def _affords(self, size: int, context: _Context) -> bool:
+        """Charges for text that is read again. The script's own commands are always read."""
+        if context.depth:
+            self._text_left -= size + sum(len(word.text) for _, word in context.variables)
+            if self._text_left < 0 or context.depth > _DEEPEST:
+                self._opaque = self._opaque or reasons.TOO_LARGE
+                return False
+        return True
+
+    def script(self, text: str, context: _Context) -> None:
+        if not self._affords(len(text), context):
+            return
+        scan = Scanner(text, self._home)
+        self._refuse(scan.opaque, context)
+        self._tokens_left -= len(scan.tokens)
+        if self._tokens_left < 0:
+            self._refuse(reasons.TOO_LARGE, context)
+        tree = None if scan.opaque or self._tokens_left < 0 else grammar.parse(scan.tokens)
+        if tree:
+            Flow(
+                tree,
+                run=lambda simple, here: self._simple(simple, here, context),
+                loop=lambda head, here: self._loop(head, here, context),
+            ).follow(tree.root, context.folders)
+        else:
+            self._refuse(reasons.SYNTAX, context)
+            self._skim(scan.tokens, context)
+        for inner in scan.inner:
+            self.script(inner, context.deeper())
+
+    def _skim(self, tokens: list[Token], context: _Context) -> None:
+        """Reads an opaque script's commands in order, as if each succeeded."""
+        here, previous = context.folders, ""
+        for token in tokens:
+            if isinstance(token, Simple) and previous != "for" and token.words[:1] != [Word("[[")]:
+                here = self._simple(token, here, context).succeeded or here
+            previous = token if isinstance(token, str) else ""
+
+    def _loop(self, head: Simple, here: Folders, context: _Context) -> None:
+        if head.redirects or head.words[1:2] != [Word("in")]:
+            self._refuse(reasons.SYNTAX, context)
+        elif not is_own(name := head.words[0].text):
+            self._refuse(reasons.ASSIGNMENT.format(name), context)
+        self._paths += operands.named_paths(head.words, here[0] if here else None) if head.words else ()
+
+    def _simple(self, simple: Simple, here: Folders, outer: _Context) -> Outcome:
+        context = _Context(
+            here or UNKNOWN,
+            outer.variables + tuple(simple.variables),
+            tuple(simple.input),
+            outer.depth,
+            outer.guessed,
+        )
+        for operator, target in simple.redirects:
+            self._redirect(operator, target, context)
+        name = simple.words[0].text if simple.words else ""
+        if simple.words and name not in builtins.STEERING:
+            self.command(simple.words, context)
+            return Outcome(here, here)
+        for variable, setting in simple.variables:
+            if not (
+                is_own(variable) or is_harmless(variable, setting) or (name, variable) == ("read", "IFS")
+            ):
+                self._refuse(reasons.ASSIGNMENT.format(variable), context)
+        if simple.words:
+            self._refuse(builtins.objection(name, simple.words[1:]), context)
+            self._wrappers.append(Command(tuple(simple.words), context.folders[0], spell(simple.words)))
+        if name == "cd":
+            return Outcome(self._cd(simple.words[1:], context) if here else (), here)
+        exits = name == "exit" and not simple.redirects and len(simple.words) <= 2
+        return Outcome((), ()) if exits else Outcome(here, here)
+
+    def _cd(self, arguments: list[Word], context: _Context) -> Folders:
+        target = arguments[0] if arguments else Word(self._home)
+        if len(arguments) > 1 or target.text.startswith("-"):
+            return UNKNOWN
+        moved = self._enter(target, context.folders, logical=True)
+        self._paths += [PathUse("read", folder, True) for folder in moved[:1] if folder]
+        return moved
+
+    def _enter(self, target: Word, here: Folders, *, logical: bool = False) -> Folders:
+        """The folders after a move. Bash's `cd` takes `..` off the name; programs leave it to the kernel."""
+        moved: Folders = ()
+        for folder in here:
+            path = absolute(target.text, folder) if target.kind == "literal" else None
+            if path is None or len(path) > _LONGEST_FOLDER or "\0" in path:
+                return UNKNOWN
+            moved = union(moved, (posixpath.normpath(path) if logical else path,))
+        return moved
+
+    def _redirect(self, operator: str, target: Word, context: _Context) -> None:
+        folder = context.folders[0]
+        if operator.startswith("<<"):
+            return
+        if operator in ("<&", ">&") and target.text in set("0123456789-"):
+            return
+        path = absolute(target.text, folder)
+        if path and path.startswith(("/dev/tcp/", "/dev/udp/")):
+            self._refuse(reasons.NETWORK_REDIRECT, context)
+            return
+        if operator in ("<&", ">&") or target.kind != "literal" or path is None:
+            self._refuse(reasons.REDIRECT, context)
+        self._paths += operands.uses([("read" if operator in ("<", "<&") else "write", target)], folder)
+
+    def command(self, words: Sequence[Word], context: _Context) -> None:
+        """Lists a command, or what it wraps."""
+        if not words:
+            self._refuse(reasons.SYNTAX, context)
+            return
+        if context.depth and not self._affords(sum(len(word.text) + 1 for word in words), context):
+            return
+        program = words[0].text
+        if words[0].kind != "literal" or "[" in program[1:] or program.startswith("%"):
+            self._refuse(reasons.PROGRAM.format(program[:80]), context)
+        elif "/" in program:
+            words = [Word(program := program_name(program), tilde=words[0].tilde), *words[1:]]
+        if "/" in program:
+            self._list(words, context)
+            # For a deny, `./env rm -rf x` may as well be the real thing.
+            self.command([Word(program.rpartition("/")[2]), *words[1:]], context.deeper(guessed=True))
+        else:
+            self._named(program, words, context)
+
+    def _named(self, name: str, words: Sequence[Word], context: _Context) -> None:
+        arguments = words[1:]
+        steers = name in builtins.STEERING
+        self._refuse(reasons.BUILTIN.format(name) if steers else builtins.objection(name, arguments), context)
+        if inner := wrappers.unwrap(name, arguments):
+            self._list_wrapper(words, context)
+            self._inner(inner, context)
+        elif name in wrappers.SHELLS and (found := wrappers.shell_script(name, arguments)):
+            self._list_wrapper(words, context)
+            self._shell(name, *found, context)
+        elif name == "find":
+            self._find(words, context)
+        elif name == "git":
+            self._git(words, context)
+        else:
+            self._list(words, context)
+            self._guess(name, arguments, context)
+
+    def _inner(self, inner: wrappers.Inner, context: _Context) -> None:
+        self._refuse(inner.opaque, context)
+        folders = self._enter(inner.folder, context.folders) if inner.folder else context.folders
+        variables = context.variables + tuple(inner.variables)
+        self.command(
+            inner.words, _Context(folders, variables, context.input, context.depth + 1, context.guessed)
+        )
+
+    def _shell(self, name: str, script: Word | None, plain: bool, context: _Context) -> None:
+        if not plain:
+            self._refuse(reasons.SHELL.format(name), context)
+        if script is None:
+            for text in context.input:
+                self.script(text, context.deeper())
+        else:
+            self.script(_as_script(script), context.deeper())
+
+    def _find(self, words: Sequence[Word], context: _Context) -> None:
+        kept, actions = wrappers.split_find(words)
+        self._list(kept, context)
+        if actions:
+            self._list_wrapper(words, context)
+        for action in actions:
+            self._inner(action, context)
+
+    def _git(self, words: Sequence[Word], context: _Context) -> None:
+        kept, folders, doubtful = wrappers.split_git(words)
+        if len(kept) < len(words):
+            self._list_wrapper(words, context)
+        for folder in folders:
+            context = replace(context, folders=self._enter(folder, context.folders))
+        if folders and (entered := context.folders[0]):
+            self._paths.append(PathUse("read", entered, True))
+        doubt = reasons.GIT_OPTION.format(spell(doubtful[:2])) if doubtful else ""
+        self._list(kept, context, doubt, words if doubtful or context.folders == UNKNOWN else kept)
+
+    def _guess(self, name: str, arguments: Sequence[Word], context: _Context) -> None:
+        """Reads what a command probably goes on to run."""
+        if name in ("eval", "trap"):
+            self.script(" ".join(_as_script(word) for word in arguments), context.deeper())
+        elif name == "alias":
+            self.script("\n".join(word.text.partition("=")[2] for word in arguments), context.deeper())
+        elif launched := wrappers.launched(name, arguments):
+            self.command(launched, context.deeper(guessed=True))
+
+    def _list_wrapper(self, words: Sequence[Word], context: _Context) -> None:
+        self._wrappers.append(Command(tuple(words), context.folders[0], spell(words)))
+
+    def _list(
+        self, words: Sequence[Word], context: _Context, doubt: str = "", shown: Sequence[Word] = ()
+    ) -> None:
+        if context.guessed:
+            self._list_wrapper(words, context)
+            return
+        text = spell(shown or words)
+        if context.variables:
+            text = f"{spell(setting for _, setting in context.variables)} {text}"
+            unlisted = (name for name, setting in context.variables if not is_harmless(name, setting))
+            doubt = doubt or next((reasons.VARIABLE.format(name) for name in unlisted), "")
+        # What is fed to `python -` is the program, so an exact grant has to name it.
+        text += "".join(f" <<< {spell([Word(body)])}" for body in context.input)
+        self._commands += [Command(tuple(words), folder, text, doubt) for folder in context.folders]
+        self._paths += operands.named_paths(words, context.folders[0])
+
+
+def _as_script(word: Word) -> str:
+    """The script in a word. Of an unknown one, such as `"rm -r $x"`, the source between its quotes."""
+    return word.text.strip("\"'") if word.kind == "unknown" else word.text

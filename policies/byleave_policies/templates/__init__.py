@@ -1,0 +1,1 @@
+"""Audited shapes of command, kept as data: inspection, and testing, building and linting."""

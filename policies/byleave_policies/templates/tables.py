@@ -1,0 +1,73 @@
+"""Loads the audited templates from the TOML files beside this one. docs/shell.md describes their keys."""
+
+import os
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    name: str
+    rule: str
+    read_only: bool
+    command: tuple[str, ...]
+    flags: frozenset[str] | None
+    """The flags that it may have, besides those in `valued`. None stands for any but those in `refused`."""
+    valued: frozenset[str]
+    refused: frozenset[str]
+    needs: frozenset[str]
+    """It must have one of these flags."""
+    clusters: bool
+    """`-ab` means `-a -b`."""
+    operands: str
+    """A regular expression for every operand."""
+    most_operands: int | None
+    script: str
+    """The language of the script that it takes."""
+
+    @property
+    def takes_anything(self) -> bool:
+        limited = self.refused or self.needs or self.operands or self.script or self.most_operands is not None
+        return self.flags is None and not limited
+
+
+def entries_for(program: str) -> Iterator[Entry]:
+    """Inspection comes first, so that the other file is not read for the commonest commands."""
+    yield from _load("inspection.toml").get(program, ())
+    yield from _load("development.toml").get(program, ())
+
+
+@cache
+def _load(file: str) -> dict[str, list[Entry]]:
+    with open(os.path.join(os.path.dirname(__file__), file), encoding="utf-8") as stream:
+        text = stream.read()
+    lines = [number for number, line in enumerate(text.splitlines(), 1) if line == "[[template]]"]
+    index: dict[str, list[Entry]] = {}
+    for line, table in zip(lines, tomllib.loads(text)["template"], strict=True):
+        for command in table["commands"]:
+            entry = _entry(table, tuple(command.split()), f"{file}:{line}", file == "inspection.toml")
+            index.setdefault(entry.command[0], []).append(entry)
+    return index
+
+
+def _entry(table: dict[str, Any], command: tuple[str, ...], rule: str, read_only: bool) -> Entry:
+    def listed(key: str) -> frozenset[str]:
+        return frozenset(table.get(key, "").split())
+
+    return Entry(
+        name=table["name"],
+        rule=rule,
+        read_only=read_only,
+        command=command,
+        flags=listed("flags") | listed("needs") if "flags" in table else None,
+        valued=listed("valued"),
+        refused=listed("refused"),
+        needs=listed("needs"),
+        clusters=table.get("clusters", True),
+        operands=table.get("operands", ""),
+        most_operands=table.get("most_operands"),
+        script=table.get("script", ""),
+    )
