@@ -28,7 +28,7 @@ class Budget:
             self.parent.check(*further)
         for name, limit in self.limits.items():
             if (name != "calls" or name in further) and self.left(name) <= 0:
-                raise BudgetSpent(f"The budget is used up: [budget] {name} = {limit:g}.")
+                raise BudgetSpent(name, limit)
 
     def spend(self, *, calls: int = 0, tokens: int = 0, cost_usd: float | None = None) -> None:
         self.spent["calls"] += calls

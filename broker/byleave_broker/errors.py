@@ -29,3 +29,14 @@ class BudgetSpent(ByleaveError):
     """A budget of the session ran out."""
 
     status = BUDGET
+
+    def __init__(self, name: str, limit: float) -> None:
+        super().__init__(f"The budget is used up: [budget] {name} = {limit:g}.")
+        self.name = name
+
+
+def first_of(error: BaseException) -> BaseException:
+    """`error` without the groups that trio wraps it in."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

@@ -18,6 +18,9 @@ SYSTEM = (
     *("/sys/devices/system/cpu", "/var/lib/dpkg", "/home/linuxbrew/.linuxbrew"),
 )
 
+NEVER_SHOWN = ("/proc", "/dev")
+"""Each cell has its own. The host's would lead to other processes and to the terminal."""
+
 # Version managers keep programs far from the shims that are on PATH.
 _IN_HOME = (
     *(".pyenv", ".local/share/uv/python", ".local/share/uv/tools", ".local/pipx", ".local/share/pipx"),

@@ -33,3 +33,7 @@ def start(module: str) -> Child:
             start_new_session=True,
         )
     return Child(process, ours)
+
+
+def start_executor() -> Child:
+    return start("byleave_executor.main")

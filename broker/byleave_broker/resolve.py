@@ -8,14 +8,12 @@ import os
 import stat
 from collections.abc import Mapping
 
+from byleave_broker.host import NEVER_SHOWN
 from byleave_broker.paths import inside, inside_any
 from byleave_policies.model import Facet, Nature, Place
 
 MAX_LINKS = 40
 MAX_PATH = 4096
-
-# Each cell has its own of these. Following the host's would show the broker's descriptors.
-_CELLS_OWN = ("/proc", "/dev")
 
 
 class BadPath(ValueError):
@@ -70,7 +68,7 @@ class Resolver:
         """Whether `path` is the session's own. What the host has there stays the host's."""
         if inside_any(path, self._shown):
             return False
-        if inside_any(path, _CELLS_OWN) or path in self._private:
+        if inside_any(path, NEVER_SHOWN) or path in self._private:
             return True
         top = next((folder for folder in self._private if inside(path, folder)), None)
         if top is None:

@@ -25,9 +25,13 @@ class Scratch:
     def make(self, path: str) -> str:
         """Make a folder that cells can use."""
         os.makedirs(path, 0o700, exist_ok=True)
-        if os.geteuid() == 0:
-            os.chown(path, *self.owner)
+        self.give(path)
         return path
+
+    def give(self, path: str) -> None:
+        """Make `path` belong to the user that cells run as."""
+        if os.geteuid() == 0:
+            os.chown(path, *self.owner, follow_symlinks=False)
 
     @contextmanager
     def temporary(self) -> Iterator[str]:

@@ -14,7 +14,7 @@ MASK = "[secret]"
 MIN_LENGTH = 8
 """Shorter values, such as `true` or a port, would be found all over ordinary output."""
 
-_SECRET_NAME = re.compile(r"key|token|secret|passw|pwd|credential|auth|private|dsn|salt", re.I)
+_SECRET_NAME = re.compile(r"key|token|secret|passw|pwd|credential|auth(?!or_)|cookie|private|dsn|salt", re.I)
 _ASSIGNMENT = re.compile(
     r"""^[ \t]*(?:export[ \t]+)?([\w.:/-]+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(\S+))""", re.M
 )
@@ -31,10 +31,14 @@ class Secrets:
             self._values = sorted([*self._values, value], key=len, reverse=True)
             self.encoded = [os.fsencode(each) for each in self._values]
 
+    @staticmethod
+    def is_secret_name(name: str) -> bool:
+        return _SECRET_NAME.search(name) is not None
+
     def learn(self, name: str, value: str) -> None:
         """Add a variable's value if it looks like a secret, not a setting such as `development`."""
         random = len(value) >= 12 and re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]+", value)
-        if (_SECRET_NAME.search(name) and name not in ("PWD", "OLDPWD") and value[:1] != "/") or random:
+        if (self.is_secret_name(name) and not value.startswith("/")) or random:
             self.add(value)
         for password in _URL_PASSWORD.findall(value):
             self.add(password)

@@ -8,7 +8,7 @@ import sys
 
 import click
 
-from byleave_broker.errors import ByleaveError
+from byleave_broker.errors import ByleaveError, first_of
 from byleave_console import commands
 from byleave_console.text import warn
 
@@ -48,9 +48,7 @@ def byleave() -> None:
 
 def _report(error: BaseException) -> int:
     """Print a failure that the person can act on, and give its status. Our own bugs go on up."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    match error:
+    match error := first_of(error):
         case ByleaveError():
             warn(str(error))
             return error.status

@@ -32,6 +32,8 @@ class Arguments(pydantic.BaseModel):
 class Command:
     """A program to run in a cell."""
 
+    text: str
+    """As a person would type it."""
     argv: tuple[str, ...]
     cwd: str
     env: Mapping[str, str] = field(default_factory=dict)

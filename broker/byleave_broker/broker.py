@@ -1,0 +1,129 @@
+"""Opens a broker: the policy, ledger, watcher and cells that all its sessions share."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from dataclasses import dataclass
+
+import trio
+from byleave_policies.policy import Policy
+
+from byleave_broker import __version__, budget, launch
+from byleave_broker.cells.pool import Cells, open_cells
+from byleave_broker.errors import ByleaveError
+from byleave_broker.ledger.errors import LedgerError
+from byleave_broker.ledger.writer import Ledger
+from byleave_broker.network.egress import Egress
+from byleave_broker.options import Options
+from byleave_broker.questions import Approver
+from byleave_broker.scratch import open_scratch
+from byleave_broker.secrets import Secrets
+from byleave_broker.session import Session
+from byleave_broker.startup import load
+from byleave_broker.tracking import Tracker
+from byleave_broker.view import View, find_view
+from byleave_broker.workspace.apply import recover
+from byleave_broker.workspace.guards import expand
+from byleave_broker.workspace.watch import Watch
+from byleave_policies.model import Scope
+
+
+@dataclass(frozen=True)
+class Broker:
+    options: Options
+    policy: Policy
+    passed: tuple[Scope, ...]
+    """What a pass grants to each session."""
+    warnings: tuple[str, ...]
+    owner: tuple[int, int]
+    secrets: Secrets
+    ledger: Ledger
+    egress: Egress
+    view: View
+    watch: Watch
+    cells: Cells
+    tracker: Tracker
+
+    @property
+    def budget_limits(self) -> dict[str, float]:
+        limits = {name: getattr(self.policy.budget, name) for name in budget.NAMES}
+        return {name: limit for name, limit in limits.items() if limit is not None}
+
+    @asynccontextmanager
+    async def session(self, approver: Approver) -> AsyncIterator[Session]:
+        """A session of one peer. Its jobs end and its scratch space goes when it does."""
+        with open_scratch(self.policy.place.workspace, self.owner) as scratch:
+            id = self.ledger.begin_session(self._facts())
+            status = 1
+            try:
+                async with trio.open_nursery() as nursery:
+                    session = Session(self, id, approver, scratch, nursery)
+                    try:
+                        yield session
+                        status = session.status
+                    except ByleaveError as error:
+                        status = error.status
+                        raise
+                    finally:
+                        nursery.cancel_scope.cancel()
+                        session.jobs.close()
+            finally:
+                self.cells.retire(lambda profile: profile.scratch == scratch.folder)
+                with suppress(LedgerError):  # A session with no end is reported as cut short.
+                    self.ledger.append(id, "end", {"status": status})
+
+    def _facts(self) -> dict[str, object]:
+        options = self.options
+        return {
+            "front": options.front,
+            "workspace": self.policy.place.workspace,
+            "preset": self.policy.preset,
+            "policy": self.policy.digest,
+            "tier": self.cells.tier,
+            "headless": options.headless,
+            "version": __version__,
+            "pid": os.getpid(),
+        } | ({"pass": options.pass_file} if options.pass_file else {})
+
+
+@asynccontextmanager
+async def open_broker(options: Options, executor: launch.Child | None = None) -> AsyncIterator[Broker]:
+    """`executor` is one that the front started early, so that it loaded beside our own imports."""
+    setup = load(options)
+    policy, workspace = setup.policy, setup.policy.place.workspace
+    found = os.stat(workspace)
+    owner = (found.st_uid, found.st_gid) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
+    async with AsyncExitStack() as stack:
+        cells = await stack.enter_async_context(open_cells(executor or launch.start_executor(), owner))
+        ledger = stack.enter_context(closing(Ledger(workspace)))
+        recover(workspace)
+        egress = Egress(policy, os.environ)
+        secrets = _known_secrets(policy, egress)
+        view = find_view(policy, egress)
+        watch = stack.enter_context(closing(Watch(policy, view.watched, secrets)))
+        tracker = Tracker(policy, watch, cells)
+        nursery = await stack.enter_async_context(trio.open_nursery())
+        nursery.start_soon(tracker.follow)
+        stack.callback(nursery.cancel_scope.cancel)
+        parts = (owner, secrets, ledger, egress, view, watch, cells, tracker)
+        yield Broker(options, policy, setup.passed, setup.warnings, *parts)
+
+
+@asynccontextmanager
+async def open_session(
+    options: Options, approver: Approver, executor: launch.Child | None = None
+) -> AsyncIterator[Session]:
+    """A broker with one session."""
+    async with open_broker(options, executor) as broker, broker.session(approver) as session:
+        yield session
+
+
+def _known_secrets(policy: Policy, egress: Egress) -> Secrets:
+    secrets = Secrets()
+    secrets.learn_environment()
+    for value in egress.secret_values:
+        secrets.add(value)
+    for pattern in policy.reveal:
+        for path in expand(os.path.join(policy.place.workspace, os.path.expanduser(pattern))):
+            secrets.learn_file(path)
+    return secrets

@@ -1,0 +1,82 @@
+"""One call on its way through the broker."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+import trio
+
+from byleave.results import Denial, Result, Status
+from byleave_broker.paths import shown
+from byleave_broker.tools.base import Plan
+from byleave_policies.model import Decision, Ruling
+
+if TYPE_CHECKING:
+    from byleave_broker.session import Session
+
+MAX_DENIALS = 50
+
+
+class Streams(Protocol):
+    """A front's relay for a command's stdin, stdout and stderr. A cell never gets the real ones."""
+
+    terminal: bool
+
+    def open(self, copy: Callable[[bytes], None]) -> AbstractAsyncContextManager[tuple[int, int, int]]:
+        """The job's three descriptors. `copy` is given its output too, all of it by the time this exits."""
+
+
+@dataclass(eq=False)
+class Call:
+    id: str
+    tool: str
+    session: "Session"
+    plan: Plan
+    decision: Decision
+    streams: Streams | None = None
+    expect: str | None = None
+    """The snapshot of the file whose diff the person approved."""
+    timer: trio.CancelScope = field(default_factory=trio.CancelScope)
+    """Ends its job when the time is up."""
+    denials: list[Denial] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    diff: str = ""
+    """What it changed, for the ledger."""
+
+    def refuse(self, ruling: Ruling, why: str = "", *, observed: bool = True) -> None:
+        """Add a denial for `ruling`. `why` says what became of its question."""
+        facet, first = ruling.facet, ruling.reasons[0]
+        resource = shown(facet.resource, self.session.workspace) if facet.nature != "execute" else None
+        reason = f"{first.reason} {why}".strip()
+        self.add_denial(
+            Denial(
+                facet.nature,
+                resource or facet.resource,
+                first.rule,
+                reason,
+                ruling.fix,
+                observed,
+                ruling.expected,
+            )
+        )
+
+    def add_denial(self, denial: Denial) -> None:
+        self.session.note_denial(denial)
+        if denial not in self.denials and len(self.denials) < MAX_DENIALS:
+            self.denials.append(denial)
+
+    def result(self, status: Status, output: str = "", **more: Any) -> Result:
+        tier = self.session.broker.cells.tier
+        said = {"denials": tuple(self.denials), "notes": tuple(self.notes)}
+        return Result(self.id, self.tool, status, output, tier=tier, **said, **more)
+
+    def denied(self, **more: Any) -> Result:
+        """The result of a refusal, in words that a model can act on."""
+        return self.result("denied", "\n".join(map(describe_denial, self.denials)), **more)
+
+
+def describe_denial(denial: Denial) -> str:
+    lead = "Denied" if denial.observed else "Probably denied"
+    fix = f"\n  To allow it: {denial.fix}" if denial.fix else ""
+    return f"{lead}: {denial.nature} {denial.resource}\n  {denial.reason} ({denial.rule}){fix}"

@@ -1,0 +1,167 @@
+"""Decides each connection out of a cell's network, for the calls that are running in it."""
+
+import math
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import TYPE_CHECKING
+
+import trio
+from byleave_policies.hosts import covers
+from byleave_policies.judge import judge
+
+from byleave.results import Denial
+from byleave_broker import records
+from byleave_broker.call import Call
+from byleave_broker.cells.network import Network
+from byleave_broker.ledger.errors import LedgerError
+from byleave_broker.network.gate import Leave
+from byleave_broker.profiles import Draft
+from byleave_executor.jobs import Profile
+from byleave_policies.model import Authority, Decision, Facet, Reason, Request, Ruling
+
+if TYPE_CHECKING:
+    from byleave_broker.network.egress import Door
+    from byleave_broker.session import Session
+
+
+class CallsGate:
+    """The gate of one network. Its calls share their network leave while they overlap."""
+
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+        self._authorities: dict[Call, Authority] = {}
+        self._answers: dict[Call, dict[str, bool]] = {}
+        """An answer holds for the rest of the call: one download may open a hundred connections."""
+        self._asking = trio.Lock()
+
+    def enter(self, call: Call, authority: Authority) -> None:
+        self._authorities[call] = authority
+
+    def leave(self, call: Call) -> bool:
+        """Whether some leave ends with `call`."""
+        return bool(self._authorities.pop(call).network) | bool(self._answers.pop(call, None))
+
+    def allows(self, resource: str) -> bool:
+        return bool(self._authorities) and self._decide(resource)[1].verdict == "allow"
+
+    async def connect(self, resource: str) -> Leave:
+        if not self._authorities:
+            return Leave(False, False, "No call is running.")
+        try:
+            decision, ruling = self._decide(resource)
+            if ruling.verdict == "ask":
+                async with self._asking:
+                    decision, ruling = await self._ask(resource)
+            elif ruling.verdict == "deny":
+                for call in self._authorities:
+                    call.refuse(ruling)
+            self._record(resource, records.of_ruling(ruling))
+        except LedgerError as error:
+            return Leave(False, False, str(error))
+        named = ruling.scope is not None or self._session.policy.names_host(resource) or self._named(resource)
+        reason = " ".join([*(f"{each.reason} ({each.rule})" for each in ruling.reasons), ruling.fix])
+        return Leave(ruling.verdict == "allow", named, reason.strip())
+
+    def refused(self, resource: str, reason: str, fix: str) -> None:
+        for call in self._authorities:
+            call.add_denial(Denial("network", resource, "built-in", reason, fix))
+        self._record(resource, {"verdict": "deny", "rule": "built-in", "error": reason})
+
+    def _decide(self, resource: str) -> tuple[Decision, Ruling]:
+        session, facet = self._session, Facet("network", resource)
+        request = Request(self._newest().tool, (facet,))
+        decision = judge(session.policy, request, session.grants, session.preflight.resolver)
+        ruling = next((each for each in decision.rulings if each.facet == facet), decision.deciding[0])
+        if ruling.verdict == "deny" and not session.policy.is_fallback(ruling):
+            return decision, ruling
+        came_with = (pattern for authority in self._authorities.values() for pattern in authority.network)
+        if any(covers(pattern, resource) for pattern in came_with) or self._answered(resource):
+            return decision, Ruling(facet, "allow", (Reason("grant", "It was granted to the call."),))
+        if not any(authority.online for authority in self._authorities.values()):
+            fix = f'make the call again with needs = {{"network": ["{resource}"]}}'
+            return decision, Ruling(facet, "deny", (Reason("built-in", "The command runs offline."),), fix)
+        return decision, ruling
+
+    async def _ask(self, resource: str) -> tuple[Decision, Ruling]:
+        """Hold the connection while the person answers. The job's clock stops meanwhile."""
+        if not self._authorities:
+            facet = Facet("network", resource)
+            return Decision("deny", (), Authority()), Ruling(facet, "deny", ())
+        decision, ruling = self._decide(resource)
+        call = self._newest()
+        if ruling.verdict != "ask" or self._answers.get(call, {}).get(resource) is False:
+            return decision, ruling
+        others = [f"j{each.id[1:]}" for each in self._authorities if each is not call]
+        notes = (f"These jobs will share it while they run: {', '.join(others)}.",) * bool(others)
+        left, call.timer.deadline = call.timer.deadline - trio.current_time(), math.inf
+        try:
+            yes = await self._session.ask(call, decision, notes=notes)
+        finally:
+            call.timer.deadline = trio.current_time() + left
+        if call not in self._authorities:
+            return decision, ruling
+        self._answers.setdefault(call, {})[resource] = yes
+        return self._decide(resource)
+
+    def _newest(self) -> Call:
+        return next(reversed(self._authorities))
+
+    def _answered(self, resource: str) -> bool:
+        return any(answers.get(resource) for answers in self._answers.values())
+
+    def _named(self, resource: str) -> bool:
+        return self._answered(resource) or any(
+            resource in each.network for each in self._authorities.values()
+        )
+
+    def _record(self, resource: str, body: dict[str, object]) -> None:
+        call = self._newest().id if self._authorities else None
+        self._session.record("connection", body | {"resource": resource}, call)
+
+
+class Connections:
+    """A session's networks: one that its plain cells share, and one for each narrow cell that needs it."""
+
+    def __init__(self, session: "Session", nursery: trio.Nursery) -> None:
+        self._session = session
+        self._nursery = nursery
+        self._gate = CallsGate(session)
+        self._door: Door | None = None
+        self._opening = trio.Lock()
+
+    async def join(
+        self, call: Call, authority: Authority, profile: Profile, stack: AsyncExitStack
+    ) -> Network | None:
+        """Let the job of `call` be heard until `stack` closes. Gives its own network, if it needs one."""
+        network = None
+        if profile.network:
+            gate, door = self._gate, self._door or await self._open_shared(profile.network)
+        elif authority.online or authority.network or profile.overlays:
+            gate, network = CallsGate(self._session), await self._session.broker.cells.network()
+            stack.callback(network.close)
+            nursery = await stack.enter_async_context(trio.open_nursery())
+            stack.callback(nursery.cancel_scope.cancel)
+            door = await self._serve(nursery, network, gate, publish=False)
+        else:
+            return None
+        gate.enter(call, authority)
+        stack.callback(lambda: gate.leave(call) and door.cut(gate.allows))
+        granted = [scope.resource for scope in self._session.grants.scopes if scope.nature == "network"]
+        if authority.network or granted:
+            await door.offer([*authority.network, *granted])
+        return network
+
+    def add_sockets(self, authority: Authority, draft: Draft, stack: AsyncExitStack) -> None:
+        """Show the job the host's Unix sockets that it has leave to reach."""
+
+    async def _open_shared(self, name: str) -> "Door":
+        async with self._opening:
+            if self._door is None:
+                network = await self._session.broker.cells.network(name)
+                self._door = await self._serve(self._nursery, network, self._gate, publish=True)
+        return self._door
+
+    async def _serve(self, nursery: trio.Nursery, network: Network, gate: CallsGate, publish: bool) -> "Door":
+        serve = partial(self._session.broker.egress.serve, publish=publish)
+        door: Door = await nursery.start(serve, network, gate)
+        return door

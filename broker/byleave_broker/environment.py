@@ -1,0 +1,43 @@
+"""The variables that a command starts with: an allow-list, which policy can extend."""
+
+import fnmatch
+import os
+
+from byleave_policies.policy import Policy
+
+from byleave_broker.host import ROOT_VARIABLES
+
+_PASSED = (
+    *("PATH", "USER", "LOGNAME", "TERM", "COLORTERM", "NO_COLOR", "TZ", "LANG", "LANGUAGE", "LC_*", "CI"),
+    *("VIRTUAL_ENV", "CONDA_DEFAULT_ENV", "PYENV_VERSION", "RUSTUP_TOOLCHAIN", "NVM_BIN", "NODE_ENV"),
+    *("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"),
+    *("CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", "PKG_CONFIG_PATH", "LD_LIBRARY_PATH", "PYTHONPATH"),
+    *("GOFLAGS", "SOURCE_DATE_EPOCH", "PYTHONDONTWRITEBYTECODE", *ROOT_VARIABLES),
+)
+
+# Tools that keep their downloads outside ~/.cache, which is the one folder of the home that lasts.
+_CACHES = {
+    "npm_config_cache": "npm",
+    "CARGO_HOME": "cargo",
+    "GOMODCACHE": "go-mod",
+    "GRADLE_USER_HOME": "gradle",
+}
+
+
+def cell_environment(policy: Policy, provided: dict[str, str]) -> dict[str, str]:
+    """`provided` comes from the broker's own parts. It wins, so no credential replaces its placeholder."""
+    home = policy.place.home
+    passed = (*_PASSED, *policy.environment.passed)
+    return {
+        "PATH": os.defpath,
+        "HOME": home,
+        "TMPDIR": "/tmp",
+        "SHELL": "/bin/bash",
+        "BYLEAVE_CELL": "1",
+        "MAVEN_OPTS": f"-Dmaven.repo.local={home}/.cache/maven",
+        "UV_LINK_MODE": "copy",  # The cache and the workspace are separate mounts.
+        **{name: f"{home}/.cache/{folder}" for name, folder in _CACHES.items()},
+        **{n: v for n, v in os.environ.items() if any(fnmatch.fnmatchcase(n, each) for each in passed)},
+        **policy.environment.set,
+        **provided,
+    }

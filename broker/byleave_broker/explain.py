@@ -1,0 +1,107 @@
+"""Says which wall a command probably hit, from its own error text.
+
+The kernel does not tell us what it refused, so these denials are inferred, and marked as such.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from byleave_broker.call import Call
+from byleave_broker.paths import covered, inside_any, shown
+from byleave_broker.resolve import BadPath
+from byleave_broker.tools.base import Command
+from byleave_executor.jobs import Exit
+from byleave_policies.model import Facet, Nature, Reason, Ruling
+
+_WALLS = re.compile(
+    r"(?P<masked>permission denied|EACCES)|(?P<sealed>read-only file system|resource busy|EROFS|EBUSY)"
+    r"|no such file or directory|ENOENT|directory nonexistent",
+    re.I,
+)
+_QUOTED = re.compile("['\"`\u2018]([^'\"`\u2019]{1,1024})['\"`\u2019]")
+_BARE = re.compile(r"[\w.~/@+-]+")
+_WRITING = re.compile(r"creat|writ|mkdir|touch|remov|renam|\bmv\b|\btee\b|lock", re.I)
+_OFFLINE = re.compile(
+    r"resolve host|name resolution|network is unreachable|EAI_AGAIN|connect to.* proxy", re.I
+)
+_LIMITS = {"memory_bytes": "memory_mb", "file_bytes": "file_mb"}
+
+MAX_LINES = 40
+UNSEEN = "File denials inside the sandbox could not be observed, so one may have gone unseen."
+
+
+def explain(call: Call, command: Command, ended: Exit | None, text: str) -> None:
+    """Add to `call` the denials and notes that say why `command` went as it did."""
+    if ended is None:
+        spent = call.session.budget.left("wall_secs") <= 0
+        more = "The wall_secs budget is used up." if spent else "Give timeout_secs, or use background."
+        call.notes.append(f"It ran out of time, and all its processes were ended. {more}")
+    elif ended.limit:
+        call.notes.append(f"It hit the limit [limits] {_LIMITS.get(ended.limit, ended.limit)}.")
+    if ended and ended.leftovers:
+        call.notes.append(
+            f"{ended.leftovers} process(es) still ran when the command ended, and were ended. "
+            "For a lasting job, make the call with background = true."
+        )
+    known = {denial.resource for denial in call.denials}
+    for ruling in _walls(call, command, text):
+        if (name := shown(ruling.facet.resource, call.session.workspace)) not in known:
+            known.add(name)
+            call.refuse(_with_needs(ruling, name), observed=False)
+    if ended and ended.code and not call.denials:
+        if not call.decision.authority.online and _OFFLINE.search(text):
+            call.notes.append('It ran offline. To ask for a host, give needs = {"network": ["HOST"]}.')
+        call.notes.append(UNSEEN)
+
+
+def _walls(call: Call, command: Command, text: str) -> Iterator[Ruling]:
+    if not _WALLS.search(text):
+        return
+    lines = [(line[:2048], wall) for line in text.splitlines() if (wall := _WALLS.search(line))]
+    resolver = call.session.preflight.resolver
+    for line, wall in lines[-MAX_LINES:]:
+        nature: Nature = "write" if wall["sealed"] or _WRITING.search(line) else "read"
+        for word in _paths_in(line):
+            try:
+                facet = resolver(nature, resolver.absolute(word, command.cwd))
+            except BadPath:
+                continue
+            if ruling := _wall_at(call, facet, sealed=bool(wall["sealed"]), masked=bool(wall["masked"])):
+                yield ruling
+
+
+def _paths_in(line: str) -> list[str]:
+    """The words of an error line that may name the path: quoted ones, else the one before the error."""
+    if quoted := _QUOTED.findall(line):
+        return quoted[-2:]
+    before = _BARE.findall(_WALLS.split(line)[0].removesuffix("Error: "))
+    return before[-1:]
+
+
+def _wall_at(call: Call, facet: Facet, *, sealed: bool, masked: bool) -> Ruling | None:
+    broker, path = call.session.broker, facet.resource
+    if facet.scratch or inside_any(path, call.decision.authority.write):
+        return None
+    ruling = call.session.policy.rule(facet)
+    if not inside_any(path, (*broker.view.watched, *broker.view.system)):
+        # An outside path that the host lacks too is just missing.
+        there = os.path.lexists(path if facet.nature == "read" else os.path.dirname(path))
+        return ruling if there and ruling.verdict != "allow" else None
+    if covered(path, broker.watch.guards) or covered(path, broker.view.masks):
+        return ruling if (sealed or masked) and ruling.verdict != "allow" else None
+    if not sealed or (call.decision.authority.workspace != "read" and ruling.verdict == "allow"):
+        return None
+    if ruling.verdict == "deny" or not inside_any(path, broker.view.project):
+        return ruling
+    rule = next((r.reasons[0].rule for r in call.decision.rulings if r.facet.nature == "execute"), "built-in")
+    return Ruling(facet, "ask", (Reason(rule, "The command was given no leave to write there."),))
+
+
+def _with_needs(ruling: Ruling, name: str) -> Ruling:
+    if ruling.verdict != "ask":
+        return ruling
+    needs = f"make the call again with needs = {json.dumps({ruling.facet.nature: [name]})}"
+    return replace(ruling, fix=f"{needs}, or add {ruling.fix}" if ruling.fix else needs)

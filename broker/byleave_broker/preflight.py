@@ -1,0 +1,127 @@
+"""Describes and decides a call. A real call starts with exactly this, so a preflight cannot differ."""
+
+import dataclasses
+import difflib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from byleave_policies.grants import Grants
+from byleave_policies.judge import judge
+from byleave_policies.policy import Policy
+
+from byleave_broker.paths import shown
+from byleave_broker.resolve import BadPath, Resolver
+from byleave_broker.tools.base import Command, InvalidCall, Plan
+from byleave_broker.tools.registry import built_in_tools
+from byleave_policies.model import Authority, Decision, Facet
+
+_NO_DECISION = Decision("deny", (), Authority())
+
+
+@dataclass(frozen=True)
+class Operation:
+    """A call with its decision. An invalid one has no plan, and `problem` says why."""
+
+    tool: str
+    args: object
+    workspace: str
+    plan: Plan | None = None
+    decision: Decision = _NO_DECISION
+    problem: str = ""
+
+    @property
+    def facets(self) -> tuple[Facet, ...]:
+        return tuple(ruling.facet for ruling in self.decision.rulings)
+
+    @property
+    def subject(self) -> str:
+        """The whole command, if it is one."""
+        return self.plan.job.text if self.plan and isinstance(self.plan.job, Command) else ""
+
+    def authority(self) -> dict[str, list[str]]:
+        """What the job would be able to touch, beside system folders and scratch space."""
+        if self.plan is None or self.decision.verdict == "deny":
+            return {"read": [], "write": [], "network": []}
+        if isinstance(self.plan.job, Command):
+            return authority_of_command(self.decision.authority, self.workspace)
+        return {
+            nature: [shown(f.resource, self.workspace) for f in self.facets if f.nature == nature]
+            for nature in ("read", "write", "network")
+        }
+
+    def to_json(self) -> dict[str, Any]:
+        deciding = self.decision.deciding
+        return {
+            "tool": self.tool,
+            "current_decision": self.decision.verdict if self.plan else "invalid",
+            "reasons": [
+                {"rule": reason.rule, "reason": reason.reason, "resource": self._resource(ruling.facet)}
+                | ({"fix": ruling.fix} if ruling.fix else {})
+                for ruling in sorted(deciding, key=lambda ruling: ruling.facet.nature == "tool")
+                for reason in ruling.reasons
+            ],
+            "always_scopes": [
+                {name: value for name, value in dataclasses.asdict(scope).items() if value}
+                for scope in self.decision.scopes
+            ],
+            "descriptions": list(self.decision.descriptions) if self.plan else [self.problem],
+            "authority": self.authority(),
+            "staged": self.decision.authority.workspace == "stage",
+        }
+
+    def _resource(self, facet: Facet) -> str:
+        return shown(facet.resource, self.workspace) if facet.nature in ("read", "write") else facet.resource
+
+
+def authority_of_command(authority: Authority, workspace: str) -> dict[str, list[str]]:
+    whole = ["."] if authority.workspace == "write" else []
+    return {
+        "read": [".", *(shown(path, workspace) for path in authority.read), *authority.reveal],
+        "write": [*whole, *authority.write_globs, *(shown(path, workspace) for path in authority.write)],
+        "network": list(authority.network),
+    }
+
+
+class Preflight:
+    def __init__(
+        self, policy: Policy, grants: Grants | None = None, scratch: Mapping[str, str] | None = None
+    ) -> None:
+        self.policy = policy
+        self.grants = Grants() if grants is None else grants
+        self.resolver = Resolver(policy.place, scratch)
+        self.tools = built_in_tools()
+
+    def operation(self, tool: str, args: object) -> Operation:
+        workspace = self.policy.place.workspace
+        try:
+            plan = self._describe(tool, args)
+        except (InvalidCall, BadPath) as error:
+            return Operation(tool, args, workspace, problem=str(error))
+        decision = judge(self.policy, plan.request, self.grants, self.resolver)
+        return Operation(tool, args, workspace, plan, decision)
+
+    def _describe(self, name: str, args: object) -> Plan:
+        if (tool := self.tools.get(name)) is None:
+            close = difflib.get_close_matches(name[:64].lower(), self.tools, 1)
+            hint = f"Did you mean `{close[0]}`?" if close else f"The tools are: {', '.join(self.tools)}."
+            raise InvalidCall(f"There is no tool `{name[:64]}`. {hint}")
+        return tool.describe(tool.validate(args), self.resolver)
+
+
+def report(operations: Sequence[Operation]) -> dict[str, Any]:
+    """The JSON of a preflight, which says what it cannot know."""
+    scopes = {scope for operation in operations for scope in operation.decision.scopes}
+    runs = [
+        each.decision.authority for each in operations if each.subject and each.decision.verdict != "deny"
+    ]
+    notes = ["Nothing was run or granted. Each operation is judged against the files as they are now."]
+    if any(authority.online for authority in runs):
+        notes.append("Hosts that a command picks as it runs are not known here. Each is decided then.")
+    if any(authority.workspace == "stage" for authority in runs):
+        notes.append("A staged command's changes are decided after it runs. --effects shows them.")
+    return {
+        "summary": f"{len(operations)} expected operation(s), {len(scopes)} reusable scope(s)",
+        "notes": notes,
+        "operations": [operation.to_json() for operation in operations],
+    }

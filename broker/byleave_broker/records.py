@@ -1,0 +1,89 @@
+"""The bodies of ledger rows. Each is cleared of known secrets before it is cut, and bounded."""
+
+import dataclasses
+from typing import Any
+
+from byleave.results import Denial, Result
+from byleave_broker.preflight import Operation
+from byleave_broker.questions import Answer
+from byleave_broker.secrets import MASK, Secrets
+from byleave_policies.model import Ruling
+
+MAX_OUTPUT = 4096
+MAX_TEXT = 1 << 17
+
+# Values that may be secrets which the broker has never seen.
+_CONTENT = ("content", "old_string", "new_string", "operations", "body")
+
+
+def of_call(operation: Operation, secrets: Secrets) -> dict[str, Any]:
+    decision = operation.decision
+    args = operation.args
+    if isinstance(args, dict):
+        args = {name: _argument(name, value, operation, secrets) for name, value in args.items()}
+    body = {
+        "tool": operation.tool,
+        "args": args,
+        "decision": decision.verdict if operation.plan else "invalid",
+        "rulings": [of_ruling(ruling) for ruling in decision.rulings],
+        "authority": operation.authority(),
+    }
+    body = secrets.redact_all(body)
+    if isinstance(args, dict):
+        body["args"] = {n: _cut(v, MAX_TEXT) if isinstance(v, str) else v for n, v in body["args"].items()}
+    return body
+
+
+def _argument(name: str, value: object, operation: Operation, secrets: Secrets) -> object:
+    if name in _CONTENT and operation.decision.verdict == "deny":
+        return "[withheld]"
+    if name in ("env", "headers") and isinstance(value, dict):
+        return {key: MASK if secrets.is_secret_name(key) else item for key, item in value.items()}
+    return value
+
+
+def of_ruling(ruling: Ruling) -> dict[str, Any]:
+    body: dict[str, Any] = {
+        "nature": ruling.facet.nature,
+        "resource": ruling.facet.resource,
+        "verdict": ruling.verdict,
+    }
+    if ruling.reasons:
+        body |= {"rule": ruling.reasons[0].rule, "reason": ruling.reasons[0].reason}
+    if ruling.scope:
+        body["scope"] = dataclasses.asdict(ruling.scope)
+    return body
+
+
+def of_answer(answer: Answer) -> dict[str, Any]:
+    return {"answer": answer.choice} | ({"message": answer.message} if answer.message else {})
+
+
+def of_result(result: Result, diff: str, seconds: float) -> dict[str, Any]:
+    body = result.to_json() | {
+        "id": None,
+        "tool": None,
+        "data": None,
+        "output": _cut(result.output, MAX_OUTPUT),
+        "diff": _cut(diff, MAX_TEXT),
+        "ms": round(seconds * 1000, 2),
+    }
+    return {name: value for name, value in body.items() if value or value == 0}
+
+
+def redacted(result: Result, secrets: Secrets) -> Result:
+    if not secrets.encoded:
+        return result
+    return Result.from_json(secrets.redact_all(result.to_json()))
+
+
+def unrecorded(tool: str, error: Exception) -> Denial:
+    reason = f"Nothing runs unless it is recorded. {error}"
+    return Denial("tool", tool, "built-in", reason, "Mend the ledger, then make the call again.")
+
+
+def _cut(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[... {len(text) - 2 * half:,} characters left out ...]\n{text[-half:]}"

@@ -1,0 +1,220 @@
+"""Runs a call that was allowed, in a cell with the profile that its decision gives."""
+
+import math
+from collections.abc import Iterable
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+import trio
+
+from byleave.results import Change, Result, Status
+from byleave_broker.background import Job
+from byleave_broker.call import Call
+from byleave_broker.errors import BudgetSpent, ByleaveError, SandboxUnavailable
+from byleave_broker.explain import explain
+from byleave_broker.outbox import Outbox, open_outboxes
+from byleave_broker.output import Output
+from byleave_broker.paths import inside, shown
+from byleave_broker.profiles import is_single_use
+from byleave_broker.tools.base import Command
+from byleave_executor.jobs import Bind, CommandJob, Exit, FileJob, FileOutcome, Overlay, Profile
+from byleave_policies.model import Authority, Facet
+
+
+async def run(call: Call) -> Result:
+    job = call.plan.job
+    try:
+        if isinstance(job, FileJob):
+            return await run_file(call, job)
+        if isinstance(job, Command):
+            return await _run_command(call, job)
+        return await job(call)
+    except (SandboxUnavailable, BudgetSpent):
+        raise
+    except (ByleaveError, OSError) as error:
+        return call.result("failed", str(error))
+
+
+async def preview(call: Call) -> FileOutcome | None:
+    """What a file tool would change. A failure is kept back unless the caller may read the file anyway."""
+    job, facets = call.plan.job, _facets(call)
+    if not isinstance(job, FileJob) or all(facet.nature != "write" for facet in facets):
+        return None
+    reads = [replace(facet, nature="read") for facet in facets]
+    try:
+        outcome = await file_job(call, replace(job, preview=True), reads, walks=False)
+    except SandboxUnavailable:
+        raise
+    except ByleaveError:
+        return None
+    readable = all(call.session.policy.rule(facet).verdict == "allow" for facet in reads)
+    return outcome if outcome and (outcome.ok or readable) else None
+
+
+async def run_file(call: Call, job: FileJob) -> Result:
+    tracker, workspace, facets = call.session.broker.tracker, call.session.workspace, _facets(call)
+    written = [facet for facet in facets if facet.nature == "write"]
+    if written:
+        await tracker.before_writing()
+    changes: tuple[Change, ...] = ()
+    try:
+        shallow = job.function in ("ls", "stat") and not job.args.get("recursive")
+        outcome = await file_job(call, replace(job, expect=call.expect), facets, walks=not shallow)
+    finally:
+        if written:
+            changes = await tracker.after_writing(call, exact=True)
+    if outcome is None:
+        return call.result("timeout", f"{call.tool} ran out of time.")
+    call.notes += outcome.notes
+    call.diff = outcome.diff
+    for facet in written if outcome.change else ():
+        if facet.scratch:
+            call.notes.append(f"{facet.resource} is in the session's own scratch space, not on the host.")
+        elif outcome.change and not changes:
+            changes = (Change(shown(facet.resource, workspace), outcome.change),)
+    return call.result("ok" if outcome.ok else "failed", outcome.output, changes=changes, data=outcome.data)
+
+
+async def file_job(
+    call: Call,
+    job: FileJob,
+    facets: Iterable[Facet] = (),
+    *,
+    walks: bool = True,
+    overlays: tuple[Overlay, ...] = (),
+) -> FileOutcome | None:
+    """Run `job` with leave for `facets`. None means that it ran out of time."""
+    session, broker = call.session, call.session.broker
+    broker.watch.settle()
+    profile = session.profiles.for_files(facets, walks=walks)
+    profile = replace(profile, overlays=overlays) if overlays else profile
+    job = replace(job, hidden=profile.masks, output_bytes=session.policy.limits.output_bytes)
+    with broker.tracker.running(call, profile), trio.move_on_after(_seconds(call, None)):
+        try:
+            return await broker.cells.run_file(profile, job)
+        finally:
+            _retire(call, profile)
+    return None
+
+
+async def _run_command(call: Call, command: Command) -> Result:
+    session, authority = call.session, call.decision.authority
+    if authority.workspace == "stage" or session.profiles.mountable(authority.write_globs) is None:
+        from byleave_broker.staging import run_staged
+
+        return await run_staged(call, command)
+    job = Job(call, new_output(call))
+    if command.background:
+        return session.jobs.start(job, lambda: _run_in_background(job, command))
+    writes = authority.workspace == "write" or authority.write or authority.write_globs
+    if writes:
+        await session.broker.tracker.before_writing()
+    changes: tuple[Change, ...] = ()
+    try:
+        ended, delivered = await execute(call, command, authority, job.output)
+    finally:
+        if writes:
+            changes = await session.broker.tracker.after_writing(call, exact=False)
+    outside = (change for change in delivered if not inside(change.path, session.workspace))
+    return conclude(job, command, ended, changes=(*changes, *outside))
+
+
+async def _run_in_background(job: Job, command: Command) -> Result:
+    call = job.call
+    started = trio.current_time()
+    result = call.result("failed", "It was stopped.")
+    try:
+        with job.scope:
+            ended, _ = await execute(call, command, call.decision.authority, job.output)
+            result = conclude(job, command, ended)
+    except (ByleaveError, OSError) as error:
+        call.notes.append(str(error))
+        result = call.result("failed", str(error))
+    return call.session.finish(result, "", trio.current_time() - started, kind="job")
+
+
+def new_output(call: Call) -> Output:
+    session = call.session
+    return Output(session.policy.limits.output_bytes, session.secrets, session.scratch.folder)
+
+
+async def execute(
+    call: Call, command: Command, authority: Authority, output: Output, overlays: tuple[Overlay, ...] = ()
+) -> tuple[Exit | None, list[Change]]:
+    """Run `command` to its end, or None if its time ran out; and what its outboxes delivered."""
+    session, broker = call.session, call.session.broker
+    env = {**broker.view.env, "PWD": command.cwd, **command.env}
+    job = CommandJob(command.argv, command.cwd, env, bool(call.streams and call.streams.terminal))
+    ended = None
+    async with AsyncExitStack() as stack:
+        broker.watch.settle()
+        profile, outboxes = _prepare(call, authority, overlays, stack)
+        network = await session.connections.join(call, authority, profile, stack)
+        stdio = await stack.enter_async_context(call.streams.open(output.feed)) if call.streams else None
+        stack.callback(_retire, call, profile)
+        stack.enter_context(broker.tracker.running(call, profile))
+        call.timer = trio.move_on_after(_seconds(call, command))
+        with call.timer:
+            ended = await broker.cells.run(profile, job, output.feed, stdio=stdio, network=network)
+        delivered = [change for outbox in outboxes for change in outbox.deliver()]
+    output.finish()
+    return ended, delivered
+
+
+def _prepare(
+    call: Call, authority: Authority, overlays: tuple[Overlay, ...], stack: AsyncExitStack
+) -> tuple[Profile, list[Outbox]]:
+    session = call.session
+    if (profile := session.profiles.known(authority)) and not overlays:
+        return profile, []
+    draft = session.profiles.draft(authority)
+    outboxes = []
+    if authority.read or authority.write or authority.reveal:
+        folder = stack.enter_context(session.scratch.temporary())
+        outboxes = open_outboxes(authority.write, draft, session.scratch, folder)
+        # Programs take settings from the home, where a job with less authority could have left some.
+        if (home := session.policy.place.home) not in {
+            *draft.read,
+            *draft.write,
+            *(o.folder for o in outboxes),
+        }:
+            draft.binds.append(Bind(session.scratch.make(f"{folder}/home"), home, writable=True))
+        draft.single_use = True
+    session.connections.add_sockets(authority, draft, stack)
+    profile = session.profiles.for_command(authority, draft)
+    return replace(profile, overlays=overlays), outboxes
+
+
+def conclude(job: Job, command: Command, ended: Exit | None, changes: tuple[Change, ...] = ()) -> Result:
+    """The result of a command that ran, with the walls that it hit."""
+    call, output = job.call, job.output
+    text = output.text()
+    explain(call, command, ended, text)
+    handle = None
+    if output.cut and not call.streams:
+        handle = job.id
+        call.notes.append(f"The output was {output.total:,} bytes. Page through it with job_output {handle}.")
+        if not command.background:
+            job.ended.set()
+            call.session.jobs.keep(job)
+    elif not command.background:
+        output.close()
+    if ended is None:
+        return call.result("timeout", text, changes=changes, job=handle)
+    status: Status = "failed" if ended.code else "ok"
+    return call.result(status, text, exit_code=ended.code, changes=changes, job=handle)
+
+
+def _seconds(call: Call, command: Command | None) -> float:
+    given = command.timeout_secs if command else None
+    usual = math.inf if command and command.background else call.session.policy.limits.timeout_secs
+    return max(0, min(given or usual, call.session.budget.left("wall_secs")))
+
+
+def _facets(call: Call) -> list[Facet]:
+    return [facet for facet in call.plan.request.facets if facet.nature in ("read", "write")]
+
+
+def _retire(call: Call, profile: Profile) -> None:
+    if is_single_use(profile):
+        call.session.broker.cells.retire(lambda each: each.epoch == profile.epoch)

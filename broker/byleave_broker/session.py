@@ -1,0 +1,174 @@
+"""The one path of a call: describe, decide, record, ask, run, record.
+
+Every front goes through `Session.call`. It trusts the policy and the approver, and nothing in the
+call. Nothing runs before its decision is in the ledger, and any failure to decide or record denies.
+"""
+
+import copy
+import dataclasses
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any
+
+import trio
+from byleave_policies.grants import Grants
+
+from byleave.results import Denial, Result
+from byleave_broker import errors, records, running
+from byleave_broker.background import Jobs
+from byleave_broker.budget import Budget
+from byleave_broker.call import Call, Streams
+from byleave_broker.connections import Connections
+from byleave_broker.layers import save_scopes
+from byleave_broker.ledger.errors import LedgerError
+from byleave_broker.preflight import Operation, Preflight
+from byleave_broker.profiles import Profiles
+from byleave_broker.questions import Answer, Approver, Question, nobody
+from byleave_broker.scratch import Scratch
+from byleave_policies.model import Decision
+
+if TYPE_CHECKING:
+    from byleave_broker.broker import Broker
+
+WORKER_SHARE = 0.5
+
+
+class Session:
+    """One peer's grants, budget, scratch space, network and jobs."""
+
+    def __init__(
+        self, broker: "Broker", id: str, approver: Approver, scratch: Scratch, nursery: trio.Nursery
+    ) -> None:
+        self.broker = broker
+        self.id = id
+        self.workspace = broker.policy.place.workspace
+        self.policy = broker.policy
+        self.secrets = broker.secrets
+        self.approver = approver
+        self.scratch = scratch
+        self.grants = Grants(broker.passed)
+        self.budget = Budget(broker.budget_limits)
+        self.preflight = Preflight(self.policy, self.grants, scratch.stand_ins(self.policy.place.home))
+        self.tools = self.preflight.tools
+        self.profiles = Profiles(broker, scratch, id)
+        self.connections = Connections(self, nursery)
+        self.jobs = Jobs(nursery)
+        self.refusals: list[Denial] = []
+        """The first observed denials that no rule expects. Any one fails a headless session."""
+        self.reported: set[Denial] = set()
+        """Denials that the front has shown to the person."""
+        self.status = 0
+        """The exit status that the ledger will record."""
+        self._asking = trio.Lock()
+
+    async def call(self, tool: str, args: object, streams: Streams | None = None) -> Result:
+        self.budget.check("calls")
+        self.budget.spend(calls=1)
+        started = time.perf_counter()
+        operation = self.preflight.operation(tool, args)
+        try:
+            id = self.broker.ledger.begin_call(self.id, records.of_call(operation, self.secrets))
+        except LedgerError as error:
+            return self._unrecorded(tool, error)
+        diff = ""
+        if operation.plan is None:
+            result = Result(id, tool, "invalid", operation.problem, tier=self.broker.cells.tier)
+        else:
+            call = Call(id, tool, self, operation.plan, operation.decision, streams)
+            result, diff = await self._carry_out(call, operation), call.diff
+        return self.finish(result, diff, time.perf_counter() - started)
+
+    async def _carry_out(self, call: Call, operation: Operation) -> Result:
+        try:
+            if call.decision.verdict == "ask" and (instead := await self._get_leave(call, operation)):
+                return instead
+        except LedgerError as error:
+            return self._unrecorded(call.tool, error)
+        if call.decision.verdict == "deny":
+            for ruling in call.decision.deciding:
+                call.refuse(ruling)
+            return call.denied()
+        return await running.run(call)
+
+    async def _get_leave(self, call: Call, operation: Operation) -> Result | None:
+        """Ask about `call`. Gives the result if it must not run."""
+        diff = ""
+        if self.approver is not nobody and (preview := await running.preview(call)):
+            if not preview.ok:
+                return call.result("failed", preview.output)
+            diff, call.expect = preview.diff, preview.snapshot
+        if not await self.ask(call, call.decision, subject=operation.subject, diff=diff):
+            return call.denied()
+        # The person may have taken minutes. What they approved must still be what the call means.
+        again = self.preflight.operation(call.tool, operation.args)
+        if again.decision.verdict == "deny" or again.facets != operation.facets:
+            why = "A path of the call changed its meaning while the question was open."
+            call.add_denial(Denial("tool", call.tool, "built-in", why, "Make the call again."))
+            return call.denied()
+        return None
+
+    async def ask(self, call: Call, decision: Decision, **shown: Any) -> bool:
+        """Put one question, record its answer, and grant or add denials. `shown` goes into the Question."""
+        async with self._asking:
+            question = Question(call.id, call.tool, self.workspace, decision, **shown)
+            answer = await self.approver(question)
+        self.record("answer", records.of_answer(answer), call.id)
+        if answer.choice in ("session", "always"):
+            self.grants.add(decision.scopes)
+        if answer.choice == "always":
+            call.notes.append(self._save(decision))
+        for ruling in () if answer.yes else decision.deciding:
+            call.refuse(ruling, _word_back(answer))
+        return answer.yes
+
+    def _save(self, decision: Decision) -> str:
+        try:
+            return f"Saved as a rule in {save_scopes(self.policy.place, decision.scopes)}."
+        except (errors.UsageError, OSError) as error:
+            return f"Granted for this session only. {error}"
+
+    def finish(self, result: Result, diff: str, seconds: float, kind: str = "result") -> Result:
+        """Clear a result of secrets and record it."""
+        result = records.redacted(result, self.secrets)
+        body = records.of_result(result, self.secrets.redact(diff), seconds)
+        try:
+            self.broker.ledger.append(self.id, kind, body, result.id)
+        except LedgerError as error:
+            self.note_denial(records.unrecorded(result.tool, error))
+            return dataclasses.replace(result, notes=(*result.notes, f"This was not recorded. {error}"))
+        return result
+
+    def record(self, kind: str, body: dict[str, Any], call: str | None = None) -> None:
+        self.broker.ledger.append(self.id, kind, self.secrets.redact_all(body), call)
+
+    def note_denial(self, denial: Denial) -> None:
+        if denial.observed and not denial.expected and len(self.refusals) < 20:
+            self.refusals.append(denial)
+
+    def exit_status(self, own: int) -> int:
+        options = self.broker.options
+        fails = self.refusals and options.headless and not options.denials_ok
+        self.status = errors.DENIED if fails and own not in (errors.USAGE, errors.UNAVAILABLE) else own
+        return self.status
+
+    @asynccontextmanager
+    async def worker(self) -> AsyncIterator["Session"]:
+        """This session with only its read-only tools, nobody to ask, and a share of its budget."""
+        worker = copy.copy(self)
+        worker.approver = nobody
+        worker.budget = self.budget.share(WORKER_SHARE)
+        worker.preflight = copy.copy(self.preflight)
+        worker.tools = worker.preflight.tools = {n: t for n, t in self.tools.items() if t.read_only}
+        yield worker
+
+    def _unrecorded(self, tool: str, error: LedgerError) -> Result:
+        denial = records.unrecorded(tool, error)
+        self.note_denial(denial)
+        return Result("", tool, "denied", denial.reason, tier=self.broker.cells.tier, denials=(denial,))
+
+
+def _word_back(answer: Answer) -> str:
+    if answer.choice == "nobody":
+        return answer.message
+    return f"The person said no: {answer.message}" if answer.message else "The person said no."

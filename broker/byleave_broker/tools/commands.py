@@ -1,0 +1,92 @@
+"""The tools that run programs: `bash` and `exec`."""
+
+import os
+import shlex
+from typing import Annotated
+
+from byleave_policies.hosts import normalise_target
+from pydantic import AfterValidator, Field
+
+from byleave_broker.resolve import Resolver
+from byleave_broker.tools.base import Arguments, Command, InvalidCall, Plan, Tool
+from byleave_policies.model import Facet, Request
+
+MAX_COMMAND = 128 * 1024
+
+
+def _passable(text: str) -> str:
+    if len(text) >= MAX_COMMAND or len(os.fsencode(text)) >= MAX_COMMAND:
+        raise ValueError("a command must be under the limit of 128 KiB")
+    if "\0" in text:
+        raise ValueError("a command cannot hold a NUL")
+    return text
+
+
+Text = Annotated[str, AfterValidator(_passable)]
+
+
+class Needs(Arguments):
+    read: list[str] = Field([], max_length=64, description="Paths outside the workspace.")
+    write: list[str] = Field([], max_length=64, description="Protected paths, or ones outside.")
+    network: list[str] = Field([], max_length=64, description="host, host:port or unix:PATH.")
+
+    def facets(self, resolver: Resolver, cwd: str) -> tuple[Facet, ...]:
+        try:
+            hosts = [resource for target in self.network for resource in normalise_target(target)]
+        except ValueError as error:
+            raise InvalidCall(f"`needs.network`: {error}") from None
+        return (
+            *(resolver("read", resolver.absolute(path, cwd)) for path in self.read),
+            *(resolver("write", resolver.absolute(path, cwd)) for path in self.write),
+            *(Facet("network", resource) for resource in hosts),
+        )
+
+
+class CommandArguments(Arguments):
+    command: Text = Field(min_length=1)
+    timeout_secs: float | None = Field(None, gt=0, le=10**7)
+    background: bool = Field(False, description="Keep it running, and give a job for job_output.")
+    needs: Needs | None = Field(None, description="Further authority, asked for with the call.")
+
+
+class ExecArguments(CommandArguments):
+    args: list[Text] = []  # noqa: RUF012
+    cwd: str | None = None
+    env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Text] = {}  # noqa: RUF012
+
+
+class Bash(Tool[CommandArguments]):
+    def describe(self, args: CommandArguments, resolver: Resolver) -> Plan:
+        cwd = resolver.place.workspace
+        needs = args.needs.facets(resolver, cwd) if args.needs else ()
+        # Named in full, so that no `bash` which a job put on PATH stands in for the one we analysed for.
+        argv = ("/bin/bash", "-c", "--", args.command)
+        command = Command(args.command, argv, cwd, {}, args.timeout_secs, args.background)
+        return Plan(Request(self.name, needs, script=args.command, cwd=cwd), command)
+
+
+class Exec(Tool[ExecArguments]):
+    def describe(self, args: ExecArguments, resolver: Resolver) -> Plan:
+        argv = (args.command, *args.args)
+        text = " ".join([*(f"{n}={shlex.quote(v)}" for n, v in args.env.items()), shlex.join(argv)])
+        if sum(map(len, (*argv, *args.env.values()))) >= MAX_COMMAND:
+            raise InvalidCall("A command must be under the limit of 128 KiB.")
+        cwd, facets = resolver.place.workspace, []
+        if args.cwd:
+            facets.append(resolver("read", resolver.absolute(args.cwd)))
+            cwd = facets[0].resource
+        facets += args.needs.facets(resolver, cwd) if args.needs else ()
+        request = Request(self.name, tuple(facets), argv=argv, cwd=cwd, env=tuple(sorted(args.env.items())))
+        return Plan(request, Command(text, argv, cwd, args.env, args.timeout_secs, args.background))
+
+
+TOOLS = (
+    Bash(
+        "bash",
+        "Run a bash script in the sandbox, from the workspace root. It has no stdin, and its processes end "
+        "with it: use `background` for a server. Paths outside the workspace must be written out or named "
+        "in `needs`.",
+        CommandArguments,
+    ),
+    Exec("exec", "Run one program in the sandbox, with no shell.", ExecArguments),
+)

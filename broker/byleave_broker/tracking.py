@@ -1,0 +1,147 @@
+"""Follows the workspace while jobs run: records their changes, and keeps live cells' masks true."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+import trio
+from byleave_policies.policy import Policy
+
+from byleave.results import Change
+from byleave_broker.call import Call
+from byleave_broker.cells.pool import Cells
+from byleave_broker.paths import inside, inside_any, shown
+from byleave_broker.tools.base import Command
+from byleave_broker.workspace.history import History
+from byleave_broker.workspace.quarantine import is_harmless, quarantine
+from byleave_broker.workspace.watch import Watch
+from byleave_executor.jobs import Profile
+from byleave_policies.model import Facet
+
+PAUSE_SECS = 0.05
+"""Between looks at the watcher, so that a busy job does not wake the broker for each file."""
+
+
+class Tracker:
+    def __init__(self, policy: Policy, watch: Watch, cells: Cells) -> None:
+        self.history = History(policy.place.workspace, watch.is_masked)
+        self._policy = policy
+        self._workspace = policy.place.workspace
+        self._watch = watch
+        self._cells = cells
+        self._live: dict[Call, Profile] = {}
+        self._unmounted: set[str] = set()
+        self._storing = trio.Lock()
+
+    async def before_writing(self) -> None:
+        """Bring the undo baseline up to date."""
+        touched = self._touched()
+        if touched is None or touched or self._storing.locked():
+            async with self._storing:
+                await trio.to_thread.run_sync(self.history.prepare, touched)
+
+    async def after_writing(self, call: Call, *, exact: bool) -> tuple[Change, ...]:
+        """What changed since `before_writing`. It is kept for undo even if the call was cancelled."""
+        touched = self._touched()
+        if touched is not None and not touched:
+            return ()
+
+        def record() -> tuple[Change, ...]:
+            changes = self.history.record(call.id, touched, exact=exact)
+            call.diff = self.history.diff(call.id) if changes else ""
+            return changes
+
+        with trio.CancelScope(shield=True):
+            async with self._storing:
+                changes = await trio.to_thread.run_sync(record)
+        return changes
+
+    @contextlib.contextmanager
+    def running(self, call: Call, profile: Profile) -> Iterator[None]:
+        """Around a job. Afterwards, what it made at a protected path is moved aside."""
+        self._review(None)
+        self._live[call] = profile
+        try:
+            yield
+        finally:
+            self._watch.settle()
+            self._review(call if profile.write and not profile.overlays else None)
+            del self._live[call]
+
+    async def follow(self) -> None:
+        """Mount again in live cells what was replaced outside them, and what is new."""
+        while True:
+            if self._watch.inotify and not self._watch.replaced and not self._unmounted:
+                await trio.lowlevel.wait_readable(self._watch.inotify.fileno())
+            await trio.sleep(PAUSE_SECS)
+            self._watch.settle()
+            self._review(None)
+            paths, self._watch.replaced, self._unmounted = (
+                self._watch.replaced | self._unmounted,
+                set(),
+                set(),
+            )
+            await self._remask(paths)
+
+    async def _remask(self, paths: set[str]) -> None:
+        guards = self._watch.guards
+        for root in self._watch.roots if paths and self._live else ():
+            masks = [path for path in paths if guards.get(path) == "mask" and inside(path, root)]
+            seals = [path for path in paths if guards.get(path) == "seal" and inside(path, root)]
+            if masks or seals:
+                await self._cells.remask(masks, seals, under=root, keep=self._is_lifted)
+
+    def _is_lifted(self, profile: Profile, path: str) -> bool:
+        """Whether the job in the cell of `profile` has leave to use `path`."""
+        authorities = [call.decision.authority for call, its in self._live.items() if its == profile]
+        return profile.kind == "file" or any(
+            path in (*authority.read, *authority.write)
+            or any(self._policy.matches(pattern, path) for pattern in authority.reveal)
+            for authority in authorities
+        )
+
+    def _review(self, ended: Call | None) -> None:
+        """Deal with new guarded paths. A command in the foreground is left alone until it ends."""
+        if not self._watch.appeared:
+            return
+        writers = [call for call, profile in self._live.items() if profile.write and not profile.overlays]
+        if ended is None and not all(map(_in_background, writers)):
+            return
+        appeared, self._watch.appeared = self._watch.appeared, set()
+        self._unmounted |= appeared
+        suspects = [call for call in (ended, *writers) if call and self._live[call].kind == "command"]
+        granted = [path for call in writers for path in _written_paths(call)]
+        for path in sorted(appeared) if suspects else ():
+            asked_for = inside_any(path, granted) or any(inside(each, path) for each in granted)
+            if not asked_for and inside_any(path, self._live[suspects[0]].write):
+                self._move_aside(suspects[0], path)
+
+    def _move_aside(self, call: Call, path: str) -> None:
+        if is_harmless(path) or not (ruling := self._policy.forbids_new(path)):
+            return
+        try:
+            where = quarantine(path, self._workspace, call.id)
+        except OSError as error:
+            call.refuse(ruling, f"It was made anyway and could NOT be moved aside ({error}). Check it.")
+        else:
+            needs = f'Or name it: needs = {{"write": ["{shown(path, self._workspace)}"]}}.'
+            fix = f"{ruling.fix} {needs}" if ruling.verdict == "ask" else ruling.fix
+            call.refuse(replace(ruling, fix=fix), f"It appeared during the call, and was moved to {where}.")
+
+    def _touched(self) -> set[str] | None:
+        touched = self._watch.take_touched()
+        return touched and {path for path in touched if inside(path, self._workspace)}
+
+
+def _in_background(call: Call) -> bool:
+    return isinstance(call.plan.job, Command) and call.plan.job.background
+
+
+def _written_paths(call: Call) -> list[str]:
+    facets: list[Facet] = [ruling.facet for ruling in call.decision.rulings]
+    is_command = isinstance(call.plan.job, Command)
+    return (
+        [*call.decision.authority.write]
+        if is_command
+        else [f.resource for f in facets if f.nature == "write"]
+    )

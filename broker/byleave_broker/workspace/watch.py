@@ -1,0 +1,112 @@
+"""Keeps the list of guarded paths true, and notes what changes, at a cost that follows the changes.
+
+`settle` runs before each job, so a job starts with every path that exists by then. Where inotify
+overflows or is out of watches, the whole tree is searched again instead.
+"""
+
+import os
+import re
+from collections.abc import Iterable
+
+from byleave_policies.policy import Policy
+
+from byleave_broker.paths import covered, inside_any, lineage, outermost
+from byleave_broker.secrets import Secrets
+from byleave_broker.workspace import inotify
+from byleave_broker.workspace.guards import find_guards
+from byleave_policies.model import Guard
+
+_LOOSE_OBJECTS = re.compile(r"/\.git/(modules/.*/)?objects/[0-9a-f]{2}$")
+
+
+class Watch:
+    def __init__(self, policy: Policy, roots: Iterable[str], secrets: Secrets) -> None:
+        self.roots = outermost(roots)
+        self.guards: dict[str, Guard] = {}
+        self.epoch = 0
+        """Rises whenever a guarded path comes, goes or is replaced."""
+        self.appeared: set[str] = set()
+        """Guarded paths that are new. Whoever deals with one takes it out."""
+        self.replaced: set[str] = set()
+        """Guarded paths that may have lost their mounts in live cells."""
+        self._policy = policy
+        self._secrets = secrets
+        self._touched: set[str] | None = None
+        self._folders: dict[int, str] = {}
+        try:
+            self.inotify: inotify.Inotify | None = inotify.Inotify()
+        except OSError:
+            self.inotify = None
+        self._blind = self.inotify is None
+        self._search(set(self.roots))
+        self.appeared.clear()
+
+    def settle(self) -> None:
+        """Take in all that has happened."""
+        named = set(self.roots) if self._blind else set()
+        for watch, kind, name in self.inotify.events() if self.inotify else ():
+            if kind & inotify.IGNORED:
+                self._folders.pop(watch, None)
+            elif kind & inotify.OVERFLOW:
+                named.update(self.roots)
+                self._touched = None
+            elif name and watch in self._folders:
+                path = f"{self._folders[watch]}/{name}"
+                if self._touched is not None:
+                    self._touched.add(path)
+                if kind & inotify.NAMING or (kind & inotify.IS_FOLDER and path in self.guards):
+                    named.add(path)
+                elif self.guards.get(path) == "mask":
+                    self._secrets.learn_file(path)
+        if named:
+            self._search(named)
+
+    def take_touched(self) -> set[str] | None:
+        """The paths that changed since the last take, or None if that is not known."""
+        self.settle()
+        touched, self._touched = self._touched, None if self._blind else set()
+        return touched
+
+    def is_masked(self, path: str) -> bool:
+        return any(self.guards.get(each) == "mask" for each in lineage(path))
+
+    def close(self) -> None:
+        if self.inotify:
+            self.inotify.close()
+
+    def _search(self, named: set[str]) -> None:
+        before = {path: self.guards.pop(path) for path in list(self.guards) if covered(path, named)}
+        after: dict[str, Guard] = {}
+        for path in outermost(named):
+            if not self.is_masked(path):
+                after |= find_guards(self._policy.guard, path, self._enter, covered(path, self.guards))
+        after |= self._link_targets(after)
+        self.guards |= after
+        self.appeared = (self.appeared | after.keys() - before.keys()) & self.guards.keys()
+        self.replaced |= after.keys() & before.keys()
+        self.epoch += bool(before or after)
+        for path, guard in after.items():
+            if guard == "mask":
+                self._secrets.learn_file(path)
+
+    def _link_targets(self, guards: dict[str, Guard]) -> dict[str, Guard]:
+        """What sealed symlinks lead to: with .git/hooks linked to a folder, that folder holds the hooks."""
+        links = (path for path, guard in guards.items() if guard == "seal" and os.path.islink(path))
+        return {
+            target: "seal"
+            for target in map(os.path.realpath, links)
+            if inside_any(target, self.roots) and target not in self.roots and os.path.exists(target)
+            if target not in guards and not covered(target, self.guards)
+        }
+
+    def _enter(self, folder: str) -> bool:
+        if _LOOSE_OBJECTS.search(folder):
+            return False
+        try:
+            if self.inotify and not self._blind:
+                self._folders[self.inotify.add(folder)] = folder
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            pass
+        except OSError:
+            self._blind, self._touched = True, None
+        return True

@@ -1,0 +1,52 @@
+"""`byleave run`: one command, with its streams and exit status passed through."""
+
+import os
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import click
+
+from byleave_broker import errors
+from byleave_broker.options import Options
+from byleave_broker.paths import inside
+from byleave_console.front import run_session, session_options
+from byleave_console.text import warn
+
+if TYPE_CHECKING:
+    from byleave_broker.session import Session
+
+
+@click.command("run", context_settings={"allow_interspersed_args": False})
+@click.argument("argv", nargs=-1, required=True, type=click.UNPROCESSED)
+@click.option("--timeout", type=click.FloatRange(0, min_open=True), metavar="SECS", help="Default: policy's.")
+@click.option("--read", multiple=True, metavar="PATH", help="Ask for this path too, to read.")
+@click.option("--write", multiple=True, metavar="PATH", help="Ask for this path too, to write.")
+@click.option("--network", multiple=True, metavar="HOST", help="Ask for this host too.")
+@session_options
+def command(options: Options, argv: tuple[str, ...], timeout: float | None, **needs: tuple[str, ...]) -> int:
+    """Run one command in the sandbox: byleave run -- pytest -q"""
+    args: dict[str, object] = {"command": argv[0], "args": list(argv[1:])}
+    if timeout:
+        args["timeout_secs"] = timeout
+    if any(needs.values()):
+        args["needs"] = {nature: list(resources) for nature, resources in needs.items()}
+    return run_session(options, partial(_run, args))
+
+
+async def _run(args: dict[str, object], session: "Session") -> int:
+    from byleave_broker.explain import UNSEEN
+    from byleave_console.relay import Relay
+    from byleave_console.results import remark
+
+    if (here := os.getcwd()) != session.workspace and inside(here, session.workspace):
+        args["cwd"] = here
+    result = await session.call("exec", args, Relay(session.secrets))
+    if result.exit_code is None and result.status in ("invalid", "failed"):
+        warn(result.output)
+    # The command's stderr is its own, unless there is a wall to name.
+    remark(
+        replace(result, notes=tuple(note for note in result.notes if note != UNSEEN)), session, changes=False
+    )
+    stopped = {"denied": errors.DENIED, "invalid": errors.USAGE, "timeout": errors.TIMEOUT}
+    return stopped.get(result.status, 1 if result.exit_code is None else result.exit_code)
