@@ -39,7 +39,7 @@ def session_options(command: Callable[..., int]) -> Callable[..., int]:
     @functools.wraps(command)
     def with_options(**given: Any) -> int:
         given["waive"] = tuple(filter(None, map(str.strip, given["waive"].split(","))))
-        given["front"] = click.get_current_context().info_name
+        given["front"] = click.get_current_context().command_path.split()[1]
         options = Options(**{each.name: given.pop(each.name) for each in dataclasses.fields(Options)})
         return command(options=options, **given)
 

@@ -1,0 +1,81 @@
+"""What the benchmarks share: a scratch workspace, a live batch session, and interleaved timing."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+BYLEAVE = str(Path(sys.executable).with_name("byleave"))
+
+
+@contextmanager
+def workspace():
+    """An empty repository as the current folder, with Byleave's state beside it."""
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder, "work")
+        subprocess.run(["git", "init", "-q", root], check=True)
+        os.environ["BYLEAVE_HOME"] = f"{folder}/byleave"
+        os.chdir(root)
+        try:
+            yield root
+        finally:
+            os.chdir("/")
+
+
+class Batch(subprocess.Popen):
+    def __init__(self, policy="dev"):
+        command = [BYLEAVE, "call", "--batch", "--policy", policy]
+        super().__init__(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    def send(self, tool, **args):
+        self.stdin.write(json.dumps({"tool": tool, "args": args}).encode() + b"\n")
+        self.stdin.flush()
+
+    def receive(self):
+        result = json.loads(self.stdout.readline())
+        if result["status"] != "ok":
+            raise RuntimeError(result)
+        return result
+
+    def call(self, tool, **args):
+        self.send(tool, **args)
+        return self.receive()
+
+
+def spawn(*argv, **options):
+    return subprocess.run(argv, capture_output=True, check=True, stdin=subprocess.DEVNULL, **options)
+
+
+def medians(cases, rounds, warm_up=3):
+    """The median milliseconds of each case. They take turns, so that noise falls on all alike."""
+    times = {name: [] for name in cases}
+    for _ in range(warm_up + rounds):
+        for name, case in cases.items():
+            started = time.perf_counter()
+            case()
+            times[name].append(time.perf_counter() - started)
+    return {name: statistics.median(each[warm_up:]) * 1000 for name, each in times.items()}
+
+
+def show(title, found):
+    """Print medians, each with its ratio to the first."""
+    print(title)
+    first = next(iter(found.values()))
+    for name, milliseconds in found.items():
+        print(f"  {name:28}{milliseconds:9.2f} ms {milliseconds / first:7.2f}x")
+
+
+def family(pid):
+    children = (path.read_text().split() for path in Path(f"/proc/{pid}/task").glob("*/children"))
+    return [pid, *(each for child in children for other in child for each in family(int(other)))]
+
+
+def pss_mib(pids):
+    """Reading a cell's memory needs root, since it is not dumpable."""
+    lines = (line for pid in pids for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines())
+    return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:")) / 1024

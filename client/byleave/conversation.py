@@ -1,0 +1,234 @@
+"""The one format of a conversation, and the messages between the agent and the broker.
+
+A conversation can hold only text, inline images and calls of our own tools. It has no way to name a
+URL, a model or a provider's own tool, so an agent that speaks only this cannot ask for one.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+MediaType = Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
+Stop = Literal["end", "calls", "length", "refusal"]
+"""Why a reply ended. Only a reply that ends with `calls` has any."""
+
+_SHAPES: dict[str, type] = {}
+
+
+class Shape:
+    """A value that travels as a JSON object, named by its `type`."""
+
+    __pydantic_config__: ClassVar[dict[str, str]] = {"extra": "forbid"}
+
+    def __init_subclass__(cls) -> None:
+        _SHAPES[vars(cls)["type"]] = cls
+
+
+@dataclass(frozen=True)
+class Text(Shape):
+    text: str
+    type: Literal["text"] = "text"
+
+
+@dataclass(frozen=True)
+class Image(Shape):
+    media_type: MediaType
+    base64: str
+    type: Literal["image"] = "image"
+
+
+@dataclass(frozen=True)
+class Thinking(Shape):
+    """A model's reasoning. It is only ever sent back to the model that wrote it."""
+
+    text: str
+    model: str
+    signature: str = ""
+    sealed: bool = False
+    """The provider gave no text: `signature` holds all of it, encrypted."""
+    type: Literal["thinking"] = "thinking"
+
+
+@dataclass(frozen=True)
+class ToolCall(Shape):
+    id: str
+    name: str
+    arguments: str
+    """JSON as the model wrote it, which may be malformed."""
+    type: Literal["tool_call"] = "tool_call"
+
+
+@dataclass(frozen=True)
+class ToolResult(Shape):
+    call_id: str
+    text: str
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
+    type: Literal["tool_result"] = "tool_result"
+
+
+@dataclass(frozen=True)
+class User(Shape):
+    blocks: tuple[Text | Image | ToolResult, ...]
+    type: Literal["user"] = "user"
+
+
+@dataclass(frozen=True)
+class Assistant(Shape):
+    blocks: tuple[Text | Thinking | ToolCall, ...]
+    type: Literal["assistant"] = "assistant"
+
+
+Message = User | Assistant
+
+
+def text_of(message: Message) -> str:
+    return "\n\n".join(block.text for block in message.blocks if isinstance(block, Text))
+
+
+def calls_of(message: Message) -> tuple[ToolCall, ...]:
+    return tuple(block for block in message.blocks if isinstance(block, ToolCall))
+
+
+# From the broker to the agent.
+
+
+@dataclass(frozen=True)
+class Skill(Shape):
+    name: str
+    description: str
+    type: Literal["skill"] = "skill"
+
+
+@dataclass(frozen=True)
+class Briefing(Shape):
+    """What the agent writes its system prompt from."""
+
+    workspace: str
+    date: str
+    tools: tuple[str, ...]
+    instructions: str = ""
+    skills: tuple[Skill, ...] = ()
+    notes: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+    worker: bool = False
+    type: Literal["briefing"] = "briefing"
+
+
+@dataclass(frozen=True)
+class Begin(Shape):
+    """Sent once. The agent's own start-up is over, and this is the conversation so far."""
+
+    briefing: Briefing
+    history: tuple[Message, ...]
+    type: Literal["begin"] = "begin"
+
+
+@dataclass(frozen=True)
+class Turn(Shape):
+    """Answer `prompt`, or with none, compact. `room` is how many tokens a request may take."""
+
+    prompt: User | None
+    room: int
+    todo: str
+    type: Literal["turn"] = "turn"
+
+
+@dataclass(frozen=True)
+class Reply(Shape):
+    message: Assistant
+    stop: Stop
+    tokens: int
+    """The size of the request and this reply together. 0 if the provider did not say."""
+    type: Literal["reply"] = "reply"
+
+
+@dataclass(frozen=True)
+class Overflow(Shape):
+    """The model refused the request as too long."""
+
+    type: Literal["overflow"] = "overflow"
+
+
+@dataclass(frozen=True)
+class Outcomes(Shape):
+    """A result in JSON for each call of the last reply, and what the person typed meanwhile."""
+
+    results: tuple[dict[str, Any], ...]
+    interjections: tuple[str, ...]
+    todo: str
+    halt: bool = False
+    """The turn must end now."""
+    type: Literal["outcomes"] = "outcomes"
+
+
+@dataclass(frozen=True)
+class Halt(Shape):
+    """There will be no reply: the turn must end now."""
+
+    type: Literal["halt"] = "halt"
+
+
+# From the agent to the broker.
+
+
+@dataclass(frozen=True)
+class Hello(Shape):
+    """The agent has given up its authority, and has confirmed that."""
+
+    type: Literal["hello"] = "hello"
+
+
+@dataclass(frozen=True)
+class Unconfined(Shape):
+    """The agent could not give up its authority, and exits."""
+
+    reason: str
+    type: Literal["unconfined"] = "unconfined"
+
+
+@dataclass(frozen=True)
+class Edit(Shape):
+    """Brings the broker's copy of the conversation up to date, so that nothing is sent twice."""
+
+    add: tuple[Message, ...] = ()
+    restart: bool = False
+    """`add` takes the place of all that went before."""
+    type: Literal["edit"] = "edit"
+
+
+@dataclass(frozen=True)
+class Ask(Shape):
+    """Put the conversation to the model, or, if `aside` is given, only that text."""
+
+    edit: Edit
+    system: str
+    tools: tuple[str, ...]
+    aside: str | None = None
+    type: Literal["ask"] = "ask"
+
+
+@dataclass(frozen=True)
+class Run(Shape):
+    """Make the calls of the last reply. The broker takes them from its own record."""
+
+    type: Literal["run"] = "run"
+
+
+@dataclass(frozen=True)
+class Done(Shape):
+    edit: Edit
+    type: Literal["done"] = "done"
+
+
+def dump(value: Any) -> Any:
+    """A shape, or a tuple of them, as plain JSON values."""
+    if isinstance(value, Shape):
+        return {name: dump(item) for name, item in vars(value).items()}
+    return [dump(item) for item in value] if isinstance(value, tuple) else value
+
+
+def load(value: Any) -> Any:
+    """The reverse of `dump`. It validates nothing, so it is only for what the broker wrote."""
+    if isinstance(value, dict) and "type" in value:
+        return _SHAPES[value["type"]](**{name: load(item) for name, item in value.items()})
+    return tuple(map(load, value)) if isinstance(value, list) else value

@@ -1,0 +1,69 @@
+"""`byleave validate`: the project's checks, planned or run through the broker."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import click
+
+from byleave_broker import errors
+from byleave_broker.options import Options
+from byleave_console.front import run_session, session_options
+from byleave_console.text import one_line, print_json, say, warn
+
+if TYPE_CHECKING:
+    from byleave_broker.session import Session
+
+command = click.Group("validate", help="Plan or run the project's checks, and keep the evidence.")
+
+
+@command.command()
+@click.argument("names", nargs=-1)
+@click.option("--check", is_flag=True, help="Exit 77 unless every check is allowed.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@session_options
+def plan(options: Options, names: tuple[str, ...], check: bool, as_json: bool) -> int:
+    """Show what would be decided for each check. Nothing runs."""
+    from byleave_broker.checks import named_checks
+    from byleave_broker.preflight import Preflight, report
+    from byleave_broker.startup import load
+    from byleave_console.preflight_table import print_report
+    from byleave_policies.grants import Grants
+
+    setup = load(options)
+    for warning in setup.warnings:
+        warn(warning)
+    preflight = Preflight(setup.policy, Grants(setup.passed))
+    operations = [preflight.operation("bash", {"command": each}) for _, each in named_checks(setup.policy, names)]
+    (print_json if as_json else print_report)(report(operations))
+    return errors.DENIED if check and any(each.decision.verdict != "allow" for each in operations) else 0
+
+
+@command.command()
+@click.argument("names", nargs=-1)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@session_options
+def run(options: Options, names: tuple[str, ...], as_json: bool) -> int:
+    """Run each check, and fail if one does."""
+    return run_session(options, partial(_run, names, as_json))
+
+
+async def _run(names: tuple[str, ...], as_json: bool, session: "Session") -> int:
+    from byleave_broker.checks import named_checks
+    from byleave_console.results import remark, status_of, worst
+
+    evidence, statuses = [], []
+    for name, line in named_checks(session.policy, names):
+        result = await session.call("bash", {"command": line})
+        passed = result.status == "ok"
+        check = {"name": name, "command": line, "passed": passed, "call": result.id}
+        session.record("check", check, result.id)
+        evidence.append(check | {"result": result.to_json()})
+        statuses.append(status_of(result, session) or int(not passed))  # A check that was denied never passes.
+        if not as_json:
+            say(f"{'pass' if passed else 'FAIL'}  {name}: {one_line(line)} ({result.id})")
+            if result.status in ("failed", "timeout", "invalid"):
+                say(result.output.removesuffix("\n"))
+            remark(result, session, changes=False)
+    if as_json:
+        print_json({"passed": not any(statuses), "checks": evidence})
+    return worst(statuses)

@@ -1,0 +1,169 @@
+"""Promises 4, 6 and 9 from end to end: policy in, the kernel's answer out."""
+
+import os
+import socket
+
+import pytest
+from support.processes import eventually
+
+PROBE = """import errno, sys
+try:
+    file = open(sys.argv[2], sys.argv[1])
+    print(file.read() if sys.argv[1] == "r" else "opened")
+except OSError as error:
+    print(errno.errorcode[error.errno])
+"""
+
+
+def probe(batch, mode, path):
+    """Open `path` from a program, with the path where no analysis of the command can see it."""
+    batch.call("write", path="/tmp/byleave-probe.py", content=f"import sys; sys.argv[1:] = {[mode, str(path)]!r}\n{PROBE}", overwrite=True)
+    return batch.bash("python3 /tmp/byleave-probe.py")["output"].strip()
+
+
+def test_denied_paths_hold_for_every_tool_and_spelling(project):
+    for path in ("payroll/june.csv", "apps/press/.env", "apps/press/.env.example", "apps/press/main.py"):
+        project.write(path, "plum")
+    (project.root / "link").symlink_to("payroll/june.csv")
+    with project.batch("--policy", project.policy('[deny]\nread = ["payroll/**"]', "dev")) as batch:
+        for path in ("payroll/june.csv", "link", "apps/../payroll/june.csv", "apps/press/.env"):
+            assert batch.call("read", path=path)["status"] == "denied"
+            assert batch.call("write", path=path, content="", overwrite=True)["status"] == "denied"
+            assert probe(batch, "r", path) == "EACCES"
+            assert probe(batch, "w", path) in ("EACCES", "EROFS")
+        assert probe(batch, "r", "apps/press/.env.example") == "plum"
+        assert probe(batch, "w", "apps/press/new.py") == "opened"
+        assert batch.bash("mv apps moved")["status"] != "ok"
+        found = batch.call("grep", pattern="plum")
+        assert "main.py" in found["output"]
+        assert "june" not in found["output"]
+        assert "withheld" in " ".join(found["notes"])
+    assert (project.root / "payroll/june.csv").read_text() == "plum"
+
+
+def test_nothing_outside_shows_unless_a_rule_names_it(project):
+    for name in ("open", "closed"):
+        (project.outside / name).write_text("plum")
+    (project.home / "memo").write_text("plum")
+    policy = project.policy(f'[allow]\nread = ["{project.outside}/open"]', "dev")
+    with project.batch("--policy", policy) as batch:
+        assert probe(batch, "r", project.outside / "open") == "plum"
+        assert probe(batch, "w", project.outside / "open") in ("EROFS", "EACCES")
+        assert "plum" in batch.call("read", path="../outside/open")["output"]
+        for path in (project.outside / "closed", project.home / "memo"):
+            assert probe(batch, "r", path) == "ENOENT"
+            assert batch.call("read", path=str(path))["status"] == "denied"
+        assert probe(batch, "w", project.base / "new") in ("EROFS", "EACCES")
+        assert probe(batch, "r", "/etc/shadow") == "EACCES"
+
+
+def test_no_rule_opens_the_ledger_or_the_config(project):
+    (project.base / "beside").write_text("plum")
+    rules = f'[allow]\nread = ["{project.base}/**"]\nwrite = ["{project.base}/**"]'
+    with project.batch("--policy", project.policy(rules, "dev")) as batch:
+        assert probe(batch, "r", project.base / "beside") == "plum"
+        [ledger] = project.base.glob("byleave/state/*/ledger.db")
+        assert probe(batch, "r", ledger) == "EACCES"
+        assert batch.call("read", path=str(ledger))["status"] == "denied"
+        assert probe(batch, "w", project.base / "byleave/config/policy.toml") in ("EACCES", "EROFS")
+        assert probe(batch, "w", project.base / "policy.toml") == "EROFS"
+        assert batch.bash(f"cd {project.base} && python3 -c \"import os; os.rename('byleave', 'b')\"")["exit_code"]
+
+
+def test_a_secret_saved_by_rename_stays_masked_in_warm_and_live_cells(project):
+    secret = project.write(".env", "one")
+    project.write("loop.py", "import os, time\nwhile True:\n    print(os.path.exists('go'), os.access('.env', os.R_OK), flush=True); time.sleep(0.05)")
+    with project.batch("--policy", "dev") as batch:
+        job = batch.bash("python3 loop.py", background=True)["job"]
+        eventually(lambda: batch.call("job_output", job=job)["output"])
+        assert probe(batch, "r", ".env") == "EACCES"
+        os.rename(project.write("next", "two"), secret)
+        project.write("sub/.env.local", "three")
+        assert probe(batch, "r", ".env") == "EACCES"
+        assert probe(batch, "r", "sub/.env.local") == "EACCES"
+        project.write("go", "")
+        eventually(lambda: "True False" in batch.call("job_output", job=job)["output"])
+
+
+def test_masks_survive_an_overflow_of_the_watcher(project):
+    with project.batch("--policy", "dev") as batch:
+        batch.bash("true")
+        batch.process.send_signal(19)
+        for number in range(9000):
+            (project.root / f"f{number}").write_text("x")
+        project.write("late/.env", "plum")
+        batch.process.send_signal(18)
+        assert probe(batch, "r", "late/.env") == "EACCES"
+
+
+def test_a_socket_in_the_workspace_leads_nowhere(project):
+    project.write("connect.py", "import socket; socket.socket(socket.AF_UNIX).connect('s'); print('in')")
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(f"/proc/self/fd/{os.open(project.root, os.O_PATH)}/s")
+        server.listen()
+        assert os.system(f"cd {project.root} && python3 connect.py >/dev/null") == 0
+        assert "PermissionError" in project.call("bash", command="python3 connect.py")["output"]
+
+
+@pytest.mark.parametrize("path", [".envrc", ".github/workflows/a.yml", ".git/commondir", "byleave.toml"])
+def test_a_new_protected_path_is_moved_aside_and_reported(project, path):
+    project.write("plant.sh", f"mkdir -p $(dirname {path}); echo planted > {path}; echo kept > beside")
+    result = project.call("bash", command="sh plant.sh")
+    assert not (project.root / path).exists()
+    assert (project.root / "beside").exists()
+    assert [(denial["nature"], denial["observed"]) for denial in result["denials"]] == [("write", True)]
+    [kept] = project.base.glob(f"byleave/state/*/quarantine/{result['id']}/{path}")
+    assert kept.read_text() == "planted\n"
+
+
+def test_existing_protected_paths_are_read_only_and_a_new_repository_is_left_alone(project):
+    with project.batch("--policy", "dev") as batch:
+        assert probe(batch, "a", ".git/config") == "EROFS"
+        assert "[core]" in probe(batch, "r", ".git/config")
+        made = batch.bash("git init -q sub && cp /etc/passwd sub/a && git -C sub add a")
+        assert (made["status"], made["denials"]) == ("ok", [])
+        assert probe(batch, "a", "sub/.git/config") == "EROFS"
+
+
+def test_a_template_gets_what_it_names_and_no_more(project):
+    project.write("build/old", "")
+    project.write(".env.test", "PRESS_KEY=made-up-111\n")
+    project.write("t.sh", "echo a > build/out; echo b > src; echo c > /tmp/byleave-left; wc -c < .env.test; cat .env.test")
+    rules = '[allow]\nexecute = ["cat *"]\n[[template]]\nname = "t"\nmatch = "sh t.sh"\nwrite = ["build/**"]\nreveal = [".env.test"]'
+    with project.batch("--policy", project.policy(rules)) as batch:
+        result = batch.bash("sh t.sh")
+        assert batch.bash("cat /tmp/byleave-left")["status"] == "failed"
+        assert "Permission denied" in batch.bash("cat .env.tes?")["output"]
+    assert (project.root / "build/out").read_text() == "a\n"
+    assert not (project.root / "src").exists()
+    assert result["output"].endswith("22\nPRESS_KEY=[secret]\n")
+    assert [(denial["resource"], denial["observed"]) for denial in result["denials"]] == [("src", False)]
+
+
+@pytest.mark.parametrize(("preset", "writes"), [("readonly", False), ("dev", True)])
+def test_readonly_runs_commands_but_the_kernel_stops_their_writes(project, preset, writes):
+    project.call("bash", preset, command="python3 -c \"open('new', 'w')\"")
+    assert (project.root / "new").exists() == writes
+
+
+def test_a_job_with_more_authority_takes_no_settings_from_the_shared_home(project):
+    (project.root / ".env").write_text("A=1")
+    rules = '[[template]]\nname = "t"\nmatch = "sh t.sh"\nreveal = [".env"]'
+    project.write("t.sh", "ls -A ~")
+    with project.batch("--policy", project.policy(rules, "dev")) as batch:
+        assert ".planted" in batch.bash("touch ~/.planted; ls -A ~")["output"]
+        assert ".planted" not in batch.bash("sh t.sh")["output"]
+
+
+def test_no_secret_reaches_a_cell_a_result_or_the_ledger(project):
+    project.env["PRESS_TOKEN"] = "made-up-222"
+    project.write(".env", "\ufeffPRESS_KEY='made-up-111'\r\nMODE=development\r\n")
+    project.write("copy.txt", "made-up-111 development\n")
+    with project.batch("--policy", "dev") as batch:
+        assert "PRESS_TOKEN" not in batch.bash("env; cat /proc/*/environ")["output"]
+        assert batch.bash("cat copy.txt")["output"] == "[secret] development\n"
+        batch.bash("echo made-up-222")
+        batch.call("write", path=".env", content="NEW_KEY=made-up-333", overwrite=True)
+    stored = b"".join(path.read_bytes() for path in project.base.glob("byleave/state/*/ledger.db*"))
+    assert b"cat copy.txt" in stored
+    assert b"made-up-" not in stored

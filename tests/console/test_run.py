@@ -1,0 +1,79 @@
+import os
+import signal
+import termios
+
+import pytest
+from support.processes import command_line, descendants, eventually
+from support.terminal import Screen
+
+
+def test_streams_and_status_pass_through_uncut(project):
+    data = bytes(range(256)) * 4096
+    script = "cat; echo oops >&2; exit 7"
+    done = project.run("run", "--policy", "dev", "--", "sh", "-c", script, input=data, text=False)
+    assert (done.returncode, done.stdout == data, done.stderr) == (7, True, b"oops\n")
+
+
+def test_it_runs_in_the_current_folder(project):
+    project.write("sub/a", "")
+    done = project.run("run", "--policy", "dev", "--", "pwd", cwd=project.root / "sub")
+    assert done.stdout == f"{project.root}/sub\n"
+
+
+@pytest.mark.parametrize(
+    ("args", "status", "said"),
+    [
+        (["--policy", "strict", "--", "touch", "ran"], 77, "execute = "),
+        (["--policy", "stirct", "--", "touch", "ran"], 2, "strict"),
+        (["--policy", "dev", "--timeout", "0.2", "--", "sleep", "400"], 124, "ran out of time"),
+        (["--policy", "dev", "--", "no-such-program"], 127, "no-such-program"),
+        (["--policy", "dev", "--", "sh", "-c", "kill -TERM $$"], 143, ""),
+    ],
+)
+def test_exit_statuses(project, args, status, said):
+    done = project.run("run", *args)
+    assert done.returncode == status
+    assert said in done.stderr
+    assert not (project.root / "ran").exists()
+
+
+def test_a_closed_reader_ends_the_command(project):
+    with project.start("run", "--policy", "dev", "--", "yes") as process:
+        assert process.stdout.readline() == "y\n"
+        process.stdout.close()
+        assert process.wait() == 128 + signal.SIGPIPE
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
+def test_nothing_outlives_the_broker(project, number):
+    script = "setsid sleep 4001 & sleep 4002"
+    with project.start("run", "--policy", "dev", "--", "sh", "-c", script) as process:
+        eventually(lambda: sum(command_line(p).startswith("sleep") for p in descendants(process.pid)) == 2)
+        started = descendants(process.pid)
+        process.send_signal(number)
+        assert process.wait() == (-number if number == signal.SIGKILL else 128 + number)
+    eventually(lambda: not any(map(command_line, started)))
+    assert project.run("run", "--policy", "dev", "--", "true").returncode == 0
+    assert list((project.base / "byleave/state/scratch").iterdir()) == []
+
+
+def test_a_command_gets_a_terminal_of_its_own(project):
+    script = "import os; print('device', os.fstat(0).st_rdev, os.get_terminal_size().columns); print(input()[::-1])"
+    with Screen(project, "run", "--policy", "dev", "--", "python3", "-c", script) as screen:
+        before = termios.tcgetattr(screen.slave)
+        screen.expect("device ")
+        device, columns = map(int, screen.expect("\n").split())
+        screen.type("plum\r")
+        screen.expect("mulp")
+        assert screen.wait() == 0
+        assert device != os.fstat(screen.slave).st_rdev
+        assert columns == 100
+        assert termios.tcgetattr(screen.slave) == before
+
+
+def test_the_broker_takes_no_code_from_the_workspace(project):
+    for name in ("trio", "click", "json", "byleave_broker"):
+        project.write(f"{name}.py", "open('hijacked', 'w')")
+    done = project.run("run", "--policy", "dev", "--", "true", env=project.env | {"PYTHONPATH": "."})
+    assert (done.returncode, done.stderr) == (0, "")
+    assert not (project.root / "hijacked").exists()
