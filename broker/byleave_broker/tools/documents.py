@@ -1,0 +1,21 @@
+"""The tools that read rich formats, which only a cell may parse."""
+
+from pydantic import Field
+
+from byleave_broker.tools.base import FileTool
+from byleave_broker.tools.files import OnePath
+
+
+class ExtractArguments(OnePath):
+    max_bytes: int | None = Field(None, ge=1, description="The most text to give.")
+
+
+TOOLS = (
+    FileTool(
+        "document_extract",
+        "Give the text of a PDF, Word, PowerPoint, Excel, OpenDocument, HTML or notebook file.",
+        ExtractArguments,
+        {"path": "read"},
+    ),
+    FileTool("read_image", "Look at a PNG, JPEG, GIF or WebP image.", OnePath, {"path": "read"}),
+)

@@ -1,0 +1,58 @@
+"""The tools that read source code by its syntax."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from byleave_broker.tools.base import Arguments, FileTool
+from byleave_broker.tools.files import OnePath, Path
+
+LANGUAGES = "Python, JavaScript, TypeScript, Rust and Go"
+Kind = Literal[
+    "function",
+    "method",
+    "class",
+    "struct",
+    "enum",
+    "interface",
+    "trait",
+    "type",
+    "module",
+    "macro",
+    "variable",
+]
+
+
+class FindSymbolArguments(Arguments):
+    name: str = Field(min_length=1, max_length=512, description="A name, or Owner.name.")
+    path: str | None = Field(None, description="A file or folder.")
+
+
+class FindReferencesArguments(Arguments):
+    name: str = Field(min_length=1, max_length=512)
+    file: str | None = Field(None, description="A file or folder.")
+
+
+class ListSymbolsArguments(OnePath):
+    kind: Kind | None = None
+
+
+class ListImportsArguments(Arguments):
+    file: Path
+
+
+TOOLS = (
+    FileTool(
+        "find_symbol", f"Find where a name is defined, in {LANGUAGES}.", FindSymbolArguments, {"path": "read"}
+    ),
+    FileTool(
+        "find_references",
+        "Find where a name is used in source code, leaving out comments and strings.",
+        FindReferencesArguments,
+        {"file": "read"},
+    ),
+    FileTool(
+        "list_symbols", "List what a source file or folder defines.", ListSymbolsArguments, {"path": "read"}
+    ),
+    FileTool("list_imports", "List what a source file imports.", ListImportsArguments, {"file": "read"}),
+)
