@@ -12,6 +12,7 @@ from byleave.conversation import ToolCall
 from byleave.framing import PeerViolation
 from byleave.results import Result
 from byleave_broker.agent.events import CallEnded, CallStarted, Listener
+from byleave_broker.agent.gate import Gate
 from byleave_broker.agent.guards import Repetition
 from byleave_broker.errors import first_of
 from byleave_broker.models.adapter import ToolSpec, parse_arguments, sound_arguments
@@ -33,8 +34,8 @@ def model_name(tool: str) -> str:
 
 
 class Calls:
-    def __init__(self, session: "Session", tell: Listener) -> None:
-        self._session, self._tell = session, tell
+    def __init__(self, session: "Session", tell: Listener, gate: Gate | None = None) -> None:
+        self._session, self._tell, self._gate = session, tell, gate
         self._specs: dict[str, ToolSpec] = {}
         self.names = {model_name(name): name for name in session.tools}
         self.repetition = Repetition()
@@ -55,12 +56,17 @@ class Calls:
 
         async def one(call: ToolCall) -> None:
             async with limiter:
+                args = self._session.secrets.redact_all(sound_arguments(call))
                 results[call.id] = unfinished(call, "It was stopped part way, and may have changed things.")
                 try:
-                    self._tell(CallStarted(call.id, self._tool(call), sound_arguments(call)))
+                    self._tell(CallStarted(self._tool(call), args))
                     results[call.id] = await self._result(call)
+                except BaseException:
+                    if self._gate and not self._read_only(call):
+                        self._gate.note_change()
+                    raise
                 finally:
-                    self._tell(CallEnded(call.id, results[call.id]))
+                    self._tell(CallEnded(args, results[call.id]))
 
         for read_only, group in itertools.groupby(calls, self._read_only):
             for batch in [list(group)] if read_only else [[call] for call in group]:
@@ -87,6 +93,8 @@ class Calls:
             return self._refuse(tool, why)
         result = await self._session.call(tool, args)
         self.repetition.note(args, result)
+        if self._gate:
+            self._gate.note(args, result)
         return result
 
     def _refuse(self, tool: str, why: str) -> Result:

@@ -9,7 +9,19 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from byleave.conversation import (
-    Ask, Begin, Briefing, Done, Halt, Outcomes, Overflow, Reply, Text, Turn, User, calls_of, text_of,
+    Ask,
+    Begin,
+    Briefing,
+    Done,
+    Halt,
+    Outcomes,
+    Overflow,
+    Reply,
+    Text,
+    Turn,
+    User,
+    calls_of,
+    text_of,
 )
 from byleave.framing import PeerViolation
 from byleave.results import Result
@@ -28,6 +40,12 @@ if TYPE_CHECKING:
     from byleave_broker.session import Session
 
 MOST_OVERFLOWS = 4
+
+
+class TooManySteps(BudgetSpent):
+    def __init__(self, limit: int) -> None:
+        super().__init__("max_steps", limit)
+        self.args = (f"The turn reached max_steps = {limit} of the config.",)
 
 
 @dataclass
@@ -110,7 +128,7 @@ class Driver:
     async def _reply(self, turn: _Turn, request: Request, *, aside: bool) -> Reply | Overflow:
         turn.steps += 1
         if turn.steps > self.max_steps:
-            raise BudgetSpent(f"The turn reached max_steps = {self.max_steps} of the config.")
+            raise TooManySteps(self.max_steps)
         try:
             if aside:
                 return await self._summary(turn.model, request)

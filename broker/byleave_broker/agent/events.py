@@ -10,16 +10,16 @@ from byleave_broker.models.model import Progress
 
 @dataclass(frozen=True)
 class CallStarted:
-    id: str
-    """The model's own id for the call, which pairs this with its CallEnded."""
     tool: str
     args: dict[str, Any]
+    worker: bool = False
 
 
 @dataclass(frozen=True)
 class CallEnded:
-    id: str
+    args: dict[str, Any]
     result: Result
+    worker: bool = False
 
 
 @dataclass(frozen=True)

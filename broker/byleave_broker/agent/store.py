@@ -126,7 +126,9 @@ class Store:
 
     def delete(self, saved: Saved) -> None:
         with self._errors(), self._db:
-            self._rows("delete from words where rowid in (select id from messages where conversation = ?)", saved.id)
+            self._rows(
+                "delete from words where rowid in (select id from messages where conversation = ?)", saved.id
+            )
             self._rows("delete from messages where conversation = ?", saved.id)
             self._rows("delete from conversations where id = ?", saved.id)
 
@@ -148,8 +150,10 @@ class Store:
     def notes(self) -> dict[int, str]:
         return dict(self._rows("select id, text from notes order by id"))
 
-    def remember(self, text: str) -> None:
-        self._rows("insert or ignore into notes (text) values (?)", _plain(text))
+    def remember(self, text: str) -> int:
+        """The note's number. The same words again are the same note."""
+        query = "insert into notes (text) values (?) on conflict do update set text = text returning id"
+        return int(self._rows(query, _plain(text))[0][0])
 
     def forget(self, id: int) -> bool:
         return id in self.notes() and bool(self._rows("delete from notes where id = ? returning id", id))

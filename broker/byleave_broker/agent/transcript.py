@@ -21,7 +21,9 @@ def check_complete(messages: Sequence[Message]) -> None:
 class Transcript:
     """With no store, as for a worker, it lives only in memory."""
 
-    def __init__(self, redact: Callable[[str], str], store: Store | None = None, saved: Saved | None = None) -> None:
+    def __init__(
+        self, redact: Callable[[str], str], store: Store | None = None, saved: Saved | None = None
+    ) -> None:
         self._redact, self._store = redact, store
         self.saved = saved or Saved(new_id())
         self.messages = store.messages(saved, saved.start) if store and saved else []
@@ -34,5 +36,5 @@ class Transcript:
         added = redacted(edit.add, self._redact)
         if self._store:
             start = self.saved.length if edit.restart else self.saved.start
-            self.saved = self._store.append(self.saved, added, start, self.todo.to_json())
+            self.saved = self._store.append(self.saved, added, start, self._redact(self.todo.to_json()))
         self.messages = [*(() if edit.restart else self.messages), *added]

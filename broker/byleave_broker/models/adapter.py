@@ -1,5 +1,6 @@
 """What the two protocols have in common: the request, the reply as it is put together, and its progress."""
 
+import operator
 import re
 import secrets
 from abc import ABC, abstractmethod
@@ -14,6 +15,7 @@ from byleave_broker.models.errors import StreamCut, StreamGarbled
 
 Json = dict[str, Any]
 MOST_BLOCKS = 256
+CHARACTERS_PER_TOKEN = 3
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,9 @@ class Usage:
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*map(operator.add, vars(self).values(), vars(other).values()))
 
 
 @dataclass(frozen=True)
@@ -125,6 +130,16 @@ class Adapter(ABC):
             draft.parts.append(text)
             if draft.kind in ("text", "thinking"):
                 self._on_delta(Delta(text, draft.kind == "thinking"))
+
+    def usage_or_estimate(self, request: Request) -> Usage:
+        """Some servers report no usage, and a cut stream loses it. A budget must run out all the same."""
+        if self.usage.input_tokens or not self._drafts:
+            return self.usage
+        blocks = (block for message in request.messages for block in message.blocks)
+        sent = len(request.system) + len(str(request.tools))
+        sent += sum(len(getattr(block, "text", "") or getattr(block, "arguments", "")) for block in blocks)
+        received = sum(len(part) for draft in self._drafts.values() for part in draft.parts)
+        return Usage(sent // CHARACTERS_PER_TOKEN, received // CHARACTERS_PER_TOKEN)
 
     def finish(self) -> tuple[Assistant, Stop]:
         """The reply. Unless it is whole it has no calls, for even one that parses may lack its end."""

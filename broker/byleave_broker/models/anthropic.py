@@ -6,7 +6,17 @@ from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
 
 from byleave.conversation import Image, Message, Stop, Text, Thinking, ToolCall, ToolResult
-from byleave_broker.models.adapter import Adapter, Delta, Draft, Json, Request, Usage, count, sound_arguments, string
+from byleave_broker.models.adapter import (
+    Adapter,
+    Delta,
+    Draft,
+    Json,
+    Request,
+    Usage,
+    count,
+    sound_arguments,
+    string,
+)
 from byleave_broker.models.endpoint import Endpoint
 from byleave_broker.models.errors import from_event
 
@@ -99,7 +109,9 @@ class Anthropic(Adapter):
                 raise from_event(self.endpoint, event)
 
     def _start(self, index: int, block: Json) -> None:
-        draft = self._open(index, Draft(string(block["type"]), string(block.get("id")), string(block.get("name"))))
+        draft = self._open(
+            index, Draft(string(block["type"]), string(block.get("id")), string(block.get("name")))
+        )
         self._inputs[index], self._reason = block.get("input"), ""
         self._extend(draft, block.get("text") or block.get("thinking"))
         draft.signature.append(string(block.get("signature") or block.get("data")))
@@ -126,4 +138,7 @@ def _id(id: str) -> str:
 def _content(block: Text | Image) -> Json:
     if isinstance(block, Text):
         return {"type": "text", "text": block.text if block.text.strip() else "[blank]"}
-    return {"type": "image", "source": {"type": "base64", "media_type": block.media_type, "data": block.base64}}
+    return {
+        "type": "image",
+        "source": {"type": "base64", "media_type": block.media_type, "data": block.base64},
+    }

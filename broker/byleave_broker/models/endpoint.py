@@ -59,7 +59,10 @@ class Endpoint:
 
 
 def choose_endpoint(
-    config: Config, provider: ProviderName | None = None, model: str | None = None, base_url: str | None = None
+    config: Config,
+    provider: ProviderName | None = None,
+    model: str | None = None,
+    base_url: str | None = None,
 ) -> Endpoint:
     """Flags come first, then the config, then the variables that the vendors' SDKs read."""
     provider = provider or config.provider or _only_provider(config)

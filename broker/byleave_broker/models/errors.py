@@ -7,7 +7,8 @@ from byleave_broker.errors import ByleaveError
 from byleave_broker.models.endpoint import Endpoint
 
 _TOO_LONG = re.compile(
-    r"prompt is too long|context[ _](length|window|size|limit)|maximum (model|prompt) length|too many tokens", re.I
+    r"prompt is too long|context[ _](length|window|size|limit)|maximum (model|prompt) length|too many tokens",
+    re.I,
 )
 
 
@@ -18,7 +19,9 @@ class ModelError(ByleaveError):
 class ContextOverflow(ModelError):
     def __init__(self, endpoint: Endpoint, detail: str) -> None:
         key = spell(("models", endpoint.model, "context_tokens"))
-        super().__init__(f"The conversation is too long for {endpoint.model}; check {key} in the config: {detail}")
+        super().__init__(
+            f"The conversation is too long for {endpoint.model}; check {key} in the config: {detail}"
+        )
 
 
 class Transient(ModelError):
@@ -36,7 +39,9 @@ class StreamCut(Transient):
 
 class StreamGarbled(ModelError):
     def __init__(self, endpoint: Endpoint, why: str) -> None:
-        super().__init__(f"The reply from {endpoint.host} is no {endpoint.provider} stream: {_line(endpoint, why)}")
+        super().__init__(
+            f"The reply from {endpoint.host} is no {endpoint.provider} stream: {_line(endpoint, why)}"
+        )
 
 
 def _line(endpoint: Endpoint, text: str) -> str:
@@ -46,22 +51,30 @@ def _line(endpoint: Endpoint, text: str) -> str:
 
 def _message(body: object) -> str:
     """The words in an error, which each server nests in its own way."""
-    while isinstance(body, dict) and (inner := body.get("error") or body.get("message") or body.get("detail")):
+    while isinstance(body, dict) and (
+        inner := body.get("error") or body.get("message") or body.get("detail")
+    ):
         body = inner
     return str(body)
 
 
-def from_status(endpoint: Endpoint, status: int, body: object, retry_after: float | None = None) -> ModelError:
+def from_status(
+    endpoint: Endpoint, status: int, body: object, retry_after: float | None = None
+) -> ModelError:
     host, detail = endpoint.host, _line(endpoint, _message(body))
     if 300 <= status < 400:
-        return ModelError(f"{host} answered with a redirect, which Byleave never follows. Check the base URL.")
+        return ModelError(
+            f"{host} answered with a redirect, which Byleave never follows. Check the base URL."
+        )
     if status in (401, 403):
         problem = "refused the API key" if endpoint.key else "wants an API key"
         return ModelError(f"{host} {problem} (HTTP {status}): {detail}")
     if status == 413 or (status != 429 and _TOO_LONG.search(detail)):
         return ContextOverflow(endpoint, detail)
     if status == 404:
-        return ModelError(f"{host} does not know the model {endpoint.model}, or the base URL is wrong: {detail}")
+        return ModelError(
+            f"{host} does not know the model {endpoint.model}, or the base URL is wrong: {detail}"
+        )
     if (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in str(body):
         return Transient(f"{host} answered HTTP {status}: {detail}", retry_after)
     return ModelError(f"{host} refused the request (HTTP {status}): {detail}")

@@ -41,13 +41,17 @@ def open_client(endpoint: Endpoint) -> httpx.AsyncClient:
     verify = endpoint.base_url.startswith("https") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     headers = {"Accept-Encoding": "identity", "Content-Type": "application/json", "User-Agent": "byleave"}
     try:
-        return httpx.AsyncClient(headers=headers, timeout=_TIMEOUT, verify=verify, trust_env=not endpoint.is_loopback)
+        return httpx.AsyncClient(
+            headers=headers, timeout=_TIMEOUT, verify=verify, trust_env=not endpoint.is_loopback
+        )
     except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
         raise ModelError(f"The proxy or certificate settings cannot be used: {error}") from None
 
 
 @asynccontextmanager
-async def _respond(client: httpx.AsyncClient, adapter: Adapter, path: str, body: bytes | None) -> AsyncIterator[httpx.Response]:
+async def _respond(
+    client: httpx.AsyncClient, adapter: Adapter, path: str, body: bytes | None
+) -> AsyncIterator[httpx.Response]:
     """A successful response, or a ModelError."""
     endpoint, answered = adapter.endpoint, False
     method, url = "POST" if body else "GET", endpoint.base_url + path
@@ -59,13 +63,17 @@ async def _respond(client: httpx.AsyncClient, adapter: Adapter, path: str, body:
                 if response.headers.get("content-encoding", "identity") != "identity":
                     raise StreamGarbled(endpoint, "it is compressed, so its size has no bound")
                 if response.status_code != 200:
-                    raise from_status(endpoint, response.status_code, await _error(response), _retry_after(response))
+                    raise from_status(
+                        endpoint, response.status_code, await _error(response), _retry_after(response)
+                    )
                 yield response
     except SSEError:
         raise StreamGarbled(endpoint, "it is not text/event-stream. Check the base URL.") from None
     except (httpx.TransportError, trio.TooSlowError) as error:
         why = str(error) or type(error).__name__
-        raise (StreamCut(endpoint) if answered else Transient(f"Cannot reach {endpoint.host}: {why}")) from None
+        raise (
+            StreamCut(endpoint) if answered else Transient(f"Cannot reach {endpoint.host}: {why}")
+        ) from None
     except httpx.InvalidURL as error:
         raise ModelError(f"The base URL cannot be used: {error}") from None
 

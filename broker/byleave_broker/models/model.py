@@ -143,7 +143,7 @@ class Model:
             with trio.move_on_after(max(0, session.budget.left("wall_secs"))) as timer:
                 await http.stream_reply(self._client, adapter, request)
             if timer.cancelled_caught:
-                raise BudgetSpent("The budget is used up: [budget] wall_secs.")
+                raise BudgetSpent("wall_secs", session.broker.budget_limits["wall_secs"])
             message, stop = adapter.finish()
             ending = stop
             return Reply(message, stop, adapter.usage.input_tokens + adapter.usage.output_tokens)
@@ -151,7 +151,7 @@ class Model:
             ending = "cut" if isinstance(error, StreamCut) else "error"
             raise
         finally:
-            tell(self._account(session, adapter.usage, ending))
+            tell(self._account(session, adapter.usage_or_estimate(request), ending))
 
     def _account(self, session: "Session", usage: Usage, stop: str) -> Spent:
         spent = Spent(usage, cost(usage, self.endpoint.settings))

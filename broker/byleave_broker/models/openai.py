@@ -5,8 +5,28 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 
-from byleave.conversation import Assistant, Image, Message, Stop, Text, Thinking, ToolResult, calls_of, text_of
-from byleave_broker.models.adapter import Adapter, Delta, Draft, Json, Request, Usage, count, sound_arguments, string
+from byleave.conversation import (
+    Assistant,
+    Image,
+    Message,
+    Stop,
+    Text,
+    Thinking,
+    ToolResult,
+    calls_of,
+    text_of,
+)
+from byleave_broker.models.adapter import (
+    Adapter,
+    Delta,
+    Draft,
+    Json,
+    Request,
+    Usage,
+    count,
+    sound_arguments,
+    string,
+)
 from byleave_broker.models.endpoint import Endpoint
 from byleave_broker.models.errors import from_event
 
@@ -34,7 +54,9 @@ class OpenAI(Adapter):
             "messages": [{"role": "system", "content": request.system}, *self._messages(request.messages)],
         }
         if request.tools:
-            functions = ({"name": t.name, "description": t.description, "parameters": t.schema} for t in request.tools)
+            functions = (
+                {"name": t.name, "description": t.description, "parameters": t.schema} for t in request.tools
+            )
             body["tools"] = [{"type": "function", "function": function} for function in functions]
         if most := self.endpoint.settings.max_output_tokens:
             # OpenAI's newer models refuse the old name, and other servers may not know the new one.
@@ -52,9 +74,15 @@ class OpenAI(Adapter):
         written: Json = {"role": "assistant", "content": text_of(message)}
         for call in calls_of(message):
             function = {"name": call.name, "arguments": json.dumps(sound_arguments(call), ensure_ascii=False)}
-            written.setdefault("tool_calls", []).append({"id": call.id, "type": "function", "function": function})
+            written.setdefault("tool_calls", []).append(
+                {"id": call.id, "type": "function", "function": function}
+            )
         for block in message.blocks:
-            if isinstance(block, Thinking) and block.model == self.endpoint.model and block.signature in _REASONING:
+            if (
+                isinstance(block, Thinking)
+                and block.model == self.endpoint.model
+                and block.signature in _REASONING
+            ):
                 written[block.signature] = block.text
         return written
 
@@ -68,7 +96,9 @@ class OpenAI(Adapter):
         if usage := chunk.get("usage"):
             details = usage.get("prompt_tokens_details") or {}
             cached = count(details.get("cached_tokens")), count(details.get("cache_write_tokens"))
-            self.usage = Usage(count(usage.get("prompt_tokens")), count(usage.get("completion_tokens")), *cached)
+            self.usage = Usage(
+                count(usage.get("prompt_tokens")), count(usage.get("completion_tokens")), *cached
+            )
         for choice in (chunk.get("choices") or ())[:1]:
             self._continue(choice.get("delta") or {})
             self._reason = string(choice.get("finish_reason")) or self._reason
@@ -77,7 +107,9 @@ class OpenAI(Adapter):
 
     def _continue(self, delta: Json) -> None:
         if name := next((name for name in _REASONING if delta.get(name)), None):
-            draft = self._drafts.get("thinking") or self._open("thinking", Draft("thinking", signature=[name]))
+            draft = self._drafts.get("thinking") or self._open(
+                "thinking", Draft("thinking", signature=[name])
+            )
             self._extend(draft, delta[name])
         if text := delta.get("content") or delta.get("refusal"):
             self._extend(self._drafts.get("text") or self._open("text", Draft("text")), text)
@@ -105,7 +137,10 @@ def _user(blocks: Sequence[object]) -> Iterator[Json]:
             rest.append(block)
     texts = [block.text for block in rest if isinstance(block, Text)]
     if rest:
-        yield {"role": "user", "content": "\n\n".join(texts) if len(texts) == len(rest) else list(map(_part, rest))}
+        yield {
+            "role": "user",
+            "content": "\n\n".join(texts) if len(texts) == len(rest) else list(map(_part, rest)),
+        }
 
 
 def _part(block: Text | Image) -> Json:

@@ -1,0 +1,1 @@
+"""The fronts of the built-in agent: headless, and on a terminal."""

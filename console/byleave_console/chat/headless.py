@@ -1,0 +1,91 @@
+"""`byleave -p`: one turn with nobody to ask. The answer goes to stdout, and all else to stderr."""
+
+import dataclasses
+import sys
+from typing import TYPE_CHECKING, Any
+
+from byleave.conversation import Reply, text_of
+from byleave_broker import errors
+from byleave_console.chat.launch import Launch
+from byleave_console.text import one_line, print_json, say, warn
+
+if TYPE_CHECKING:
+    from byleave_broker.agent.conversation import Conversation
+    from byleave_broker.agent.events import Event
+    from byleave_broker.session import Session
+
+_MOST_SHOWN = 200
+
+
+class Progress:
+    """Says on stderr what happens, and keeps the calls for `--json`."""
+
+    def __init__(self) -> None:
+        self.calls: list[dict[str, Any]] = []
+
+    def __call__(self, event: "Event") -> None:
+        from byleave_broker.agent.events import CallEnded, Notice
+        from byleave_broker.models.model import Retrying
+        from byleave_console.chat import words
+
+        if isinstance(event, Notice):
+            warn(event.text)
+        elif isinstance(event, Retrying):
+            warn(words.retrying(event))
+        elif isinstance(event, CallEnded):
+            result = event.result
+            subject = one_line(words.key_arguments(result.tool, event.args)[:_MOST_SHOWN])
+            line = f"{'worker: ' * event.worker}{one_line(result.tool)} {subject}".strip()
+            warn(f"{line} ({words.ending(result) or 'ok'})")
+            kept = ("id", "tool", "status", "exit_code", "denials", "changes")
+            self.calls.append({name: value for name, value in result.to_json().items() if name in kept})
+
+
+async def work(launch: Launch, session: "Session") -> int:
+    progress = Progress()
+    async with launch.open(session, progress) as conversation:
+        if launch.require_checks and not conversation.gate.commands:
+            raise errors.UsageError(f"--require-checks cannot be met: {conversation.gate.verdict().reason}")
+        reply: Reply | None = None
+        failure: errors.ByleaveError | None = None
+        try:
+            reply = await conversation.say(launch.prompt)
+        except errors.ByleaveError as error:
+            failure = error
+        outcome = _outcome(launch, conversation, reply, failure) | {"calls": progress.calls}
+    if launch.as_json:
+        print_json(outcome)
+    elif outcome["text"]:
+        say(outcome["text"])
+    sys.stdout.flush()
+    if isinstance(failure, errors.BudgetSpent):
+        raise failure
+    if outcome["error"]:
+        warn(outcome["error"])
+    return int(outcome["exit_status"])
+
+
+def _outcome(
+    launch: Launch, conversation: "Conversation", reply: Reply | None, failure: errors.ByleaveError | None
+) -> dict[str, Any]:
+    from byleave_console.chat import words
+
+    session, verdict = conversation.session, conversation.conclude()
+    error = session.secrets.redact(str(failure)) if reply is None else words.CUT_SHORT.get(reply.stop, "")
+    if launch.require_checks and not verdict.verified:
+        error = error or str(verdict)
+    elif conversation.gate.changed or verdict.verified:
+        warn(str(verdict))
+    stored = conversation.id if conversation.transcript.saved.length else None
+    warn(words.spending(conversation) + (f"; session {stored}" if stored else ""))
+    return {
+        "session": stored,
+        "text": text_of(reply.message) if reply else "",
+        "stop": reply.stop if reply else "error",
+        "error": error or None,
+        "exit_status": session.exit_status(failure.status if failure else int(bool(error))),
+        "verified": verdict.verified,
+        "verdict": verdict.reason,
+        "usage": dataclasses.asdict(conversation.usage),
+        "cost_usd": conversation.cost_usd,
+    }

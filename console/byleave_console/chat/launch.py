@@ -1,0 +1,74 @@
+"""From the agent's command line to an open conversation."""
+
+import os
+import sys
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+from byleave_broker.config import Config, ProviderName, load_config
+from byleave_broker.errors import UsageError
+from byleave_broker.launch import Child
+from byleave_broker.models.endpoint import Endpoint, choose_endpoint
+
+if TYPE_CHECKING:
+    from byleave_broker.agent.conversation import Conversation
+    from byleave_broker.agent.events import Listener
+    from byleave_broker.session import Session
+
+_MOST_STDIN = 8 << 20
+
+
+@dataclass(frozen=True)
+class Launch:
+    prompt: str
+    spare: Child | None
+    config: Config
+    endpoint: Endpoint
+    latest: bool = False
+    resume: str | None = None
+    attach: tuple[str, ...] = ()
+    require_checks: bool = False
+    as_json: bool = False
+    debug: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        prompt: str,
+        spare: Child,
+        *,
+        provider: ProviderName | None,
+        model: str | None,
+        base_url: str | None,
+        **flags: Any,
+    ) -> Self:
+        config = load_config()
+        return cls(prompt, spare, config, choose_endpoint(config, provider, model, base_url), **flags)
+
+    @asynccontextmanager
+    async def open(self, session: "Session", listener: "Listener") -> AsyncIterator["Conversation"]:
+        from byleave_broker.agent.conversation import open_conversation
+        from byleave_console.chat.debug import debug_log
+
+        with ExitStack() as stack:
+            if self.debug:
+                listener = stack.enter_context(debug_log(session, self.endpoint, listener))
+            async with open_conversation(session, self.config, self.endpoint, listener, self.spare) as talk:
+                if self.latest or self.resume is not None:
+                    talk.switch(talk.store.find(self.resume))
+                for path in self.attach:
+                    await talk.attach(os.path.abspath(path))
+                yield talk
+
+
+def headless_prompt(words: tuple[str, ...]) -> str:
+    """The words, or with none or `-`, standard input."""
+    prompt = " ".join(words)
+    if words in ((), ("-",)):
+        data = b"" if os.isatty(0) else sys.stdin.buffer.read(_MOST_STDIN)
+        prompt = data.decode("utf-8-sig", "replace")
+    if not prompt.strip():
+        raise UsageError('There is no prompt. Try `byleave -p "Fix the failing test"`, or `byleave --help`.')
+    return prompt

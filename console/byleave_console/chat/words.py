@@ -1,0 +1,48 @@
+"""Calls, replies and spending in a few words, for both fronts. The callers make them safe to print."""
+
+import json
+import shlex
+from typing import Any
+
+from byleave.conversation import Stop
+from byleave.results import Result
+from byleave_broker.agent.conversation import Conversation
+from byleave_broker.models.model import Retrying
+
+_KEY_ARGUMENTS = (
+    *("command", "pattern", "query", "task", "name", "method", "url", "destination", "old_path", "new_path"),
+    *("path", "file", "paths", "revision", "remote", "branch", "message", "job", "text", "note"),
+)
+CUT_SHORT: dict[Stop, str] = {
+    "length": "The reply was cut at the model's output limit, so none of its calls were made.",
+    "refusal": "The model refused to go on.",
+}
+
+
+def key_arguments(tool: str, args: dict[str, Any]) -> str:
+    if tool == "exec" and isinstance(words := args.get("args", []), list):
+        return shlex.join(map(str, [args.get("command", ""), *words]))
+    if tool == "todo":
+        return ""
+    chosen = [args[name] for name in _KEY_ARGUMENTS if args.get(name)] or [args] * bool(args)
+    return " ".join(
+        each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in chosen
+    )
+
+
+def ending(result: Result) -> str:
+    """Nothing for a call that went well."""
+    if result.status == "failed" and result.exit_code:
+        return f"exit {result.exit_code}"
+    return "" if result.status == "ok" else result.status
+
+
+def retrying(event: Retrying) -> str:
+    return f"{event.reason.rstrip('.')}. Retry {event.attempt} of {event.of} in {event.wait_secs:.1f} s."
+
+
+def spending(conversation: Conversation) -> str:
+    usage, cost = conversation.usage, conversation.cost_usd
+    cached = f" ({usage.cache_read_tokens:,} cached)" if usage.cache_read_tokens else ""
+    tokens = f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out"
+    return f"{tokens}, ${cost:.4f}" if cost else tokens

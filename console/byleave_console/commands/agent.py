@@ -1,0 +1,45 @@
+"""`byleave [PROMPT]`: the built-in agent. It gets every command line that names no subcommand."""
+
+import dataclasses
+import os
+from functools import partial
+from typing import Any
+
+import click
+
+from byleave_broker.agent.start import start_agent
+from byleave_broker.options import Options
+from byleave_console.front import run_session, session_options
+
+
+@click.command("agent")
+@click.argument("words", metavar="[PROMPT]", nargs=-1)
+@click.option("-p", "--print", "once", is_flag=True, help="Answer PROMPT, or stdin, headless and exit.")
+@click.option("--provider", type=click.Choice(["anthropic", "openai"]), help="The protocol to speak.")
+@click.option("--model", metavar="NAME", help="The model, as the provider names it.")
+@click.option("--base-url", metavar="URL", help="The endpoint, as the vendor's SDK takes it.")
+@click.option("-c", "--continue", "latest", is_flag=True, help="Go on with the workspace's last session.")
+@click.option("--resume", metavar="ID", help="Go on with this session.")
+@click.option("--attach", metavar="IMAGE", multiple=True, help="Send an image with the prompt.")
+@click.option("--require-checks", is_flag=True, help="Exit 1 unless the checks pass after the last change.")
+@click.option("--json", "as_json", is_flag=True, help="With -p: print the outcome as JSON.")
+@click.option("--debug", is_flag=True, help="Keep a redacted log of requests, calls and errors.")
+@session_options
+def command(options: Options, words: tuple[str, ...], once: bool, **given: Any) -> int:
+    """Run the built-in coding agent, on a terminal or headless."""
+    if given["latest"] and given["resume"] is not None:
+        raise click.UsageError("Give either --continue or --resume.")
+    interactive = not (once or options.headless or given["as_json"]) and os.isatty(0) and os.isatty(1)
+    if interactive and given["require_checks"]:
+        raise click.UsageError("--require-checks is for a headless run: add -p.")
+    spare = start_agent()
+    from byleave_console.chat.launch import Launch, headless_prompt
+
+    if not interactive:
+        from byleave_console.chat.headless import work
+
+        launch = Launch.of(headless_prompt(words), spare, **given)
+        return run_session(dataclasses.replace(options, headless=True), partial(work, launch))
+    from byleave_console.chat.interactive import run_chat
+
+    return run_chat(options, partial(Launch.of, " ".join(words), spare), given)
