@@ -54,15 +54,14 @@ async def preview(call: Call) -> FileOutcome | None:
 async def run_file(call: Call, job: FileJob) -> Result:
     tracker, workspace, facets = call.session.broker.tracker, call.session.workspace, _facets(call)
     written = [facet for facet in facets if facet.nature == "write"]
-    if written:
-        await tracker.before_writing()
+    mark = await tracker.before_writing() if written else 0
     changes: tuple[Change, ...] = ()
     try:
         shallow = job.function in ("ls", "stat") and not job.args.get("recursive")
         outcome = await file_job(call, replace(job, expect=call.expect), facets, walks=not shallow)
     finally:
         if written:
-            changes = await tracker.after_writing(call, exact=True)
+            changes = await tracker.after_writing(call, mark, [facet.resource for facet in written])
     if outcome is None:
         return call.result("timeout", f"{call.tool} ran out of time.")
     call.notes += outcome.notes
@@ -107,14 +106,13 @@ async def _run_command(call: Call, command: Command) -> Result:
     if command.background:
         return session.jobs.start(job, lambda: _run_in_background(job, command))
     writes = authority.workspace == "write" or authority.write or authority.write_globs
-    if writes:
-        await session.broker.tracker.before_writing()
+    mark = await session.broker.tracker.before_writing() if writes else 0
     changes: tuple[Change, ...] = ()
     try:
         ended, delivered = await execute(call, command, authority, job.output)
     finally:
         if writes:
-            changes = await session.broker.tracker.after_writing(call, exact=False)
+            changes = await session.broker.tracker.after_writing(call, mark)
     outside = (change for change in delivered if not inside(change.path, session.workspace))
     return conclude(job, command, ended, changes=(*changes, *outside))
 

@@ -1,8 +1,10 @@
 """Follows the workspace while jobs run: records their changes, and keeps live cells' masks true."""
 
 import contextlib
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from typing import TypeVar
 
 import trio
 from byleave_policies.policy import Policy
@@ -12,19 +14,25 @@ from byleave_broker.call import Call
 from byleave_broker.cells.pool import Cells
 from byleave_broker.paths import inside, inside_any, shown
 from byleave_broker.tools.base import Command
+from byleave_broker.workspace.entries import as_changes
 from byleave_broker.workspace.history import History
+from byleave_broker.workspace.ignored import is_throwaway
 from byleave_broker.workspace.quarantine import is_harmless, quarantine
+from byleave_broker.workspace.store import How, Record, StoreError
 from byleave_broker.workspace.watch import Watch
 from byleave_executor.jobs import Profile
 from byleave_policies.model import Facet
 
 PAUSE_SECS = 0.05
 """Between looks at the watcher, so that a busy job does not wake the broker for each file."""
+MAX_LISTED = 10_000
+
+T = TypeVar("T")
 
 
 class Tracker:
     def __init__(self, policy: Policy, watch: Watch, cells: Cells) -> None:
-        self.history = History(policy.place.workspace, watch.is_masked)
+        self.history = History(policy.place.workspace, self.is_secret)
         self._policy = policy
         self._workspace = policy.place.workspace
         self._watch = watch
@@ -32,29 +40,67 @@ class Tracker:
         self._live: dict[Call, Profile] = {}
         self._unmounted: set[str] = set()
         self._storing = trio.Lock()
+        self._applying = 0
 
-    async def before_writing(self) -> None:
-        """Bring the undo baseline up to date."""
-        touched = self._touched()
-        if touched is None or touched or self._storing.locked():
-            async with self._storing:
-                await trio.to_thread.run_sync(self.history.prepare, touched)
+    async def before_writing(self) -> int:
+        """Bring the undo baseline up to date. The mark that it gives stands for this moment."""
+        async with self._storing:
+            touched = self._touched()
+            if touched is None or touched or self.history.behind:
+                await _to_the_end(self.history.prepare, touched)
+            return self.history.mark
 
-    async def after_writing(self, call: Call, *, exact: bool) -> tuple[Change, ...]:
-        """What changed since `before_writing`. It is kept for undo even if the call was cancelled."""
-        touched = self._touched()
-        if touched is not None and not touched:
-            return ()
+    async def changed_since(self, mark: int) -> set[str]:
+        async with self._storing:
+            return await _to_the_end(self.history.changed_since, mark, self._touched())
 
-        def record() -> tuple[Change, ...]:
-            changes = self.history.record(call.id, touched, exact=exact)
-            call.diff = self.history.diff(call.id) if changes else ""
-            return changes
+    async def after_writing(
+        self, call: Call, mark: int, only: Collection[str] | None = None
+    ) -> tuple[Change, ...]:
+        """What changed since `mark`, kept for undo even if the call was cancelled.
 
+        `only` is the paths that the call wrote, where those are known.
+        """
         with trio.CancelScope(shield=True):
             async with self._storing:
-                changes = await trio.to_thread.run_sync(record)
-        return changes
+                touched = self._touched()
+                if touched == set() and mark == self.history.mark:
+                    return ()
+                try:
+                    changes = await _to_the_end(self._record, call, touched, mark, only)
+                except StoreError as error:
+                    call.notes.append(f"Its changes are not listed, and cannot be undone. {error}")
+                    return ()
+        return listed(call, changes)
+
+    def _record(
+        self, call: Call, touched: set[str] | None, mark: int, only: Collection[str] | None
+    ) -> tuple[Change, ...]:
+        job, secrets = call.plan.job, call.session.secrets
+        how: How = "exact" if only is not None else "background" if _in_background(call) else "seen"
+        what = secrets.redact(job.text if isinstance(job, Command) else call.tool)[:200]
+        record = Record(call.id, time.time(), how, what.encode(errors="replace").decode())
+        edits = self.history.record(record, touched, mark, only)
+        edits = [edit for edit in edits if not is_throwaway(shown(edit.path, self._workspace))]
+        call.diff = self.history.diff(edits) if edits else ""
+        return as_changes(edits, self._workspace)
+
+    def is_secret(self, path: str) -> bool:
+        """Asked of the policy, since the watcher learns of a new secret only a moment later."""
+        return self._policy.guard(path.rstrip("/"), path.endswith("/")) == "mask"
+
+    @contextlib.contextmanager
+    def applying(self, paths: Collection[str]) -> Iterator[None]:
+        """Around the writing of paths that were judged, so that no running job is blamed for them."""
+        self._applying += 1
+        try:
+            yield
+        finally:
+            self._applying -= 1
+            self._watch.settle()
+            judged = self._watch.appeared.intersection(paths)
+            self._watch.appeared -= judged
+            self._unmounted |= judged
 
     @contextlib.contextmanager
     def running(self, call: Call, profile: Profile) -> Iterator[None]:
@@ -105,7 +151,7 @@ class Tracker:
         if not self._watch.appeared:
             return
         writers = [call for call, profile in self._live.items() if profile.write and not profile.overlays]
-        if ended is None and not all(map(_in_background, writers)):
+        if ended is None and (self._applying or not all(map(_in_background, writers))):
             return
         appeared, self._watch.appeared = self._watch.appeared, set()
         self._unmounted |= appeared
@@ -131,6 +177,20 @@ class Tracker:
     def _touched(self) -> set[str] | None:
         touched = self._watch.take_touched()
         return touched and {path for path in touched if inside(path, self._workspace)}
+
+
+def listed(call: Call, changes: tuple[Change, ...]) -> tuple[Change, ...]:
+    """As many of `changes` as a result can carry."""
+    if len(changes) > MAX_LISTED:
+        call.notes.append(f"Only the first {MAX_LISTED:,} of {len(changes):,} changes are listed.")
+    return changes[:MAX_LISTED]
+
+
+async def _to_the_end(function: Callable[..., T], *args: object) -> T:
+    """Run in a thread even if cancelled: the touched paths have been taken from the watcher."""
+    with trio.CancelScope(shield=True):
+        result = await trio.to_thread.run_sync(function, *args)
+    return result
 
 
 def _in_background(call: Call) -> bool:

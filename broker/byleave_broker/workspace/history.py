@@ -1,0 +1,88 @@
+"""What each call changed, kept so that it can be taken back."""
+
+import io
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+from byleave_broker.paths import covered, lineage
+from byleave_broker.workspace.baseline import Survey
+from byleave_broker.workspace.diffs import unified
+from byleave_broker.workspace.entries import Edit, Entry
+from byleave_broker.workspace.store import UNCLAIMED_SECS, Record, Store
+
+
+class History:
+    """`touched` is always the paths that may have changed since the last use, or None for all."""
+
+    def __init__(self, workspace: str, skip: Callable[[str], bool]) -> None:
+        """`skip` is true of secrets, whose content is never read. A folder's path ends in a slash."""
+        self.workspace = workspace
+        self.store = Store(workspace)
+        self.mark = 0
+        """The number of the last change that was seen."""
+        self._skip = skip
+        self.behind = True
+
+    def prepare(self, touched: set[str] | None) -> None:
+        """Bring the baseline up to date."""
+        with self._surveyed(touched):
+            pass
+
+    def changed_since(self, mark: int, touched: set[str] | None) -> set[str]:
+        with self._surveyed(touched):
+            return {path for _, path, _ in self.store.since(mark)}
+
+    def record(
+        self, record: Record, touched: set[str] | None, since: int, only: Collection[str] | None = None
+    ) -> list[Edit]:
+        """Give a call the unclaimed changes after mark `since`, or just those at and around `only`."""
+        within = set(only or ())
+        around = {each for path in within for each in lineage(path)}
+        with self._surveyed(touched):
+            numbers = [
+                number
+                for number, path, claimed in self.store.since(since)
+                if not claimed and (only is None or path in around or covered(path, within))
+            ]
+            if not numbers:
+                return []
+            self.store.claim(record, numbers)
+            if not (edits := self.store.edits(record.id)):
+                self.store.forget([record.id])
+            self.store.trim()
+            return edits
+
+    def diff(self, edits: list[Edit]) -> str:
+        with self.store.transaction():
+            return unified(edits, self.workspace, lambda e: self.open(e.before), lambda e: self.open(e.after))
+
+    def open(self, entry: Entry | None) -> BinaryIO:
+        """A kept content. This needs a transaction."""
+        if not (entry and entry.content):
+            raise FileNotFoundError("its content was not kept")
+        return io.BytesIO(self.store.read(entry.content))
+
+    @contextmanager
+    def _surveyed(self, touched: set[str] | None) -> Iterator[None]:
+        # If this fails, the paths that were touched are lost, and the next survey must be a full one.
+        touched, self.behind = None if self.behind else touched, True
+        with self.store.transaction():
+            survey = Survey(self.store, self._skip)
+            survey.run(touched)
+            purged = (touched is None or survey.hid) and self._tidy(survey.hid)
+            mark = self.store.mark()
+            yield
+        self.mark, self.behind = mark, False
+        if purged:
+            self.store.flush()
+
+    def _tidy(self, hid: bool) -> bool:
+        """Drop stale changes, and what was kept before the policy called it a secret. Says if any was."""
+        self.store.forget_unclaimed(time.time() - UNCLAIMED_SECS)
+        if secrets := list(filter(self._skip, self.store.kept_paths())):
+            self.store.drop_contents(secrets)
+        if hid or secrets:
+            self.store.collect()
+        return hid or bool(secrets)
