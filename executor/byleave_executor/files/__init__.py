@@ -1,0 +1,1 @@
+"""The code that file tools run inside file cells."""

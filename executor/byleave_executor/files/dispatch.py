@@ -1,0 +1,52 @@
+"""Finds the function that a file job names, and turns its failures into words."""
+
+import errno
+import importlib
+
+from byleave_executor.files.report import Refusal, shown
+from byleave_executor.jobs import FileJob, FileOutcome
+
+MODULES = {
+    "read": "reading",
+    "diff": "reading",
+    "write": "writing",
+    "delete": "writing",
+    "edit": "editing",
+    "ls": "listing",
+    "tree": "listing",
+    "stat": "listing",
+    "glob": "searching",
+    "grep": "searching",
+    "find_symbol": "symbols",
+    "find_references": "symbols",
+    "list_symbols": "symbols",
+    "list_imports": "symbols",
+    "document_extract": "documents",
+    "read_image": "images",
+}
+
+
+def run(job: FileJob) -> FileOutcome:
+    if job.function not in MODULES:
+        return FileOutcome(False, f"There is no file function called {job.function}.")
+    module = importlib.import_module(f"byleave_executor.files.{MODULES[job.function]}")
+    try:
+        outcome: FileOutcome = getattr(module, job.function)(job)
+    except Refusal as refusal:
+        name = f"{shown(refusal.path, job)}: " if refusal.path else ""
+        return FileOutcome(False, f"{name}{refusal}")
+    except OSError as error:
+        return FileOutcome(False, _explain(error, job))
+    except MemoryError:
+        return FileOutcome(False, f"{job.function} ran out of memory.")
+    return outcome
+
+
+def _explain(error: OSError, job: FileJob) -> str:
+    # Within a folder, the system's error has only the last name.
+    whole = isinstance(error.filename, str) and error.filename.startswith("/")
+    path = error.filename if whole and not error.filename.startswith("/proc/self/") else job.args.get("path")
+    why = error.strerror or str(error)
+    if error.errno == errno.ELOOP:
+        why = "The path leads through a symlink that the call was not checked for"
+    return f"{shown(path, job)}: {why}." if path else f"{why}."

@@ -1,0 +1,89 @@
+"""Opens the paths that the broker resolved, and refuses any symlink that has been put in them since."""
+
+import ctypes
+import hashlib
+import os
+import stat
+import struct
+from typing import BinaryIO
+
+from byleave_executor.files.report import Refusal
+
+MAX_FILE = 32 << 20
+SNIFFED = 8192
+
+_OPENAT2 = 437  # The same on every architecture.
+_AT_FDCWD = -100
+_RESOLVE_NO_SYMLINKS = 0x04
+_syscall = ctypes.CDLL(None, use_errno=True).syscall
+_syscall.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_size_t)
+_syscall.restype = ctypes.c_long
+
+_KINDS = {
+    stat.S_IFREG: "file",
+    stat.S_IFDIR: "folder",
+    stat.S_IFLNK: "symlink",
+    stat.S_IFIFO: "pipe",
+    stat.S_IFSOCK: "socket",
+}
+
+
+def kind_of(status: os.stat_result) -> str:
+    return _KINDS.get(stat.S_IFMT(status.st_mode), "device")
+
+
+def open_path(path: str, flags: int) -> int:
+    how = struct.pack("QQQ", flags | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
+    fd: int = _syscall(_OPENAT2, _AT_FDCWD, os.fsencode(path), how, len(how))
+    if fd < 0:
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code), path)
+    return fd
+
+
+def status_of(path: str) -> os.stat_result:
+    """The status of `path` itself, which may be a symlink."""
+    fd = open_path(path, os.O_PATH | os.O_NOFOLLOW)
+    try:
+        return os.fstat(fd)
+    finally:
+        os.close(fd)
+
+
+def open_file(path: str) -> BinaryIO:
+    """Open a regular file for reading. A pipe is not even opened, since that would wake its writer."""
+    _require_file(status_of(path), path)
+    fd = open_path(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    try:
+        _require_file(os.fstat(fd), path)
+    except Refusal:
+        os.close(fd)
+        raise
+    return open(fd, "rb")
+
+
+def _require_file(status: os.stat_result, path: str) -> None:
+    if (kind := kind_of(status)) != "file":
+        raise Refusal(f"This is a {kind}, not a file.", path)
+
+
+def load(path: str, limit: int = MAX_FILE) -> bytes:
+    with open_file(path) as file:
+        if os.fstat(file.fileno()).st_size > limit:
+            raise Refusal(f"This is over the limit of {limit >> 20} MiB.", path)
+        return file.read()
+
+
+def is_binary(data: bytes) -> bool:
+    return data.find(b"\0", 0, SNIFFED) >= 0
+
+
+def require_text(data: bytes, path: str) -> bytes:
+    if is_binary(data):
+        why = "This holds NUL bytes, so it is binary or UTF-16, not UTF-8 text."
+        raise Refusal(f"{why} Try document_extract, read_image or a command.", path)
+    return data
+
+
+def snapshot_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

@@ -1,0 +1,103 @@
+"""Puts bytes at a path in one step: a reader sees the old file or the new, and never a part."""
+
+import contextlib
+import errno
+import os
+import stat
+from collections.abc import Iterator
+
+from byleave_executor.files.opening import open_file, open_path, status_of
+from byleave_executor.files.report import Refusal
+
+CHANGED = "The file changed meanwhile, so nothing was done. Read it again."
+
+
+@contextlib.contextmanager
+def folder_of(path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+    """The descriptor of the folder that holds `path`, and the name in it."""
+    parent, name = os.path.split(path)
+    fd = _make_folder(parent) if create else open_path(parent, os.O_PATH | os.O_DIRECTORY)
+    try:
+        yield fd, name
+    finally:
+        os.close(fd)
+
+
+def _make_folder(path: str) -> int:
+    missing = []
+    while True:
+        try:
+            fd = open_path(path, os.O_PATH | os.O_DIRECTORY)
+            break
+        except FileNotFoundError:
+            path, name = os.path.split(path)
+            missing.append(name)
+    for name in reversed(missing):
+        outer = fd
+        try:
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(name, dir_fd=outer)
+            fd = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=outer)
+        finally:
+            os.close(outer)
+    return fd
+
+
+def save(path: str, data: bytes, old: os.stat_result | None) -> None:
+    """Make the file, or replace the one that had the status `old` before it was read."""
+    with folder_of(path, create=old is None) as (folder, name):
+        if old and not os.access(name, os.W_OK, dir_fd=folder):
+            raise Refusal("The file is read-only.", path)
+        spare = f".byleave-{os.urandom(6).hex()}"
+        fd, named = _new_file(folder, spare, 0o600 if old else 0o666)
+        try:
+            with open(fd, "wb", closefd=False) as file:
+                file.write(data)
+            if old:
+                _take_attributes(fd, path, old)
+                os.fsync(fd)
+            if _identity_now(path) != (old and _identity(old)):
+                raise Refusal(CHANGED, path)
+            if not named:
+                # A link cannot replace a file, so a replacement has a name of its own for an instant.
+                os.link(f"/proc/self/fd/{fd}", spare if old else name, dst_dir_fd=folder)
+                named = old is not None
+            if named:
+                os.rename(spare, name, src_dir_fd=folder, dst_dir_fd=folder)
+                named = False
+        finally:
+            os.close(fd)
+            if named:
+                os.unlink(spare, dir_fd=folder)
+
+
+def _new_file(folder: int, spare: str, mode: int) -> tuple[int, bool]:
+    """A file with no name, or named `spare` on filesystems such as NFS that cannot make one."""
+    try:
+        return os.open(".", os.O_TMPFILE | os.O_WRONLY, mode, dir_fd=folder), False
+    except OSError as error:
+        if error.errno != errno.EOPNOTSUPP:
+            raise
+    return os.open(spare, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode, dir_fd=folder), True
+
+
+def _take_attributes(fd: int, path: str, old: os.stat_result) -> None:
+    # A cell cannot give away a file, nor set attributes outside the user's own namespaces.
+    with contextlib.suppress(OSError):
+        os.fchown(fd, old.st_uid, old.st_gid)
+    with contextlib.suppress(OSError), open_file(path) as source:
+        for name in os.listxattr(source.fileno()):
+            if name.startswith(("user.", "system.posix_acl")):
+                os.setxattr(fd, name, os.getxattr(source.fileno(), name))
+    os.fchmod(fd, stat.S_IMODE(old.st_mode))
+
+
+def _identity(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _identity_now(path: str) -> tuple[int, ...] | None:
+    try:
+        return _identity(status_of(path))
+    except FileNotFoundError:
+        return None
