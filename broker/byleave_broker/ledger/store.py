@@ -63,7 +63,7 @@ def is_blank(connection: apsw.Connection, path: Path) -> bool:
         raise damaged(path, "it is not a Byleave ledger")
     if version > VERSION:
         raise LedgerError(
-            f"The ledger {path} has format {version}, and this Byleave knows format {VERSION}. Upgrade Byleave."
+            f"The ledger {path} has format {version}, newer than this Byleave's {VERSION}. Upgrade Byleave."
         )
     return False
 

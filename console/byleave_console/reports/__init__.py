@@ -1,0 +1,1 @@
+"""What the ledger holds, as people and programs read it."""

@@ -1,0 +1,48 @@
+"""The options with which `log`, `report` and `audit` choose a ledger and a session."""
+
+import functools
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from byleave_broker.ledger.reader import Reader
+
+
+def ledger_options(command: Callable[..., int]) -> Callable[..., int]:
+    """Add --workspace and --ledger, and pass the open ledger as `reader`."""
+
+    @click.option(
+        "--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder."
+    )
+    @click.option(
+        "--ledger",
+        type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
+        help="Read this file, such as a copy from a CI job.",
+    )
+    @functools.wraps(command)
+    def with_reader(workspace: str | None, ledger: Path | None, **given: Any) -> int:
+        from byleave_broker.folders import find_workspace
+        from byleave_broker.ledger.reader import Reader, ledger_path
+
+        if workspace and ledger:
+            raise click.UsageError("Give either --workspace or --ledger.")
+        with closing(Reader(ledger or ledger_path(find_workspace(workspace)))) as reader:
+            return command(reader=reader, **given)
+
+    return with_reader
+
+
+def session_choice(command: Callable[..., int]) -> Callable[..., int]:
+    command = click.option("--all", "every", is_flag=True, help="Every session of the workspace.")(command)
+    return click.option("--session", metavar="ID", help="Default: the last one.")(command)
+
+
+def chosen_session(reader: "Reader", session: str | None, every: bool) -> str | None:
+    """None stands for all of them."""
+    if session and every:
+        raise click.UsageError("Give either --session or --all.")
+    return None if every else session or reader.last_session()

@@ -1,0 +1,90 @@
+"""The ledger's rows in a few words. A field may be missing or of any type: releases differ."""
+
+import functools
+import json
+import shlex
+import time
+from typing import Any
+
+Body = dict[str, Any]
+
+MAX_SUBJECT = 200
+
+_MAIN_ARGUMENTS = ("pattern", "url", "query", "name", "path", "file", "job", "revision", "branch", "message")
+
+
+def stamp(milliseconds: int) -> str:
+    """ISO 8601, in UTC."""
+    return f"{_second(milliseconds // 1000)}.{milliseconds % 1000:03}Z"
+
+
+@functools.lru_cache(1)
+def _second(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(min(max(seconds, 0), 1 << 37)))
+
+
+def records(body: Body, name: str) -> list[Body]:
+    """The objects listed under `name`."""
+    found = body.get(name)
+    return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
+
+
+def goes_on(result: Body) -> bool:
+    """Whether a result only says that a background job has started."""
+    return "job" in result and result.get("status") == "ok" and "exit_code" not in result
+
+
+def shorten(text: str, limit: int = MAX_SUBJECT) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def subject(call: Body) -> str:
+    """What a call is about: its command, path or the like."""
+    args = call.get("args")
+    if not isinstance(args, dict):
+        return shorten(json.dumps(args, ensure_ascii=False))
+    if "command" in args:
+        words = args.get("args")
+        more = shlex.join(map(str, words)) if isinstance(words, list) else ""
+        return shorten(f"{args['command']} {more}".rstrip())
+    main = " ".join([str(args[name]) for name in _MAIN_ARGUMENTS if name in args])
+    return shorten(main or pairs(args))
+
+
+def pairs(body: Body) -> str:
+    return " ".join(f"{name}={value}" for name, value in body.items() if value is not None)
+
+
+def outcome(result: Body) -> str:
+    code = result.get("exit_code")
+    return f"{result.get('status', 'unfinished')}{f' (exit {code})' if code else ''}"
+
+
+def denial_title(denial: Body) -> str:
+    lead = "denied" if denial.get("observed", True) else "probably denied"
+    return f"{lead}{' as expected' if denial.get('expected') else ''}"
+
+
+def describe(kind: str, body: Body) -> str:
+    """One row, for a line of its own."""
+    get = body.get
+    match kind:
+        case "session":
+            text = f"{get('front')}, preset {get('preset')}, tier {get('tier')}, in {get('workspace')}"
+        case "call":
+            return f"{get('decision')}: {shorten(str(get('tool')))} {subject(body)}"
+        case "result" | "job":
+            text = f"{outcome(body)}, {get('ms', 0)} ms"
+        case "answer":
+            text = f"{get('answer')} {get('message', '')}".rstrip()
+        case "connection":
+            text = f"{get('verdict')}: {get('resource')} ({get('rule', 'no rule')})"
+        case "check":
+            text = f"{'passed' if get('passed') else 'failed'}: {get('name')}: {get('command')}"
+        case "budget":
+            text = str(get("message"))
+        case "end":
+            text = f"exit status {get('status')}"
+        case _:
+            text = pairs(body)
+    return shorten(text)
