@@ -52,7 +52,7 @@ class Resolver:
             else:
                 current = f"{current}/{name}"
         resource = current or "/"
-        return Facet(nature, resource, tuple(via), self._is_scratch(resource))
+        return Facet(nature, resource, tuple(via), self._is_scratch(resource), not os.path.lexists(resource))
 
     def _link(self, path: str) -> str | None:
         try:

@@ -1,7 +1,7 @@
 """The values that go into a decision and come out of it. All paths are absolute."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Nature = Literal["read", "write", "execute", "network", "tool"]
@@ -23,6 +23,8 @@ class Place:
     """Byleave's config and state: denied whatever any rule says."""
     runtime: tuple[str, ...] = ()
     """Byleave's program files: never writable, whatever any rule says."""
+    git: tuple[str, ...] = ()
+    """Git folders of the workspace that lie outside it. They are judged and guarded as part of it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +38,8 @@ class Facet:
     """The path as it was spelt before each symlink was followed. A deny on any of them counts."""
     scratch: bool = False
     """The path lies in the session's own /tmp or home, not on the host."""
+    absent: bool = field(default=False, compare=False)
+    """The host has nothing at the path, so a word that merely looks like it is worth no question."""
 
 
 Resolve = Callable[[Nature, str], Facet]

@@ -100,6 +100,19 @@ class Pattern:
         )
         return cls(text.strip(), program, tuple(parts), is_open, reading.flags, shapes, operands)
 
+    @property
+    def keys(self) -> tuple[str, str]:
+        """A word of every command that it allows, and an operand of every one it catches. Either may be empty."""
+        words, operands = (
+            [part.text for part in parts if len(part.pieces) == 1 and not part.path_glob] or [""]
+            for parts in (self._parts[1:], self._operands)
+        )
+        return words[-1], operands[-1]
+
+    @property
+    def path_globs(self) -> tuple[str, ...]:
+        return tuple(part.path_glob for part in self._parts if part.path_glob)
+
     def allows(self, command: Command, path_matches: PathMatches) -> bool:
         """Whether an allow rule or a template with this pattern covers the command."""
         words, count = command.words, len(self._parts)

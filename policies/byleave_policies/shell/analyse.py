@@ -172,7 +172,9 @@ class _Reader:
             return
         if operator in ("<&", ">&") or target.kind != "literal" or path is None:
             self._refuse(reasons.REDIRECT, context)
-        self._paths += operands.uses([("read" if operator in ("<", "<&") else "write", target)], folder)
+        for each in context.folders:
+            uses = operands.uses([("read" if operator in ("<", "<&") else "write", target)], each)
+            self._paths += [replace(use, redirect=True) for use in uses]
 
     def command(self, words: Sequence[Word], context: _Context) -> None:
         """Lists a command, or what it wraps."""

@@ -1,0 +1,40 @@
+"""Command patterns, indexed so that a command meets only those that could match it."""
+
+from collections.abc import Iterable, Iterator
+from typing import Generic, TypeVar
+
+from byleave_policies.patterns import PathMatches, Pattern
+from byleave_policies.shell.model import Command
+from byleave_policies.shell.spellings import read_command
+
+T = TypeVar("T")
+
+
+class Patterns(Generic[T]):
+    def __init__(self, entries: Iterable[tuple[Pattern, T]], matches: PathMatches, *, generous: bool) -> None:
+        """`generous` patterns catch any spelling, as denies do. The others allow only what is certain."""
+        self._matches, self._generous = matches, generous
+        self._index: dict[str | None, dict[str, list[tuple[Pattern, T]]]] = {}
+        for pattern, value in entries:
+            by_word = self._index.setdefault(pattern.program, {})
+            by_word.setdefault(pattern.keys[generous], []).append((pattern, value))
+
+    def find(self, command: Command) -> list[T]:
+        test = Pattern.catches if self._generous else Pattern.allows
+        return [
+            value for pattern, value in self._candidates(command) if test(pattern, command, self._matches)
+        ]
+
+    def _candidates(self, command: Command) -> Iterator[tuple[Pattern, T]]:
+        program = command.words[0].text.rpartition("/")[2]
+        tables = [self._index[name] for name in (program, None) if name in self._index]
+        if not tables:
+            return
+        arguments = command.words[1:]
+        if self._generous:
+            words = [text for each in read_command(program, arguments).operands for text in each.spellings]
+        else:
+            words = [text for word in arguments for text in (word.text, word.tilde)]
+        for word in dict.fromkeys(["", *words]):
+            for table in tables:
+                yield from table.get(word, ())

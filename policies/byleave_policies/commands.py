@@ -1,0 +1,155 @@
+"""The rulings on the commands of a script, before any grant, and what each command may then do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from byleave_policies import scopes
+from byleave_policies.model import Facet, Reason, Request, Ruling, Scope
+from byleave_policies.policy import Policy, fix_for, is_expected, strictest
+from byleave_policies.rules import Fallback, Rule, Template
+from byleave_policies.shell.model import Analysis, Command, Word
+from byleave_policies.shell.words import spell
+from byleave_policies.source import quote
+from byleave_policies.templates.audit import Audited, audit
+
+_STEERS = Reason("built-in", "The script starts no program.")
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One command, with what the policy and the audited templates say of it."""
+
+    command: Command
+    stops: Sequence[Rule]
+    templates: Sequence[Template] = ()
+    audited: Audited | None = None
+
+    @property
+    def inspects(self) -> bool:
+        return self.audited is not None and self.audited.read_only
+
+    @property
+    def is_narrow(self) -> bool:
+        return bool(self.templates) or self.inspects
+
+
+def find_steps(policy: Policy, analysis: Analysis) -> list[Step]:
+    commands = dict.fromkeys(analysis.commands)
+    if analysis.opaque:
+        return [Step(each, policy.stopping.find(each)) for each in commands]
+    return [Step(c, policy.stopping.find(c), policy.templated.find(c), audit(c)) for c in commands]
+
+
+def without_inspection(steps: Sequence[Step]) -> list[Step]:
+    """For a script that writes, as `ls > listing` does: no command of it merely inspects."""
+    return [replace(step, audited=None) if step.inspects else step for step in steps]
+
+
+class CommandRulings:
+    def __init__(self, policy: Policy, request: Request, analysis: Analysis, steps: Sequence[Step]) -> None:
+        self._policy, self._request, self._analysis, self._steps = policy, request, analysis, steps
+        self._wrappers = [Step(each, policy.stopping.find(each)) for each in dict.fromkeys(analysis.wrappers)]
+        self._whole = Scope(
+            "execute", "command", _text(request), "exact", request.tool, self._folder(request.cwd)
+        )
+        # Where a command's own text does not say all that it does, only the whole script can be granted.
+        self._only_whole = bool(analysis.opaque) or any(step.stops for step in self._wrappers)
+
+    def all(self) -> list[Ruling]:
+        rulings = [self._command(step) for step in self._steps]
+        if self._analysis.opaque:
+            rulings = [each for each in rulings if each.reasons != (self._policy.fallbacks["execute"].why,)]
+            rulings.append(self._opaque())
+        falls_back = any(map(self._policy.is_fallback, rulings))
+        cited = {reason for ruling in rulings for reason in ruling.reasons}
+        for step in self._wrappers:
+            ruling = self._wrapper(step, falls_back)
+            if ruling and not cited.issuperset(ruling.reasons):
+                rulings.append(ruling)
+        return rulings or [Ruling(Facet("execute", self._whole.resource), "allow", (_STEERS,))]
+
+    def _command(self, step: Step) -> Ruling:
+        command, facet = step.command, Facet("execute", step.command.text)
+        allows = [] if self._analysis.opaque else self._policy.allowing.find(command)
+        risks = [] if allows or step.is_narrow else self._policy.risky.find(command)
+        fallback = self._policy.fallbacks["risky" if risks else "inspection" if step.inspects else "execute"]
+        deciding = strictest([*step.stops, *allows], fallback)
+        if deciding and deciding[0].verdict != "allow":
+            return self._stopped(facet, deciding, self._exact(command))
+        if step.templates or deciding:
+            return Ruling(facet, "allow", tuple(each.why for each in step.templates or deciding))
+        if fallback.verdict == "allow":
+            return Ruling(facet, "allow", (fallback.why,))
+        scope = self._exact(command)
+        if step.audited and not risks:
+            scope = Scope("execute", "command", step.audited.scope, "template")
+        doubts = [Reason("built-in", command.doubt)] if command.doubt else []
+        return self._fell(facet, fallback, [*(rule.why for rule in risks), *doubts], scope, command)
+
+    def _wrapper(self, step: Step, falls_back: bool) -> Ruling | None:
+        """An outer spelling needs no leave of its own, but may be stopped."""
+        facet = Facet("execute", step.command.text)
+        risks = self._policy.risky.find(step.command) if falls_back else []
+        fallback = self._policy.fallbacks["risky" if risks else "execute"]
+        if deciding := strictest(step.stops, fallback):
+            return self._stopped(facet, deciding, self._whole)
+        return self._fell(facet, fallback, [rule.why for rule in risks], self._whole, None) if risks else None
+
+    def _opaque(self) -> Ruling:
+        facet, fallback = Facet("execute", self._whole.resource), self._policy.fallbacks["execute"]
+        why = Reason("built-in", f"No allow rule can match the script. {self._analysis.opaque}")
+        if fallback.verdict == "allow":
+            return Ruling(facet, "allow", (fallback.why, why))
+        return self._fell(facet, fallback, [why], self._whole, None)
+
+    def _stopped(self, facet: Facet, deciding: Sequence[Rule], scope: Scope) -> Ruling:
+        verdict, reasons = deciding[0].verdict, tuple(dict.fromkeys(rule.why for rule in deciding))
+        fix = fix_for(deciding, replace(scope, tool=""))
+        return Ruling(
+            facet, verdict, reasons, fix, is_expected(deciding), scope if verdict == "ask" else None
+        )
+
+    def _fell(
+        self, facet: Facet, fallback: Fallback, first: Sequence[Reason], scope: Scope, command: Command | None
+    ) -> Ruling:
+        if command and not self._analysis.opaque and (pattern := pattern_for(command)):
+            fix = f"[allow] execute = [{quote(pattern)}]"
+        elif fallback.verdict == "ask":
+            fix = f"[grant] execute = [{scopes.entry(replace(scope, tool=''))}]"
+        else:
+            fix = "Write the command out plainly, and allow it with [allow] execute."
+        reasons = tuple(dict.fromkeys([*first, fallback.why]))
+        return Ruling(
+            facet, fallback.verdict, reasons, fix, scope=scope if fallback.verdict == "ask" else None
+        )
+
+    def _exact(self, command: Command) -> Scope:
+        unknown = command.cwd is None or any(word.kind == "unknown" for word in command.words)
+        if self._only_whole or unknown or command.doubt:
+            return self._whole
+        return replace(self._whole, resource=command.text, cwd=self._folder(command.cwd))
+
+    def _folder(self, cwd: str | None) -> str:
+        return "" if not cwd or cwd == self._policy.place.workspace else self._policy.name_of(cwd)
+
+
+def pattern_for(command: Command) -> str:
+    """The narrowest allow pattern for a command, or nothing if no pattern can allow it."""
+    words = command.words
+    if command.doubt or any(word.kind == "unknown" or word.text == "*" for word in words):
+        return ""
+    texts = [
+        "*".join(spell([Word(piece)]) if piece else "" for piece in word.text.split("*"))
+        if word.kind == "glob"
+        else spell([word])
+        for word in words
+    ]
+    if any(word.kind == "glob" and "*" not in word.text for word in words):
+        return ""
+    return " ".join(texts)
+
+
+def _text(request: Request) -> str:
+    if request.script is not None:
+        return request.script.strip(" \t\n")
+    return spell(map(Word, [*(f"{name}={value}" for name, value in request.env), *(request.argv or ())]))

@@ -1,0 +1,163 @@
+"""Path globs, matched many at a time.
+
+All the globs of a policy form one automaton over the names in a path. Its states are made when first
+needed and kept, so a file costs one dictionary look-up and one regular expression, however many rules
+there are. The tests hold it to wcmatch, with which the broker expands the same globs.
+"""
+
+import fnmatch
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Generic, NamedTuple, TypeVar
+
+from byleave_policies.model import Place
+
+T = TypeVar("T")
+
+_WILD = re.compile(r"[*?\[]").search
+_BRACKETS = re.compile(r"\[!?\]?[^\]/]*\]")
+_MOST_KEPT = 20_000
+
+
+class Anchored(NamedTuple):
+    """A glob as a literal folder, and the names that follow it. The first of those has a wildcard."""
+
+    fixed: str
+    rest: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return "/".join([escape(self.fixed), *self.rest]) or "/"
+
+
+def escape(path: str) -> str:
+    """The glob that matches just this path."""
+    glob = re.sub(r" $|[*?\[{]", r"[\g<0>]", path).replace("\\", r"[\\]")
+    return f"./{glob}" if glob.startswith(("~", "!", "$", " ")) else glob
+
+
+def check(glob: str) -> None:
+    """Raises ValueError, with a suggestion, for a glob that cannot mean what its writer hoped."""
+    bare = _BRACKETS.sub("x", glob)
+    names = bare.split("/")
+    wild = next((place for place, name in enumerate(glob.split("/")) if _WILD(name)), len(names))
+    problems = (
+        (not glob.strip(), 'A path is empty. Write "**" for the whole workspace.'),
+        (glob != glob.strip(), f'A path starts or ends with a space. Write "{glob.strip()}".'),
+        ("\0" in glob or len(glob) > 4096, "A path has no NUL and at most 4096 characters."),
+        ("\\" in bare, "Folders are separated by /. A special character goes in brackets, as in [*]."),
+        ("[" in bare, "A [ is never closed. For the character itself, write [[]."),
+        ("[^" in glob or "[[:" in glob, "Write a set as [abc], [a-z] or [!abc]."),
+        (bare.startswith("$"), "Variables are not expanded. Start with ~/ for the home."),
+        ("{" in bare, "Braces are not expanded. Write a path for each alternative."),
+        (glob.startswith("!"), 'A path cannot be negated. Write { match = "...", except = ["..."] }.'),
+        (names[0].startswith("~") and names[0] != "~", "Only your own home has a short name: ~/."),
+        (any("**" in name != "**" for name in names), "** stands alone between slashes, as in **/*.py."),
+        (".." in names[wild:], "A .. cannot follow a wildcard. Write the folder out."),
+    )
+    if message := next((message for found, message in problems if found), ""):
+        raise ValueError(message)
+
+
+def anchor(glob: str, place: Place) -> Anchored:
+    """`x/**` is the same as `x`, since a folder covers what is in it."""
+    names = glob.split("/")
+    fixed = place.home if names[0] == "~" else "" if glob.startswith("/") else place.workspace
+    fixed, rest = fixed.rstrip("/"), list[str]()
+    for name in names[names[0] == "~" :]:
+        if name in ("", ".") or (name == "**" and rest[-1:] == ["**"]):
+            continue
+        if rest or _WILD(name):
+            rest.append(name)
+        else:
+            fixed = fixed.rpartition("/")[0] if name == ".." else f"{fixed}/{name}"
+    return Anchored(fixed, tuple(rest[:-1] if rest[-1:] == ["**"] else rest))
+
+
+@dataclass(eq=False)
+class _Node(Generic[T]):
+    repeats: bool = False
+    """It stands for `**`."""
+    literal: dict[str, "_Node[T]"] = field(default_factory=dict)
+    wild: dict[str, "_Node[T]"] = field(default_factory=dict)
+    below: "_Node[T] | None" = None
+    covering: list[T] = field(default_factory=list)
+    files: list[T] = field(default_factory=list)
+
+    def child(self, name: str, *, literal: bool) -> "_Node[T]":
+        if name == "**" and not literal:
+            self.below = self.below or _Node(repeats=True)
+            return self.below
+        children = self.literal if literal or not _WILD(name) else self.wild
+        return children.get(name) or children.setdefault(name, _Node())
+
+
+class Match(Generic[T]):
+    """What matches one path. Paths that no glob tells apart share one, so it serves as a cache key."""
+
+    def __init__(self, nodes: frozenset[_Node[T]], inherited: frozenset[T]) -> None:
+        self.nodes = nodes
+        self.folder = inherited.union(*(node.covering for node in nodes))
+        """The values that match if the path is a folder."""
+        self.file = self.folder.union(*(node.files for node in nodes))
+        self.other: Match[T] | None = None
+        """Where a name leads that no glob mentions."""
+
+    @cached_property
+    def mentions(self) -> Callable[[str], object]:
+        names = {name for node in self.nodes for name in node.literal}
+        wild = sorted({name for node in self.nodes for name in node.wild})
+        if not wild:
+            return names.__contains__
+        fits = re.compile("|".join(map(fnmatch.translate, wild))).match
+        return lambda name: name in names or fits(name)
+
+
+class Globs(Generic[T]):
+    def __init__(self, entries: Iterable[tuple[Anchored, T, bool]]) -> None:
+        """Each entry is a glob, its value, and whether it matches only files."""
+        root = _Node[T]()
+        for glob, value, files_only in entries:
+            node = root
+            for name in glob.fixed.split("/")[1:]:
+                node = node.child(name, literal=True)
+            for name in glob.rest:
+                node = node.child(name, literal=False)
+            (node.files if files_only else node.covering).append(value)
+        self._matches: dict[object, Match[T]] = {}
+        self._folders: dict[str, Match[T]] = {}
+        self._root = self._match([root], frozenset())
+
+    def find(self, path: str) -> Match[T]:
+        """`path` is absolute and normalised."""
+        folder, _, name = path.rpartition("/")
+        if not name:
+            return self._root
+        return self._step(self._folders.get(folder) or self._enter(folder), name)
+
+    def _enter(self, folder: str) -> Match[T]:
+        parent, _, last = folder.rpartition("/")
+        known = self._folders.get(parent) if last else None
+        match = known or self._root
+        for name in [last] if known else folder.split("/")[1:]:
+            match = self._step(match, name)
+        if len(self._folders) > _MOST_KEPT:
+            self._folders.clear()
+        self._folders[folder] = match
+        return match
+
+    def _step(self, match: Match[T], name: str) -> Match[T]:
+        if not match.mentions(name):
+            if match.other is None:
+                match.other = self._match([node for node in match.nodes if node.repeats], match.folder)
+            return match.other
+        nodes = [node for node in match.nodes if node.repeats]
+        for node in match.nodes:
+            nodes += [node.literal[name]] if name in node.literal else []
+            nodes += [child for wild, child in node.wild.items() if fnmatch.fnmatchcase(name, wild)]
+        return self._match(nodes, match.folder)
+
+    def _match(self, nodes: list[_Node[T]], inherited: frozenset[T]) -> Match[T]:
+        key = frozenset([*nodes, *(node.below for node in nodes if node.below)]), inherited
+        return self._matches.get(key) or self._matches.setdefault(key, Match(*key))

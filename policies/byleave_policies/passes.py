@@ -1,0 +1,44 @@
+"""Passes: reviewed files that list the scopes which a headless run is granted."""
+
+import hashlib
+from collections.abc import Iterable
+
+from byleave_policies import scopes as tables
+from byleave_policies import source
+from byleave_policies.model import Scope
+from byleave_policies.policy import Policy
+
+_AGAIN = "Make it again with `byleave preflight --out`."
+_KEYS = ("version", "preset", "policy", "checksum", "grant")
+
+
+def dump(policy: Policy, scopes: Iterable[Scope]) -> str:
+    table = tables.write_table(scopes)
+    return (
+        "# A Byleave pass. It answers these asks and nothing else. Do not edit it: make it again.\n"
+        f"version = {source.VERSION}\n"
+        f'preset = "{policy.preset}"\n'
+        f'policy = "{policy.digest}"\n'
+        f'checksum = "{_checksum(policy.digest, table)}"\n\n{table}'
+    )
+
+
+def load(text: str, name: str, policy: Policy) -> tuple[Scope, ...]:
+    """Raises PolicyError."""
+    top = source.read(text, name)
+    found = top.table(_KEYS)
+    if missing := [key for key in _KEYS if key not in found]:
+        top.fail(f"This is not a whole pass: it has no `{missing[0]}`. {_AGAIN}")
+    scopes, digest = tuple(tables.read_table(found["grant"])), found["policy"].of(str)
+    if found["checksum"].of(str) != _checksum(digest, tables.write_table(scopes)):
+        found["checksum"].fail(f"The pass was edited or cut short. {_AGAIN}")
+    if (preset := found["preset"].of(str)) != policy.preset:
+        found["preset"].fail(f"The pass is for the preset {preset}, but this session has {policy.preset}.")
+    if digest != policy.digest:
+        found["policy"].fail(f"The pass was made under other rules. {' '.join([*policy.warnings, _AGAIN])}")
+    return scopes
+
+
+def _checksum(digest: str, table: str) -> str:
+    """It finds accidents. Anyone can compute it: review and `--from-ref` are what keep a pass honest."""
+    return hashlib.sha256(f"{digest}\n{table}".encode()).hexdigest()[:32]

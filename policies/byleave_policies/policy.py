@@ -1,0 +1,327 @@
+"""The merged layers, and the ruling on one path, host or tool. It reads no file and keeps no session's state."""
+
+import dataclasses
+import fnmatch
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+from byleave_policies import hosts, scopes
+from byleave_policies.commandrules import Patterns
+from byleave_policies.globs import Globs, anchor, escape
+from byleave_policies.grants import Grants
+from byleave_policies.model import Facet, Guard, Nature, Place, Reason, Ruling, Scope
+from byleave_policies.pathrules import PathRules, RealPath, built_in, inside
+from byleave_policies.rules import Budget, Document, Environment, Fallback, Limits, Rule, Template
+from byleave_policies.source import quote
+
+_READABLE = Fallback(
+    "allow", Reason("built-in", "The workspace, system folders and toolchains are readable.")
+)
+_SCRATCH = Fallback("allow", Reason("built-in", "It lies in the session's own scratch space."))
+_REVEALED = Fallback("allow", Reason("built-in", "The policy reveals it."))
+_OUR_TOOL = Fallback("allow", Reason("built-in", "A built-in tool is judged by what it touches."))
+
+
+class Policy:
+    def __init__(
+        self,
+        place: Place,
+        documents: Sequence[Document],
+        *,
+        files: Sequence[str] = (),
+        warnings: Sequence[str] = (),
+        real: RealPath = str,
+        indexes: Sequence[str] = (),
+    ) -> None:
+        """`documents` come lowest first, from a preset's on. `real` resolves the symlinks in a path."""
+        self.place, self.documents = place, tuple(documents)
+        self.files, self.warnings = tuple(files), tuple(warnings)
+        self._real, self._indexes = real, tuple(indexes)
+        preset = [document for document in documents if document.origin == "preset"][-1]
+        self.preset, self.cell = preset.name.removesuffix(".toml"), preset.cell
+        self.fallbacks = {name: each for d in documents for name, each in d.fallbacks.items()}
+        self.rules = tuple(rule for document in documents for rule in document.rules)
+        self.templates = tuple(template for document in documents for template in document.templates)
+        self.granted = Grants(scope for document in documents for scope in document.grants)
+        self.reveal = _unique(document.reveal for document in documents)
+        self.limits = Limits(**_amounts(documents, "limits", dataclasses.asdict(Limits())))
+        self.budget = Budget(**_amounts(documents, "budget", {}))
+        self.publish: tuple[int, ...] = _unique(document.publish for document in documents)
+        self.hosts = {name: address for d in documents for name, address in d.hosts.items()}
+        self.credentials = tuple({each.name: each for d in documents for each in d.credentials}.values())
+        self.environment = Environment(
+            _unique(document.environment.passed for document in documents),
+            {name: value for d in documents for name, value in d.environment.set.items()},
+        )
+        self.checks = {name: commands for d in documents for name, commands in d.checks.items()}
+        self.waive: tuple[str, ...] = _unique(document.waive for document in documents)
+        self._paths = PathRules(
+            [*self._of("read"), *self._of("write"), *built_in(place, files)], self.reveal, place, real
+        )
+        self._project = tuple(f"{folder}/" for folder in (place.workspace, *place.git))
+        self._readable = (*self._project, *(f"{folder}/" for folder in place.readable))
+
+    def _of(self, nature: Nature) -> list[Rule]:
+        return [rule for rule in self.rules if rule.nature == nature]
+
+    @cached_property
+    def digest(self) -> str:
+        """Stands for the merged rules, without comments, order, file names or the user's own layer."""
+        import hashlib
+
+        said: list[object] = [self.preset]
+        for document in self.documents:
+            if document.origin != "user":
+                said += [
+                    (r.verdict, r.nature, r.match, sorted(r.exceptions), r.files_only, r.secret, r.expected)
+                    for r in (*document.rules, *document.risky)
+                ]
+                said += [
+                    (t.pattern.text, *map(sorted, (t.write, t.network, t.reveal))) for t in document.templates
+                ]
+                said += [("reveal", glob) for glob in document.reveal]
+                said += [*document.hosts.items(), *map(dataclasses.astuple, document.grants)]
+        return hashlib.sha256("\n".join(sorted(set(map(ascii, said)))).encode()).hexdigest()
+
+    # Paths
+
+    def in_project(self, path: str) -> bool:
+        return f"{path}/".startswith(self._project)
+
+    def name_of(self, path: str) -> str:
+        """A path as a scope names it: relative in the workspace, so that it fits any checkout."""
+        workspace, home = self.place.workspace, self.place.home
+        if inside(path, workspace):
+            name = path[len(workspace) + 1 :] or "."
+            return f"{workspace}/{name}" if name.partition("/")[0] == "~" else name
+        return f"~{path[len(home) :]}" if home != "/" and inside(path, home) else path
+
+    def glob_of(self, path: str) -> str:
+        """The glob that a rule would name just this path with."""
+        name = self.name_of(path)
+        return "~" + escape(name[1:]) if name.partition("/")[0] == "~" else escape(name)
+
+    def guard(self, path: str, is_dir: bool) -> Guard | None:
+        return self._paths.at(path, is_dir).guard
+
+    def guard_globs(self) -> tuple[str, ...]:
+        """The absolute globs of all that is masked."""
+        return tuple(map(str, self._paths.masking))
+
+    def outside_globs(self, nature: Nature) -> tuple[str, ...]:
+        """The absolute globs by which rules allow paths that may lie outside the workspace."""
+        texts = [rule.match for rule in self._of(nature) if rule.verdict == "allow"]
+        globs = (anchor(text, self.place) for text in (*texts, *(self.reveal if nature == "read" else ())))
+        return tuple(str(glob) for glob in globs if not inside(glob.fixed, self.place.workspace))
+
+    def matches(self, glob: str, path: str) -> bool:
+        return bool(_single(glob, self.place).find(path).file)
+
+    def may_reveal(self, path: str) -> bool:
+        """Whether nothing but being a secret keeps a path from being read."""
+        return all(rule.secret or rule.verdict == "allow" for rule in self._paths.at(path).read)
+
+    def forbids_new(self, path: str) -> Ruling | None:
+        """The ruling against a path that a job made. A new secret is only masked."""
+        rules = [rule for rule in self._paths.at(path).write if rule.verdict != "allow" and not rule.secret]
+        return self._rule_by(Facet("write", path), rules, "") if rules else None
+
+    def path_rules(self, facet: Facet) -> list[Rule]:
+        rules = list(self._paths.at(facet.resource).to(facet.nature))
+        for path in facet.via:
+            rules += [
+                r for r in self._paths.at(path).to(facet.nature) if r.verdict != "allow" and r not in rules
+            ]
+        if facet.scratch:
+            # Nothing written there runs later or outlasts the session, which is what presets' write rules are for.
+            return [rule for rule in rules if rule.origin != "preset" or rule.nature == "read"]
+        return rules
+
+    # Hosts
+
+    @property
+    def uses_package_indexes(self) -> bool:
+        named = [
+            *(rule.match for rule in self._of("network")),
+            *(h for t in self.templates for h in t.network),
+        ]
+        return hosts.PACKAGE_INDEXES in named
+
+    def with_package_indexes(self, indexes: Iterable[str]) -> "Policy":
+        patterns = [hosts.normalise_pattern(each) for each in indexes]
+        return Policy(
+            self.place,
+            self.documents,
+            files=self.files,
+            warnings=self.warnings,
+            real=self._real,
+            indexes=patterns,
+        )
+
+    def host_patterns(self, written: Iterable[str]) -> tuple[str, ...]:
+        return _unique(self._indexes if each == hosts.PACKAGE_INDEXES else (each,) for each in written)
+
+    @cached_property
+    def _host_rules(self) -> dict[str, list[Rule]]:
+        index: dict[str, list[Rule]] = {}
+        for rule in self._of("network"):
+            for pattern in self.host_patterns([rule.match]):
+                index.setdefault(pattern, []).append(rule)
+        return index
+
+    @property
+    def allowed_hosts(self) -> tuple[str, ...]:
+        """The host patterns of allow rules and standing grants."""
+        granted = [scope.resource for scope in self.granted.scopes if scope.nature == "network"]
+        return self.host_patterns([*(r.match for r in self._of("network") if r.verdict == "allow"), *granted])
+
+    def names_host(self, resource: str) -> bool:
+        """Whether an allow rule names this very host and port, as a private address needs."""
+        rules = (rule for pattern in hosts.naming(resource) for rule in self._host_rules.get(pattern, ()))
+        return any(rule.verdict == "allow" for rule in rules)
+
+    def _network_rules(self, resource: str) -> list[Rule]:
+        rules = [rule for pattern in hosts.covering(resource) for rule in self._host_rules.get(pattern, ())]
+        if rules and hosts.is_local(resource) and not self.names_host(resource):
+            return [rule for rule in rules if rule.verdict != "allow"]
+        return rules
+
+    # Commands
+
+    def _patterns(self, rules: Iterable[Rule], *, generous: bool) -> Patterns[Rule]:
+        return Patterns(
+            ((rule.pattern, rule) for rule in rules if rule.pattern), self.matches, generous=generous
+        )
+
+    @cached_property
+    def stopping(self) -> Patterns[Rule]:
+        return self._patterns((rule for rule in self.rules if rule.verdict != "allow"), generous=True)
+
+    @cached_property
+    def allowing(self) -> Patterns[Rule]:
+        return self._patterns((rule for rule in self.rules if rule.verdict == "allow"), generous=False)
+
+    @cached_property
+    def risky(self) -> Patterns[Rule]:
+        return self._patterns((rule for document in self.documents for rule in document.risky), generous=True)
+
+    @cached_property
+    def templated(self) -> Patterns[Template]:
+        return Patterns(((each.pattern, each) for each in self.templates), self.matches, generous=False)
+
+    # Rulings
+
+    def rule(self, facet: Facet, tool: str = "") -> Ruling:
+        """The ruling on a path, host or tool, before any grant. `tool` goes into a path's scope."""
+        if facet.nature == "execute":
+            raise ValueError("A command is judged with the rest of its script.")
+        if facet.nature == "network":
+            rules = self._network_rules(facet.resource)
+        elif facet.nature == "tool":
+            exact, wild = self._tool_rules
+            rules = exact.get(facet.resource, []) + [
+                r for r in wild if fnmatch.fnmatchcase(facet.resource, r.match)
+            ]
+        else:
+            rules = self.path_rules(facet)
+        return self._rule_by(facet, rules, tool)
+
+    @cached_property
+    def _tool_rules(self) -> tuple[dict[str, list[Rule]], list[Rule]]:
+        exact: dict[str, list[Rule]] = {}
+        wild: list[Rule] = []
+        for rule in self._of("tool"):
+            (wild if set(rule.match) & set("*?[") else exact.setdefault(rule.match, [])).append(rule)
+        return exact, wild
+
+    def is_fallback(self, ruling: Ruling) -> bool:
+        """Whether the preset decided because no rule did."""
+        return any(fallback.why in ruling.reasons for fallback in self.fallbacks.values())
+
+    def _fallback(self, facet: Facet) -> Fallback:
+        if facet.nature == "tool":
+            return self.fallbacks["tool"] if facet.resource.startswith("mcp:") else _OUR_TOOL
+        if facet.nature == "network":
+            return self.fallbacks["network"]
+        if facet.scratch:
+            return _SCRATCH
+        if facet.nature == "write":
+            return self.fallbacks["write" if self.in_project(facet.resource) else "outside"]
+        if f"{facet.resource}/".startswith(self._readable):
+            return _READABLE
+        return _REVEALED if self._paths.at(facet.resource).revealed else self.fallbacks["outside"]
+
+    def _rule_by(self, facet: Facet, rules: Sequence[Rule], tool: str) -> Ruling:
+        fallback = self._fallback(facet)
+        deciding = strictest(rules, fallback)
+        verdict = deciding[0].verdict if deciding else fallback.verdict
+        reasons = tuple(dict.fromkeys(rule.why for rule in deciding)) or (fallback.why,)
+        if verdict == "allow":
+            return Ruling(facet, verdict, reasons)
+        scope, named = self._scope(facet, tool), facet.resource
+        if scope.scope == "path":
+            named = self.glob_of(facet.resource)
+        if not deciding:
+            fix = f"[allow] {facet.nature} = [{quote(named)}]"
+        elif facet.nature == "read" and verdict == "deny" and all(rule.secret for rule in deciding):
+            fix = f"[secrets] reveal = [{quote(named)}]"
+        else:
+            fix = fix_for(deciding, dataclasses.replace(scope, tool=""))
+        return Ruling(
+            facet, verdict, reasons, fix, is_expected(deciding), scope if verdict == "ask" else None
+        )
+
+    def _scope(self, facet: Facet, tool: str) -> Scope:
+        if facet.nature == "network":
+            return Scope("network", "host", facet.resource, "host")
+        if facet.nature == "tool":
+            return Scope("tool", "tool", facet.resource, "exact")
+        return Scope(facet.nature, "path", self.name_of(facet.resource), "path", tool)
+
+
+def strictest(rules: Sequence[Rule], fallback: Fallback) -> list[Rule]:
+    """Any deny, else any ask, else any allow. None leaves it to the fallback."""
+    if fallback.verdict == "deny" and not any(rule.trusted for rule in rules):
+        # An ask in a file that nobody has trusted must not turn a refusal into a question.
+        rules = [rule for rule in rules if rule.verdict == "deny"]
+    for verdict in ("deny", "ask", "allow"):
+        if found := [rule for rule in rules if rule.verdict == verdict]:
+            return sorted(found, key=lambda rule: rule.origin == "preset")
+    return []
+
+
+def is_expected(deciding: Sequence[Rule]) -> bool:
+    return any(rule.expected for rule in deciding)
+
+
+def fix_for(deciding: Sequence[Rule], scope: Scope) -> str:
+    """The smallest change that gets past deny or ask rules. An allow rule gets past neither."""
+    if deciding[0].verdict == "ask":
+        return f"[grant] {scope.nature} = [{scopes.entry(scope)}]"
+    if any(rule.origin == "built-in" for rule in deciding):
+        return "No policy can allow this. Use another path."
+    if any(rule.origin == "preset" and not rule.secret for rule in deciding):
+        return "Choose a preset that allows writes, such as --policy default."
+    if any(rule.origin == "preset" for rule in deciding):
+        return "No policy lets a secret be written. Change it yourself."
+    return f"Remove or narrow the rule at {' and '.join(dict.fromkeys(rule.where for rule in deciding))}."
+
+
+def _unique(lists: Iterable[Iterable[Any]]) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys(item for each in lists for item in each))
+
+
+def _amounts(documents: Sequence[Document], table: str, start: dict[str, Any]) -> dict[str, Any]:
+    """A later layer wins, but one that is not trusted can only lower an amount."""
+    merged = dict(start)
+    for document in documents:
+        for name, amount in getattr(document, table).items():
+            if document.trusted or merged.get(name) is None or amount < merged[name]:
+                merged[name] = amount
+    return merged
+
+
+@lru_cache(maxsize=4096)
+def _single(glob: str, place: Place) -> Globs[bool]:
+    return Globs([(anchor(glob, place), True, False)])

@@ -1,0 +1,136 @@
+"""What one policy file says, once it has been read and checked."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from byleave_policies.model import Nature, Reason, Scope, Verdict
+from byleave_policies.patterns import Pattern
+
+Origin = Literal["preset", "user", "workspace", "chosen", "built-in"]
+
+NATURES: tuple[Nature, ...] = ("read", "write", "execute", "network", "tool")
+VERDICTS: tuple[Verdict, ...] = ("deny", "ask", "allow")
+"""Strictest first."""
+
+_SAYS = {"deny": "denies", "ask": "asks about", "allow": "allows"}
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Rule:
+    verdict: Verdict
+    nature: Nature
+    match: str
+    where: str
+    origin: Origin
+    reason: str = ""
+    expected: bool = False
+    exceptions: tuple[str, ...] = ()
+    files_only: bool = False
+    secret: bool = False
+    """`reveal` can lift it."""
+    trusted: bool = True
+    pattern: Pattern | None = None
+
+    @property
+    def why(self) -> Reason:
+        return Reason(
+            self.where, self.reason or f"A rule {_SAYS[self.verdict]} {self.nature} `{self.match}`."
+        )
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Template:
+    name: str
+    pattern: Pattern
+    where: str
+    origin: Origin
+    write: tuple[str, ...] = ()
+    network: tuple[str, ...] = ()
+    reveal: tuple[str, ...] = ()
+
+    @property
+    def why(self) -> Reason:
+        return Reason(self.where, f'It fits the template "{self.name}".')
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    timeout_secs: float = 120
+    output_bytes: int = 32768
+    memory_mb: int | None = None
+    processes: int | None = None
+    cpu_secs: int | None = None
+    file_mb: int | None = None
+    temp_mb: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    calls: int | None = None
+    tokens: int | None = None
+    cost_usd: float | None = None
+    wall_secs: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Credential:
+    """A secret that the broker adds to requests for one host, so that no cell holds it."""
+
+    name: str
+    host: str
+    secret_env: str
+    """The broker's variable that holds the value."""
+    header: str = "Authorization"
+    format: str = "Bearer {}"
+    env: str = ""
+    """The cell's variable that gets the placeholder."""
+    base_url_env: str = ""
+    scheme: str = "https"
+
+
+@dataclass(frozen=True, slots=True)
+class Environment:
+    passed: tuple[str, ...] = ()
+    set: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Expectation:
+    """A call, and the decision that the policy's writer expects for it."""
+
+    tool: str
+    args: dict[str, object]
+    expect: str
+    where: str
+
+
+@dataclass(frozen=True, slots=True)
+class Fallback:
+    verdict: Verdict
+    why: Reason
+
+
+@dataclass
+class Document:
+    name: str
+    origin: Origin
+    extends: str = ""
+    extends_where: str = ""
+    rules: list[Rule] = field(default_factory=list)
+    templates: list[Template] = field(default_factory=list)
+    grants: list[Scope] = field(default_factory=list)
+    reveal: list[str] = field(default_factory=list)
+    limits: dict[str, float] = field(default_factory=dict)
+    budget: dict[str, float] = field(default_factory=dict)
+    publish: list[int] = field(default_factory=list)
+    hosts: dict[str, str] = field(default_factory=dict)
+    credentials: list[Credential] = field(default_factory=list)
+    environment: Environment = field(default_factory=Environment)
+    checks: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    waive: list[str] = field(default_factory=list)
+    tests: list[Expectation] = field(default_factory=list)
+    trusted: bool = True
+    # Only presets have the rest.
+    fallbacks: dict[str, Fallback] = field(default_factory=dict)
+    cell: str = ""
+    risky: list[Rule] = field(default_factory=list)
