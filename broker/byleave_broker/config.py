@@ -85,6 +85,15 @@ def settings() -> dict[str, Any]:
     return {spell(key): _masked(key, value) for key, value in _flatten(_parse(_read()), ())}
 
 
+def secret_values() -> Iterator[str]:
+    """The keys that the file holds or names, for masking them wherever else they turn up."""
+    for key, value in _flatten(_parse(_read()), ()):
+        if isinstance(value, str) and key[-1] == "api_key_env":
+            yield os.environ.get(value, "").strip()
+        elif isinstance(value, str) and _SECRET_NAME.search(key[-1]):
+            yield _VARIABLE.sub(lambda found: os.environ.get(found[1], ""), value).strip()
+
+
 def parse_key(text: str) -> Key:
     """A key as TOML spells it, such as `models."gpt-4.1".input_price`."""
     try:
@@ -103,33 +112,41 @@ def set_value(key: Key, text: str) -> None:
     import tomlkit
 
     try:
-        _change(key, tomlkit.value(text))
+        _change({key: tomlkit.value(text)})
     except (ValueError, UsageError):
-        _change(key, text)
+        _change({key: text})
+
+
+def set_texts(values: Mapping[Key, str]) -> None:
+    """All of them, or none."""
+    _change(values)
 
 
 def unset_value(key: Key) -> None:
-    _change(key, None)
+    _change({key: None})
 
 
-def _change(key: Key, value: object) -> None:
+def _change(values: Mapping[Key, object]) -> None:
     import tomlkit
 
     text = _read()
     _parse(text)
     document = tomlkit.parse(text)
     document.setdefault("version", VERSION)
-    table: Any = document
-    for part in key[:-1]:
-        table = table.setdefault(part, tomlkit.table(is_super_table=part != key[-2]))
-        if not isinstance(table, Mapping):
-            raise UsageError(f"{spell(key)}: {part} is not a table.")
-    if value is not None:
-        table[key[-1]] = value
-    elif table.pop(key[-1], None) is None:
-        raise UsageError(f"{spell(key)} is not set.")
+    for key, value in values.items():
+        table: Any = document
+        for depth, part in enumerate(key[:-1], 2):
+            table = table.setdefault(part, tomlkit.table(is_super_table=depth < len(key)))
+            if not isinstance(table, Mapping):
+                raise UsageError(f"{spell(key)}: {part} is not a table.")
+        if value is not None:
+            table[key[-1]] = value
+        elif key[-1] in table:
+            del table[key[-1]]
+        else:
+            raise UsageError(f"{spell(key)} is not set.")
     text = tomlkit.dumps(document)
-    if value is not None:  # Removing a key must work in a file that has other faults.
+    if None not in values.values():  # Removing a key must work in a file that has other faults.
         _validated(_parse(text))
     _write(text)
 

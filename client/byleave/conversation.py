@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal
 MediaType = Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
 Stop = Literal["end", "calls", "length", "refusal"]
 """Why a reply ended. Only a reply that ends with `calls` has any."""
+COMPACTED = "[The conversation was compacted. This is a summary of it.]"
 
 _SHAPES: dict[str, type] = {}
 

@@ -17,11 +17,12 @@ from byleave_broker.agent.store import Saved, Store
 from byleave_broker.agent.tools import agent_tools
 from byleave_broker.agent.transcript import Transcript
 from byleave_broker.checks import named_checks
-from byleave_broker.config import Config, ModelConfig, spell
+from byleave_broker.config import Config, ModelConfig, secret_values, spell
 from byleave_broker.errors import BudgetSpent, ByleaveError, UsageError
 from byleave_broker.models.adapter import Usage
 from byleave_broker.models.endpoint import Endpoint
 from byleave_broker.models.model import Model, Spent, cost
+from byleave_policies.model import Scope
 
 if TYPE_CHECKING:
     from byleave_broker.session import Session
@@ -39,6 +40,7 @@ class Conversation:
         self.transcript = Transcript(session.secrets.redact, store)
         self.gate = Gate(session, _checks(session))
         self.usage = Usage()
+        self.context_tokens = 0
         self.cost_usd: float | None = 0.0
         """None once a model with no prices in the config has been used."""
         self.typed: list[str] = []
@@ -64,6 +66,7 @@ class Conversation:
         reply = await driver.take(self.model, prompt)
         if reply is None:
             raise ByleaveError("The agent ended its turn without asking the model.")
+        self.context_tokens = reply.tokens
         return reply
 
     async def compact(self) -> None:
@@ -83,9 +86,15 @@ class Conversation:
     def switch(self, saved: Saved | None) -> None:
         """Go on with a stored conversation, or a new one. What the person granted in the last one is gone."""
         self.transcript = Transcript(self.session.secrets.redact, self.store, saved)
-        self.session.grants.clear()
+        for scope in set(self.session.grants.scopes) - set(self.session.broker.passed):
+            self.revoke(scope)
+        self.context_tokens = 0
         self.typed.clear()
         self._dismiss()
+
+    def revoke(self, scope: Scope) -> None:
+        self.session.grants.revoke(scope)
+        self.session.record("revoke", {"scope": dataclasses.asdict(scope)})
 
     def fork(self) -> None:
         if not self.transcript.saved.length:
@@ -186,8 +195,8 @@ async def open_conversation(
     spare: launch.Child | None = None,
 ) -> AsyncIterator[Conversation]:
     """`spare` is an agent that the front started early."""
-    for key in (endpoint.key, config.anthropic.api_key, config.openai.api_key):
-        session.secrets.add(key or "")
+    for key in (endpoint.key, *secret_values()):
+        session.secrets.add(key)
     _check_prices(session, endpoint)
     model = Model(endpoint)
     try:

@@ -11,8 +11,7 @@ VERSION = 1
 
 
 def as_json(saved: Saved, messages: Sequence[Message]) -> dict[str, Any]:
-    facts = {"id": saved.id, "title": saved.title, "updated": saved.updated, "parent": saved.parent}
-    return {"version": VERSION, **facts, "messages": dump(tuple(messages))}
+    return {"version": VERSION, **saved.to_json(), "messages": dump(tuple(messages))}
 
 
 def as_markdown(saved: Saved, messages: Sequence[Message]) -> str:

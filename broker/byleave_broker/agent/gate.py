@@ -53,6 +53,8 @@ class Gate:
         self._tests: dict[str, int | None] = {}
         """For each check that has run since the last change, the tests that it passed. None if it failed."""
         self.changed = False
+        self.events = 0
+        """How many changes and checks there have been."""
 
     @property
     def commands(self) -> tuple[str, ...]:
@@ -67,12 +69,14 @@ class Gate:
             check = {"name": self._names[command], "command": command, "passed": passed, "tests": tests}
             self._session.record("check", check | {"call": result.id}, result.id)
             self._tests[command] = tests if passed else None
+            self.events += 1
         elif result.changes or (args.get("background") and result.status == "ok"):
             self.note_change()
 
     def note_change(self) -> None:
         self._tests.clear()
         self.changed = True
+        self.events += 1
 
     def verdict(self) -> Verdict:
         if not self._names:

@@ -23,7 +23,7 @@ class Repetition:
     def refusal(self, tool: str, args: dict[str, Any]) -> str:
         if self._failures.get(_key(tool, args), (0, 0))[1] < 2:
             return ""
-        return "Not run: this call has failed the same way twice, and nothing has changed since. Try another way."
+        return "Not run: it has failed the same way twice, and nothing has changed since. Try another way."
 
     def note(self, args: dict[str, Any], result: Result) -> None:
         key = _key(result.tool, args)

@@ -135,4 +135,8 @@ class Library:
         result = await reader.call("read", args)
         if result.status != "ok":
             raise Unreadable(result.output)
+        if result.data["end_line"] != result.data.get("total_lines"):
+            self._warn(
+                f"Only the start of {shown(path, reader.workspace)} fits within [limits] output_bytes."
+            )
         return "\n".join(_NUMBERED.findall(result.output)) + "\n"

@@ -4,12 +4,12 @@ import json
 import secrets
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import apsw
 
-from byleave.conversation import Message, Text, ToolCall, ToolResult, dump, load, text_of
+from byleave.conversation import COMPACTED, Message, Text, ToolCall, ToolResult, dump, load, text_of
 from byleave_broker.errors import ByleaveError, UsageError
 from byleave_broker.folders import workspace_state
 
@@ -37,6 +37,14 @@ class Saved:
     start: int = 0
     """The messages before this one were compacted. They stay for search and export."""
     todo: str = "[]"
+
+    def __str__(self) -> str:
+        return (
+            f"{self.id}  {time.strftime('%Y-%m-%d %H:%M', time.localtime(self.updated))}  {self.title[:48]}"
+        )
+
+    def to_json(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in ("id", "title", "updated", "parent", "length")}
 
 
 def new_id() -> str:
@@ -69,8 +77,10 @@ class Store:
                     self._db.execute(_SCHEMA)
             if version > VERSION:
                 raise UsageError(f"{self._path} has version {version}, which needs a newer Byleave.")
-            for name, value in (("journal_mode", "wal"), ("synchronous", "normal"), ("secure_delete", "on")):
-                self._db.pragma(name, value)
+            with suppress(apsw.BusyError):  # SQLite does not wait for this lock, and either mode works.
+                self._db.pragma("journal_mode", "wal")
+            self._db.pragma("synchronous", "normal")
+            self._db.pragma("secure_delete", "on")
 
     def close(self) -> None:
         self._db.close()
@@ -134,7 +144,7 @@ class Store:
 
     def shrink(self) -> None:
         """Drop what was deleted from the index and the file."""
-        self._rows("insert into words (words) values ('optimize'); vacuum")
+        self._rows("insert into words (words) values ('optimize'); vacuum; pragma wal_checkpoint(truncate)")
 
     def search(self, text: str) -> list[tuple[Saved, str]]:
         """Each conversation with a message that has all the words of `text`, best first, and an excerpt."""
@@ -146,6 +156,15 @@ class Store:
             excerpts.setdefault(id, " ".join(excerpt.split()))
         saved = {each.id: each for each in self.all()}
         return [(saved[id], excerpt) for id, excerpt in excerpts.items() if id in saved]
+
+    def prompts(self) -> list[str]:
+        """What the person last typed in this workspace, oldest first."""
+        query = "select body from (select * from messages order by id desc limit 1000) where"
+        typed = "length(body) < 20000 and body ->> '$.type' = 'user' order by id"
+        blocks = (load(json.loads(body)).blocks[-1] for (body,) in self._rows(f"{query} {typed}"))
+        return [
+            each.text for each in blocks if isinstance(each, Text) and not each.text.startswith(COMPACTED)
+        ]
 
     def notes(self) -> dict[int, str]:
         return dict(self._rows("select id, text from notes order by id"))

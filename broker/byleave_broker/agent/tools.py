@@ -97,7 +97,7 @@ def agent_tools(conversation: "Conversation") -> list[AgentTool[Any]]:
         AgentTool(
             "delegate",
             "Give a question about the repository to a worker that can only read and search, and get its "
-            "findings. Use it when the search would fill your context. Several in one reply run side by side.",
+            "findings. Use it when the search would fill your context. Several can run side by side.",
             DelegateArguments,
             delegate,
             True,

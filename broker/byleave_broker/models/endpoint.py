@@ -73,7 +73,7 @@ def choose_endpoint(
     if not model:
         raise NotSetUp(f"Name a model with --model, or `byleave config set {provider}.model NAME`.")
     settings = config.models.get(model, ModelConfig())
-    url = _checked(url or VENDOR_URLS[provider])
+    url = checked_url(url or VENDOR_URLS[provider])
     endpoint = Endpoint(provider, url, model, _key(table, prefix), settings, config.retries)
     if endpoint.is_vendor and not endpoint.key:
         raise NotSetUp(f"No key for {provider}. Set {prefix}_API_KEY, or see `byleave config --help`.")
@@ -94,13 +94,17 @@ def _only_provider(config: Config) -> ProviderName:
 
 def _key(table: ProviderConfig, prefix: str) -> str:
     named = f"${{{table.api_key_env}}}" if table.api_key_env else table.api_key
-    key = (expand(named) if named else os.environ.get(f"{prefix}_API_KEY", "")).strip()
+    return checked_key(expand(named) if named else os.environ.get(f"{prefix}_API_KEY", ""))
+
+
+def checked_key(key: str) -> str:
+    key = key.strip()
     if not re.fullmatch(r"[!-~]*", key):
         raise UsageError("The API key has a space or an unusual character in it. Copy it again.")
     return key
 
 
-def _checked(url: str) -> str:
+def checked_url(url: str) -> str:
     url = url.strip().rstrip("/")
     try:
         parts = urlsplit(url)

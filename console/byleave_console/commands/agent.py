@@ -40,6 +40,16 @@ def command(options: Options, words: tuple[str, ...], once: bool, **given: Any) 
 
         launch = Launch.of(headless_prompt(words), spare, **given)
         return run_session(dataclasses.replace(options, headless=True), partial(work, launch))
-    from byleave_console.chat.interactive import run_chat
+    from byleave_broker.models.endpoint import NotSetUp
 
-    return run_chat(options, partial(Launch.of, " ".join(words), spare), given)
+    try:
+        launch = Launch.of(" ".join(words), spare, **given)
+    except NotSetUp:
+        from byleave_console.chat.first_run import set_up
+
+        set_up(given["provider"], given["base_url"])
+        launch = Launch.of(" ".join(words), spare, **given)
+    from byleave_console.chat.interactive import Chat
+
+    chat = Chat(launch)
+    return run_session(options, chat.work, chat.ask)

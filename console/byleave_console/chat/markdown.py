@@ -1,0 +1,61 @@
+"""A model's Markdown, cut into blocks as it streams and drawn so that all of it shows and none of it acts."""
+
+import re
+from collections.abc import Iterator
+
+from markdown_it import MarkdownIt
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.markdown import Markdown
+from rich.segment import Segment
+
+from byleave_console.text import visible
+
+_FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})(.*)")
+# With HTML on, rich would drop `Vec<T>` and whatever a model put between tags.
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).disable("reference")
+
+
+class SafeMarkdown:
+    def __init__(self, text: str) -> None:
+        self._markdown = Markdown("", code_theme="ansi_dark", hyperlinks=False)
+        self._markdown.parsed = _PARSER.parse(visible(text))
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        # An entity such as &#x202e; becomes a character only now.
+        for segment in console.render(self._markdown, options):
+            yield Segment(visible(segment.text), segment.style)
+
+
+class Blocks:
+    """A block is over at a blank line outside a fence, once the next line turns out not to be indented."""
+
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+        self._open: list[str] = []
+        self._fence = ""
+
+    def feed(self, text: str) -> Iterator[str]:
+        *ended, rest = text.split("\n")
+        for end in ended:
+            line, self._open = "".join([*self._open, end]).removesuffix("\r"), []
+            if not self._fence and self._lines and not self._lines[-1].strip() and line[:1].strip():
+                yield self.take()
+            self._add(line)
+        self._open.append(rest)
+
+    def _add(self, line: str) -> None:
+        self._lines.append(line)
+        if fence := _FENCE.match(line):
+            if not self._fence:
+                self._fence = fence[1]
+            elif fence[1].startswith(self._fence) and not fence[2].strip():
+                self._fence = ""
+
+    def tail(self, lines: int) -> list[str]:
+        return [*self._lines[-lines:], "".join(self._open[-2000:])][-lines:]
+
+    def take(self) -> str:
+        """All that is held, whether or not it is a whole block."""
+        text = "\n".join([*self._lines, "".join(self._open)])
+        self._lines, self._open, self._fence = [], [], ""
+        return text
