@@ -50,6 +50,8 @@ def of_ruling(ruling: Ruling) -> dict[str, Any]:
     }
     if ruling.reasons:
         body |= {"rule": ruling.reasons[0].rule, "reason": ruling.reasons[0].reason}
+    if ruling.verdict != "allow":
+        body |= {"fix": ruling.fix, "expected": ruling.expected}
     if ruling.scope:
         body["scope"] = dataclasses.asdict(ruling.scope)
     return body

@@ -1,0 +1,184 @@
+"""A report as one HTML page that loads nothing and can be read without its script.
+
+Recorded text is escaped, and the page's content policy lets only our own style and script take effect.
+"""
+
+import base64
+import hashlib
+import json
+from collections.abc import Iterable
+from importlib import resources
+
+from byleave_console.reports.markup import escape
+from byleave_console.reports.summary import Summary
+from byleave_console.reports.timeline import Entry
+from byleave_console.reports.wording import Body, denial_title, outcome, pairs, records, shorten, stamp
+
+# A browser copes with some thousands of entries. Those that matter have room of their own.
+ROOM = {"routine": 3000, "changed": 2000, "trouble": 2000}
+MAX_ITEMS = 100
+MAX_TEXT = 1 << 16
+
+_DIFF_CLASSES = {"+": "add", "-": "cut", "@": "hunk"}
+_VIEWS = {"": "Everything", "denied": "Denials", "failed": "Failures", "changed": "Changes", "asked": "Asks"}
+
+
+class Page:
+    def __init__(self, summary: Summary) -> None:
+        self._summary = summary
+        self._room = dict(ROOM)
+        self._tools: set[str] = set()
+
+    def entry(self, entry: Entry) -> str:
+        tags = {
+            "denied": entry.denials,
+            "failed": entry.status in ("failed", "timeout", "invalid"),
+            "changed": entry.is_call and "changes" in entry.result,
+            "asked": entry.answers,
+        }
+        sort = "trouble" if tags["denied"] or tags["failed"] else "changed" if tags["changed"] else "routine"
+        self._room[sort] -= 1
+        if self._room[sort] < 0:
+            return ""
+        if entry.is_call:
+            self._tools.add(entry.tool)
+        return _entry(entry, " ".join(tag for tag, holds in tags.items() if holds))
+
+    def around(self) -> tuple[str, str]:
+        summary, style, script = self._summary, _asset("page.css"), _asset("page.js")
+        policy = f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'"
+        bad = summary.failing or summary.check_counts["failed"]
+        changes = [f"<li>{_change(kind, path)}</li>" for path, kind in summary.changes.items()]
+        before = (
+            '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">',
+            f'<meta http-equiv="Content-Security-Policy" content="{policy}; base-uri \'none\'">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            f"<title>Byleave: {summary.verdict().lower()}</title><style>{style}</style></head><body>",
+            f'<header><p>Byleave report</p><h1 class="{"bad" if bad else "good"}">{summary.verdict()}</h1>',
+            f"{_facts(summary.facts())}</header><main>",
+            _section("Denials", [_denial(denial) for denial in summary.worst_denials()]),
+            _section("Checks", [_check(check) for check in summary.checks]),
+            _section("Changes", changes),
+            f'<h2>Timeline</h2>{self._filters()}{self._left_out()}<div id="timeline">\n',
+        )
+        return "\n".join(before), f"</div></main><script>{script}</script></body></html>\n"
+
+    def _filters(self) -> str:
+        views = "".join(f'<option value="{tag}">{label}</option>' for tag, label in _VIEWS.items())
+        tools = "".join(
+            f'<option value="{tool}">{tool}</option>' for tool in map(escape, sorted(self._tools))
+        )
+        return (
+            '<div id="filters" hidden><input id="search" type="search" placeholder="Search" aria-label="Search">'
+            f'<select id="view" aria-label="Show">{views}</select>'
+            f'<select id="tool" aria-label="Tool"><option value="">Any tool</option>{tools}</select>'
+            '<output id="count"></output></div>'
+        )
+
+    def _left_out(self) -> str:
+        words = {"routine": "routine entries", "changed": "changing calls", "trouble": "denials and failures"}
+        over = ", ".join(f"{-room:,} {words[sort]}" for sort, room in self._room.items() if room < 0)
+        return f'<p class="dim">Later ones are left out: {over}. The JSON report has all.</p>' if over else ""
+
+
+def _asset(name: str) -> str:
+    return resources.files("byleave_console.reports").joinpath(name).read_text(encoding="utf-8")
+
+
+def _digest(text: str) -> str:
+    return f"sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}"
+
+
+def _facts(facts: Iterable[tuple[str, object]]) -> str:
+    rows = (f"<dt>{escape(name)}</dt><dd>{escape(shorten(str(value), 4000))}</dd>" for name, value in facts)
+    return f"<dl>{''.join(rows)}</dl>"
+
+
+def _list(items: list[str]) -> str:
+    more = '<li class="dim">More are in the JSON report.</li>' * (len(items) > MAX_ITEMS)
+    return f"<ul>{''.join(items[:MAX_ITEMS])}{more}</ul>" if items else ""
+
+
+def _section(title: str, items: list[str]) -> str:
+    return f"<h2>{title}</h2>{_list(items)}" if items else ""
+
+
+def _badge(status: str, text: str) -> str:
+    tone = {"ok": "good", "denied": "bad", "": "dim"}.get(status, "warn")
+    return f'<span class="badge {tone}">{escape(text)}</span>'
+
+
+def _link(call: object) -> str:
+    return f' <a href="#{escape(call)}">{escape(call)}</a>' if call else ""
+
+
+def _change(kind: object, path: object) -> str:
+    return f"{_badge('', str(kind))} <code>{escape(path)}</code>"
+
+
+def _check(check: Body) -> str:
+    badge = _badge("ok", "passed") if check.get("passed") else _badge("denied", "failed")
+    what = f"{escape(check.get('name'))}: <code>{escape(check.get('command'))}</code>"
+    return f"<li>{badge} {what}{_link(check['call'])}</li>"
+
+
+def _denial(denial: Body) -> str:
+    hard = denial.get("observed", True) and not denial.get("expected")
+    what = escape(shorten(f"{denial.get('nature')} {denial.get('resource')}", 1000))
+    times = f", {escape(denial['count'])} times" if denial.get("count", 1) != 1 else ""
+    fix = f"<p>To allow it: <code>{escape(denial['fix'])}</code></p>" if denial.get("fix") else ""
+    return (
+        f'<li class="denial">{_badge("denied" if hard else "soft", denial_title(denial))} <code>{what}</code>'
+        f"{_link(denial.get('first_call'))}{times}<p>{escape(denial.get('reason'))} "
+        f'<span class="dim">{escape(denial.get("rule"))}</span></p>{fix}</li>'
+    )
+
+
+def _entry(entry: Entry, tags: str) -> str:
+    anchor = f' id="{escape(entry.call)}"' if entry.kind == "call" else ""
+    badge = _badge(entry.status, outcome(entry.result)) if entry.is_call else ""
+    if entry.denials and entry.status != "denied":
+        badge = _badge("denied", "denial") + badge
+    when = stamp(entry.time)
+    tool = escape(entry.tool)
+    lead = "job of " * (entry.kind == "job")
+    return (
+        f'<details{anchor} class="{"call" if entry.is_call else "event"} {tags}" data-tool="{tool}"><summary>'
+        f'<span class="dim"><time datetime="{when}" title="{when}">{when[11:19]}</time> '
+        f"{escape(entry.call or entry.session)}</span> "
+        f'<span class="what">{lead}<b>{tool}</b> <code>{escape(entry.title)}</code></span> '
+        f'<span class="end">{badge}</span></summary>'
+        f"<div>{_call(entry) if entry.is_call else _facts(entry.body.items())}</div></details>\n"
+    )
+
+
+def _call(entry: Entry) -> str:
+    body, result = entry.body, entry.result
+    facts: list[tuple[str, object]] = [("Session", entry.session), ("Decision", body.get("decision"))]
+    facts += [("Ruling", _ruling(each)) for each in records(body, "rulings")[:MAX_ITEMS]]
+    if isinstance(authority := body.get("authority"), dict) and any(authority.values()):
+        facts.append(("Authority", pairs({name: paths for name, paths in authority.items() if paths})))
+    facts += [("Answer", " ".join(map(str, answer.values()))) for answer in entry.answers]
+    facts += [("Connection", _ruling(each)) for each in entry.connections]
+    facts += [("Note", note) for note in notes] if isinstance(notes := result.get("notes"), list) else []
+    facts += [("Took", f"{entry.seconds * 1000:,.1f} ms")] if result else []
+    changes = [f"<li>{_change(c.get('kind'), c.get('path'))}</li>" for c in records(result, "changes")]
+    blocks = {
+        "Arguments": escape(shorten(json.dumps(body.get("args"), indent=1, ensure_ascii=False), MAX_TEXT)),
+        "Output": "" if entry.status == "denied" else escape(result.get("output", "")),
+        "Diff": _diff(shorten(str(result.get("diff", "")), MAX_TEXT)),
+    }
+    texts = "".join(f"<h3>{title}</h3><pre>\n{text}</pre>" for title, text in blocks.items() if text)
+    return _list([_denial(each) for each in entry.denials]) + _facts(facts) + _list(changes) + texts
+
+
+def _ruling(ruling: Body) -> str:
+    rule = f" ({ruling['rule']})" if "rule" in ruling else ""
+    return f"{ruling.get('verdict')}: {ruling.get('nature', 'network')} {ruling.get('resource')}{rule}"
+
+
+def _diff(diff: str) -> str:
+    return "\n".join(
+        f'<span class="{_DIFF_CLASSES[line[0]]}">{line}</span>' if line[:1] in _DIFF_CLASSES else line
+        for line in escape(diff).split("\n")
+    )

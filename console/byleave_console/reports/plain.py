@@ -1,0 +1,40 @@
+"""A report for a terminal: the summary alone, since `byleave log` lists the calls."""
+
+from byleave_console.reports.summary import Summary
+from byleave_console.reports.timeline import Entry
+from byleave_console.reports.wording import Body, denial_title, describe, shorten
+from byleave_console.text import one_line
+
+MAX_ITEMS = 20
+
+
+class Plain:
+    def __init__(self, summary: Summary) -> None:
+        self._summary = summary
+
+    def entry(self, entry: Entry) -> str:
+        return ""
+
+    def around(self) -> tuple[str, str]:
+        summary = self._summary
+        lines = [summary.verdict(), *(f"  {label:<10} {value}" for label, value in summary.facts())]
+        sections = {
+            "Denials": [denial_lines(denial) for denial in summary.worst_denials()],
+            "Checks": [[describe("check", check)] for check in summary.checks],
+            "Changes": [[f"{kind} {path}"] for path, kind in summary.changes.items()],
+        }
+        for title, items in sections.items():
+            lines += ["", title] * bool(items)
+            lines += [f"  {line}" for item in items[:MAX_ITEMS] for line in item]
+            lines += ["  and more: see `byleave log`"] * (len(items) > MAX_ITEMS)
+        return "".join(f"{one_line(line)}\n" for line in lines), ""
+
+
+def denial_lines(denial: Body) -> list[str]:
+    times = f", {denial['count']:,} times" if denial["count"] > 1 else ""
+    what = shorten(f"{denial.get('nature')} {denial.get('resource')}")
+    return [
+        f"{denial_title(denial)}: {what} ({denial['first_call'] or 'no call'}{times})",
+        f"  {denial.get('reason')} ({denial.get('rule')})",
+        *([f"  To allow it: {denial['fix']}"] if denial.get("fix") else []),
+    ]

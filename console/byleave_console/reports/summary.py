@@ -1,0 +1,147 @@
+"""The totals at the top of a report, and the verdict of `--check`. Counts are exact; lists are bounded."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from byleave_console.reports.timeline import Entry
+from byleave_console.reports.wording import Body, records, shorten, stamp
+
+MAX_LISTED = 1000
+
+_USAGE = ("input_tokens", "output_tokens", "cost_usd")
+
+
+@dataclass
+class Summary:
+    count_inferred: bool = False
+    calls: Counter[str] = field(default_factory=Counter)
+    denial_counts: Counter[str] = field(default_factory=Counter)
+    check_counts: Counter[str] = field(default_factory=Counter)
+    session_counts: Counter[str] = field(default_factory=Counter)
+    usage: dict[str, float] = field(default_factory=dict)
+    sessions: dict[str, Body] = field(default_factory=dict)
+    denials: dict[tuple[str, ...], Body] = field(default_factory=dict)
+    changes: dict[str, str] = field(default_factory=dict)
+    checks: list[Body] = field(default_factory=list)
+    change_count: int = 0
+    failing: int = 0
+    """How many denials fail the check."""
+    head: str = ""
+    """The hash of the last row that the report covers."""
+
+    def fails(self, denial: Body) -> bool:
+        return not denial.get("expected") and bool(denial.get("observed", True) or self.count_inferred)
+
+    def add(self, entry: Entry) -> None:
+        if entry.kind == "call":
+            self.calls[entry.status] += 1
+        if not entry.is_call:
+            self._add_event(entry)
+        elif changes := records(entry.result, "changes"):
+            self.change_count += len(changes)
+            for change in changes:
+                if (path := str(change.get("path"))) in self.changes or len(self.changes) < MAX_LISTED:
+                    self.changes[path] = _net_change(self.changes.get(path), str(change.get("kind")))
+        for denial in entry.denials:
+            self._add_denial(denial, entry.call)
+
+    def _add_event(self, entry: Entry) -> None:
+        body = entry.body
+        match entry.kind:
+            case "session":
+                self.session_counts["started"] += 1
+                if len(self.sessions) < MAX_LISTED:
+                    self.sessions[entry.session] = body | {"id": entry.session, "started": stamp(entry.time)}
+            case "end":
+                self.session_counts["ended"] += 1
+                if entry.session in self.sessions:
+                    self.sessions[entry.session] |= {"ended": stamp(entry.time), "status": body.get("status")}
+            case "check":
+                self.check_counts["passed" if body.get("passed") else "failed"] += 1
+                if len(self.checks) < MAX_LISTED:
+                    self.checks.append(body | {"call": entry.call})
+            case "model":
+                for name in _USAGE:
+                    if isinstance(spent := body.get(name), int | float):
+                        self.usage[name] = self.usage.get(name, 0) + spent
+
+    def _add_denial(self, denial: Body, call: str | None) -> None:
+        sort = (
+            "expected"
+            if denial.get("expected")
+            else "observed"
+            if denial.get("observed", True)
+            else "inferred"
+        )
+        self.denial_counts[sort] += 1
+        fails = self.fails(denial)
+        self.failing += fails
+        key = (sort, *(shorten(str(denial.get(name)), 1000) for name in ("nature", "resource", "rule")))
+        if key in self.denials:
+            self.denials[key]["count"] += 1
+        elif len(self.denials) < MAX_LISTED * (
+            1 + fails
+        ):  # Those that fail the check have room of their own.
+            kept = {name: shorten(v, 2000) if isinstance(v, str) else v for name, v in denial.items()}
+            self.denials[key] = kept | {"count": 1, "first_call": call, "fails_check": fails}
+
+    def worst_denials(self) -> list[Body]:
+        return sorted(self.denials.values(), key=lambda denial: not denial["fails_check"])
+
+    def verdict(self) -> str:
+        found = [count(self.failing, "unexpected denial")] if self.failing else []
+        if failed := self.check_counts["failed"]:
+            found.append(count(failed, "failed check"))
+        return " and ".join(found) or "No unexpected denials"
+
+    def facts(self) -> list[tuple[str, str]]:
+        """Labels and values, for a person."""
+        usage, started = self.usage, self.session_counts["started"]
+        running = started - self.session_counts["ended"]
+        tokens = f"{usage.get('input_tokens', 0):,} tokens in, {usage.get('output_tokens', 0):,} out"
+        facts = {
+            "Sessions": f"{started:,}" + (f" ({running:,} running or cut short)" if running else ""),
+            "Calls": _parts(self.calls) or "none",
+            "Denials": _parts(self.denial_counts) or "none",
+            "Changes": f"{self.change_count:,}",
+            "Checks": _parts(self.check_counts),
+            "Model": tokens + (f", ${usage['cost_usd']:.4f}" if "cost_usd" in usage else "") if usage else "",
+        }
+        for name in ("workspace", "preset", "tier", "pass"):
+            values = dict.fromkeys(str(each[name]) for each in self.sessions.values() if name in each)
+            facts[name.capitalize()] = shorten(", ".join(values), 500)
+        return [(label, value) for label, value in (facts | {"Head": self.head}).items() if value]
+
+    def to_json(self) -> Body:
+        return {
+            "ok": not self.failing,
+            "head": self.head,
+            "counts": {
+                "sessions": {name: self.session_counts[name] for name in ("started", "ended")},
+                "calls": {"total": self.calls.total(), **self.calls},
+                "denials": {
+                    "total": self.denial_counts.total(),
+                    "failing": self.failing,
+                    **self.denial_counts,
+                },
+                "checks": {"total": self.check_counts.total(), **self.check_counts},
+                "changes": self.change_count,
+            },
+            "usage": self.usage,
+            "sessions": list(self.sessions.values()),
+            "denials": self.worst_denials(),
+            "changes": [{"path": path, "kind": kind} for path, kind in self.changes.items()],
+            "checks": self.checks,
+        }
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _parts(counts: Counter[str]) -> str:
+    return ", ".join(f"{number:,} {name}" for name, number in counts.most_common())
+
+
+def _net_change(before: str | None, now: str) -> str:
+    return {("added", "modified"): "added", ("deleted", "added"): "modified"}.get((before or "", now), now)
