@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 
 import trio
-from byleave_policies.policy import Policy
 
 from byleave_broker import __version__, budget, launch
 from byleave_broker.cells.pool import Cells, open_cells
@@ -26,6 +25,7 @@ from byleave_broker.workspace.apply import recover
 from byleave_broker.workspace.guards import expand
 from byleave_broker.workspace.watch import Watch
 from byleave_policies.model import Scope
+from byleave_policies.policy import Policy
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,7 @@ class Broker:
                         session.jobs.close()
             finally:
                 self.cells.retire(lambda profile: profile.scratch == scratch.folder)
+                self.cells.drop_network(id)
                 with suppress(LedgerError):  # A session with no end is reported as cut short.
                     self.ledger.append(id, "end", {"status": status})
 

@@ -27,7 +27,7 @@ _WRITING = re.compile(r"creat|writ|mkdir|touch|remov|renam|\bmv\b|\btee\b|lock",
 _OFFLINE = re.compile(
     r"resolve host|name resolution|network is unreachable|EAI_AGAIN|connect to.* proxy", re.I
 )
-_LIMITS = {"memory_bytes": "memory_mb", "file_bytes": "file_mb"}
+_LIMITS = {"memory_bytes": "memory_mb", "file_bytes": "file_mb", "temp_bytes": "temp_mb"}
 
 MAX_LINES = 40
 UNSEEN = "File denials inside the sandbox could not be observed, so one may have gone unseen."

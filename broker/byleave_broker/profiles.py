@@ -94,8 +94,7 @@ class Profiles:
 
     def for_command(self, authority: Authority, draft: Draft) -> Profile:
         plain = authority.workspace == "write" and not authority.reveal
-        if plain:
-            draft.binds.append(self._cache)
+        draft.binds.append(self._cache if plain else replace(self._cache, writable=False, throwaway=True))
         profile = replace(
             self._profile("command", draft),
             keep_scratch=plain,

@@ -5,6 +5,7 @@ any symlink that has been put there since.
 """
 
 import os
+import re
 import stat
 from collections.abc import Mapping
 
@@ -37,6 +38,8 @@ class Resolver:
     def __call__(self, nature: Nature, path: str, follow: bool = True) -> Facet:
         if "\0" in path or len(path) > MAX_PATH:
             raise BadPath(f"A path has no NUL and at most {MAX_PATH} characters.")
+        if re.search("[\ud800-\udc7f\udd00-\udfff]", path):  # The others stand for bytes that are not UTF-8.
+            raise BadPath("A path cannot hold half of a surrogate pair.")
         via: list[str] = []
         current, rest = "", _reversed_names(path)
         while rest:

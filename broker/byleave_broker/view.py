@@ -3,8 +3,6 @@
 import os
 from dataclasses import dataclass
 
-from byleave_policies.policy import Policy
-
 from byleave_broker import host
 from byleave_broker.environment import cell_environment
 from byleave_broker.network.egress import Egress
@@ -13,6 +11,7 @@ from byleave_broker.workspace.git import GitView, git_view
 from byleave_broker.workspace.guards import expand, guards_of_host
 from byleave_executor.jobs import Limits
 from byleave_policies.model import Guard, Nature
+from byleave_policies.policy import Policy
 
 MEBIBYTE = 1 << 20
 
@@ -57,6 +56,7 @@ def find_view(policy: Policy, egress: Egress) -> View:
             processes=limits.processes,
             cpu_secs=limits.cpu_secs,
             file_bytes=limits.file_mb and limits.file_mb * MEBIBYTE,
+            temp_bytes=limits.temp_mb and limits.temp_mb * MEBIBYTE,
         ),
         git=git,
     )

@@ -1,7 +1,10 @@
 """What the broker asks of the executor. This is all that the two share. All paths are absolute."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+MESSAGE, OUTPUT = b"m", b"o"
+"""The first byte of a frame to the broker: JSON follows, or what a command printed."""
 
 
 @dataclass(frozen=True)
@@ -11,6 +14,8 @@ class Bind:
     source: str
     target: str
     writable: bool = False
+    throwaway: bool = False
+    """It can be written, but no later job sees that."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Limits:
     processes: int | None = None
     cpu_secs: int | None = None
     file_bytes: int | None = None
+    temp_bytes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,16 @@ class Profile:
     limits: Limits = Limits()
     epoch: int = 0
     """Changes when warm cells may no longer show the truth, as when a masked file was replaced."""
+
+    def to_json(self) -> dict[str, Any]:
+        nested = {"binds": [*map(vars, self.binds)], "overlays": [*map(vars, self.overlays)]}
+        return vars(self) | nested | {"limits": vars(self.limits)}
+
+    @classmethod
+    def from_json(cls, value: dict[str, Any]) -> Self:
+        binds = tuple(Bind(**each) for each in value["binds"])
+        overlays = tuple(Overlay(**each) for each in value["overlays"])
+        return cls(**value | {"binds": binds, "overlays": overlays, "limits": Limits(**value["limits"])})
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,239 @@
+"""Runs jobs in cells, and keeps a few warm. A cell is used again only for an equal profile."""
+
+import os
+import select
+import signal
+import socket
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, closing, suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import trio
+
+from byleave_broker import launch
+from byleave_broker.cells.executor import Executor
+from byleave_broker.cells.link import Broken, Link, Refused
+from byleave_broker.cells.network import Network
+from byleave_broker.cells.replies import parse_exit, parse_outcome
+from byleave_broker.errors import ByleaveError, SandboxUnavailable
+from byleave_executor.jobs import CommandJob, Exit, FileJob, FileOutcome, Profile
+
+MAX_IDLE = 8
+END_SECS = 10
+
+T = TypeVar("T")
+
+
+class CellCrashed(ByleaveError):
+    """A cell ended, or could not be set up. Its call fails, and the session goes on."""
+
+
+@dataclass(eq=False)
+class _Cell:
+    profile: Profile
+    link: Link
+    pidfd: int
+    scratch_age: int
+    reusable: bool
+    mounts: int | None = None
+    """Its mount namespace, once it is set up."""
+
+    def kill(self) -> None:
+        if self.mounts is not None:  # Let go first, so that the slow unmounting is the cell's work.
+            os.close(self.mounts)
+            self.mounts = None
+        with suppress(ProcessLookupError):
+            signal.pidfd_send_signal(self.pidfd, signal.SIGKILL)
+
+    def close(self) -> None:
+        self.kill()
+        self.link.close()
+        os.close(self.pidfd)
+
+    def has_ended(self) -> bool:
+        events = select.poll()
+        events.register(self.pidfd, select.POLLIN)
+        return bool(events.poll(0))
+
+
+class Cells:
+    tier = "full"
+
+    def __init__(self, executor: Executor, owner: tuple[int, int]) -> None:
+        self._executor, self._owner = executor, owner
+        self._idle: list[_Cell] = []
+        self._busy: list[_Cell] = []
+        self._networks: dict[str, Network] = {}
+        self._naming = trio.Lock()
+        self._starting: set[trio.Event] = set()
+        self._proven = False
+        self._scratch_age = 0
+        """Rises when scratch space may have changed. An overlay of it does not notice that by itself."""
+
+    async def run(
+        self,
+        profile: Profile,
+        job: CommandJob,
+        on_output: Callable[[bytes], None],
+        *,
+        stdio: Sequence[int] | None = None,
+        network: Network | None = None,
+    ) -> Exit:
+        """If this is cancelled, every process of the job has ended when it returns."""
+        try:
+            cell, (ended, clean) = await self._run(
+                profile, network, vars(job), stdio or (), on_output, parse_exit
+            )
+        finally:
+            self._scratch_age += profile.keep_scratch or bool(profile.overlays)
+        self._put_back(cell, clean)
+        return ended
+
+    async def run_file(self, profile: Profile, job: FileJob) -> FileOutcome:
+        cell, outcome = await self._run(profile, None, vars(job), (), None, parse_outcome)
+        self._scratch_age += bool(outcome.change)
+        self._put_back(cell, True)
+        return outcome
+
+    async def network(self, name: str = "") -> Network:
+        """The network of profiles with this name. With no name, a new one that the caller closes."""
+        async with self._naming:
+            if name in self._networks:
+                return self._networks[name]
+            network = Network(self._executor, *await self._executor.request("network"))
+            self._networks |= {name: network} if name else {}
+            return network
+
+    def drop_network(self, name: str) -> None:
+        if network := self._networks.pop(name, None):
+            network.close()
+
+    async def remask(
+        self, masks: list[str], seals: list[str], *, under: str, keep: Callable[[Profile, str], bool]
+    ) -> None:
+        """Guard paths in running cells, but for those to `keep` open. A cell where that fails is ended."""
+        for started in list(self._starting):
+            await started.wait()
+        for cell in list(self._busy):
+            own = [[path for path in paths if not keep(cell.profile, path)] for paths in (masks, seals)]
+            if any(own) and cell.mounts is not None:
+                cell.reusable = False
+                mounts = os.dup(cell.mounts)
+                try:
+                    await self._executor.errand("remask", mounts, masks=own[0], seals=own[1], under=under)
+                except ByleaveError:
+                    if cell in self._busy:
+                        cell.kill()
+                finally:
+                    os.close(mounts)
+
+    def retire(self, which: Callable[[Profile], bool]) -> None:
+        """End the idle cells of some profiles, and the busy ones after their jobs."""
+        for cell in self._busy:
+            cell.reusable &= not which(cell.profile)
+        for cell in [cell for cell in self._idle if which(cell.profile)]:
+            self._idle.remove(cell)
+            cell.close()
+
+    def close(self) -> None:
+        self.retire(lambda _: True)
+        for name in list(self._networks):
+            self.drop_network(name)
+
+    def _take(self, profile: Profile, network: Network | None) -> _Cell | None:
+        for cell in reversed(self._idle) if network is None else ():
+            if cell.profile is profile or cell.profile == profile:
+                self._idle.remove(cell)
+                if not cell.has_ended() and not self._is_stale(cell):
+                    self._busy.append(cell)
+                    return cell
+                cell.close()
+                break
+        return None
+
+    def _is_stale(self, cell: _Cell) -> bool:
+        if cell.profile.keep_scratch:
+            return False
+        return cell.scratch_age != self._scratch_age or any(each.profile.keep_scratch for each in self._busy)
+
+    async def _start(self, profile: Profile, network: Network | None) -> _Cell:
+        self._starting.add(started := trio.Event())
+        try:
+            return await self._make(profile, network)
+        finally:
+            self._starting.remove(started)
+            started.set()
+
+    async def _make(self, profile: Profile, network: Network | None) -> _Cell:
+        reusable = network is None and not profile.overlays
+        network = network or (await self.network(profile.network) if profile.network else None)
+        joined = [network.fileno()] if network else []
+        age = self._scratch_age
+        sock, pidfd = await self._executor.request(
+            "cell", joined, profile=profile.to_json(), owner=self._owner
+        )
+        cell = _Cell(profile, Link(socket.socket(fileno=sock)), pidfd, age, reusable)
+        try:
+            await cell.link.receive()
+        except (Broken, Refused) as error:
+            cell.close()
+            if self._proven or profile.overlays:
+                raise CellCrashed(f"A cell could not be set up, so nothing ran: {error}.") from None
+            raise SandboxUnavailable(f"No cell can be set up here: {error}. See `byleave doctor`.") from None
+        except BaseException:
+            cell.close()
+            raise
+        [cell.mounts] = cell.link.take_descriptors()
+        self._proven = True
+        self._busy.append(cell)
+        return cell
+
+    async def _run(
+        self,
+        profile: Profile,
+        network: Network | None,
+        job: dict[str, Any],
+        stdio: Sequence[int],
+        on_output: Callable[[bytes], None] | None,
+        parse: Callable[[dict[str, Any]], T],
+    ) -> tuple[_Cell, T]:
+        for _ in range(MAX_IDLE + 2):
+            cell = self._take(profile, network) or await self._start(profile, network)
+            try:
+                await cell.link.send(job, stdio)
+                if "stale" not in (reply := await cell.link.receive(on_output)):
+                    return cell, parse(reply)
+            except BaseException as error:
+                await self._end(cell)
+                if isinstance(error, Broken | Refused):
+                    raise CellCrashed(
+                        f"The job's cell crashed ({error}). Its processes have ended."
+                    ) from None
+                raise
+            self._put_back(cell, False)
+        raise CellCrashed("A masked file is being replaced again and again, so no cell could be set up.")
+
+    async def _end(self, cell: _Cell) -> None:
+        self._busy.remove(cell)
+        with closing(cell), trio.move_on_after(END_SECS, shield=True):
+            cell.kill()
+            await trio.lowlevel.wait_readable(cell.pidfd)  # A cell is the last of its processes to end.
+
+    def _put_back(self, cell: _Cell, clean: bool) -> None:
+        self._busy.remove(cell)
+        if clean and cell.reusable:
+            self._idle.append(cell)
+        else:
+            cell.close()
+        if len(self._idle) > MAX_IDLE:
+            self._idle.pop(0).close()
+
+
+@asynccontextmanager
+async def open_cells(child: launch.Child, owner: tuple[int, int]) -> AsyncIterator[Cells]:
+    with closing(Executor(child)) as executor:
+        if why := await executor.started():
+            raise SandboxUnavailable(f"This host gives no user namespace ({why}). See `byleave doctor`.")
+        with closing(Cells(executor, owner)) as cells:
+            yield cells

@@ -1,0 +1,137 @@
+"""The system calls that Python lacks. Each raises OSError. Numbers and flags are the kernel's own."""
+
+import ctypes
+import os
+import signal
+import struct
+
+NEW_MOUNTS, NEW_UTS, NEW_IPC = 0x20000, 0x4000000, 0x8000000
+NEW_USER, NEW_PID, NEW_NETWORK = 0x10000000, 0x20000000, 0x40000000
+READ_ONLY, NO_SETUID, NO_DEVICES, NO_PROGRAMS = 1, 2, 4, 8
+DEATH_SIGNAL, DUMPABLE, SECCOMP, DROP_BOUND, SECURE_BITS, SUBREAPER, NO_NEW_PRIVILEGES = (
+    1,
+    4,
+    22,
+    24,
+    28,
+    36,
+    38,
+)
+
+HERE = -100
+_EMPTY_PATH, _RECURSIVE, _PIDFD = 0x1000, 0x8000, 0x1000
+_NO_SYMLINKS = 4
+
+# Calls added since Linux 5.1 have one number everywhere.
+_OPEN_TREE, _MOVE_MOUNT, _FSOPEN, _FSCONFIG, _FSMOUNT, _OPENAT2, _MOUNT_SETATTR = (
+    428,
+    429,
+    430,
+    431,
+    432,
+    437,
+    442,
+)
+_OLDER = {"x86_64": {"clone": 56, "pivot_root": 155}, "aarch64": {"clone": 220, "pivot_root": 41}}
+
+# PyDLL keeps the interpreter's lock, which a child of `clone` must hold.
+_libc = ctypes.PyDLL(None, use_errno=True)
+_libc.syscall.restype = ctypes.c_long
+
+
+def _checked(result: int, what: str) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), what)
+    return result
+
+
+def _call(what: str, *args: object) -> int:
+    return _checked(_libc.syscall(*(ctypes.c_long(a) if isinstance(a, int) else a for a in args)), what)
+
+
+def _number(name: str) -> int:
+    if (machine := os.uname().machine) not in _OLDER:
+        raise OSError(f"Byleave runs on x86-64 and arm64, not on {machine}")
+    return _OLDER[machine][name]
+
+
+def clone(namespaces: int) -> int | None:
+    """Fork into new namespaces. Gives a pidfd in the parent and None in the child."""
+    pidfd = ctypes.c_int()
+    ctypes.pythonapi.PyOS_BeforeFork()
+    pid = -1
+    try:
+        pid = _call(
+            "clone", _number("clone"), namespaces | _PIDFD | signal.SIGCHLD, 0, ctypes.byref(pidfd), 0, 0
+        )
+    finally:
+        (ctypes.pythonapi.PyOS_AfterFork_Parent if pid else ctypes.pythonapi.PyOS_AfterFork_Child)()
+    return pidfd.value if pid else None
+
+
+def unshare(namespaces: int) -> None:
+    _checked(_libc.unshare(namespaces), "unshare")
+
+
+def enter(namespace: int) -> None:
+    _checked(_libc.setns(namespace, 0), "setns")
+
+
+def prctl(option: int, first: int, second: object = None) -> None:
+    _checked(_libc.prctl(option, ctypes.c_long(first), second, None, None), "prctl")
+
+
+def clear_capabilities() -> None:
+    _checked(_libc.capset(struct.pack("Ii", 0x20080522, 0), bytes(24)), "capset")
+
+
+def load_filter(program: bytes) -> None:
+    code = ctypes.create_string_buffer(program, len(program))
+    prctl(SECCOMP, 2, struct.pack("HP", len(program) // 8, ctypes.addressof(code)))
+
+
+def open_exact(path: str, folder: int = HERE) -> int:
+    """A handle on `path`, through no symlink. If `path` is one itself, the handle is on that."""
+    how = struct.pack("QQQ", os.O_PATH | os.O_NOFOLLOW | os.O_CLOEXEC, 0, _NO_SYMLINKS)
+    return _call(path, _OPENAT2, folder, os.fsencode(path), how, len(how))
+
+
+def keep_mounts_private() -> None:
+    _checked(_libc.mount(None, b"/", None, ctypes.c_ulong(0x4000 | 0x40000), None), "mount")
+
+
+def new_mount(kind: str, attributes: int, **options: str | None) -> int:
+    """A new filesystem, not yet attached. An option with None is a flag."""
+    context = _call(kind, _FSOPEN, kind.encode(), 1)
+    try:
+        for name, value in options.items():
+            text = None if value is None else value.encode()
+            _call(kind, _FSCONFIG, context, int(text is not None), name.encode(), text, 0)
+        _call(kind, _FSCONFIG, context, 6, None, None, 0)
+        return _call(kind, _FSMOUNT, context, 1, attributes)
+    finally:
+        os.close(context)
+
+
+def copy_mount(handle: int, attributes: int) -> int:
+    """A bind of `handle` and of all mounts under it, not yet attached."""
+    mount = _call("open_tree", _OPEN_TREE, handle, b"", 1 | os.O_CLOEXEC | _EMPTY_PATH | _RECURSIVE)
+    restrict_mount(mount, attributes, _RECURSIVE)
+    return mount
+
+
+def restrict_mount(mount: int, attributes: int, flags: int = 0) -> None:
+    change = struct.pack("QQQQ", attributes, 0, 0, 0)
+    _call("mount_setattr", _MOUNT_SETATTR, mount, b"", _EMPTY_PATH | flags, change, len(change))
+
+
+def attach(mount: int, onto: int) -> None:
+    _call("move_mount", _MOVE_MOUNT, mount, b"", onto, b"", 0x4 | 0x40)
+
+
+def pivot(root: int) -> None:
+    """Make `root` the root, and let go of the old one, as pivot_root(2) describes."""
+    os.fchdir(root)
+    _call("pivot_root", _number("pivot_root"), b".", b".")
+    _checked(_libc.umount2(b".", 2), "umount")
+    os.chdir("/")

@@ -1,0 +1,173 @@
+"""The executor: owns the session's user namespace, and makes cells and networks when the broker asks.
+
+It stays single-threaded, since every cell is a fork of it. It never sees a policy or a job.
+"""
+
+import fcntl
+import gc
+import os
+import signal
+import socket
+import struct
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from byleave_executor import cell, kernel, mounts, syscalls
+from byleave_executor.jobs import Profile
+from byleave_executor.link import Link, describe
+
+_CELL = kernel.NEW_MOUNTS | kernel.NEW_PID | kernel.NEW_IPC | kernel.NEW_UTS
+
+
+def main() -> None:
+    link = Link(os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        executor = Executor()
+    except Exception as error:
+        link.send(describe(error))
+        return
+    link.send({"namespaces": executor.no_namespaces})
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The broker watches cells by pidfd.
+    gc.freeze()  # So that cells keep sharing our pages.
+    while True:
+        request, given = link.receive()
+        try:
+            link.send({}, getattr(executor, request.pop("do"))(given, **request))
+        except OSError as error:
+            link.send(describe(error))
+        for descriptor in given:
+            os.close(descriptor)
+
+
+class Executor:
+    """Each public method is a request. It takes the descriptors that came with it, and gives some back."""
+
+    def __init__(self) -> None:
+        self._filters = syscalls.compile_filters()
+        self.no_namespaces = ""
+        try:
+            _enter_user_namespace()
+        except OSError as error:
+            self.no_namespaces = describe(error)["error"]
+
+    def cell(self, given: list[int], profile: dict[str, Any], owner: list[int]) -> list[int]:
+        """A socket to a new cell, and its pidfd. It joins the given network, or gets its own."""
+        for network in given:
+            kernel.enter(network)
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            if (pidfd := kernel.clone(_CELL | (0 if given else kernel.NEW_NETWORK))) is None:
+                _live(theirs.detach(), lambda link: self._be_cell(link, profile, owner, not given))
+            return [ours.detach(), pidfd]
+
+    def network(self, given: list[int]) -> list[int]:
+        """A new network with only loopback. We never need the host's again, so we simply move."""
+        kernel.unshare(kernel.NEW_NETWORK)
+        _raise_loopback()
+        return [os.open("/proc/self/ns/net", os.O_RDONLY)]
+
+    def socket(self, given: list[int], family: int, type: int) -> list[int]:
+        kernel.enter(given[0])
+        return [socket.socket(family, type).detach()]
+
+    def route(self, given: list[int], cidr: str) -> list[int]:
+        def add() -> None:
+            from pyroute2 import IPRoute
+
+            with IPRoute() as routes:
+                routes.route("add", dst=cidr, type="local", scope="host", table=255, oif=1)
+
+        return _errand(given[0], add)
+
+    def remask(self, given: list[int], masks: list[str], seals: list[str], under: str) -> list[int]:
+        return _errand(given[0], lambda: mounts.remask(masks, seals, under))
+
+    def _be_cell(self, link: Link, profile: dict[str, Any], owner: list[int], own_network: bool) -> None:
+        if own_network:
+            _raise_loopback()
+        cell.live(link, Profile.from_json(profile), (owner[0], owner[1]), self._filters)
+
+
+def _live(descriptor: int, life: Callable[[Link], None], keep: int = 0) -> NoReturn:
+    """Be a child that holds one socket, and `keep`. It never returns into the executor's loop."""
+    try:
+        for other in map(int, os.listdir("/proc/self/fd")):
+            if other > 2 and other not in (descriptor, keep):
+                os.closerange(other, other + 1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        link = Link(descriptor)
+        try:
+            life(link)
+        except Exception as error:
+            link.send(describe(error))
+    finally:
+        os._exit(0)
+
+
+def _errand(namespace: int, work: Callable[[], None]) -> list[int]:
+    """Do `work` in a short-lived process inside `namespace`. Gives the socket on which it reports."""
+
+    def life(link: Link) -> None:
+        kernel.prctl(kernel.DEATH_SIGNAL, signal.SIGKILL)
+        kernel.enter(namespace)
+        work()
+        link.send({})
+
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        if not os.fork():
+            _live(theirs.detach(), life, keep=namespace)
+        return [ours.detach()]
+
+
+def _raise_loopback() -> None:
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as any_socket:
+        fcntl.ioctl(any_socket, 0x8914, struct.pack("16sH22x", b"lo", 1))  # SIOCSIFFLAGS, IFF_UP
+
+
+def _enter_user_namespace() -> None:
+    """Every id stays what it is. Root keeps all ids, so that cells can run as the workspace's owner."""
+    uid, gid = os.geteuid(), os.getegid()
+    if uid:
+        kernel.unshare(kernel.NEW_USER)
+        for name, text in (
+            ("setgroups", "deny"),
+            ("uid_map", f"{uid} {uid} 1"),
+            ("gid_map", f"{gid} {gid} 1"),
+        ):
+            _write(f"/proc/self/{name}", text)
+    else:
+        _enter_as_root()
+    kernel.unshare(kernel.NEW_UTS)  # Under AppArmor's restriction, only this shows that we got nothing.
+
+
+def _enter_as_root() -> None:
+    """Only a process outside the namespace may map ids other than its own."""
+    waiting, ready = os.pipe()
+    if not (mapper := os.fork()):
+        status = 1
+        try:
+            os.close(ready)
+            for name in ("uid_map", "gid_map") if os.read(waiting, 1) else ():
+                with open(f"/proc/self/{name}") as own:
+                    ranges = "".join(f"{first} {first} {count}\n" for first, _, count in map(str.split, own))
+                _write(f"/proc/{os.getppid()}/{name}", ranges)
+            status = 0
+        finally:
+            os._exit(status)
+    try:
+        kernel.unshare(kernel.NEW_USER)
+        os.write(ready, b".")
+    finally:
+        os.close(ready)
+        os.close(waiting)
+        failed = os.waitpid(mapper, 0)[1]
+    if failed:
+        raise OSError("the ids of a user namespace could not be mapped")
+
+
+def _write(path: str, text: str) -> None:
+    with open(path, "w") as file:
+        file.write(text)
