@@ -6,8 +6,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import trio
-from byleave_policies.hosts import covers
-from byleave_policies.judge import judge
 
 from byleave.results import Denial
 from byleave_broker import records
@@ -15,13 +13,17 @@ from byleave_broker.call import Call
 from byleave_broker.cells.network import Network
 from byleave_broker.ledger.errors import LedgerError
 from byleave_broker.network.gate import Leave
-from byleave_broker.profiles import Draft
 from byleave_executor.jobs import Profile
+from byleave_policies.hosts import covers, naming
+from byleave_policies.judge import judge
 from byleave_policies.model import Authority, Decision, Facet, Reason, Request, Ruling
 
 if TYPE_CHECKING:
     from byleave_broker.network.egress import Door
     from byleave_broker.session import Session
+
+
+MAX_NOTES = 10
 
 
 class CallsGate:
@@ -33,13 +35,20 @@ class CallsGate:
         self._answers: dict[Call, dict[str, bool]] = {}
         """An answer holds for the rest of the call: one download may open a hundred connections."""
         self._asking = trio.Lock()
+        self._questions: dict[Call, trio.CancelScope] = {}
+        self.passed = 0
+        """How many connections it has allowed."""
 
     def enter(self, call: Call, authority: Authority) -> None:
         self._authorities[call] = authority
 
     def leave(self, call: Call) -> bool:
         """Whether some leave ends with `call`."""
-        return bool(self._authorities.pop(call).network) | bool(self._answers.pop(call, None))
+        if question := self._questions.get(call):
+            question.cancel()
+        authority, answers = self._authorities.pop(call), self._answers.pop(call, None)
+        only_offline_left = self._authorities and not any(each.online for each in self._authorities.values())
+        return bool(authority.network or answers or only_offline_left)
 
     def allows(self, resource: str) -> bool:
         return bool(self._authorities) and self._decide(resource)[1].verdict == "allow"
@@ -48,17 +57,18 @@ class CallsGate:
         if not self._authorities:
             return Leave(False, False, "No call is running.")
         try:
-            decision, ruling = self._decide(resource)
+            ruling = self._decide(resource)[1]
             if ruling.verdict == "ask":
                 async with self._asking:
-                    decision, ruling = await self._ask(resource)
-            elif ruling.verdict == "deny":
+                    ruling = await self._ask(resource) if self._authorities else ruling
+            if ruling.verdict == "deny":
                 for call in self._authorities:
                     call.refuse(ruling)
             self._record(resource, records.of_ruling(ruling))
         except LedgerError as error:
             return Leave(False, False, str(error))
         named = ruling.scope is not None or self._session.policy.names_host(resource) or self._named(resource)
+        self.passed += ruling.verdict == "allow"
         reason = " ".join([*(f"{each.reason} ({each.rule})" for each in ruling.reasons), ruling.fix])
         return Leave(ruling.verdict == "allow", named, reason.strip())
 
@@ -67,6 +77,11 @@ class CallsGate:
             call.add_denial(Denial("network", resource, "built-in", reason, fix))
         self._record(resource, {"verdict": "deny", "rule": "built-in", "error": reason})
 
+    def failed(self, message: str) -> None:
+        for call in self._authorities:
+            if message not in call.notes and len(call.notes) < MAX_NOTES:
+                call.notes.append(message)
+
     def _decide(self, resource: str) -> tuple[Decision, Ruling]:
         session, facet = self._session, Facet("network", resource)
         request = Request(self._newest().tool, (facet,))
@@ -74,34 +89,37 @@ class CallsGate:
         ruling = next((each for each in decision.rulings if each.facet == facet), decision.deciding[0])
         if ruling.verdict == "deny" and not session.policy.is_fallback(ruling):
             return decision, ruling
+        online = any(authority.online for authority in self._authorities.values())
+        if ruling.verdict == "allow" and online:
+            return decision, ruling
         came_with = (pattern for authority in self._authorities.values() for pattern in authority.network)
         if any(covers(pattern, resource) for pattern in came_with) or self._answered(resource):
             return decision, Ruling(facet, "allow", (Reason("grant", "It was granted to the call."),))
-        if not any(authority.online for authority in self._authorities.values()):
+        if not online:
             fix = f'make the call again with needs = {{"network": ["{resource}"]}}'
             return decision, Ruling(facet, "deny", (Reason("built-in", "The command runs offline."),), fix)
         return decision, ruling
 
-    async def _ask(self, resource: str) -> tuple[Decision, Ruling]:
+    async def _ask(self, resource: str) -> Ruling:
         """Hold the connection while the person answers. The job's clock stops meanwhile."""
-        if not self._authorities:
-            facet = Facet("network", resource)
-            return Decision("deny", (), Authority()), Ruling(facet, "deny", ())
         decision, ruling = self._decide(resource)
         call = self._newest()
         if ruling.verdict != "ask" or self._answers.get(call, {}).get(resource) is False:
-            return decision, ruling
+            return ruling
         others = [f"j{each.id[1:]}" for each in self._authorities if each is not call]
         notes = (f"These jobs will share it while they run: {', '.join(others)}.",) * bool(others)
-        left, call.timer.deadline = call.timer.deadline - trio.current_time(), math.inf
+        timer = call.timer
+        left, timer.deadline = timer.deadline - trio.current_time(), math.inf
         try:
-            yes = await self._session.ask(call, decision, notes=notes)
+            with trio.CancelScope() as self._questions[call]:
+                yes = await self._session.ask(call, decision, notes=notes)
         finally:
-            call.timer.deadline = trio.current_time() + left
+            del self._questions[call]
+            timer.deadline = trio.current_time() + left
         if call not in self._authorities:
-            return decision, ruling
+            return ruling
         self._answers.setdefault(call, {})[resource] = yes
-        return self._decide(resource)
+        return self._decide(resource)[1]
 
     def _newest(self) -> Call:
         return next(reversed(self._authorities))
@@ -110,8 +128,14 @@ class CallsGate:
         return any(answers.get(resource) for answers in self._answers.values())
 
     def _named(self, resource: str) -> bool:
+        """Whether a person or a template named it. A call that names what a wildcard allows does not count."""
+        facet = Facet("network", resource)
         return self._answered(resource) or any(
-            resource in each.network for each in self._authorities.values()
+            set(naming(resource)) & set(authority.network)
+            and not any(
+                r.facet == facet and r.verdict == "allow" and not r.scope for r in call.decision.rulings
+            )
+            for call, authority in self._authorities.items()
         )
 
     def _record(self, resource: str, body: dict[str, object]) -> None:
@@ -149,10 +173,8 @@ class Connections:
         granted = [scope.resource for scope in self._session.grants.scopes if scope.nature == "network"]
         if authority.network or granted:
             await door.offer([*authority.network, *granted])
+        stack.callback(_tell, door, call)
         return network
-
-    def add_sockets(self, authority: Authority, draft: Draft, stack: AsyncExitStack) -> None:
-        """Show the job the host's Unix sockets that it has leave to reach."""
 
     async def _open_shared(self, name: str) -> "Door":
         async with self._opening:
@@ -165,3 +187,8 @@ class Connections:
         serve = partial(self._session.broker.egress.serve, publish=publish)
         door: Door = await nursery.start(serve, network, gate)
         return door
+
+
+def _tell(door: "Door", call: Call) -> None:
+    call.notes += door.problems
+    door.problems.clear()

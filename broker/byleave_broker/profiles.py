@@ -33,6 +33,8 @@ class Draft:
     guards: dict[str, Guard]
     binds: list[Bind] = field(default_factory=list)
     single_use: bool = False
+    alone: bool = False
+    """It has a socket that other jobs lack, so it shares no network or scratch space to lend it through."""
 
     def shows(self, path: str) -> bool:
         return covered(path, self.read) or covered(path, self.write)
@@ -93,7 +95,7 @@ class Profiles:
         return draft
 
     def for_command(self, authority: Authority, draft: Draft) -> Profile:
-        plain = authority.workspace == "write" and not authority.reveal
+        plain = authority.workspace == "write" and not authority.reveal and not draft.alone
         draft.binds.append(self._cache if plain else replace(self._cache, writable=False, throwaway=True))
         profile = replace(
             self._profile("command", draft),

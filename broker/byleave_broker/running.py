@@ -12,6 +12,7 @@ from byleave_broker.background import Job
 from byleave_broker.call import Call
 from byleave_broker.errors import BudgetSpent, ByleaveError, SandboxUnavailable
 from byleave_broker.explain import explain
+from byleave_broker.network.sockets import Socket, add_sockets, agent_environment, find_sockets
 from byleave_broker.outbox import Outbox, open_outboxes
 from byleave_broker.output import Output
 from byleave_broker.paths import inside, shown
@@ -141,12 +142,13 @@ async def execute(
 ) -> tuple[Exit | None, list[Change]]:
     """Run `command` to its end, or None if its time ran out; and what its outboxes delivered."""
     session, broker = call.session, call.session.broker
-    env = {**broker.view.env, "PWD": command.cwd, **command.env}
+    sockets = find_sockets(session, authority)
+    env = {**broker.view.env, **agent_environment(sockets), "PWD": command.cwd, **command.env}
     job = CommandJob(command.argv, command.cwd, env, bool(call.streams and call.streams.terminal))
     ended = None
     async with AsyncExitStack() as stack:
         broker.watch.settle()
-        profile, outboxes = _prepare(call, authority, overlays, stack)
+        profile, outboxes = _prepare(call, authority, overlays, sockets, stack)
         network = await session.connections.join(call, authority, profile, stack)
         stdio = await stack.enter_async_context(call.streams.open(output.feed)) if call.streams else None
         stack.callback(_retire, call, profile)
@@ -160,10 +162,14 @@ async def execute(
 
 
 def _prepare(
-    call: Call, authority: Authority, overlays: tuple[Overlay, ...], stack: AsyncExitStack
+    call: Call,
+    authority: Authority,
+    overlays: tuple[Overlay, ...],
+    sockets: list[Socket],
+    stack: AsyncExitStack,
 ) -> tuple[Profile, list[Outbox]]:
     session = call.session
-    if (profile := session.profiles.known(authority)) and not overlays:
+    if (profile := session.profiles.known(authority)) and not overlays and not sockets:
         return profile, []
     draft = session.profiles.draft(authority)
     outboxes = []
@@ -178,7 +184,7 @@ def _prepare(
         }:
             draft.binds.append(Bind(session.scratch.make(f"{folder}/home"), home, writable=True))
         draft.single_use = True
-    session.connections.add_sockets(authority, draft, stack)
+    add_sockets(sockets, draft)
     profile = session.profiles.for_command(authority, draft)
     return replace(profile, overlays=overlays), outboxes
 

@@ -23,6 +23,7 @@ MODULES = {
     "list_imports": "symbols",
     "document_extract": "documents",
     "read_image": "images",
+    "convert_html": "html",
 }
 
 

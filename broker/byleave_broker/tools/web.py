@@ -1,0 +1,128 @@
+"""The tools that reach the web. The broker makes their connections, and cells handle what comes back.
+
+The HTTP libraries are slow to import, so each description imports them when it is first used.
+"""
+
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from byleave_broker.errors import UsageError
+from byleave_broker.resolve import Resolver
+from byleave_broker.tools.base import Arguments, InvalidCall, Plan, Tool
+from byleave_policies.model import Facet, Request
+
+if TYPE_CHECKING:
+    from byleave_broker.network.fetch import WebRequest
+    from byleave_broker.network.tasks import Finish
+
+_OURS = ("host", "content-length", "transfer-encoding", "connection", "upgrade", "proxy-authorization")
+
+
+def _settable(name: str) -> str:
+    if name.lower() in _OURS:
+        raise ValueError("this header cannot be set")
+    return name
+
+
+def _upper(method: object) -> object:
+    return method.upper() if isinstance(method, str) else method
+
+
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$"), AfterValidator(_settable)]
+HeaderValue = Annotated[str, Field(pattern=r"^[\t -~]*$", max_length=8192)]
+Method = Annotated[
+    Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"], BeforeValidator(_upper)
+]
+
+
+class UrlArguments(Arguments):
+    url: str = Field(min_length=1, max_length=8192)
+
+
+class FetchArguments(UrlArguments):
+    mode: Literal["markdown", "text", "raw"] = Field("markdown", description="How to give an HTML page.")
+
+
+class RequestArguments(UrlArguments):
+    method: Method = "GET"
+    headers: dict[HeaderName, HeaderValue] = Field({}, max_length=64)
+    body: str | None = Field(None, max_length=5 << 20)
+
+
+class SaveArguments(UrlArguments):
+    destination: str = Field(min_length=1, description="A file that does not exist yet.")
+
+
+class SearchArguments(Arguments):
+    query: str = Field(min_length=1, max_length=1000)
+    max_results: int = Field(5, ge=1, le=20)
+
+
+def _request(
+    url: str, method: str = "GET", headers: dict[str, str] | None = None, body: str | None = None
+) -> "WebRequest":
+    from byleave_broker.network.fetch import WebRequest, parse_url
+
+    pairs = tuple((name.encode(), value.strip().encode()) for name, value in (headers or {}).items())
+    try:
+        return WebRequest(parse_url(url.strip()), method, pairs, None if body is None else body.encode())
+    except ValueError as error:
+        raise InvalidCall(f"`url`: {str(error).rstrip('.')}.") from None
+
+
+def _plan(tool: str, request: "WebRequest", finish: "Finish", *saved: Facet) -> Plan:
+    from byleave_broker.network.tasks import FILE_MIB, PAGE_MIB, download
+
+    facets = (Facet("network", request.target.resource), *saved)
+    return Plan(Request(tool, facets), partial(download, request, FILE_MIB if saved else PAGE_MIB, finish))
+
+
+class FetchUrl(Tool[FetchArguments]):
+    read_only = True
+
+    def describe(self, args: FetchArguments, resolver: Resolver) -> Plan:
+        from byleave_broker.network.tasks import show_page
+
+        return _plan(self.name, _request(args.url), partial(show_page, args.mode))
+
+
+class HttpRequest(Tool[RequestArguments]):
+    def describe(self, args: RequestArguments, resolver: Resolver) -> Plan:
+        from byleave_broker.network.tasks import show_response
+
+        return _plan(self.name, _request(args.url, args.method, args.headers, args.body), show_response)
+
+
+class SaveUrl(Tool[SaveArguments]):
+    def describe(self, args: SaveArguments, resolver: Resolver) -> Plan:
+        from byleave_broker.network.tasks import save_file
+
+        saved = resolver("write", resolver.absolute(args.destination))
+        return _plan(self.name, _request(args.url), partial(save_file, saved.resource), saved)
+
+
+class WebSearch(Tool[SearchArguments]):
+    read_only = True
+
+    def describe(self, args: SearchArguments, resolver: Resolver) -> Plan:
+        from byleave_broker.network.search import configured_engine
+        from byleave_broker.network.tasks import show_results
+
+        try:
+            engine = configured_engine()
+            request = engine.request(args.query, args.max_results)
+        except UsageError as error:
+            raise InvalidCall(str(error)) from None
+        return _plan(self.name, request, partial(show_results, engine, args.max_results))
+
+
+TOOLS = (
+    FetchUrl("fetch_url", "Read a web page, as Markdown unless `mode` says otherwise.", FetchArguments),
+    HttpRequest(
+        "http_request", "Make one HTTP request. Gives the status, headers and body.", RequestArguments
+    ),
+    SaveUrl("save_url", "Download a URL to a new file, of at most 20 MiB.", SaveArguments),
+    WebSearch("web_search", "Search the web. Gives titles, URLs and excerpts.", SearchArguments),
+)
