@@ -38,7 +38,7 @@ def load_policy(place: Place, chosen: str | None, *, read_chosen: Read | None = 
     """`chosen` is a preset or a file. `read_chosen` reads that file and those it extends."""
     own = (str(path) for path in (config_folder() / "policy.toml", saved_file(place)))
     layers = [read_layer(place, path, "user") for path in own if os.path.lexists(path)]
-    last = _chosen(place, chosen, read_chosen or _read)
+    last = _chosen(place, chosen, read_chosen or read_file)
     warnings = []
     path = os.path.join(place.workspace, WORKSPACE_FILE)
     if os.path.lexists(path) and path not in last.paths:
@@ -68,7 +68,7 @@ def _is_name(text: str) -> bool:
     return "/" not in text and "." not in text
 
 
-def _read(path: str) -> bytes:
+def read_file(path: str) -> bytes:
     # A FIFO in a cloned repository must not hang the start.
     with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
@@ -76,7 +76,7 @@ def _read(path: str) -> bytes:
         return file.read(source.MAX_BYTES + 1)
 
 
-def read_layer(place: Place, path: str, origin: Origin, read: Read = _read) -> Layer:
+def read_layer(place: Place, path: str, origin: Origin, read: Read = read_file) -> Layer:
     layer, digest, blame = Layer(), hashlib.sha256(), ""
     while True:
         if path in layer.paths or len(layer.paths) > MAX_EXTENDS:
@@ -132,7 +132,7 @@ def _trust_record(layer: Layer) -> bytes:
 def is_trusted(place: Place, layer: Layer) -> bool:
     path = str(_trust_file(place))
     try:
-        record = source.read(source.decode(_read(path), path), path).table()
+        record = source.read(source.decode(read_file(path), path), path).table()
     except OSError:
         return False
     except PolicyError as error:

@@ -44,6 +44,10 @@ class Revision:
             raise UsageError(f"{path} in {self._ref} exceeds the limit of 1 MiB.")
         return self._git("cat-file", "blob", name) or b""
 
+    def names(self) -> list[str]:
+        """The paths that the revision tracks in the workspace."""
+        return os.fsdecode(self._git("ls-tree", "-rz", "--name-only", self._commit) or b"").split("\0")[:-1]
+
     def _git(self, *args: str) -> bytes | None:
         try:
             done = subprocess.run(["git", *args], capture_output=True, cwd=self._workspace, env=_ENVIRONMENT)

@@ -65,6 +65,13 @@ _tool = _shaped(r"\S+", '"fetch_url" or "mcp:wiki:*"')
 _variable = _shaped(_VARIABLE, '"API_TOKEN"')
 
 
+def checked(nature: Nature, text: str) -> str:
+    """A rule's pattern in its one spelling. Raises ValueError with a suggestion."""
+    if nature == "execute":
+        return _command(text).text
+    return {"network": hosts.normalise_pattern, "tool": _tool}.get(nature, _glob)(text)
+
+
 def _texts(table: dict[str, Value], key: str, parse: Callable[[str], str] = str) -> tuple[str, ...]:
     return tuple(item.parsed(parse) for item in table[key].each()) if key in table else ()
 
@@ -90,7 +97,7 @@ def _rules(document: Document, verdict: Verdict, nature: Nature, listed: Value) 
                 details["pattern"] = match.parsed(_command)
                 text = details["pattern"].text
             else:
-                text = match.parsed({"network": hosts.normalise_pattern, "tool": _tool}.get(nature, _glob))
+                text = match.parsed(lambda text: checked(nature, text))
             yield Rule(verdict, nature, text, match.where, document.origin, **details)
 
 

@@ -178,7 +178,7 @@ class _Script:
             if cwd == self._policy.place.workspace:
                 yield f"run {text}"
             else:
-                yield f"run {text} in {f'{self._policy.name_of(cwd)}/' if cwd else 'a folder that is not known'}"
+                yield f"run {text} in " + (f"{self._policy.name_of(cwd)}/" if cwd else "an unknown folder")
         if self._analysis.opaque:
             yield "run whatever else the script holds"
         if any(template.reveal for template in self._templates) and not self._reveal:

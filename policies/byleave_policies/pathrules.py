@@ -70,9 +70,9 @@ class PathRules:
             if rest[:1] == ("**",) and names and not any(set(name) & set("*?[") for name in names):
                 fixed, rest = "/".join([fixed or self._place.workspace, *names]), ()
             # What a link in the workspace reaches outside it is hidden anyway, and may be a system folder.
-            if fixed and (real := self._real(fixed)) != fixed:
-                if inside(real, self._place.workspace) or not inside(fixed, self._place.workspace):
-                    yield Anchored(real.rstrip("/"), rest)
+            real, workspace = fixed and self._real(fixed), self._place.workspace
+            if real != fixed and (inside(real, workspace) or not inside(fixed, workspace)):
+                yield Anchored(real.rstrip("/"), rest)
 
     def _in_git_folders(self, text: str) -> list[Anchored]:
         """A glob for `.git` also holds for the workspace's git folder elsewhere, whatever that is called."""

@@ -102,7 +102,7 @@ class Pattern:
 
     @property
     def keys(self) -> tuple[str, str]:
-        """A word of every command that it allows, and an operand of every one it catches. Either may be empty."""
+        """A word of each command that it allows, and an operand of each that it catches, if known."""
         words, operands = (
             [part.text for part in parts if len(part.pieces) == 1 and not part.path_glob] or [""]
             for parts in (self._parts[1:], self._operands)
@@ -112,6 +112,14 @@ class Pattern:
     @property
     def path_globs(self) -> tuple[str, ...]:
         return tuple(part.path_glob for part in self._parts if part.path_glob)
+
+    @property
+    def is_open(self) -> bool:
+        return self._open
+
+    def example(self, filler: str) -> list[str]:
+        """The words of a command that it describes, with `filler` for each `*`."""
+        return [filler.join(part.pieces) for part in self._parts] + [filler, filler] * self._open
 
     def allows(self, command: Command, path_matches: PathMatches) -> bool:
         """Whether an allow rule or a template with this pattern covers the command."""
@@ -130,8 +138,8 @@ class Pattern:
         """`python*` must not allow `python/../evil`."""
         return program.is_star or bool(program.path_glob) or "/" in program.text
 
-    def catches(self, command: Command, path_matches: PathMatches | None = None) -> bool:
-        """Whether a deny or ask rule with this pattern fires. Without `path_matches`, any path fits `{path:}`."""
+    def catches(self, command: Command, path_matches: PathMatches) -> bool:
+        """Whether a deny or ask rule with this pattern fires."""
         if not command.words:
             return False
         first, program = self._parts[0], command.words[0]
@@ -146,8 +154,8 @@ class Pattern:
             and self._catches_operands(reading, command.cwd, path_matches)
         )
 
-    def _catches_operands(self, reading: Reading, cwd: str | None, path_matches: PathMatches | None) -> bool:
-        """Tracks how many of the pattern's operands may have been met, since a word after a flag may be its value."""
+    def _catches_operands(self, reading: Reading, cwd: str | None, path_matches: PathMatches) -> bool:
+        """Tracks how many of the pattern's operands may be met: a word after a flag may be its value."""
         parts, met = self._operands, {0}
         for operand in reading.operands:
             met = _past_stars(met, parts)
@@ -171,13 +179,11 @@ def _past_stars(met: set[int], parts: Sequence[_Part]) -> set[int]:
     return reached
 
 
-def _catches_word(
-    part: _Part, spellings: Sequence[str], cwd: str | None, matches: PathMatches | None
-) -> bool:
+def _catches_word(part: _Part, spellings: Sequence[str], cwd: str | None, matches: PathMatches) -> bool:
     if not part.path_glob:
         return any(part.fits(text) for text in spellings)
     path = absolute(spellings[0].partition("::")[0], cwd)
-    return matches is None or path is None or matches(part.path_glob, path)
+    return path is None or matches(part.path_glob, path)
 
 
 def _split(text: str) -> list[_Part]:
@@ -212,7 +218,7 @@ def _check_piece(text: str, match: re.Match[str], inside_word: bool) -> None:
     kind = match.lastgroup
     if kind == "operator":
         raise ValueError(
-            f"A pattern matches one command, so it cannot hold {match[0]}. Write a rule for each, or quote it."
+            f"A pattern is one command, so it cannot hold {match[0]}. Write a rule for each, or quote it."
         )
     if kind == "unclosed" or (kind == "escaped" and match.end() > len(text)):
         raise ValueError(

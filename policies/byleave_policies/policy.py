@@ -1,4 +1,4 @@
-"""The merged layers, and the ruling on one path, host or tool. It reads no file and keeps no session's state."""
+"""The merged layers, and the ruling on one path, host or tool. It keeps no session's state."""
 
 import dataclasses
 import fnmatch
@@ -127,14 +127,14 @@ class Policy:
         rules = [rule for rule in self._paths.at(path).write if rule.verdict != "allow" and not rule.secret]
         return self._rule_by(Facet("write", path), rules, "") if rules else None
 
-    def path_rules(self, facet: Facet) -> list[Rule]:
+    def _path_rules(self, facet: Facet) -> list[Rule]:
         rules = list(self._paths.at(facet.resource).to(facet.nature))
         for path in facet.via:
             rules += [
                 r for r in self._paths.at(path).to(facet.nature) if r.verdict != "allow" and r not in rules
             ]
         if facet.scratch:
-            # Nothing written there runs later or outlasts the session, which is what presets' write rules are for.
+            # The presets' write rules guard what outlasts the session, and nothing here does.
             return [rule for rule in rules if rule.origin != "preset" or rule.nature == "read"]
         return rules
 
@@ -214,18 +214,18 @@ class Policy:
 
     def rule(self, facet: Facet, tool: str = "") -> Ruling:
         """The ruling on a path, host or tool, before any grant. `tool` goes into a path's scope."""
+        return self._rule_by(facet, self.matching(facet), tool)
+
+    def matching(self, facet: Facet) -> list[Rule]:
+        """Every rule that applies to a path, host or tool, whether or not it decides."""
         if facet.nature == "execute":
             raise ValueError("A command is judged with the rest of its script.")
         if facet.nature == "network":
-            rules = self._network_rules(facet.resource)
-        elif facet.nature == "tool":
-            exact, wild = self._tool_rules
-            rules = exact.get(facet.resource, []) + [
-                r for r in wild if fnmatch.fnmatchcase(facet.resource, r.match)
-            ]
-        else:
-            rules = self.path_rules(facet)
-        return self._rule_by(facet, rules, tool)
+            return self._network_rules(facet.resource)
+        if facet.nature == "tool":
+            (exact, wild), name = self._tool_rules, facet.resource
+            return exact.get(name, []) + [rule for rule in wild if fnmatch.fnmatchcase(name, rule.match)]
+        return self._path_rules(facet)
 
     @cached_property
     def _tool_rules(self) -> tuple[dict[str, list[Rule]], list[Rule]]:

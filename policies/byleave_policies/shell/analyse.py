@@ -1,7 +1,7 @@
 """What a script or an argument vector would run, where, and on which paths.
 
 The input is hostile. If the analysis is not opaque, bash runs no command but those listed. If it is, the
-commands are those that could be read, for denies and asks. Time is linear in the input, and nothing is raised.
+commands are those that could be read, for denies and asks. Time is linear, and nothing is raised.
 """
 
 import posixpath

@@ -1,6 +1,6 @@
 """Follows a script's control flow, to learn the folders in which each command may run.
 
-A `cd` can fail, so after `cd x;` there are two. The true folder is always among those given, or they are UNKNOWN.
+A `cd` can fail, so after `cd x;` there are two. The true one is among those given, or they are UNKNOWN.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,6 +1,6 @@
 """The paths that a command names.
 
-This decides what a person is asked for. It guards nothing: a path that is missed here is still refused by the cell.
+This decides what a person is asked for. It guards nothing: the cell still refuses a path missed here.
 """
 
 import posixpath
@@ -64,7 +64,8 @@ _TABLE = {
     ),
     "rg": _usage(
         "read",
-        f"{_SEARCH} -g --glob --iglob -t --type -T --type-not -r --replace -j -M -d -E --max-depth --sort --color",
+        f"{_SEARCH} -g --glob --iglob -t --type -T --type-not -r --replace -j -M -d -E --max-depth "
+        "--sort --color",
         "-f --file",
         script="-e --regexp -f --file --files",
     ),
@@ -181,6 +182,6 @@ def _guessed(words: Sequence[Word]) -> Iterator[_Use]:
     for word in words:
         flag, text = word.text.partition("=")[::2] if word.text.startswith("-") else (previous, word.text)
         previous = word.text
-        if len(text) <= _LONGEST_PATH and ("/" in text or text == "..") and _PLAINLY_A_PATH(text):
-            if not _TEXT_OPTION(flag):
-                yield "write" if flag in ("-o", "--output") else "read", Word(text, word.kind)
+        is_path = len(text) <= _LONGEST_PATH and ("/" in text or text == "..") and _PLAINLY_A_PATH(text)
+        if is_path and not _TEXT_OPTION(flag):
+            yield "write" if flag in ("-o", "--output") else "read", Word(text, word.kind)

@@ -22,7 +22,7 @@ _PROJECT_BIN = re.compile(r"(?:\./)?(?:\.?venv/bin|node_modules/\.bin)/([\w.-]+)
 class Audited:
     name: str
     scope: str
-    """What a grant of this template covers, such as `cargo test *`: commands that are audited with this scope."""
+    """Such as `cargo test *`. A grant of it covers the commands that are audited with this scope."""
     read_only: bool
     rule: str
     """`file:line` of the entry."""
@@ -47,7 +47,7 @@ def audit(command: Command) -> Audited | None:
 
 
 def _run_by(runner: tuple[str, ...], command: Command) -> Audited | None:
-    """A tool that is started through `uv run` or `python -m`. That may run project code, so it is not read-only."""
+    """A tool started through `uv run` or `python -m`. That may run project code, so it is not read-only."""
     words, prefix = command.words[len(runner) :], " ".join(runner) + " "
     if _PYTHON(words[0].text) and words[1:2] == (Word("-m"),) and words[2:]:
         words, prefix = words[2:], f"{prefix}{words[0].text} -m "

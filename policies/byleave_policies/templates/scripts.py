@@ -1,4 +1,4 @@
-"""Recognises the sed and awk scripts that only print. Both languages can also write files and run commands."""
+"""Recognises the sed and awk scripts that only print. Both can also write files and run commands."""
 
 import re
 from collections.abc import Callable

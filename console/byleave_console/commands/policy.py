@@ -1,0 +1,255 @@
+"""`byleave policy`: checks, shows, explains, tests, trusts, imports and learns policy."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from byleave_broker.errors import UsageError
+from byleave_broker.options import Options
+from byleave_console.front import session_options
+from byleave_console.reports.source import chosen_session, session_choice
+from byleave_console.text import one_line, print_json, say, warn
+
+if TYPE_CHECKING:
+    from byleave_policies.policy import Policy
+
+MAX_TRACKED = 10
+
+command = click.Group("policy", help="Work with policy.")
+
+_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_workspace = click.option(
+    "--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder."
+)
+
+
+def _proposes(function: Callable[..., int]) -> Callable[..., int]:
+    function = click.option("--force", is_flag=True, help="Let --out replace a file.")(function)
+    return click.option("--out", metavar="FILE", help="Write it here. Default: print it.")(function)
+
+
+def _as_written(options: Options, file: str | None) -> tuple["Policy", list[str]]:
+    """The policy with the workspace's file in full, trusted or not, and the warnings that a session gives."""
+    from byleave_broker.layers import WORKSPACE_FILE
+    from byleave_broker.startup import load
+
+    if file and options.policy:
+        raise click.UsageError("Give either a FILE or --policy.")
+    options = replace(options, policy=file or options.policy)
+    setup = load(options)
+    if not options.policy and not all(each.trusted for each in setup.policy.documents):
+        own = os.path.join(setup.policy.place.workspace, WORKSPACE_FILE)
+        return load(replace(options, policy=own)).policy, list(setup.warnings)
+    return setup.policy, list(setup.warnings)
+
+
+@command.command()
+@click.argument("file", required=False)
+@click.option("--strict", is_flag=True, help="Exit 1 if there is a warning.")
+@_json
+@session_options
+def check(options: Options, file: str | None, strict: bool, as_json: bool) -> int:
+    """Load every layer, and warn of rules that can never matter."""
+    from byleave_broker.tools.registry import built_in_tools
+    from byleave_policies.lint import lint
+
+    policy, warnings = _as_written(options, file)
+    warnings += [*lint(policy, built_in_tools()), *_tracked_secrets(policy)]
+    rules = sum(rule.origin != "preset" for rule in policy.rules) + len(policy.templates)
+    if as_json:
+        print_json({"preset": policy.preset, "files": policy.files, "rules": rules, "warnings": warnings})
+    else:
+        for warning in warnings:
+            say(f"warning: {one_line(warning)}")
+        say(f"The policy loads: {rules} rule(s) on the {policy.preset} preset, {len(warnings)} warning(s).")
+    return int(strict and bool(warnings))
+
+
+def _tracked_secrets(policy: "Policy") -> list[str]:
+    from byleave_broker.revisions import Revision
+
+    workspace = policy.place.workspace
+    try:
+        names = Revision(workspace, "HEAD").names()
+    except UsageError:
+        return []  # Nothing is committed, or this is no repository.
+    hidden = [name for name in names if policy.guard(f"{workspace}/{name}", False) == "mask"]
+    found = [f"{name} is hidden, but git tracks it: `git show` can still print it." for name in hidden]
+    more = len(found) - MAX_TRACKED
+    return found[:MAX_TRACKED] + [f"The same holds for {more:,} more files."] * (more > 0)
+
+
+@command.command()
+@click.option("--all", "every", is_flag=True, help="Also list the preset's own rules.")
+@_json
+@session_options
+def show(options: Options, every: bool, as_json: bool) -> int:
+    """Print the merged layers, with the file and line of each rule."""
+    from byleave_broker.startup import load
+    from byleave_policies import writing
+
+    setup = load(options)
+    for warning in setup.warnings:
+        warn(warning)
+    if as_json:
+        print_json(writing.merged_json(setup.policy))
+    else:
+        say(writing.merged(setup.policy, preset_rules=every).rstrip())
+    return 0
+
+
+@command.command()
+@click.argument("words", nargs=-1, required=True)
+@_json
+@session_options
+def explain(options: Options, words: tuple[str, ...], as_json: bool) -> int:
+    """Show every ruling on a command, path, host or call, and the rules that lost.
+
+    \b
+    byleave policy explain 'make test | tail'
+    byleave policy explain write src/app.py
+    byleave policy explain network docs.example.com
+    byleave policy explain git_push '{"force": true}'
+    """
+    from byleave_broker.preflight import Preflight
+    from byleave_broker.startup import load
+    from byleave_console.policy import explain
+    from byleave_policies.grants import Grants
+
+    setup = load(options)
+    for warning in setup.warnings:
+        warn(warning)
+    found = explain.explain(Preflight(setup.policy, Grants(setup.passed)), words)
+    print_json(found) if as_json else say("\n".join(map(one_line, explain.lines(found))))
+    return 0
+
+
+@command.command()
+@click.argument("file", required=False)
+@_json
+@session_options
+def test(options: Options, file: str | None, as_json: bool) -> int:
+    """Check the decisions that the policy's [[test]] entries expect. Exit 1 if one differs."""
+    from byleave_broker.preflight import Preflight
+
+    policy, warnings = _as_written(options, file)
+    for warning in warnings:
+        warn(warning)
+    preflight, results = Preflight(policy), list[dict[str, Any]]()
+    for each in (each for document in policy.documents for each in document.tests):
+        if (operation := preflight.operation(each.tool, each.args)).plan is None:
+            raise UsageError(f"{each.where}: {operation.problem}")
+        passed = operation.decision.verdict == each.expect
+        results.append({"test": each.where, "expect": each.expect, "passed": passed} | operation.to_json())
+    if not results:
+        raise UsageError('The policy has no tests. Add [[test]] with command = "..." and expect = "deny".')
+    failed = [each for each in results if not each["passed"]]
+    if as_json:
+        print_json({"passed": len(results) - len(failed), "failed": len(failed), "tests": results})
+        return int(bool(failed))
+    for found in failed:
+        what, why = "; ".join(found["descriptions"]), found["reasons"][0]
+        say(one_line(f"{found['test']}: expected {found['expect']}, got {found['current_decision']}: {what}"))
+        say(one_line(f"  {why['reason']} ({why['rule']})"))
+    say(f"{len(results) - len(failed)} passed, {len(failed)} failed.")
+    return int(bool(failed))
+
+
+@command.command()
+@click.option("--revoke", is_flag=True, help="Stop trusting it.")
+@_workspace
+@_json
+def trust(revoke: bool, workspace: str | None, as_json: bool) -> int:
+    """Let the workspace's byleave.toml, as it is now, allow things too."""
+    from byleave_broker import layers
+    from byleave_broker.folders import find_workspace
+    from byleave_broker.host import find_place
+    from byleave_policies import presets, writing
+    from byleave_policies.policy import Policy
+
+    place = find_place(find_workspace(workspace))
+    path = os.path.join(place.workspace, layers.WORKSPACE_FILE)
+    layer = None if revoke else layers.read_layer(place, path, "workspace")
+    layers.trust(place, layer)
+    if as_json:
+        print_json({"trusted": not revoke, "files": layer.paths if layer else []})
+    elif layer:
+        policy = Policy(place, [*presets.documents(layer.preset or "default"), *layer.documents])
+        say(writing.merged(policy, preset_rules=False))
+        say(f"Trusted {', '.join(layer.paths)}. Any change needs `byleave policy trust` again.")
+    else:
+        say(f"{path} is not trusted.")
+    return 0
+
+
+@command.command("import")
+@click.argument("files", nargs=-1)
+@_proposes
+@_workspace
+@_json
+def import_(
+    files: tuple[str, ...], out: str | None, force: bool, workspace: str | None, as_json: bool
+) -> int:
+    """Turn Claude Code settings and Codex rules into a policy. Default: the workspace's own."""
+    from byleave_broker.folders import find_workspace
+    from byleave_console.policy.importing import import_files
+
+    draft, text = import_files(find_workspace(workspace), files)
+    _propose(text, out, force, as_json, {"left_out": draft.left_out, "changed": draft.changed})
+    return 0
+
+
+@command.command()
+@session_choice
+@click.option("--policy", default="strict", metavar="NAME|FILE", help="What to build on. Default: strict.")
+@click.option(
+    "--as", "form", type=click.Choice(["policy", "pass"]), default="policy", help="What to propose."
+)
+@click.option("--ledger", type=click.Path(exists=True, dir_okay=False), help="Read this copy of a ledger.")
+@_proposes
+@_workspace
+@_json
+def learn(session: str | None, every: bool, policy: str, form: str, ledger: str | None, **given: Any) -> int:
+    """Propose the smallest policy or pass under which a recorded session would meet no question."""
+    from contextlib import closing
+    from pathlib import Path
+
+    from byleave_broker.ledger.reader import Reader, ledger_path, nothing_recorded
+    from byleave_broker.preflight import Preflight
+    from byleave_broker.startup import load
+    from byleave_console.policy.learning import Lessons
+    from byleave_policies import passes, presets
+
+    base = load(Options(workspace=given.pop("workspace"), policy=policy)).policy
+    with closing(Reader(Path(ledger) if ledger else ledger_path(base.place.workspace))) as reader:
+        if reader.last_session() is None:
+            raise nothing_recorded(reader.path)
+        lessons = Lessons(Preflight(base), reader.rows(chosen_session(reader, session, every)))
+    if form == "pass":
+        text = passes.dump(base, set(lessons.scopes).difference(lessons.inferred))
+        unnamed = [f"{each.nature} {each.resource}: No call names it." for each in lessons.inferred]
+    else:
+        folder = os.path.dirname(os.path.abspath(given["out"] or "byleave.toml"))
+        text = lessons.as_policy(
+            policy if policy in presets.NAMES else f"./{os.path.relpath(policy, folder)}"
+        )
+        unnamed = []
+    _propose(text, notes={"left_out": lessons.left_out + unnamed}, **given)
+    return 0
+
+
+def _propose(text: str, out: str | None, force: bool, as_json: bool, notes: dict[str, list[str]]) -> None:
+    from byleave_console.policy.output import save_new
+
+    if out:
+        save_new(out, text, force=force)
+    if as_json:
+        print_json({"text": text, **notes})
+        return
+    for kind, listed in notes.items():
+        for note in listed:
+            warn(f"{kind.replace('_', ' ')}: {one_line(note)}")
+    warn(f"Wrote {out}. Read it before you use it.") if out else say(text.rstrip())

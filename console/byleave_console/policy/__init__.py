@@ -1,0 +1,1 @@
+"""The work behind `byleave policy` and `byleave init`."""

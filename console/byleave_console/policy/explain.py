@@ -1,0 +1,87 @@
+"""Why one call, path, host or tool gets its decision."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Any, cast
+
+from byleave_broker.errors import UsageError
+from byleave_broker.preflight import Preflight
+from byleave_broker.resolve import BadPath
+from byleave_console.operations import parse_arguments
+from byleave_policies import hosts
+from byleave_policies.judge import judge
+from byleave_policies.model import Decision, Facet, Nature, Request, Ruling
+from byleave_policies.policy import Policy
+from byleave_policies.rules import Rule
+from byleave_policies.shell.analyse import analyse_script
+
+
+def explain(preflight: Preflight, words: tuple[str, ...]) -> dict[str, Any]:
+    decision, policy = _decide(preflight, words), preflight.policy
+    return {
+        "decision": decision.verdict,
+        "preset": policy.preset,
+        "descriptions": decision.descriptions,
+        "rulings": [_ruling(policy, ruling) for ruling in dict.fromkeys(decision.rulings)],
+    }
+
+
+def _decide(preflight: Preflight, words: tuple[str, ...]) -> Decision:
+    first, *rest = words
+    if len(rest) == 1 and rest[0].lstrip().startswith("{") and first in preflight.tools:
+        operation = preflight.operation(first, parse_arguments(rest[0]))
+    elif len(rest) == 1 and first in ("read", "write", "network", "tool"):
+        request = Request("", _facets(preflight, cast(Nature, first), rest[0]))
+        return judge(preflight.policy, request, preflight.grants, preflight.resolver)
+    else:
+        argv = rest if first == "execute" and rest else words
+        operation = preflight.operation("bash", {"command": argv[0] if len(argv) == 1 else shlex.join(argv)})
+    if operation.plan is None:
+        raise UsageError(operation.problem)
+    return operation.decision
+
+
+def _facets(preflight: Preflight, nature: Nature, resource: str) -> tuple[Facet, ...]:
+    try:
+        if nature == "network":
+            return tuple(Facet(nature, each) for each in hosts.normalise_target(resource))
+        if nature == "tool":
+            return (Facet(nature, resource),)
+        return (preflight.resolver(nature, preflight.resolver.absolute(resource)),)
+    except (BadPath, ValueError) as error:
+        raise UsageError(str(error)) from None
+
+
+def _ruling(policy: Policy, ruling: Ruling) -> dict[str, Any]:
+    facet = ruling.facet
+    return {
+        "nature": facet.nature,
+        "resource": policy.name_of(facet.resource) if facet.nature in ("read", "write") else facet.resource,
+        "verdict": ruling.verdict,
+        "reasons": [{"rule": each.rule, "reason": each.reason} for each in ruling.reasons],
+        "outranked": [
+            {"rule": rule.where, "verdict": rule.verdict, "match": rule.match}
+            for rule in _matching(policy, facet)
+            if rule.why not in ruling.reasons
+        ],
+        "fix": ruling.fix,
+    }
+
+
+def _matching(policy: Policy, facet: Facet) -> list[Rule]:
+    if facet.nature != "execute":
+        return policy.matching(facet)
+    analysis = analyse_script(facet.resource, policy.place.workspace, policy.place.home)
+    commands = () if analysis.opaque else analysis.commands[:1]
+    return [rule for each in commands for rule in (*policy.stopping.find(each), *policy.allowing.find(each))]
+
+
+def lines(found: dict[str, Any]) -> Iterator[str]:
+    yield f"{found['decision'].upper()}: {'; '.join(found['descriptions'])}"
+    for ruling in found["rulings"]:
+        yield f"  {ruling['verdict']:6}{ruling['nature']} {ruling['resource']}"
+        yield from (f"        {each['reason']} ({each['rule']})" for each in ruling["reasons"])
+        for each in ruling["outranked"]:
+            yield f"        Outranked: {each['verdict']} `{each['match']}` ({each['rule']})"
+        if ruling["fix"]:
+            yield f"        To allow it: {ruling['fix']}"

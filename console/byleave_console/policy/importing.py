@@ -1,0 +1,41 @@
+"""Finds and reads other agents' rule files."""
+
+import glob
+import os
+from collections.abc import Sequence
+
+from byleave_broker.errors import UsageError
+from byleave_broker.layers import read_file
+from byleave_broker.paths import shown
+from byleave_policies import source
+from byleave_policies.errors import PolicyError
+from byleave_policies.imports import claude, codex
+from byleave_policies.imports.draft import Draft
+
+_USUAL = (".claude/settings.json", ".claude/settings.local.json", ".codex/rules/*.rules")
+
+
+def import_files(workspace: str, given: Sequence[str]) -> tuple[Draft, str]:
+    """The draft and its text. With no files given, the workspace's own are read."""
+    found = (name for each in _USUAL for name in sorted(glob.glob(each, root_dir=workspace)))
+    paths = [os.path.abspath(path) for path in given] or [os.path.join(workspace, name) for name in found]
+    if not paths:
+        raise UsageError(f"The workspace has none of {', '.join(_USUAL)}. Name a file.")
+    draft = Draft()
+    for path in paths:
+        _read(path, shown(path, workspace), draft)
+    return draft, draft.text(*(shown(path, workspace) for path in paths))
+
+
+def _read(path: str, name: str, draft: Draft) -> None:
+    try:
+        text = source.decode(read_file(path), name)
+        if path.lower().endswith(".json") or text.lstrip().startswith("{"):
+            is_users = os.path.dirname(path) == os.path.expanduser("~/.claude")
+            claude.read(text, name, draft, "~/.claude/" if is_users else "")
+        else:
+            codex.read(text, name, draft)
+    except OSError as error:
+        raise UsageError(f"Cannot read {name}: {error.strerror}.") from None
+    except PolicyError as error:
+        raise UsageError(str(error)) from None

@@ -1,0 +1,123 @@
+"""What a recorded session needed, judged again under a policy that asks about it."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from byleave_broker.ledger.reader import Row
+from byleave_broker.paths import inside
+from byleave_broker.preflight import Preflight
+from byleave_broker.resolve import BadPath
+from byleave_broker.secrets import MASK
+from byleave_policies import writing
+from byleave_policies.judge import judge
+from byleave_policies.model import Decision, Facet, Request, Ruling, Scope
+from byleave_policies.scopes import write_table
+
+_DENIED = "It was denied in the session."
+_INFERRED = "Inferred from a program's error text."
+
+Body = dict[str, Any]
+
+
+class Lessons:
+    def __init__(self, preflight: Preflight, rows: Iterable[Row]) -> None:
+        self._preflight, self._policy = preflight, preflight.policy
+        self._needs: dict[Scope, tuple[Ruling, str]] = {}
+        self._left_out: dict[str, None] = {}
+        self._recorded_in = self._policy.place.workspace
+        self._open: dict[str | None, list[tuple[str, Body]]] = {}
+        for row in rows:
+            self._take(row)
+        for call in self._open.values():
+            self._learn(call)
+
+    @property
+    def scopes(self) -> list[Scope]:
+        return sorted(self._needs)
+
+    @property
+    def left_out(self) -> list[str]:
+        return list(self._left_out)
+
+    @property
+    def inferred(self) -> list[Scope]:
+        return [scope for scope in self.scopes if self._needs[scope][1] == _INFERRED]
+
+    def as_policy(self, extends: str) -> str:
+        """Paths and hosts become allow rules. Commands become grants, which are narrower than any pattern."""
+        lines, granted = [], []
+        for scope in self.scopes:
+            ruling, remark = self._needs[scope]
+            if scope.nature == "execute" or not self._policy.is_fallback(ruling):
+                granted.append(scope)
+            else:
+                match = (
+                    self._policy.glob_of(ruling.facet.resource) if scope.scope == "path" else scope.resource
+                )
+                lines.append(writing.Line("allow", scope.nature, match, remark=remark))
+        remarks = ["Proposed from a recorded session. Read every line before you use it."]
+        head = writing.header(extends, *remarks, *(f"Left out: {each}" for each in self._left_out))
+        return "\n".join([head, *writing.rule_tables(lines), *[write_table(granted)] * bool(granted)])
+
+    def _take(self, row: Row) -> None:
+        """A call's rows are held only until its result, so that memory does not grow with the session."""
+        if row.kind == "session":
+            self._recorded_in = row.body().get("workspace", self._recorded_in)
+        elif row.call:
+            self._open.setdefault(row.call, []).append((row.kind, row.body()))
+            if row.kind == "result":
+                self._learn(self._open.pop(row.call))
+
+    def _learn(self, rows: list[tuple[str, Body]]) -> None:
+        call = next((body for kind, body in rows if kind == "call"), {})
+        tool = call.get("tool", "")
+        denials = [denial for _, body in rows for denial in body.get("denials", ())]
+        if any(kind == "answer" and body.get("answer") == "no" for kind, body in rows):
+            self._left_out |= {f"{d['nature']} {d['resource']}: The person said no.": None for d in denials}
+            return
+        if call.get("decision") not in (None, "invalid"):
+            self._call(call, _DENIED if any(body.get("status") == "denied" for _, body in rows) else "")
+        for denial in denials:
+            self._facet(
+                tool, denial["nature"], denial["resource"], _DENIED if denial["observed"] else _INFERRED
+            )
+        for kind, body in rows:
+            if kind == "connection":
+                self._facet(tool, "network", body["resource"], "")
+
+    def _call(self, call: Body, remark: str) -> None:
+        tool, rulings = call["tool"], call["rulings"]
+        commands = [each["resource"] for each in rulings if each["nature"] == "execute"]
+        if not commands:
+            for each in rulings:
+                self._facet(tool, each["nature"], each["resource"], remark)
+        elif (operation := self._preflight.operation(tool, call["args"])).plan and MASK not in str(commands):
+            self._note(operation.decision, remark)
+        else:
+            self._left_out[f"execute {commands[0]}: The ledger does not hold the whole call."] = None
+
+    def _facet(self, tool: str, nature: Any, resource: str, remark: str) -> None:
+        preflight = self._preflight
+        if nature in ("read", "write"):
+            moved = inside(resource, self._recorded_in)
+            path = os.path.relpath(resource, self._recorded_in) if moved else resource
+            try:
+                facet = preflight.resolver(nature, os.path.join(self._policy.place.workspace, path))
+            except BadPath:
+                return
+        elif nature in ("network", "tool"):
+            facet = Facet(nature, resource)
+        else:
+            return
+        self._note(judge(self._policy, Request(tool, (facet,)), preflight.grants, preflight.resolver), remark)
+
+    def _note(self, decision: Decision, remark: str) -> None:
+        for ruling in decision.deciding:
+            if ruling.verdict == "deny":
+                facet, why = ruling.facet, ruling.reasons[0]
+                is_path = facet.nature in ("read", "write")
+                name = self._policy.name_of(facet.resource) if is_path else facet.resource
+                self._left_out[f"{facet.nature} {name}: {why.reason} ({why.rule})"] = None
+            elif ruling.verdict == "ask" and ruling.scope:
+                self._needs.setdefault(ruling.scope, (ruling, remark))

@@ -1,0 +1,1 @@
+"""Turns other agents' permission rules into a policy."""
