@@ -43,8 +43,12 @@ class Anthropic(Adapter):
         """For each open block, the input that came whole with its start."""
 
     def headers(self) -> dict[str, str]:
-        key = {"x-api-key": self.endpoint.key} if self.endpoint.key else {}
-        return {"anthropic-version": "2023-06-01", **key}
+        headers = {"anthropic-version": "2023-06-01"}
+        if key := self.endpoint.key:
+            headers["Authorization"] = f"Bearer {key}"
+            if not self.endpoint.is_vendor:  # Some gateways know only the header that older SDKs send.
+                headers["x-api-key"] = key
+        return headers
 
     def body(self, request: Request) -> Json:
         written = ({"role": each.type, "content": list(self._blocks(each))} for each in request.messages)

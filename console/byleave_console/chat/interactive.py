@@ -9,6 +9,7 @@ import click
 import trio
 from prompt_toolkit.key_binding import KeyPress
 from prompt_toolkit.keys import Keys
+from prompt_toolkit.utils import get_cwidth
 
 from byleave.results import Result
 from byleave_broker import __version__
@@ -178,9 +179,8 @@ class Chat:
                 if self._turn:
                     self._turn.cancel()
                 return None
-            before, line = one_line(line), edited(line, press)
-            kept = len(os.path.commonprefix([before, one_line(line)]))
-            _show("\b \b" * (len(before) - kept) + one_line(line)[kept:])
+            before, line = line, edited(line, press)  # A key only adds to the end, or takes from it.
+            _show("\b \b" * get_cwidth(one_line(before[len(line) :])) + one_line(line[len(before) :]))
         _show("\n")
         return line
 

@@ -1,0 +1,222 @@
+"""Both adapters, over real HTTP, beside the vendors' own SDKs."""
+
+import json
+import random
+from contextlib import suppress
+
+import pytest
+import trio
+
+from byleave.conversation import (
+    Assistant,
+    Image,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+    User,
+    calls_of,
+    text_of,
+)
+from byleave_broker.models import http
+from byleave_broker.models.adapter import Request, ToolSpec
+from byleave_broker.models.endpoint import Endpoint
+from byleave_broker.models.errors import ContextOverflow, ModelError, StreamCut, Transient
+from byleave_broker.models.model import ADAPTERS
+from byleave_console.scripted.streams import as_sse
+from support.model import EVENTS, PROVIDERS, Raw, Say, ScriptedModel, refusal, stream
+
+KEY = "sk-test-0123456789abcdef"
+HELLO = Request("Be brief.", [User((Text("Hello"),))])
+REPLIES = [
+    Say("Plain, with naïve ünïcode, 漢字, \u2028, \x85 and 🎉 across the pieces' ends."),
+    Say("Two at once.", [("read", {"path": "a b.txt"}), ("grep", {"pattern": 'x"\\n', "max_results": 3})]),
+    Say("After thought.", [("ls", {})], thinking="First I should look at what is there, and then decide."),
+]
+MID_STREAM = {
+    "anthropic": {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}},
+    "openai": {"error": {"type": "server_error", "message": "Overloaded"}},
+}
+
+
+def ours(provider, server, request=HELLO):
+    endpoint = Endpoint(provider, server.url(provider), "scripted", KEY)
+    adapter = ADAPTERS[provider](endpoint, lambda delta: None)
+
+    async def exchange():
+        async with http.open_client(endpoint) as client:
+            await http.stream_reply(client, adapter, request)
+
+    trio.run(exchange)
+    return *adapter.finish(), adapter.usage
+
+
+def summary(message, usage):
+    thought = "".join(block.text for block in message.blocks if isinstance(block, Thinking))
+    calls = [(call.id, call.name, json.loads(call.arguments)) for call in calls_of(message)]
+    return text_of(message), thought, calls, usage.input_tokens, usage.output_tokens
+
+
+def anthropic_sdk(server):
+    import anthropic
+
+    messages = [{"role": "user", "content": "Hello"}]
+    with (
+        anthropic.Anthropic(base_url=server.url("anthropic"), api_key=KEY, max_retries=0) as client,
+        client.messages.stream(model="scripted", max_tokens=100, messages=messages) as events,
+    ):
+        message = events.get_final_message()
+    text, thought = (
+        "".join(getattr(b, kind) for b in message.content if b.type == kind) for kind in ("text", "thinking")
+    )
+    calls = [(block.id, block.name, block.input) for block in message.content if block.type == "tool_use"]
+    return text, thought, calls, message.usage.input_tokens, message.usage.output_tokens
+
+
+def openai_sdk(server):
+    import openai
+
+    messages = [{"role": "user", "content": "Hello"}]
+    with (
+        openai.OpenAI(base_url=server.url("openai"), api_key=KEY, max_retries=0) as client,
+        client.chat.completions.stream(model="scripted", messages=messages) as events,
+    ):
+        completion = events.get_final_completion()
+    message, usage = completion.choices[0].message, completion.usage
+    calls = [(c.id, c.function.name, json.loads(c.function.arguments)) for c in message.tool_calls or ()]
+    thought = getattr(message, "reasoning_content", "")
+    return message.content, thought, calls, usage.prompt_tokens, usage.completion_tokens
+
+
+SDKS = {"anthropic": anthropic_sdk, "openai": openai_sdk}
+each_provider = pytest.mark.parametrize("provider", PROVIDERS)
+
+
+@each_provider
+def test_a_stream_means_what_the_vendors_sdk_says(provider):
+    with ScriptedModel() as server:
+        for say in REPLIES:
+            events = (as_sse(each) for each in EVENTS[provider](say))
+            server.steps += [Raw(list(events))] * 2
+            message, stop, usage = ours(provider, server)
+            assert summary(message, usage) == SDKS[provider](server)
+            assert (text_of(message), stop) == (say.text, "calls" if say.calls else "end")
+    mine, theirs = server.requests[:2]
+    assert mine.path == theirs.path
+    for header in ("authorization", "anthropic-version") if provider == "anthropic" else ("authorization",):
+        assert mine.headers[header] == theirs.headers[header]
+
+
+@each_provider
+def test_an_error_in_mid_stream_fails_as_in_the_sdk(provider):
+    events = [*list(EVENTS[provider](REPLIES[1]))[:4], MID_STREAM[provider]]
+    with ScriptedModel(stream(events), stream(events)) as server:
+        with pytest.raises(Transient, match="mid-stream: Overloaded"):
+            ours(provider, server)
+        with pytest.raises(Exception, match="Overloaded"):
+            SDKS[provider](server)
+
+
+@each_provider
+def test_unescaped_unicode_line_separators_do_not_end_an_event(provider):
+    say = Say("a\u2028b\x85c\u2029d")
+    lines = [as_sse(each) for each in EVENTS[provider](say)]
+    for escape in ("\\u2028", "\\u0085", "\\u2029"):
+        lines = [line.replace(escape, json.loads(f'"{escape}"')) for line in lines]
+    with ScriptedModel(Raw([": keep-alive\r\n\r\n", *lines])) as server:
+        assert text_of(ours(provider, server)[0]) == say.text
+
+
+@each_provider
+def test_history_goes_back_with_thinking_results_and_images(provider):
+    with ScriptedModel(REPLIES[2], Say("ok")) as server:
+        reply = ours(provider, server)[0]
+        result = ToolResult(calls_of(reply)[0].id, "seen", False, (Image("image/png", "AAAA"),))
+        broken = Assistant((ToolCall("odd id", "read", "{not json"),))
+        history = [*HELLO.messages, reply, User((result,)), broken, User((ToolResult("odd id", "no", True),))]
+        ours(provider, server, Request("Be brief.", history, [ToolSpec("ls", "List.", {"type": "object"})]))
+    body = server.requests[1].body
+    sent = json.dumps(body)
+    assert REPLIES[2].thinking in sent and "AAAA" in sent and "{not json" not in sent
+    if provider == "anthropic":
+        assert body["messages"][1]["content"][0]["signature"] == "signed-1"
+        assert "cache_control" in body["system"][0] and "cache_control" in body["messages"][-1]["content"][-1]
+        assert sent.count("cache_control") <= 4
+    else:
+        roles = ["system", "user", "assistant", "tool", "user", "assistant", "tool"]
+        assert [message["role"] for message in body["messages"]] == roles
+
+
+@pytest.mark.parametrize(
+    ("response", "kind", "words"),
+    [
+        (refusal(401, f"Bad key {KEY}"), ModelError, "refused the API key"),
+        (refusal(404, "No such model"), ModelError, "does not know the model scripted"),
+        (refusal(400, "prompt is too long: 300000 tokens"), ContextOverflow, "too long"),
+        (refusal(529, "Overloaded"), Transient, "HTTP 529"),
+        (refusal(429, "insufficient_quota"), ModelError, "HTTP 429"),
+        (refusal(307, "", {"Location": "/elsewhere"}), ModelError, "redirect"),
+        (Raw(["<html>\n</html>"], 200, {"Content-Type": "text/html"}), ModelError, "Check the base URL"),
+    ],
+)
+def test_a_refusal_is_one_clear_line_without_the_key(response, kind, words):
+    with ScriptedModel(response) as server, pytest.raises(ModelError) as caught:
+        ours("openai", server)
+    assert type(caught.value) is kind or (kind is ModelError and not isinstance(caught.value, Transient))
+    assert words in str(caught.value) and KEY not in str(caught.value) and "\n" not in str(caught.value)
+    assert len(server.requests) == 1
+
+
+def fed(provider, events):
+    adapter = ADAPTERS[provider](Endpoint(provider, "http://127.0.0.1", "scripted"), lambda delta: None)
+    for event in events:
+        adapter.feed(event if isinstance(event, str) else json.dumps(event))
+    return adapter.finish()
+
+
+@each_provider
+def test_a_stream_cut_at_any_event_gives_the_whole_reply_or_an_error(provider):
+    events, cut = list(EVENTS[provider](REPLIES[1])), 0
+    for end in range(len(events)):
+        try:
+            assert fed(provider, events[:end]) == fed(provider, events)
+        except StreamCut:
+            cut += 1
+    assert cut >= len(events) - 2
+
+
+@each_provider
+def test_a_reply_at_the_output_limit_has_no_calls(provider):
+    message, stop = fed(provider, EVENTS[provider](Say("So", [("delete", {"path": "a"})], at_limit=True)))
+    assert (message, stop) == (Assistant((Text("So"),)), "length")
+
+
+def mutated(value, chance):
+    if chance.random() < 0.04:
+        return chance.choice(
+            [None, 0, -1, 1e300, True, "", "x", "\ud800", [], {}, [None], {"type": []}, [[]]]
+        )
+    if isinstance(value, dict):
+        return {name: mutated(item, chance) for name, item in value.items() if chance.random() > 0.02}
+    return [mutated(item, chance) for item in value] if isinstance(value, list) else value
+
+
+@each_provider
+def test_fuzzed_streams_give_a_sound_reply_or_a_model_error(provider):
+    chance, replies = random.Random(8), 0
+    for _ in range(1500):
+        events = list(EVENTS[provider](chance.choice(REPLIES)))
+        for _ in range(chance.randrange(3)):
+            index = chance.randrange(len(events))
+            events[index:index] = [chance.choice(events)] * chance.randrange(2)
+            events.pop(chance.randrange(len(events)))
+        events = [mutated(each, chance) if chance.random() < 0.3 else each for each in events]
+        with suppress(ModelError):
+            message, stop = fed(provider, events)
+            replies += 1
+            calls = calls_of(message)
+            assert (stop == "calls") == bool(calls) and len({call.id for call in calls}) == len(calls)
+            assert all(isinstance(value, str | bool) for b in message.blocks for value in vars(b).values())
+            again = ADAPTERS[provider](Endpoint(provider, "http://127.0.0.1", "scripted"), print)
+            assert json.dumps(again.body(Request("", [*HELLO.messages, message])))
+    assert 100 < replies < 1400

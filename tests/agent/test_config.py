@@ -1,0 +1,106 @@
+import json
+import stat
+import zipfile
+
+import pytest
+
+from byleave_broker import config
+from byleave_broker.errors import UsageError
+from byleave_broker.models.endpoint import NotSetUp, choose_endpoint
+
+KEY = "sk-test-0123456789abcdef"
+
+
+@pytest.fixture
+def file(tmp_path, monkeypatch):
+    monkeypatch.setenv("BYLEAVE_HOME", str(tmp_path))
+    for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)
+    config.config_file().parent.mkdir()
+    return config.config_file()
+
+
+def put(key, text):
+    config.set_value(config.parse_key(key), text)
+
+
+def test_set_keeps_comments_and_types_and_makes_the_file_private(file):
+    file.write_bytes(b"\xef\xbb\xbf# mine\r\nretries = 1\r\n")
+    put('models."qwen3:8b".input_price', "3")
+    put("openai.model", "4.1")
+    put("max_steps", "7")
+    loaded = config.load_config()
+    assert (loaded.models["qwen3:8b"].input_price, loaded.openai.model, loaded.max_steps) == (3, "4.1", 7)
+    assert "# mine" in file.read_text() and stat.S_IMODE(file.stat().st_mode) == 0o600
+    config.unset_value(("openai", "model"))
+    assert config.load_config().openai.model is None
+    assert list(file.parent.iterdir()) == [file]
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "words"),
+    [
+        ("provder", "openai", "Did you mean provider"),
+        ("provider", "nobody", "'anthropic' or 'openai'"),
+        ("retries", "many", "integer"),
+        ("retries.deeper", "1", "not a table"),
+        ("a b", "1", "is not a key"),
+    ],
+)
+def test_a_bad_setting_is_named_and_changes_nothing(file, key, text, words):
+    file.write_text("retries = 2\n")
+    with pytest.raises(UsageError, match=words):
+        put(key, text)
+    assert file.read_text() == "retries = 2\n"
+
+
+def test_a_newer_or_broken_file_is_refused(file):
+    for text, words in (("version = 2", "newer Byleave"), ("provider = ", "line 1|end of document")):
+        file.write_text(text)
+        with pytest.raises(UsageError, match=words):
+            config.load_config()
+
+
+def test_where_the_key_comes_from(file, monkeypatch):
+    with pytest.raises(NotSetUp):
+        choose_endpoint(config.load_config())
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "usual\n")
+    assert choose_endpoint(config.load_config()).key == "usual"
+    put("anthropic.api_key", "${MINE}")
+    with pytest.raises(UsageError, match=r"\$\{MINE\}, which is not set"):
+        choose_endpoint(config.load_config())
+    monkeypatch.setenv("MINE", "expanded")
+    monkeypatch.setenv("OTHER", "named")
+    assert choose_endpoint(config.load_config()).key == "expanded"
+    put("anthropic.api_key_env", "OTHER")
+    assert choose_endpoint(config.load_config()).key == "named"
+    assert "named" not in repr(choose_endpoint(config.load_config()))
+
+
+@pytest.mark.parametrize(
+    "url", ["localhost:11434", "ftp://x", "http://u:p@x/v1", "http://x?key=1", "http://x:y"]
+)
+def test_a_bad_base_url_is_refused(file, url):
+    with pytest.raises(UsageError, match="base URL"):
+        choose_endpoint(config.load_config(), "openai", "m", url)
+
+
+def test_no_command_shows_a_key(project):
+    assert project.run("config", "set", "openai.api_key", input=f"{KEY}\n").returncode == 0
+    assert project.run("config", "get", "openai.api_key").stdout == "********\n"
+    assert json.loads(project.run("config", "list", "--json").stdout)["openai.api_key"] == "********"
+    assert KEY in (project.base / "byleave/config/config.toml").read_text()
+    (project.base / "byleave/state").mkdir(exist_ok=True)
+    (project.base / "byleave/state/debug.log").write_text(f"seen {KEY} in {project.home}/x\n")
+    assert project.run("config", "diagnostics", "report.zip").returncode == 0
+    with zipfile.ZipFile(project.root / "report.zip") as bundle:
+        parts = {name: bundle.read(name).decode() for name in bundle.namelist()}
+    assert parts["debug.log"] == "seen [secret] in ~/x\n" and KEY not in str(parts)
+    assert (
+        "trio" in json.loads(parts["system.json"])["packages"] and "landlock" in parts["doctor.txt"].lower()
+    )
+
+
+def test_the_guide_lists_the_tools_within_80_columns(project):
+    page = project.run("guide").stdout
+    assert "- write(path, content, overwrite?)" in page and max(map(len, page.splitlines())) <= 80
