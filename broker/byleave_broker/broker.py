@@ -9,6 +9,7 @@ import trio
 
 from byleave_broker import __version__, budget, launch
 from byleave_broker.cells.pool import Cells, open_cells
+from byleave_broker.control.live import open_control
 from byleave_broker.errors import ByleaveError
 from byleave_broker.ledger.errors import LedgerError
 from byleave_broker.ledger.writer import Ledger
@@ -58,6 +59,7 @@ class Broker:
             try:
                 async with trio.open_nursery() as nursery:
                     session = Session(self, id, approver, scratch, nursery)
+                    open_control(session, nursery)
                     try:
                         yield session
                         status = session.status

@@ -9,6 +9,7 @@ import trio
 
 from byleave.results import Denial, Result, Status
 from byleave_broker.paths import shown
+from byleave_broker.questions import Approver
 from byleave_broker.tools.base import Plan
 from byleave_policies.model import Decision, Ruling
 
@@ -35,6 +36,8 @@ class Call:
     plan: Plan
     decision: Decision
     streams: Streams | None = None
+    approver: Approver | None = None
+    """Who is asked about it, if that is not the session's approver."""
     expect: str | None = None
     """The snapshot of the file whose diff the person approved."""
     timer: trio.CancelScope = field(default_factory=trio.CancelScope)
@@ -43,6 +46,8 @@ class Call:
     notes: list[str] = field(default_factory=list)
     diff: str = ""
     """What it changed, for the ledger."""
+    hosts: dict[str, bool] = field(default_factory=dict)
+    """Each host that its job tried, and whether it was let through."""
 
     def refuse(self, ruling: Ruling, why: str = "", *, observed: bool = True) -> None:
         """Add a denial for `ruling`. `why` says what became of its question."""

@@ -99,6 +99,8 @@ class Preflight:
         except (InvalidCall, BadPath) as error:
             return Operation(tool, args, workspace, problem=str(error))
         decision = judge(self.policy, plan.request, self.grants, self.resolver)
+        if plan.amend and decision.verdict != "deny":
+            decision = plan.amend(decision)
         return Operation(tool, args, workspace, plan, decision)
 
     def _describe(self, name: str, args: object) -> Plan:

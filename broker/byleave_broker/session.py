@@ -8,7 +8,7 @@ import copy
 import dataclasses
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -20,12 +20,14 @@ from byleave_broker.background import Jobs
 from byleave_broker.budget import Budget
 from byleave_broker.call import Call, Streams
 from byleave_broker.connections import Connections
+from byleave_broker.control.approval import attached, is_attached
 from byleave_broker.layers import save_scopes
 from byleave_broker.ledger.errors import LedgerError
 from byleave_broker.preflight import Operation, Preflight
 from byleave_broker.profiles import Profiles
 from byleave_broker.questions import Answer, Approver, Question, nobody
 from byleave_broker.scratch import Scratch
+from byleave_broker.servers.extras import Extras
 from byleave_policies.model import Decision
 
 if TYPE_CHECKING:
@@ -54,6 +56,7 @@ class Session:
         self.profiles = Profiles(broker, scratch, id)
         self.connections = Connections(self, nursery)
         self.jobs = Jobs(nursery)
+        self.extras = Extras(self, nursery)
         self.refusals: list[Denial] = []
         """The first observed denials that no rule expects. Any one fails a headless session."""
         self.reported: set[Denial] = set()
@@ -62,10 +65,13 @@ class Session:
         """The exit status that the ledger will record."""
         self._asking = trio.Lock()
 
-    async def call(self, tool: str, args: object, streams: Streams | None = None) -> Result:
+    async def call(
+        self, tool: str, args: object, streams: Streams | None = None, approver: Approver | None = None
+    ) -> Result:
         self.budget.check("calls")
         self.budget.spend(calls=1)
         started = time.perf_counter()
+        trouble = await self.extras.prepare(tool) if ":" in tool else ""
         operation = self.preflight.operation(tool, args)
         try:
             id = self.broker.ledger.begin_call(self.id, records.of_call(operation, self.secrets))
@@ -73,9 +79,9 @@ class Session:
             return self._unrecorded(tool, error)
         diff = ""
         if operation.plan is None:
-            result = Result(id, tool, "invalid", operation.problem, tier=self.broker.cells.tier)
+            result = Result(id, tool, "invalid", trouble or operation.problem, tier=self.broker.cells.tier)
         else:
-            call = Call(id, tool, self, operation.plan, operation.decision, streams)
+            call = Call(id, tool, self, operation.plan, operation.decision, streams, approver)
             result, diff = await self._carry_out(call, operation), call.diff
         return self.finish(result, diff, time.perf_counter() - started)
 
@@ -93,8 +99,9 @@ class Session:
 
     async def _get_leave(self, call: Call, operation: Operation) -> Result | None:
         """Ask about `call`. Gives the result if it must not run."""
-        diff = ""
-        if self.approver is not nobody and (preview := await running.preview(call)):
+        diff, approver = call.plan.detail, call.approver or self.approver
+        is_there = is_attached(self.workspace) if approver is attached else approver is not nobody
+        if is_there and (preview := await running.preview(call)):
             if not preview.ok:
                 return call.result("failed", preview.output)
             diff, call.expect = preview.diff, preview.snapshot
@@ -110,9 +117,9 @@ class Session:
 
     async def ask(self, call: Call, decision: Decision, **shown: Any) -> bool:
         """Put one question, record its answer, and grant or add denials. `shown` goes into the Question."""
-        async with self._asking:
+        async with nullcontext() if call.approver or self.approver is attached else self._asking:
             question = Question(call.id, call.tool, self.workspace, decision, **shown)
-            answer = await self.approver(question)
+            answer = await (call.approver or self.approver)(question)
         self.record("answer", records.of_answer(answer), call.id)
         if answer.choice in ("session", "always"):
             self.grants.add(decision.scopes)

@@ -49,14 +49,23 @@ def session_options(command: Callable[..., int]) -> Callable[..., int]:
 
 
 def run_session(
-    options: Options, work: Callable[["Session"], Awaitable[int]], approver: "Approver | None" = None
+    options: Options,
+    work: Callable[["Session"], Awaitable[int]],
+    approver: "Approver | None" = None,
+    *,
+    terminal: bool = True,
 ) -> int:
-    """Do `work` in a session, and give the exit status. By default, questions go to the terminal."""
+    """Do `work` in a session, and give the exit status.
+
+    Questions go to `approver`, else to the terminal, else to `byleave approve`.
+    """
     executor = launch.start_executor()
     gc.disable()  # Imports make no garbage worth looking for.
     import trio
 
     from byleave_broker.broker import open_session
+    from byleave_broker.control.approval import attached, is_attached
+    from byleave_broker.folders import find_workspace
     from byleave_broker.questions import nobody
     from byleave_console.terminal import find_terminal
 
@@ -65,8 +74,9 @@ def run_session(
     if options.headless:
         approver = nobody
     elif approver is None:
-        approver = terminal.ask if (terminal := find_terminal()) else nobody
-    options = dataclasses.replace(options, headless=approver is nobody)
+        approver = found.ask if terminal and (found := find_terminal()) else attached
+    alone = approver is attached and not is_attached(find_workspace(options.workspace))
+    options = dataclasses.replace(options, headless=approver is nobody or alone)
 
     async def main() -> int:
         async with open_session(options, approver, executor) as session:

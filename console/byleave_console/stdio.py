@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 import trio
 
-from byleave.framing import MAX_FRAME
+from byleave_broker.lines import split_lines
 
 
 async def readable(descriptor: int) -> None:
@@ -21,19 +21,11 @@ def write_all(descriptor: int, data: bytes) -> None:
         view = view[os.write(descriptor, view) :]
 
 
-async def input_lines() -> AsyncIterator[bytes | None]:
+def input_lines() -> AsyncIterator[bytes | None]:
     """The lines of stdin. None stands for one past the limit of a message, which is not kept."""
-    line, too_long = bytearray(), False
-    while True:
+
+    async def read() -> bytes:
         await readable(0)
-        data = os.read(0, 1 << 16)
-        *ended, rest = (data or b"\n").split(b"\n")
-        for end in ended:
-            line += end
-            yield None if too_long or len(line) > MAX_FRAME else bytes(line)
-            line, too_long = bytearray(), False
-        if not data:
-            return
-        line += rest
-        if len(line) > MAX_FRAME:
-            line, too_long = bytearray(), True
+        return os.read(0, 1 << 16)
+
+    return split_lines(read)

@@ -241,7 +241,7 @@ class Policy:
 
     def _fallback(self, facet: Facet) -> Fallback:
         if facet.nature == "tool":
-            return self.fallbacks["tool"] if facet.resource.startswith("mcp:") else _OUR_TOOL
+            return self.fallbacks["tool"] if ":" in facet.resource else _OUR_TOOL
         if facet.nature == "network":
             return self.fallbacks["network"]
         if facet.scratch:

@@ -23,14 +23,14 @@ if TYPE_CHECKING:
 SIDE_BY_SIDE = 8
 
 
-def model_name(tool: str) -> str:
+def model_name(tool: str, limit: int = 63) -> str:
     """A name that every provider accepts. Two tools never share one."""
-    if re.fullmatch(r"[a-z0-9_]{1,63}", tool):
+    if re.fullmatch(r"[a-z0-9_]+", tool) and len(tool) <= limit:
         return tool
     plain = re.sub(r"[^a-z0-9_]", "_", tool.lower())
-    if re.fullmatch(r"mcp:[a-z0-9]+:[a-z0-9_]+", tool) and len(plain) <= 63:
+    if re.fullmatch(r"(mcp:[a-z0-9]+|user):[a-z0-9_]+", tool) and len(plain) <= limit:
         return plain
-    return f"{plain[:54]}_{hashlib.sha256(tool.encode()).hexdigest()[:8]}"
+    return f"{plain[: limit - 9]}_{hashlib.sha256(tool.encode()).hexdigest()[:8]}"
 
 
 class Calls:

@@ -198,6 +198,8 @@ async def open_conversation(
     for key in (endpoint.key, *secret_values()):
         session.secrets.add(key)
     _check_prices(session, endpoint)
+    for problem in await session.extras.load():
+        listener(Notice(problem))
     model = Model(endpoint)
     try:
         with (

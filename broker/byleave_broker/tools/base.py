@@ -14,7 +14,7 @@ import pydantic
 from byleave.results import Result
 from byleave_broker.resolve import Resolver
 from byleave_executor.jobs import FileJob
-from byleave_policies.model import Request
+from byleave_policies.model import Decision, Request
 
 if TYPE_CHECKING:
     from byleave_broker.call import Call
@@ -49,6 +49,10 @@ Task = Callable[["Call"], Awaitable[Result]]
 class Plan:
     request: Request
     job: FileJob | Command | Task
+    amend: Callable[[Decision], Decision] | None = None
+    """For a tool from the config: adds what its table says to a decision that is no denial."""
+    detail: str = ""
+    """What a question shows of a call that has no command or diff."""
 
 
 A = TypeVar("A", bound=Arguments)

@@ -43,6 +43,10 @@ def command(
         raise click.UsageError("Give at least one --operation, or --operations FILE.")
     setup = load(options)
     preflight = Preflight(setup.policy, Grants(setup.passed))
+    if any(":" in tool for tool, _ in calls):
+        from byleave_broker.servers.configured import read_config
+
+        preflight.tools.update(read_config(setup.policy).tools)
     operations = [preflight.operation(tool, args) for tool, args in calls]
     for number, operation in enumerate(operations, 1):
         if operation.plan is None:

@@ -1,0 +1,1 @@
+"""Sockets through which a person, from another terminal, answers and manages live sessions."""

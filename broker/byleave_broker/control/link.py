@@ -1,0 +1,92 @@
+"""Messages over Unix sockets in the state folder, which no cell sees. Each end checks the other's user."""
+
+import os
+import socket
+import struct
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Self
+
+import trio
+
+from byleave.framing import Deframer, PeerViolation, decode, encode, frame
+
+VERSION = 1
+BROKEN = (OSError, PeerViolation, trio.BrokenResourceError, trio.ClosedResourceError)
+
+
+class Link:
+    def __init__(self, stream: trio.SocketStream) -> None:
+        self._stream = stream
+        self._frames = Deframer()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stream.socket.close()
+
+    @property
+    def is_ours(self) -> bool:
+        credentials = self._stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
+        return bool(struct.unpack("iII", credentials)[1] == os.geteuid())
+
+    async def send(self, message: dict[str, Any]) -> None:
+        await self._stream.send_all(frame(encode(message | {"version": VERSION})))
+
+    async def receive(self) -> dict[str, Any]:
+        while (payload := self._frames.take()) is None:
+            if not (data := await self._stream.receive_some()):
+                raise PeerViolation("the other end closed")
+            self._frames.feed(data)
+        message = decode(payload)
+        if message.pop("version", None) != VERSION:
+            raise PeerViolation("the other end is another version of Byleave")
+        return message
+
+
+@contextmanager
+def _address(path: str) -> Iterator[str]:
+    """A short name for `path`, since a socket's may have only 107 bytes."""
+    folder = os.open(os.path.dirname(path), os.O_PATH)
+    try:
+        yield f"/proc/self/fd/{folder}/{os.path.basename(path)}"
+    finally:
+        os.close(folder)
+
+
+async def connect(path: str) -> Link | None:
+    """None unless a process of our own user listens at `path`."""
+    sock = trio.socket.socket(socket.AF_UNIX)
+    try:
+        with _address(path) as address:
+            await sock.connect(address)
+    except BaseException as error:
+        sock.close()
+        if isinstance(error, OSError):
+            return None
+        raise
+    if (link := Link(trio.SocketStream(sock))).is_ours:
+        return link
+    sock.close()
+    return None
+
+
+def listen(path: str) -> trio.SocketListener:
+    sock = socket.socket(socket.AF_UNIX)
+    os.fchmod(sock.fileno(), 0o600)  # On Linux, bind gives the file this mode.
+    with _address(path) as address:
+        sock.bind(address)
+    sock.listen(128)
+    return trio.SocketListener(trio.socket.from_stdlib_socket(sock))
+
+
+async def serve(listener: trio.SocketListener, handle: Callable[[Link], Awaitable[None]]) -> None:
+    """Handle each peer of our own user, side by side. A broken one ends only itself."""
+
+    async def one(stream: trio.SocketStream) -> None:
+        with Link(stream) as link, suppress(*BROKEN):
+            if link.is_ours:
+                await handle(link)
+
+    await trio.serve_listeners(one, [listener])

@@ -1,0 +1,1 @@
+"""Tools from outside Byleave: other MCP servers, and commands that the config declares."""

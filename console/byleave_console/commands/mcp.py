@@ -1,0 +1,47 @@
+"""`byleave mcp`: the session's tools over MCP on stdin and stdout, and the set-up of clients and servers."""
+
+import dataclasses
+import os
+from functools import partial
+from typing import TYPE_CHECKING
+
+import click
+
+from byleave_broker.options import Options
+from byleave_console.front import run_session, session_options
+from byleave_console.mcp import pins, setup
+
+if TYPE_CHECKING:
+    from byleave_broker.session import Session
+
+
+@click.group("mcp", invoke_without_command=True, commands=[setup.command, pins.command])
+@click.option(
+    "--approve-via",
+    type=click.Choice(["approve", "elicitation"]),
+    default="approve",
+    help="Who answers asks: `byleave approve` in a terminal (default), or the client, which you then trust.",
+)
+@session_options
+def command(options: Options, approve_via: str) -> int:
+    """Serve every tool to an MCP client, on stdin and stdout."""
+    if click.get_current_context().invoked_subcommand:
+        return 0
+    elicit = approve_via == "elicitation"
+    if elicit and options.headless:
+        raise click.UsageError("--headless never asks, so it cannot go with --approve-via elicitation.")
+    # The client's terminal may be our stderr, but its keys are the client's.
+    return run_session(dataclasses.replace(options, denials_ok=True), partial(_serve, elicit), terminal=False)
+
+
+async def _serve(elicit: bool, session: "Session") -> int:
+    from byleave_console.mcp.server import serve
+    from byleave_console.stdio import input_lines
+
+    was_blocking = os.get_blocking(1)
+    os.set_blocking(1, os.isatty(1))
+    try:
+        await serve(session, input_lines(), 1, elicit=elicit)
+    finally:
+        os.set_blocking(1, was_blocking)
+    return 0

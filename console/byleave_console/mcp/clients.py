@@ -1,0 +1,73 @@
+"""The settings that put Byleave under each MCP client, and turn the client's own tools off."""
+
+from collections.abc import Callable
+from typing import Any
+
+Files = dict[str, dict[str, Any]]
+"""Settings by path, which starts at the workspace or with `~/`."""
+
+WAIT_SECS = 3600
+"""A call may wait for a person."""
+
+_CLAUDE_TOOLS = ["Bash", "PowerShell", "Monitor", "Read", "Write", "Edit", "NotebookEdit", "Glob", "Grep"]
+_GEMINI_TOOLS = ["run_shell_command", "write_file", "replace", "read_file", "read_many_files"]
+
+
+def _claude(program: str, args: list[str]) -> Files:
+    return {
+        ".mcp.json": {"mcpServers": {"byleave": {"type": "stdio", "command": program, "args": args}}},
+        ".claude/settings.local.json": {
+            "enabledMcpjsonServers": ["byleave"],
+            "permissions": {"allow": ["mcp__byleave__*"], "deny": [*_CLAUDE_TOOLS, "WebFetch", "WebSearch"]},
+        },
+    }
+
+
+def _claude_hook(program: str, args: list[str]) -> Files:
+    hook = {"type": "command", "command": program, "args": ["hook", *args[1:]], "onFailure": "block"}
+    return {".claude/settings.local.json": {"hooks": {"PreToolUse": [{"matcher": "*", "hooks": [hook]}]}}}
+
+
+def _codex(program: str, args: list[str]) -> Files:
+    server = {
+        "command": program,
+        "args": args,
+        "env_vars": ["BYLEAVE_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME"],
+        "required": True,
+        "startup_timeout_sec": 60,
+        "tool_timeout_sec": WAIT_SECS,
+        "default_tools_approval_mode": "approve",
+    }
+    # Its patch tool has no switch. Its read-only sandbox contains that.
+    own = {"sandbox_mode": "read-only", "web_search": "disabled"}
+    features = {"shell_tool": False, "view_image": False}
+    return {".codex/config.toml": own | {"features": features, "mcp_servers": {"byleave": server}}}
+
+
+def _gemini(program: str, args: list[str]) -> Files:
+    """Gemini CLI reads policies only from the home, so both files hold for every project."""
+    own = [*_GEMINI_TOOLS, "list_directory", "glob", "grep_search", "web_fetch", "google_web_search"]
+    rules = [
+        {"toolName": own, "decision": "deny", "priority": 900},
+        {"mcpName": "byleave", "toolName": "*", "decision": "allow", "priority": 900},
+    ]
+    server = {"command": program, "args": args, "timeout": WAIT_SECS * 1000}
+    return {
+        "~/.gemini/settings.json": {"mcpServers": {"byleave": server}},
+        "~/.gemini/policies/byleave.toml": {"rule": rules},
+    }
+
+
+def _opencode(program: str, args: list[str]) -> Files:
+    server = {"type": "local", "command": [program, *args], "enabled": True, "timeout": WAIT_SECS * 1000}
+    return {"opencode.json": {"mcp": {"byleave": server}, "permission": {"*": "deny", "byleave_*": "allow"}}}
+
+
+CLIENTS: dict[str, Callable[[str, list[str]], Files]] = {
+    "claude": _claude,
+    "claude-hook": _claude_hook,
+    "codex": _codex,
+    "gemini": _gemini,
+    "opencode": _opencode,
+}
+CAN_ELICIT = ("claude", "codex")

@@ -1,0 +1,151 @@
+"""Serves one session's tools over MCP. It decides nothing: each call is `Session.call`."""
+
+import itertools
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+from typing import Any
+
+import mcp_types as types
+import pydantic
+import trio
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.shared.exceptions import MCPError
+
+from byleave.results import Result
+from byleave_broker import __version__
+from byleave_broker.agent.calls import model_name
+from byleave_broker.errors import ByleaveError, first_of
+from byleave_broker.preflight import report
+from byleave_broker.servers.transport import Incoming, Outgoing
+from byleave_broker.session import Session
+from byleave_broker.tools.base import Arguments
+from byleave_console.mcp import results
+from byleave_console.mcp.elicitation import Elicitation, can_elicit
+from byleave_console.text import warn
+
+MAX_IN_FLIGHT = 256
+PROGRESS_SECS = 1
+NAME_LIMIT = 63 - len("mcp__byleave__")
+"""The strictest client's limit, less the longest prefix that a client adds."""
+
+Context = ServerRequestContext[Any]
+Reply = types.CallToolResult | types.InputRequiredResult
+
+
+class _Operation(Arguments):
+    tool: str
+    args: dict[str, Any] = {}  # noqa: RUF012
+
+
+class _Operations(Arguments):
+    operations: list[_Operation] = pydantic.Field(min_length=1, max_length=256)
+
+
+class Front:
+    def __init__(self, session: Session, elicitation: Elicitation | None) -> None:
+        self._session = session
+        self._elicitation = elicitation
+        self._in_flight = 0
+
+    async def list_tools(self, context: Context, params: object) -> types.ListToolsResult:
+        await self._load()
+        tools = self._session.tools.items()
+        preflight = types.Tool(
+            name="preflight",
+            description="Learn what would be decided for some calls, and why. Nothing is run or granted.",
+            input_schema=_Operations.model_json_schema(),
+            annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
+        )
+        listed = [results.definition(model_name(name, NAME_LIMIT), tool) for name, tool in tools]
+        return types.ListToolsResult(tools=[*listed, preflight])
+
+    async def call_tool(self, context: Context, params: types.CallToolRequestParams) -> Reply:
+        if self._in_flight >= MAX_IN_FLIGHT:
+            return _failure(params, f"The limit of {MAX_IN_FLIGHT} calls in flight is reached.")
+        self._in_flight += 1
+        try:
+            if "progress_token" in (context.meta or {}):
+                return await _with_progress(context, partial(self._call, context, params))
+            return await self._call(context, params)
+        except (ByleaveError, MCPError, ExceptionGroup) as error:
+            if isinstance(cause := first_of(error), ByleaveError):
+                return _failure(params, str(cause))
+            raise cause from None
+        finally:
+            self._in_flight -= 1
+
+    async def _call(self, context: Context, params: types.CallToolRequestParams) -> Reply:
+        if params.name == "preflight":
+            return await self._preflight(params)
+        if (tool := await self._find(params.name)) not in self._session.tools:
+            raise MCPError(types.INVALID_PARAMS, (await self._session.call(tool, {})).output)
+        if self._elicitation and can_elicit(context):
+            result = await self._elicitation.call(context, tool, params)
+            return results.of_result(result) if isinstance(result, Result) else result
+        return results.of_result(await self._session.call(tool, params.arguments or {}))
+
+    async def _load(self) -> None:
+        for problem in await self._session.extras.load():
+            warn(problem)
+
+    async def _find(self, name: str) -> str:
+        """The tool that the client knows as `name`, or else `name`."""
+        if name in self._session.tools:
+            return name
+        await self._load()
+        return next((tool for tool in self._session.tools if model_name(tool, NAME_LIMIT) == name), name)
+
+    async def _preflight(self, params: types.CallToolRequestParams) -> types.CallToolResult:
+        try:
+            wanted = _Operations.model_validate(params.arguments or {}).operations
+        except pydantic.ValidationError as error:
+            fault = error.errors()[0]
+            return _failure(params, f"`{'.'.join(map(str, fault['loc']))}`: {fault['msg']}.", invalid=True)
+        operation = self._session.preflight.operation
+        found = report([operation(await self._find(each.tool), each.args) for each in wanted])
+        found = self._session.secrets.redact_all(found)
+        return results.of_json(found, json.dumps(found, ensure_ascii=False))
+
+
+def _failure(params: types.CallToolRequestParams, why: str, *, invalid: bool = False) -> types.CallToolResult:
+    return results.of_result(Result("", params.name[:64], "invalid" if invalid else "failed", why))
+
+
+async def _with_progress(context: Context, work: Callable[[], Awaitable[Reply]]) -> Reply:
+    """Many clients give up on a call that is silent for long, as one that waits for a person is."""
+
+    async def tick() -> None:
+        for seconds in itertools.count(PROGRESS_SECS, PROGRESS_SECS):
+            await trio.sleep(PROGRESS_SECS)
+            await context.session.report_progress(
+                seconds, message=f"At work or waiting for leave: {seconds} s"
+            )
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(tick)
+        reply = await work()
+        nursery.cancel_scope.cancel()
+    return reply
+
+
+async def serve(session: Session, lines: AsyncIterator[bytes | None], output: int, *, elicit: bool) -> None:
+    """Serve until `lines` ends, and then cancel the calls that are left."""
+    instructions = (
+        f"These tools work in {session.workspace}, under a permission policy. Relative paths start there. "
+        "A denial names its rule and what would allow it: tell the person, and do not look for a way round."
+    )
+    async with trio.open_nursery() as nursery:
+        front = Front(session, Elicitation(session, nursery) if elicit else None)
+        server: Server[Any] = Server(
+            "byleave",
+            version=__version__,
+            instructions=instructions,
+            on_list_tools=front.list_tools,
+            on_call_tool=front.call_tool,
+        )
+        server.middleware.clear()  # Its tracing: the ledger is the record.
+        outgoing = Outgoing(output)
+        await server.run(Incoming(lines, outgoing), outgoing, server.create_initialization_options())
+        nursery.cancel_scope.cancel()

@@ -1,0 +1,118 @@
+"""`byleave mcp setup`: prints a client's settings, or merges them into its files."""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import MutableMapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from byleave_broker.errors import UsageError
+from byleave_broker.folders import find_workspace
+from byleave_broker.options import Options
+from byleave_console.mcp.clients import CAN_ELICIT, CLIENTS
+from byleave_console.text import say, warn
+
+
+@click.command("setup")
+@click.argument("client", type=click.Choice(list(CLIENTS), case_sensitive=False))
+@click.option("--write", is_flag=True, help="Merge the settings into the client's files.")
+@click.option("--policy", metavar="NAME|FILE", default="dev", show_default=True)
+@click.option("--approve-via", type=click.Choice(["approve", "elicitation"]), default="approve")
+@click.option("--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder.")
+def command(client: str, write: bool, policy: str, approve_via: str, workspace: str | None) -> int:
+    """Print or write the settings that make CLIENT use Byleave's tools in place of its own."""
+    from byleave_broker.startup import load
+
+    if approve_via == "elicitation" and client not in CAN_ELICIT:
+        raise UsageError(f"Of these clients, only {' and '.join(CAN_ELICIT)} take --approve-via elicitation.")
+    root = find_workspace(workspace)
+    load(Options(workspace=root, policy=policy))
+    args = ["mcp", "--policy", os.path.abspath(policy) if os.path.isfile(policy) else policy]
+    args += ["--approve-via", approve_via] * (approve_via == "elicitation")
+    files = CLIENTS[client](own_program(), args)
+    if write:
+        texts = {(path := _place(name, root)): _merged(path, new) for name, new in files.items()}
+        for path, text in texts.items():
+            _write(path, text)
+            say(f"Wrote {path}.")
+    else:
+        say("\n".join(f"# {name}\n{_dump(name, settings)}" for name, settings in files.items()).rstrip())
+    if client == "codex":
+        warn("Codex reads a project's settings only once you trust the project in it.")
+    if approve_via == "approve":
+        warn("To answer asks, run `byleave approve` in another terminal.")
+    return 0
+
+
+def own_program() -> str:
+    """In full, since a client's PATH is often not the shell's."""
+    beside = Path(sys.executable).with_name("byleave")
+    return str(beside) if beside.exists() else shutil.which("byleave") or "byleave"
+
+
+def _place(name: str, workspace: str) -> Path:
+    if name.startswith("~/"):
+        return Path(name).expanduser().resolve()
+    if (path := Path(workspace, name)).resolve() != path:
+        raise UsageError(f"{path} leads through a symlink, so nothing was written.")
+    return path
+
+
+def _dump(name: str, settings: MutableMapping[str, Any]) -> str:
+    import tomlkit
+
+    if name.endswith(".toml"):
+        return tomlkit.dumps(settings)
+    return json.dumps(settings, indent=2, ensure_ascii=False) + "\n"
+
+
+def _merged(path: Path, new: dict[str, Any]) -> str:
+    import tomlkit
+
+    try:
+        text = path.read_text("utf-8-sig") if path.exists() else ""
+        settings = tomlkit.parse(text) if path.suffix == ".toml" else json.loads(text.strip() or "{}")
+        _merge(settings, new)
+    except (OSError, ValueError) as error:
+        raise UsageError(
+            f"Cannot merge into {path}: {error}. Nothing was written. Without --write, it prints them."
+        ) from None
+    return _dump(path.name, settings)
+
+
+def _merge(old: object, new: dict[str, Any]) -> None:
+    if not isinstance(old, MutableMapping):
+        raise ValueError(f"expected a table to hold `{next(iter(new))}`")
+    for key, value in new.items():
+        if key in old and key != "byleave" and isinstance(value, dict):
+            _merge(old[key], value)
+        elif isinstance(old.get(key), list) and isinstance(value, list):
+            old[key] = [*(each for each in old[key] if each not in value and not _is_our_hook(each)), *value]
+        else:
+            old.pop(key, None)  # In opencode's permissions, the last key that matches wins.
+            old[key] = value
+
+
+def _is_our_hook(entry: object) -> bool:
+    match entry:
+        case {"hooks": [{"command": str(program), "args": ["hook", *_]}]}:
+            return os.path.basename(program) == "byleave"
+    return False
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            draft.write_text(text, encoding="utf-8")
+            if path.exists():
+                shutil.copymode(path, draft)
+            draft.replace(path)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
