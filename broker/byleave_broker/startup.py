@@ -32,7 +32,7 @@ def load(options: Options) -> Setup:
         from byleave_broker.network.indexes import package_indexes
 
         policy = policy.with_package_indexes(package_indexes(place.home, os.environ))
-    return Setup(policy, passed, (*policy.warnings, *_self_granting(options, place.workspace)))
+    return Setup(policy, passed, (*policy.warnings, *self_granting(options, place.workspace)))
 
 
 def _load_pass(path: str, policy: Policy, revision: Revision | None) -> tuple[Scope, ...]:
@@ -57,7 +57,7 @@ def _load_pass(path: str, policy: Policy, revision: Revision | None) -> tuple[Sc
         raise UsageError(str(error)) from None
 
 
-def _self_granting(options: Options, workspace: str) -> Iterator[str]:
+def self_granting(options: Options, workspace: str) -> Iterator[str]:
     for given in (options.policy, options.pass_file) if options.headless and not options.from_ref else ():
         if given and os.path.isfile(given) and inside(path := os.path.realpath(given), workspace):
             yield (

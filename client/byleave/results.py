@@ -58,12 +58,12 @@ class Result:
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> Self:
         nested = {
-            "denials": tuple(Denial(**_known(Denial, item)) for item in value.get("denials", ())),
-            "changes": tuple(Change(**_known(Change, item)) for item in value.get("changes", ())),
+            "denials": tuple(Denial(**known_fields(Denial, item)) for item in value.get("denials", ())),
+            "changes": tuple(Change(**known_fields(Change, item)) for item in value.get("changes", ())),
             "notes": tuple(value.get("notes", ())),
         }
-        return cls(**_known(cls, value | nested))
+        return cls(**known_fields(cls, value | nested))
 
 
-def _known(shape: Any, value: dict[str, Any]) -> dict[str, Any]:
+def known_fields(shape: Any, value: dict[str, Any]) -> dict[str, Any]:
     return {each.name: value[each.name] for each in fields(shape) if each.name in value}

@@ -38,14 +38,19 @@ def session_options(command: Callable[..., int]) -> Callable[..., int]:
 
     @functools.wraps(command)
     def with_options(**given: Any) -> int:
-        given["waive"] = tuple(filter(None, map(str.strip, given["waive"].split(","))))
-        given["front"] = click.get_current_context().command_path.split()[1]
-        options = Options(**{each.name: given.pop(each.name) for each in dataclasses.fields(Options)})
+        options = take_options(given, click.get_current_context().command_path.split()[1])
         return command(options=options, **given)
 
     for option in reversed(_OPTIONS):
         option(with_options)
     return with_options
+
+
+def take_options(given: dict[str, Any], front: str) -> Options:
+    """Take a session's options out of a command's parsed parameters."""
+    given["waive"] = tuple(filter(None, map(str.strip, given["waive"].split(","))))
+    given["front"] = front
+    return Options(**{each.name: given.pop(each.name) for each in dataclasses.fields(Options)})
 
 
 def run_session(

@@ -5,6 +5,11 @@ import sys
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["run"]:
+        from byleave_console.handover import hand_over
+
+        if (status := hand_over(sys.argv[2:])) is not None:
+            os._exit(status)  # Nothing is buffered, and taking the interpreter down costs milliseconds.
     # An isolated Python leaves out the user's site folder, which may be where we are installed.
     installed = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     code = f"import sys; sys.path.append({installed!r}); from byleave_console.cli import main; main()"

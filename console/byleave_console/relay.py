@@ -42,11 +42,11 @@ class Relay:
                         os.close(descriptor)
 
     def _pipes(self) -> tuple[tuple[int, int, int], int, dict[int, int]]:
-        stdin, into = _pipe()
-        out, stdout = _pipe()
+        stdin, into = open_pipe()
+        out, stdout = open_pipe()
         if os.path.sameopenfile(1, 2):  # One pipe keeps their order.
             return (stdin, stdout, stdout), into, {1: out}
-        errors, stderr = _pipe()
+        errors, stderr = open_pipe()
         return (stdin, stdout, stderr), into, {1: out, 2: errors}
 
     def _pty(self, restore: ExitStack) -> tuple[tuple[int, int, int], int, dict[int, int]]:
@@ -58,7 +58,7 @@ class Relay:
         restore.callback(termios.tcsetattr, 0, termios.TCSAFLUSH, usual)
         if os.isatty(2):
             return (theirs, theirs, theirs), os.dup(ours), {1: ours}
-        errors, stderr = _pipe()
+        errors, stderr = open_pipe()
         return (theirs, theirs, stderr), os.dup(ours), {1: ours, 2: errors}
 
     async def _pass_input(self, job: FdStream) -> None:
@@ -99,7 +99,7 @@ async def _pass_size(pty: int) -> None:
             termios.tcsetwinsize(pty, termios.tcgetwinsize(0))
 
 
-def _pipe() -> tuple[int, int]:
+def open_pipe() -> tuple[int, int]:
     """A pipe that a job of another user can open again, as /dev/stdout."""
     ends = os.pipe()
     os.fchmod(ends[0], 0o666)

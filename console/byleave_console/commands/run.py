@@ -14,6 +14,7 @@ from byleave_console.front import run_session, session_options
 from byleave_console.text import warn
 
 if TYPE_CHECKING:
+    from byleave.results import Result
     from byleave_broker.session import Session
 
 
@@ -26,22 +27,35 @@ if TYPE_CHECKING:
 @session_options
 def command(options: Options, argv: tuple[str, ...], timeout: float | None, **needs: tuple[str, ...]) -> int:
     """Run one command in the sandbox: byleave run -- pytest -q"""
+    return run_session(options, partial(_run, arguments(argv, timeout, needs)))
+
+
+def arguments(
+    argv: tuple[str, ...], timeout: float | None, needs: dict[str, tuple[str, ...]]
+) -> dict[str, object]:
     args: dict[str, object] = {"command": argv[0], "args": list(argv[1:])}
     if timeout:
         args["timeout_secs"] = timeout
     if any(needs.values()):
         args["needs"] = {nature: list(resources) for nature, resources in needs.items()}
-    return run_session(options, partial(_run, args))
+    return args
+
+
+def started_in(here: str, args: dict[str, object], workspace: str) -> dict[str, object]:
+    return args | {"cwd": here} if here != workspace and inside(here, workspace) else args
 
 
 async def _run(args: dict[str, object], session: "Session") -> int:
-    from byleave_broker.explain import UNSEEN
     from byleave_console.relay import Relay
+
+    args = started_in(os.getcwd(), args, session.workspace)
+    return conclude(await session.call("exec", args, Relay(session.secrets)), session)
+
+
+def conclude(result: "Result", session: "Session") -> int:
+    from byleave_broker.explain import UNSEEN
     from byleave_console.results import remark
 
-    if (here := os.getcwd()) != session.workspace and inside(here, session.workspace):
-        args["cwd"] = here
-    result = await session.call("exec", args, Relay(session.secrets))
     if result.exit_code is None and result.status in ("invalid", "failed"):
         warn(result.output)
     # The command's stderr is its own, unless there is a wall to name.

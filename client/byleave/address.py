@@ -1,0 +1,48 @@
+"""Where a workspace's `byleave serve` listens, and how to reach it. The launcher uses it, so it imports little."""
+
+import _socket
+import os
+import sys
+
+
+def serve_folder() -> str:
+    """In the state folder, which no cell sees."""
+    if moved := os.environ.get("BYLEAVE_HOME"):
+        return os.path.realpath(f"{os.path.expanduser(moved)}/state/serve")
+    states = os.environ.get("XDG_STATE_HOME", "").strip()
+    return os.path.realpath(
+        f"{states if os.path.isabs(states) else os.path.expanduser('~/.local/state')}/byleave/serve"
+    )
+
+
+def socket_path(workspace: str | None, suffix: str = ".sock") -> str:
+    """By default, of the enclosing git work tree, else of the current folder."""
+    import hashlib
+
+    folder = os.path.realpath(workspace) if workspace else enclosing(os.getcwd())
+    return f"{serve_folder()}/{hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]}{suffix}"
+
+
+def enclosing(here: str) -> str:
+    folder = here
+    while not os.path.exists(f"{folder}/.git"):
+        if folder == "/":
+            return here
+        folder = os.path.dirname(folder)
+    return folder
+
+
+def peer_of(credentials: bytes) -> tuple[int, int]:
+    """The process and user in the 12 bytes of SO_PEERCRED."""
+    return int.from_bytes(credentials[:4], sys.byteorder), int.from_bytes(credentials[4:8], sys.byteorder)
+
+
+def connect(sock: _socket.socket, path: str) -> None:
+    """Connect to a server of our own user."""
+    folder = os.open(os.path.dirname(path) or ".", os.O_PATH)
+    try:
+        sock.connect(f"/proc/self/fd/{folder}/{os.path.basename(path)}")  # An address has only 107 bytes.
+    finally:
+        os.close(folder)
+    if peer_of(sock.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12))[1] != os.geteuid():
+        raise PermissionError("it belongs to another user")

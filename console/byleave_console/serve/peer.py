@@ -1,0 +1,222 @@
+"""One peer and its session. Whatever goes wrong here, or waits here, touches no other peer."""
+
+import dataclasses
+import signal
+import traceback
+from contextlib import suppress
+from typing import Any
+
+import click
+import trio
+
+from byleave.framing import Deframer, PeerViolation, decode, encode, frame
+from byleave_broker import errors
+from byleave_broker.broker import Broker
+from byleave_broker.control.approval import attached
+from byleave_broker.paths import shown
+from byleave_broker.preflight import report
+from byleave_broker.questions import Answer, Question, nobody
+from byleave_broker.session import Session
+from byleave_console.question import draw
+from byleave_console.serve import messages
+from byleave_console.text import warn
+
+GONE = (trio.BrokenResourceError, trio.ClosedResourceError)
+HELLO_SECS = 10
+FAREWELL_SECS = 1
+
+_CODES = {
+    errors.USAGE: "usage",
+    errors.UNAVAILABLE: "unavailable",
+    errors.BUDGET: "budget",
+    128 + signal.SIGTERM: "closed",
+}
+
+
+def error_message(id: int | None, code: str, message: str) -> dict[str, Any]:
+    return {"type": "error", "id": id, "code": code, "message": message}
+
+
+def failure_message(id: int | None, error: errors.ByleaveError) -> dict[str, Any]:
+    return error_message(id, _CODES.get(error.status, "failed"), str(error))
+
+
+class Peer:
+    def __init__(self, broker: Broker, stream: trio.abc.Stream) -> None:
+        self._broker, self._stream = broker, stream
+        self._frames = Deframer()
+        self._sending = trio.StrictFIFOLock()
+        self._inside_frame = False
+        self._in_flight: dict[int, trio.CancelScope] = {}
+        self._asked = 0
+        self._questions: dict[int, trio.MemorySendChannel[Answer]] = {}
+
+    async def serve(self) -> int:
+        """Serve until the peer goes. Gives the exit status of a server that has only this peer."""
+        try:
+            await self._converse()
+        except Exception as group:
+            match error := errors.first_of(group):
+                case PeerViolation():
+                    status, last = errors.USAGE, error_message(None, "protocol", f"Bad message: {error}.")
+                case errors.ByleaveError():
+                    status, last = error.status, failure_message(None, error)
+                case _ if isinstance(error, GONE):
+                    return 0
+                case _:
+                    warn("".join(traceback.format_exception(group)))
+                    status, last = 1, error_message(None, "failed", f"The broker failed: {error!r}.")
+            with trio.move_on_after(0 if self._inside_frame else FAREWELL_SECS), suppress(*GONE):
+                await self._send(last)
+            return status
+        return 0
+
+    async def _converse(self) -> None:
+        with trio.move_on_after(HELLO_SECS) as patience:
+            if (hello := await self._receive()) is None:
+                return
+        if patience.cancelled_caught or not isinstance(hello, messages.Hello):
+            raise PeerViolation(f"the first message must be a hello, within {HELLO_SECS} s")
+        broker = self._broker
+        approver = nobody if broker.options.headless else self._ask if hello.approver else attached
+        async with broker.session(approver) as session, trio.open_nursery() as self._nursery:
+            facts = {"session": session.id, "workspace": session.workspace, "warnings": broker.warnings}
+            facts |= {"preset": session.policy.preset, "tier": broker.cells.tier}
+            await self._send({"type": "welcome", "version": messages.VERSION, **facts})
+            with suppress(*GONE):
+                while message := await self._receive():
+                    await self._accept(session, message)
+            self._nursery.cancel_scope.cancel()
+
+    async def _accept(self, session: Session, message: messages.Message) -> None:
+        match message:
+            case messages.Hello():
+                raise PeerViolation("a second hello")
+            case messages.Cancel():
+                if scope := self._in_flight.get(message.id):  # Else its reply is on the way.
+                    scope.cancel()
+            case messages.Answer():
+                if not 0 < message.question <= self._asked:
+                    raise PeerViolation(f"question {message.question} was never asked")
+                if waiting := self._questions.pop(message.question, None):  # Else it has expired.
+                    waiting.send_nowait(Answer(message.choice, message.message[:4096]))
+            case _ if message.id in self._in_flight:
+                raise PeerViolation(f"request {message.id} is already in flight")
+            case _ if len(self._in_flight) >= messages.MAX_IN_FLIGHT:
+                why = f"There are already {messages.MAX_IN_FLIGHT} requests in flight, which is the limit."
+                await self._send(error_message(message.id, "limit", why))
+            case _:
+                self._in_flight[message.id] = trio.CancelScope()
+                self._nursery.start_soon(self._reply, session, message)
+
+    async def _reply(self, session: Session, request: messages.Request) -> None:
+        reply = error_message(request.id, "cancelled", "The request was cancelled.")
+        try:
+            with self._in_flight[request.id]:
+                await trio.lowlevel.checkpoint_if_cancelled()
+                reply = {"type": "reply", "id": request.id, "value": await _carry_out(session, request)}
+        except* errors.ByleaveError as group:
+            if isinstance(error := errors.first_of(group), errors.ByleaveError):
+                reply = failure_message(request.id, error)
+            if isinstance(error, errors.BudgetSpent) and session.status != errors.BUDGET:
+                session.status = errors.BUDGET
+                session.record("budget", {"name": error.name, "message": str(error)})
+        try:
+            data = frame(encode(reply))
+        except ValueError as error:
+            data = frame(encode(error_message(request.id, "limit", f"The reply cannot be sent: {error}.")))
+        # A request counts until its reply leaves, which bounds what a peer that does not read can pile up.
+        async with self._sending:
+            del self._in_flight[request.id]
+            await self._write(data)
+
+    async def _ask(self, question: Question) -> Answer:
+        self._asked += 1
+        number = self._asked
+        try:
+            data = frame(encode({"type": "question", "question": number, **_describe(question)}))
+        except ValueError as error:
+            return Answer("nobody", f"The question cannot be put: {error}.")
+        self._questions[number], answers = trio.open_memory_channel[Answer](1)
+        # In tasks of their own, since cancelling the call must not cut a frame in two.
+        settled = trio.Event()
+        self._nursery.start_soon(self._put, number, data, settled)
+        try:
+            return await answers.receive()
+        finally:
+            self._questions.pop(number, None)
+            settled.set()
+
+    async def _put(self, number: int, question: bytes, settled: trio.Event) -> None:
+        async with self._sending:
+            await self._write(question)
+        await settled.wait()
+        await self._send({"type": "settled", "question": number})
+
+    async def _send(self, message: dict[str, Any]) -> None:
+        async with self._sending:
+            await self._write(frame(encode(message)))
+
+    async def _write(self, data: bytes) -> None:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        self._inside_frame = True
+        await self._stream.send_all(data)
+        self._inside_frame = False
+
+    async def _receive(self) -> messages.Message | None:
+        if (payload := self._frames.take()) is not None:
+            await trio.lowlevel.checkpoint()  # A peer that sends in bulk takes turns with the others.
+        while payload is None:
+            data = await self._stream.receive_some()
+            self._frames.feed(bytes(data))
+            if not data:
+                return None
+            payload = self._frames.take()
+        return messages.parse(decode(payload))
+
+
+async def _carry_out(session: Session, request: messages.Request) -> dict[str, Any]:
+    match request:
+        case messages.Call():
+            return (await session.call(request.tool, request.args)).to_json()
+        case messages.Preflight():
+            operations = []
+            for each in request.operations:
+                operations.append(session.preflight.operation(each.tool, each.args))
+                await trio.lowlevel.checkpoint()
+            return report(operations)
+        case messages.Tools():
+            return {
+                "tools": [
+                    {
+                        "name": name,
+                        "description": t.description,
+                        "schema": t.schema(),
+                        "read_only": t.read_only,
+                    }
+                    for name, t in session.tools.items()
+                ]
+            }
+
+
+def _describe(question: Question) -> dict[str, Any]:
+    asks = [
+        {
+            "nature": facet.nature,
+            "resource": shown(facet.resource, question.workspace) if is_path else facet.resource,
+            "rule": ruling.reasons[0].rule,
+            "reason": ruling.reasons[0].reason,
+        }
+        for ruling in question.decision.deciding
+        for facet, is_path in [(ruling.facet, ruling.facet.nature in ("read", "write"))]
+    ]
+    return {
+        "call": question.call,
+        "tool": question.tool,
+        "text": click.unstyle(draw(question, whole=True)),
+        "asks": asks,
+        "subject": question.subject,
+        "diff": question.diff,
+        "changes": [dataclasses.asdict(change) for change in question.changes],
+        "notes": question.notes,
+    }

@@ -1,0 +1,174 @@
+"""The server's half of `handover`: a `byleave run`, in a session of its own, as it would have gone alone."""
+
+import dataclasses
+import io
+import os
+import signal
+import socket
+import traceback
+from array import array
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, redirect_stderr, suppress
+
+import click
+import trio
+from trio.lowlevel import FdStream
+
+from byleave.framing import Deframer, PeerViolation
+from byleave_broker import errors
+from byleave_broker.broker import Broker
+from byleave_broker.control.approval import is_attached
+from byleave_broker.options import Options
+from byleave_broker.questions import nobody
+from byleave_broker.secrets import RedactedStream, Secrets
+from byleave_broker.startup import self_granting
+from byleave_console import handover
+from byleave_console.commands import run
+from byleave_console.front import take_options
+from byleave_console.relay import open_pipe
+from byleave_console.serve.likeness import Likeness
+from byleave_console.serve.peer import GONE, HELLO_SECS
+from byleave_console.text import one_line, warn
+
+
+class Declined(Exception):
+    """The launcher must start a broker of its own."""
+
+
+async def serve_run(broker: Broker, likeness: Likeness, stream: trio.SocketStream, pid: int) -> None:
+    try:
+        async with AsyncExitStack() as stack:
+            with trio.fail_after(HELLO_SECS):
+                options, args, merged = _admit(broker, likeness, await _receive(stream), pid)
+                pipes = await _offer_pipes(stream, stack, broker.secrets, merged)
+                if await stream.receive_some(1) != handover.GO:
+                    return
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(_cancel_when_gone, stream, nursery.cancel_scope)
+                status = await _run(dataclasses.replace(broker, options=options), args, pipes)
+                await stream.send_all(bytes([status % 256]))
+                nursery.cancel_scope.cancel()
+    except Declined as why:
+        warn(f"A `byleave run` starts its own broker: {one_line(str(why))}.")
+    except Exception as group:
+        if not isinstance(errors.first_of(group), (*GONE, OSError, PeerViolation, trio.TooSlowError)):
+            warn("".join(traceback.format_exception(group)))
+
+
+async def _receive(stream: trio.SocketStream) -> list[str]:
+    frames = Deframer()
+    while (payload := frames.take()) is None:
+        if not (data := await stream.receive_some()):
+            raise PeerViolation("the launcher went away")
+        frames.feed(data)
+    return os.fsdecode(payload).split("\0")
+
+
+def _admit(
+    broker: Broker, likeness: Likeness, fields: list[str], pid: int
+) -> tuple[Options, dict[str, object], bool]:
+    if fields[0] != handover.__file__:
+        raise Declined("it is another installation of Byleave")
+    try:
+        _, here, merged, count, *rest = fields
+        words, environ = rest[: int(count)], dict(each.split("=", 1) for each in rest[int(count) :])
+        given = run.command.make_context("run", words, help_option_names=[]).params
+    except (ValueError, click.ClickException):
+        raise Declined("its command line is not understood") from None
+    options = dataclasses.replace(take_options(given, "run"), headless=True)
+    if why := likeness.difference(options, here, environ, pid):
+        raise Declined(why)
+    if broker.budget_limits:
+        raise Declined("the policy has a budget")
+    if is_attached(workspace := broker.policy.place.workspace):
+        raise Declined("`byleave approve` is attached")
+    args = run.started_in(here, run.arguments(given.pop("argv"), given.pop("timeout"), given), workspace)
+    # The same files as ours, named as they are from our own folder.
+    ours = dataclasses.replace(broker.options, headless=True, denials_ok=options.denials_ok, front="run")
+    return ours, args, bool(merged)
+
+
+async def _cancel_when_gone(stream: trio.SocketStream, scope: trio.CancelScope) -> None:
+    with suppress(*GONE):
+        await stream.receive_some(1)
+    scope.cancel()
+
+
+async def _run(broker: Broker, args: dict[str, object], pipes: "Pipes") -> int:
+    said = io.StringIO()
+    with redirect_stderr(said):  # Never across an await, or it would take other tasks' words too.
+        for warning in dict.fromkeys(
+            [*broker.warnings, *self_granting(broker.options, broker.policy.place.workspace)]
+        ):
+            warn(warning)
+    await pipes.say(said)
+    try:
+        async with broker.session(nobody) as session:
+            session.status = 128 + signal.SIGTERM  # Stands only if the launcher goes away.
+            result = await session.call("exec", args, pipes)
+            with redirect_stderr(said):
+                status = session.exit_status(run.conclude(result, session))
+    except Exception as group:
+        if not isinstance(error := errors.first_of(group), errors.ByleaveError):
+            raise
+        status = error.status
+        with redirect_stderr(said):
+            warn(str(error))
+    await pipes.say(said)
+    return status
+
+
+class Pipes:
+    """The job's streams. Its input comes straight from the launcher; its output is cleared of secrets."""
+
+    terminal = False
+
+    def __init__(self, stdin: int, out: FdStream, errors: FdStream, secrets: Secrets, merged: bool) -> None:
+        self._stdin, self._secrets = stdin, secrets
+        self._targets = [out] if merged else [out, errors]  # One pipe keeps their order.
+
+    async def say(self, said: io.StringIO) -> None:
+        if text := said.getvalue():
+            said.seek(0)
+            said.truncate()
+            with suppress(*GONE):
+                await self._targets[-1].send_all(text.encode())
+
+    @asynccontextmanager
+    async def open(self, copy: Callable[[bytes], None]) -> AsyncIterator[tuple[int, int, int]]:
+        async with trio.open_nursery() as nursery:
+            with ExitStack() as stack:
+                theirs = []
+                for target in self._targets:
+                    source, end = open_pipe()
+                    stack.callback(os.close, end)
+                    nursery.start_soon(self._pass_output, FdStream(source), target, copy)
+                    theirs.append(end)
+                yield self._stdin, theirs[0], theirs[-1]
+
+    async def _pass_output(self, job: FdStream, target: FdStream, copy: Callable[[bytes], None]) -> None:
+        """If the reader has gone, closing `job` gives the command the SIGPIPE that it would have had."""
+        redacted = RedactedStream(self._secrets)
+        with suppress(*GONE):
+            async with job:
+                async for data in job:
+                    copy(data)
+                    await target.send_all(redacted.feed(data))
+                await target.send_all(redacted.finish())
+
+
+async def _offer_pipes(
+    stream: trio.SocketStream, stack: AsyncExitStack, secrets: Secrets, merged: bool
+) -> Pipes:
+    with ExitStack() as sent:
+        stdin, into = open_pipe()
+        stack.callback(os.close, stdin)
+        sent.callback(os.close, into)
+        theirs, ours = [into], []
+        for _ in ("stdout", "stderr"):
+            source, end = os.pipe()
+            sent.callback(os.close, source)
+            theirs.append(source)
+            ours.append(await stack.enter_async_context(FdStream(end)))
+        await stream.socket.sendmsg([b"p"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", theirs))])
+    return Pipes(stdin, ours[0], ours[1], secrets, merged)

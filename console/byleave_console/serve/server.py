@@ -1,0 +1,105 @@
+"""Opens the broker, and gives it its peers."""
+
+import fcntl
+import gc
+import json
+import os
+import socket
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+
+import click
+import trio
+from trio.lowlevel import FdStream
+
+from byleave import address
+from byleave.framing import encode, frame
+from byleave_broker import errors, folders
+from byleave_broker.broker import open_broker
+from byleave_broker.control import link
+from byleave_broker.launch import Child
+from byleave_broker.options import Options
+from byleave_console.front import until_signal
+from byleave_console.handover import SUFFIX
+from byleave_console.serve.peer import GONE, Peer, failure_message
+from byleave_console.text import one_line, warn
+
+
+async def serve_stdio(options: Options, executor: Child) -> int:
+    stream = trio.StapledStream(FdStream(os.dup(1)), FdStream(os.dup(0)))
+    try:
+        async with open_broker(options, executor) as broker:
+            gc.freeze()
+            return await until_signal(Peer(broker, stream).serve)
+    except Exception as group:
+        if not isinstance(error := errors.first_of(group), errors.ByleaveError):
+            raise
+        with trio.move_on_after(1), suppress(*GONE):
+            await stream.send_all(frame(encode(failure_message(None, error))))
+        return error.status
+    finally:
+        await stream.aclose()  # This gives the descriptors their blocking mode back.
+
+
+async def serve_socket(options: Options, executor: Child, as_json: bool) -> int:
+    from byleave_console.serve.likeness import Likeness
+    from byleave_console.serve.runs import serve_run
+
+    workspace, likeness = folders.find_workspace(options.workspace), Likeness(options)
+    path = address.socket_path(workspace)
+    with _listening(workspace) as (peers, runs):
+        async with open_broker(options, executor) as broker:
+            likeness.settle(broker.policy)
+            for warning in broker.warnings:
+                warn(warning)
+            gc.freeze()
+
+            async def accept() -> int:
+                click.echo(
+                    json.dumps({"socket": path, "workspace": workspace}) if as_json else one_line(path)
+                )
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(_accept, peers, lambda stream, _: Peer(broker, stream).serve())
+                    nursery.start_soon(_accept, runs, partial(serve_run, broker, likeness))
+                return 0
+
+            return await until_signal(accept)
+
+
+async def _accept(
+    listener: trio.SocketListener, serve: Callable[[trio.SocketStream, int], Awaitable[object]]
+) -> None:
+    async def one(stream: trio.SocketStream) -> None:
+        pid, user = address.peer_of(stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        if user == os.geteuid():
+            await serve(stream, pid)
+
+    await trio.serve_listeners(one, [listener])
+
+
+@contextmanager
+def _listening(workspace: str) -> Iterator[list[trio.SocketListener]]:
+    """The sockets for peers and for launchers. A lock keeps a second server from taking them over."""
+    with ExitStack() as stack:
+        try:
+            folders.workspace_state(workspace)
+            os.makedirs(address.serve_folder(), 0o700, exist_ok=True)
+            lock = stack.enter_context(open(address.socket_path(workspace, ".lock"), "wb"))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            listeners = []
+            for path in (address.socket_path(workspace), address.socket_path(workspace, SUFFIX)):
+                _remove(path)  # Left by one that was killed.
+                listeners.append(link.listen(path))
+                stack.callback(listeners[-1].socket.close)
+                stack.callback(_remove, path)
+        except BlockingIOError:
+            raise errors.UsageError(f"`byleave serve` already runs for {workspace}.") from None
+        except OSError as error:
+            raise errors.ByleaveError(f"Cannot listen in {address.serve_folder()}: {error}.") from None
+        yield listeners
+
+
+def _remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
