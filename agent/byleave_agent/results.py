@@ -14,6 +14,8 @@ def _lines(result: Result) -> Iterator[str]:
     if result.output:
         yield result.output
     for denial in result.denials:
+        if result.status == "denied" and denial.reason in result.output:
+            continue
         certainty = "denied" if denial.observed else "probably denied"
         yield f"[{certainty}: {denial.nature} {denial.resource}. {denial.reason}]"
     yield from (f"[{note}]" for note in result.notes)

@@ -32,7 +32,7 @@ class Table(pydantic.BaseModel):
 class ProviderConfig(Table):
     model: str | None = None
     base_url: str | None = None
-    api_key: str | None = pydantic.Field(None, repr=False)
+    api_key: str | None = pydantic.Field(default=None, repr=False)
     api_key_env: str | None = None
 
 

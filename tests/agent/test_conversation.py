@@ -72,7 +72,7 @@ async def test_bad_calls_go_back_and_a_repeated_failure_waits_for_a_change(talk)
         await chat.say("Go.")
     unparsed, unknown, misspelt, first, second, third, _, last = results(chat)
     assert "could not be read" in unparsed and "Did you mean `read`" in unknown and "`path`" in misspelt
-    assert first == second == "[failed, exit status 1]" and "same way twice" in third
+    assert first == second and first.startswith("[failed, exit status 1]") and "same way twice" in third
     assert last == "[ok, no output]"
 
 

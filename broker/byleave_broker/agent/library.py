@@ -18,6 +18,7 @@ from byleave_broker.files import read_regular
 from byleave_broker.folders import config_folder
 from byleave_broker.paths import inside, shown
 from byleave_broker.tools.base import InvalidCall
+from byleave_policies.model import Facet
 
 if TYPE_CHECKING:
     from byleave_broker.session import Session
@@ -117,7 +118,7 @@ class Library:
         in_config = inside(path, str(config_folder()))
         if not in_config and (inside(path, workspace) or inside(real, workspace)):
             return await self._read_in_cell(path)
-        if not in_config and self._session.policy.guard(real) == "mask":
+        if not in_config and self._session.policy.rule(Facet("read", real)).verdict == "deny":
             raise Unreadable("the policy denies reading it")
         if inside(real, workspace) and not inside(real, str(config_folder())):
             return await self._read_in_cell(real)

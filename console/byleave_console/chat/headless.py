@@ -52,9 +52,9 @@ async def work(launch: Launch, session: "Session") -> int:
             reply = await conversation.say(launch.prompt)
         except errors.ByleaveError as error:
             failure = error
-        outcome = _outcome(launch, conversation, reply, failure) | {"calls": progress.calls}
+        outcome = _outcome(launch, conversation, reply, failure)
     if launch.as_json:
-        print_json(outcome)
+        print_json(outcome | {"calls": progress.calls})
     elif outcome["text"]:
         say(outcome["text"])
     sys.stdout.flush()

@@ -113,9 +113,9 @@ async def _status(chat: "Chat", _: str) -> None:
 @_command("/policy")
 async def _policy(chat: "Chat", _: str) -> None:
     """Show the rules in force."""
-    from byleave_console.policy_view import describe_policy
+    from byleave_policies import writing
 
-    _list(list(describe_policy(chat.conversation.session.policy)), "")
+    say(writing.merged(chat.conversation.session.policy, preset_rules=False).rstrip())
 
 
 @_command("/grants", "[revoke N]")
