@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from byleave_broker.session import Session
 
 
+MAX_HOSTS = 200
 MAX_NOTES = 10
 
 
@@ -69,6 +70,8 @@ class CallsGate:
             return Leave(False, False, str(error))
         named = ruling.scope is not None or self._session.policy.names_host(resource) or self._named(resource)
         self.passed += ruling.verdict == "allow"
+        for call in (call for call in self._authorities if len(call.hosts) < MAX_HOSTS):
+            call.hosts[resource] = call.hosts.get(resource) or ruling.verdict == "allow"
         reason = " ".join([*(f"{each.reason} ({each.rule})" for each in ruling.reasons), ruling.fix])
         return Leave(ruling.verdict == "allow", named, reason.strip())
 

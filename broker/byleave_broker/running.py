@@ -106,7 +106,7 @@ async def _run_command(call: Call, command: Command) -> Result:
     job = Job(call, new_output(call))
     if command.background:
         return session.jobs.start(job, lambda: _run_in_background(job, command))
-    writes = authority.workspace == "write" or authority.write or authority.write_globs
+    writes = _writes(authority)
     mark = await session.broker.tracker.before_writing() if writes else 0
     changes: tuple[Change, ...] = ()
     try:
@@ -122,14 +122,23 @@ async def _run_in_background(job: Job, command: Command) -> Result:
     call = job.call
     started = trio.current_time()
     result = call.result("failed", "It was stopped.")
+    tracker, mark = call.session.broker.tracker, None
     try:
+        mark = await tracker.before_writing() if _writes(call.decision.authority) else None
         with job.scope:
             ended, _ = await execute(call, command, call.decision.authority, job.output)
             result = conclude(job, command, ended)
     except (ByleaveError, OSError) as error:
         call.notes.append(str(error))
         result = call.result("failed", str(error))
+    finally:
+        if mark is not None:
+            result = replace(result, changes=await tracker.after_writing(call, mark))
     return call.session.finish(result, "", trio.current_time() - started, kind="job")
+
+
+def _writes(authority: Authority) -> bool:
+    return bool(authority.workspace == "write" or authority.write or authority.write_globs)
 
 
 def new_output(call: Call) -> Output:

@@ -7,14 +7,13 @@ from dataclasses import replace
 from typing import TypeVar
 
 import trio
-from byleave_policies.policy import Policy
 
 from byleave.results import Change
 from byleave_broker.call import Call
 from byleave_broker.cells.pool import Cells
 from byleave_broker.paths import inside, inside_any, shown
 from byleave_broker.tools.base import Command
-from byleave_broker.workspace.entries import as_changes
+from byleave_broker.workspace.entries import as_changes, some
 from byleave_broker.workspace.history import History
 from byleave_broker.workspace.ignored import is_throwaway
 from byleave_broker.workspace.quarantine import is_harmless, quarantine
@@ -22,6 +21,7 @@ from byleave_broker.workspace.store import How, Record, StoreError
 from byleave_broker.workspace.watch import Watch
 from byleave_executor.jobs import Profile
 from byleave_policies.model import Facet
+from byleave_policies.policy import Policy
 
 PAUSE_SECS = 0.05
 """Between looks at the watcher, so that a busy job does not wake the broker for each file."""
@@ -57,6 +57,10 @@ class Tracker:
     async def after_writing(
         self, call: Call, mark: int, only: Collection[str] | None = None
     ) -> tuple[Change, ...]:
+        """As `record`, cut to what a result can carry."""
+        return listed(call, await self.record(call, mark, only))
+
+    async def record(self, call: Call, mark: int, only: Collection[str] | None) -> tuple[Change, ...]:
         """What changed since `mark`, kept for undo even if the call was cancelled.
 
         `only` is the paths that the call wrote, where those are known.
@@ -71,7 +75,7 @@ class Tracker:
                 except StoreError as error:
                     call.notes.append(f"Its changes are not listed, and cannot be undone. {error}")
                     return ()
-        return listed(call, changes)
+        return changes
 
     def _record(
         self, call: Call, touched: set[str] | None, mark: int, only: Collection[str] | None
@@ -79,7 +83,8 @@ class Tracker:
         job, secrets = call.plan.job, call.session.secrets
         how: How = "exact" if only is not None else "background" if _in_background(call) else "seen"
         what = secrets.redact(job.text if isinstance(job, Command) else call.tool)[:200]
-        record = Record(call.id, time.time(), how, what.encode(errors="replace").decode())
+        hosts = some(host for host, reached in call.hosts.items() if reached)
+        record = Record(call.id, time.time(), how, what.encode(errors="replace").decode(), hosts)
         edits = self.history.record(record, touched, mark, only)
         edits = [edit for edit in edits if not is_throwaway(shown(edit.path, self._workspace))]
         call.diff = self.history.diff(edits) if edits else ""
@@ -189,8 +194,7 @@ def listed(call: Call, changes: tuple[Change, ...]) -> tuple[Change, ...]:
 async def _to_the_end(function: Callable[..., T], *args: object) -> T:
     """Run in a thread even if cancelled: the touched paths have been taken from the watcher."""
     with trio.CancelScope(shield=True):
-        result = await trio.to_thread.run_sync(function, *args)
-    return result
+        return await trio.to_thread.run_sync(function, *args)
 
 
 def _in_background(call: Call) -> bool:

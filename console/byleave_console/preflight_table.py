@@ -4,9 +4,14 @@ from typing import Any
 
 import click
 
-from byleave_console.text import one_line
+from byleave_console.text import one_line, visible
 
 _COLOURS = {"allow": "green", "ask": "yellow", "deny": "red"}
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+MAX_CHANGES = 40
+LAST_LINES = 5
+"""Of the output of an operation that failed."""
 
 
 def print_report(report: dict[str, Any]) -> None:
@@ -17,6 +22,8 @@ def print_report(report: dict[str, Any]) -> None:
         click.echo(f"{number:>3} {label} {one_line(operation['tool'])}: {what}")
         for name, text in _details(operation):
             click.echo(f"{'':11}{click.style(name.ljust(6), dim=True)} {one_line(text)}")
+        for line in visible(operation.get("diff", "").replace("\r\n", "\n")).splitlines():
+            click.echo(f"{'':11}| {click.style(line, fg=_DIFF_COLOURS.get(line[:1]))}")
     click.echo(f"\n{report['summary']}")
     for note in report["notes"]:
         click.echo(f"Note: {one_line(note)}")
@@ -30,4 +37,30 @@ def _details(operation: dict[str, Any]) -> list[tuple[str, str]]:
     gets += ["changes are staged"] * operation["staged"]
     rows += [("gets", "; ".join(gets))] * bool(gets)
     rows += [("fix", each["fix"]) for each in reasons if "fix" in each]
-    return list(dict.fromkeys(rows))
+    return [*dict.fromkeys(rows), *(_effects(operation) if "ran" in operation else ())]
+
+
+def _effects(operation: dict[str, Any]) -> list[tuple[str, str]]:
+    rows = []
+    if operation["ran"]:
+        ended = operation["status"] if operation["exit_code"] is None else f"exit {operation['exit_code']}"
+        rows.append(("ran", f"{ended}, {len(operation['changes']):,} change(s)"))
+    if operation["status"] != "ok":
+        rows += [("said", line) for line in operation["output"].splitlines()[-LAST_LINES:]]
+    changes = sorted(
+        operation["changes"], key=lambda each: list(_COLOURS).index(each["decision"]), reverse=True
+    )
+    rows += [
+        (each["decision"], f"{each['kind']} {each['path']}  ({each['rule']})")
+        for each in changes[:MAX_CHANGES]
+    ]
+    rows += [("", f"and {len(changes) - MAX_CHANGES:,} more: --json lists them")] * (
+        len(changes) > MAX_CHANGES
+    )
+    for each in operation["hosts"]:
+        rows.append(
+            (each["decision"], f"host {each['host']}  ({'let through' if each['reached'] else 'tried'})")
+        )
+    walls = (each for each in operation["denials"] if each["nature"] != "network")
+    rows += [("wall", f"{each['nature']} {each['resource']}  ({each['rule']})") for each in walls]
+    return rows + [("note", note) for note in operation["notes"]]

@@ -34,7 +34,8 @@ class ApplyError(ByleaveError):
 
 class Conflict(ApplyError):
     def __init__(self, paths: Iterable[str], workspace: str) -> None:
-        names = some(label(path, workspace) for path in sorted(paths))
+        self.paths = [label(path, workspace) for path in sorted(paths)]
+        names = some(self.paths)
         super().__init__(f"Nothing was applied, because somebody else changed these meanwhile: {names}.")
 
 
@@ -164,7 +165,8 @@ def _make(name: str, edit: Edit, entry: Entry, content: Opener) -> None:
             if entry.stamp:  # Build tools compare these times.
                 os.utime(file.fileno(), ns=(modified_at(entry),) * 2)
     if os.geteuid() == 0:
-        like = os.lstat(edit.path) if edit.before else os.stat(os.path.dirname(name))
+        folder = os.path.dirname(name)
+        like = os.lstat(f"{folder}/{os.path.basename(edit.path)}") if edit.before else os.stat(folder)
         os.chown(name, like.st_uid, like.st_gid, follow_symlinks=False)
 
 

@@ -13,6 +13,7 @@ MAX_COMPARED_LINES = 2000
 CONTEXT = 3
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_HOOK = re.compile(r"/hooks/[^.]*$")
 _CONTROL = re.compile(r"[\x00-\x1f]")
 
 
@@ -24,7 +25,7 @@ def unified(
     hidden: Callable[[Edit], bool] = lambda edit: False,
 ) -> str:
     """Of an edit that is `hidden`, only the name is shown."""
-    parts, size, listed = [], 0, telling(edits)
+    parts, size, listed = [], 0, sorted(telling(edits), key=_is_bookkeeping)
     for index, edit in enumerate(listed):
         if size > MAX_CHARS:
             parts.append(f"The diff is cut here: {len(listed) - index:,} more path(s) changed.\n")
@@ -38,6 +39,11 @@ def unified(
         parts.append(part)
         size += len(part)
     return "".join(parts)
+
+
+def _is_bookkeeping(edit: Edit) -> bool:
+    """Git's own files come last, where they push nothing else out of sight."""
+    return "/.git/" in edit.path and not edit.path.endswith("/config") and not _HOOK.search(edit.path)
 
 
 def _of_edit(edit: Edit, workspace: str, old: Opener, new: Opener, hidden: bool) -> Iterator[str]:
@@ -94,7 +100,8 @@ def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
         groups = map(list, difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(CONTEXT))
     for group in groups:
         first, last = group[0], group[-1]
-        yield f"@@ -{_range(start + first[1], last[2] - first[1])} +{_range(start + first[3], last[4] - first[3])} @@\n"
+        was, now = (_range(start + first[side], last[side + 1] - first[side]) for side in (1, 3))
+        yield f"@@ -{was} +{now} @@\n"
         for tag, old_from, old_to, new_from, new_to in group:
             yield from _marked(" " if tag == "equal" else "-", old[old_from:old_to])
             yield from _marked("+", [] if tag == "equal" else new[new_from:new_to])

@@ -1,15 +1,13 @@
 """What each call changed, kept so that it can be taken back."""
 
-import io
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from typing import BinaryIO
 
 from byleave_broker.paths import covered, lineage
 from byleave_broker.workspace.baseline import Survey
 from byleave_broker.workspace.diffs import unified
-from byleave_broker.workspace.entries import Edit, Entry
+from byleave_broker.workspace.entries import Edit
 from byleave_broker.workspace.store import UNCLAIMED_SECS, Record, Store
 
 
@@ -56,13 +54,9 @@ class History:
 
     def diff(self, edits: list[Edit]) -> str:
         with self.store.transaction():
-            return unified(edits, self.workspace, lambda e: self.open(e.before), lambda e: self.open(e.after))
-
-    def open(self, entry: Entry | None) -> BinaryIO:
-        """A kept content. This needs a transaction."""
-        if not (entry and entry.content):
-            raise FileNotFoundError("its content was not kept")
-        return io.BytesIO(self.store.read(entry.content))
+            return unified(
+                edits, self.workspace, lambda e: self.store.open(e.before), lambda e: self.store.open(e.after)
+            )
 
     @contextmanager
     def _surveyed(self, touched: set[str] | None) -> Iterator[None]:

@@ -67,7 +67,7 @@ class Step:
         with suppress(FileNotFoundError, NotADirectoryError), self.names() as (_, new, old):
             for name in filter(os.path.lexists, (new, old)):
                 if os.path.isdir(name) and not os.path.islink(name):
-                    os.chmod(name, 0o700)
+                    set_mode(f"{os.path.dirname(self.path)}/{os.path.basename(name)}", 0o700)
                     remove_tree(name)
                 else:
                     os.unlink(name)
@@ -153,7 +153,8 @@ def sync(paths: list[str]) -> None:
     devices = set()
     for path in paths:
         try:
-            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            with anchored(path) as name:
+                descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         except (PermissionError, FileNotFoundError):
             continue
         try:

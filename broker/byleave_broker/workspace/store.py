@@ -5,14 +5,16 @@ The baseline is the workspace as it was last seen. Each difference from it becom
 overlap. Paths are stored as bytes, relative to the workspace and with a leading slash.
 """
 
+import fcntl
 import hashlib
+import io
 import os
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 
 import apsw
 
@@ -69,6 +71,16 @@ def store_path(workspace: str) -> Path:
     return folders.state_folder() / folders.workspace_key(workspace) / FILE_NAME
 
 
+def hold(workspace: str, *, alone: bool = False) -> BinaryIO:
+    """Keeps the store's file from being removed until it is closed. Or, `alone`, from being opened."""
+    path = folders.workspace_state(workspace) / "undo.lock"
+    with ExitStack() as stack:
+        file = stack.enter_context(open(path, "wb"))
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+        stack.pop_all()
+    return file
+
+
 class Store:
     """Every method needs an open `transaction`."""
 
@@ -76,6 +88,7 @@ class Store:
         self.workspace = workspace
         self.bytes = self.paths = 0
         self._connection: apsw.Connection | None = None
+        self._held = ExitStack()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -92,8 +105,8 @@ class Store:
             finally:
                 if self._db.in_transaction:
                     self._run("rollback")
-        except apsw.Error as error:
-            advice = "`byleave storage status` shows what it holds, and `storage cleanup --all` starts anew."
+        except (apsw.Error, OSError) as error:
+            advice = "`byleave storage cleanup` frees room; with --all, it starts the store anew."
             raise StoreError(
                 f"Cannot use the undo store {store_path(self.workspace)}: {error}. {advice}"
             ) from None
@@ -102,9 +115,10 @@ class Store:
         if self._connection:
             self._connection.close()
             self._connection = None
+        self._held.close()
 
     def keep(self, data: bytes) -> bytes:
-        """The digest by which `read` gives `data`. Empty if there is no room."""
+        """The digest by which `open` gives `data`. Empty if there is no room."""
         digest = hashlib.sha256(data).digest()
         if not self._run("select 1 from blobs where digest = ?", digest):
             if self.bytes + len(data) > MAX_BYTES:
@@ -113,11 +127,11 @@ class Store:
             self.bytes += len(data)
         return digest
 
-    def read(self, digest: bytes) -> bytes:
-        rows = self._run("select data from blobs where digest = ?", digest)
-        if not rows or hashlib.sha256(data := bytes(rows[0][0])).digest() != digest:
-            raise StoreError(f"The undo store {store_path(self.workspace)} is damaged: a content is lost.")
-        return data
+    def open(self, entry: Entry | None) -> BinaryIO:
+        rows = self._run("select data from blobs where digest = ?", entry.content) if entry else []
+        if not (entry and rows and hashlib.sha256(rows[0][0]).digest() == entry.content):
+            raise FileNotFoundError("the undo store does not have its content")
+        return io.BytesIO(rows[0][0])
 
     def known(self, path: str) -> Entry | None:
         query = f"select {_ENTRY} from baseline where folder = ? and name = ?"
@@ -230,7 +244,8 @@ class Store:
     @property
     def _db(self) -> apsw.Connection:
         if self._connection is None:
-            connection = apsw.Connection(str(folders.workspace_state(self.workspace) / FILE_NAME))
+            self._held.enter_context(hold(self.workspace))
+            connection = apsw.Connection(str(store_path(self.workspace)))
             connection.set_busy_timeout(WAIT_MILLISECS)
             pragmas = ("auto_vacuum = incremental", "journal_mode = wal", "synchronous = normal")
             for pragma in (*pragmas, "secure_delete = on", "journal_size_limit = 8000000"):

@@ -1,5 +1,6 @@
 """`byleave preflight`: what would be decided. It changes and grants nothing."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -7,18 +8,22 @@ import click
 
 from byleave_broker import errors
 from byleave_broker.options import Options
-from byleave_console.front import session_options
+from byleave_console.front import run_session, session_options
 from byleave_console.operations import parse_arguments, parse_line
 from byleave_console.text import print_json, warn
 
 if TYPE_CHECKING:
+    from byleave_broker.effects import Effect
     from byleave_broker.preflight import Operation
+    from byleave_broker.session import Session
     from byleave_broker.startup import Setup
 
 
 @click.command("preflight")
 @click.option("--operation", "given", multiple=True, metavar="TOOL=JSON", help="A call. May be repeated.")
 @click.option("--operations", "listed", type=click.File("rb"), help='JSON Lines of {"tool", "args"}.')
+@click.option("--effects", is_flag=True, help="Run them on a throwaway stage, and show what they change.")
+@click.option("--online", is_flag=True, help="With --effects: let them reach the hosts that policy allows.")
 @click.option("--check", is_flag=True, help="Exit 77 unless every operation is allowed.")
 @click.option("--out", metavar="PASS", help="Write the scopes that the operations need, as a pass.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -27,20 +32,23 @@ def command(
     options: Options,
     given: tuple[str, ...],
     listed: BinaryIO | None,
+    effects: bool,
+    online: bool,
     check: bool,
     out: str | None,
     as_json: bool,
 ) -> int:
     """Show what would be decided for some calls, and why."""
-    from byleave_policies.grants import Grants
-
     from byleave_broker.preflight import Preflight, report
     from byleave_broker.startup import load
     from byleave_console.preflight_table import print_report
+    from byleave_policies.grants import Grants
 
     calls = [*map(_parse_flag, given), *(_parse_file(listed) if listed else ())]
     if not calls:
         raise click.UsageError("Give at least one --operation, or --operations FILE.")
+    if online and not effects:
+        raise click.UsageError("--online needs --effects: without it, nothing runs.")
     setup = load(options)
     preflight = Preflight(setup.policy, Grants(setup.passed))
     if any(":" in tool for tool, _ in calls):
@@ -51,14 +59,40 @@ def command(
     for number, operation in enumerate(operations, 1):
         if operation.plan is None:
             raise errors.UsageError(f"Operation {number} is invalid. {operation.problem}")
-    for warning in setup.warnings:
+    found: dict[str, Any] = report(operations)
+    seen: list[Effect] = []
+    if effects and (status := _add_effects(options, calls, online, found, seen)):
+        return status
+    for warning in () if effects else setup.warnings:  # A session gives them itself.
         warn(warning)
     if out:
-        _write_pass(out, setup, operations)
-    found: dict[str, Any] = report(operations)
+        _write_pass(out, setup, operations, seen)
     (print_json if as_json else print_report)(found)
     allowed = all(each["current_decision"] == "allow" for each in found["operations"])
+    allowed &= all(effect.allowed for effect in seen)
     return errors.DENIED if check and not allowed else 0
+
+
+def _add_effects(
+    options: Options,
+    calls: list[tuple[str, object]],
+    online: bool,
+    found: dict[str, Any],
+    seen: "list[Effect]",
+) -> int:
+    """Fill `seen`, and add it to the report. Gives a status if a signal or a budget cut it short."""
+
+    async def work(session: "Session") -> int:
+        from byleave_broker.effects import find_effects, notes_on
+
+        operations = [session.preflight.operation(tool, args) for tool, args in calls]
+        seen.extend(await find_effects(session, operations, online=online))
+        found["notes"] = notes_on(seen, online=online)
+        for operation, effect in zip(found["operations"], seen, strict=True):
+            operation |= effect.fields
+        return 0
+
+    return run_session(replace(options, headless=True, denials_ok=True), work)
 
 
 def _parse_flag(text: str) -> tuple[str, object]:
@@ -76,10 +110,11 @@ def _parse_file(file: BinaryIO) -> list[tuple[str, object]]:
     return [call for call in calls if call]
 
 
-def _write_pass(path: str, setup: "Setup", operations: list["Operation"]) -> None:
+def _write_pass(path: str, setup: "Setup", operations: list["Operation"], seen: "list[Effect]") -> None:
     from byleave_policies import passes
 
     scopes = {*setup.passed, *(scope for operation in operations for scope in operation.decision.scopes)}
+    scopes.update(scope for effect in seen for scope in effect.scopes)
     try:
         Path(path).write_text(passes.dump(setup.policy, scopes), encoding="utf-8")
     except OSError as error:

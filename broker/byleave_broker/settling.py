@@ -1,0 +1,101 @@
+"""Judges a change set, asks about it, and applies it or drops it. It knows nothing of overlays."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import trio
+
+from byleave.results import Change, Denial
+from byleave_broker.call import Call
+from byleave_broker.questions import nobody
+from byleave_broker.tracking import listed
+from byleave_broker.verdicts import MAX_NAMED, Verdicts, grouped, judge_changes
+from byleave_broker.workspace.apply import Conflict, apply
+from byleave_broker.workspace.changeset import ChangeSet, without
+from byleave_broker.workspace.diffs import unified
+from byleave_broker.workspace.entries import Edit, as_changes, label, some
+from byleave_policies.model import Decision, Facet, Reason, Ruling
+
+
+@dataclass(frozen=True)
+class Settled:
+    outcome: Literal["applied", "refused"]
+    changes: tuple[Change, ...]
+    """What was applied, or else what was dropped."""
+
+
+async def settle(call: Call, subject: str, found: ChangeSet, mark: int) -> Settled:
+    """`mark` is the tracker's from before the command ran. Raises ApplyError if the disk refuses."""
+    workspace = call.session.workspace
+    note_specials(call, found)
+    if not found.edits:
+        return Settled("applied", ())
+    verdicts = await trio.to_thread.run_sync(judge_changes, call, found)
+    edits = without(verdicts.edits, (ruling.facet.resource for ruling in verdicts.having("deny")))
+    kept = {edit.path for edit in edits}
+    rest = [edit for edit in verdicts.listed if edit.path in kept]
+    for ruling in grouped(call, verdicts.having("deny")):
+        call.refuse(ruling, "The change was not applied.")
+    try:
+        await _check_unchanged(call, found, edits, mark)
+        if await _get_leave(call, subject, found, verdicts, rest):
+            await _apply(call, found, edits)
+            return Settled("applied", listed(call, as_changes(rest, workspace)))
+    except Conflict as conflict:
+        why = "Somebody else changed it meanwhile, so nothing was applied."
+        for path in conflict.paths:
+            call.add_denial(Denial("write", path, "built-in", why, "Make the call again."))
+    return Settled("refused", listed(call, as_changes(verdicts.listed, workspace)))
+
+
+def note_specials(call: Call, found: ChangeSet) -> None:
+    if found.specials:
+        names = some(label(path, call.session.workspace) for path in found.specials)
+        call.notes.append(f"Sockets and FIFOs never leave a stage: {names}.")
+
+
+def hides(call: Call, edit: Edit) -> bool:
+    """Whether a diff must not show the content of this path."""
+    return call.session.broker.tracker.is_secret(edit.path)
+
+
+async def _check_unchanged(call: Call, found: ChangeSet, edits: list[Edit], mark: int) -> None:
+    """The command may have read a file before the person changed it. A deleted one leaves no ctime."""
+    seen = await call.session.broker.tracker.changed_since(mark)
+    gone = {edit.path for edit in edits if edit.before is None and edit.path in seen}
+    if overtaken := found.overtaken(edits) | gone:
+        raise Conflict(overtaken, call.session.workspace)
+
+
+async def _get_leave(
+    call: Call, subject: str, found: ChangeSet, verdicts: Verdicts, rest: list[Edit]
+) -> bool:
+    session, workspace = call.session, call.session.workspace
+    denied = [label(ruling.facet.resource, workspace) for ruling in verdicts.having("deny")]
+    asks = [ruling for edit in rest if (ruling := verdicts.rulings[edit.path]).verdict == "ask"]
+    if not asks and not denied:
+        return True
+    if not rest or (not asks and session.approver is nobody):
+        return False
+    part = Ruling(Facet("write", workspace), "ask", (Reason("built-in", "Part of what it did is denied."),))
+    decision = Decision("ask", grouped(call, asks) or (part,), call.decision.authority)
+    notes = ["It ran on a stage. Nothing has changed yet."]
+    notes += [f"Denied, and left out even with a yes: {some(denied)}."] * bool(denied)
+    if len(decision.scopes) < len(asks):
+        notes.append(f"Over {MAX_NAMED} paths under one rule are allowed this once, whatever the yes.")
+    diff = await trio.to_thread.run_sync(
+        unified, rest, workspace, found.open_old, found.open_new, lambda edit: hides(call, edit)
+    )
+    call.diff = session.secrets.redact(diff)
+    shown = {"diff": call.diff, "changes": as_changes(rest, workspace), "notes": tuple(notes)}
+    return await session.ask(call, decision, subject=subject, **shown)
+
+
+async def _apply(call: Call, found: ChangeSet, edits: list[Edit]) -> None:
+    if not edits:
+        return
+    tracker, paths = call.session.broker.tracker, {edit.path for edit in edits}
+    mark = await tracker.before_writing()
+    with tracker.applying(paths):
+        await trio.to_thread.run_sync(apply, call.session.workspace, edits, found.open_new)
+    await tracker.record(call, mark, paths)

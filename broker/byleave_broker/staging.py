@@ -1,0 +1,142 @@
+"""Runs a command on a stage, and hands what it changed over to be judged."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import trio
+
+from byleave.results import Result, Status
+from byleave_broker import running
+from byleave_broker.background import Job
+from byleave_broker.call import Call, describe_denial
+from byleave_broker.cells.pool import CellCrashed
+from byleave_broker.errors import ByleaveError
+from byleave_broker.paths import shown
+from byleave_broker.session import Session
+from byleave_broker.settling import settle
+from byleave_broker.tools.base import Command
+from byleave_broker.workspace.apply import ApplyError, apply
+from byleave_broker.workspace.changeset import StageError
+from byleave_broker.workspace.stage import Stage, Unstageable
+from byleave_executor.jobs import Exit
+from byleave_policies.model import Authority, Decision, Facet, Reason, Ruling, Scope
+from byleave_policies.scopes import entry
+
+_CROSS_DEVICE = re.compile(r"cross-device link|\bEXDEV\b", re.I)
+_NO_ROOM = re.compile(r"no space left on device|\bENOSPC\b|disk quota exceeded", re.I)
+
+RENAMES = "It failed with a cross-device error: a stage cannot rename a folder that was there before."
+_LASTS = "A background job has no end at which its changes could be judged, so it cannot run on a stage."
+
+
+async def run_staged(call: Call, command: Command) -> Result:
+    if command.background:
+        return await _as_plain(call, command, _LASTS)
+    job = Job(call, running.new_output(call))
+    try:
+        with open_stage(call.session) as stage:
+            return await _run(job, command, stage)
+    except Unstageable as error:
+        job.output.close()
+        return await _as_plain(call, command, str(error))
+
+
+@contextmanager
+def open_stage(session: Session) -> Iterator[Stage]:
+    with session.scratch.temporary() as folder:
+        yield Stage(session.scratch, folder, session.broker.view.project, session.policy.place.home)
+
+
+async def execute_on(stage: Stage, job: Job, command: Command, authority: Authority) -> Exit | None:
+    """Run with the whole project writable, on `stage`. What it may keep is judged afterwards."""
+    call = job.call
+    # Else a mere `git status` would rewrite the index, and cause a question.
+    command = replace(command, env={"GIT_OPTIONAL_LOCKS": "0", **command.env})
+    overlays = stage.overlays(_staged_scratch(call.session, authority))
+    authority = replace(authority, workspace="stage", write_globs=())
+    try:
+        ended, delivered = await running.execute(call, command, authority, job.output, overlays)
+    except CellCrashed as error:
+        if "cannot be staged" in str(error):
+            raise Unstageable(f"{error} BYLEAVE_HOME can move stages to another filesystem.") from None
+        raise
+    call.notes += [f"Outside the stage, as granted: {each.kind} {each.path}." for each in delivered]
+    return ended
+
+
+def renamed_a_folder(job: Job, ended: Exit | None) -> bool:
+    return bool(ended and ended.code and _CROSS_DEVICE.search(job.output.text()))
+
+
+def _staged_scratch(session: Session, authority: Authority) -> tuple[str, ...]:
+    """The scratch folders whose changes go with the stage. A narrowed job's never last."""
+    if authority.workspace == "read" or authority.reveal:
+        return ()
+    return ("/tmp",) if authority.read or authority.write else ("/tmp", session.policy.place.home)
+
+
+async def _run(job: Job, command: Command, stage: Stage) -> Result:
+    call = job.call
+    mark = await call.session.broker.tracker.before_writing()
+    ended = await execute_on(stage, job, command, call.decision.authority)
+    if renamed_a_folder(job, ended):
+        raise Unstageable(f"{RENAMES} What it did there was dropped.")
+    if ended is None:
+        call.notes.append("Its stage was dropped, so nothing changed.")
+    if ended is None or stage.is_empty():
+        return running.conclude(job, command, ended)
+    try:
+        if stage.is_full() or (ended.code and _NO_ROOM.search(job.output.text())):
+            raise StageError("The disk that holds its stage is full, so its changes may be cut short.")
+        settled = await settle(call, command.text, await trio.to_thread.run_sync(stage.changes), mark)
+    except (StageError, ApplyError) as error:
+        result = running.conclude(job, command, ended)
+        return _dropped(result, "failed", f"{error} The stage was dropped.", call)
+    if settled.outcome == "applied":
+        await _keep_scratch(call, stage)
+        return running.conclude(job, command, ended, settled.changes)
+    said = [f"It ran on a stage and exited {ended.code}. Its changes were dropped."]
+    said += map(describe_denial, call.denials)
+    return _dropped(running.conclude(job, command, ended, settled.changes), "denied", "\n".join(said), call)
+
+
+def _dropped(result: Result, status: Status, why: str, call: Call) -> Result:
+    # A relay has shown the command's own output already.
+    own = "" if call.streams else result.output.removesuffix("\n")
+    output = f"{own}\n{why}" if own else why
+    return replace(result, status=status, exit_code=None, output=output)
+
+
+async def _keep_scratch(call: Call, stage: Stage) -> None:
+    def keep() -> None:
+        if (found := stage.scratch_changes()).edits:
+            apply(call.session.workspace, found.edits, found.open_new)
+
+    try:
+        await trio.to_thread.run_sync(keep)
+    except ByleaveError as error:
+        call.notes.append(f"What it wrote to /tmp and the home was not kept. {error}")
+
+
+async def _as_plain(call: Call, command: Command, why: str) -> Result:
+    """Offer to run the command straight on the workspace."""
+    session = call.session
+    cwd = "" if command.cwd == session.workspace else shown(command.cwd, session.workspace)
+    text = " ".join([*(f"{name}={value!r}" for name, value in command.env.items()), command.text])
+    scope = Scope("execute", "command", text, "exact", f"{call.tool}:plain", cwd)
+    reason = Reason("built-in", f"{why} As a plain command it writes straight to the workspace.")
+    ruling = Ruling(
+        Facet("execute", text), "ask", (reason,), f"[grant] execute = [{entry(scope)}]", scope=scope
+    )
+    authority = replace(call.decision.authority, workspace="write", write_globs=())
+    # Only a grant that names this very use counts: leave to run it on a stage is less.
+    granted = scope in (*session.grants.scopes, *session.policy.granted.scopes)
+    if not granted and not await session.ask(
+        call, Decision("ask", (ruling,), authority), subject=command.text
+    ):
+        return call.denied()
+    call.notes.append(f"{why} It ran as a plain command.")
+    call.decision = replace(call.decision, authority=authority)
+    return await running.run(call)

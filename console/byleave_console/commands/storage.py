@@ -1,0 +1,74 @@
+"""`byleave storage`: the room that a workspace's state takes."""
+
+import click
+
+from byleave_broker.folders import find_workspace
+from byleave_console.text import one_line, print_json
+
+_WORKSPACE = click.option(
+    "--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder."
+)
+_JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@click.group("storage")
+def command() -> None:
+    """Show and free the room that undo data and caches take."""
+
+
+@command.command("status")
+@_WORKSPACE
+@_JSON
+def status(workspace: str | None, as_json: bool) -> int:
+    """Show what is stored for this workspace."""
+    from byleave_broker.workspace import storage
+
+    found = storage.status(find_workspace(workspace))
+    if as_json:
+        print_json(found)
+        return 0
+    undo, limits = found["undo"], found["limits"]
+    click.echo(f"State of {one_line(found['workspace'])}, in {one_line(found['folder'])}")
+    for part, size in found["bytes"].items():
+        click.echo(f"  {part:12}{_amount(size):>12}")
+    click.echo(f"Undo follows {undo['paths']:,} path(s) and keeps {undo['calls']:,} call(s).")
+    click.echo(
+        f"Its limits: {_amount(limits['bytes'])}, {limits['calls']:,} calls, "
+        f"{_amount(limits['file_bytes'])} a file."
+    )
+    click.echo(f"All workspaces together take {_amount(found['all_workspaces_bytes'])}.")
+    return 0
+
+
+@command.command("cleanup")
+@click.option("--apply", "really", is_flag=True, help="Remove it. Without this, only say what would go.")
+@click.option("--older-than", "days", type=click.FloatRange(0), default=7, metavar="DAYS", help="Default: 7.")
+@click.option("--all", "everything", is_flag=True, help="The whole undo store, and the caches.")
+@_WORKSPACE
+@_JSON
+def cleanup(really: bool, days: float, everything: bool, workspace: str | None, as_json: bool) -> int:
+    """Forget the undo data of old calls. The ledger and the quarantine always stay."""
+    from byleave_broker.workspace import storage
+
+    root = find_workspace(workspace)
+    found = (
+        storage.remove_all(root, really=really)
+        if everything
+        else storage.remove_old(root, days, really=really)
+    )
+    if as_json:
+        print_json(found)
+        return 0
+    what = "all undo data and caches" if everything else f"the undo data of {len(found['calls']):,} call(s)"
+    click.echo(f"{'Removed' if really else 'Would remove'} {what}: {_amount(found['bytes'])}.")
+    if not really:
+        click.echo("Nothing was removed. Add --apply to do it.")
+    return 0
+
+
+def _amount(size: float) -> str:
+    for unit in ("B", "KiB", "MiB"):
+        if size < 1024:
+            return f"{size:.4g} {unit}"
+        size /= 1024
+    return f"{size:.4g} GiB"

@@ -1,0 +1,109 @@
+"""`byleave undo`: take back what a call changed."""
+
+import sys
+import time
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from byleave_broker import errors
+from byleave_broker.folders import find_workspace
+from byleave_console.text import one_line, print_json, visible, warn
+
+if TYPE_CHECKING:
+    from byleave_broker.workspace.entries import Edit
+    from byleave_broker.workspace.undo import Plan
+
+MAX_ROWS = 40
+
+_VERBS = {"added": "restore", "modified": "revert", "deleted": "remove"}
+
+
+@click.command("undo")
+@click.argument("call", required=False)
+@click.option("--dry-run", is_flag=True, help="Show what would be done, with the diff, and stop.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask. A later edit is still never overwritten.")
+@click.option("--keep-edits", is_flag=True, help="Leave files that were edited since, and undo the rest.")
+@click.option("--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def command(
+    call: str | None, dry_run: bool, yes: bool, keep_edits: bool, workspace: str | None, as_json: bool
+) -> int:
+    """Take back a call's changes; by default, the last changing call's."""
+    from byleave_broker.workspace import undo
+    from byleave_broker.workspace.apply import recover
+    from byleave_broker.workspace.store import Store
+
+    recover(root := find_workspace(workspace))
+    with closing(Store(root)) as store:
+        plan = undo.plan(store, None if call == "last" else call)
+        report = undo.report(plan, root) | ({"diff": undo.diff(store, plan.edits)} if dry_run else {})
+        if not as_json:
+            _preview(plan, report)
+        status = 0
+        try:
+            if not dry_run and (edits := _consent(plan, report, yes, keep_edits)):
+                redo = undo.carry_out(store, plan.record, edits)
+                report |= {"applied": True, "changes": undo.changes(edits, root), "redo": redo}
+            elif not dry_run:
+                undo.pass_over(store, plan)
+        except errors.ByleaveError as error:
+            warn(str(error))
+            status, report["error"] = error.status, str(error)
+    if as_json:
+        print_json(report)
+    elif report["applied"]:
+        click.echo(f"Undone. `byleave undo {report['redo']}` takes this back.")
+    elif not status:
+        click.echo("Nothing was changed.")
+    return status
+
+
+class _NobodyToAsk(errors.ByleaveError):
+    status = errors.DENIED
+
+
+def _consent(plan: "Plan", report: dict[str, Any], yes: bool, keep_edits: bool) -> "list[Edit]":
+    from byleave_broker.workspace.entries import some
+
+    in_the_way = bool(plan.later) and not keep_edits
+    if not (edits := plan.edits if in_the_way else plan.sparing_later_edits()):
+        return []
+    if in_the_way and (yes or not sys.stdin.isatty()):
+        raise errors.ByleaveError(
+            f"Nothing was undone, since these were edited later: {one_line(some(report['later_edits']))}. "
+            "--keep-edits undoes the rest. To overwrite them, run it on a terminal without --yes."
+        )
+    if yes:
+        return edits
+    if not sys.stdin.isatty():
+        raise _NobodyToAsk("Nothing was undone: there is no terminal to ask on. Add --yes.")
+    if in_the_way:
+        choices = click.Choice(["keep", "overwrite", "no"], case_sensitive=False)
+        answer = click.prompt("Undo it, and keep or overwrite the later edits?", "no", type=choices, err=True)
+    else:
+        answer = "keep" if click.confirm("Undo it?", err=True) else "no"
+    if answer == "no":
+        raise errors.ByleaveError("Nothing was undone.")
+    return edits if answer == "overwrite" else plan.sparing_later_edits()
+
+
+def _preview(plan: "Plan", report: dict[str, Any]) -> None:
+    when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(plan.record.time))
+    click.secho(f"Undo {plan.record.id} ({when}): {one_line(plan.record.what)}", bold=True)
+    click.echo(visible(report.get("diff", "")), nl=False)
+    later = set(report["later_edits"])
+    changes = [each for each in report["changes"] if each["path"] not in later]
+    _rows([(_VERBS[each["kind"]], each["path"]) for each in changes])
+    _rows([("edited", f"{path} has changed since the call") for path in report["later_edits"]])
+    _rows([("cannot", f"{each['what']}: {each['why']}") for each in report["cannot_restore"]])
+    for note in report["notes"]:
+        click.echo(f"Note: {one_line(note)}")
+
+
+def _rows(rows: list[tuple[str, str]]) -> None:
+    for name, text in rows[:MAX_ROWS]:
+        click.echo(f"  {name:9}{one_line(text)}")
+    if len(rows) > MAX_ROWS:
+        click.echo(f"  and {len(rows) - MAX_ROWS:,} more: --dry-run --json lists all")
