@@ -98,7 +98,7 @@ class DiffArguments(Arguments):
 TOOLS = (
     FileTool(
         "read",
-        "Read a text file. Each line follows its number and a tab. The footer gives a snapshot_id for `edit`.",
+        "Read a text file. Lines follow their number and a tab. The footer gives a snapshot_id for `edit`.",
         ReadArguments,
         {"path": "read"},
     ),

@@ -5,7 +5,6 @@ import codecs
 import difflib
 import io
 import itertools
-import os
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -53,8 +52,8 @@ def _splice(data: bytes, plain: bytes, old: bytes, new: bytes) -> bytes:
     """Replace in `data` what matches in `plain`, which is `data` without the CR of each CRLF."""
     dropped = [match.start() - index for index, match in enumerate(re.finditer(b"\r\n", data))]
     # Lines that both texts share keep their own endings, which may be mixed.
-    head = len(os.path.commonprefix([old, new]))
-    tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))
+    head = _shared(old, new)
+    tail = _shared(old[head:][::-1], new[head:][::-1])
     middle = new[head : len(new) - tail]
     pieces, done = [], 0
     for at in _places(plain, old, len(old)):
@@ -63,6 +62,11 @@ def _splice(data: bytes, plain: bytes, old: bytes, new: bytes) -> bytes:
         pieces += [data[done:start], middle.replace(b"\n", ending)]
         done = end
     return b"".join([*pieces, data[done:]])
+
+
+def _shared(one: bytes, other: bytes) -> int:
+    """How many bytes the two start with alike."""
+    return sum(1 for _ in itertools.takewhile(bool, map(int.__eq__, one, other)))
 
 
 def _ending_at(data: bytes, at: int) -> bytes:

@@ -31,7 +31,7 @@ class Walk:
     def entries(
         self, start: str, *, max_depth: int | None = None, dotfiles: bool = True, ignoring: bool = True
     ) -> Iterator[Entry]:
-        """Each folder comes just before what it holds. With `ignoring`, so does git: `.git` is left out too."""
+        """Each folder comes just before what it holds. `ignoring` leaves out `.git` and what git ignores."""
         ignores = inherited(start, self._job.workspace) if ignoring else None
         stack = [self._children(start, 1, ignores)]
         while stack:
@@ -51,7 +51,7 @@ class Walk:
                         self.unreadable += 1
 
     def files(self, start: str, wanted: Callable[[str], bool]) -> Iterator[str]:
-        """`start` if it is not a folder, or else the regular files in it whose relative paths are `wanted`."""
+        """`start` if it is not a folder, or else the files in it whose relative paths are `wanted`."""
         if opening.kind_of(opening.status_of(start)) != "folder":
             yield start
             return
