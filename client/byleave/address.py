@@ -1,4 +1,4 @@
-"""Where a workspace's `byleave serve` listens, and how to reach it. The launcher uses it, so it imports little."""
+"""Where a workspace's `byleave serve` listens. The launcher uses this, so it imports little."""
 
 import _socket
 import os

@@ -8,7 +8,7 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import apsw
@@ -58,15 +58,25 @@ class Ledger:
             os.close(os.open(self.path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
         self._inode = os.stat(self.path).st_ino
         self._database = store.connect(self.path)
-        self._database.transaction_mode = "IMMEDIATE"
         self._database.pragma("synchronous", "NORMAL")
         self._database.pragma("journal_size_limit", 8 << 20)
         if store.is_blank(self._database, self.path):
             self._use_write_ahead_log()
-        with self._database:
+        with self._transaction():
             if store.is_blank(self._database, self.path):
                 self._database.execute(store.SCHEMA)
             self._catch_up()
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[None]:
+        """On a full disk SQLite rolls back by itself, and apsw's own `with` would then hide the cause."""
+        self._database.execute("BEGIN IMMEDIATE")
+        try:
+            yield
+            self._database.execute("COMMIT")
+        finally:
+            if self._database.in_transaction:
+                self._database.execute("ROLLBACK")
 
     def _use_write_ahead_log(self) -> None:
         """SQLite does not wait for the lock that this switch takes, so brokers that start together retry."""
@@ -99,7 +109,7 @@ class Ledger:
     def _insert_after_others(self, session: str | None, call: str | None, kind: str, text: str) -> None:
         before = self._seq, self._hash, self._sessions, self._calls
         try:
-            with self._database:
+            with self._transaction():
                 self._catch_up()
                 self._insert(session, call, kind, text)
         except BaseException:

@@ -37,7 +37,8 @@ class JUnit:
             output = f"{outcome(entry.result)}\n{entry.result.get('output', '')}"
             inner += f"<system-out>{escape(output)}</system-out>"
         group = escape(f"byleave.{entry.session}.{entry.kind}")
-        return f'<testcase classname="{group}" name="{escape(name)}" time="{entry.seconds:.3f}">{inner}</testcase>\n'
+        attributes = f'classname="{group}" name="{escape(name)}" time="{entry.seconds:.3f}"'
+        return f"<testcase {attributes}>{inner}</testcase>\n"
 
     def around(self) -> tuple[str, str]:
         totals = f'tests="{self._tests}" failures="{self._failures}" errors="0" time="{self._seconds:.3f}"'

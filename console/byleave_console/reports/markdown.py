@@ -54,8 +54,9 @@ class Markdown:
 def _denial(denial: Body) -> str:
     times = f", {denial['count']:,} times" if denial["count"] > 1 else ""
     what = code(f"{denial.get('nature')} {denial.get('resource')}")
+    call = code(denial["first_call"] or "no call")
     lines = [
-        f"- **{denial_title(denial).capitalize()}** {what} in {code(denial['first_call'] or 'no call')}{times}",
+        f"- **{denial_title(denial).capitalize()}** {what} in {call}{times}",
         f"  - Rule {code(denial.get('rule'))}: {code(denial.get('reason'))}",
     ]
     return "\n".join(lines + ([f"  - To allow it: {code(denial['fix'])}"] if denial.get("fix") else []))

@@ -69,7 +69,8 @@ class Page:
             f'<option value="{tool}">{tool}</option>' for tool in map(escape, sorted(self._tools))
         )
         return (
-            '<div id="filters" hidden><input id="search" type="search" placeholder="Search" aria-label="Search">'
+            '<div id="filters" hidden>'
+            '<input id="search" type="search" placeholder="Search" aria-label="Search">'
             f'<select id="view" aria-label="Show">{views}</select>'
             f'<select id="tool" aria-label="Tool"><option value="">Any tool</option>{tools}</select>'
             '<output id="count"></output></div>'
