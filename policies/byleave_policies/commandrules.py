@@ -11,19 +11,17 @@ T = TypeVar("T")
 
 
 class Patterns(Generic[T]):
-    def __init__(self, entries: Iterable[tuple[Pattern, T]], matches: PathMatches, *, generous: bool) -> None:
+    def __init__(self, entries: Iterable[tuple[Pattern, T]], *, generous: bool) -> None:
         """`generous` patterns catch any spelling, as denies do. The others allow only what is certain."""
-        self._matches, self._generous = matches, generous
+        self._generous = generous
         self._index: dict[str | None, dict[str, list[tuple[Pattern, T]]]] = {}
         for pattern, value in entries:
             by_word = self._index.setdefault(pattern.program, {})
             by_word.setdefault(pattern.keys[generous], []).append((pattern, value))
 
-    def find(self, command: Command) -> list[T]:
+    def find(self, command: Command, matches: PathMatches) -> list[T]:
         test = Pattern.catches if self._generous else Pattern.allows
-        return [
-            value for pattern, value in self._candidates(command) if test(pattern, command, self._matches)
-        ]
+        return [value for pattern, value in self._candidates(command) if test(pattern, command, matches)]
 
     def _candidates(self, command: Command) -> Iterator[tuple[Pattern, T]]:
         program = command.words[0].text.rpartition("/")[2]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from byleave_policies import scopes
 from byleave_policies.model import Facet, Reason, Request, Ruling, Scope
+from byleave_policies.patterns import PathMatches
 from byleave_policies.policy import Policy, fix_for, is_expected, strictest
 from byleave_policies.rules import Fallback, Rule, Template
 from byleave_policies.shell.model import Analysis, Command, Word
@@ -21,6 +22,8 @@ class Step:
 
     command: Command
     stops: Sequence[Rule]
+    risks: Sequence[Rule]
+    allows: Sequence[Rule] = ()
     templates: Sequence[Template] = ()
     audited: Audited | None = None
 
@@ -33,11 +36,18 @@ class Step:
         return bool(self.templates) or self.inspects
 
 
-def find_steps(policy: Policy, analysis: Analysis) -> list[Step]:
-    commands = dict.fromkeys(analysis.commands)
-    if analysis.opaque:
-        return [Step(each, policy.stopping.find(each)) for each in commands]
-    return [Step(c, policy.stopping.find(c), policy.templated.find(c), audit(c)) for c in commands]
+def find_steps(policy: Policy, analysis: Analysis, matches: PathMatches) -> tuple[list[Step], list[Step]]:
+    """The commands and their wrappers. Only a command of a script that was read in full can be allowed."""
+
+    def stopped(command: Command) -> Step:
+        return Step(command, policy.stopping.find(command, matches), policy.risky.find(command, matches))
+
+    def judged(command: Command) -> Step:
+        allows, templates = policy.allowing.find(command, matches), policy.templated.find(command, matches)
+        return Step(command, (step := stopped(command)).stops, step.risks, allows, templates, audit(command))
+
+    commands = map(stopped if analysis.opaque else judged, dict.fromkeys(analysis.commands))
+    return list(commands), list(map(stopped, dict.fromkeys(analysis.wrappers)))
 
 
 def without_inspection(steps: Sequence[Step]) -> list[Step]:
@@ -46,18 +56,19 @@ def without_inspection(steps: Sequence[Step]) -> list[Step]:
 
 
 class CommandRulings:
-    def __init__(self, policy: Policy, request: Request, analysis: Analysis, steps: Sequence[Step]) -> None:
-        self._policy, self._request, self._analysis, self._steps = policy, request, analysis, steps
-        self._wrappers = [Step(each, policy.stopping.find(each)) for each in dict.fromkeys(analysis.wrappers)]
+    def __init__(
+        self, policy: Policy, request: Request, opaque: str, steps: Sequence[Step], wrappers: Sequence[Step]
+    ) -> None:
+        self._policy, self._why_opaque, self._steps, self._wrappers = policy, opaque, steps, wrappers
         self._whole = Scope(
             "execute", "command", _text(request), "exact", request.tool, self._folder(request.cwd)
         )
         # Where a command's own text does not say all that it does, only the whole script can be granted.
-        self._only_whole = bool(analysis.opaque) or any(step.stops for step in self._wrappers)
+        self._only_whole = bool(opaque) or any(step.stops for step in self._wrappers)
 
     def all(self) -> list[Ruling]:
         rulings = [self._command(step) for step in self._steps]
-        if self._analysis.opaque:
+        if self._why_opaque:
             rulings = [each for each in rulings if each.reasons != (self._policy.fallbacks["execute"].why,)]
             rulings.append(self._opaque())
         falls_back = any(map(self._policy.is_fallback, rulings))
@@ -70,10 +81,9 @@ class CommandRulings:
 
     def _command(self, step: Step) -> Ruling:
         command, facet = step.command, Facet("execute", step.command.text)
-        allows = [] if self._analysis.opaque else self._policy.allowing.find(command)
-        risks = [] if allows or step.is_narrow else self._policy.risky.find(command)
+        risks = () if step.allows or step.is_narrow else step.risks
         fallback = self._policy.fallbacks["risky" if risks else "inspection" if step.inspects else "execute"]
-        deciding = strictest([*step.stops, *allows], fallback)
+        deciding = strictest([*step.stops, *step.allows], fallback)
         if deciding and deciding[0].verdict != "allow":
             return self._stopped(facet, deciding, self._exact(command))
         if step.templates or deciding:
@@ -89,7 +99,7 @@ class CommandRulings:
     def _wrapper(self, step: Step, falls_back: bool) -> Ruling | None:
         """An outer spelling needs no leave of its own, but may be stopped."""
         facet = Facet("execute", step.command.text)
-        risks = self._policy.risky.find(step.command) if falls_back else []
+        risks = step.risks if falls_back else ()
         fallback = self._policy.fallbacks["risky" if risks else "execute"]
         if deciding := strictest(step.stops, fallback):
             return self._stopped(facet, deciding, self._whole)
@@ -97,7 +107,7 @@ class CommandRulings:
 
     def _opaque(self) -> Ruling:
         facet, fallback = Facet("execute", self._whole.resource), self._policy.fallbacks["execute"]
-        why = Reason("built-in", f"No allow rule can match the script. {self._analysis.opaque}")
+        why = Reason("built-in", f"No allow rule can match the script. {self._why_opaque}")
         if fallback.verdict == "allow":
             return Ruling(facet, "allow", (fallback.why, why))
         return self._fell(facet, fallback, [why], self._whole, None)
@@ -112,7 +122,7 @@ class CommandRulings:
     def _fell(
         self, facet: Facet, fallback: Fallback, first: Sequence[Reason], scope: Scope, command: Command | None
     ) -> Ruling:
-        if command and not self._analysis.opaque and (pattern := pattern_for(command)):
+        if command and not self._why_opaque and (pattern := pattern_for(command)):
             fix = f"[allow] execute = [{quote(pattern)}]"
         elif fallback.verdict == "ask":
             fix = f"[grant] execute = [{scopes.entry(replace(scope, tool=''))}]"

@@ -91,7 +91,7 @@ class _Script:
         self._policy, self._request = policy, request
         self._analysis = _analyse(request, policy)
         self._named = list(_resolved(self._analysis.paths, resolve))
-        steps = find_steps(policy, self._analysis)
+        steps, self._wrappers = find_steps(policy, self._analysis, policy.matcher(resolve))
         self._templates = list(dict.fromkeys(each for step in steps for each in step.templates))
         self._write_globs = _unique(glob for each in self._templates for glob in each.write)
         facets = (*request.facets, *(facet for use, facet in self._named if use.certain))
@@ -101,7 +101,9 @@ class _Script:
         self._reveal = _common_reveal(self._steps)
 
     def judge(self) -> tuple[list[Ruling], Authority, list[str]]:
-        commands = CommandRulings(self._policy, self._request, self._analysis, self._steps).all()
+        commands = CommandRulings(
+            self._policy, self._request, self._analysis.opaque, self._steps, self._wrappers
+        ).all()
         needed = (self._ruling(facet) for facet in self._request.facets)
         named = (self._named_ruling(use, facet) for use, facet in self._named)
         others = list(dict.fromkeys(ruling for ruling in (*needed, *named) if ruling))

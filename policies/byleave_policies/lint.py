@@ -79,7 +79,7 @@ def _catching(policy: Policy, pattern: Pattern) -> list[Rule]:
     if pattern.path_globs:
         return []
     command = Command(tuple(map(Word, pattern.example(_ANY))), policy.place.workspace, pattern.text)
-    found = policy.stopping.find(command)
+    found = policy.stopping.find(command, policy.matches)
     return [rule for rule in found if rule.pattern and (rule.pattern.is_open or not pattern.is_open)]
 
 

@@ -10,8 +10,9 @@ from byleave_policies import hosts, scopes
 from byleave_policies.commandrules import Patterns
 from byleave_policies.globs import Globs, anchor, escape
 from byleave_policies.grants import Grants
-from byleave_policies.model import Facet, Guard, Nature, Place, Reason, Ruling, Scope
+from byleave_policies.model import Facet, Guard, Nature, Place, Reason, Resolve, Ruling, Scope
 from byleave_policies.pathrules import PathRules, RealPath, built_in, inside
+from byleave_policies.patterns import PathMatches
 from byleave_policies.rules import Budget, Document, Environment, Fallback, Limits, Rule, Template
 from byleave_policies.source import quote
 
@@ -118,6 +119,10 @@ class Policy:
     def matches(self, glob: str, path: str) -> bool:
         return bool(_single(glob, self.place).find(path).file)
 
+    def matcher(self, resolve: Resolve) -> PathMatches:
+        """As `matches`, for a path in a command, which may still hold `..` and symlinks."""
+        return lambda glob, path: self.matches(glob, resolve("read", path).resource)
+
     def may_reveal(self, path: str) -> bool:
         """Whether nothing but being a secret keeps a path from being read."""
         return all(rule.secret or rule.verdict == "allow" for rule in self._paths.at(path).read)
@@ -190,9 +195,7 @@ class Policy:
     # Commands
 
     def _patterns(self, rules: Iterable[Rule], *, generous: bool) -> Patterns[Rule]:
-        return Patterns(
-            ((rule.pattern, rule) for rule in rules if rule.pattern), self.matches, generous=generous
-        )
+        return Patterns(((rule.pattern, rule) for rule in rules if rule.pattern), generous=generous)
 
     @cached_property
     def stopping(self) -> Patterns[Rule]:
@@ -208,7 +211,7 @@ class Policy:
 
     @cached_property
     def templated(self) -> Patterns[Template]:
-        return Patterns(((each.pattern, each) for each in self.templates), self.matches, generous=False)
+        return Patterns(((each.pattern, each) for each in self.templates), generous=False)
 
     # Rulings
 

@@ -9,8 +9,9 @@ from byleave_broker.preflight import Preflight
 from byleave_broker.resolve import BadPath
 from byleave_console.operations import parse_arguments
 from byleave_policies import hosts
+from byleave_policies.commands import find_steps
 from byleave_policies.judge import judge
-from byleave_policies.model import Decision, Facet, Nature, Request, Ruling
+from byleave_policies.model import Decision, Facet, Nature, Request, Resolve, Ruling
 from byleave_policies.policy import Policy
 from byleave_policies.rules import Rule
 from byleave_policies.shell.analyse import analyse_script
@@ -22,13 +23,13 @@ def explain(preflight: Preflight, words: tuple[str, ...]) -> dict[str, Any]:
         "decision": decision.verdict,
         "preset": policy.preset,
         "descriptions": decision.descriptions,
-        "rulings": [_ruling(policy, ruling) for ruling in dict.fromkeys(decision.rulings)],
+        "rulings": [_ruling(preflight, ruling) for ruling in dict.fromkeys(decision.rulings)],
     }
 
 
 def _decide(preflight: Preflight, words: tuple[str, ...]) -> Decision:
     first, *rest = words
-    if len(rest) == 1 and rest[0].lstrip().startswith("{") and first in preflight.tools:
+    if len(rest) == 1 and rest[0].lstrip().startswith("{") and (first in preflight.tools or "_" in first):
         operation = preflight.operation(first, parse_arguments(rest[0]))
     elif len(rest) == 1 and first in ("read", "write", "network", "tool"):
         request = Request("", _facets(preflight, cast(Nature, first), rest[0]))
@@ -52,8 +53,8 @@ def _facets(preflight: Preflight, nature: Nature, resource: str) -> tuple[Facet,
         raise UsageError(str(error)) from None
 
 
-def _ruling(policy: Policy, ruling: Ruling) -> dict[str, Any]:
-    facet = ruling.facet
+def _ruling(preflight: Preflight, ruling: Ruling) -> dict[str, Any]:
+    facet, policy = ruling.facet, preflight.policy
     return {
         "nature": facet.nature,
         "resource": policy.name_of(facet.resource) if facet.nature in ("read", "write") else facet.resource,
@@ -61,19 +62,19 @@ def _ruling(policy: Policy, ruling: Ruling) -> dict[str, Any]:
         "reasons": [{"rule": each.rule, "reason": each.reason} for each in ruling.reasons],
         "outranked": [
             {"rule": rule.where, "verdict": rule.verdict, "match": rule.match}
-            for rule in _matching(policy, facet)
+            for rule in _matching(policy, facet, preflight.resolver)
             if rule.why not in ruling.reasons
         ],
         "fix": ruling.fix,
     }
 
 
-def _matching(policy: Policy, facet: Facet) -> list[Rule]:
+def _matching(policy: Policy, facet: Facet, resolve: Resolve) -> list[Rule]:
     if facet.nature != "execute":
         return policy.matching(facet)
     analysis = analyse_script(facet.resource, policy.place.workspace, policy.place.home)
-    commands = () if analysis.opaque else analysis.commands[:1]
-    return [rule for each in commands for rule in (*policy.stopping.find(each), *policy.allowing.find(each))]
+    steps, _ = find_steps(policy, analysis, policy.matcher(resolve))
+    return [rule for step in steps[:1] for rule in (*step.stops, *step.allows)]
 
 
 def lines(found: dict[str, Any]) -> Iterator[str]:

@@ -48,13 +48,13 @@ class Flow:
         self._loop = loop
 
     def follow(self, shape: Shape, here: Folders) -> Outcome:
+        if shape.kind == "program":
+            return self._sequence(shape.parts, here)
         token = self._tree.tokens[shape.start]
         if shape.kind == "command" and isinstance(token, Simple):
             return self._run(token, here)
         if shape.kind == "list":
             return self._list(shape, here)
-        if shape.kind == "program":
-            return self._sequence(shape.parts, here)
         if shape.kind == "negated_command":
             inner = self._sequence(shape.parts, here)
             return Outcome(inner.failed, inner.succeeded)
