@@ -131,7 +131,7 @@ class CallsGate:
         return any(answers.get(resource) for answers in self._answers.values())
 
     def _named(self, resource: str) -> bool:
-        """Whether a person or a template named it. A call that names what a wildcard allows does not count."""
+        """Whether a person or a template named it, and not just a call that a wildcard allowed."""
         facet = Facet("network", resource)
         return self._answered(resource) or any(
             set(naming(resource)) & set(authority.network)
@@ -172,11 +172,10 @@ class Connections:
         else:
             return None
         gate.enter(call, authority)
-        stack.callback(lambda: gate.leave(call) and door.cut(gate.allows))
+        stack.callback(_leave, gate, door, call)
         granted = [scope.resource for scope in self._session.grants.scopes if scope.nature == "network"]
         if authority.network or granted:
             await door.offer([*authority.network, *granted])
-        stack.callback(_tell, door, call)
         return network
 
     async def _open_shared(self, name: str) -> "Door":
@@ -192,6 +191,8 @@ class Connections:
         return door
 
 
-def _tell(door: "Door", call: Call) -> None:
+def _leave(gate: CallsGate, door: "Door", call: Call) -> None:
+    if gate.leave(call):
+        door.cut(gate.allows)
     call.notes += door.problems
     door.problems.clear()

@@ -34,8 +34,10 @@ class Egress:
     def __init__(self, policy: "Policy", environ: Mapping[str, str]) -> None:
         self._policy = policy
         self._bindings: list[Binding] = []
-        asked = (rule.match for rule in policy.rules if rule.nature == "network" and rule.verdict == "ask")
-        self._heard = (*policy.allowed_hosts, *policy.host_patterns(asked))
+        rules = (rule.match for rule in policy.rules if rule.nature == "network" and rule.verdict != "deny")
+        granted = (scope.resource for scope in policy.granted.scopes if scope.nature == "network")
+        self.patterns = policy.host_patterns([*rules, *granted])
+        """What the policy allows or asks about."""
         self.dialer = Dialer(policy.hosts, environ)
         self.env = _PROXY_SETTINGS | {name.upper(): value for name, value in _PROXY_SETTINGS.items()}
         self.files: tuple[tuple[str, str], ...] = (
@@ -70,7 +72,7 @@ class Egress:
                 door = Door(network, gate, self.dialer, listeners)
                 for port in self._policy.publish if publish else ():
                     door.publish(port)
-                await door.listen(self._bindings, self._heard)
+                await door.listen(self._bindings, self.patterns)
                 task_status.started(door)
                 await door.resolve(resolver)
 

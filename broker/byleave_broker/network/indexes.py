@@ -44,8 +44,8 @@ def find_indexes(home: str, environ: Mapping[str, str]) -> Indexes:
 
 
 def _pip(found: Indexes, home: Path, environ: Mapping[str, str]) -> None:
-    config = Path(environ.get("XDG_CONFIG_HOME") or home / ".config")
-    paths = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", home / ".pip/pip.conf", config / "pip/pip.conf"]
+    config = environ.get("XDG_CONFIG_HOME") or home / ".config"
+    paths = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", f"{home}/.pip/pip.conf", f"{config}/pip/pip.conf"]
     chosen = environ.get("PIP_CONFIG_FILE", "")
     parser = configparser.RawConfigParser()
     for path in [] if chosen == "/dev/null" else filter(None, [*paths, chosen]):

@@ -58,7 +58,7 @@ async def serve_http(stream: Stream, passages: Passages, binding: Binding | None
 
 async def _complain(client: Peer, error: BaseException) -> None:
     if client.state.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
-        return
+        raise trio.BrokenResourceError  # An answer has begun, so only a reset can say that it failed.
     status, reason = _STATUS.get(type(error), (400, b"Bad Request"))  # type: ignore[arg-type]
     body = f"{str(error)[:1000]}\n".encode(errors="replace")
     headers = [("Content-Type", "text/plain; charset=utf-8"), ("Content-Length", str(len(body)))]

@@ -27,7 +27,7 @@ class Socket:
 
 def find_sockets(session: "Session", authority: Authority) -> list[Socket]:
     granted = (scope.resource for scope in session.grants.scopes if scope.nature == "network")
-    offered = (*session.policy.allowed_hosts, *granted) if authority.online else ()
+    offered = (*session.broker.egress.patterns, *granted) if authority.online else ()
     found = []
     for resource in dict.fromkeys(
         each for each in (*authority.network, *offered) if each.startswith("unix:/")
@@ -57,7 +57,8 @@ def add_sockets(sockets: Iterable[Socket], draft: Draft) -> None:
 
 def agent_environment(sockets: Iterable[Socket]) -> dict[str, str]:
     agent = os.environ.get("SSH_AUTH_SOCK") or "/"
-    return {"SSH_AUTH_SOCK": each.real for each in sockets if each.real == os.path.realpath(agent)}
+    granted = [each.real for each in sockets if each.real == os.path.realpath(agent)]
+    return {"SSH_AUTH_SOCK": granted[0]} if granted else {}
 
 
 def _spellings(socket: Socket) -> list[str]:
