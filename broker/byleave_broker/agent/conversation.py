@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 MOST_PROMPT_CHARACTERS = 2 << 20
 MOST_ATTACHMENTS = 4
+_MOST_NAMED = 50
 
 
 class Conversation:
@@ -48,6 +49,7 @@ class Conversation:
         self.attachments: list[Image] = []
         """These go with the next prompt."""
         self.spare: launch.Child | None = None
+        self._news: list[Text] = []
         self._config, self._listener = config, listener
         self._driver: Driver | None = None
         session.tools.update({tool.name: tool for tool in agent_tools(self)})
@@ -62,7 +64,8 @@ class Conversation:
             raise UsageError("The prompt is longer than the limit of 2 MiB.")
         driver = await self._ready()
         driver.calls.repetition.reset()  # The person may have mended anything meanwhile.
-        prompt, self.attachments = User((*self.attachments, Text(text))), []
+        prompt = User((*self._news, *self.attachments, Text(text)))
+        self._news, self.attachments = [], []
         reply = await driver.take(self.model, prompt)
         if reply is None:
             raise ByleaveError("The agent ended its turn without asking the model.")
@@ -107,6 +110,18 @@ class Conversation:
         _check_prices(self.session, endpoint)
         self.model.endpoint = endpoint
 
+    async def load_extras(self) -> None:
+        """Add the config's own tools and those of its MCP servers."""
+        for problem in await self.session.extras.load():
+            self._tell(Notice(problem))
+
+    def undone(self, call: str, paths: list[str]) -> None:
+        """The person has taken back a call. The model hears of it with the next prompt."""
+        self.gate.note_change()
+        self.session.record("undo", {"of": call, "paths": paths[:_MOST_NAMED], "count": len(paths)})
+        named = ", ".join(paths[:_MOST_NAMED])
+        self._news.append(Text(f"[The person undid a call. Read these again before you edit them: {named}]"))
+
     def conclude(self) -> Verdict:
         """The gate's verdict, which goes into the ledger."""
         verdict = self.gate.verdict()
@@ -145,6 +160,7 @@ class Conversation:
 
     async def _ready(self) -> Driver:
         if self._driver is None:
+            await self.load_extras()
             calls = Calls(self.session, self._tell, self.gate)
             briefing = await self._briefing(calls, worker=False)
             self.session.record("conversation", {"id": self.id})

@@ -1,6 +1,5 @@
 """The agent on a terminal: prompt, turn, prompt again. A failed or cancelled turn keeps the conversation."""
 
-import os
 from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -151,7 +150,7 @@ class Chat:
         self._diff_seen.update([question.call] * bool(question.diff))
         async with self.keyboard.seize():
             with self.screen.paused():
-                _show(f"\n{draw(question)}\n")
+                self.screen.question(draw(question))
                 while True:
                     try:
                         line = await self._reply(f"{CHOICES}\n> ")
@@ -161,7 +160,7 @@ class Chat:
                         _show("\n")
                         return answer
                     if line and line.strip() == "v":
-                        _show(f"{draw(question, whole=True)}\n")
+                        self.screen.question(draw(question, whole=True))
 
     async def confirm(self, text: str) -> bool:
         async with self.keyboard.seize():
@@ -194,5 +193,4 @@ class Chat:
 
 
 def _show(text: str) -> None:
-    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-    click.echo(text, nl=False, color=not plain)
+    click.echo(text, nl=False)

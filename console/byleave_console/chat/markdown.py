@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from markdown_it import MarkdownIt
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.markdown import Markdown
-from rich.segment import Segment
+from rich.text import Text
 
 from byleave_console.text import visible
 
@@ -21,9 +21,15 @@ class SafeMarkdown:
         self._markdown.parsed = _PARSER.parse(visible(text))
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        # An entity such as &#x202e; becomes a character only now.
-        for segment in console.render(self._markdown, options):
-            yield Segment(visible(segment.text), segment.style)
+        lines = [
+            # An entity such as &#x202e; becomes a character only now.
+            Text.assemble(*((visible(part.text), part.style or "") for part in line))
+            for line in console.render_lines(self._markdown, options, pad=False)
+        ]
+        for line in lines:
+            line.rstrip()
+        filled = [number for number, line in enumerate(lines) if line.plain]
+        yield from lines[filled[0] : filled[-1] + 1] if filled else ()
 
 
 class Blocks:

@@ -1,12 +1,11 @@
 """Draws a turn. What is over is printed once; what is going on is redrawn below it."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
-from rich.padding import Padding
 from rich.text import Text
 
 from byleave.results import Result
@@ -17,6 +16,7 @@ from byleave_console.chat import words
 from byleave_console.chat.markdown import Blocks, SafeMarkdown
 from byleave_console.text import one_line, visible
 
+_GUTTER = "  | "
 _TAIL_LINES = 6
 _OUTPUT_LINES = 4
 _DIFF_LINES = 24
@@ -97,21 +97,43 @@ class Screen:
     def note(self, text: str, style: str = "dim") -> None:
         self.console.print(Text(visible(text), style))
 
+    def rows(self, lines: Iterable[str], hang: int = 11) -> None:
+        for line in lines:
+            self._hanging(Text(visible(line)), " " * hang)
+
+    def question(self, drawn: str) -> None:
+        """A line that is too long goes on behind its gutter, so that no part of it can pass for ours."""
+        for line in Text.from_ansi(f"\n{drawn}").split(allow_blank=True):
+            self._hanging(line, _GUTTER if line.plain.startswith(_GUTTER) else " " * 10)
+
+    def _hanging(self, line: Text, lead: str) -> None:
+        if line.cell_len <= self.console.width or self.console.width < 2 * len(lead):
+            self.console.print(line, overflow="fold")
+            return
+        first, *rest = line[len(lead) :].wrap(self.console, self.console.width - len(lead), overflow="fold")
+        for row in (line[: len(lead)] + first, *(Text(lead) + each for each in rest)):
+            self.console.print(row, overflow="fold")
+
     def markdown(self, text: str) -> None:
         if text.strip():
-            self.console.print(Padding(SafeMarkdown(text), (int(self._after_calls), 0, 1, 0), expand=False))
+            self.console.line(int(self._after_calls))
+            self.console.print(SafeMarkdown(text))
+            self.console.line()
             self._after_calls = False
 
     def diff(self, diff: str, most: int | None = None) -> None:
         lines = visible(diff.replace("\r\n", "\n")).splitlines()
         kept = [Text(line, _DIFF_STYLES.get(line[:1], "")) for line in lines[:most]]
         if len(kept) < len(lines):
-            kept.append(Text(f"... {len(lines) - len(kept)} more lines: /diff shows all", "dim"))
+            kept.append(Text(f"... {len(lines) - len(kept)} more lines", "dim"))
         self._indented(kept)
 
     def _indented(self, lines: list[Text]) -> None:
-        if lines:
-            self.console.print(Padding(Group(*lines), (0, 0, 0, 4), expand=False))
+        for line in lines:
+            if line.no_wrap:
+                self.console.print(Text("    ") + line, no_wrap=True, overflow="ellipsis")
+            else:
+                self._hanging(Text("    ") + line, "    ")
 
     def _call(self, event: CallEnded) -> None:
         result, ending = event.result, words.ending(event.result)

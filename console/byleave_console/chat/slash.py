@@ -105,7 +105,7 @@ async def _status(chat: "Chat", _: str) -> None:
         "budget": f"{', '.join(left)} left" if left else "none",
         "checks": str(conversation.gate.verdict()),
     }
-    _list([f"{label:11}{text}" for label, text in rows.items()], "")
+    chat.screen.rows(f"{label:11}{one_line(text)}" for label, text in rows.items())
     if todo := str(conversation.transcript.todo):
         say(todo)
 
@@ -143,6 +143,14 @@ async def _diff(chat: "Chat", _: str) -> None:
         chat.screen.diff(chat.changes.diff(call))
     if not chat.changes.made:
         say("Nothing has changed.")
+
+
+@_command("/undo", "[CALL]")
+async def _undo(chat: "Chat", call: str) -> None:
+    """Take back a call's changes; by default, the last."""
+    from byleave_console.chat.undoing import take_back
+
+    await take_back(chat.conversation, call or None, chat.screen, chat.confirm)
 
 
 @_command("/compact")
@@ -185,6 +193,23 @@ async def _skills(chat: "Chat", _: str) -> None:
     await library.load()
     lines = [f"{skill.name}: {skill.description}" for skill in library.skills.values()]
     _list(lines, "There are none. A skill is a file .agents/skills/NAME/SKILL.md.")
+
+
+@_command("/mcp")
+async def _mcp(chat: "Chat", _: str) -> None:
+    """List the configured MCP servers and their tools."""
+    session = chat.conversation.session
+
+    async def listing() -> None:
+        await chat.conversation.load_extras()
+        for server in session.extras.servers:
+            prefix = f"mcp:{server}:"
+            problem = await session.extras.prepare(prefix)
+            names = [name.removeprefix(prefix) for name in session.tools if name.startswith(prefix)]
+            chat.screen.rows([one_line(f"{server}: {problem or ', '.join(names) or 'no tools'}")], 2)
+
+    if await chat.cancellable(listing) and not session.extras.servers:
+        say("No server is set up. Add an [mcp.NAME] table to the config.")
 
 
 @_command("/notes", "[delete N]")

@@ -1,0 +1,11 @@
+"""`byleave demo`: real sessions with a scripted model, in a scratch repository."""
+
+import click
+
+
+@click.command("demo")
+def command() -> int:
+    """Watch the agent work, be refused and be undone. It needs no account."""
+    from byleave_console.scripted.demo import run_demo
+
+    return run_demo()
