@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from byleave_broker.call import Call
+from byleave_broker.network.door import PROXY_PORT
+from byleave_broker.network.loopback import missed_services
 from byleave_broker.paths import covered, inside_any, shown
 from byleave_broker.resolve import BadPath
 from byleave_broker.tools.base import Command
@@ -25,7 +27,7 @@ _QUOTED = re.compile("['\"`\u2018]([^'\"`\u2019]{1,1024})['\"`\u2019]")
 _BARE = re.compile(r"[\w.~/@+-]+")
 _WRITING = re.compile(r"creat|writ|mkdir|touch|remov|renam|\bmv\b|\btee\b|lock", re.I)
 _OFFLINE = re.compile(
-    r"resolve host|name resolution|network is unreachable|EAI_AGAIN|connect to.* proxy", re.I
+    rf"resolve host|name resolution|network is unreachable|EAI_AGAIN|connect to.* proxy|\b{PROXY_PORT}\b", re.I
 )
 _LIMITS = {"memory_bytes": "memory_mb", "file_bytes": "file_mb", "temp_bytes": "temp_mb"}
 
@@ -47,7 +49,7 @@ def explain(call: Call, command: Command, ended: Exit | None, text: str) -> None
             "For a lasting job, make the call with background = true."
         )
     known = {denial.resource for denial in call.denials}
-    for ruling in _walls(call, command, text):
+    for ruling in (*_walls(call, command, text), *_closed_ports(call, command, text)):
         if (name := shown(ruling.facet.resource, call.session.workspace)) not in known:
             known.add(name)
             call.refuse(_with_needs(ruling, name), observed=False)
@@ -71,6 +73,11 @@ def _walls(call: Call, command: Command, text: str) -> Iterator[Ruling]:
                 continue
             if ruling := _wall_at(call, facet, sealed=bool(wall["sealed"]), masked=bool(wall["masked"])):
                 yield ruling
+
+
+def _closed_ports(call: Call, command: Command, text: str) -> Iterator[Ruling]:
+    rulings = map(call.session.policy.rule, missed_services(command.text, text))
+    return (ruling for ruling in rulings if ruling.verdict != "allow")
 
 
 def _paths_in(line: str) -> list[str]:
