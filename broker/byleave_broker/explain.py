@@ -27,7 +27,8 @@ _QUOTED = re.compile("['\"`\u2018]([^'\"`\u2019]{1,1024})['\"`\u2019]")
 _BARE = re.compile(r"[\w.~/@+-]+")
 _WRITING = re.compile(r"creat|writ|mkdir|touch|remov|renam|\bmv\b|\btee\b|lock", re.I)
 _OFFLINE = re.compile(
-    rf"resolve host|name resolution|network is unreachable|EAI_AGAIN|connect to.* proxy|\b{PROXY_PORT}\b", re.I
+    rf"resolve host|name resolution|network is unreachable|EAI_AGAIN|connect to.* proxy|\b{PROXY_PORT}\b",
+    re.I,
 )
 _LIMITS = {"memory_bytes": "memory_mb", "file_bytes": "file_mb", "temp_bytes": "temp_mb"}
 
