@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 
 from byleave_broker import config
+from byleave_broker.paths import covered, inside
 from byleave_broker.profiles import Profiles
 from byleave_broker.resolve import Resolver
 from byleave_broker.servers.settings import Confined
@@ -46,5 +47,13 @@ def lone_profile(profiles: Profiles, view: View, authority: Authority, *, worksp
     unnamed = {*view.also_read, *view.also_write, *(() if workspace else view.project)}
     draft.read = (draft.read - unnamed) | set(filter(os.path.exists, authority.read))
     draft.write = (draft.write - unnamed) | set(filter(os.path.exists, authority.write))
+    for folder in () if workspace else view.project:
+        if draft.shows(folder):  # It lies in a system folder, as /usr/src/app does.
+            draft.guards = {
+                path: guard
+                for path, guard in draft.guards.items()
+                if not inside(path, folder) or covered(path, {*authority.read, *authority.write})
+            }
+            draft.guards[folder] = "mask"
     profile = profiles.for_command(authority, draft)
     return replace(profile, scratch="", keep_scratch=False, network="", binds=())

@@ -5,6 +5,7 @@ Its own stdio transport uses threads, has no limit on a line, and does not answe
 
 import os
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Any, Self
 
 import anyio
@@ -94,9 +95,10 @@ class Incoming(_Stream):
             fault = error.errors()[0]
             why = f"The message is not JSON-RPC 2.0: {fault['loc'][0]}: {fault['msg']}."
         if self._errors:
-            await self._errors.send_json(
-                {"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": why}}
-            )
+            with suppress(anyio.BrokenResourceError):
+                await self._errors.send_json(
+                    {"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": why}}
+                )
         return None
 
 

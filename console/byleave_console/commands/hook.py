@@ -1,0 +1,44 @@
+"""`byleave hook`: decides one tool call of Claude Code."""
+
+import os
+import sys
+
+import click
+
+from byleave.framing import MAX_FRAME, decode, encode
+from byleave_broker.errors import ByleaveError
+from byleave_broker.folders import find_workspace
+from byleave_broker.options import Options
+from byleave_console.text import warn
+
+BLOCK = 2
+"""The one status on which Claude Code stops the call. After any other failure it would go on."""
+
+
+@click.command("hook")
+@click.option("--workspace", metavar="DIR", help="Default: Claude Code's project folder.")
+@click.option("--policy", metavar="NAME|FILE", help="A preset or a policy file, as the last layer.")
+@click.option("--waive", metavar="NAME,...", default="", help="Accept what this host cannot enforce.")
+def command(workspace: str | None, policy: str | None, waive: str) -> int:
+    """Be Claude Code's PreToolUse hook. `byleave mcp setup claude-hook` registers it."""
+    try:
+        from byleave_console.hook.decide import decide
+
+        match decode(sys.stdin.buffer.read(MAX_FRAME)):
+            case {
+                "hook_event_name": "PreToolUse",
+                "tool_name": str(name),
+                "tool_input": dict(given),
+                "cwd": str(cwd),
+            }:
+                root = find_workspace(workspace or os.environ.get("CLAUDE_PROJECT_DIR"))
+                options = Options(root, policy, waive=tuple(filter(None, waive.split(","))), front="hook")
+                answer = decide(options, name, given, os.path.realpath(cwd))
+            case _:
+                raise ByleaveError("The input is not a PreToolUse event with tool_name, tool_input and cwd.")
+        if answer:
+            click.echo(encode({"hookSpecificOutput": {"hookEventName": "PreToolUse", **answer}}))
+    except BaseException as error:
+        warn(f"The call is blocked. {error or type(error).__name__}")
+        return BLOCK
+    return 0

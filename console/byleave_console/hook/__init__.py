@@ -1,0 +1,1 @@
+"""Byleave as a PreToolUse hook of Claude Code."""

@@ -1,0 +1,80 @@
+"""Claude Code's tool calls, as calls of ours that policy can decide."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from byleave.results import Result
+from byleave_broker.call import Call
+from byleave_broker.errors import ByleaveError
+from byleave_broker.resolve import Resolver
+from byleave_broker.tools.base import Arguments, Plan, Tool
+from byleave_policies.model import Facet, Request
+
+# These touch no file, process or host, or only start an agent whose own calls come here.
+HARMLESS = frozenset(
+    (
+        *("Agent", "Task", "AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "TodoWrite", "ToolSearch"),
+        *("TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "TaskOutput", "TaskStop", "BashOutput"),
+        "KillShell",
+    )
+)
+
+
+class HostResolver(Resolver):
+    """Claude Code's own tools work on the host, where no path is scratch space."""
+
+    def _is_scratch(self, path: str) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class Foreign(Tool[Arguments]):
+    """A tool of which only the name is known."""
+
+    def describe(self, args: Arguments, resolver: Resolver) -> Plan:
+        return Plan(Request(self.name, (Facet("tool", self.name),)), self._refuse)
+
+    async def _refuse(self, call: Call) -> Result:
+        return call.result("failed", f"Only Claude Code can run {self.name}.")
+
+
+def translate(name: str, given: dict[str, Any], cwd: str) -> tuple[str, dict[str, Any]]:
+    def text(key: str, default: str | None = None) -> str:
+        if not isinstance(value := given.get(key) or default, str):
+            raise ByleaveError(f"The input of {name} has no text in `{key}`.")
+        return value
+
+    def path(key: str, default: str | None = None) -> str:
+        return os.path.join(cwd, os.path.expanduser(text(key, default)))
+
+    match name:
+        case "Bash":
+            return "exec", {"command": "/bin/bash", "args": ["-c", text("command")], "cwd": cwd}
+        case "Read":
+            return "read", {"path": path("file_path")}
+        case "Write" | "Edit" | "MultiEdit" | "NotebookEdit":
+            target = path("notebook_path" if name == "NotebookEdit" else "file_path")
+            return ("write", {"path": target, "content": ""}) if name == "Write" else _edit(target)
+        case "Glob" if text("pattern").startswith(("/", "~")) or any(
+            c in text("pattern") for c in ("..", "{/", ",/")
+        ):
+            raise ByleaveError("A Glob pattern must stay inside its `path`. Give the folder as `path`.")
+        case "Glob":
+            return "glob", {"pattern": text("pattern"), "path": path("path", ".")}
+        case "Grep" if not os.path.isfile(path("path", ".")):
+            raise ByleaveError(
+                "Grep on a folder would read denied files too. Run `rg` or `grep -r` with Bash."
+            )
+        case "Grep":
+            return "grep", {"pattern": text("pattern"), "path": path("path")}
+        case "WebFetch":
+            return "fetch_url", {"url": text("url")}
+    if name.startswith("mcp__"):
+        return "mcp:" + name.removeprefix("mcp__").replace("__", ":", 1), {}
+    return f"claude:{name}", {}
+
+
+def _edit(path: str) -> tuple[str, dict[str, Any]]:
+    """Policy looks only at the path, so the texts are stand-ins."""
+    return "edit", {"path": path, "old_string": "(old)", "new_string": "(new)"}

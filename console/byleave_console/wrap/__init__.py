@@ -1,0 +1,1 @@
+"""Runs a third-party agent whose only tools are a session's."""

@@ -1,0 +1,59 @@
+"""Points the agents that we know at the relay and the bridge. Confinement depends on none of this."""
+
+import json
+from typing import Any
+
+import tomlkit
+
+from byleave_broker.wrap.cell import BRIDGE, MODEL_URL, PLACEHOLDER
+from byleave_console.mcp.clients import CLIENTS, WAIT_SECS
+
+PROVIDERS = {"codex": "openai", "claude": "anthropic"}
+
+
+def adapt(name: str, model: str | None) -> tuple[list[str], dict[str, str]]:
+    """The options to put before the person's own, and the variables to add."""
+    chosen = ["--model", model] if model else []
+    if name == "codex":
+        return _codex(model), {}
+    if name == "claude":
+        server = {"mcpServers": {"byleave": {"type": "stdio", "command": BRIDGE}}}
+        options = [
+            f"--mcp-config={json.dumps(server)}",
+            "--tools=",
+            "--allowedTools=mcp__byleave__*",
+            *chosen,
+        ]
+        env = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "MCP_TOOL_TIMEOUT": str(WAIT_SECS * 1000)}
+        return [*options, "--strict-mcp-config"], env | {
+            "ANTHROPIC_API_KEY": "",
+            "ANTHROPIC_AUTH_TOKEN": PLACEHOLDER,
+        }
+    return [], {}
+
+
+def _codex(model: str | None) -> list[str]:
+    [settings] = CLIENTS["codex"](BRIDGE, []).values()
+    relay = {
+        "name": "Byleave",
+        "base_url": f"{MODEL_URL}/v1",
+        "env_key": "OPENAI_API_KEY",
+        "wire_api": "responses",
+    }
+    settings |= {"model_provider": "byleave", "model_providers": {"byleave": relay}} | (
+        {"model": model} if model else {}
+    )
+    settings |= {"check_for_update_on_startup": False, "analytics": {"enabled": False}}
+    return [word for setting in _flat(settings) for word in ("-c", setting)]
+
+
+def _flat(table: dict[str, Any], prefix: str = "") -> list[str]:
+    return [
+        setting
+        for key, value in table.items()
+        for setting in (
+            _flat(value, f"{prefix}{key}.")
+            if isinstance(value, dict)
+            else [f"{prefix}{key}={tomlkit.item(value).as_string()}"]
+        )
+    ]
