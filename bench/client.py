@@ -65,9 +65,7 @@ def many_clients():
     with ThreadPoolExecutor(CLIENTS) as pool:
         ids = {id for each in pool.map(work, [Client.connect() for _ in range(CLIENTS)]) for id in each}
     rate = len(ids) / (time.perf_counter() - started)
-    print(
-        f"{CLIENTS} clients, {CALLS} calls each: {CLIENTS * CALLS - len(ids)} lost, {rate:,.0f} calls a second"
-    )
+    print(f"{CLIENTS} clients, {CALLS} calls each: {CLIENTS * CALLS - len(ids)} lost, {rate:,.0f} calls/s")
 
 
 def whole_run():

@@ -62,7 +62,7 @@ def main():
     with workspace() as root:
         fill(root, int(sys.argv[1]) if sys.argv[1:] else 100_000)
         reports = (f"report --format {name}" for name in ("text", "json", "junit", "markdown", "html"))
-        for command in ("audit verify", *reports, "log --jsonl"):
+        for command in ("audit verify", *reports):
             measure(command)
 
 

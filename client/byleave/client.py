@@ -53,7 +53,8 @@ class Client:
         ours, theirs = socket.socketpair()
         ours.settimeout(None)
         with theirs:
-            server = subprocess.Popen(command, stdin=theirs, stdout=theirs, start_new_session=True)
+            end = theirs.fileno()
+            server = subprocess.Popen(command, stdin=end, stdout=end, start_new_session=True)
         self._connection = Connection(ours, approve, server)
 
     @classmethod

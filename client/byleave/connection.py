@@ -131,7 +131,7 @@ class Connection:
                     raise error
                 self._waiting.pop(message["id"]).set_exception(error)
             case "question" if self._approver:
-                self._questions[message["question"]] = withdrawn = Future()
+                self._questions[message["question"]] = withdrawn = Future[None]()
                 question = Question.from_json(message)
                 start_thread(self._answer, self._approver, message["question"], question, withdrawn)
             case "settled" if message["question"] in self._questions:

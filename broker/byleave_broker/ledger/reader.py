@@ -13,6 +13,7 @@ from byleave_broker.folders import state_folder, workspace_key
 from byleave_broker.ledger import store
 from byleave_broker.ledger.errors import LedgerError
 
+_decode = json.JSONDecoder().raw_decode
 _BATCH_BYTES = 1 << 20
 _TYPES = {(int, int, str, call, str, str, bytes) for call in (str, type(None))}
 
@@ -30,11 +31,18 @@ class Row(NamedTuple):
     """Why the chain breaks at this row, if it does."""
 
     def body(self) -> dict[str, Any]:
+        return self.parsed()[0]
+
+    def parsed(self) -> tuple[dict[str, Any], str]:
+        """The body, and the same as one line of JSON in ASCII, which spares an export the encoding."""
         try:
-            body = json.loads(self.text)
+            body, end = _decode(self.text)
         except (ValueError, RecursionError):
-            body = None
-        return body if isinstance(body, dict) else {"unreadable": self.text}
+            body, end = None, 0
+        if isinstance(body, dict) and end == len(self.text) and self.text.isascii() and "\n" not in self.text:
+            return body, self.text
+        body = {"unreadable": self.text}
+        return body, json.dumps(body)
 
 
 def ledger_path(workspace: str) -> Path:

@@ -1,10 +1,13 @@
-"""A report as JSON: the summary, then every entry on a line of its own."""
+"""A report as JSON: the summary, then every entry on a line of its own.
+
+Entries are put together by hand around their stored JSON: encoding that again takes half as long as all else.
+"""
 
 import json
 
 from byleave_console.reports.summary import Summary
 from byleave_console.reports.timeline import Entry
-from byleave_console.reports.wording import stamp
+from byleave_console.reports.wording import Body, stamp
 
 VERSION = 1
 
@@ -17,24 +20,23 @@ class Json:
         self._comma = ""
 
     def entry(self, entry: Entry) -> str:
-        value: dict[str, object] = {
-            "kind": entry.kind,
-            "session": entry.session,
-            "call": entry.call,
-            "time": stamp(entry.time),
-            "body": entry.body,
-        }
-        if entry.is_call:
-            value |= {
-                "status": entry.status,
-                "result": entry.result or None,
-                "answers": entry.answers,
-                "connections": entry.connections,
-                "denials": entry.denials,
-            }
         comma, self._comma = self._comma, ","
-        return f"{comma}\n    {_encode(value)}"
+        call = _encode(entry.call) if entry.call else "null"
+        text = (
+            f'{comma}\n    {{"kind":{_encode(entry.kind)},"session":{_encode(entry.session)},"call":{call},'
+            f'"time":"{stamp(entry.time)}","body":{entry.body_json}'
+        )
+        if entry.is_call:
+            text += (
+                f',"status":{_encode(entry.status)},"result":{entry.result_json},"denials":{_list(entry.denials)}'
+                f',"answers":{_list(entry.answers)},"connections":{_list(entry.connections)}'
+            )
+        return text + "}"
 
     def around(self) -> tuple[str, str]:
         top = json.dumps({"version": VERSION, **self._summary.to_json()}, indent=2).removesuffix("\n}")
         return f'{top},\n  "timeline": [', "\n  ]\n}\n"
+
+
+def _list(items: list[Body]) -> str:
+    return _encode(items) if items else "[]"

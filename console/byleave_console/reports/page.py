@@ -12,7 +12,7 @@ from importlib import resources
 from byleave_console.reports.markup import escape
 from byleave_console.reports.summary import Summary
 from byleave_console.reports.timeline import Entry
-from byleave_console.reports.wording import Body, denial_title, outcome, pairs, records, shorten, stamp
+from byleave_console.reports.wording import Body, denial_title, outcome, records, shorten, stamp
 
 # A browser copes with some thousands of entries. Those that matter have room of their own.
 ROOM = {"routine": 3000, "changed": 2000, "trouble": 2000}
@@ -157,8 +157,9 @@ def _call(entry: Entry) -> str:
     body, result = entry.body, entry.result
     facts: list[tuple[str, object]] = [("Session", entry.session), ("Decision", body.get("decision"))]
     facts += [("Ruling", _ruling(each)) for each in records(body, "rulings")[:MAX_ITEMS]]
-    if isinstance(authority := body.get("authority"), dict) and any(authority.values()):
-        facts.append(("Authority", pairs({name: paths for name, paths in authority.items() if paths})))
+    for nature, given in authority.items() if isinstance(authority := body.get("authority"), dict) else ():
+        if given and isinstance(given, list):
+            facts.append((f"May {nature}".replace("network", "reach"), ", ".join(map(str, given))))
     facts += [("Answer", " ".join(map(str, answer.values()))) for answer in entry.answers]
     facts += [("Connection", _ruling(each)) for each in entry.connections]
     facts += [("Note", note) for note in notes] if isinstance(notes := result.get("notes"), list) else []

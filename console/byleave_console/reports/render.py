@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, Protocol
 
@@ -21,9 +21,14 @@ class Format(Protocol):
 def format_named(name: str, summary: Summary) -> Format:
     from byleave_console.reports import data, junit, markdown, page, plain
 
-    formats = {"json": data.Json, "junit": junit.JUnit, "markdown": markdown.Markdown, "html": page.Page}
-    chosen: Format = formats.get(name, plain.Plain)(summary)
-    return chosen
+    formats: dict[str, Callable[[Summary], Format]] = {
+        "text": plain.Plain,
+        "json": data.Json,
+        "junit": junit.JUnit,
+        "markdown": markdown.Markdown,
+        "html": page.Page,
+    }
+    return formats[name](summary)
 
 
 class Report:

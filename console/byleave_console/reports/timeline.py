@@ -20,6 +20,8 @@ class Entry:
     call: str | None
     time: int
     body: Body
+    body_json: str
+    result_json: str = "null"
     result: Body = field(default_factory=dict)
     """Empty if none was recorded."""
     answers: list[Body] = field(default_factory=list)
@@ -55,11 +57,11 @@ def entries(rows: Iterable[Row]) -> Iterator[Entry]:
     in_flight: dict[str, dict[str | None, Entry]] = {}
     latest: dict[str, Entry] = {}
     for row in rows:
-        body, calls = row.body(), in_flight.setdefault(row.session, {})
+        (body, text), calls = row.parsed(), in_flight.setdefault(row.session, {})
         if row.kind == "call":
-            calls[row.call] = Entry("call", row.session, row.call, row.time, body)
+            calls[row.call] = Entry("call", row.session, row.call, row.time, body, text)
         elif row.kind not in _OF_A_CALL or (entry := calls.get(row.call)) is None:
-            other = Entry(row.kind, row.session, row.call, row.time, body)
+            other = Entry(row.kind, row.session, row.call, row.time, body, text)
             if row.kind == "end":
                 yield from _unfinished(in_flight.pop(row.session))
                 latest.pop(row.session, None)
@@ -73,12 +75,12 @@ def entries(rows: Iterable[Row]) -> Iterator[Entry]:
         elif row.kind == "connection":
             _add_connection(entry.connections, body)
         else:
-            entry.result, entry.denials = body, records(body, "denials")
+            entry.result, entry.result_json, entry.denials = body, text, records(body, "denials")
             del calls[row.call]
             if row.kind == "job":
                 entry.time = row.time
             elif goes_on(body):
-                calls[row.call] = Entry("job", row.session, row.call, row.time, entry.body)
+                calls[row.call] = Entry("job", row.session, row.call, row.time, entry.body, entry.body_json)
             latest[row.session] = entry
             yield entry
     for calls in in_flight.values():

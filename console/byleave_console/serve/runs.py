@@ -17,7 +17,7 @@ from trio.lowlevel import FdStream
 from byleave.framing import Deframer, PeerViolation
 from byleave_broker import errors
 from byleave_broker.broker import Broker
-from byleave_broker.control.approval import is_attached
+from byleave_broker.control.approval import attached, is_attached
 from byleave_broker.options import Options
 from byleave_broker.questions import nobody
 from byleave_broker.secrets import RedactedStream, Secrets
@@ -45,7 +45,7 @@ async def serve_run(broker: Broker, likeness: Likeness, stream: trio.SocketStrea
                     return
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(_cancel_when_gone, stream, nursery.cancel_scope)
-                status = await _run(dataclasses.replace(broker, options=options), args, pipes)
+                status = await _run(broker, options, args, pipes)
                 await stream.send_all(bytes([status % 256]))
                 nursery.cancel_scope.cancel()
     except Declined as why:
@@ -75,17 +75,14 @@ def _admit(
         given = run.command.make_context("run", words, help_option_names=[]).params
     except (ValueError, click.ClickException):
         raise Declined("its command line is not understood") from None
-    options = dataclasses.replace(take_options(given, "run"), headless=True)
+    options = take_options(given, "run")
     if why := likeness.difference(options, here, environ, pid):
         raise Declined(why)
     if broker.budget_limits:
         raise Declined("the policy has a budget")
-    if is_attached(workspace := broker.policy.place.workspace):
-        raise Declined("`byleave approve` is attached")
+    workspace = broker.policy.place.workspace
     args = run.started_in(here, run.arguments(given.pop("argv"), given.pop("timeout"), given), workspace)
-    # The same files as ours, named as they are from our own folder.
-    ours = dataclasses.replace(broker.options, headless=True, denials_ok=options.denials_ok, front="run")
-    return ours, args, bool(merged)
+    return options, args, bool(merged)
 
 
 async def _cancel_when_gone(stream: trio.SocketStream, scope: trio.CancelScope) -> None:
@@ -94,16 +91,23 @@ async def _cancel_when_gone(stream: trio.SocketStream, scope: trio.CancelScope) 
     scope.cancel()
 
 
-async def _run(broker: Broker, args: dict[str, object], pipes: "Pipes") -> int:
+def _as_run(broker: Broker, options: Options) -> Broker:
+    """Its own options name the same files as the run's, but from the server's folder."""
+    headless = options.headless or not is_attached(broker.policy.place.workspace)
+    ours = dataclasses.replace(broker.options, headless=headless, denials_ok=options.denials_ok, front="run")
+    return dataclasses.replace(broker, options=ours)
+
+
+async def _run(broker: Broker, options: Options, args: dict[str, object], pipes: "Pipes") -> int:
+    broker = _as_run(broker, options)
+    warnings = [*broker.warnings, *self_granting(broker.options, broker.policy.place.workspace)]
     said = io.StringIO()
     with redirect_stderr(said):  # Never across an await, or it would take other tasks' words too.
-        for warning in dict.fromkeys(
-            [*broker.warnings, *self_granting(broker.options, broker.policy.place.workspace)]
-        ):
+        for warning in dict.fromkeys(warnings):
             warn(warning)
     await pipes.say(said)
     try:
-        async with broker.session(nobody) as session:
+        async with broker.session(nobody if options.headless else attached) as session:
             session.status = 128 + signal.SIGTERM  # Stands only if the launcher goes away.
             result = await session.call("exec", args, pipes)
             with redirect_stderr(said):
@@ -151,7 +155,7 @@ class Pipes:
         redacted = RedactedStream(self._secrets)
         with suppress(*GONE):
             async with job:
-                async for data in job:
+                while data := bytes(await job.receive_some()):
                     copy(data)
                     await target.send_all(redacted.feed(data))
                 await target.send_all(redacted.finish())
