@@ -23,6 +23,7 @@ from byleave_broker.tracking import MAX_LISTED, listed
 from byleave_broker.verdicts import judge_changes
 from byleave_broker.workspace import diffs
 from byleave_broker.workspace.changeset import ChangeSet, StageError
+from byleave_broker.workspace.copy import Copy
 from byleave_broker.workspace.entries import Edit, as_changes, label, same
 from byleave_broker.workspace.stage import Stage
 from byleave_executor.jobs import FileJob
@@ -46,7 +47,7 @@ class Effect:
 
 async def find_effects(session: Session, operations: Sequence[Operation], *, online: bool) -> list[Effect]:
     """`session` must have nobody to ask."""
-    with open_stage(session) as stage:
+    async with open_stage(session) as stage:
         trial = _Trial(session, stage, online)
         return [await trial.run(operation) for operation in operations]
 
@@ -65,7 +66,7 @@ def notes_on(effects: Sequence[Effect], *, online: bool) -> list[str]:
 
 
 class _Trial:
-    def __init__(self, session: Session, stage: Stage, online: bool) -> None:
+    def __init__(self, session: Session, stage: Stage | Copy, online: bool) -> None:
         self._session, self._stage, self._online = session, stage, online
         self._so_far: dict[str, Edit] = {}
         self._contents: dict[bytes, bytes] = {}
@@ -216,5 +217,12 @@ class _Trial:
 
 
 def _not_run(status: str, why: str) -> Effect:
-    nothing = {"exit_code": None, "output": "", "changes": [], "diff": "", "hosts": [], "denials": []}
+    nothing: dict[str, Any] = {
+        "exit_code": None,
+        "output": "",
+        "changes": [],
+        "diff": "",
+        "hosts": [],
+        "denials": [],
+    }
     return Effect({"ran": False, "status": status, **nothing, "notes": [why]})

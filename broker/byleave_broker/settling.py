@@ -7,14 +7,15 @@ import trio
 
 from byleave.results import Change, Denial
 from byleave_broker.call import Call
-from byleave_broker.questions import nobody
 from byleave_broker.tracking import listed
 from byleave_broker.verdicts import MAX_NAMED, Verdicts, grouped, judge_changes
 from byleave_broker.workspace.apply import Conflict, apply
-from byleave_broker.workspace.changeset import ChangeSet, without
+from byleave_broker.workspace.changeset import ChangeSet
 from byleave_broker.workspace.diffs import unified
 from byleave_broker.workspace.entries import Edit, as_changes, label, some
 from byleave_policies.model import Decision, Facet, Reason, Ruling
+
+_PART = Reason("built-in", "Part of what it did is denied, so the rest needs a yes.")
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ async def settle(call: Call, subject: str, found: ChangeSet, mark: int) -> Settl
     if not found.edits:
         return Settled("applied", ())
     verdicts = await trio.to_thread.run_sync(judge_changes, call, found)
-    edits = without(verdicts.edits, (ruling.facet.resource for ruling in verdicts.having("deny")))
+    edits = verdicts.without_denied()
     kept = {edit.path for edit in edits}
     rest = [edit for edit in verdicts.listed if edit.path in kept]
     for ruling in grouped(call, verdicts.having("deny")):
@@ -75,9 +76,9 @@ async def _get_leave(
     asks = [ruling for edit in rest if (ruling := verdicts.rulings[edit.path]).verdict == "ask"]
     if not asks and not denied:
         return True
-    if not rest or (not asks and session.approver is nobody):
+    if not rest:
         return False
-    part = Ruling(Facet("write", workspace), "ask", (Reason("built-in", "Part of what it did is denied."),))
+    part = Ruling(Facet("write", workspace), "ask", (_PART,), expected=True)
     decision = Decision("ask", grouped(call, asks) or (part,), call.decision.authority)
     notes = ["It ran on a stage. Nothing has changed yet."]
     notes += [f"Denied, and left out even with a yes: {some(denied)}."] * bool(denied)
@@ -88,7 +89,12 @@ async def _get_leave(
     )
     call.diff = session.secrets.redact(diff)
     shown = {"diff": call.diff, "changes": as_changes(rest, workspace), "notes": tuple(notes)}
-    return await session.ask(call, decision, subject=subject, **shown)
+    yes = await session.ask(call, decision, subject=subject, **shown)
+    if not yes and not asks:
+        # No rule is against the rest, so it is no denial.
+        call.notes += [each.reason for each in call.denials if each.reason.startswith(_PART.reason)]
+        call.denials = [each for each in call.denials if not each.reason.startswith(_PART.reason)]
+    return yes
 
 
 async def _apply(call: Call, found: ChangeSet, edits: list[Edit]) -> None:

@@ -1,8 +1,8 @@
 """Runs a command on a stage, and hands what it changed over to be judged."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import replace
 
 import trio
@@ -19,6 +19,7 @@ from byleave_broker.settling import settle
 from byleave_broker.tools.base import Command
 from byleave_broker.workspace.apply import ApplyError, apply
 from byleave_broker.workspace.changeset import StageError
+from byleave_broker.workspace.copy import Copy
 from byleave_broker.workspace.stage import Stage, Unstageable
 from byleave_executor.jobs import Exit
 from byleave_policies.model import Authority, Decision, Facet, Reason, Ruling, Scope
@@ -32,24 +33,37 @@ _LASTS = "A background job has no end at which its changes could be judged, so i
 
 
 async def run_staged(call: Call, command: Command) -> Result:
+    if command.background and call.session.broker.cells.tier == "landlock":
+        call.notes.append("In the landlock tier, a background job cannot write the workspace.")
+        narrowed = replace(call.decision.authority, workspace="read", write=(), write_globs=())
+        call.decision = replace(call.decision, authority=narrowed)
+        return await running.run(call)
     if command.background:
         return await _as_plain(call, command, _LASTS)
     job = Job(call, running.new_output(call))
     try:
-        with open_stage(call.session) as stage:
+        async with open_stage(call.session) as stage:
             return await _run(job, command, stage)
     except Unstageable as error:
         job.output.close()
         return await _as_plain(call, command, str(error))
 
 
-@contextmanager
-def open_stage(session: Session) -> Iterator[Stage]:
-    with session.scratch.temporary() as folder:
-        yield Stage(session.scratch, folder, session.broker.view.project, session.policy.place.home)
+@asynccontextmanager
+async def open_stage(session: Session) -> AsyncIterator[Stage | Copy]:
+    scratch, home = session.scratch, session.policy.place.home
+    if session.broker.cells.tier == "full":
+        with scratch.temporary() as folder:
+            yield Stage(scratch, folder, session.broker.view.project, home)
+        return
+    copy = session.copies.pop() if session.copies else Copy(scratch, session.workspace, home)
+    session.broker.watch.settle()
+    await trio.to_thread.run_sync(copy.refresh, session.broker.watch.is_masked)
+    yield copy
+    session.copies.append(copy)
 
 
-async def execute_on(stage: Stage, job: Job, command: Command, authority: Authority) -> Exit | None:
+async def execute_on(stage: Stage | Copy, job: Job, command: Command, authority: Authority) -> Exit | None:
     """Run with the whole project writable, on `stage`. What it may keep is judged afterwards."""
     call = job.call
     # Else a mere `git status` would rewrite the index, and cause a question.
@@ -77,11 +91,11 @@ def _staged_scratch(session: Session, authority: Authority) -> tuple[str, ...]:
     return ("/tmp",) if authority.read or authority.write else ("/tmp", session.policy.place.home)
 
 
-async def _run(job: Job, command: Command, stage: Stage) -> Result:
+async def _run(job: Job, command: Command, stage: Stage | Copy) -> Result:
     call = job.call
     mark = await call.session.broker.tracker.before_writing()
     ended = await execute_on(stage, job, command, call.decision.authority)
-    if renamed_a_folder(job, ended):
+    if isinstance(stage, Stage) and renamed_a_folder(job, ended):
         raise Unstageable(f"{RENAMES} What it did there was dropped.")
     if ended is None:
         call.notes.append("Its stage was dropped, so nothing changed.")
@@ -109,7 +123,7 @@ def _dropped(result: Result, status: Status, why: str, call: Call) -> Result:
     return replace(result, status=status, exit_code=None, output=output)
 
 
-async def _keep_scratch(call: Call, stage: Stage) -> None:
+async def _keep_scratch(call: Call, stage: Stage | Copy) -> None:
     def keep() -> None:
         if (found := stage.scratch_changes()).edits:
             apply(call.session.workspace, found.edits, found.open_new)

@@ -194,7 +194,8 @@ def listed(call: Call, changes: tuple[Change, ...]) -> tuple[Change, ...]:
 async def _to_the_end(function: Callable[..., T], *args: object) -> T:
     """Run in a thread even if cancelled: the touched paths have been taken from the watcher."""
     with trio.CancelScope(shield=True):
-        return await trio.to_thread.run_sync(function, *args)
+        outcome = [await trio.to_thread.run_sync(function, *args)]
+    return outcome[0]
 
 
 def _in_background(call: Call) -> bool:

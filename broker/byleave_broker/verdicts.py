@@ -33,7 +33,11 @@ class Verdicts:
     """Of each listed path, and of any other that is denied."""
 
     def having(self, verdict: Verdict) -> list[Ruling]:
-        return [ruling for ruling in self.rulings.values() if ruling.verdict == verdict]
+        """The rulings of listed paths."""
+        return [ruling for edit in self.listed if (ruling := self.rulings[edit.path]).verdict == verdict]
+
+    def without_denied(self) -> list[Edit]:
+        return without(self.edits, (path for path, each in self.rulings.items() if each.verdict == "deny"))
 
 
 def judge_changes(call: Call, found: ChangeSet) -> Verdicts:
@@ -109,6 +113,8 @@ def _with_leave(call: Call, ruling: Ruling) -> Ruling:
         answered = policy.rule(Facet("write", path)).reasons
         if inside(facet.resource, path) and (unruled or set(ruling.reasons) <= set(answered)):
             return Ruling(facet, "allow", (_GRANTED,))
+    if authority.workspace == "write" and unruled and ruling.verdict == "ask":
+        return Ruling(facet, "allow", (_GRANTED,))  # Leave to run a command is leave to write the workspace.
     if authority.workspace != "read" or (ruling.verdict == "deny" and not unruled):
         return ruling
     if not any(policy.matches(glob, facet.resource) for glob in authority.write_globs):

@@ -100,7 +100,7 @@ def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
         groups = map(list, difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(CONTEXT))
     for group in groups:
         first, last = group[0], group[-1]
-        was, now = (_range(start + first[side], last[side + 1] - first[side]) for side in (1, 3))
+        was, now = _range(start + first[1], last[2] - first[1]), _range(start + first[3], last[4] - first[3])
         yield f"@@ -{was} +{now} @@\n"
         for tag, old_from, old_to, new_from, new_to in group:
             yield from _marked(" " if tag == "equal" else "-", old[old_from:old_to])

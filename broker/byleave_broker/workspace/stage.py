@@ -49,9 +49,7 @@ class Stage:
         return self._read(list(self._private.values()))
 
     def is_full(self) -> bool:
-        found = os.statvfs(self._folder)
-        no_room = found.f_blocks and found.f_bfree * found.f_frsize < _MIN_FREE_BYTES
-        return bool(no_room or (found.f_files and not found.f_ffree))
+        return is_full(self._folder)
 
     def is_empty(self) -> bool:
         """A quick look. False may still mean no change."""
@@ -81,6 +79,12 @@ class Stage:
 
     def _new_folder(self) -> str:
         return self._scratch.make(f"{self._folder}/{next(self._numbers)}")
+
+
+def is_full(folder: str) -> bool:
+    found = os.statvfs(folder)
+    no_room = found.f_blocks and found.f_bfree * found.f_frsize < _MIN_FREE_BYTES
+    return bool(no_room or (found.f_files and not found.f_ffree))
 
 
 def _has_no_name(folder: str) -> bool:

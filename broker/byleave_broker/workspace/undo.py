@@ -118,7 +118,8 @@ def carry_out(store: Store, record: Record, edits: list[Edit]) -> str:
 
 
 def _choose(store: Store, call: str | None) -> tuple[Record, list[Record]]:
-    records, passed_over = store.records(), []
+    records = store.records()
+    passed_over: list[Record] = []
     for record in records:
         if record.id == call:
             return record, []

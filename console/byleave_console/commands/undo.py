@@ -48,6 +48,8 @@ def command(
                 report |= {"applied": True, "changes": undo.changes(edits, root), "redo": redo}
             elif not dry_run:
                 undo.pass_over(store, plan)
+                if plan.lost:
+                    raise errors.ByleaveError(f"Nothing of {plan.record.id} can be restored.")
         except errors.ByleaveError as error:
             warn(str(error))
             status, report["error"] = error.status, str(error)

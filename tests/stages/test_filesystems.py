@@ -1,0 +1,43 @@
+"""Real filesystems that are full, or cannot hold a stage. Each is mounted in a namespace of the test's own."""
+
+import json
+import subprocess
+
+from support.project import BYLEAVE
+
+
+def on_mount(project, mount, policy, command):
+    """The result of a call after `mount`, and the names in the workspace then."""
+    script = f'{mount} && cd "$0" && "$@"; echo; ls -A'
+    call = [BYLEAVE, "call", "--json", "--workspace", project.root, "--policy", policy, "bash"]
+    argv = ["unshare", "-rm", "sh", "-c", script, project.root, *call, json.dumps({"command": command})]
+    (project.base / "byleave/state/scratch").mkdir(parents=True)
+    done = subprocess.run(argv, env=project.env, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    assert done.stdout.startswith("{"), done.stderr
+    result, end = json.JSONDecoder().raw_decode(done.stdout)
+    return result, done.stdout[end:].split()
+
+
+FILL = "echo small > a; head -c 3M /dev/zero > b; true"
+
+
+def test_a_full_workspace_takes_none_of_a_stage(project, trusting):
+    result, names = on_mount(project, f"mount -t tmpfs -o size=1m none {project.root}", trusting, FILL)
+    assert (result["status"], names) == ("failed", [])
+    assert "cannot write b (No space left on device)" in result["output"]
+
+
+def test_a_full_stage_is_dropped_although_the_command_hid_its_error(project, trusting):
+    image = f"mount -t tmpfs -o size=1m none {project.base}/byleave/state/scratch"
+    result, names = on_mount(project, image, trusting, FILL.replace("> b", "> b 2> /dev/null"))
+    assert (result["status"] in ("failed", "denied"), names) == (True, [".git"])
+    # Before Linux 6.6, tmpfs has no user attributes, and holds no stage at all.
+    assert "stage is full" in result["output"] or "cannot hold a stage" in result["output"]
+
+
+def test_a_filesystem_that_cannot_hold_a_stage_is_named(project, trusting):
+    result, names = on_mount(
+        project, f"mount -t ramfs none {project.base}/byleave/state/scratch", trusting, FILL
+    )
+    assert (result["status"], names) == ("denied", [".git"])
+    assert "cannot hold a stage. Set BYLEAVE_HOME" in result["output"]
