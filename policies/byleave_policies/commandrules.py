@@ -1,6 +1,6 @@
 """Command patterns, indexed so that a command meets only those that could match it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Generic, TypeVar
 
 from byleave_policies.patterns import PathMatches, Pattern
@@ -20,19 +20,17 @@ class Patterns(Generic[T]):
             by_word.setdefault(pattern.keys[generous], []).append((pattern, value))
 
     def find(self, command: Command, matches: PathMatches) -> list[T]:
-        test = Pattern.catches if self._generous else Pattern.allows
-        return [value for pattern, value in self._candidates(command) if test(pattern, command, matches)]
-
-    def _candidates(self, command: Command) -> Iterator[tuple[Pattern, T]]:
         program = command.words[0].text.rpartition("/")[2]
         tables = [self._index[name] for name in (program, None) if name in self._index]
         if not tables:
-            return
+            return []
+        words = dict.fromkeys(["", *self._words(program, command)])
+        candidates = [each for word in words for table in tables for each in table.get(word, ())]
+        test = Pattern.catches if self._generous else Pattern.allows
+        return [value for pattern, value in candidates if test(pattern, command, matches)]
+
+    def _words(self, program: str, command: Command) -> list[str]:
         arguments = command.words[1:]
         if self._generous:
-            words = [text for each in read_command(program, arguments).operands for text in each.spellings]
-        else:
-            words = [text for word in arguments for text in (word.text, word.tilde)]
-        for word in dict.fromkeys(["", *words]):
-            for table in tables:
-                yield from table.get(word, ())
+            return [text for each in read_command(program, arguments).operands for text in each.spellings]
+        return [text for word in arguments for text in (word.text, word.tilde)]

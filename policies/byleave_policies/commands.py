@@ -1,7 +1,9 @@
 """The rulings on the commands of a script, before any grant, and what each command may then do."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from byleave_policies import scopes
 from byleave_policies.model import Facet, Reason, Request, Ruling, Scope
@@ -13,6 +15,7 @@ from byleave_policies.shell.words import spell
 from byleave_policies.source import quote
 from byleave_policies.templates.audit import Audited, audit
 
+_MOST_ALIKE = 8
 _STEERS = Reason("built-in", "The script starts no program.")
 
 
@@ -77,7 +80,9 @@ class CommandRulings:
             ruling = self._wrapper(step, falls_back)
             if ruling and not cited.issuperset(ruling.reasons):
                 rulings.append(ruling)
-        return rulings or [Ruling(Facet("execute", self._whole.resource), "allow", (_STEERS,))]
+        return _without_repeats(rulings) or [
+            Ruling(Facet("execute", self._whole.resource), "allow", (_STEERS,))
+        ]
 
     def _command(self, step: Step) -> Ruling:
         command, facet = step.command, Facet("execute", step.command.text)
@@ -114,7 +119,7 @@ class CommandRulings:
 
     def _stopped(self, facet: Facet, deciding: Sequence[Rule], scope: Scope) -> Ruling:
         verdict, reasons = deciding[0].verdict, tuple(dict.fromkeys(rule.why for rule in deciding))
-        fix = fix_for(deciding, replace(scope, tool=""))
+        fix = _for_any_tool(scope) if verdict == "ask" else fix_for(deciding, scope)
         return Ruling(
             facet, verdict, reasons, fix, is_expected(deciding), scope if verdict == "ask" else None
         )
@@ -125,7 +130,7 @@ class CommandRulings:
         if command and not self._why_opaque and (pattern := pattern_for(command)):
             fix = f"[allow] execute = [{quote(pattern)}]"
         elif fallback.verdict == "ask":
-            fix = f"[grant] execute = [{scopes.entry(replace(scope, tool=''))}]"
+            fix = _for_any_tool(scope)
         else:
             fix = "Write the command out plainly, and allow it with [allow] execute."
         reasons = tuple(dict.fromkeys([*first, fallback.why]))
@@ -141,6 +146,22 @@ class CommandRulings:
 
     def _folder(self, cwd: str | None) -> str:
         return "" if not cwd or cwd == self._policy.place.workspace else self._policy.name_of(cwd)
+
+
+@lru_cache(maxsize=1)
+def _for_any_tool(scope: Scope) -> str:
+    """Kept, since a long script's commands may all have the whole script for their scope."""
+    return f"[grant] execute = [{scopes.entry(replace(scope, tool=''))}]"
+
+
+def _without_repeats(rulings: Sequence[Ruling]) -> list[Ruling]:
+    """A few of the refusals that stand or fall together are enough for a question, or a denial."""
+    seen, kept = Counter[object](), []
+    for ruling in rulings:
+        seen[key := (ruling.scope or ruling.reasons, ruling.expected)] += 1
+        if ruling.verdict == "allow" or seen[key] <= _MOST_ALIKE:
+            kept.append(ruling)
+    return kept
 
 
 def pattern_for(command: Command) -> str:

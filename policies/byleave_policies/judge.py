@@ -16,6 +16,7 @@ MAX_PATHS = 2000
 
 _GRANTED = Reason("grant", "It was granted.")
 _LONGEST_DESCRIPTION = 200
+_MOST_DESCRIBED = 50
 
 
 def judge(policy: Policy, request: Request, grants: Grants, resolve: Resolve) -> Decision:
@@ -174,14 +175,14 @@ class _Script:
         )
 
     def _runs(self) -> Iterator[str]:
-        for step in self._steps:
+        for step in self._steps[:_MOST_DESCRIBED]:
             text, cwd = step.command.text, step.command.cwd
             text = text if len(text) <= _LONGEST_DESCRIPTION else text[:_LONGEST_DESCRIPTION] + "..."
             if cwd == self._policy.place.workspace:
                 yield f"run {text}"
             else:
                 yield f"run {text} in " + (f"{self._policy.name_of(cwd)}/" if cwd else "an unknown folder")
-        if self._analysis.opaque:
+        if self._analysis.opaque or len(self._steps) > _MOST_DESCRIBED:
             yield "run whatever else the script holds"
         if any(template.reveal for template in self._templates) and not self._reveal:
             yield "reveal nothing, since the script has commands that the template does not cover"

@@ -55,7 +55,9 @@ def _wider(policy: Policy, rule: Rule) -> list[Rule]:
     samples = [policy.matching(Facet(rule.nature, each)) for each in _samples(policy, rule)]
     wide = "*" in rule.match
     common = [other for other in samples[0] if all(other in each for each in samples)] if samples else []
-    return [other for other in common if not (wide and (other.exceptions or other.files_only))]
+    # The rule may be about a folder, which a rule for files leaves alone. A secret is worth the warning.
+    common = [other for other in common if not other.files_only or (other.secret and not wide)]
+    return [other for other in common if not (wide and other.exceptions)]
 
 
 def _samples(policy: Policy, rule: Rule) -> Iterator[str]:

@@ -212,6 +212,8 @@ def bash(tmp_path_factory):
     for name, status in (("ok", 0), ("no", 1)):
         (programs / name).write_text(f"#!/bin/sh\nname={name}\n{RECORD}exit {status}\n")
         (programs / name).chmod(0o755)
+    (programs / "time").write_text('#!/bin/sh\nexec "$@"\n')  # Not every system has the program.
+    (programs / "time").chmod(0o755)
     for name in WRAPPERS:
         (programs / name).symlink_to(shutil.which(name))
     handler = f"() {{ name=$1; shift\n{RECORD}return 127\n}}"
@@ -280,8 +282,8 @@ def test_bash_runs_exactly_what_is_listed(bash):
 
 
 def test_whatever_is_accepted_runs_nothing_unlisted(bash):
-    pick, accepted = random.Random(int(os.environ.get("SOUP_SEED", 1))), 0
-    while accepted < int(os.environ.get("SOUP_SCRIPTS", 900)):
+    pick, accepted = random.Random(1), 0
+    while accepted < 900:
         script = pick.choice(["", "ok ", "ok "]) + "".join(pick.choices(SOUP, k=pick.randint(2, 9)))
         analysis, ran = bash(script)
         accepted += ran is not None

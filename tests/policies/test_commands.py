@@ -186,3 +186,10 @@ def test_an_error_while_deciding_denies(under):
     decision = judge(session.policy, Request("bash", script="cat a"), session.grants, broken)
     assert (decision.verdict, decision.authority) == ("deny", Authority())
     assert "The disk is gone." in decision.deciding[0].reasons[0].reason
+
+
+def test_a_huge_script_gives_a_short_question_and_hides_no_deny(under):
+    session = under("dev", '[deny]\nexecute = ["tac *"]')
+    script = ";".join(f"git push {number}" for number in range(1500))
+    assert len(session.bash(script).deciding) == 8
+    assert session.bash(script + "; tac").verdict == "deny"

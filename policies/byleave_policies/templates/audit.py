@@ -55,9 +55,10 @@ def _run_by(runner: tuple[str, ...], command: Command) -> Audited | None:
 
 
 def _find(words: Sequence[Word], prefix: str) -> Audited | None:
-    for entry in entries_for(words[0].text):
+    texts = tuple([word.text for word in words])
+    for entry in entries_for(texts[0]):
         count = len(entry.command)
-        if (prefix and entry.read_only) or tuple(word.text for word in words[:count]) != entry.command:
+        if texts[:count] != entry.command or (prefix and entry.read_only):
             continue
         if (scope := _scope(entry, words[count:])) is not None:
             return Audited(entry.name, prefix + scope, entry.read_only, entry.rule)
