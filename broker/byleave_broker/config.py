@@ -117,9 +117,10 @@ def set_value(key: Key, text: str) -> None:
         _change({key: text})
 
 
-def set_texts(values: Mapping[Key, str]) -> None:
-    """All of them, or none."""
-    _change(values)
+def set_texts(values: Mapping[Key, str | None]) -> None:
+    """All of them, or none. None removes a key, if it is there."""
+    present = dict(_flatten(_parse(_read()), ()))
+    _change({key: text for key, text in values.items() if text is not None or key in present})
 
 
 def unset_value(key: Key) -> None:
@@ -146,7 +147,9 @@ def _change(values: Mapping[Key, object]) -> None:
         else:
             raise UsageError(f"{spell(key)} is not set.")
     text = tomlkit.dumps(document)
-    if None not in values.values():  # Removing a key must work in a file that has other faults.
+    if any(
+        value is not None for value in values.values()
+    ):  # Removing a key must work in a file that has other faults.
         _validated(_parse(text))
     _write(text)
 

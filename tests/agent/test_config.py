@@ -7,6 +7,7 @@ import pytest
 from byleave_broker import config
 from byleave_broker.errors import UsageError
 from byleave_broker.models.endpoint import NotSetUp, choose_endpoint
+from support.model import Raw, ScriptedModel
 
 KEY = "sk-test-0123456789abcdef"
 
@@ -104,3 +105,11 @@ def test_no_command_shows_a_key(project):
 def test_the_guide_lists_the_tools_within_80_columns(project):
     page = project.run("guide").stdout
     assert "- write(path, content, overwrite?)" in page and max(map(len, page.splitlines())) <= 80
+
+
+def test_a_new_set_up_never_sends_the_old_key_to_the_new_endpoint(project):
+    project.run("config", "set", "openai.api_key", KEY)
+    with ScriptedModel(Raw(['{"data": [{"id": "only"}]}'])) as model:
+        assert project.run("config", "setup", input=f"3\n{model.url('openai')}\n\n\n").returncode == 0
+    saved = (project.base / "byleave/config/config.toml").read_text()
+    assert 'model = "only"' in saved and KEY not in saved + str(model.requests)

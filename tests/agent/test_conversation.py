@@ -117,7 +117,12 @@ async def test_the_gate_wants_every_check_after_the_last_change_and_a_test(talk,
         ):
             chat.server.steps += [*steps, DONE]
             await chat.say("Go.")
-            assert words in str(chat.conclude())
+            assert words in str(await chat.conclude())
+        chat.server.steps += [call("write", path="out", content="1 passed"), tests, lint, DONE]
+        await chat.say("Go.")
+        assert (await chat.conclude()).verified
+        project.write("by-the-person", "")
+        assert not (await chat.conclude()).verified
 
 
 async def test_compaction_comes_before_the_limit_and_after_an_overflow(talk):

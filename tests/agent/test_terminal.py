@@ -142,3 +142,20 @@ def test_the_first_run_and_every_other_command(project):
     assert "data:image/png;base64," in str(model.requests[2].body)
     assert [model.requests[each].body["model"] for each in (2, 4)] == ["small", "large"]
     assert "## Agent\n\nA dot." in (project.root / "talk.md").read_text()
+
+
+def test_a_background_jobs_question_interrupts_the_prompt_and_keeps_the_draft(project):
+    with ScriptedModel(Raw(["served"])) as site, ScriptedModel() as model:
+        fetch = f"until test -e go; do sleep 0.05; done; curl -s {site.url()}"
+        model.steps += [call("bash", command=fetch, background=True), Say("Started."), Say("Heard.")]
+        policy = project.policy(f'[ask]\nnetwork = ["{site.url().removeprefix("http://")}"]', "dev")
+        with Screen(project, "Start it.", "--policy", policy, *model.flags()) as screen:
+            termios.tcsetwinsize(screen.slave, (10, 24))
+            screen.expect("you>")
+            screen.type("say y")
+            screen.expect("y")
+            project.write("go", "")
+            screen.answer("y")
+            eventually(lambda: site.requests)
+            send(screen, "es", "Heard.")
+    assert model.requests[-1].body["messages"][-1]["content"][0]["text"] == "say yes"

@@ -1,4 +1,4 @@
-"""The pure parts: test counts, and a model's Markdown."""
+"""The pure parts: test counts, schemas, and what a model can put on the screen."""
 
 import io
 
@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from byleave_broker.agent import gate
+from byleave_broker.agent.schemas import plain_schema
+from byleave_broker.tools.registry import built_in_tools
 from byleave_console.chat.markdown import Blocks, SafeMarkdown
+from byleave_console.chat.screen import Screen
 
 
 @pytest.mark.parametrize(
@@ -53,3 +56,22 @@ def test_blocks_are_the_same_however_the_stream_is_split(cuts):
         block for a, b in zip([0, *ends], [*ends, None], strict=True) for block in blocks.feed(text[a:b])
     ]
     assert [each.strip() for each in (*found, blocks.take())] == [each.strip() for each in BLOCKS]
+
+
+def test_the_schemas_that_a_model_gets_are_flat_and_keep_every_argument():
+    for tool in built_in_tools().values():
+        plain = plain_schema(tool.schema())
+        assert list(plain["properties"]) == list(tool.arguments.model_fields) and "$ref" not in str(plain)
+        assert plain.get("required") == tool.schema().get("required")
+    bash = plain_schema(built_in_tools()["bash"].schema())["properties"]
+    assert bash["needs"]["properties"]["read"]["items"] == {"type": "string"}
+    assert bash["timeout_secs"]["type"] == "number"
+
+
+def test_a_long_line_of_a_question_stays_behind_its_gutter(capsys):
+    screen = Screen(str, str)
+    screen.console.width = 30
+    screen.question("  | " + "x" * 26 + "  gets    nothing " + "y" * 40)
+    rows = capsys.readouterr().out.strip("\n").split("\n")
+    assert all(row.startswith("  | ") and len(row) <= 30 for row in rows)
+    assert "".join(row[4:] for row in rows).replace(" ", "") == "x" * 26 + "getsnothing" + "y" * 40

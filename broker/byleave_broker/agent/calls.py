@@ -14,6 +14,7 @@ from byleave.results import Result
 from byleave_broker.agent.events import CallEnded, CallStarted, Listener
 from byleave_broker.agent.gate import Gate
 from byleave_broker.agent.guards import Repetition
+from byleave_broker.agent.schemas import plain_schema
 from byleave_broker.errors import first_of
 from byleave_broker.models.adapter import ToolSpec, parse_arguments, sound_arguments
 
@@ -47,7 +48,8 @@ class Calls:
                 raise PeerViolation(f"there is no tool {name[:64]!r}")
             if name not in self._specs:
                 tool = self._session.tools[self.names[name]]
-                self._specs[name] = ToolSpec(name, tool.description, tool.schema())
+                schema = tool.schema() if ":" in tool.name else plain_schema(tool.schema())
+                self._specs[name] = ToolSpec(name, tool.description, schema)
         return [self._specs[name] for name in wanted]
 
     async def make(self, calls: Sequence[ToolCall], results: dict[str, Result]) -> None:
@@ -91,10 +93,12 @@ class Calls:
             return self._refuse(tool, f"The arguments could not be read ({error}). Make the call again.")
         if why := self.repetition.refusal(tool, args):
             return self._refuse(tool, why)
+        if self._gate and not self._read_only(call):
+            await self._gate.look()
         result = await self._session.call(tool, args)
         self.repetition.note(args, result)
         if self._gate:
-            self._gate.note(args, result)
+            await self._gate.note(args, result)
         return result
 
     def _refuse(self, tool: str, why: str) -> Result:

@@ -122,9 +122,9 @@ class Conversation:
         named = ", ".join(paths[:_MOST_NAMED])
         self._news.append(Text(f"[The person undid a call. Read these again before you edit them: {named}]"))
 
-    def conclude(self) -> Verdict:
+    async def conclude(self) -> Verdict:
         """The gate's verdict, which goes into the ledger."""
-        verdict = self.gate.verdict()
+        verdict = await self.gate.verdict()
         self.session.record("verdict", dataclasses.asdict(verdict))
         return verdict
 

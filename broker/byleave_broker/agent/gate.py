@@ -5,7 +5,11 @@ import shlex
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import trio
+
 from byleave.results import Result
+from byleave_broker.paths import shown
+from byleave_broker.workspace.ignored import is_throwaway
 
 if TYPE_CHECKING:
     from byleave_broker.session import Session
@@ -52,6 +56,7 @@ class Gate:
         self._names = {command.strip(): name for name, command in checks}
         self._tests: dict[str, int | None] = {}
         """For each check that has run since the last change, the tests that it passed. None if it failed."""
+        self._mark = 0
         self.changed = False
         self.events = 0
         """How many changes and checks there have been."""
@@ -60,7 +65,7 @@ class Gate:
     def commands(self) -> tuple[str, ...]:
         return tuple(self._names)
 
-    def note(self, args: dict[str, Any], result: Result) -> None:
+    async def note(self, args: dict[str, Any], result: Result) -> None:
         """A check's own changes, such as caches and reports, do not undo it or the other checks."""
         command = _command(result, args)
         if command in self._names:
@@ -68,17 +73,29 @@ class Gate:
             tests = tests_passed(result.output) if passed else 0
             check = {"name": self._names[command], "command": command, "passed": passed, "tests": tests}
             self._session.record("check", check | {"call": result.id}, result.id)
-            self._tests[command] = tests if passed else None
+            self._tests[command] = None
             self.events += 1
-        elif result.changes or (args.get("background") and result.status == "ok"):
+            if passed:
+                with trio.CancelScope(shield=True):
+                    self._mark = await self._session.broker.tracker.before_writing()
+                self._tests[command] = tests
+        elif result.changes and result.status != "denied":
             self.note_change()
+
+    async def look(self) -> None:
+        """Take in changes that no call has reported: a background job's, or the person's own."""
+        if any(tests is not None for tests in self._tests.values()):
+            paths = await self._session.broker.tracker.changed_since(self._mark)
+            if not all(is_throwaway(shown(path, self._session.workspace)) for path in paths):
+                self.note_change()
 
     def note_change(self) -> None:
         self._tests.clear()
         self.changed = True
         self.events += 1
 
-    def verdict(self) -> Verdict:
+    async def verdict(self) -> Verdict:
+        await self.look()
         if not self._names:
             return Verdict(False, 'no checks are known. Add [checks] default = ["make test"] to the policy.')
         for command in self._names:

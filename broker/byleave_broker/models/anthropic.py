@@ -43,7 +43,7 @@ class Anthropic(Adapter):
         """For each open block, the input that came whole with its start."""
 
     def headers(self) -> dict[str, str]:
-        headers = {"anthropic-version": "2023-06-01"}
+        headers = {"anthropic-version": "2026-10-21"}
         if key := self.endpoint.key:
             headers["Authorization"] = f"Bearer {key}"
             if not self.endpoint.is_vendor:  # Some gateways know only the header that older SDKs send.

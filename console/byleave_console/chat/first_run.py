@@ -35,9 +35,9 @@ def set_up(provider: ProviderName | None = None, base_url: str | None = None) ->
     model = _model(endpoint)
     table = endpoint.provider
     values = {("provider",): table, (table, "model"): model, (table, "base_url"): endpoint.base_url}
-    if typed_key:
-        values |= {(table, "api_key"): endpoint.key}
-    config.set_texts(values)
+    # A key that was stored for another endpoint must not go to this one.
+    keys = {(table, "api_key"): endpoint.key if typed_key else None, (table, "api_key_env"): None}
+    config.set_texts({**values, **keys})
     say("Saved. `byleave config list` shows it.")
 
 

@@ -45,14 +45,15 @@ async def work(launch: Launch, session: "Session") -> int:
     progress = Progress()
     async with launch.open(session, progress) as conversation:
         if launch.require_checks and not conversation.gate.commands:
-            raise errors.UsageError(f"--require-checks cannot be met: {conversation.gate.verdict().reason}")
+            verdict = await conversation.gate.verdict()
+            raise errors.UsageError(f"--require-checks cannot be met: {verdict.reason}")
         reply: Reply | None = None
         failure: errors.ByleaveError | None = None
         try:
             reply = await conversation.say(launch.prompt)
         except errors.ByleaveError as error:
             failure = error
-        outcome = _outcome(launch, conversation, reply, failure)
+        outcome = await _outcome(launch, conversation, reply, failure)
     if launch.as_json:
         print_json(outcome | {"calls": progress.calls})
     elif outcome["text"]:
@@ -65,12 +66,12 @@ async def work(launch: Launch, session: "Session") -> int:
     return int(outcome["exit_status"])
 
 
-def _outcome(
+async def _outcome(
     launch: Launch, conversation: "Conversation", reply: Reply | None, failure: errors.ByleaveError | None
 ) -> dict[str, Any]:
     from byleave_console.chat import words
 
-    session, verdict = conversation.session, conversation.conclude()
+    session, verdict = conversation.session, await conversation.conclude()
     error = session.secrets.redact(str(failure)) if reply is None else words.CUT_SHORT.get(reply.stop, "")
     if launch.require_checks and not verdict.verified:
         error = error or str(verdict)

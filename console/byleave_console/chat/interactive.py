@@ -96,7 +96,7 @@ class Chat:
 
         await self.cancellable(turn)
         if conversation.gate.events > before and conversation.gate.commands:
-            verdict = conversation.conclude()
+            verdict = await conversation.conclude()
             self.screen.note(str(verdict), "green" if verdict.verified else "yellow")
         self.screen.note(f"{self.screen.elapsed:.1f}s; so far {words.spending(conversation)}")
 

@@ -96,7 +96,7 @@ class _Demo:
     async def _fix(self, session: Session) -> int:
         self._changes = Changes(session)
         async with self._turn(session, "1. Headless, under the ci policy", "Fix the failing test.") as talk:
-            verdict = talk.conclude()
+            verdict = await talk.conclude()
         self._confirm(verdict.verified, str(verdict))
         hidden = _SECRET not in str(self._model.requests) and "Permission denied" in "".join(self._outputs)
         self._confirm(hidden, "The key in .env never reached the model.")
