@@ -1,6 +1,5 @@
 """Finds the rules that can never matter. It warns only where it is sure."""
 
-import fnmatch
 from collections.abc import Collection, Iterator
 
 from byleave_policies import hosts
@@ -86,11 +85,9 @@ def _catching(policy: Policy, pattern: Pattern) -> list[Rule]:
 
 
 def _idle(policy: Policy, rule: Rule, tools: Collection[str]) -> str:
-    if (
-        rule.nature == "tool"
-        and not rule.match.startswith(("mcp", "*"))
-        and not fnmatch.filter(tools, rule.match)
-    ):
+    # Servers' tools and declared ones have a colon in their names, and are not known here.
+    is_ours = rule.nature == "tool" and not set(rule.match) & set(":*")
+    if is_ours and rule.match not in tools:
         return f"there is no such tool. {suggestion(rule.match, tools)}"
     if rule.verdict != "allow":
         return ""
