@@ -4,7 +4,15 @@ import os
 import sys
 
 
+def _fill_closed_streams() -> None:
+    """Or one of our own files would take the number of a closed stream, and be relayed as that."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+
+
 def main() -> None:
+    _fill_closed_streams()
     if sys.argv[1:2] == ["run"]:
         from byleave_console.handover import hand_over
 

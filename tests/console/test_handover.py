@@ -24,6 +24,7 @@ def test_a_run_gives_the_same_with_a_server_as_without(project):
         ((*RUN, "sh", "-c", "pwd; cat token; echo err >&2; exit 7"), {"cwd": project.root / "sub"}),
         ((*RUN, "cat"), {"input": os.urandom(1 << 20) + b"end", "text": False}),
         ((*RUN, "sh", "-c", "echo 1; echo 2 >&2; echo 3"), {"stderr": subprocess.STDOUT}),
+        ((*RUN, "cat"), {"preexec_fn": lambda: os.close(0)}),
         (("run", "--policy=dev", "--workspace", "work", "--", "git", "push"), {"cwd": project.base}),
         (("run", "--policy", "dev", "--timeout", "0.1", "--", "sleep", "600"), {}),
     ]
@@ -36,9 +37,9 @@ def test_a_run_gives_the_same_with_a_server_as_without(project):
     alone = outcomes()
     with serving(project, "--policy", "dev") as server:
         assert outcomes() == alone
-    assert [each[0] for each in alone] == [7, 0, 0, 77, 124]
+    assert [each[0] for each in alone] == [7, 0, 0, 0, 77, 124]
     assert alone[0][1] == f"{project.root}/sub\n[secret]\n"
-    assert [pid == server.pid for pid in brokers(project)] == [False] * 5 + [True] * 5
+    assert [pid == server.pid for pid in brokers(project)] == [False] * 6 + [True] * 6
 
 
 def test_a_run_that_would_differ_starts_its_own_broker(project):

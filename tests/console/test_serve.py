@@ -110,3 +110,18 @@ def test_the_client_looks_where_the_broker_keeps_its_state(project, monkeypatch)
         monkeypatch.setenv(name, value)
         key = folders.workspace_key(folders.find_workspace(None))
         assert Path(address.socket_path(None)) == folders.state_folder() / "serve" / f"{key}.sock"
+
+
+def test_kill_ends_one_session_of_a_server(project):
+    with (
+        serving(project, "--policy", "dev") as server,
+        RawPeer(server.path) as one,
+        RawPeer(server.path) as two,
+    ):
+        one.call(0, "exec", command="sleep", args=["600"])
+        eventually(lambda: sleepers(server))
+        assert project.run("kill", "s1").returncode == 0
+        [last] = iter(one.receive, None)
+        assert (last["code"], "byleave kill" in last["message"], sleepers(server)) == ("closed", True, [])
+        two.call(0, "ls")
+        assert two.receive()["value"]["status"] == "ok"

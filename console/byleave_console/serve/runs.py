@@ -1,6 +1,7 @@
 """The server's half of `handover`: a `byleave run`, in a session of its own, as it would have gone alone."""
 
 import dataclasses
+import functools
 import io
 import os
 import signal
@@ -49,10 +50,16 @@ async def serve_run(broker: Broker, likeness: Likeness, stream: trio.SocketStrea
                 await stream.send_all(bytes([status % 256]))
                 nursery.cancel_scope.cancel()
     except Declined as why:
-        warn(f"A `byleave run` starts its own broker: {one_line(str(why))}.")
+        _tell_once(str(why))
     except Exception as group:
         if not isinstance(errors.first_of(group), (*GONE, OSError, PeerViolation, trio.TooSlowError)):
             warn("".join(traceback.format_exception(group)))
+
+
+@functools.lru_cache(256)
+def _tell_once(why: str) -> None:
+    """Once, since a stderr that nobody reads would fill up and stop the server."""
+    warn(f"A `byleave run` starts its own broker: {one_line(why)}.")
 
 
 async def _receive(stream: trio.SocketStream) -> list[str]:
