@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import trio
 
 from byleave_broker import __version__, budget, launch
-from byleave_broker.cells.pool import Cells, open_cells
+from byleave_broker.cells.pool import Cells
+from byleave_broker.cells.tiers import hosts_wanted, open_cells
 from byleave_broker.control.live import open_control
 from byleave_broker.errors import ByleaveError
 from byleave_broker.ledger.errors import LedgerError
@@ -83,6 +84,7 @@ class Broker:
             "preset": self.policy.preset,
             "policy": self.policy.digest,
             "tier": self.cells.tier,
+            "waived": sorted({*options.waive, *self.policy.waive}),
             "headless": options.headless,
             "version": __version__,
             "pid": os.getpid(),
@@ -97,12 +99,16 @@ async def open_broker(options: Options, executor: launch.Child | None = None) ->
     found = os.stat(workspace)
     owner = (found.st_uid, found.st_gid) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
     async with AsyncExitStack() as stack:
-        cells = await stack.enter_async_context(open_cells(executor or launch.start_executor(), owner))
+        executor, waived = executor or launch.start_executor(), (*options.waive, *policy.waive)
+        cells = await stack.enter_async_context(open_cells(executor, owner, waived))
+        if cells.tier == "landlock":
+            cells.host_network(hosts_wanted(policy, setup.passed))
+            owner = os.geteuid(), os.getegid()
         ledger = stack.enter_context(closing(Ledger(workspace)))
         recover(workspace)
         egress = Egress(policy, os.environ)
         secrets = _known_secrets(policy, egress)
-        view = find_view(policy, egress)
+        view = find_view(policy, egress, proxied=cells.tier == "full")
         watch = stack.enter_context(closing(Watch(policy, view.watched, secrets)))
         tracker = Tracker(policy, watch, cells)
         nursery = await stack.enter_async_context(trio.open_nursery())

@@ -160,11 +160,13 @@ class Connections:
         self, call: Call, authority: Authority, profile: Profile, stack: AsyncExitStack
     ) -> Network | None:
         """Let the job of `call` be heard until `stack` closes. Gives its own network, if it needs one."""
-        network = None
+        network, cells = None, self._session.broker.cells
+        if cells.tier == "landlock":
+            return cells.host_network(authority.network) if authority.online or authority.network else None
         if profile.network:
             gate, door = self._gate, self._door or await self._open_shared(profile.network)
         elif authority.online or authority.network or profile.overlays:
-            gate, network = CallsGate(self._session), await self._session.broker.cells.network()
+            gate, network = CallsGate(self._session), await cells.network()
             stack.callback(network.close)
             nursery = await stack.enter_async_context(trio.open_nursery())
             stack.callback(nursery.cancel_scope.cancel)

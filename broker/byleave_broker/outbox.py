@@ -110,7 +110,7 @@ def _stand_in(draft: Draft, folder: str, box: str, names: list[str]) -> None:
                 draft.read.add(entry.path)
     draft.guards.pop(folder, None)
     draft.read.discard(folder)
-    draft.binds.append(Bind(box, folder, writable=True))
+    draft.binds.append(Bind(box, folder, writable=True, outbox=True))
     draft.single_use = True
 
 

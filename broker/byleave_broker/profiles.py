@@ -98,10 +98,11 @@ class Profiles:
         plain = authority.workspace == "write" and not authority.reveal and not draft.alone
         draft.binds.append(self._cache if plain else replace(self._cache, writable=False, throwaway=True))
         profile = replace(
-            self._profile("command", draft),
+            self._broker.view.git.equip(self._profile("command", draft), authority),
             keep_scratch=plain,
             network=self._network if plain else "",
             limits=self._broker.view.limits,
+            temporary=("/tmp", self._place.home),
         )
         return self._remember(authority, profile)
 
@@ -183,7 +184,7 @@ class Profiles:
             seals=tuple(path for path, guard in guards if guard == "seal" and covered(path, draft.write)),
             masks=masks,
             links=tuple(link for link in view.links if not draft.shows(link[0])),
-            files=(*view.files, *view.git.files(masks)) if kind == "command" else (),
+            files=view.files if kind == "command" else (),
             epoch=next(_single_use) if draft.single_use else self._broker.watch.epoch,
         )
 

@@ -99,7 +99,8 @@ async def file_job(
 
 async def _run_command(call: Call, command: Command) -> Result:
     session, authority = call.session, call.decision.authority
-    if authority.workspace == "stage" or session.profiles.mountable(authority.write_globs) is None:
+    copied = session.broker.cells.tier == "landlock" and _writes(authority)
+    if copied or authority.workspace == "stage" or session.profiles.mountable(authority.write_globs) is None:
         from byleave_broker.staging import run_staged
 
         return await run_staged(call, command)
@@ -158,10 +159,10 @@ async def execute(
     async with AsyncExitStack() as stack:
         broker.watch.settle()
         profile, outboxes = _prepare(call, authority, overlays, sockets, stack)
-        network = await session.connections.join(call, authority, profile, stack)
-        stdio = await stack.enter_async_context(call.streams.open(output.feed)) if call.streams else None
         stack.callback(_retire, call, profile)
         stack.enter_context(broker.tracker.running(call, profile))
+        network = await session.connections.join(call, authority, profile, stack)
+        stdio = await stack.enter_async_context(call.streams.open(output.feed)) if call.streams else None
         call.timer = trio.move_on_after(_seconds(call, command))
         with call.timer:
             ended = await broker.cells.run(profile, job, output.feed, stdio=stdio, network=network)

@@ -12,7 +12,6 @@ from contextlib import asynccontextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import trio
-from byleave_policies.grants import Grants
 
 from byleave.results import Denial, Result
 from byleave_broker import errors, records, running
@@ -28,10 +27,12 @@ from byleave_broker.profiles import Profiles
 from byleave_broker.questions import Answer, Approver, Question, nobody
 from byleave_broker.scratch import Scratch
 from byleave_broker.servers.extras import Extras
+from byleave_policies.grants import Grants
 from byleave_policies.model import Decision
 
 if TYPE_CHECKING:
     from byleave_broker.broker import Broker
+    from byleave_broker.workspace.copy import Copy
 
 WORKER_SHARE = 0.5
 
@@ -57,6 +58,8 @@ class Session:
         self.connections = Connections(self, nursery)
         self.jobs = Jobs(nursery)
         self.extras = Extras(self, nursery)
+        self.copies: list[Copy] = []
+        """Idle copies of the workspace, in the landlock tier."""
         self.refusals: list[Denial] = []
         """The first observed denials that no rule expects. Any one fails a headless session."""
         self.reported: set[Denial] = set()

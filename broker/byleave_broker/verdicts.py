@@ -9,8 +9,8 @@ from byleave_broker.call import Call
 from byleave_broker.paths import inside, shown
 from byleave_broker.workspace.changeset import ChangeSet, without
 from byleave_broker.workspace.entries import Edit, telling
+from byleave_broker.workspace.git_harmless import is_harmless
 from byleave_broker.workspace.ignored import is_throwaway
-from byleave_broker.workspace.quarantine import is_harmless
 from byleave_policies.judge import judge
 from byleave_policies.model import Facet, Reason, Request, Ruling, Verdict
 from byleave_policies.source import quote
@@ -100,7 +100,7 @@ def _judged_as(edit: Edit, found: ChangeSet) -> str:
     """What a new repository starts with is protected by name, but is judged like its HEAD."""
     repository, is_git, rest = edit.path.rpartition("/.git/")
     top = f"{repository}/.git/{rest.partition('/')[0]}"
-    if is_git and edit.before is None and not os.path.lexists(top) and is_harmless(found.source(top)):
+    if is_git and edit.before is None and not os.path.lexists(top) and is_harmless(found.source(top), "/"):
         return f"{repository}/.git/HEAD"
     return edit.path
 

@@ -38,19 +38,19 @@ class View:
         return outermost((*self.project, *self.also_read, *self.also_write))
 
 
-def find_view(policy: Policy, egress: Egress) -> View:
+def find_view(policy: Policy, egress: Egress, *, proxied: bool) -> View:
     place, limits = policy.place, policy.limits
-    git = git_view(place)
-    system = outermost((*place.readable, *map(os.path.realpath, egress.readable)))
+    git = git_view(policy)
+    system = outermost((*place.readable, *git.readable, *map(os.path.realpath, egress.readable)))
     return View(
         system=system,
-        project=(place.workspace, *git.folders),
+        project=(place.workspace, *place.git),
         also_read=_outside(policy, "read"),
         also_write=_outside(policy, "write"),
         masks=guards_of_host(policy, system),
         links=host.links(place),
         files=egress.files,
-        env=cell_environment(policy, egress.env | git.env),
+        env=cell_environment(policy, (egress.env if proxied else {}) | git.env, git.programs),
         limits=Limits(
             memory_bytes=limits.memory_mb and limits.memory_mb * MEBIBYTE,
             processes=limits.processes,

@@ -1,12 +1,13 @@
-"""A cell: PID 1 of its namespaces. It confines itself, then runs one job at a time."""
+"""A cell. It confines itself, then runs one job at a time."""
 
 import os
 import select
+import signal
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from byleave_executor import commands
+from byleave_executor import commands, kernel
 from byleave_executor.confine import Ruleset, confine
 from byleave_executor.jobs import CommandJob, FileJob, Profile
 from byleave_executor.link import Link
@@ -15,23 +16,52 @@ from byleave_executor.syscalls import Filters
 
 Requests = Iterator[tuple[dict[str, Any], list[int]]]
 
+_IGNORE_MODES = 1 << 1  # CAP_DAC_OVERRIDE
+
 
 def live(link: Link, profile: Profile, owner: tuple[int, int], filters: Filters) -> None:
+    """As PID 1 of new namespaces."""
     ruleset = Ruleset()
     private = enter_root(profile, owner, ruleset)
     mounts = os.open("/proc/self/ns/mnt", os.O_RDONLY)
-    confine(owner, ruleset, filters, profile.kind)
-    changes = select.poll()
-    changes.register(os.open("/proc/self/mounts", os.O_RDONLY), select.POLLPRI)
+    confine(owner, ruleset, (filters.programs[name] for name in (profile.kind, "allowed")))
+    kernel.prctl(kernel.DEATH_SIGNAL, signal.SIGKILL)
+    requests = _requests(link, os.open("/proc/self/mounts", os.O_RDONLY))
     link.send({}, [mounts])
     if profile.kind == "file":
-        _run_file_jobs(link, _requests(link, changes))
+        _run_file_jobs(link, requests)
     else:
-        _run_commands(link, _requests(link, changes), profile, _Traces(private))
+        _run_commands(link, requests, profile, _Traces(private))
 
 
-def _requests(link: Link, changes: "select.poll") -> Requests:
+def live_on_host(link: Link, profile: Profile, owner: tuple[int, int], filters: Filters) -> None:
+    """For one job, with Landlock and seccomp alone. A command's cell must outlast it, to end it."""
+    from byleave_executor.carving import allow_profile
+    from byleave_executor.supervisor import Supervisor
+
+    os.setsid()
+    kernel.prctl(kernel.SUBREAPER, 1)
+    ruleset = Ruleset(host_sockets=bool(profile.network))
+    allow_profile(profile, ruleset)
+    names = (profile.kind, "shared host", *(() if profile.network else ("offline",)), "allowed")
+    # No mount leads past root's own folders, so a file cell of another owner needs this to load our code.
+    kept = _IGNORE_MODES if profile.kind == "file" and os.geteuid() == 0 != owner[0] else 0
+    confine(owner, ruleset, (filters.programs[name] for name in names), kept)
+    if profile.kind == "file":
+        kernel.prctl(kernel.DEATH_SIGNAL, signal.SIGKILL)
+    link.send({})
+    request, stdio = link.receive()
+    if profile.kind == "file":
+        _run_file_jobs(link, iter([(request, stdio)]))
+    else:
+        ended = commands.run(link, CommandJob(**request), stdio, profile, Supervisor(filters, profile.write))
+        link.send({"exit": vars(ended), "clean": False})
+
+
+def _requests(link: Link, mounts: int) -> Requests:
     """A mask goes when its file is replaced outside. A cell that has lost any mount takes no more jobs."""
+    changes = select.poll()
+    changes.register(mounts, select.POLLPRI)
     while True:
         request = link.receive()
         if changes.poll(0):

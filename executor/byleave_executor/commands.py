@@ -7,31 +7,42 @@ import select
 import signal
 import termios
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
+from byleave_executor import processes
 from byleave_executor.jobs import CommandJob, Exit, Limits, Profile
 from byleave_executor.limits import PAUSE_MS, Meter, set_limits
 from byleave_executor.link import Link
+
+if TYPE_CHECKING:
+    from byleave_executor.supervisor import Supervisor
 
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _NO_LIMITS = Limits()
 _REAP_MS = 200
 
 
-def run(link: Link, job: CommandJob, stdio: list[int], profile: Profile) -> Exit:
+def run(
+    link: Link, job: CommandJob, stdio: list[int], profile: Profile, supervisor: "Supervisor | None" = None
+) -> Exit:
     """With no `stdio`, its stdin is empty and its output goes to the broker."""
     output, writing = os.pipe()
     streams = stdio or [0, writing, writing]
-    meter = None if profile.limits == _NO_LIMITS else Meter(profile.limits, ("/tmp", profile.home))
+    limits = profile.limits
+    meter = None if limits == _NO_LIMITS else Meter(limits, profile.temporary)
     try:
         try:
-            pid = _start(job, streams, profile.limits)
+            os.chdir(job.cwd)
+            plain = not (job.terminal or meter or supervisor)
+            pid = _spawn(job, streams) if plain else _fork(job, streams, limits, supervisor)
         except OSError as error:
             return Exit(_complain(job, error, streams[2]))
         finally:
             for descriptor in (writing, *stdio):
                 os.close(descriptor)
-        status, leftovers = _follow(link, pid, output, meter), _end_all()
+        status = _follow(link, pid, output, meter, supervisor)
     finally:
+        leftovers = processes.end_all()
         while data := os.read(output, 1 << 16):
             link.send_output(data)
         os.close(output)
@@ -40,10 +51,7 @@ def run(link: Link, job: CommandJob, stdio: list[int], profile: Profile) -> Exit
     return Exit(code, leftovers, meter.blame(code) if meter else "")
 
 
-def _start(job: CommandJob, streams: list[int], limits: Limits) -> int:
-    os.chdir(job.cwd)
-    if job.terminal or limits != _NO_LIMITS:
-        return _fork(job, streams, limits)
+def _spawn(job: CommandJob, streams: list[int]) -> int:
     os.putenv("PATH", job.env.get("PATH", os.defpath))  # The search uses ours.
     actions = [(os.POSIX_SPAWN_DUP2, source, number) for number, source in enumerate(streams) if source]
     return os.posix_spawnp(
@@ -51,8 +59,8 @@ def _start(job: CommandJob, streams: list[int], limits: Limits) -> int:
     )
 
 
-def _fork(job: CommandJob, streams: list[int], limits: Limits) -> int:
-    """Slower than a spawn, which can set neither a terminal nor limits."""
+def _fork(job: CommandJob, streams: list[int], limits: Limits, supervisor: "Supervisor | None") -> int:
+    """Slower than a spawn, which can set no terminal, limit or filter."""
     if pid := os.fork():
         return pid
     code = 126
@@ -65,6 +73,8 @@ def _fork(job: CommandJob, streams: list[int], limits: Limits) -> int:
         for ignored in _IGNORED_BY_PYTHON:
             signal.signal(ignored, signal.SIG_DFL)
         set_limits(limits)
+        if supervisor:
+            supervisor.submit()
         os.execvpe(job.argv[0], job.argv, job.env)
     except OSError as error:
         code = _complain(job, error, 2)
@@ -82,43 +92,25 @@ def _complain(job: CommandJob, error: OSError, stderr: int) -> int:
     return 127 if missing else 126
 
 
-def _follow(link: Link, pid: int, output: int, meter: Meter | None) -> int:
-    """Pass output on until `pid` ends, and give its wait status. We have no handler, so we poll for orphans."""
+def _follow(link: Link, pid: int, output: int, meter: Meter | None, supervisor: "Supervisor | None") -> int:
+    """Pass output on until `pid` ends, and give its wait status. With no handler, we poll for orphans."""
     ended = os.pidfd_open(pid)
     events = select.poll()
-    for descriptor in (output, ended, link.socket.fileno()):
+    for descriptor in (output, ended, link.socket.fileno(), *(supervisor.listener() if supervisor else ())):
         events.register(descriptor, select.POLLIN)
     while True:
-        for descriptor, _ in events.poll(PAUSE_MS if meter else _REAP_MS):
+        for descriptor, event in events.poll(PAUSE_MS if meter else _REAP_MS):
             if descriptor == link.socket.fileno():
-                _end_all()
-                os._exit(0)  # The broker has gone, or has cancelled the job.
-            elif descriptor == output and (data := os.read(output, 1 << 16)):
-                link.send_output(data)
+                raise ConnectionAbortedError  # The broker has gone, or has cancelled the job.
+            if not event & select.POLLIN:
+                events.unregister(descriptor)
             elif descriptor == output:
-                events.unregister(output)
+                link.send_output(os.read(output, 1 << 16))
+            elif descriptor != ended and supervisor:
+                supervisor.answer(descriptor)
         while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
             if reaped[0] == pid:
                 os.close(ended)
                 return reaped[1]
         if meter and meter.exceeded():
-            _kill_all()
-
-
-def _end_all() -> int:
-    """End every other process of the cell, and count those that were running."""
-    count = 0
-    with suppress(ChildProcessError):
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
-        while True:
-            _kill_all()
-            count += os.WIFSIGNALED(os.wait()[1])
-    return count
-
-
-def _kill_all() -> None:
-    if os.getpid() != 1:
-        raise RuntimeError("Only PID 1 of a cell may signal every process.")
-    with suppress(ProcessLookupError):
-        os.kill(-1, signal.SIGKILL)
+            processes.kill_all()

@@ -6,6 +6,13 @@ from typing import Any, Literal, Self
 MESSAGE, OUTPUT = b"m", b"o"
 """The first byte of a frame to the broker: JSON follows, or what a command printed."""
 
+NO_NAMESPACES = {
+    1: "user namespaces cannot be made",
+    2: "user namespaces can be made, but carry no capabilities",
+    3: "a new /proc cannot be mounted",
+}
+"""Why a host cannot have the full tier, by the step that failed."""
+
 
 @dataclass(frozen=True)
 class Bind:
@@ -16,6 +23,8 @@ class Bind:
     writable: bool = False
     throwaway: bool = False
     """It can be written, but no later job sees that."""
+    outbox: bool = False
+    """It stands in for a folder of the host, so a job that ran without it would miss its target."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +80,8 @@ class Profile:
     files: tuple[tuple[str, str], ...] = ()
     """Read-only files to make, as (path, text), such as /etc/hosts. One that starts with `#!` can run."""
     limits: Limits = Limits()
+    temporary: tuple[str, ...] = ()
+    """The folders that count against `limits.temp_bytes`."""
     epoch: int = 0
     """Changes when warm cells may no longer show the truth, as when a masked file was replaced."""
 

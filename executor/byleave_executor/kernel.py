@@ -18,9 +18,12 @@ DEATH_SIGNAL, DUMPABLE, SECCOMP, DROP_BOUND, SECURE_BITS, SUBREAPER, NO_NEW_PRIV
     38,
 )
 
+KEEP_CAPABILITIES = 8
+
 HERE = -100
 _EMPTY_PATH, _RECURSIVE, _PIDFD = 0x1000, 0x8000, 0x1000
 _NO_SYMLINKS = 4
+_NEW_LISTENER, _WAIT_KILLABLE = 8, 32
 
 # Calls added since Linux 5.1 have one number everywhere.
 _OPEN_TREE, _MOVE_MOUNT, _FSOPEN, _FSCONFIG, _FSMOUNT, _OPENAT2, _MOUNT_SETATTR = (
@@ -32,7 +35,10 @@ _OPEN_TREE, _MOVE_MOUNT, _FSOPEN, _FSCONFIG, _FSMOUNT, _OPENAT2, _MOUNT_SETATTR 
     437,
     442,
 )
-_OLDER = {"x86_64": {"clone": 56, "pivot_root": 155}, "aarch64": {"clone": 220, "pivot_root": 41}}
+_OLDER = {
+    "x86_64": {"clone": 56, "pivot_root": 155, "seccomp": 317},
+    "aarch64": {"clone": 220, "pivot_root": 41, "seccomp": 277},
+}
 
 # PyDLL keeps the interpreter's lock, which a child of `clone` must hold.
 _libc = ctypes.PyDLL(None, use_errno=True)
@@ -81,13 +87,24 @@ def prctl(option: int, first: int, second: object = None) -> None:
     _checked(_libc.prctl(option, ctypes.c_long(first), second, None, None), "prctl")
 
 
-def clear_capabilities() -> None:
-    _checked(_libc.capset(struct.pack("Ii", 0x20080522, 0), bytes(24)), "capset")
+def set_capabilities(kept: int) -> None:
+    _checked(_libc.capset(struct.pack("Ii", 0x20080522, 0), struct.pack("II16x", kept, kept)), "capset")
 
 
 def load_filter(program: bytes) -> None:
     code = ctypes.create_string_buffer(program, len(program))
     prctl(SECCOMP, 2, struct.pack("HP", len(program) // 8, ctypes.addressof(code)))
+
+
+def load_supervised_filter(program: bytes) -> int:
+    """Gives the descriptor on which the filter's notices arrive."""
+    code = ctypes.create_string_buffer(program, len(program))
+    described = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
+    return _call("seccomp", _number("seccomp"), 1, _NEW_LISTENER | _WAIT_KILLABLE, described)
+
+
+def set_times(path: str, times: bytes | None) -> None:
+    _checked(_libc.utimensat(HERE, os.fsencode(path), times, 0), "utimensat")
 
 
 def open_exact(path: str, folder: int = HERE) -> int:

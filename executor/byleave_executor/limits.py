@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
+from byleave_executor import processes
 from byleave_executor.jobs import Limits
 
 PAUSE_MS = 20
@@ -61,21 +62,13 @@ class Meter:
 
     def _of_processes(self) -> dict[str, float]:
         used = {"processes": 0, "memory_bytes": 0, "cpu_secs": _cpu_of_ended() - self._cpu_before}
-        for pid in job_processes():
-            with (
-                suppress(OSError),
-                open(f"/proc/{pid}/stat", "rb") as times,
-                open(f"/proc/{pid}/statm") as memory,
-            ):
+        for pid in processes.of_job():
+            with suppress(OSError), open(f"/proc/{pid}/statm") as memory:
                 _, resident, shared, *_ = map(int, memory.read().split())
                 used["processes"] += 1
                 used["memory_bytes"] += (resident - shared) * _PAGE
-                used["cpu_secs"] += sum(map(int, times.read().rpartition(b")")[2].split()[11:15])) / _TICKS
+                used["cpu_secs"] += sum(map(int, processes.status_of(pid)[11:15])) / _TICKS
         return used
-
-
-def job_processes() -> list[int]:
-    return [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
 
 
 def _cpu_of_ended() -> float:

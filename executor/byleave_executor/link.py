@@ -48,5 +48,5 @@ def describe(error: BaseException) -> dict[str, Any]:
     """The message that reports a failure."""
     if isinstance(error, OSError) and error.strerror:
         where = f"{error.filename}: " if error.filename else ""
-        return {"error": where + error.strerror, "errno": error.errno}
-    return {"error": f"{type(error).__name__}: {error}"}
+        return {"error": where + error.strerror}
+    return {"error": str(error) if isinstance(error, OSError) else f"{type(error).__name__}: {error}"}

@@ -3,18 +3,17 @@
 It stays single-threaded, since every cell is a fork of it. It never sees a policy or a job.
 """
 
-import fcntl
 import gc
 import os
 import signal
 import socket
-import struct
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from byleave_executor import cell, kernel, mounts, syscalls
+from byleave_executor import cell, confine, kernel, mounts, syscalls
 from byleave_executor.jobs import Profile
 from byleave_executor.link import Link, describe
+from byleave_executor.namespaces import enter_user_namespace, raise_loopback, try_namespaces
 
 _CELL = kernel.NEW_MOUNTS | kernel.NEW_PID | kernel.NEW_IPC | kernel.NEW_UTS
 
@@ -28,7 +27,7 @@ def main() -> None:
     except Exception as error:
         link.send(describe(error))
         return
-    link.send({"namespaces": executor.no_namespaces})
+    link.send({"no_namespaces": executor.no_namespaces, "abi": confine.abi()})
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The broker watches cells by pidfd.
     gc.freeze()  # So that cells keep sharing our pages.
     while True:
@@ -45,12 +44,13 @@ class Executor:
     """Each public method is a request. It takes the descriptors that came with it, and gives some back."""
 
     def __init__(self) -> None:
-        self._filters = syscalls.compile_filters()
         self.no_namespaces = ""
         try:
-            _enter_user_namespace()
+            try_namespaces()
+            enter_user_namespace()
         except OSError as error:
             self.no_namespaces = describe(error)["error"]
+        self._filters = syscalls.compile_filters(not self.no_namespaces, confine.abi())
 
     def cell(self, given: list[int], profile: dict[str, Any], owner: list[int]) -> list[int]:
         """A socket to a new cell, and its pidfd. It joins the given network, or gets its own."""
@@ -58,14 +58,15 @@ class Executor:
             kernel.enter(network)
         ours, theirs = socket.socketpair()
         with ours, theirs:
-            if (pidfd := kernel.clone(_CELL | (0 if given else kernel.NEW_NETWORK))) is None:
+            namespaces = 0 if self.no_namespaces else _CELL | (0 if given else kernel.NEW_NETWORK)
+            if (pidfd := kernel.clone(namespaces)) is None:
                 _live(theirs.detach(), lambda link: self._be_cell(link, profile, owner, not given))
             return [ours.detach(), pidfd]
 
     def network(self, given: list[int]) -> list[int]:
         """A new network with only loopback. We never need the host's again, so we simply move."""
         kernel.unshare(kernel.NEW_NETWORK)
-        _raise_loopback()
+        raise_loopback()
         return [os.open("/proc/self/ns/net", os.O_RDONLY)]
 
     def socket(self, given: list[int], family: int, type: int) -> list[int]:
@@ -85,9 +86,10 @@ class Executor:
         return _errand(given[0], lambda: mounts.remask(masks, seals, under))
 
     def _be_cell(self, link: Link, profile: dict[str, Any], owner: list[int], own_network: bool) -> None:
-        if own_network:
-            _raise_loopback()
-        cell.live(link, Profile.from_json(profile), (owner[0], owner[1]), self._filters)
+        if own_network and not self.no_namespaces:
+            raise_loopback()
+        live = cell.live_on_host if self.no_namespaces else cell.live
+        live(link, Profile.from_json(profile), (owner[0], owner[1]), self._filters)
 
 
 def _live(descriptor: int, life: Callable[[Link], None], keep: int = 0) -> NoReturn:
@@ -120,54 +122,3 @@ def _errand(namespace: int, work: Callable[[], None]) -> list[int]:
         if not os.fork():
             _live(theirs.detach(), life, keep=namespace)
         return [ours.detach()]
-
-
-def _raise_loopback() -> None:
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as any_socket:
-        fcntl.ioctl(any_socket, 0x8914, struct.pack("16sH22x", b"lo", 1))  # SIOCSIFFLAGS, IFF_UP
-
-
-def _enter_user_namespace() -> None:
-    """Every id stays what it is. Root keeps all ids, so that cells can run as the workspace's owner."""
-    uid, gid = os.geteuid(), os.getegid()
-    if uid:
-        kernel.unshare(kernel.NEW_USER)
-        for name, text in (
-            ("setgroups", "deny"),
-            ("uid_map", f"{uid} {uid} 1"),
-            ("gid_map", f"{gid} {gid} 1"),
-        ):
-            _write(f"/proc/self/{name}", text)
-    else:
-        _enter_as_root()
-    kernel.unshare(kernel.NEW_UTS)  # Under AppArmor's restriction, only this shows that we got nothing.
-
-
-def _enter_as_root() -> None:
-    """Only a process outside the namespace may map ids other than its own."""
-    waiting, ready = os.pipe()
-    if not (mapper := os.fork()):
-        status = 1
-        try:
-            os.close(ready)
-            for name in ("uid_map", "gid_map") if os.read(waiting, 1) else ():
-                with open(f"/proc/self/{name}") as own:
-                    ranges = "".join(f"{first} {first} {count}\n" for first, _, count in map(str.split, own))
-                _write(f"/proc/{os.getppid()}/{name}", ranges)
-            status = 0
-        finally:
-            os._exit(status)
-    try:
-        kernel.unshare(kernel.NEW_USER)
-        os.write(ready, b".")
-    finally:
-        os.close(ready)
-        os.close(waiting)
-        failed = os.waitpid(mapper, 0)[1]
-    if failed:
-        raise OSError("the ids of a user namespace could not be mapped")
-
-
-def _write(path: str, text: str) -> None:
-    with open(path, "w") as file:
-        file.write(text)

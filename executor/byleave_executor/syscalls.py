@@ -9,46 +9,61 @@ import errno
 import marshal
 import os
 import socket
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
-Filters = dict[str, bytes]
+METADATA = ("chmod", "fchmod", "fchmodat", "chown", "lchown", "fchown", "fchownat", "utimensat")
+SIGNALS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
+
+
+class Filters(NamedTuple):
+    programs: dict[str, bytes]
+    names: dict[int, str]
+    """Of the calls that a cell without namespaces supervises, by number."""
+
 
 _ALLOWED = {
     # Mounts and Landlock decide which files these reach.
-    "files": """open openat openat2 creat close close_range read readv pread64 preadv preadv2 write writev
+    "files": """
+        open openat openat2 creat close close_range read readv pread64 preadv preadv2 write writev
         pwrite64 pwritev pwritev2 lseek stat lstat fstat newfstatat statx statfs fstatfs access faccessat
-        faccessat2 getdents getdents64 getcwd chdir fchdir mkdir mkdirat rmdir unlink unlinkat rename renameat
-        renameat2 link linkat symlink symlinkat readlink readlinkat mknod mknodat chmod fchmod fchmodat
-        fchmodat2 chown fchown lchown fchownat umask utime utimes futimesat utimensat truncate ftruncate
-        fallocate flock fcntl ioctl dup dup2 dup3 pipe pipe2 sendfile splice tee vmsplice copy_file_range
-        fsync fdatasync sync syncfs sync_file_range fadvise64 readahead getxattr lgetxattr fgetxattr setxattr
-        lsetxattr fsetxattr listxattr llistxattr flistxattr removexattr lremovexattr fremovexattr
-        memfd_create inotify_init inotify_init1 inotify_add_watch inotify_rm_watch
-        io_setup io_destroy io_submit io_cancel io_getevents""",
+        faccessat2 getdents getdents64 getcwd chdir fchdir mkdir mkdirat rmdir unlink unlinkat rename
+        renameat renameat2 link linkat symlink symlinkat readlink readlinkat mknod mknodat chmod fchmod
+        fchmodat fchmodat2 chown fchown lchown fchownat umask utime utimes futimesat utimensat truncate
+        ftruncate fallocate flock fcntl ioctl dup dup2 dup3 pipe pipe2 sendfile splice tee vmsplice
+        copy_file_range fsync fdatasync sync syncfs sync_file_range fadvise64 readahead getxattr
+        lgetxattr fgetxattr setxattr lsetxattr fsetxattr listxattr llistxattr flistxattr removexattr
+        lremovexattr fremovexattr memfd_create inotify_init inotify_init1 inotify_add_watch
+        inotify_rm_watch io_setup io_destroy io_submit io_cancel io_getevents""",
     # These touch only the caller.
-    "memory": """brk mmap munmap mremap mprotect madvise msync mincore mlock mlock2 munlock mlockall munlockall
+    "memory": """
+        brk mmap munmap mremap mprotect madvise msync mincore mlock mlock2 munlock mlockall munlockall
         membarrier mbind get_mempolicy set_mempolicy pkey_alloc pkey_free pkey_mprotect map_shadow_stack""",
-    "waiting": """poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait
-        epoll_pwait2 eventfd eventfd2 signalfd signalfd4 futex futex_waitv nanosleep clock_nanosleep pause
-        sched_yield alarm getitimer setitimer timer_create timer_delete timer_gettime timer_settime
+    "waiting": """
+        poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait
+        epoll_pwait2 eventfd eventfd2 signalfd signalfd4 futex futex_waitv nanosleep clock_nanosleep
+        pause sched_yield alarm getitimer setitimer timer_create timer_delete timer_gettime timer_settime
         timer_getoverrun timerfd_create timerfd_gettime timerfd_settime restart_syscall""",
-    "facts": """time times gettimeofday clock_gettime clock_getres getrandom getcpu uname sysinfo getrusage
+    "facts": """
+        time times gettimeofday clock_gettime clock_getres getrandom getcpu uname sysinfo getrusage
         getpid getppid gettid getuid geteuid getgid getegid getresuid getresgid getgroups getpgid getpgrp
         getsid getpriority getrlimit capget ioprio_get sched_getaffinity sched_getattr sched_getparam
         sched_getscheduler sched_get_priority_max sched_get_priority_min sched_rr_get_interval""",
     # With no capability, a process can only give things up.
-    "self": """exit exit_group arch_prctl prctl personality rseq set_tid_address set_robust_list get_robust_list
-        setsid setpgid setuid setgid setreuid setregid setresuid setresgid setfsuid setfsgid setgroups capset
-        setrlimit seccomp landlock_create_ruleset landlock_add_rule landlock_restrict_self sigaltstack
-        rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigsuspend rt_sigtimedwait""",
+    "self": """
+        exit exit_group arch_prctl prctl personality rseq set_tid_address set_robust_list get_robust_list
+        setsid setpgid setuid setgid setreuid setregid setresuid setresgid setfsuid setfsgid setgroups
+        capset setrlimit seccomp landlock_create_ruleset landlock_add_rule landlock_restrict_self
+        sigaltstack rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigsuspend rt_sigtimedwait""",
     # These reach only the job's own processes. The cell itself is not dumpable and has no handlers.
-    "processes": """fork vfork execve execveat wait4 waitid kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo
+    "processes": """
+        fork vfork execve execveat wait4 waitid kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo
         pidfd_open pidfd_send_signal ptrace process_vm_readv process_vm_writev prlimit64 setpriority
         ioprio_set sched_setaffinity sched_setattr sched_setparam sched_setscheduler""",
     # The IPC namespace is the cell's own. A cell in which an object is left is not used again.
     "System V": "shmget shmat shmdt shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl",
-    "sockets": """socketpair bind listen accept accept4 connect shutdown getsockname getpeername getsockopt
+    "sockets": """
+        socketpair bind listen accept accept4 connect shutdown getsockname getpeername getsockopt
         setsockopt sendto sendmsg sendmmsg recvfrom recvmsg recvmmsg""",
 }
 _NAMESPACES = 0x7E020080
@@ -83,46 +98,90 @@ def _refused_to_files() -> Iterator[tuple[Any, ...]]:
     yield from ((name,) for name in ("execve", "execveat", "fork", "vfork", "clone", "socket", "socketpair"))
 
 
-def _compile(default: int, action: int, rules: Iterator[tuple[Any, ...]]) -> bytes:
+def _refused_without_namespaces() -> Iterator[tuple[Any, ...]]:
+    """What would reach the host's own processes and objects."""
+    from pyseccomp import MASKED_EQ, NE, Arg
+
+    yield from ((name,) for name in _ALLOWED["System V"].split())
+    for name in ("prlimit64", "sched_setaffinity", "sched_setattr", "sched_setparam", "sched_setscheduler"):
+        yield name, Arg(0, NE, 0)
+    yield from ((name, Arg(1, NE, 0)) for name in ("setpriority", "ioprio_set"))
+    # Sending SIGIO to another process, and changing a file's attribute flags.
+    yield from (("fcntl", Arg(1, MASKED_EQ, _INT, request)) for request in (8, 15))
+    yield from (("ioctl", Arg(1, MASKED_EQ, _INT, each)) for each in (0x8901, 0x8902, 0x40086602, 0x401C5820))
+
+
+def _refused_offline(abi: int) -> Iterator[tuple[Any, ...]]:
+    from pyseccomp import MASKED_EQ, Arg
+
+    yield from (("socket", Arg(0, MASKED_EQ, _INT, each)) for each in (socket.AF_INET, socket.AF_INET6))
+    if abi < 9:  # Until then, Landlock lets a job reach any Unix socket of the host by its path.
+        yield ("connect",)
+        for name in ("socket", "socketpair"):
+            yield from ((name, Arg(1, MASKED_EQ, 0xF, each)) for each in (socket.SOCK_DGRAM, socket.SOCK_RAW))
+
+
+def _named(names: Iterable[str]) -> Iterator[tuple[Any, ...]]:
+    return ((name,) for name in names)
+
+
+def _compile(default: int, *groups: tuple[int, Iterator[tuple[Any, ...]]]) -> bytes:
     import pyseccomp
 
     program = pyseccomp.SyscallFilter(default)
-    for name, *conditions in rules:
-        # A name that this libseccomp or this processor lacks stays out of the allow-list.
-        if pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, name) >= 0:
-            program.add_rule(action, name, *conditions)
+    for action, rules in groups:
+        for name, *conditions in rules:
+            # A name that this libseccomp or this processor lacks stays out of the allow-list.
+            if pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, name) >= 0:
+                program.add_rule(action, name, *conditions)
     with open(os.memfd_create("filter"), "w+b") as file:
         program.export_bpf(file)
         file.seek(0)
         return file.read()
 
 
-def _compile_all() -> Filters:
-    from pyseccomp import ALLOW, ERRNO
+def _compile_all(namespaces: bool, abi: int) -> tuple[dict[str, bytes], dict[int, str]]:
+    from pyseccomp import ALLOW, ERRNO, NOTIFY, Arch, resolve_syscall
 
-    return {
-        "allowed": _compile(ERRNO(errno.ENOSYS), ALLOW, _allowed()),
-        "command": _compile(ALLOW, ERRNO(errno.EPERM), _refused_to_commands()),
-        "file": _compile(ALLOW, ERRNO(errno.EPERM), _refused_to_files()),
+    refuse, absent = ERRNO(errno.EPERM), ERRNO(errno.ENOSYS)
+    programs = {
+        "allowed": _compile(absent, (ALLOW, _allowed())),
+        "command": _compile(ALLOW, (refuse, _refused_to_commands())),
+        "file": _compile(ALLOW, (refuse, _refused_to_files())),
     }
+    if namespaces:
+        return programs, {}
+    supervised = (*METADATA, *(SIGNALS if abi < 6 else ()))
+    programs["shared host"] = _compile(ALLOW, (refuse, _refused_without_namespaces()))
+    programs["offline"] = _compile(ALLOW, (ERRNO(errno.EACCES), _refused_offline(abi)))
+    programs["supervised"] = _compile(
+        ALLOW,
+        (NOTIFY, _named(supervised)),
+        (absent, _named(("fchmodat2", "utime", "utimes", "futimesat", "pidfd_send_signal"))),
+        (
+            ERRNO(errno.EOPNOTSUPP),
+            _named(f"{on}{do}xattr" for on in ("", "l", "f") for do in ("set", "remove")),
+        ),
+    )
+    return programs, {resolve_syscall(Arch.NATIVE, name): name for name in supervised}
 
 
-def compile_filters() -> Filters:
+def compile_filters(namespaces: bool, abi: int) -> Filters:
     """Compiled in a child, so that no cell carries libseccomp and all that its binding imports."""
     reading, writing = os.pipe()
     if not (child := os.fork()):
         try:
             with open(writing, "wb") as pipe:
                 try:
-                    marshal.dump(_compile_all(), pipe)
+                    marshal.dump(_compile_all(namespaces, abi), pipe)
                 except Exception as error:
                     marshal.dump(str(error), pipe)
         finally:
             os._exit(0)
     os.close(writing)
     with open(reading, "rb") as pipe:
-        filters: Filters | str = marshal.load(pipe)
+        compiled = marshal.load(pipe)
     os.waitpid(child, 0)
-    if isinstance(filters, str):
-        raise OSError(f"libseccomp failed ({filters}). Install libseccomp2")
-    return filters
+    if isinstance(compiled, str):
+        raise OSError(f"libseccomp failed ({compiled}). Install libseccomp2")
+    return Filters(*compiled)

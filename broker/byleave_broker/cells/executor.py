@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import dataclass
 
 import trio
 
@@ -13,16 +14,23 @@ from byleave_broker.errors import ByleaveError, SandboxUnavailable
 PATIENCE_SECS = 60
 
 
+@dataclass(frozen=True)
+class Kernel:
+    no_namespaces: str
+    """Why this host gives no usable user namespace. Empty if it does."""
+    abi: int
+    """Of Landlock. 0 if there is none."""
+
+
 class Executor:
     def __init__(self, child: launch.Child) -> None:
         self._process = child.process
         self._link = Link(child.socket)
         self._turn = trio.Lock()
 
-    async def started(self) -> str:
-        """Why it has no user namespace, or nothing if it has one."""
+    async def started(self) -> Kernel:
         try:
-            return str((await self._link.receive())["namespaces"])
+            return Kernel(**await self._link.receive())
         except (Broken, Refused) as error:
             raise SandboxUnavailable(
                 f"The executor could not start: {error}. See `byleave doctor`."

@@ -8,9 +8,10 @@ from byleave_broker.errors import ByleaveError
 
 
 class Network:
-    def __init__(self, executor: Executor, descriptor: int) -> None:
+    def __init__(self, executor: Executor, descriptor: int | None) -> None:
+        """With no descriptor, it stands for the host's own network."""
         self._executor = executor
-        self._descriptor: int | None = descriptor
+        self._descriptor = descriptor
 
     def fileno(self) -> int:
         if self._descriptor is None:

@@ -4,14 +4,13 @@ import os
 import select
 import signal
 import socket
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, closing, suppress
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import trio
 
-from byleave_broker import launch
 from byleave_broker.cells.executor import Executor
 from byleave_broker.cells.link import Broken, Link, Refused
 from byleave_broker.cells.network import Network
@@ -36,6 +35,8 @@ class _Cell:
     pidfd: int
     scratch_age: int
     reusable: bool
+    reaps: bool
+    """It has no PID namespace, so killing it would leave its job running. It ends the job when we hang up."""
     mounts: int | None = None
     """Its mount namespace, once it is set up."""
 
@@ -43,8 +44,9 @@ class _Cell:
         if self.mounts is not None:  # Let go first, so that the slow unmounting is the cell's work.
             os.close(self.mounts)
             self.mounts = None
+        self.link.hang_up()
         with suppress(ProcessLookupError):
-            signal.pidfd_send_signal(self.pidfd, signal.SIGKILL)
+            signal.pidfd_send_signal(self.pidfd, signal.SIGCONT if self.reaps else signal.SIGKILL)
 
     def close(self) -> None:
         self.kill()
@@ -104,6 +106,13 @@ class Cells:
             network = Network(self._executor, *await self._executor.request("network"))
             self._networks |= {name: network} if name else {}
             return network
+
+    def host_network(self, wanted: Sequence[str]) -> Network | None:
+        """Where cells have no network of their own, the host's if a job may have that instead of `wanted`."""
+        return None
+
+    def owner_of(self, profile: Profile) -> tuple[int, int]:
+        return self._owner
 
     def drop_network(self, name: str) -> None:
         if network := self._networks.pop(name, None):
@@ -166,14 +175,16 @@ class Cells:
             started.set()
 
     async def _make(self, profile: Profile, network: Network | None) -> _Cell:
-        reusable = network is None and not profile.overlays
-        network = network or (await self.network(profile.network) if profile.network else None)
+        reusable = self.tier == "full" and network is None and not profile.overlays
+        reaps = self.tier == "landlock" and profile.kind == "command"
+        if network is None and profile.network and not reaps:
+            network = await self.network(profile.network)
         joined = [network.fileno()] if network else []
         age = self._scratch_age
         sock, pidfd = await self._executor.request(
-            "cell", joined, profile=profile.to_json(), owner=self._owner
+            "cell", joined, profile=profile.to_json(), owner=self.owner_of(profile)
         )
-        cell = _Cell(profile, Link(socket.socket(fileno=sock)), pidfd, age, reusable)
+        cell = _Cell(profile, Link(socket.socket(fileno=sock)), pidfd, age, reusable, reaps)
         try:
             await cell.link.receive()
         except (Broken, Refused) as error:
@@ -184,7 +195,7 @@ class Cells:
         except BaseException:
             cell.close()
             raise
-        [cell.mounts] = cell.link.take_descriptors()
+        cell.mounts = next(iter(cell.link.take_descriptors()), None)
         self._proven = True
         self._busy.append(cell)
         return cell
@@ -228,12 +239,3 @@ class Cells:
             cell.close()
         if len(self._idle) > MAX_IDLE:
             self._idle.pop(0).close()
-
-
-@asynccontextmanager
-async def open_cells(child: launch.Child, owner: tuple[int, int]) -> AsyncIterator[Cells]:
-    with closing(Executor(child)) as executor:
-        if why := await executor.started():
-            raise SandboxUnavailable(f"This host gives no user namespace ({why}). See `byleave doctor`.")
-        with closing(Cells(executor, owner)) as cells:
-            yield cells
