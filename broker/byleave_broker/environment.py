@@ -2,10 +2,10 @@
 
 import fnmatch
 import os
-
-from byleave_policies.policy import Policy
+from collections.abc import Sequence
 
 from byleave_broker.host import ROOT_VARIABLES
+from byleave_policies.policy import Policy
 
 _PASSED = (
     *("PATH", "USER", "LOGNAME", "TERM", "COLORTERM", "NO_COLOR", "TZ", "LANG", "LANGUAGE", "LC_*", "CI"),
@@ -24,11 +24,13 @@ _CACHES = {
 }
 
 
-def cell_environment(policy: Policy, provided: dict[str, str]) -> dict[str, str]:
+def cell_environment(
+    policy: Policy, provided: dict[str, str], programs: Sequence[str] = ()
+) -> dict[str, str]:
     """`provided` comes from the broker's own parts. It wins, so no credential replaces its placeholder."""
     home = policy.place.home
     passed = (*_PASSED, *policy.environment.passed)
-    return {
+    env = {
         "PATH": os.defpath,
         "HOME": home,
         "TMPDIR": "/tmp",
@@ -41,3 +43,4 @@ def cell_environment(policy: Policy, provided: dict[str, str]) -> dict[str, str]
         **policy.environment.set,
         **provided,
     }
+    return env | {"PATH": ":".join([*programs, env["PATH"]])}

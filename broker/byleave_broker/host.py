@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from byleave_broker import folders
 from byleave_broker.errors import UsageError
 from byleave_broker.paths import inside, inside_any, outermost
+from byleave_broker.workspace.git_folders import outside_folders
 from byleave_policies.model import Place
 
 SYSTEM = (
@@ -50,7 +51,7 @@ def find_place(workspace: str) -> Place:
         if path in SYSTEM
         or not (inside(path, workspace) or any(inside(kept, path) for kept in (workspace, home, "/tmp")))
     ]
-    return Place(workspace, home, outermost(readable), own, runtime())
+    return Place(workspace, home, outermost(readable), own, runtime(), outside_folders(workspace))
 
 
 def runtime() -> tuple[str, ...]:
@@ -79,6 +80,7 @@ def _search_path() -> list[str]:
 
 def _candidates(workspace: str, home: str) -> Iterator[str]:
     yield from SYSTEM
+    yield from _installation(os.path.dirname(os.path.realpath(sys.executable)))  # It runs the git guard.
     yield from (os.path.join(home, name) for name in _IN_HOME)
     named = [path for name in ROOT_VARIABLES if os.path.isabs(path := os.environ.get(name, ""))]
     yield from (path for path in named if not inside(path, workspace))

@@ -14,9 +14,10 @@ from byleave_broker.cells.pool import Cells
 from byleave_broker.paths import inside, inside_any, shown
 from byleave_broker.tools.base import Command
 from byleave_broker.workspace.entries import as_changes, some
+from byleave_broker.workspace.git_harmless import is_harmless
 from byleave_broker.workspace.history import History
 from byleave_broker.workspace.ignored import is_throwaway
-from byleave_broker.workspace.quarantine import is_harmless, quarantine
+from byleave_broker.workspace.quarantine import quarantine
 from byleave_broker.workspace.store import How, Record, StoreError
 from byleave_broker.workspace.watch import Watch
 from byleave_executor.jobs import Profile
@@ -40,6 +41,7 @@ class Tracker:
         self._live: dict[Call, Profile] = {}
         self._unmounted: set[str] = set()
         self._storing = trio.Lock()
+        self._masking = trio.Lock()
         self._applying = 0
 
     async def before_writing(self) -> int:
@@ -125,6 +127,11 @@ class Tracker:
             if self._watch.inotify and not self._watch.replaced and not self._unmounted:
                 await trio.lowlevel.wait_readable(self._watch.inotify.fileno())
             await trio.sleep(PAUSE_SECS)
+            await self.catch_up()
+
+    async def catch_up(self) -> None:
+        """When this returns, live cells have masks on all that appeared before it was called."""
+        async with self._masking:
             self._watch.settle()
             self._review(None)
             paths, self._watch.replaced, self._unmounted = (
@@ -168,7 +175,7 @@ class Tracker:
                 self._move_aside(suspects[0], path)
 
     def _move_aside(self, call: Call, path: str) -> None:
-        if is_harmless(path) or not (ruling := self._policy.forbids_new(path)):
+        if is_harmless(path, self._workspace) or not (ruling := self._policy.forbids_new(path)):
             return
         try:
             where = quarantine(path, self._workspace, call.id)

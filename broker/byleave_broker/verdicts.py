@@ -100,7 +100,7 @@ def _judged_as(edit: Edit, found: ChangeSet) -> str:
     """What a new repository starts with is protected by name, but is judged like its HEAD."""
     repository, is_git, rest = edit.path.rpartition("/.git/")
     top = f"{repository}/.git/{rest.partition('/')[0]}"
-    if is_git and edit.before is None and not os.path.lexists(top) and is_harmless(found.source(top), "/"):
+    if is_git and edit.before is None and not os.path.lexists(top) and is_harmless(found.source(top)):
         return f"{repository}/.git/HEAD"
     return edit.path
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from byleave_policies import hosts
 from byleave_policies.commands import CommandRulings, Step, find_steps, without_inspection
+from byleave_policies.gitwrites import git_writes
 from byleave_policies.grants import Grants
 from byleave_policies.model import Authority, Decision, Facet, Reason, Request, Resolve, Ruling
 from byleave_policies.policy import Policy
@@ -91,7 +92,8 @@ class _Script:
     def __init__(self, policy: Policy, request: Request, resolve: Resolve) -> None:
         self._policy, self._request = policy, request
         self._analysis = _analyse(request, policy)
-        self._named = list(_resolved(self._analysis.paths, resolve))
+        uses = (*git_writes(self._analysis.commands, policy.place), *self._analysis.paths)
+        self._named = list(_resolved(uses, resolve))
         steps, self._wrappers = find_steps(policy, self._analysis, policy.matcher(resolve))
         self._templates = list(dict.fromkeys(each for step in steps for each in step.templates))
         self._write_globs = _unique(glob for each in self._templates for glob in each.write)

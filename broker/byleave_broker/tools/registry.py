@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from byleave_broker.tools import commands, documents, files, jobs, search, symbols, web
+from byleave_broker.tools import commands, documents, files, git, jobs, search, symbols, web
 from byleave_broker.tools.base import Tool
 
 
 def built_in_tools() -> dict[str, Tool[Any]]:
-    modules = (files, search, commands, jobs, web, symbols, documents)
+    modules = (files, search, commands, jobs, git, web, symbols, documents)
     return {tool.name: tool for module in modules for tool in module.TOOLS}

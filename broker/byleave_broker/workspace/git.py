@@ -1,50 +1,191 @@
-"""What git needs in a cell: the user's identity, and a way past masks."""
+"""What git needs in a cell: the user's settings, and a guard that takes it past masks and seals.
 
+The guard, `byleave_executor.git`, stands in for the git program. It prevents accidents and is no boundary.
+"""
+
+import json
 import os
 import re
-import subprocess
-from collections.abc import Iterable
-from dataclasses import dataclass
+import shlex
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
-from byleave_broker.paths import inside, shown
-from byleave_policies.model import Place
+from byleave_broker.paths import inside, inside_any, shown
+from byleave_broker.workspace.git_folders import text_of
+from byleave_broker.workspace.git_settings import Settings, as_config, find_program, read_settings
+from byleave_broker.workspace.git_signing import Signing, find_signing, ssh_agent
+from byleave_executor import jobs
+from byleave_executor.jobs import Profile
+from byleave_policies.globs import anchor
+from byleave_policies.model import Authority, Place
+from byleave_policies.policy import Policy
 
 FOLDER = "/run/byleave"
+_PACKAGE = os.path.dirname(os.path.realpath(jobs.__file__))
 
-# Settings that name no program and hold no credential.
-_CARRIED = r"^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol)|pull\.(rebase|ff)|push\.default)$"
+_OURS = (
+    ("core.excludesfile", f"{FOLDER}/gitignore"),
+    # With no terminal, the message that git proposes stands, so that `rebase --continue` goes on.
+    ("core.editor", "[ -t 0 ] || exit 0; ${VISUAL:-${EDITOR:-vi}}"),
+    # The system's ssh_config may belong to nobody in a cell, and ssh would then refuse to start.
+    (
+        "core.sshcommand",
+        f"ssh -F none -o 'GlobalKnownHostsFile={FOLDER}/known_hosts /etc/ssh/ssh_known_hosts'",
+    ),
+    # What goes on in the background is ended with the job, and would leave its locks.
+    ("gc.autodetach", "false"),
+    ("maintenance.autodetach", "false"),
+)
+
+_NEVER_GUARDED = (
+    "|-v|--version|version|help|log|show|rev-parse|rev-list|cat-file|ls-tree|config|remote|fetch|push|tag|init"
+    "|clone|for-each-ref|show-ref|symbolic-ref|merge-base|ls-remote|upload-pack|receive-pack|check-ignore"
+)
+_GUARDED_FOR_MASKS = "|status|diff|add|commit|ls-files|grep|describe|blame"
+_START = "import sys; sys.path.append(sys.argv.pop(1)); import byleave_executor.git.guard as g; g.main()"
+_SCRIPT = """#!/bin/sh
+case ${{0##*/}} in git-*) set -- "${{0##*/git-}}" "$@" ;; esac
+[ "$HOME" = {home} ] || [ "$GIT_CONFIG_GLOBAL" != {folder}/gitconfig ] || unset GIT_CONFIG_GLOBAL
+case $1 in ''{unguarded}) exec {git} "$@" ;; esac
+cd -P . 2>/dev/null
+case $1:$GIT_DIR:$PWD/ in
+    -* | *::{workspace}/* | *:?*:/*)
+        [ -n "$BYLEAVE_GIT" ] || exec {python} -I -S -c {start} {code} {folder}/git.json "$@" ;;
+esac
+exec {git} "$@"
+"""
 
 
 @dataclass(frozen=True)
 class GitView:
-    workspace: str
-    folders: tuple[str, ...]
-    """Git folders of the workspace that lie outside it."""
-    env: dict[str, str]
-    config: str
+    place: Place
+    program: str | None
+    """The user's git, if there is one."""
+    settings: Settings
+    signing: Signing
+    ignored: str
+    """The user's global ignore file."""
+    protected: list[tuple[str, list[str], bool]]
+    """The glob of each rule against a new file, its exceptions, and whether it is for files only."""
 
-    def files(self, masks: Iterable[str]) -> tuple[tuple[str, str], ...]:
-        """The user's git settings as cells get them, with masks ignored."""
-        names = (shown(path, self.workspace) for path in masks if inside(path, self.workspace))
-        ignored = "".join("/" + re.sub(r"([^\w/])", r"\\\1", name) + "\n" for name in names)
-        return ((f"{FOLDER}/gitconfig", self.config), (f"{FOLDER}/gitignore", ignored))
+    @property
+    def env(self) -> dict[str, str]:
+        env = {"GIT_CONFIG_GLOBAL": f"{FOLDER}/gitconfig"}
+        if socket := ssh_agent():
+            env["SSH_AUTH_SOCK"] = socket
+        # The repository's own setting would win over any file of ours.
+        if self.signing.ssh_key and not self._has_the_users_key:
+            names = ("GIT_CONFIG_COUNT", "GIT_CONFIG_KEY_0", "GIT_CONFIG_VALUE_0")
+            env |= zip(names, ("1", "user.signingkey", self.signing.ssh_key), strict=True)
+        return env
+
+    @property
+    def programs(self) -> tuple[str, ...]:
+        """Folders to put first on PATH."""
+        return (f"{FOLDER}/bin",) if self.program else ()
+
+    @property
+    def readable(self) -> tuple[str, ...]:
+        """The guard's code, and the user's own hooks: git would pass over those in silence."""
+        return tuple(
+            path for path in (_PACKAGE, self._hooks) if path and not inside(path, self.place.workspace)
+        )
+
+    @property
+    def _hooks(self) -> str:
+        given = os.path.expanduser(self.settings.get("core.hookspath"))
+        folder = os.path.realpath(given)
+        too_wide = any(inside(path, folder) for path in (self.place.workspace, self.place.home, "/tmp"))
+        return folder if os.path.isabs(given) and os.path.isdir(folder) and not too_wide else ""
+
+    def equip(self, profile: Profile, authority: Authority) -> Profile:
+        """Add to a command's profile all that its git needs."""
+        if self.program is None:
+            return profile
+        project = (self.place.workspace, *self.place.git)
+        masks = [path for path in profile.masks if inside_any(path, project)]
+        twin = _twin(self.program)
+        git = twin or self.program
+        # On a stage, a new protected file is asked about afterwards.
+        protected = [] if authority.workspace == "stage" else self.protected
+        walls = {"masks": masks, "seals": profile.seals, "granted": authority.write, "protected": protected}
+        script = self._script(git, bool(masks))
+        files = {
+            f"{FOLDER}/bin/git": script,
+            self.program: script if twin else "",
+            f"{FOLDER}/git.json": json.dumps({"git": git, "workspace": self.place.workspace, **walls}),
+            f"{FOLDER}/gitconfig": as_config(self._config()),
+            f"{FOLDER}/gitignore": f"{self.ignored}\n{''.join(self._ignore_lines(masks))}",
+            f"{FOLDER}/gpg": self.signing.gpg,
+            f"{FOLDER}/known_hosts": self._known_hosts(profile),
+        }
+        made = ((path, text) for path, text in files.items() if text)
+        return replace(profile, files=(*profile.files, *made))
+
+    @property
+    def _has_the_users_key(self) -> bool:
+        return self.settings.effective.get("user.signingkey") == self.settings.get("user.signingkey")
+
+    def _config(self) -> Iterator[tuple[str, str]]:
+        yield from (*self.settings.carried(), *_OURS)
+        if self._hooks:
+            yield "core.hookspath", self._hooks
+        if self.signing.ssh_key and self._has_the_users_key:
+            yield "user.signingkey", self.signing.ssh_key
+        if self.signing.gpg:
+            yield "gpg.program", f"{FOLDER}/gpg"
+
+    def _script(self, git: str, has_masks: bool) -> str:
+        words = {"git": git, "home": self.place.home, "workspace": self.place.workspace, "start": _START}
+        words |= {
+            "python": os.path.realpath(sys.executable),
+            "folder": FOLDER,
+            "code": os.path.dirname(_PACKAGE),
+        }
+        unguarded = _NEVER_GUARDED + _GUARDED_FOR_MASKS * (not has_masks)
+        return _SCRIPT.format(
+            unguarded=unguarded, **{name: shlex.quote(word) for name, word in words.items()}
+        )
+
+    def _ignore_lines(self, masks: Iterable[str]) -> Iterator[str]:
+        for path in masks:
+            if inside(path, self.place.workspace) and "\n" not in path:
+                yield "/" + re.sub(r"([^\w/])", r"\\\1", shown(path, self.place.workspace)) + "\n"
+
+    def _known_hosts(self, profile: Profile) -> str:
+        """The servers that the user trusts go only with leave to use the SSH agent."""
+        if not any(bind.target == ssh_agent() for bind in profile.binds):
+            return ""
+        return text_of(os.path.realpath(f"{self.place.home}/.ssh/known_hosts")) or ""
 
 
-def git_view(place: Place) -> GitView:
-    config = _carried_settings() + f"[core]\nexcludesFile = {FOLDER}/gitignore\n"
-    return GitView(place.workspace, (), {"GIT_CONFIG_GLOBAL": f"{FOLDER}/gitconfig"}, config)
+def git_view(policy: Policy) -> GitView:
+    place = policy.place
+    program, settings = find_program("git", place), read_settings(place)
+    protected = [
+        (
+            str(anchor(rule.match, place)),
+            [str(anchor(each, place)) for each in rule.exceptions],
+            rule.files_only,
+        )
+        for rule in policy.rules
+        if rule.nature in ("read", "write") and rule.verdict != "allow" and not rule.secret
+    ]
+    signing = find_signing(settings, place.workspace)
+    return GitView(
+        place, program and os.path.realpath(program), settings, signing, _ignored(policy, settings), protected
+    )
 
 
-def _carried_settings() -> str:
-    command = ["git", "config", "--global", "--includes", "--null", "--get-regexp", _CARRIED]
-    try:
-        listing = subprocess.run(command, capture_output=True, cwd="/", env=os.environ | {"PATH": os.defpath})
-    except FileNotFoundError:
-        return ""
-    lines = []
-    for entry in os.fsdecode(listing.stdout).split("\0")[:-1]:
-        key, _, value = entry.partition("\n")
-        section, name = key.split(".")
-        quoted = value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-        lines.append(f'[{section}]\n{name} = "{quoted}"\n')
-    return "".join(lines)
+def _twin(program: str) -> str:
+    """Git's second copy of itself. Where there is one, the guard also answers to git's full path."""
+    prefix = os.path.dirname(os.path.dirname(program))
+    paths = (f"{prefix}/{folder}/git-core/git" for folder in ("lib", "libexec") if prefix == "/usr")
+    return next((path for path in paths if os.path.isfile(path) and os.path.realpath(path) == path), "")
+
+
+def _ignored(policy: Policy, settings: Settings) -> str:
+    usual = os.path.join(os.environ.get("XDG_CONFIG_HOME") or f"{policy.place.home}/.config", "git/ignore")
+    path = os.path.realpath(os.path.expanduser(settings.get("core.excludesfile")) or usual)
+    return "" if policy.guard(path, False) == "mask" else text_of(path) or ""

@@ -1,0 +1,152 @@
+"""The git tools. Each is one git command, and is judged and run exactly as that command would be."""
+
+import os
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, TypeVar
+
+from pydantic import AfterValidator, Field
+
+from byleave_broker.resolve import Resolver
+from byleave_broker.tools.base import Arguments, Command, InvalidCall, Plan, Tool
+from byleave_broker.tools.commands import MAX_COMMAND, Needs, Text
+from byleave_policies.model import Request
+
+
+def _not_an_option(name: str) -> str:
+    if name.startswith(("-", "+")):
+        raise ValueError("a name cannot start with - or +")
+    return name
+
+
+def _one_branch(name: str) -> str:
+    if ":" in name:
+        raise ValueError("give a branch, not a refspec")
+    return name
+
+
+Word = Annotated[Text, Field(min_length=1)]
+Name = Annotated[Word, AfterValidator(_not_an_option)]
+Branch = Annotated[Name, AfterValidator(_one_branch)]
+
+
+class Status(Arguments):
+    path: Word | None = None
+
+
+class Diff(Status):
+    staged: bool = False
+    base_ref: Name | None = None
+    head_ref: Name | None = Field(None, description="Left out: the work tree.")
+
+
+class Log(Arguments):
+    max_count: int = Field(20, ge=1, le=10_000)
+
+
+class Show(Arguments):
+    revision: Name
+
+
+class BranchList(Arguments):
+    remote: bool = Field(False, description="List the remotes' branches.")
+
+
+class Changing(Arguments):
+    needs: Needs | None = Field(None, description="Further authority, as for bash.")
+
+
+class Add(Changing):
+    paths: list[Word] = Field(min_length=1)
+
+
+class Commit(Changing):
+    message: Word
+    all: bool = Field(False, description="First stage the changes to tracked files.")
+
+
+class Checkout(Changing):
+    branch: Branch
+    create: bool = False
+
+
+class Pull(Changing):
+    remote: Name | None = None
+
+
+class Push(Pull):
+    branch: Branch | None = None
+    force: bool = False
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+@dataclass(frozen=True)
+class GitTool(Tool[A]):
+    words: Callable[[A], list[str]]
+
+    @property
+    def read_only(self) -> bool:
+        return not issubclass(self.arguments, Changing)
+
+    def describe(self, args: A, resolver: Resolver) -> Plan:
+        argv, cwd = ("git", *self.words(args)), resolver.place.workspace
+        if sum(len(os.fsencode(word)) for word in argv) >= MAX_COMMAND:
+            raise InvalidCall("A command must be under the limit of 128 KiB.")
+        needs = args.needs.facets(resolver, cwd) if isinstance(args, Changing) and args.needs else ()
+        return Plan(Request(self.name, needs, argv=argv, cwd=cwd), Command(shlex.join(argv), argv, cwd))
+
+
+def _given(*words: str | bool | None) -> list[str]:
+    return [word for word in words if isinstance(word, str)]
+
+
+def _paths(*paths: str | None) -> list[str]:
+    """`--` is left out where it is not needed, so that a rule such as `git add src` matches."""
+    given = _given(*paths)
+    return ["--", *given] if any(path.startswith("-") for path in given) else given
+
+
+def _diff(args: Diff) -> list[str]:
+    if args.staged and args.head_ref:
+        raise InvalidCall("Give `staged` or `head_ref`, not both.")
+    base = args.base_ref or (args.head_ref and "HEAD")
+    return _given("diff", args.staged and "--staged", base, args.head_ref, args.path and "--", args.path)
+
+
+def _push(args: Push) -> list[str]:
+    return _given("push", args.force and "--force", args.remote or (args.branch and "origin"), args.branch)
+
+
+TOOLS = (
+    GitTool(
+        "git_status",
+        "Show what changed.",
+        Status,
+        lambda a: ["status", "--short", "--branch", *_paths(a.path)],
+    ),
+    GitTool("git_diff", "Show changes as a diff.", Diff, _diff),
+    GitTool("git_log", "List the latest commits.", Log, lambda a: ["log", f"--max-count={a.max_count}"]),
+    GitTool("git_show", "Show a commit, or a file as REVISION:PATH.", Show, lambda a: ["show", a.revision]),
+    GitTool(
+        "git_branch_list", "List branches.", BranchList, lambda a: _given("branch", a.remote and "--remotes")
+    ),
+    GitTool("git_add", "Stage paths.", Add, lambda a: ["add", *_paths(*a.paths)]),
+    GitTool(
+        "git_commit",
+        "Commit what is staged.",
+        Commit,
+        lambda a: _given("commit", a.all and "-a", "-m", a.message),
+    ),
+    # Without the `--`, git would take a file's name too, and discard the changes to that file.
+    GitTool(
+        "git_checkout",
+        "Switch to a branch.",
+        Checkout,
+        lambda a: ["checkout", "-b", a.branch] if a.create else ["checkout", a.branch, "--"],
+    ),
+    GitTool("git_push", "Push commits.", Push, _push),
+    GitTool("git_pull", "Fetch and integrate a remote's commits.", Pull, lambda a: _given("pull", a.remote)),
+)

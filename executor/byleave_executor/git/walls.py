@@ -1,0 +1,57 @@
+"""The paths that git cannot change in this cell, as the broker described them."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+_WILDCARDS = {"/**": "(?:/[^/]+)*", "*": "[^/]*", "?": "[^/]"}
+
+
+def lineage(path: str) -> Iterator[str]:
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
+
+
+class Walls:
+    def __init__(self, description: str) -> None:
+        with open(description, "rb") as file:
+            described = json.load(file)
+        self.git: str = described["git"]
+        self.workspace: str = described["workspace"]
+        self.masks: set[str] = set(described["masks"])
+        self.seals: set[str] = set(described["seals"])
+        self._granted = set(described["granted"])
+        self._protected: list[tuple[str, list[str], bool]] = described["protected"]
+
+    def block(self, path: str) -> bool:
+        """Whether writing `path` would fail, or the new file be moved aside afterwards."""
+        for each in lineage(path):
+            if each in self._granted:
+                return False
+            if each in self.masks or each in self.seals:
+                return True
+        in_workspace = path.startswith(f"{self.workspace}/")
+        return in_workspace and bool(self._rules.match(path))
+
+    @cached_property
+    def _rules(self) -> re.Pattern[str]:
+        rules = (
+            f"(?!{_covering(spared, files_only)}){_covering([glob], files_only)}"
+            for glob, spared, files_only in self._protected
+        )
+        return re.compile("|".join(rules) or "(?!)", re.DOTALL)
+
+
+def _covering(globs: Iterable[str], files_only: bool) -> str:
+    expressions = "|".join(re.sub(r"/\*\*|\[!?\]?[^\]]*\]|.", _translate, glob) for glob in globs)
+    return f"(?:{expressions or '(?!)'}){'$' if files_only else '(?:/|$)'}"
+
+
+def _translate(found: re.Match[str]) -> str:
+    token = found[0]
+    if token.startswith("[") and len(token) > 2:
+        members = re.escape(token[1:-1].removeprefix("!")).replace("\\-", "-")
+        return f"[{'^/' * (token[1] == '!')}{members}]"
+    return _WILDCARDS.get(token) or re.escape(token)
