@@ -72,7 +72,7 @@ class ScriptedModel:
         reply = step(request) if callable(step) else step
         if isinstance(reply, Raw):
             return reply
-        events = anthropic_events if request.path.endswith("/messages") else openai_events
+        events = anthropic_events if request.path.partition("?")[0].endswith("/messages") else openai_events
         return Raw(["".join(map(as_sse, events(reply, number)))])
 
 
