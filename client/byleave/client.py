@@ -1,5 +1,6 @@
 """`Client`: one session of a broker, for plain, asyncio and trio code alike."""
 
+import logging
 import os
 import socket
 import subprocess
@@ -97,10 +98,10 @@ class Client:
 
     def tools(self) -> list[dict[str, Any]]:
         """Each tool's `name`, `description`, JSON `schema` and `read_only`."""
-        return list(self._request({"type": "tools"})["tools"])
+        return _tools(self._request({"type": "tools"}))
 
     async def atools(self) -> list[dict[str, Any]]:
-        return list((await self._arequest({"type": "tools"}))["tools"])
+        return _tools(await self._arequest({"type": "tools"}))
 
     def close(self) -> None:
         """End the session and its jobs."""
@@ -151,6 +152,12 @@ class Client:
         finally:
             if not reply.done():
                 self._connection.cancel(id)
+
+
+def _tools(reply: dict[str, Any]) -> list[dict[str, Any]]:
+    for problem in reply["problems"]:
+        logging.getLogger("byleave").warning("Some tools are missing: %r", problem)
+    return list(reply["tools"])
 
 
 def _call(tool: str, args: Arguments) -> dict[str, Any]:

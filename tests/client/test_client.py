@@ -48,6 +48,16 @@ def test_a_client_starts_its_own_broker_and_ends_it(project):
     assert project.run("report", "--check").returncode == 77
 
 
+def test_the_tools_of_the_config_are_planned_and_listed(project, caplog):
+    (config := project.base / "byleave/config").mkdir(parents=True)
+    tables = '[tools.greet]\ndescription = "Greets."\nargv = ["echo", "hi"]\n[tools.broken]\nargv = 1\n'
+    (config / "config.toml").write_text(f"version = 1\n{tables}")
+    with Client(policy="ci") as client:
+        assert client.preflight(("user:greet", {}))["operations"][0]["current_decision"] != "invalid"
+        assert [tool["name"] for tool in client.tools() if ":" in tool["name"]] == ["user:greet"]
+    assert "broken" in caplog.text
+
+
 def test_failures_are_errors_with_a_code(project):
     with pytest.raises(Error, match="No `byleave serve` answers"):
         Client.connect()

@@ -180,23 +180,20 @@ async def _carry_out(session: Session, request: messages.Request) -> dict[str, A
         case messages.Call():
             return (await session.call(request.tool, request.args)).to_json()
         case messages.Preflight():
+            if any(":" in each.tool for each in request.operations):
+                _ = session.extras.servers  # Adds the config's tools as they are pinned, and starts nothing.
             operations = []
             for each in request.operations:
                 operations.append(session.preflight.operation(each.tool, each.args))
                 await trio.lowlevel.checkpoint()
             return report(operations)
         case messages.Tools():
-            return {
-                "tools": [
-                    {
-                        "name": name,
-                        "description": t.description,
-                        "schema": t.schema(),
-                        "read_only": t.read_only,
-                    }
-                    for name, t in session.tools.items()
-                ]
-            }
+            problems = await session.extras.load()
+            tools = [
+                {"name": name, "description": t.description, "schema": t.schema(), "read_only": t.read_only}
+                for name, t in session.tools.items()
+            ]
+            return {"tools": tools, "problems": problems}
 
 
 def _describe(question: Question) -> dict[str, Any]:
