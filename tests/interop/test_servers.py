@@ -75,7 +75,8 @@ def test_one_that_fails_or_hangs_stops_no_other(project):
     configure(
         project,
         toy("toy", "timeout_secs = 1")
-        + '[mcp.mute]\ncommand = ["sleep", "99"]\nstart_secs = 0.5\n[mcp.gone]\ncommand = ["no-such-program"]\n'
+        + '[mcp.mute]\ncommand = ["sleep", "99"]\nstart_secs = 0.5\n'
+        + '[mcp.gone]\ncommand = ["no-such-program"]\n'
         + '[mcp.typo]\ncomand = ["x"]\n',
     )
     with Wire(project, "--policy", project.policy(ALLOW, "dev")) as wire:

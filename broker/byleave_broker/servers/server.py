@@ -82,6 +82,8 @@ class Server:
         if tool.changed:  # So the person has said yes to it.
             self._pin((pins.load(self.name) or {}) | {name: tool.live})
         tracker = self._session.broker.tracker
+        with trio.CancelScope(shield=True):  # The paths that it takes up are told to nobody else.
+            await tracker.catch_up()
         writes = life.call.decision.authority.workspace == "write" or life.call.decision.authority.write
         mark = await tracker.before_writing() if writes else 0
         changes: tuple[Change, ...] = ()

@@ -56,7 +56,7 @@ def agent_profile(session: Session, name: str, program: str, read: Sequence[str]
     authority = Authority(read=tuple(facet.resource for facet in facets))
     profile = lone_profile(session.profiles, view, authority, workspace=False)
     home = folders.workspace_state(place.workspace) / "homes" / ("agent-" + re.sub(r"[^\w.-]", "_", name))
-    # With an empty folder in the workspace's place, the paths that the agent tells its model are the true ones.
+    # An empty folder stands at the workspace's path, so the paths that the agent tells its model are true.
     binds = [Bind(scratch.make(f"{scratch.folder}/empty"), place.workspace)] * (place.workspace != place.home)
     return replace(
         profile,

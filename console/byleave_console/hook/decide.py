@@ -91,7 +91,7 @@ def _wrapped(options: Options, policy: Policy, operation: Operation, given: dict
 
 
 def _write_pass(policy: Policy, operation: Operation) -> str:
-    """Claude Code runs the command that names this only after a yes. No cell and no other tool can reach it."""
+    """Claude Code runs the command that names this only after a yes. No other call can reach it."""
     folder = folders.workspace_state(policy.place.workspace) / "hook"
     folder.mkdir(mode=0o700, exist_ok=True)
     for old in folder.iterdir():

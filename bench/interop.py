@@ -1,0 +1,207 @@
+"""Runs the real third-party programs against Byleave, with a scripted model on loopback.
+
+    npm install --prefix DIR @modelcontextprotocol/inspector @modelcontextprotocol/server-filesystem \\
+        @modelcontextprotocol/server-everything @openai/codex @anthropic-ai/claude-code
+    python bench/interop.py DIR [CHECK...]
+
+DIR must lie where cells can read, such as under /opt. Telemetry and update checks are turned off.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from harness import BYLEAVE, workspace
+
+from byleave_console.scripted.server import Raw, ScriptedModel
+from byleave_console.scripted.streams import Say
+
+SECRET = "hunter2-hunter2"
+QUIET_CODEX = [
+    "-c",
+    "analytics.enabled=false",
+    "-c",
+    "feedback.enabled=false",
+    "-c",
+    "features.plugins=false",
+]
+QUIET_CODEX += ["-c", "check_for_update_on_startup=false"]
+EDIT = {"path": "note.txt", "old_string": "old", "new_string": "new"}
+
+
+def run(*argv, input=""):
+    done = subprocess.run(list(map(str, argv)), input=input, capture_output=True, text=True, timeout=180)
+    run.last = f"{argv[:3]} gave {done.returncode}:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
+    return done.stdout
+
+
+def expect(what, holds):
+    print(f"  {'ok    ' if holds else 'FAILED'} {what}")
+    if not holds:
+        sys.exit(run.last)
+
+
+def inspector(root):
+    cli = ["mcp-inspector", "--cli", BYLEAVE, "mcp", "--method"]
+    expect("lists the tools", "preflight" in run(*cli, "tools/list"))
+    call = [*cli, "tools/call", "--tool-name", "read", "--tool-arg"]
+    expect("reads a file", "old words" in run(*call, "path=note.txt"))
+    expect("is denied a secret", json.loads(run(*call, "path=.env"))["isError"])
+
+
+def servers(root):
+    config = Path(os.environ["BYLEAVE_HOME"], "config")
+    config.mkdir(parents=True)
+    (config / "policy.toml").write_text('version = 1\n[allow]\ntool = ["mcp:*"]\n')
+    (config / "config.toml").write_text(
+        '[mcp.files]\ncommand = ["mcp-server-filesystem", "{workspace}"]\nworkspace = "write"\n'
+        '[mcp.everything]\ncommand = ["mcp-server-everything"]\n'
+    )
+    (root / "link").symlink_to(".env")
+    calls = [
+        ("files:read_text_file", {"path": f"{root}/note.txt"}),
+        ("files:write_file", {"path": f"{root}/made.txt", "content": "made"}),
+        ("everything:get-sum", {"a": 1, "b": 2}),
+        ("everything:get-tiny-image", {}),
+        ("everything:get-env", {}),
+        ("files:read_text_file", {"path": f"{root}/.env"}),
+        ("files:read_text_file", {"path": f"{root}/link"}),
+        ("files:move_file", {"source": f"{root}/.env", "destination": f"{root}/moved"}),
+    ]
+    lines = "".join(json.dumps({"tool": f"mcp:{tool}", "args": args}) + "\n" for tool, args in calls)
+    output = run(BYLEAVE, "call", "--batch", "--policy", "dev", input=lines)
+    read, written, added, image, env, *refused = map(json.loads, output.splitlines())
+    expect("server-filesystem reads", "old words" in read["output"])
+    expect("its write is listed", written["changes"] == [{"path": "made.txt", "kind": "added"}])
+    expect("server-everything answers", "3" in added["output"] and "image" in image["data"])
+    expect("it holds no key", env["status"] == "ok" and "API_KEY" not in env["output"])
+    expect(
+        "a denied file stays so", {each["status"] for each in refused} == {"failed"} and SECRET not in output
+    )
+
+
+def responds(item):
+    """One reply in the Responses protocol."""
+    usage = {"input_tokens": 100, "output_tokens": 20, "total_tokens": 120}
+    events = [
+        {"type": "response.created", "response": {"id": "r"}},
+        {"type": "response.output_item.done", "item": item},
+        {"type": "response.completed", "response": {"id": "r", "usage": usage}},
+    ]
+    return Raw([f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events])
+
+
+def codex_calls(name, arguments, **more):
+    return responds(
+        {"type": "function_call", "call_id": name, "name": name, "arguments": json.dumps(arguments)} | more
+    )
+
+
+CODEX_EDITS = codex_calls("edit", EDIT, namespace="mcp__byleave")
+CODEX_ENDS = responds(
+    {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]}
+)
+
+
+def codex_wrapped(root):
+    look = codex_calls("exec_command", {"cmd": f"echo looked; cat {root}/note.txt; env | grep _KEY | rev"})
+    # Its own shell is turned on again, and its own sandbox off, so that only Byleave's wall is left.
+    own = ["-c", "features.shell_tool=true", "-c", 'sandbox_mode="danger-full-access"', *QUIET_CODEX]
+    with ScriptedModel(look, CODEX_EDITS, CODEX_ENDS) as model:
+        said = run(
+            BYLEAVE,
+            "wrap",
+            "--policy",
+            "dev",
+            *model.flags("openai"),
+            "--",
+            "codex",
+            *own,
+            "exec",
+            "--skip-git-repo-check",
+            "Edit.",
+        )
+    expect("finishes", "Done." in said)
+    seen = json.dumps(model.requests[1].body["input"][-1])
+    expect("its shell runs, and finds no workspace", "looked" in seen and "No such file" in seen)
+    expect("it edits through Byleave", (root / "note.txt").read_text() == "new words\n")
+    key = os.environ["OPENAI_API_KEY"]
+    expect(
+        "only the relay has the key",
+        key[::-1] not in seen and key in model.requests[0].headers["authorization"],
+    )
+
+
+def codex_set_up(root):
+    run(BYLEAVE, "mcp", "setup", "codex", "--write")
+    with ScriptedModel(CODEX_EDITS, CODEX_ENDS) as model:
+        Path("~/.codex").expanduser().mkdir()
+        Path("~/.codex/config.toml").expanduser().write_text(
+            f'model = "scripted"\nmodel_provider = "s"\n[projects."{root}"]\ntrust_level = "trusted"\n'
+            f'[model_providers.s]\nname = "s"\nbase_url = "{model.url("openai")}"\n'
+        )
+        run("codex", *QUIET_CODEX, "exec", "Edit.")
+    expect("the first edit works", (root / "note.txt").read_text() == "new words\n")
+    offered = {tool.get("name") for tool in model.requests[0].body["tools"]}
+    expect("its own shell is off", not offered & {"exec_command", "shell", "view_image"})
+
+
+def claude(*steps, wrap=False):
+    with ScriptedModel(*(Say(calls=[step]) for step in steps), Say("Done.")) as model:
+        os.environ["ANTHROPIC_BASE_URL"] = model.url()
+        before = [BYLEAVE, "wrap", "--policy", "dev", "--"] if wrap else []
+        expect("finishes", "Done." in run(*before, "claude", "-p", "Edit."))
+    return model.requests[-1].body
+
+
+def claude_wrapped(root):
+    last = claude(("mcp__byleave__edit", EDIT), wrap=True)
+    expect("it edits through Byleave", (root / "note.txt").read_text() == "new words\n")
+    expect(
+        "it has no tool of its own", all(tool["name"].startswith("mcp__byleave__") for tool in last["tools"])
+    )
+
+
+def claude_set_up(root):
+    run(BYLEAVE, "mcp", "setup", "claude", "--write")
+    last = claude(("mcp__byleave__edit", EDIT))
+    expect("the first edit works", (root / "note.txt").read_text() == "new words\n")
+    expect("its own tools are off", not {tool["name"] for tool in last["tools"]} & {"Bash", "Read", "Edit"})
+
+
+def claude_hooked(root):
+    run(BYLEAVE, "mcp", "setup", "claude-hook", "--write")
+    script = "echo $BYLEAVE_CELL > where; cat $(echo vne. | rev)"
+    last = json.dumps(claude(("Bash", {"command": script}), ("Read", {"file_path": f"{root}/.env"})))
+    expect("its command runs in a cell", (root / "where").read_text() == "1\n")
+    expect(
+        "a secret stays unread",
+        "Byleave: Denied" in last and "Permission denied" in last and SECRET not in last,
+    )
+
+
+CHECKS = (inspector, servers, codex_wrapped, codex_set_up, claude_wrapped, claude_set_up, claude_hooked)
+
+
+def main(folder, *chosen):
+    path = f"{os.path.abspath(folder)}/node_modules/.bin:{os.environ['PATH']}"
+    for check in CHECKS:
+        if check.__name__ in chosen or not chosen:
+            print(check.__name__)
+            os.environ.clear()
+            os.environ.update(
+                PATH=path, OPENAI_API_KEY="sk-scripted-one", ANTHROPIC_API_KEY="sk-scripted-two"
+            )
+            os.environ.update(CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1", DISABLE_AUTOUPDATER="1")
+            with workspace() as root:
+                (home := root.with_name("home")).mkdir()
+                os.environ["HOME"] = str(home)
+                (root / "note.txt").write_text("old words\n")
+                (root / ".env").write_text(f"TOKEN={SECRET}\n")
+                check(root)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:]) if sys.argv[1:] else sys.exit(__doc__)
