@@ -41,6 +41,7 @@ class Door:
         self._passages = Passages(network, gate, dialer, self._relays)
         self._names = Names(self._forget)
         self._routes: set[str] = set()
+        self._routing = trio.Lock()
         self._published: set[int] = set()
         self._lasting: set[str] = set()
         self._patterns: set[str] = set()
@@ -102,21 +103,24 @@ class Door:
             return query.answer()
         if f".{query.name}".endswith(".localhost"):
             return query.answer(socket.inet_aton("127.0.0.1"))
-        try:
-            await self._route(CAPTURED)
-        except (OSError, ByleaveError) as error:
-            self.problems[:] = [f"Programs that ignore the proxy variables have no network: {error}"]
+        if not await self._route(CAPTURED):
             return query.answer(code=dns.FAILURE)
         address = self._names.address(query.name)
         await self._relay_name(query.name, address, list(self._patterns))
         return query.answer(socket.inet_aton(address))
 
-    async def _route(self, cidr: str) -> None:
-        if cidr not in self._routes:
-            await self._network.route(cidr)
-            self._routes.add(cidr)
-            for port in USUAL_PORTS:
-                await self._relay(_EVERYWHERE, port)
+    async def _route(self, cidr: str) -> bool:
+        async with self._routing:
+            if cidr not in self._routes:
+                try:
+                    await self._network.route(cidr)
+                except (OSError, ByleaveError) as error:
+                    self.problems[:] = [f"Programs that ignore the proxy variables have no network: {error}"]
+                    return False
+                self._routes.add(cidr)
+                for port in USUAL_PORTS:
+                    await self._relay(_EVERYWHERE, port)
+        return True
 
     async def _relay_name(self, name: str, address: str, patterns: list[str]) -> None:
         for pattern in patterns:
@@ -129,9 +133,9 @@ class Door:
                 await self._relay(address, port)
 
     async def _relay_address(self, address: str, ports: list[int]) -> None:
-        """An address is never looked up, so it must be local before the job starts."""
+        """An address is never looked up, so it must be local before the job starts. One route serves all."""
         if not address.startswith("127."):
-            await self._route(f"{address}/32")
+            await self._route(f"{_EVERYWHERE}/0")
         for port in ports:
             await self._relay(address, port)
 

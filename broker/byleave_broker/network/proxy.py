@@ -38,22 +38,26 @@ class Route:
 async def serve_http(stream: Stream, passages: Passages, binding: Binding | None = None) -> None:
     client = Peer(stream, h11.SERVER)
     try:
-        while True:
-            with trio.fail_after(relay.HEAD_SECS):
-                request = await client.receive()
-            if not isinstance(request, h11.Request):
-                return
+        while request := await _next_request(client):
             if request.method == b"CONNECT" and not binding:
                 if not (inner := await _tunnel(client, request, passages)):
-                    return
+                    break
                 client = inner
                 continue
             await _forward(client, request, passages, binding)
             if client.state.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
-                return
+                break
             client.state.start_next_cycle()
     except* (Refused, Unreachable, ValueError, h11.ProtocolError) as group:
         await _complain(client, first_of(group))
+    await relay.linger(stream)
+
+
+async def _next_request(client: Peer) -> h11.Request | None:
+    with trio.move_on_after(relay.HEAD_SECS):
+        if isinstance(event := await client.receive(), h11.Request):
+            return event
+    return None
 
 
 async def _complain(client: Peer, error: BaseException) -> None:
@@ -67,12 +71,6 @@ async def _complain(client: Peer, error: BaseException) -> None:
     )
     with suppress(h11.LocalProtocolError):  # The answer to HEAD has no body.
         await client.send(h11.Data(body), h11.EndOfMessage())
-    # Closing on unread bytes resets the connection, and the client would lose the reason.
-    with trio.move_on_after(1):
-        if isinstance(client.stream, trio.abc.HalfCloseableStream):
-            await client.stream.send_eof()
-        while await client.stream.receive_some(relay.CHUNK):
-            pass
 
 
 async def _tunnel(client: Peer, request: h11.Request, passages: Passages) -> Peer | None:
