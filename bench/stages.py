@@ -23,7 +23,7 @@ def opened(stack, policy, title):
     batch = stack.enter_context(Batch(policy))
     batch.call("ls")
     started = time.perf_counter()
-    batch.call("exec", command="sh", args=["-c", ":"])
+    batch.call("exec", command="./true")
     print(f"{title}: {time.perf_counter() - started:.2f} s")
     return batch
 

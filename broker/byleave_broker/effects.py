@@ -86,7 +86,10 @@ class _Trial:
             raise StageError("The disk that holds the stage is full, so the effects are not known.")
         # The stage lifts the seals of named paths, but nobody has granted them.
         granted = decision.authority.write if decision.verdict == "allow" else ()
-        call.decision = replace(decision, authority=replace(decision.authority, write=granted))
+        judged = replace(decision.authority, write=granted)
+        if judged.workspace == "write":  # So that each path shows what a file tool would be told.
+            judged = replace(judged, workspace="stage")
+        call.decision = replace(decision, authority=judged)
         effect = await trio.to_thread.run_sync(self._inspect, call, operation)
         result = replace(result, notes=(*call.notes, "This was a preview, on a throwaway stage."))
         said = session.finish(result, "", time.perf_counter() - started).to_json()

@@ -2,8 +2,9 @@
 
 import contextlib
 import os
-import shutil
 import stat
+
+_MAX_DEPTH = 64
 
 
 def read_regular(path: str, limit: int) -> bytes | None:
@@ -30,11 +31,24 @@ def open_folder(path: str) -> int:
 
 def remove_tree(folder: str) -> None:
     """Remove a folder of our own, even where a job has taken away its owner's permissions."""
-    shutil.rmtree(folder, ignore_errors=True)
-    if not os.path.lexists(folder):
-        return
-    for _, names, _, parent in os.fwalk(folder):
-        for name in names:
-            with contextlib.suppress(OSError, NotImplementedError, ValueError):
-                os.chmod(name, 0o700, dir_fd=parent, follow_symlinks=False)
-    shutil.rmtree(folder, ignore_errors=True)
+    while _remove(folder, folder, _MAX_DEPTH):
+        pass
+
+
+def _remove(folder: str, top: str, levels: int) -> bool:
+    """A job can nest folders without end, so deep ones are moved to `top`. Says whether any was."""
+    moved = False
+    with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+        stack.callback(os.close, handle := os.open(folder, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW))
+        os.chmod(held := f"/proc/self/fd/{handle}", 0o700)
+        top = held if folder == top else top
+        if not levels:
+            os.rename(folder, f"{top}/{os.urandom(8).hex()}")
+            return True
+        for name in os.listdir(held):
+            try:
+                os.unlink(f"{held}/{name}")
+            except OSError:
+                moved |= _remove(f"{held}/{name}", top, levels - 1)
+        os.rmdir(folder)
+    return moved

@@ -57,6 +57,7 @@ class Session:
         self.profiles = Profiles(broker, scratch, id)
         self.connections = Connections(self, nursery)
         self.jobs = Jobs(nursery)
+        self.nursery = nursery
         self.extras = Extras(self, nursery)
         self.copies: list[Copy] = []
         """Idle copies of the workspace, in the landlock tier."""

@@ -1,6 +1,7 @@
 """Runs a command on a stage, and hands what it changed over to be judged."""
 
 import re
+import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -13,6 +14,7 @@ from byleave_broker.background import Job
 from byleave_broker.call import Call, describe_denial
 from byleave_broker.cells.pool import CellCrashed
 from byleave_broker.errors import ByleaveError
+from byleave_broker.files import remove_tree
 from byleave_broker.paths import shown
 from byleave_broker.session import Session
 from byleave_broker.settling import settle
@@ -53,8 +55,11 @@ async def run_staged(call: Call, command: Command) -> Result:
 async def open_stage(session: Session) -> AsyncIterator[Stage | Copy]:
     scratch, home = session.scratch, session.policy.place.home
     if session.broker.cells.tier == "full":
-        with scratch.temporary() as folder:
+        folder = scratch.make(tempfile.mkdtemp(prefix="stage-", dir=scratch.folder))
+        try:
             yield Stage(scratch, folder, session.broker.view.project, home)
+        finally:  # The result need not wait for this, which takes as long as the stage is large.
+            session.nursery.start_soon(trio.to_thread.run_sync, remove_tree, folder)
         return
     copy = session.copies.pop() if session.copies else Copy(scratch, session.workspace, home)
     session.broker.watch.settle()

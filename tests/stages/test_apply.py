@@ -9,12 +9,12 @@ import signal
 import sys
 
 import pytest
-from support.trees import tree
 
 from byleave_broker.errors import ByleaveError
 from byleave_broker.workspace import journal
 from byleave_broker.workspace.apply import ApplyError, Conflict, apply, recover
 from byleave_broker.workspace.entries import Edit, look, open_file
+from support.trees import kinds, tree
 
 OLD = {
     "keep": "k",
@@ -135,6 +135,19 @@ def test_a_path_that_changed_meanwhile_is_named(case, name):
     with pytest.raises(Conflict) as refusal:
         case.apply(edits)
     assert (refusal.value.paths, tree(case.root)) == ([name], before)
+
+
+def test_folders_without_permissions_take_their_changes_and_keep_their_modes(project, trusting):
+    project.write("locked/old", "x").parent.chmod(0o555)
+    steps = (
+        "chmod u+w locked; mv locked/old locked/new; chmod u-w locked; mkdir -p shut/in; echo s > shut/in/f"
+    )
+    result = project.call("bash", trusting, command=f"{steps}; chmod 0 shut/in/f shut/in")
+    assert kinds(result) == {"locked/old": "deleted", "locked/new": "added", "shut/in/f": "added"}
+    for name, mode in [("locked", 0o555), ("shut/in", 0), ("shut/in/f", 0)]:
+        assert (project.root / name).stat().st_mode & 0o777 == mode
+        (project.root / name).chmod(0o700)
+    assert (os.listdir(project.root / "locked"), (project.root / "shut/in/f").read_text()) == (["new"], "s\n")
 
 
 def test_a_folder_that_became_a_symlink_is_not_followed(case, project):

@@ -6,10 +6,10 @@ import subprocess
 from contextlib import closing
 
 import pytest
-from support.trees import kinds, tree
 
 from byleave_broker.workspace import undo
 from byleave_broker.workspace.store import Store
+from support.trees import kinds, tree
 
 NAMES = ("a", "b", "c d", "-\u00e9\n")
 OPERATIONS = (

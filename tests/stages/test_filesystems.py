@@ -1,4 +1,4 @@
-"""Real filesystems that are full, or cannot hold a stage. Each is mounted in a namespace of the test's own."""
+"""Real filesystems that are full, or cannot hold a stage, each mounted in a private namespace."""
 
 import json
 import subprocess

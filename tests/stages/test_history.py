@@ -66,6 +66,24 @@ def test_symlinks_and_planted_markers_change_nothing_about_what_is_followed(proj
     assert history.store.bytes == len("work")
 
 
+def test_the_old_files_of_a_folder_that_stops_being_ignored_are_no_calls_doing(project, history):
+    marker = project.write("env/pyvenv.cfg", "")
+    project.write("env/old", "x")
+    history.prepare(None)
+    marker.unlink()
+    assert list(record(history, "c1", 0, {str(marker)})) == ["env"]
+
+
+def test_a_large_workspace_leaves_room_for_changes(project, history, monkeypatch):
+    monkeypatch.setattr(store, "MAX_BYTES", 1000)
+    for number in range(20):
+        project.write(str(number), f"{number:100}")
+    for _ in range(2):
+        history.prepare(None)
+    project.write("new", "x" * 100)
+    assert [bool(edit.after.content) for edit in record(history, "c1", 0).values()] == [True]
+
+
 def test_the_store_is_bounded_and_the_oldest_calls_go_first(project, history, monkeypatch):
     monkeypatch.setattr(store, "MAX_BYTES", 1000)
     history.prepare(None)

@@ -3,10 +3,9 @@
 import json
 import os
 
+from byleave_broker.workspace.store import MAX_FILE_BYTES
 from support.terminal import Screen
 from support.trees import kinds, tree
-
-from byleave_broker.workspace.store import MAX_FILE_BYTES
 
 
 def allowing_all(project):

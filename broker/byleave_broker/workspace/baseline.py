@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from byleave_broker.paths import outermost
+from byleave_broker.paths import covered, outermost
 from byleave_broker.workspace import store as limits
 from byleave_broker.workspace.entries import Edit, Entry, changed_at, entry_of, held, open_regular, same
 from byleave_broker.workspace.ignored import is_ignored
@@ -28,14 +28,15 @@ class Survey:
         """Whether a content that was kept turned out to be a secret."""
         self._store = store
         self._skip = skip
-        self._logs = bool(store.known(store.workspace))
+        self._logs = store.has_baseline
         self._settled_before = time.time_ns() - _TICK_NANOSECS
         self._waiting: list[str] = []
+        self._uncovered: set[str] = set()
+        """Folders that were ignored until now. What is in them is new to us, but may be old."""
 
     def run(self, touched: set[str] | None) -> None:
         root = self._store.workspace
-        if not self._logs:
-            self._store.update(Edit(root, None, Entry("ignored", 0)))
+        self._store.has_baseline = True
         if touched is None or not self._logs or root in touched:
             self._waiting.append(root)
         else:
@@ -100,6 +101,9 @@ class Survey:
             followed = not (self._skip(f"{path}/") or is_ignored(path) or self._is_too_much(name))
         if not followed:
             return replace(new, kind="ignored")
+        if old and old.kind == "ignored":
+            self._store.log(Edit(path, old, new))
+            self._uncovered.add(path)
         self._waiting.append(path)
         return new
 
@@ -114,9 +118,12 @@ class Survey:
         if self._skip(path):
             self.hid |= bool(old and old.content)
             return new
-        if old and settled and old.content and (old.stamp, old.mode) == (new.stamp, new.mode):
+        as_it_was = old and (old.stamp, old.mode) == (new.stamp, new.mode)
+        if old and as_it_was and settled and old.content:
             return old
-        if new.size > limits.MAX_FILE_BYTES:
+        # Half of the store stays free for what calls change.
+        is_spare = not self._logs or (old and as_it_was and not old.content)
+        if new.size > limits.MAX_FILE_BYTES or (is_spare and self._store.bytes > limits.MAX_BYTES // 2):
             return new
         try:
             with open_regular(name) as file:
@@ -136,5 +143,5 @@ class Survey:
 
     def _note(self, edit: Edit) -> None:
         self._store.update(edit, bool(edit.after and changed_at(edit.after) < self._settled_before))
-        if self._logs and not same(edit.before, edit.after):
+        if self._logs and not same(edit.before, edit.after) and not covered(edit.path, self._uncovered):
             self._store.log(edit)

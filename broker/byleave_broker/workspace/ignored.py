@@ -14,7 +14,7 @@ _MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg")
 
 
 def is_ignored(folder: str) -> bool:
-    """Whether undo leaves out what is in `folder`. It is asked once, when the folder is first seen."""
+    """Whether undo leaves out what is in `folder`."""
     return os.path.basename(folder) in _NAMES or any(os.path.lexists(f"{folder}/{m}") for m in _MARKERS)
 
 

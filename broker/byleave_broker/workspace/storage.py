@@ -24,7 +24,7 @@ def status(workspace: str) -> dict[str, Any]:
     calls, paths = [], 0
     if store_path(workspace).exists():
         with closing(Store(workspace)) as store, store.transaction():
-            calls, paths = store.records(), max(0, store.paths - 1)
+            calls, paths = store.records(), store.paths
     return {
         "workspace": workspace,
         "folder": str(folder),

@@ -35,8 +35,8 @@ WAIT_MILLISECS = 120_000
 _ENTRY = "kind, mode, size, content, stamp"
 _SCHEMA = f"""
 create table blobs(digest blob primary key, size integer, data blob);
-create table totals(bytes integer, paths integer);
-insert into totals values (0, 0);
+create table totals(bytes integer, paths integer, has_baseline integer);
+insert into totals values (0, 0, 0);
 create table baseline(folder blob, name blob, {_ENTRY}, settled, primary key (folder, name)) without rowid;
 create table changes(
     seq integer primary key autoincrement, call text, time real, path blob,
@@ -86,7 +86,8 @@ class Store:
 
     def __init__(self, workspace: str) -> None:
         self.workspace = workspace
-        self.bytes = self.paths = 0
+        self.bytes = self.paths = self._trimmed_to = 0
+        self.has_baseline = False
         self._connection: apsw.Connection | None = None
         self._held = ExitStack()
 
@@ -96,11 +97,11 @@ class Store:
             self._run("begin immediate")
             try:
                 self._check_version()
-                [totals] = self._run("select bytes, paths from totals")
-                self.bytes, self.paths = totals
+                [totals] = self._run("select bytes, paths, has_baseline from totals")
+                self.bytes, self.paths, self.has_baseline = totals
                 yield
-                if (self.bytes, self.paths) != totals:
-                    self._run("update totals set bytes = ?, paths = ?", self.bytes, self.paths)
+                if (now := (self.bytes, self.paths, self.has_baseline)) != totals:
+                    self._run("update totals set bytes = ?, paths = ?, has_baseline = ?", *now)
                 self._run("commit")
             finally:
                 if self._db.in_transaction:
@@ -181,7 +182,7 @@ class Store:
         return [
             edit
             for _, edit in sorted(merged.items())
-            if not same(edit.before, edit.after) or (edit.after and edit.after.kind == "ignored")
+            if not same(edit.before, edit.after) or (edit.before and edit.before.kind == "ignored")
         ]
 
     def records(self) -> list[Record]:
@@ -222,7 +223,8 @@ class Store:
     def trim(self) -> None:
         """Hold the store to its limits, from the oldest call on. It costs little while they hold."""
         [(count,)] = self._run("select count(*) from calls")
-        if count <= MAX_CALLS and not self._crowded():
+        # Where the workspace itself crowds the store, trimming again helps only after some growth.
+        if count <= MAX_CALLS and not (self._crowded() and self.bytes > self._trimmed_to + MAX_BYTES // 16):
             return
         self.forget_unclaimed(time.time() - UNCLAIMED_SECS)
         calls = [record.id for record in self.records()]
@@ -230,6 +232,7 @@ class Store:
         while True:
             self.forget(calls[keep:])
             self.collect()
+            self._trimmed_to = self.bytes
             if keep <= 1 or not self._crowded():
                 return
             keep //= 2

@@ -125,7 +125,7 @@ def _choose(store: Store, call: str | None) -> tuple[Record, list[Record]]:
             return record, []
         if call is None and not record.undone and record.how != "undo":
             edits = [e for e in store.edits(record.id) if not is_throwaway(shown(e.path, store.workspace))]
-            within_ignored = all(e.before and e.after and e.after.kind == "ignored" for e in edits)
+            within_ignored = all(e.before and e.after and e.before.kind == "ignored" for e in edits)
             if record.how != "background" and not within_ignored:
                 return record, passed_over
             passed_over += [record] * bool(edits)
