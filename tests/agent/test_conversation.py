@@ -1,13 +1,15 @@
 """The turn, its guards and its context, with the real agent process and real cells."""
 
 import json
+import sys
+from pathlib import Path
 
 import pytest
 import trio
 
 from byleave.conversation import COMPACTED, text_of
 from byleave_broker.agent.events import CallEnded, CallStarted, Notice
-from byleave_broker.config import Config
+from byleave_broker.config import Config, config_file
 from byleave_broker.errors import BudgetSpent, UsageError
 from byleave_broker.models.errors import ContextOverflow, ModelError, StreamCut
 from byleave_broker.models.model import Retrying
@@ -219,3 +221,17 @@ async def test_a_worker_only_reads_and_spends_only_its_share(talk, project):
     )
     assert results(chat)[0] == "It is in a." and "its share of the budget" in results(chat)[1]
     assert not (project.root / "b").exists() and "the answer" not in str(chat.server.requests[-1].body)
+
+
+async def test_an_mcp_servers_tools_are_offered_and_a_broken_one_is_named(talk, project):
+    toy = json.dumps(
+        [sys.executable, "-c", (Path(__file__).parents[1] / "interop/toy_server.py").read_text()]
+    )
+    config_file().parent.mkdir(parents=True)
+    config_file().write_text(f'[mcp.toy]\ncommand = {toy}\n[mcp.gone]\ncommand = ["no-such-program"]\n')
+    policy = project.policy('[allow]\ntool = ["mcp:toy:*"]', "ci")
+    async with talk(call("mcp_toy_env"), DONE, policy=policy) as chat:
+        await chat.say("Go.")
+    assert "mcp_toy_env" in [tool["name"] for tool in chat.server.requests[0].body["tools"]]
+    [ended], [notice] = of_kind(chat, CallEnded), of_kind(chat, Notice)
+    assert (ended.result.tool, ended.result.status) == ("mcp:toy:env", "ok") and "gone" in notice.text

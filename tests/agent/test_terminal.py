@@ -1,6 +1,7 @@
 """The interactive agent on a real pty."""
 
 import json
+import os
 import signal
 import termios
 import threading
@@ -31,6 +32,7 @@ def send(screen, line, wanted):
 
 
 def sleeping(screen):
+    screen._read(0)  # A full pty would hold the program up.
     return [pid for pid in descendants(screen.process.pid) if command_line(pid).startswith("sleep 100")]
 
 
@@ -49,7 +51,7 @@ def test_a_task_with_an_approval_a_cancel_an_undo_and_a_resume(project):
             send(screen, "/diff", "+new")
             send(screen, "Wait.", "Byleave asks")
             screen.answer("y")
-            eventually(lambda: screen._read(0) is None or sleeping(screen))
+            eventually(lambda: sleeping(screen))
             screen.type("\x1b")
             screen.expect("Cancelled.")
             eventually(lambda: not sleeping(screen))
@@ -159,3 +161,18 @@ def test_a_background_jobs_question_interrupts_the_prompt_and_keeps_the_draft(pr
             eventually(lambda: site.requests)
             send(screen, "es", "Heard.")
     assert model.requests[-1].body["messages"][-1]["content"][0]["text"] == "say yes"
+
+
+def test_closing_the_terminal_in_a_turn_ends_every_process(project):
+    project.env["TERM"] = "dumb"
+    with (
+        ScriptedModel(call("bash", command="sleep 100")) as model,
+        Screen(project, "Wait.", "--policy", "dev", *model.flags(), streams=("stdin", "stdout")) as screen,
+    ):
+        eventually(lambda: sleeping(screen))
+        family = descendants(screen.process.pid)
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), screen.master)
+        assert screen.process.communicate()[1] == ""
+        assert screen.process.returncode == 128 + signal.SIGHUP and "\x1b[2K" not in screen.raw
+        eventually(lambda: not any(map(command_line, family)))

@@ -34,10 +34,16 @@ def set_up(provider: ProviderName | None = None, base_url: str | None = None) ->
             provider = base_url = None
     model = _model(endpoint)
     table = endpoint.provider
-    values = {("provider",): table, (table, "model"): model, (table, "base_url"): endpoint.base_url}
-    # A key that was stored for another endpoint must not go to this one.
-    keys = {(table, "api_key"): endpoint.key if typed_key else None, (table, "api_key_env"): None}
-    config.set_texts({**values, **keys})
+    config.set_texts(
+        {
+            ("provider",): table,
+            (table, "model"): model,
+            (table, "base_url"): endpoint.base_url,
+            # A key that was stored for another endpoint must not go to this one.
+            (table, "api_key"): endpoint.key if typed_key else None,
+            (table, "api_key_env"): None,
+        }
+    )
     say("Saved. `byleave config list` shows it.")
 
 

@@ -1,5 +1,8 @@
 """The agent on a terminal: prompt, turn, prompt again. A failed or cancelled turn keeps the conversation."""
 
+import errno
+import os
+import signal
 from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -56,8 +59,12 @@ class Chat:
             async with self.launch.open(session, self._tell) as self.conversation:
                 with key_by_key():
                     await self._converse()
-        except* TerminalClosed:
-            pass
+        except (TerminalClosed, OSError) as error:
+            if isinstance(error, OSError) and error.errno != errno.EIO:
+                raise
+            with open(os.devnull, "w") as nowhere:  # What is still buffered can never be written.
+                os.dup2(nowhere.fileno(), 1)
+            return 128 + signal.SIGHUP
         return 0
 
     async def _converse(self) -> None:

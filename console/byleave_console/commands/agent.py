@@ -1,15 +1,19 @@
 """`byleave [PROMPT]`: the built-in agent. It gets every command line that names no subcommand."""
 
 import dataclasses
+import gc
 import os
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from byleave_broker.agent.start import start_agent
 from byleave_broker.options import Options
 from byleave_console.front import run_session, session_options
+
+if TYPE_CHECKING:
+    from byleave_console.chat.interactive import Chat
 
 
 @click.command("agent")
@@ -33,6 +37,7 @@ def command(options: Options, words: tuple[str, ...], once: bool, **given: Any) 
     if interactive and given["require_checks"]:
         raise click.UsageError("--require-checks is for a headless run: add -p.")
     spare = start_agent()
+    gc.disable()  # Until the session opens: imports make no garbage worth looking for.
     from byleave_console.chat.launch import Launch, headless_prompt
 
     if not interactive:
@@ -49,7 +54,12 @@ def command(options: Options, words: tuple[str, ...], once: bool, **given: Any) 
 
         set_up(given["provider"], given["base_url"])
         launch = Launch.of(" ".join(words), spare, **given)
-    from byleave_console.chat.interactive import Chat
 
-    chat = Chat(launch)
-    return run_session(options, chat.work, chat.ask)
+    @cache
+    def chat() -> "Chat":
+        """Made once the executor has been started, so that the two load side by side."""
+        from byleave_console.chat.interactive import Chat
+
+        return Chat(launch)
+
+    return run_session(options, lambda session: chat().work(session), lambda question: chat().ask(question))
