@@ -52,6 +52,7 @@ class Connection:
         """Where an async approver runs."""
         self._socket, self._approver, self._server = sock, approver, server
         self._outgoing: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._backlog = 0
         self._lock = threading.Lock()
         self._ids = itertools.count(1)
         self._waiting: dict[int, Future[Any]] = {}
@@ -73,7 +74,7 @@ class Connection:
             if self._failure:
                 raise Error(*self._failure.args)
             self._waiting[id] = reply
-            self._outgoing.put(data)
+            self._post(data)
         return id, reply
 
     def cancel(self, id: int) -> None:
@@ -90,7 +91,17 @@ class Connection:
         self.ended.add_done_callback(lambda _: patience.cancel())
 
     def _send(self, message: dict[str, Any]) -> None:
-        self._outgoing.put(frame(encode(message)))
+        with self._lock:
+            self._post(frame(encode(message)))
+
+    def _post(self, data: bytes) -> None:
+        """With the lock held. What the socket takes at once need not wait for the writer to wake."""
+        if not self._backlog:
+            with suppress(OSError):
+                data = data[self._socket.send(data, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL) :]
+        if data:
+            self._backlog += 1
+            self._outgoing.put(data)
 
     def _shut(self, how: int) -> None:
         with self._lock, suppress(OSError):
@@ -100,8 +111,14 @@ class Connection:
         with suppress(OSError):  # The reader will learn why.
             for data in iter(self._outgoing.get, None):
                 self._socket.sendall(data, socket.MSG_NOSIGNAL)
+                with self._lock:
+                    self._backlog -= 1
         self._shut(socket.SHUT_WR)
-        self.ended.add_done_callback(lambda _: self._socket.close())
+        self.ended.add_done_callback(lambda _: self._release())
+
+    def _release(self) -> None:
+        with self._lock:
+            self._socket.close()
 
     def _read(self) -> None:
         failure = Error("closed", "The broker closed the connection.")

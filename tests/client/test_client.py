@@ -179,3 +179,13 @@ def test_the_examples_in_the_manual_run():
     plain, asking = (subprocess.check_output([sys.executable, "-c", each], text=True) for each in examples)
     assert plain.startswith("denied [")
     assert ("+hello" in asking, asking.endswith("\ndenied\n")) == (True, True)
+
+
+def test_threads_share_a_client_with_requests_larger_than_the_socket_holds(project):
+    contents = {f"{number}.txt": str(number) * (600_000 if number % 2 else 1) for number in range(8)}
+    with Client(policy="ci") as client, ThreadPoolExecutor(8) as pool:
+        results = list(
+            pool.map(lambda path: client.call("write", path=path, content=contents[path]), contents)
+        )
+    assert {result.status for result in results} == {"ok"}
+    assert {path: (project.root / path).read_text() for path in contents} == contents
