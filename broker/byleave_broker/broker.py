@@ -12,6 +12,7 @@ from byleave_broker.cells.pool import Cells
 from byleave_broker.cells.tiers import hosts_wanted, open_cells
 from byleave_broker.control.live import open_control
 from byleave_broker.errors import ByleaveError
+from byleave_broker.folders import config_folder
 from byleave_broker.ledger.errors import LedgerError
 from byleave_broker.ledger.writer import Ledger
 from byleave_broker.network.egress import Egress
@@ -67,6 +68,9 @@ class Broker:
                     except ByleaveError as error:
                         status = error.status
                         raise
+                    except trio.Cancelled:
+                        status = session.status or status
+                        raise
                     finally:
                         nursery.cancel_scope.cancel()
                         session.jobs.close()
@@ -96,6 +100,8 @@ async def open_broker(options: Options, executor: launch.Child | None = None) ->
     """`executor` is one that the front started early, so that it loaded beside our own imports."""
     setup = load(options)
     policy, workspace = setup.policy, setup.policy.place.workspace
+    with suppress(OSError):  # Only a folder that exists can be masked. Where we cannot make it, no job can.
+        config_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
     found = os.stat(workspace)
     owner = (found.st_uid, found.st_gid) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
     async with AsyncExitStack() as stack:

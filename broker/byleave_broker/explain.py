@@ -15,6 +15,7 @@ from byleave_broker.network.loopback import missed_services
 from byleave_broker.paths import covered, inside_any, shown
 from byleave_broker.resolve import BadPath
 from byleave_broker.tools.base import Command
+from byleave_broker.workspace.git_walls import has_leftover_flags, missing_agents
 from byleave_executor.jobs import Exit
 from byleave_policies.model import Facet, Nature, Reason, Ruling
 
@@ -44,11 +45,14 @@ def explain(call: Call, command: Command, ended: Exit | None, text: str) -> None
         call.notes.append(f"It ran out of time, and all its processes were ended. {more}")
     elif ended.limit:
         call.notes.append(f"It hit the limit [limits] {_LIMITS.get(ended.limit, ended.limit)}.")
+    elif ended.code and call.session.policy.limits.file_mb and re.search("file too large|EFBIG", text, re.I):
+        call.notes.append("It probably hit the limit [limits] file_mb.")
     if ended and ended.leftovers:
         call.notes.append(
             f"{ended.leftovers} process(es) still ran when the command ended, and were ended. "
             "For a lasting job, make the call with background = true."
         )
+    _explain_git(call, ended, text)
     known = {denial.resource for denial in call.denials}
     for ruling in (*_walls(call, command, text), *_closed_ports(call, command, text)):
         if (name := shown(ruling.facet.resource, call.session.workspace)) not in known:
@@ -58,6 +62,19 @@ def explain(call: Call, command: Command, ended: Exit | None, text: str) -> None
         if not call.decision.authority.online and _OFFLINE.search(text):
             call.notes.append('It ran offline. To ask for a host, give needs = {"network": ["HOST"]}.')
         call.notes.append(UNSEEN)
+
+
+def _explain_git(call: Call, ended: Exit | None, text: str) -> None:
+    git = call.session.broker.view.git
+    if ended is None and has_leftover_flags(git):
+        call.notes.append("Masked files are still marked skip-worktree. `git checkout` here clears that.")
+    for socket, why in missing_agents(git, text) if ended and ended.code else ():
+        facet = Facet("network", f"unix:{socket}")
+        ruling = call.session.policy.rule(facet)
+        if not socket:
+            call.notes.append(f"{why} No agent with the key was found when Byleave started.")
+        elif ruling.verdict != "allow" and facet.resource not in call.decision.authority.network:
+            call.refuse(_with_needs(ruling, facet.resource), why, observed=False)
 
 
 def _walls(call: Call, command: Command, text: str) -> Iterator[Ruling]:

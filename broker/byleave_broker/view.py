@@ -45,7 +45,7 @@ def find_view(policy: Policy, egress: Egress, *, proxied: bool) -> View:
     return View(
         system=system,
         project=(place.workspace, *place.git),
-        also_read=_outside(policy, "read"),
+        also_read=tuple(path for path in _outside(policy, "read") if not inside_any(path, system)),
         also_write=_outside(policy, "write"),
         masks=guards_of_host(policy, system),
         links=host.links(place),

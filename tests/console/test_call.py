@@ -6,7 +6,7 @@ import pytest
 def test_bad_lines_are_invalid_and_the_session_goes_on(project):
     lines = [
         "{not json",
-        '{"tool": "reed", "args": {}}',
+        '{"tool": "raed", "args": {}}',
         '{"tool": "read", "args": {"pth": "a"}}',
         '{"tool": "read", "args": {"path": "a\\u0000"}}',
         '{"tool": "read", "args": {"path": "\\ud800"}}',

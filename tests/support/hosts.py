@@ -1,32 +1,45 @@
-"""Runs a program as on another kind of host: `python hosts.py KIND PROGRAM...`.
+"""Runs `byleave` as on another kind of host: `python -I hosts.py KIND ARGS...`.
 
 A seccomp filter takes user namespaces away, as a container's does. An older Landlock is the real one, with
-only its version answered for it, so Byleave asks for no more than that version has.
+only its version answered for it, so Byleave asks the kernel for no more than that version has.
 """
 
 import errno
 import os
 import sys
 
-import pyseccomp as seccomp
-
 NEW_USER = 0x10000000
 
 
 def restrict(kind):
+    import pyseccomp as seccomp
+
     rules = seccomp.SyscallFilter(seccomp.ALLOW)
     if kind == "apparmor":  # A user namespace can be made, but nothing can be done in it.
         rules.add_rule(seccomp.ERRNO(errno.EACCES), "mount")
     else:
+        new_user = seccomp.Arg(0, seccomp.MASKED_EQ, NEW_USER, NEW_USER)
         for name in ("clone", "unshare"):
-            rules.add_rule(
-                seccomp.ERRNO(errno.EPERM), name, seccomp.Arg(0, seccomp.MASKED_EQ, NEW_USER, NEW_USER)
-            )
+            rules.add_rule(seccomp.ERRNO(errno.EPERM), name, new_user)
     if kind == "bare":
         rules.add_rule(seccomp.ERRNO(errno.ENOSYS), "landlock_create_ruleset")
     rules.load()
 
 
+def main():
+    """The executor of a host with Landlock ABI 4."""
+    from byleave_executor import confine, main
+
+    confine.get_abi_version = lambda: 4
+    main.main()
+
+
 if __name__ == "__main__":
-    restrict(sys.argv[1])
-    os.execv(sys.argv[2], sys.argv[2:])
+    from byleave_broker import launch
+    from byleave_console import cli
+
+    restrict(kind := sys.argv.pop(1))
+    if kind == "abi4":
+        sys.path.append(os.path.dirname(__file__))
+        launch.start_executor = lambda: launch.start("hosts")
+    cli.main()

@@ -26,7 +26,14 @@ class Project:
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), "/usr/local/bin", "/usr/bin", "/bin"]),
             "LANG": "C.UTF-8",
         }
+        self.program = [BYLEAVE]
         self.git("init", "-q", "-b", "main")
+
+    def on(self, host):
+        """From now on, run as on a kind of host that hosts.py knows. "full" is this one."""
+        if host != "full":
+            self.program = [sys.executable, "-I", str(Path(__file__).with_name("hosts.py")), host]
+        return self
 
     def write(self, path, content):
         target = self.root / path
@@ -47,7 +54,7 @@ class Project:
         """Start `byleave` with pipes and no terminal."""
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         defaults = {"cwd": self.root, "env": self.env, "text": True, "start_new_session": True, **pipes}
-        return subprocess.Popen([BYLEAVE, *map(str, args)], **defaults | options)
+        return subprocess.Popen([*self.program, *map(str, args)], **defaults | options)
 
     def run(self, *args, input="", **options):
         with self.start(*args, **options) as process:

@@ -6,6 +6,7 @@ cell runs one job.
 """
 
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -122,8 +123,8 @@ class _Layout:
         return text
 
     def in_variable(self, name: str, value: str) -> str:
-        if name in ("HOME", "TMPDIR"):
-            return self._scratch.get(value, value)
+        if value in self._scratch and name != "PWD":
+            return self._scratch[value]
         if name == "PWD":
             return self.real(value)
         home = self._profile.home
@@ -163,6 +164,8 @@ class _Layout:
 
     def _generate(self, path: str, text: str) -> None:
         os.makedirs(os.path.dirname(path), exist_ok=True)
+        for seen, copy in self._copies.items():
+            text = re.sub(rf"(?<![\w/.-]){re.escape(seen)}(?![\w.-])", copy.replace("\\", r"\\"), text)
         with open(path, "xb") as file:
             os.fchmod(file.fileno(), 0o555)
             file.write(os.fsencode(text.replace(GENERATED, self._generated)))

@@ -36,6 +36,8 @@ _OURS = (
     # What goes on in the background is ended with the job, and would leave its locks.
     ("gc.autodetach", "false"),
     ("maintenance.autodetach", "false"),
+    # In a cell, what another user's repository makes git run is confined like the rest.
+    ("safe.directory", "*"),
 )
 
 _NEVER_GUARDED = (
@@ -43,10 +45,14 @@ _NEVER_GUARDED = (
     "|clone|for-each-ref|show-ref|symbolic-ref|merge-base|ls-remote|upload-pack|receive-pack|check-ignore"
 )
 _GUARDED_FOR_MASKS = "|status|diff|add|commit|ls-files|grep|describe|blame"
-_START = "import sys; sys.path.append(sys.argv.pop(1)); import byleave_executor.git.guard as g; g.main()"
+# The package is named by its own folder, since a cell may not be able to list the one above.
+_START = (
+    "import sys; sys.modules['byleave_executor'] = top = type(sys)('top'); top.__path__ = [sys.argv.pop(1)]; "
+    "import byleave_executor.git.guard as g; g.main()"
+)
 _SCRIPT = """#!/bin/sh
 case ${{0##*/}} in git-*) set -- "${{0##*/git-}}" "$@" ;; esac
-[ "$HOME" = {home} ] || [ "$GIT_CONFIG_GLOBAL" != {folder}/gitconfig ] || unset GIT_CONFIG_GLOBAL
+[ "$HOME" = "$BYLEAVE_CELL_HOME" ] || [ "$GIT_CONFIG_GLOBAL" != {folder}/gitconfig ] || unset GIT_CONFIG_GLOBAL
 case $1 in ''{unguarded}) exec {git} "$@" ;; esac
 cd -P . 2>/dev/null
 case $1:$GIT_DIR:$PWD/ in
@@ -71,9 +77,7 @@ class GitView:
 
     @property
     def env(self) -> dict[str, str]:
-        env = {"GIT_CONFIG_GLOBAL": f"{FOLDER}/gitconfig"}
-        if socket := ssh_agent():
-            env["SSH_AUTH_SOCK"] = socket
+        env = {"GIT_CONFIG_GLOBAL": f"{FOLDER}/gitconfig", "BYLEAVE_CELL_HOME": self.place.home}
         # The repository's own setting would win over any file of ours.
         if self.signing.ssh_key and not self._has_the_users_key:
             names = ("GIT_CONFIG_COUNT", "GIT_CONFIG_KEY_0", "GIT_CONFIG_VALUE_0")
@@ -137,11 +141,11 @@ class GitView:
             yield "gpg.program", f"{FOLDER}/gpg"
 
     def _script(self, git: str, has_masks: bool) -> str:
-        words = {"git": git, "home": self.place.home, "workspace": self.place.workspace, "start": _START}
+        words = {"git": git, "workspace": self.place.workspace, "start": _START}
         words |= {
             "python": os.path.realpath(sys.executable),
             "folder": FOLDER,
-            "code": os.path.dirname(_PACKAGE),
+            "code": _PACKAGE,
         }
         unguarded = _NEVER_GUARDED + _GUARDED_FOR_MASKS * (not has_masks)
         return _SCRIPT.format(

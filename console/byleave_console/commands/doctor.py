@@ -1,0 +1,59 @@
+"""`byleave doctor`: tries the whole set-up for real, and names each mend."""
+
+import textwrap
+from collections.abc import Iterator
+
+import click
+
+from byleave_broker import errors
+from byleave_broker.options import Options
+from byleave_console.doctor.findings import Finding
+from byleave_console.text import one_line, print_json
+
+_COLOURS = {"ok": "green", "weaker": "yellow", "failed": "red"}
+
+
+@click.command("doctor")
+@click.option("--workspace", metavar="DIR", help="The workspace whose policy is checked.")
+@click.option("--policy", metavar="NAME|FILE", help="A preset or a policy file, as the last layer.")
+@click.option("--full", is_flag=True, help="Also try to break each promise, on canaries made for that.")
+@click.option("--apparmor", is_flag=True, help="Only print an AppArmor profile for this installation.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def command(workspace: str | None, policy: str | None, full: bool, apparmor: bool, as_json: bool) -> int:
+    """Try this host, and say what holds on it."""
+    from byleave_console.doctor import host
+
+    if apparmor:
+        click.echo(host.apparmor_profile(), nl=False)
+        return 0
+    of_workspace = list(host.of_workspace(Options(workspace, policy)))
+    findings = [*of_workspace, *_of_host(full)]
+    failed = [finding for finding in findings if finding.state == "failed"]
+    if as_json:
+        tier = next((each.detail.partition(":")[0] for each in findings if each.name == "tier"), None)
+        print_json({"ok": not failed, "tier": tier, "findings": [*map(vars, findings)]})
+    for finding in () if as_json else findings:
+        _show(finding, full)
+    return 0 if not failed else errors.USAGE if failed[0] in of_workspace else errors.UNAVAILABLE
+
+
+def _of_host(full: bool) -> Iterator[Finding]:
+    import trio
+
+    from byleave_console.doctor import canaries, host, promises, trial
+
+    try:
+        yield from host.of_kernel(trio.run(host.find_kernel))
+        with canaries.open_canaries() as made:
+            yield from trio.run(trial.try_everything, made)
+            yield from promises.try_promises(made) if full else ()
+    except* (errors.ByleaveError, OSError) as group:
+        yield Finding("sandbox", "failed", str(errors.first_of(group)).removesuffix(" See `byleave doctor`."))
+
+
+def _show(finding: Finding, full: bool) -> None:
+    lead = f"promise {finding.promise}, " if full and finding.promise else ""
+    text = textwrap.fill(one_line(f"{lead}{finding.name}: {finding.detail}"), 100, subsequent_indent=" " * 8)
+    click.echo(click.style(finding.state.ljust(8), fg=_COLOURS[finding.state]) + text)
+    if finding.mend:
+        click.echo(" " * 8 + one_line(finding.mend))

@@ -1,0 +1,1 @@
+"""Tries this host for real, on canaries of our own making."""

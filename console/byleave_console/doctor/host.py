@@ -1,0 +1,77 @@
+"""What this host's kernel offers, what is missing, and how to mend that."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from importlib import resources
+
+from byleave_broker import folders, host, launch, startup
+from byleave_broker.cells.executor import Executor, Kernel
+from byleave_broker.cells.tiers import GAPS, LOWEST_ABI
+from byleave_broker.errors import ByleaveError
+from byleave_broker.files import read_regular
+from byleave_broker.options import Options
+from byleave_broker.paths import inside
+from byleave_console.doctor.findings import Finding
+
+_APPARMOR = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
+_PROFILE = (
+    "Give this program a profile of its own: byleave doctor --apparmor | sudo tee /etc/apparmor.d/byleave "
+    "&& sudo apparmor_parser -r /etc/apparmor.d/byleave"
+)
+_ELSEWHERE = (
+    "In a container, allow user namespaces in its seccomp profile and leave /proc unmasked. "
+    "On a host, user.max_user_namespaces must be above 0."
+)
+_HOLDS = "secrets, protected paths, reads and writes outside the workspace, no network, the agent's lockdown"
+_LOST = "per-host network, servers on loopback, a private /tmp, hiding the names of files and processes"
+
+
+async def find_kernel() -> Kernel:
+    with closing(Executor(launch.start_executor())) as executor:
+        return await executor.started()
+
+
+def of_kernel(kernel: Kernel) -> Iterator[Finding]:
+    tier = "landlock" if kernel.no_namespaces else "full"
+    if kernel.abi < LOWEST_ABI[tier]:
+        mend = (
+            "Use Linux 6.2 or later with landlock in its lsm= list. A container must allow Landlock's calls."
+        )
+        yield Finding("Landlock", "failed", f"ABI {kernel.abi}; {LOWEST_ABI[tier]} is needed", mend)
+    else:
+        yield Finding("Landlock", "ok", f"ABI {kernel.abi}, Linux {os.uname().release}")
+    if tier == "full":
+        yield Finding("tier", "ok", "full: namespaces, Landlock and seccomp")
+        return
+    restricted = "no capabilities" in kernel.no_namespaces or read_regular(_APPARMOR, 16) == b"1\n"
+    cause = ", as under Ubuntu's AppArmor restriction" * restricted
+    yield Finding(
+        "tier", "weaker", f"landlock: {kernel.no_namespaces}{cause}", _PROFILE if restricted else _ELSEWHERE
+    )
+    if kernel.abi >= LOWEST_ABI[tier]:
+        yield Finding("still holds", "ok", _HOLDS)
+        waivers = "; ".join(f"with --waive {name}, {effect}" for name, effect in GAPS.items())
+        yield Finding("does not hold", "weaker", _LOST, f"A policy that allows hosts exits 69; {waivers}.")
+
+
+def of_workspace(options: Options) -> Iterator[Finding]:
+    try:
+        setup = startup.load(options)
+        folders.workspace_state(workspace := setup.policy.place.workspace)
+    except (ByleaveError, OSError) as error:
+        yield Finding("policy", "failed", str(error))
+        return
+    yield Finding("policy", "ok", f"the {setup.policy.preset} preset, for {workspace}")
+    yield from (Finding("policy", "weaker", warning) for warning in setup.warnings)
+    if any(inside(folder, workspace) for folder in host.runtime()):
+        detail = "Byleave's own code lies in the workspace, so cells get those folders read-only"
+        yield Finding("installation", "weaker", detail, "Install it apart, with `uv tool install`.")
+
+
+def apparmor_profile() -> str:
+    """A profile for the very interpreter that runs the executor."""
+    template = resources.files(__package__).joinpath("apparmor.profile").read_text("utf-8")
+    program = "".join(f"\\{c}" if c in '\\"*?[]{}^' else c for c in os.path.realpath(sys.executable))
+    return template.replace("PROGRAM", program)

@@ -1,0 +1,111 @@
+"""Hosts without user namespaces, and the table of what holds on each."""
+
+import json
+import re
+import socket
+from pathlib import Path
+
+import pytest
+
+from support.processes import command_line, descendants, eventually
+
+COLUMNS = {"full": 1, "container": 2, "abi4": 4}
+
+
+def documented(column):
+    """The rows of the table in docs/security.md that name a probe, and whether each is refused."""
+    text = (Path(__file__).parents[2] / "docs/security.md").read_text()
+    rows = (line.strip("|").split("|") for line in text.splitlines() if line.startswith("| "))
+    return {
+        row[0].strip(): row[column].strip() == "refused" for row in rows if re.search(r"\brefused", row[1])
+    }
+
+
+@pytest.mark.parametrize("host", COLUMNS)
+def test_the_probes_match_the_documented_table(project, host):
+    done = project.on(host).run("doctor", "--full", "--json")
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["tier"]) == (0, "full" if host == "full" else "landlock")
+    probes = {
+        each["name"]: each for each in report["findings"] if "cell" in each["detail"] and each["promise"]
+    }
+    assert {name: each["state"] == "ok" for name, each in probes.items()} == documented(COLUMNS[host])
+    assert all("works outside" in each["detail"] for each in probes.values() if each["state"] == "ok")
+    assert {each["promise"] for each in report["findings"]} == {None, *range(1, 10)}
+
+
+def test_doctor_names_the_apparmor_restriction_and_offers_a_profile(project):
+    said = " ".join(project.on("apparmor").run("doctor").stdout.split())
+    for words in ("AppArmor restriction", "doctor --apparmor", "still holds: secrets", "does not hold"):
+        assert words in said
+    assert "sysctl" not in said
+    assert re.search(
+        r'profile byleave "/.*python[\d.]*" .*\n  userns,', project.run("doctor", "--apparmor").stdout
+    )
+
+
+def test_a_host_with_no_tier_runs_nothing(project):
+    done = project.on("bare").run("run", "--policy", "dev", "--", "touch", "ran.flag")
+    assert (done.returncode, "no Landlock" in done.stderr) == (69, True)
+    assert not (project.root / "ran.flag").exists()
+    assert project.run("doctor").returncode == 69
+
+
+@pytest.mark.parametrize("host", ["container", "abi4"])
+def test_ordinary_work_runs_in_a_copy_and_its_changes_come_back(project, host):
+    project.write(".env", "PRESS_KEY=made-up-111")
+    project.write("old/gone.txt", "x")
+    project.write(
+        "pool.py", "import multiprocessing as m\nif __name__ == '__main__': print(m.Pool(2).map(abs, [-4]))"
+    )
+    with project.on(host).batch("--policy", "ci") as batch:
+        first = batch.bash(
+            "printf ok > probe.txt && chmod +x probe.txt && mv old new && mktemp && python3 pool.py"
+        )
+        assert (first["status"], first["tier"], first["output"][-4:]) == ("ok", "landlock", "[4]\n")
+        assert {"path": "old/gone.txt", "kind": "deleted"} in first["changes"]
+        assert batch.call("edit", path="probe.txt", old_string="ok", new_string="fine")["status"] == "ok"
+        (project.root / "new/gone.txt").unlink()
+        second = batch.bash("cat probe.txt; ls new; cat .en?; git add -A && git commit -qm One")
+        assert second["output"] == "finecat: .env: Permission denied\n"
+        assert batch.bash("sleep 400 & kill $! && wait; sleep 400 & touch left")["status"] == "ok"
+        assert not [pid for pid in descendants(batch.process.pid) if "sleep" in command_line(pid)]
+    assert (project.root / "probe.txt").stat().st_mode & 0o100
+    assert project.git("ls-files").split() == ["pool.py", "probe.txt"]
+
+
+def test_a_protected_or_denied_change_drops_the_whole_copy(project):
+    project.write(".env", "PRESS_KEY=made-up-111")
+    project.write("plant.sh", "echo x >> .git/config; touch beside")
+    project.write("swap.sh", "rm .env; touch beside")
+    with project.on("container").batch("--policy", "dev") as batch:
+        assert [batch.bash(f"sh {name}.sh")["status"] for name in ("plant", "swap")] == ["denied"] * 2
+        assert batch.bash("touch after; ls")["output"].split() == ["after", "plant.sh", "swap.sh"]
+    assert not (project.root / "beside").exists()
+    assert (project.root / ".env").read_text() == "PRESS_KEY=made-up-111"
+    assert not (project.root / ".git/config").read_text().endswith("x\n")
+
+
+def test_a_policy_with_hosts_needs_a_waiver(project):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        project.write("call.py", f"import socket; socket.create_connection(('127.0.0.1', {port}))")
+        policy = project.on("container").policy(f'[allow]\nnetwork = ["localhost:{port}"]', "ci")
+        refused = project.run("run", "--policy", policy, "--", "python3", "call.py")
+        waived = project.run("run", "--policy", policy, "--waive", "network", "--", "python3", "call.py")
+        offline = project.run("run", "--policy", "ci", "--", "python3", "call.py")
+    assert (refused.returncode, waived.returncode, offline.returncode) == (69, 0, 1)
+    assert "--waive network" in refused.stderr
+    assert project.run("run", "--waive", "netwrok", "--", "true").returncode == 2
+
+
+@pytest.mark.parametrize("host", ["full", "container"])
+def test_a_killed_broker_takes_a_detached_job_with_it(project, host):
+    with project.on(host).batch("--policy", "dev") as batch:
+        batch.send("bash", command="(setsid sleep 400 &); sleep 401; touch x")
+        eventually(
+            lambda: sum("sleep 40" in command_line(p)[:8] for p in descendants(batch.process.pid)) == 2
+        )
+        family = descendants(batch.process.pid)
+        batch.process.kill()
+    assert eventually(lambda: not any(map(command_line, family)))
