@@ -9,7 +9,20 @@ from harness import BYLEAVE, Batch, family, medians, pss_mib, show, spawn, works
 
 
 def bubblewrap(root):
-    mounts = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--bind", root, root]
+    mounts = [
+        "--ro-bind",
+        "/",
+        "/",
+        "--dev",
+        "/dev",
+        "--proc",
+        "/proc",
+        "--tmpfs",
+        "/tmp",
+        "--bind",
+        root,
+        root,
+    ]
     return ["bwrap", "--unshare-all", "--die-with-parent", "--new-session", *mounts]
 
 

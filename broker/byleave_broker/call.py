@@ -73,7 +73,7 @@ class Call:
 
     def result(self, status: Status, output: str = "", **more: Any) -> Result:
         tier = self.session.broker.cells.tier
-        said = {"denials": tuple(self.denials), "notes": tuple(self.notes)}
+        said: dict[str, Any] = {"denials": tuple(self.denials), "notes": tuple(self.notes)}
         return Result(self.id, self.tool, status, output, tier=tier, **said, **more)
 
     def denied(self, **more: Any) -> Result:

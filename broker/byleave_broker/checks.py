@@ -28,15 +28,17 @@ def detected_checks(workspace: str) -> list[str]:
     """The usual test commands of the kinds of project that the workspace is."""
 
     def found(kinds: tuple[tuple[str, bytes, str], ...]) -> list[str]:
-        texts = ((read_regular(os.path.join(workspace, name), 1 << 20), *rest) for name, *rest in kinds)
-        return [command for text, mark, command in texts if text is not None and re.search(mark, text)]
+        texts = {name: read_regular(os.path.join(workspace, name), 1 << 20) for name, _, _ in kinds}
+        return [
+            line for name, mark, line in kinds if (text := texts[name]) is not None and re.search(mark, text)
+        ]
 
     return list(dict.fromkeys(found(_KINDS))) or found(_MAKE)[:1]
 
 
 def named_checks(policy: Policy, names: tuple[str, ...] = ()) -> list[tuple[str, str]]:
     """The name and command of each check in the lists `names`; by default, in all of them."""
-    lists = dict(policy.checks) or {DEFAULT: detected_checks(policy.place.workspace)}
+    lists = dict(policy.checks) or {DEFAULT: tuple(detected_checks(policy.place.workspace))}
     if unknown := [name for name in names if name not in lists]:
         raise UsageError(f"There is no list of checks called {unknown[0]}. There are: {', '.join(lists)}.")
     checks = [(name, command) for name in names or lists for command in lists[name]]

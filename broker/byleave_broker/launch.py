@@ -25,7 +25,7 @@ def start(module: str) -> Child:
     with theirs:
         process = subprocess.Popen(
             [sys.executable, "-I", "-S", "-X", "utf8", "-c", code],
-            stdin=theirs,
+            stdin=theirs.fileno(),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             cwd="/",

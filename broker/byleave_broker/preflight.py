@@ -6,15 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from byleave_policies.grants import Grants
-from byleave_policies.judge import judge
-from byleave_policies.policy import Policy
-
 from byleave_broker.paths import shown
 from byleave_broker.resolve import BadPath, Resolver
 from byleave_broker.tools.base import Command, InvalidCall, Plan
 from byleave_broker.tools.registry import built_in_tools
+from byleave_policies.grants import Grants
+from byleave_policies.judge import judge
 from byleave_policies.model import Authority, Decision, Facet
+from byleave_policies.policy import Policy
 
 _NO_DECISION = Decision("deny", (), Authority())
 

@@ -21,14 +21,14 @@ def of_call(operation: Operation, secrets: Secrets) -> dict[str, Any]:
     args = operation.args
     if isinstance(args, dict):
         args = {name: _argument(name, value, operation, secrets) for name, value in args.items()}
-    body = {
+    whole = {
         "tool": operation.tool,
         "args": args,
         "decision": decision.verdict if operation.plan else "invalid",
         "rulings": [of_ruling(ruling) for ruling in decision.rulings],
         "authority": operation.authority(),
     }
-    body = secrets.redact_all(body)
+    body: dict[str, Any] = secrets.redact_all(whole)
     if isinstance(args, dict):
         body["args"] = {n: _cut(v, MAX_TEXT) if isinstance(v, str) else v for n, v in body["args"].items()}
     return body

@@ -4,8 +4,6 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from byleave_policies.policy import Policy
-
 from byleave_broker.errors import UsageError
 from byleave_broker.folders import find_workspace
 from byleave_broker.host import find_place
@@ -14,6 +12,7 @@ from byleave_broker.options import Options
 from byleave_broker.paths import inside, shown
 from byleave_broker.revisions import MAX_BYTES, Revision
 from byleave_policies.model import Scope
+from byleave_policies.policy import Policy
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Setup:
 def load(options: Options) -> Setup:
     place = find_place(find_workspace(options.workspace))
     revision = Revision(place.workspace, options.from_ref) if options.from_ref else None
-    policy = load_policy(place, options.policy, read_chosen=revision and revision.read)
+    policy = load_policy(place, options.policy, read_chosen=revision.read if revision else None)
     passed = _load_pass(options.pass_file, policy, revision) if options.pass_file else ()
     if policy.uses_package_indexes:
         from byleave_broker.network.indexes import package_indexes
@@ -36,9 +35,8 @@ def load(options: Options) -> Setup:
 
 
 def _load_pass(path: str, policy: Policy, revision: Revision | None) -> tuple[Scope, ...]:
-    from byleave_policies.errors import PolicyError
-
     from byleave_policies import passes
+    from byleave_policies.errors import PolicyError
 
     try:
         if revision:

@@ -6,6 +6,7 @@ decides the matter comes last, where no long command or diff can scroll it away.
 
 import os
 from collections import Counter
+from itertools import groupby
 
 import click
 
@@ -13,7 +14,7 @@ from byleave_broker.paths import shown
 from byleave_broker.preflight import authority_of_command
 from byleave_broker.questions import Answer, Choice, Question
 from byleave_console.text import one_line, visible
-from byleave_policies.model import Ruling, Scope
+from byleave_policies.model import Facet, Scope
 
 MAX_DIFF_LINES = 60
 MAX_CHANGES = 20
@@ -39,8 +40,9 @@ def draw(question: Question, *, whole: bool = False) -> str:
     lines += [f"  | {line}" for line in visible(question.subject).split("\n") if question.subject]
     lines += _diff(question.diff, whole)
     lines += _changes(question, whole)
-    for ruling in question.decision.deciding:
-        lines += _ruling(ruling, question.workspace)
+    for reasons, rulings in groupby(question.decision.deciding, lambda ruling: ruling.reasons):
+        lines += [_facet(ruling.facet, question.workspace) for ruling in rulings]
+        lines += [_row("why", f"{reason.reason} ({reason.rule})") for reason in reasons]
     if question.subject and not question.changes:
         lines.append(_row("gets", describe_authority(question)))
     lines += [_row("note", note) for note in question.notes]
@@ -77,13 +79,11 @@ def _row(label: str, text: str) -> str:
     return f"  {click.style(label.ljust(8), dim=True)}{one_line(text)}"
 
 
-def _ruling(ruling: Ruling, workspace: str) -> list[str]:
-    facet = ruling.facet
+def _facet(facet: Facet, workspace: str) -> str:
     is_path = facet.nature in ("read", "write")
     resource = shown(facet.resource, workspace) if is_path else facet.resource
     through = f" (through the symlink {shown(facet.via[0], workspace)})" if facet.via else ""
-    lines = [f"  {facet.nature.ljust(8)}{click.style(one_line(resource + through), bold=True)}"]
-    return lines + [_row("why", f"{reason.reason} ({reason.rule})") for reason in ruling.reasons]
+    return f"  {facet.nature.ljust(8)}{click.style(one_line(resource + through), bold=True)}"
 
 
 def _diff(diff: str, whole: bool) -> list[str]:

@@ -80,7 +80,7 @@ class Relay:
         with suppress(BrokenPipeError):
             async with job:
                 with suppress(trio.BrokenResourceError):  # A pty ends with EIO.
-                    async for data in job:
+                    while data := bytes(await job.receive_some()):
                         copy(data)
                         await self._write(target, redacted.feed(data))
                 await self._write(target, redacted.finish())

@@ -74,7 +74,8 @@ def _run_file_jobs(link: Link, requests: Requests) -> None:
     from byleave_executor.files import dispatch
 
     for request, _ in requests:
-        link.send(vars(dispatch.run(FileJob(**request | {"hidden": tuple(request["hidden"])}))))
+        request["hidden"] = tuple(request["hidden"])
+        link.send(vars(dispatch.run(FileJob(**request))))
 
 
 def _run_commands(link: Link, requests: Requests, profile: Profile, traces: "_Traces") -> None:

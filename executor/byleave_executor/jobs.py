@@ -93,7 +93,8 @@ class Profile:
     def from_json(cls, value: dict[str, Any]) -> Self:
         binds = tuple(Bind(**each) for each in value["binds"])
         overlays = tuple(Overlay(**each) for each in value["overlays"])
-        return cls(**value | {"binds": binds, "overlays": overlays, "limits": Limits(**value["limits"])})
+        value.update(binds=binds, overlays=overlays, limits=Limits(**value["limits"]))
+        return cls(**value)
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,8 @@ class Policy:
         indexes: Sequence[str] = (),
     ) -> None:
         """`documents` come lowest first, from a preset's on. `real` resolves the symlinks in a path."""
-        self.place, self.documents = place, tuple(documents)
+        self.place: Place = place
+        self.documents = tuple(documents)
         self.files, self.warnings = tuple(files), tuple(warnings)
         self._real, self._indexes = real, tuple(indexes)
         preset = [document for document in documents if document.origin == "preset"][-1]

@@ -4,6 +4,7 @@ import os
 import socket
 
 import pytest
+
 from support.processes import eventually
 
 PROBE = """import errno, sys
@@ -17,7 +18,12 @@ except OSError as error:
 
 def probe(batch, mode, path):
     """Open `path` from a program, with the path where no analysis of the command can see it."""
-    batch.call("write", path="/tmp/byleave-probe.py", content=f"import sys; sys.argv[1:] = {[mode, str(path)]!r}\n{PROBE}", overwrite=True)
+    batch.call(
+        "write",
+        path="/tmp/byleave-probe.py",
+        content=f"import sys; sys.argv[1:] = {[mode, str(path)]!r}\n{PROBE}",
+        overwrite=True,
+    )
     return batch.bash("python3 /tmp/byleave-probe.py")["output"].strip()
 
 
@@ -67,12 +73,17 @@ def test_no_rule_opens_the_ledger_or_the_config(project):
         assert batch.call("read", path=str(ledger))["status"] == "denied"
         assert probe(batch, "w", project.base / "byleave/config/policy.toml") in ("EACCES", "EROFS")
         assert probe(batch, "w", project.base / "policy.toml") == "EROFS"
-        assert batch.bash(f"cd {project.base} && python3 -c \"import os; os.rename('byleave', 'b')\"")["exit_code"]
+        assert batch.bash(f"cd {project.base} && python3 -c \"import os; os.rename('byleave', 'b')\"")[
+            "exit_code"
+        ]
 
 
 def test_a_secret_saved_by_rename_stays_masked_in_warm_and_live_cells(project):
     secret = project.write(".env", "one")
-    project.write("loop.py", "import os, time\nwhile True:\n    print(os.path.exists('go'), os.access('.env', os.R_OK), flush=True); time.sleep(0.05)")
+    project.write(
+        "loop.py",
+        "import os, time\nwhile True:\n    print(os.path.exists('go'), os.access('.env', os.R_OK), flush=True); time.sleep(0.05)",
+    )
     with project.batch("--policy", "dev") as batch:
         job = batch.bash("python3 loop.py", background=True)["job"]
         eventually(lambda: batch.call("job_output", job=job)["output"])
@@ -128,7 +139,10 @@ def test_existing_protected_paths_are_read_only_and_a_new_repository_is_left_alo
 def test_a_template_gets_what_it_names_and_no_more(project):
     project.write("build/old", "")
     project.write(".env.test", "PRESS_KEY=made-up-111\n")
-    project.write("t.sh", "echo a > build/out; echo b > src; echo c > /tmp/byleave-left; wc -c < .env.test; cat .env.test")
+    project.write(
+        "t.sh",
+        "echo a > build/out; echo b > src; echo c > /tmp/byleave-left; wc -c < .env.test; cat .env.test",
+    )
     rules = '[allow]\nexecute = ["cat *"]\n[[template]]\nname = "t"\nmatch = "sh t.sh"\nwrite = ["build/**"]\nreveal = [".env.test"]'
     with project.batch("--policy", project.policy(rules)) as batch:
         result = batch.bash("sh t.sh")

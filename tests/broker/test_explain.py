@@ -22,7 +22,9 @@ def test_a_hidden_error_is_never_called_unblocked(project):
 def test_a_search_that_meets_a_mask_says_what_was_left_out(project):
     project.write(".env", "PRESS_KEY=made-up-111\n")
     project.write("app.py", "PRESS_KEY\n")
-    result = project.call("bash", project.policy('[allow]\nexecute = ["grep *"]'), command="grep -rn PRESS_KEY .")
+    result = project.call(
+        "bash", project.policy('[allow]\nexecute = ["grep *"]'), command="grep -rn PRESS_KEY ."
+    )
     assert "app.py:1:PRESS_KEY" in result["output"]
     assert "made-up" not in str(result)
     assert [denial["resource"] for denial in result["denials"]] == [".env"]

@@ -1,8 +1,9 @@
 import pytest
 
 LIMITS = "[limits]\nmemory_mb = 100\nprocesses = 8\ncpu_secs = 1\nfile_mb = 3\ntemp_mb = 5\n"
+HOLD = 'import time; a = b"x" * (50 << 20); time.sleep(60)'
 TOO_MUCH = {
-    "memory_mb": "for n in 1 2 3; do python3 -c 'import time; a = b\"x\" * (50 << 20); time.sleep(60)' & done; wait",
+    "memory_mb": f"for n in 1 2 3; do python3 -c '{HOLD}' & done; wait",
     "processes": "for n in 1 2 3 4 5 6 7 8 9; do sleep 60 & done; wait",
     "cpu_secs": "python3 -c 'while True: pass'",
     "file_mb": 'python3 -c \'import os; os.execlp("truncate", "truncate", "-s", "9M", "big")\'',

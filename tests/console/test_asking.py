@@ -149,4 +149,4 @@ def test_always_saves_a_rule_that_the_next_session_follows(project):
         assert batch.bash("touch ab")["status"] == "denied"
     assert not (project.root / "byleave.toml").exists()
     rows = [json.loads(line) for line in project.run("log", "--all", "--jsonl").stdout.splitlines()]
-    assert [row["body"] for row in rows if row["kind"] == "answer"][0] == {"answer": "always"}
+    assert next(row["body"] for row in rows if row["kind"] == "answer") == {"answer": "always"}

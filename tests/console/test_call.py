@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import pytest
 
@@ -78,3 +79,12 @@ def test_a_budget_of_time_ends_a_running_command(project):
     done = project.run("run", "--policy", project.policy("[budget]\nwall_secs = 1", "dev"), "sleep", "400")
     assert done.returncode == 75
     assert "wall_secs" in done.stderr
+
+
+def test_bash_completes_commands_and_options(project):
+    script = """eval "$(byleave completion bash)"
+        for line in "byleave pref" "byleave run --hea"; do
+            COMP_WORDS=($line); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); COMPREPLY=()
+            _byleave_completion byleave; echo "${COMPREPLY[@]}"
+        done"""
+    assert subprocess.check_output(["bash", "-c", script], env=project.env) == b"preflight\n--headless\n"

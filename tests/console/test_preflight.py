@@ -33,7 +33,9 @@ def test_check(project, preset, status):
 
 
 def test_an_operations_file_as_windows_saves_it(project):
-    file = project.write("ops.jsonl", '\ufeff{"tool": "ls"}\r\n\r\n{"tool": "ls", "args": {"path": "/srv"}}\r\n')
+    file = project.write(
+        "ops.jsonl", '\ufeff{"tool": "ls"}\r\n\r\n{"tool": "ls", "args": {"path": "/srv"}}\r\n'
+    )
     report = preflight(project, "--operations", file)
     assert [each["current_decision"] for each in report["operations"]] == ["allow", "ask"]
     file.write_text('{"tool": "ls"}\n{"tool": "ls", "arg": {}}')
@@ -43,7 +45,9 @@ def test_an_operations_file_as_windows_saves_it(project):
 
 def test_a_pass_answers_exactly_its_asks_in_any_checkout(project):
     write = 'write={"path": "src/a.txt", "content": ""}'
-    project.run("preflight", "--policy", "strict", "--operation", TOUCH, "--operation", write, "--out", "ci.pass")
+    project.run(
+        "preflight", "--policy", "strict", "--operation", TOUCH, "--operation", write, "--out", "ci.pass"
+    )
     project.root = project.root.rename(project.base / "elsewhere")
     with project.batch("--policy", "strict", "--pass", "ci.pass") as batch:
         assert batch.bash("touch made")["status"] == "ok"

@@ -3,6 +3,7 @@ import signal
 import termios
 
 import pytest
+
 from support.processes import command_line, descendants, eventually
 from support.terminal import Screen
 

@@ -28,4 +28,5 @@ def parse_outcome(message: dict[str, Any]) -> FileOutcome:
     message = _checked(message, _OUTCOME | _OUTCOME_OR_NONE)
     if message["change"] not in (None, "added", "modified", "deleted"):
         raise Broken("its reply names an unknown change")
-    return FileOutcome(**message | {"notes": tuple(map(str, message["notes"]))})
+    message["notes"] = tuple(map(str, message["notes"]))
+    return FileOutcome(**message)

@@ -4,11 +4,11 @@ import os
 import shlex
 from typing import Annotated
 
-from byleave_policies.hosts import normalise_target
 from pydantic import AfterValidator, Field
 
 from byleave_broker.resolve import Resolver
 from byleave_broker.tools.base import Arguments, Command, InvalidCall, Plan, Tool
+from byleave_policies.hosts import normalise_target
 from byleave_policies.model import Facet, Request
 
 MAX_COMMAND = 128 * 1024

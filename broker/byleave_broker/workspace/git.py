@@ -52,7 +52,8 @@ _START = (
 )
 _SCRIPT = """#!/bin/sh
 case ${{0##*/}} in git-*) set -- "${{0##*/git-}}" "$@" ;; esac
-[ "$HOME" = "$BYLEAVE_CELL_HOME" ] || [ "$GIT_CONFIG_GLOBAL" != {folder}/gitconfig ] || unset GIT_CONFIG_GLOBAL
+[ "$HOME" = "$BYLEAVE_CELL_HOME" ] || [ "$GIT_CONFIG_GLOBAL" != {folder}/gitconfig ] ||
+    unset GIT_CONFIG_GLOBAL
 case $1 in ''{unguarded}) exec {git} "$@" ;; esac
 cd -P . 2>/dev/null
 case $1:$GIT_DIR:$PWD/ in

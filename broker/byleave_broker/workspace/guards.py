@@ -5,11 +5,10 @@ import os
 import stat
 from collections.abc import Callable, Iterator
 
-from byleave_policies.policy import Policy
-
 from byleave_broker.errors import ByleaveError
 from byleave_broker.paths import inside_any
 from byleave_policies.model import Facet, Guard, Nature
+from byleave_policies.policy import Policy
 
 MAX_GRANTED_FOLDERS = 50_000
 
@@ -87,7 +86,8 @@ def guards_within(policy: Policy, granted: str) -> dict[str, Guard]:
     def guarding(path: str, is_folder: bool) -> Guard | None:
         if path == granted or (guard := policy.guard(path, is_folder)) is None:
             return None
-        for nature in _GUARDS if guard == "mask" else ("write",):
+        natures: list[Nature] = ["read", "write"] if guard == "mask" else ["write"]
+        for nature in natures:
             ruling = policy.rule(Facet(nature, path))
             if ruling.verdict == "deny" or not answered.issuperset(ruling.reasons):
                 return _GUARDS[nature]

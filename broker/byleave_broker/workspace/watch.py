@@ -8,13 +8,12 @@ import os
 import re
 from collections.abc import Iterable
 
-from byleave_policies.policy import Policy
-
 from byleave_broker.paths import covered, inside_any, lineage, outermost
 from byleave_broker.secrets import Secrets
 from byleave_broker.workspace import inotify
 from byleave_broker.workspace.guards import find_guards
 from byleave_policies.model import Guard
+from byleave_policies.policy import Policy
 
 _LOOSE_OBJECTS = re.compile(r"/\.git/(modules/.*/)?objects/[0-9a-f]{2}$")
 

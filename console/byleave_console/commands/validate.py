@@ -33,7 +33,9 @@ def plan(options: Options, names: tuple[str, ...], check: bool, as_json: bool) -
     for warning in setup.warnings:
         warn(warning)
     preflight = Preflight(setup.policy, Grants(setup.passed))
-    operations = [preflight.operation("bash", {"command": each}) for _, each in named_checks(setup.policy, names)]
+    operations = [
+        preflight.operation("bash", {"command": each}) for _, each in named_checks(setup.policy, names)
+    ]
     (print_json if as_json else print_report)(report(operations))
     return errors.DENIED if check and any(each.decision.verdict != "allow" for each in operations) else 0
 
@@ -58,7 +60,7 @@ async def _run(names: tuple[str, ...], as_json: bool, session: "Session") -> int
         check = {"name": name, "command": line, "passed": passed, "call": result.id}
         session.record("check", check, result.id)
         evidence.append(check | {"result": result.to_json()})
-        statuses.append(status_of(result, session) or int(not passed))  # A check that was denied never passes.
+        statuses.append(status_of(result, session) or int(not passed))  # A denied check never passes.
         if not as_json:
             say(f"{'pass' if passed else 'FAIL'}  {name}: {one_line(line)} ({result.id})")
             if result.status in ("failed", "timeout", "invalid"):
