@@ -82,7 +82,8 @@ def test_a_secret_saved_by_rename_stays_masked_in_warm_and_live_cells(project):
     secret = project.write(".env", "one")
     project.write(
         "loop.py",
-        "import os, time\nwhile True:\n    print(os.path.exists('go'), os.access('.env', os.R_OK), flush=True); time.sleep(0.05)",
+        "import os, time\nwhile True:\n"
+        "    print(os.path.exists('go'), os.access('.env', os.R_OK), flush=True); time.sleep(0.05)",
     )
     with project.batch("--policy", "dev") as batch:
         job = batch.bash("python3 loop.py", background=True)["job"]
@@ -143,7 +144,10 @@ def test_a_template_gets_what_it_names_and_no_more(project):
         "t.sh",
         "echo a > build/out; echo b > src; echo c > /tmp/byleave-left; wc -c < .env.test; cat .env.test",
     )
-    rules = '[allow]\nexecute = ["cat *"]\n[[template]]\nname = "t"\nmatch = "sh t.sh"\nwrite = ["build/**"]\nreveal = [".env.test"]'
+    rules = (
+        '[allow]\nexecute = ["cat *"]\n[[template]]\nname = "t"\nmatch = "sh t.sh"\n'
+        'write = ["build/**"]\nreveal = [".env.test"]'
+    )
     with project.batch("--policy", project.policy(rules)) as batch:
         result = batch.bash("sh t.sh")
         assert batch.bash("cat /tmp/byleave-left")["status"] == "failed"

@@ -59,7 +59,10 @@ def test_nothing_outlives_the_broker(project, number):
 
 
 def test_a_command_gets_a_terminal_of_its_own(project):
-    script = "import os; print('device', os.fstat(0).st_rdev, os.get_terminal_size().columns); print(input()[::-1])"
+    script = (
+        "import os; print('device', os.fstat(0).st_rdev, os.get_terminal_size().columns); "
+        "print(input()[::-1])"
+    )
     with Screen(project, "run", "--policy", "dev", "--", "python3", "-c", script) as screen:
         before = termios.tcgetattr(screen.slave)
         screen.expect("device ")
