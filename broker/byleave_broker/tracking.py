@@ -145,7 +145,9 @@ class Tracker:
         guards = self._watch.guards
         for root in self._watch.roots if paths and self._live else ():
             masks = [path for path in paths if guards.get(path) == "mask" and inside(path, root)]
-            seals = [path for path in paths if guards.get(path) == "seal" and inside(path, root)]
+            # A command may still be writing what it has just made, such as a new repository's config.
+            settled = paths - self._watch.appeared
+            seals = [path for path in settled if guards.get(path) == "seal" and inside(path, root)]
             if masks or seals:
                 await self._cells.remask(masks, seals, under=root, keep=self._is_lifted)
 

@@ -40,6 +40,11 @@ def _details(operation: dict[str, Any]) -> list[tuple[str, str]]:
     return [*dict.fromkeys(rows), *(_effects(operation) if "ran" in operation else ())]
 
 
+def _weight(change: dict[str, str]) -> tuple[int, bool]:
+    """The strictest first, and git's own files after the others."""
+    return -list(_COLOURS).index(change["decision"]), change["path"].startswith(".git/")
+
+
 def _effects(operation: dict[str, Any]) -> list[tuple[str, str]]:
     rows = []
     if operation["ran"]:
@@ -47,9 +52,7 @@ def _effects(operation: dict[str, Any]) -> list[tuple[str, str]]:
         rows.append(("ran", f"{ended}, {len(operation['changes']):,} change(s)"))
     if operation["status"] != "ok":
         rows += [("said", line) for line in operation["output"].splitlines()[-LAST_LINES:]]
-    changes = sorted(
-        operation["changes"], key=lambda each: list(_COLOURS).index(each["decision"]), reverse=True
-    )
+    changes = sorted(operation["changes"], key=_weight)
     rows += [
         (each["decision"], f"{each['kind']} {each['path']}  ({each['rule']})")
         for each in changes[:MAX_CHANGES]

@@ -14,6 +14,8 @@ CONTEXT = 3
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _HOOK = re.compile(r"/hooks/[^.]*$")
+_OBJECT = re.compile(r"/\.git/objects/[0-9a-f]{2}/[0-9a-f]{38,}$")
+"""Compressed, and often too short to hold a NUL."""
 _CONTROL = re.compile(r"[\x00-\x1f]")
 
 
@@ -80,7 +82,7 @@ def _describe(entry: Entry | None) -> str:
 def _text(edit: Edit, entry: Entry | None, opener: Opener) -> str | None:
     if entry is None or entry.kind != "file":
         return ""
-    if entry.size > MAX_FILE_BYTES:
+    if entry.size > MAX_FILE_BYTES or _OBJECT.search(edit.path):
         return None
     try:
         with opener(edit) as file:

@@ -69,6 +69,8 @@ class Step:
                 if os.path.isdir(name) and not os.path.islink(name):
                     set_mode(f"{os.path.dirname(self.path)}/{os.path.basename(name)}", 0o700)
                     remove_tree(name)
+                    if os.path.lexists(name):
+                        raise OSError(f"cannot remove {os.path.basename(name)} beside {self.path}")
                 else:
                     os.unlink(name)
 
