@@ -4,7 +4,7 @@ import ipaddress
 import socket
 import ssl
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -38,7 +38,7 @@ class Dialer:
     async def open(self, gate: Gate, target: Target, leave: Leave, scheme: str = "") -> AsyncIterator[Line]:
         """`scheme` is `http`, `https`, or empty for bare bytes. Raises Refused or Unreachable."""
         leave.require(target.resource)
-        async with AsyncExitStack() as stack:
+        with ExitStack() as stack:
             try:
                 with trio.fail_after(CONNECT_SECS):
                     line = await self._dial(gate, target, leave, scheme, stack)
@@ -48,17 +48,14 @@ class Dialer:
                 raise Unreachable(message) from None
             yield line
 
-    async def _dial(
-        self, gate: Gate, target: Target, leave: Leave, scheme: str, stack: AsyncExitStack
-    ) -> Line:
+    async def _dial(self, gate: Gate, target: Target, leave: Leave, scheme: str, stack: ExitStack) -> Line:
         mapped = target.host in self._hosts
         proxy = None if mapped or target.host == "localhost" else company_proxy(self._environ, target, scheme)
         addresses = self._known(target) or ([] if proxy else await look_up(target))
         if addresses:
             addresses = checked(gate, target, leave, addresses, chosen=mapped)
         first = Target(proxy.host, proxy.port) if proxy else target
-        stream: Stream = await _connect(await look_up(first) if proxy else addresses, first.port)
-        stack.push_async_callback(trio.aclose_forcefully, stream)
+        stream: Stream = await _connect(await look_up(first) if proxy else addresses, first.port, stack)
         if proxy:
             stream = await self._secure(stream, proxy.host) if proxy.secure else stream
             if scheme == "http":
@@ -119,37 +116,34 @@ def checked(
     raise Refused(f"Byleave denied {target.resource}. {why}")
 
 
-async def _connect(addresses: list[Address], port: int) -> trio.SocketStream:
+async def _connect(addresses: list[Address], port: int, stack: ExitStack) -> trio.SocketStream:
     """To the first address that answers. Each gets a short lead over the next (RFC 8305)."""
-    made: list[trio.socket.SocketType] = []
-    winner, errors = None, []
+    if len(addresses) == 1:
+        return await _connect_one(addresses[0], port, stack)
+    made: list[trio.SocketStream] = []
+    errors: list[OSError] = []
 
     async def attempt(address: Address, failed: trio.Event) -> None:
-        nonlocal winner
         try:
-            made.append(
-                sock := trio.socket.socket(socket.AF_INET6 if address.version == 6 else socket.AF_INET)
-            )
-            await sock.connect((str(address), port))
+            made.append(await _connect_one(address, port, stack))
+            nursery.cancel_scope.cancel()
         except OSError as error:
             errors.append(error)
             failed.set()
-        else:
-            winner = sock
-            nursery.cancel_scope.cancel()
 
-    kept = None
-    try:
-        async with trio.open_nursery() as nursery:
-            for address in addresses:
-                nursery.start_soon(attempt, address, failed := trio.Event())
-                with trio.move_on_after(NEXT_ADDRESS_SECS):
-                    await failed.wait()
-        if winner is None:
-            raise errors[0]
-        kept = winner
-        return trio.SocketStream(winner)
-    finally:
-        for sock in made:
-            if sock is not kept:
-                sock.close()
+    async with trio.open_nursery() as nursery:
+        for address in addresses:
+            nursery.start_soon(attempt, address, failed := trio.Event())
+            with trio.move_on_after(NEXT_ADDRESS_SECS):
+                await failed.wait()
+    if not made:
+        raise errors[0]
+    return made[0]
+
+
+async def _connect_one(address: Address, port: int, stack: ExitStack) -> trio.SocketStream:
+    sock = stack.enter_context(
+        trio.socket.socket(socket.AF_INET6 if address.version == 6 else socket.AF_INET)
+    )
+    await sock.connect((str(address), port))
+    return trio.SocketStream(sock)

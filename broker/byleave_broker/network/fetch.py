@@ -1,5 +1,6 @@
 """The broker's own HTTP client, for the web tools. Every hop goes through a gate, as a cell's would."""
 
+import codecs
 import zlib
 from dataclasses import dataclass, replace
 from email.message import Message
@@ -16,6 +17,8 @@ from byleave_broker.network.relay import BROKEN
 from byleave_broker.network.targets import Target
 
 MAX_REDIRECTS = 10
+_NOT_CHARSETS = ("punycode", "idna", "unicode-escape", "raw-unicode-escape")
+"""Codecs of Python's own that a server could name. The first takes quadratic time."""
 _USUAL = [
     (b"User-Agent", f"byleave/{__version__}".encode()),
     (b"Accept", b"*/*"),
@@ -56,13 +59,14 @@ class WebResponse:
     @property
     def content_type(self) -> Message:
         message = Message()
-        message["Content-Type"] = header(self.headers, b"content-type").decode("latin-1")
+        message["Content-Type"] = header(self.headers, b"content-type")[:256].decode("latin-1")
         return message
 
     @property
     def text(self) -> str:
         try:
-            charset = self.content_type.get_content_charset("utf-8")
+            charset = codecs.lookup(self.content_type.get_content_charset("utf-8")).name
+            charset = "utf-8" if charset in _NOT_CHARSETS else charset
             return self.body.decode(charset, "replace").removeprefix("\ufeff")
         except (LookupError, ValueError):
             return self.body.decode("utf-8", "replace")

@@ -7,7 +7,7 @@ import h11
 import trio
 from trio.abc import Stream
 
-from byleave_broker.network.relay import CHUNK, IDLE_SECS
+from byleave_broker.network.relay import CHUNK
 
 MAX_HEAD = 1 << 16
 Headers = list[tuple[bytes, bytes]]
@@ -20,20 +20,41 @@ class Peer:
     def __init__(self, stream: Stream, role: Any, early: bytes = b"") -> None:
         self.stream = stream
         self.state = h11.Connection(role, max_incomplete_event_size=MAX_HEAD)
+        self._unread = 0
+        self._direct = False
         if early:
             self.state.receive_data(early)
 
     async def receive(self) -> Any:
         """The next h11 event."""
         while (event := self.state.next_event()) is h11.NEED_DATA:
-            with trio.fail_after(IDLE_SECS):
-                self.state.receive_data(bytes(await self.stream.receive_some(CHUNK)))
+            self.state.receive_data(bytes(await self.stream.receive_some(CHUNK)))
         return event
 
+    def expect_last_body(self, head: h11.Response) -> None:
+        """Say that nothing follows the body of `head`, so that `receive_body` need not keep h11 in step."""
+        if not header(head.headers, b"transfer-encoding"):
+            self._unread = int(header(head.headers, b"content-length") or 0)
+
+    async def receive_body(self) -> bytes:
+        """The next piece, or nothing at the end. Going round h11's buffer more than doubles the speed."""
+        if self._direct and not self._unread:
+            return b""
+        event = h11.NEED_DATA if self._direct else self.state.next_event()
+        if event is h11.NEED_DATA and self._unread > 0:
+            self._direct = True
+            if not (data := await self.stream.receive_some(min(CHUNK, self._unread))):
+                raise trio.BrokenResourceError
+        else:
+            event = await self.receive() if event is h11.NEED_DATA else event
+            data = event.data if isinstance(event, h11.Data) else b""
+        self._unread -= len(data)
+        return bytes(data)
+
     async def send(self, *events: h11.Event) -> None:
-        if data := b"".join(self.state.send(event) or b"" for event in events):
-            with trio.fail_after(IDLE_SECS):
-                await self.stream.send_all(data)
+        pieces = (piece for event in events for piece in self.state.send_with_data_passthrough(event) or ())
+        if data := b"".join(pieces):
+            await self.stream.send_all(data)
 
 
 def header(headers: Iterable[tuple[bytes, bytes]], name: bytes) -> bytes:

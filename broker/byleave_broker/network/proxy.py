@@ -41,7 +41,7 @@ async def serve_http(stream: Stream, passages: Passages, binding: Binding | None
         while request := await _next_request(client):
             if request.method == b"CONNECT" and not binding:
                 if not (inner := await _tunnel(client, request, passages)):
-                    break
+                    return
                 client = inner
                 continue
             await _forward(client, request, passages, binding)
@@ -49,8 +49,10 @@ async def serve_http(stream: Stream, passages: Passages, binding: Binding | None
                 break
             client.state.start_next_cycle()
     except* (Refused, Unreachable, ValueError, h11.ProtocolError) as group:
-        await _complain(client, first_of(group))
-    await relay.linger(stream)
+        with trio.fail_after(relay.HEAD_SECS):
+            await _complain(client, first_of(group))
+    if client.state.their_state is not h11.CLOSED:
+        await relay.linger(stream)
 
 
 async def _next_request(client: Peer) -> h11.Request | None:
@@ -76,9 +78,8 @@ async def _complain(client: Peer, error: BaseException) -> None:
 async def _tunnel(client: Peer, request: h11.Request, passages: Passages) -> Peer | None:
     """A tunnel to port 80 carries requests that can name any host, so it gives a peer to serve anew."""
     target = parse_target(request.target.decode("latin-1"))
-    with trio.fail_after(relay.HEAD_SECS):
-        if not isinstance(await client.receive(), h11.EndOfMessage):
-            raise ValueError("CONNECT takes no body.")
+    if not isinstance(client.state.next_event(), h11.EndOfMessage):
+        raise ValueError("CONNECT takes no body.")
     established = h11.Response(status_code=200, reason=b"Connection established", headers=[])
     if target.port == 80 and target.host != "localhost":
         await passages.require(target)
@@ -112,12 +113,15 @@ async def _forward(client: Peer, request: h11.Request, passages: Passages, bindi
         server = Peer(line.stream, h11.CLIENT)
         async with trio.open_nursery() as nursery:
             outgoing = addressed(line, request.method, route, headers)
-            nursery.start_soon(_send_request, client, server, outgoing, nursery.cancel_scope)
+            patience = relay.Patience(nursery.cancel_scope)
+            nursery.start_soon(_send_request, client, server, outgoing, patience)
             try:
-                await _send_response(server, client, binding)
+                await _send_response(server, client, binding, patience)
             except (h11.RemoteProtocolError, *relay.BROKEN):
                 raise Unreachable(f"{route.target.resource} gave no valid HTTP response.") from None
             nursery.cancel_scope.cancel()
+        if client.state.our_state in (h11.SEND_RESPONSE, h11.SEND_BODY):
+            raise Unreachable(f"{route.target.resource} fell silent.")
         if client.state.our_state is h11.SWITCHED_PROTOCOL:
             await client.stream.send_all(server.state.trailing_data[0])
             await relay.relay(client.stream, server.stream, client.state.trailing_data[0])
@@ -131,7 +135,7 @@ def addressed(line: Line, method: bytes, route: Route, headers: Headers) -> h11.
     return h11.Request(method=method, target=route.path, headers=headers)
 
 
-async def _send_request(client: Peer, server: Peer, event: h11.Event, exchange: trio.CancelScope) -> None:
+async def _send_request(client: Peer, server: Peer, event: h11.Event, patience: relay.Patience) -> None:
     while True:
         try:
             await server.send(event)
@@ -140,14 +144,17 @@ async def _send_request(client: Peer, server: Peer, event: h11.Event, exchange: 
         if isinstance(event, h11.EndOfMessage):
             break
         event = await client.receive()
+        patience.renew()
     # Without this, a client that has gone would hold its place until a silent server spoke.
     if data := await client.stream.receive_some(relay.CHUNK):
         client.state.receive_data(bytes(data))
     else:
-        exchange.deadline = trio.current_time() + relay.HALF_CLOSED_SECS
+        patience.shorten()
 
 
-async def _send_response(server: Peer, client: Peer, binding: Binding | None) -> None:
+async def _send_response(
+    server: Peer, client: Peer, binding: Binding | None, patience: relay.Patience
+) -> None:
     while isinstance(head := await server.receive(), h11.InformationalResponse):
         if head.status_code == 101:
             return await client.send(head)
@@ -159,8 +166,11 @@ async def _send_response(server: Peer, client: Peer, binding: Binding | None) ->
     if binding:
         headers, reason = binding.cleared(headers), b""
     await client.send(h11.Response(status_code=head.status_code, reason=reason, headers=headers))
-    while isinstance(event := await server.receive(), h11.Data):
-        await client.send(h11.Data(body.feed(bytes(event.data))) if body else event)
+    server.expect_last_body(head)
+    while data := await server.receive_body():
+        if data := body.feed(data) if body else data:
+            await client.send(h11.Data(data))
+        patience.renew()
     if body and (rest := body.finish()):
         await client.send(h11.Data(rest))
     return await client.send(h11.EndOfMessage())

@@ -19,12 +19,28 @@ Opening = Callable[[Stream, bytes], Awaitable[bytes]]
 """Checks the first bytes of a client, reading more if it must. Gives all that it has read."""
 
 
+class Patience:
+    """One timer for a whole connection, since a timer for each chunk costs more than the copying."""
+
+    def __init__(self, scope: trio.CancelScope) -> None:
+        self._scope = scope
+        self._seconds = IDLE_SECS
+        self.renew()
+
+    def renew(self) -> None:
+        if abs((later := trio.current_time() + self._seconds) - self._scope.deadline) > 1:
+            self._scope.deadline = later
+
+    def shorten(self) -> None:
+        """The client has closed its side, and may be gone."""
+        self._seconds = HALF_CLOSED_SECS
+        self.renew()
+
+
 async def relay(client: Stream, server: Stream, early: bytes = b"", opening: Opening | None = None) -> None:
     """Until both have finished. Either may speak first; `early` came from the client already."""
-    patience = IDLE_SECS
 
     async def copy(source: Stream, sink: Stream, first: bytes, check: Opening | None) -> None:
-        nonlocal patience
         data = first or await source.receive_some(CHUNK)
         if data and check:
             data = await check(source, bytes(data))
@@ -35,19 +51,20 @@ async def relay(client: Stream, server: Stream, early: bytes = b"", opening: Ope
                 if sink is client:
                     raise
                 break  # The server has closed, but the client may still be reading its last words.
-            if idle.deadline < (later := trio.current_time() + patience) - 1:
-                idle.deadline = later
+            patience.renew()
             data = await source.receive_some(CHUNK)
         await _finish(sink)
         if source is client:
-            patience = HALF_CLOSED_SECS
-            idle.deadline = trio.current_time() + patience
-            await _drain(client)
+            patience.shorten()
+            if data:
+                await _drain(client)
 
-    with trio.fail_after(patience) as idle:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(copy, client, server, early, opening)
-            await copy(server, client, b"", None)
+    async with trio.open_nursery() as nursery:
+        patience = Patience(nursery.cancel_scope)
+        nursery.start_soon(copy, client, server, early, opening)
+        await copy(server, client, b"", None)
+    if nursery.cancel_scope.cancelled_caught:
+        raise trio.TooSlowError
 
 
 async def linger(stream: Stream) -> None:

@@ -98,6 +98,15 @@ async def test_the_origin_sees_the_decided_host_and_one_framing(proxy):
     assert (seen["headers"], seen["body"]) == ({"Host": proxy.host, "Transfer-Encoding": "chunked"}, "cider")
 
 
+async def test_a_body_ends_where_its_length_says(proxy, origin):
+    body = random.Random(2).randbytes(3_000_000)
+    origin.pages["/long"] = (body + b"extra", 200, {"Content-Length": len(body)})
+    origin.pages["/short"] = (body, 200, {"Content-Length": len(body) + 1, "Connection": "close"})
+    answer = await proxy.exchange(get("/long").replace("GET", "HEAD") + get("/long") + get("/ping"))
+    assert (answer.count(body + b"HTTP/1.1 200 "), answer[-4:]) == (1, b"pong")
+    assert (await proxy.exchange(get("/short"))).endswith(b"<reset>")
+
+
 async def test_a_client_that_waits_to_continue_is_told_to(proxy):
     head = "PUT http://HOST/echo HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\nContent-Length: 5\r\n"
     async with await proxy.send(head + "Connection: close\r\n\r\n") as stream:

@@ -22,6 +22,8 @@ def test_fetch_url(project, origin):
         "/docs/a": (page.encode("latin-1"), 200, HTML),
         "/long": (b"".join(b"line %d\n" % n for n in range(20000)),),
         "/binary": (b"\0\1",),
+        "/odd": (b"a-b", 200, {"Content-Type": "text/plain; charset=punycode"}),
+        "/deep": (b"<div>" * 3000, 200, HTML),
     }
     with session(project, host) as batch:
 
@@ -32,11 +34,13 @@ def test_fetch_url(project, origin):
         assert fetch("/redirect?to=docs/a")["output"] == markdown
         assert fetch("/docs/a", mode="text")["output"] == "Title: Cidre\n\nPressé\nnext\n"
         assert "<script>" in fetch("/docs/a", mode="raw")["output"]
+        assert fetch("/odd")["output"] == "a-b"
         assert fetch("/zipped?size=3")["output"] == "zzz"
         assert "line 5000\n" in batch.call("job_output", job=fetch("/long")["job"], offset=4990)["output"]
         origin.pages["/loop"] = (b"", 302, {"Location": "/loop"})
         for path, said in {
             "/missing": "HTTP 404",
+            "/deep": "nested too deeply",
             "/binary": "Use save_url",
             "/endless": "limit of 5 MiB",
             "/zipped?size=30000000": "limit of 5 MiB",
@@ -122,6 +126,7 @@ def test_web_search(project, origin):
             config.write_text(f'[search]\nprovider = "{provider}"\nurl = "http://{host}/"')
             found = batch.call("web_search", query="a&b=c", max_results=1)
             assert found["output"] == "1. Cider 1\n   https://a.test/1\n   Apples.\n"
+        assert batch.call("web_search", query="\ud800")["status"] == "invalid"
         origin.pages["/search"] = (b"<html>",)
         assert "no list of results" in batch.call("web_search", query="x")["output"]
     searxng, tavily, _ = origin.requests
