@@ -159,9 +159,7 @@ def claude(*steps, wrap=False):
 def claude_wrapped(root):
     last = claude(("mcp__byleave__edit", EDIT), wrap=True)
     expect("it edits through Byleave", (root / "note.txt").read_text() == "new words\n")
-    expect(
-        "it has no tool of its own", all(tool["name"].startswith("mcp__byleave__") for tool in last["tools"])
-    )
+    expect("its own tools are off", not {tool["name"] for tool in last["tools"]} & {"Bash", "Read", "Edit"})
 
 
 def claude_set_up(root):

@@ -89,9 +89,13 @@ def test_a_terminal_works_and_questions_come_over_it(project):
     with Screen(project, "wrap", "--policy", "default", *flags, *AGENT) as screen:
         screen.type('["shell", "stty size < /dev/tty"]\n')
         screen.expect('"40 100"')
+        screen.type('["shell", "printf \'\\\\033[?1003;1006h\' > /dev/tty; echo mouse$?"]\n')
+        screen.expect("mouse0")
         screen.type('["tool", "write", {"path": "a", "content": "text"}]\n')
         assert "+text" in screen.answer("y")
         screen.expect('"status": "ok"')
+        before, after = screen.raw.split("Byleave asks")
+        assert "\x1b[?1003l" in before and "\x1b[?1003h" in after and "\x1b[?1004h" not in after
         screen.type("\x04")
         assert screen.wait() == 0
     assert (project.root / "a").read_text() == "text"

@@ -58,6 +58,7 @@ async def _handle(session: "Session", started: float, peer: link.Link) -> None:
         case {"do": "kill"}:
             _record(session, request)
             await peer.send({"done": True})
+            session.status = Killed.status
             raise Killed
 
 

@@ -10,7 +10,7 @@ import trio
 from mcp.client import Client
 
 from byleave.framing import encode
-from byleave.results import Change, Result
+from byleave.results import Change, Result, Status
 from byleave_broker import __version__
 from byleave_broker.call import Call
 from byleave_broker.errors import ByleaveError, first_of
@@ -160,7 +160,7 @@ class Server:
         life.settled.set()
         life.ended.set()
         with suppress(LedgerError):
-            status = "ok" if life.why == "It was stopped." else "failed"
+            status: Status = "ok" if life.why == "It was stopped." else "failed"
             self._session.finish(life.call.result(status, life.why), "", seconds)
 
     async def _list(self, client: Client) -> None:

@@ -102,7 +102,8 @@ def checked(shape: type[T], key: str, name: str, table: Mapping[str, Any]) -> T:
         return shape.model_validate(table)
     except pydantic.ValidationError as error:
         fault = error.errors()[0]
-    place, problem = [str(part) for part in fault["loc"]], fault["msg"].removeprefix("Value error, ")
+    place = [str(part) for part in fault["loc"]]
+    problem = fault["msg"].removeprefix("Value error, ")
     if fault["type"] == "extra_forbidden":
         known = (Parameter if len(place) > 1 else shape).model_fields
         problem = (

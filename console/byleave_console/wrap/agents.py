@@ -5,17 +5,18 @@ from typing import Any
 
 import tomlkit
 
+from byleave_broker.config import ProviderName
 from byleave_broker.wrap.cell import BRIDGE, MODEL_URL, PLACEHOLDER
 from byleave_console.mcp.clients import CLIENTS, WAIT_SECS
 
-PROVIDERS = {"codex": "openai", "claude": "anthropic"}
+PROVIDERS: dict[str, ProviderName] = {"codex": "openai", "claude": "anthropic"}
 
 
-def adapt(name: str, model: str | None) -> tuple[list[str], dict[str, str]]:
+def adapt(name: str, model: str | None, workspace: str) -> tuple[list[str], dict[str, str]]:
     """The options to put before the person's own, and the variables to add."""
     chosen = ["--model", model] if model else []
     if name == "codex":
-        return _codex(model), {}
+        return _codex(model, workspace), {}
     if name == "claude":
         server = {"mcpServers": {"byleave": {"type": "stdio", "command": BRIDGE}}}
         options = [
@@ -32,7 +33,7 @@ def adapt(name: str, model: str | None) -> tuple[list[str], dict[str, str]]:
     return [], {}
 
 
-def _codex(model: str | None) -> list[str]:
+def _codex(model: str | None, workspace: str) -> list[str]:
     [settings] = CLIENTS["codex"](BRIDGE, []).values()
     relay = {
         "name": "Byleave",
@@ -44,7 +45,9 @@ def _codex(model: str | None) -> list[str]:
         {"model": model} if model else {}
     )
     settings |= {"check_for_update_on_startup": False, "analytics": {"enabled": False}}
-    return [word for setting in _flat(settings) for word in ("-c", setting)]
+    # It would refuse the empty folder for being no repository. A key of -c cannot hold a path, but a value can.
+    trusted = f'projects={{{tomlkit.string(workspace).as_string()}={{trust_level="trusted"}}}}'
+    return [word for setting in (*_flat(settings), trusted) for word in ("-c", setting)]
 
 
 def _flat(table: dict[str, Any], prefix: str = "") -> list[str]:

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import termios
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing, suppress
 from functools import partial
@@ -11,22 +10,19 @@ import trio
 
 from byleave_broker.cells.network import Network
 from byleave_broker.config import Config
-from byleave_broker.control.approval import attached, is_attached
+from byleave_broker.errors import SandboxUnavailable
 from byleave_broker.lines import split_lines
 from byleave_broker.models.endpoint import Endpoint
-from byleave_broker.questions import Answer, Approver, Question, nobody
+from byleave_broker.questions import nobody
 from byleave_broker.session import Session
 from byleave_broker.wrap import cell
 from byleave_broker.wrap.relay import ModelRelay
 from byleave_console.mcp.server import serve
 from byleave_console.relay import Relay
-from byleave_console.stdio import write_all
 from byleave_console.wrap.agents import adapt
+from byleave_console.wrap.screen import AgentScreen
 
 MAX_CONNECTIONS = 32
-
-# An agent may have had the terminal report keys as escape sequences. These suspend that, and resume it.
-_PLAIN_KEYS, _ITS_KEYS = b"\x1b[>0u", b"\x1b[<u"
 
 
 async def run_agent(
@@ -38,27 +34,26 @@ async def run_agent(
     session: Session,
 ) -> int:
     name, cells = os.path.basename(argv[0]), session.broker.cells
+    if cells.tier != "full":
+        raise SandboxUnavailable("A wrapped agent needs a network and a home of its own, so user namespaces.")
     relay, streams = ModelRelay(session, config, endpoint, model), Relay(session.secrets)
     program = cell.find_program(session, argv[0])
     profile = cell.agent_profile(session, name, program, read)
-    options, variables = adapt(name, model)
+    options, variables = adapt(name, model, session.workspace)
     job = cell.agent_job(
         session, (program, *options, *argv[1:]), endpoint.provider, variables, streams.terminal
     )
     session.record("wrap", {"command": shlex.join(argv)[:4096], "endpoint": endpoint.host})
+    screen = AgentScreen()
     with closing(await cells.network()) as network:
-        async with streams.open(_ignore) as stdio, trio.open_nursery() as nursery:
+        async with streams.open(screen.see) as stdio, trio.open_nursery() as nursery:
             if streams.terminal and session.approver is not nobody:
-                session.approver = partial(_ask_over_agent, session.approver, stdio[0])
+                session.approver = partial(screen.ask, session.approver, stdio[0])
             await nursery.start(_listen, network, cell.MODEL_PORT, relay.handle)
             await nursery.start(_listen, network, cell.TOOLS_PORT, partial(_serve_tools, session))
-            ended = await cells.run(profile, job, _ignore, stdio=stdio, network=network)
+            ended = await cells.run(profile, job, screen.see, stdio=stdio, network=network)
             nursery.cancel_scope.cancel()
     return ended.code
-
-
-def _ignore(output: bytes) -> None:
-    """What an agent draws is not kept."""
 
 
 async def _listen(
@@ -91,20 +86,3 @@ async def _serve_tools(session: Session, stream: trio.SocketStream) -> None:
         return b""
 
     await serve(session, split_lines(read), stream.socket.fileno(), elicit=False)
-
-
-async def _ask_over_agent(terminal: Approver, pty: int, question: Question) -> Answer:
-    """An attached approver is preferred, since it leaves the agent's screen alone."""
-    if is_attached(question.workspace):
-        return await attached(question)
-    write_all(1, _PLAIN_KEYS)
-    rows, columns = termios.tcgetwinsize(pty)
-    try:
-        return await terminal(question)
-    finally:
-        write_all(1, _ITS_KEYS)
-        # A change of size is the one request to draw again that every such program knows.
-        termios.tcsetwinsize(pty, (rows, max(1, columns - 1)))
-        with trio.CancelScope(shield=True):
-            await trio.sleep(0.1)
-        termios.tcsetwinsize(pty, termios.tcgetwinsize(0))
