@@ -4,7 +4,7 @@ import fnmatch
 import os
 from collections.abc import Sequence
 
-from byleave_broker.host import ROOT_VARIABLES
+from byleave_broker.host import ROOT_VARIABLES, installed_pythons
 from byleave_policies.policy import Policy
 
 _PASSED = (
@@ -12,14 +12,20 @@ _PASSED = (
     *("VIRTUAL_ENV", "CONDA_DEFAULT_ENV", "PYENV_VERSION", "RUSTUP_TOOLCHAIN", "NVM_BIN", "NODE_ENV"),
     *("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"),
     *("CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", "PKG_CONFIG_PATH", "LD_LIBRARY_PATH", "PYTHONPATH"),
-    *("GOFLAGS", "SOURCE_DATE_EPOCH", "PYTHONDONTWRITEBYTECODE", *ROOT_VARIABLES),
+    *("GOFLAGS", "SOURCE_DATE_EPOCH", "PYTHONDONTWRITEBYTECODE", "EDITOR", "VISUAL", "GOTOOLCHAIN"),
+    *("CPPFLAGS", "CPATH", "LIBRARY_PATH", "CMAKE_PREFIX_PATH", "MAKEFLAGS", "RUSTFLAGS", "UV_PYTHON"),
+    *("LOCALE_ARCHIVE", "NIX_CC*", "NIX_BINTOOLS*", "NIX_CFLAGS_COMPILE", "NIX_LDFLAGS", *ROOT_VARIABLES),
 )
 
 # Tools that keep their downloads outside ~/.cache, which is the one folder of the home that lasts.
 _CACHES = {
     "npm_config_cache": "npm",
     "CARGO_HOME": "cargo",
-    "GOMODCACHE": "go-mod",
+    "GOPATH": "go",
+    "CONDA_PKGS_DIRS": "conda",
+    "BUN_INSTALL_CACHE_DIR": "bun",
+    "YARN_GLOBAL_FOLDER": "yarn-berry",
+    "NUGET_PACKAGES": "nuget",
     "GRADLE_USER_HOME": "gradle",
 }
 
@@ -37,6 +43,7 @@ def cell_environment(
         "SHELL": "/bin/bash",
         "BYLEAVE_CELL": "1",
         "MAVEN_OPTS": f"-Dmaven.repo.local={home}/.cache/maven",
+        **installed_pythons(),
         "UV_LINK_MODE": "copy",  # The cache and the workspace are separate mounts.
         **{name: f"{home}/.cache/{folder}" for name, folder in _CACHES.items()},
         **{n: v for n, v in os.environ.items() if any(fnmatch.fnmatchcase(n, each) for each in passed)},

@@ -20,7 +20,8 @@ from byleave_executor.jobs import Exit
 from byleave_policies.model import Facet, Nature, Reason, Ruling
 
 _WALLS = re.compile(
-    r"(?P<masked>permission denied|EACCES)|(?P<sealed>read-only file system|resource busy|EROFS|EBUSY)"
+    r"(?P<masked>permission denied|EACCES)"
+    r"|(?P<sealed>read-only file system|(?:device or )?resource busy|EROFS|EBUSY)"
     r"|no such file or directory|ENOENT|directory nonexistent",
     re.I,
 )

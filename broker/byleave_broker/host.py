@@ -28,6 +28,7 @@ _IN_HOME = (
     *("miniconda3", "anaconda3", "miniforge3", "mambaforge", "micromamba", ".conda/envs", ".pixi/envs"),
     *(".nvm", ".volta", ".local/share/fnm", ".bun/bin", ".deno/bin", ".rustup", ".cargo/bin", "go/bin"),
     *(".asdf", ".local/share/mise", ".rbenv", ".sdkman/candidates", ".ghcup", ".nix-profile"),
+    *(".config/nvm", ".fnm", ".nodenv", ".goenv", ".rvm", ".jenv", ".rye/py", ".local/share/mamba/envs"),
 )
 ROOT_VARIABLES = (
     *("PYENV_ROOT", "NVM_DIR", "RUSTUP_HOME", "CONDA_PREFIX", "MAMBA_ROOT_PREFIX", "GOROOT", "JAVA_HOME"),
@@ -62,7 +63,12 @@ def runtime() -> tuple[str, ...]:
 
 def links(place: Place) -> tuple[tuple[str, str], ...]:
     """The symlinks through which readable folders are known, such as /bin."""
-    known = {*SYSTEM, *_search_path(), *(os.path.join(place.home, name) for name in _IN_HOME)}
+    known = {
+        *SYSTEM,
+        *_search_path(),
+        *_named_roots(),
+        *(os.path.join(place.home, name) for name in _IN_HOME),
+    }
     shown = (place.workspace, *place.readable)
     found = {}
     for path in known:
@@ -74,6 +80,17 @@ def links(place: Place) -> tuple[tuple[str, str], ...]:
     return tuple(sorted(found.items()))
 
 
+def installed_pythons() -> dict[str, str]:
+    """Where uv keeps them if the user has moved XDG_DATA_HOME, which cells do not get."""
+    folder = f"{os.environ.get('XDG_DATA_HOME', '')}/uv/python"
+    return {"UV_PYTHON_INSTALL_DIR": folder} if os.path.isabs(folder) and os.path.isdir(folder) else {}
+
+
+def _named_roots() -> list[str]:
+    named = (*(os.environ.get(name, "") for name in ROOT_VARIABLES), *installed_pythons().values())
+    return [os.path.normpath(path) for path in named if os.path.isabs(path)]
+
+
 def _search_path() -> list[str]:
     return [os.path.normpath(entry) for entry in os.get_exec_path() if os.path.isabs(entry)]
 
@@ -82,8 +99,7 @@ def _candidates(workspace: str, home: str) -> Iterator[str]:
     yield from SYSTEM
     yield from _installation(os.path.dirname(os.path.realpath(sys.executable)))  # It runs the git guard.
     yield from (os.path.join(home, name) for name in _IN_HOME)
-    named = [path for name in ROOT_VARIABLES if os.path.isabs(path := os.environ.get(name, ""))]
-    yield from (path for path in named if not inside(path, workspace))
+    yield from (path for path in _named_roots() if not inside(path, workspace))
     for entry in _search_path():
         if not inside(entry, workspace) and not inside(os.path.realpath(entry), workspace):
             yield from _installation(os.path.realpath(entry))

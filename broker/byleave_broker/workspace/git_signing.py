@@ -23,6 +23,7 @@ gpg --no-autostart --trust-model always "$@"
 
 @dataclass(frozen=True)
 class Signing:
+    wanted: bool = False
     socket: str = ""
     """Of the agent that holds the key, if one is known."""
     ssh_key: str = ""
@@ -42,13 +43,13 @@ def find_signing(settings: Settings, workspace: str) -> Signing:
     if kind == "ssh":
         path = os.path.join(workspace, os.path.expanduser(key)).removesuffix(".pub")
         public = _PUBLIC_KEY.match(text_of(os.path.realpath(f"{path}.pub")) or "") if key else None
-        return Signing(ssh_agent(), f"key::{public[0]}" if public else "")
+        return Signing(True, ssh_agent(), f"key::{public[0]}" if public else "")
     signs = any(
         found.get(name, "").lower() in ("true", "yes", "on", "1")
         for name in ("commit.gpgsign", "tag.gpgsign")
     )
     if kind != "openpgp" or not (signs or key):
-        return Signing()
+        return Signing(signs)
     owner = key.removesuffix("!") or found.get("user.email", "")
     exported = owner and ask_program(
         "gpg", "--batch", "--armor", "--export-options=export-minimal", "--export", "--", owner
@@ -56,6 +57,6 @@ def find_signing(settings: Settings, workspace: str) -> Signing:
     # This socket signs, but unlike the main one it will not export a key.
     socket = exported and ask_program("gpgconf", "--list-dirs", "agent-extra-socket").strip()
     if not socket:
-        return Signing()
+        return Signing(True)
     socket = os.path.realpath(socket)
-    return Signing(socket, gpg=_GPG.format(key=shlex.quote(exported), socket=shlex.quote(socket)))
+    return Signing(True, socket, gpg=_GPG.format(key=shlex.quote(exported), socket=shlex.quote(socket)))

@@ -35,7 +35,8 @@ def main() -> NoReturn:
     os.environ["BYLEAVE_GIT"] = "1"  # The git commands of hooks are covered by this one.
     walls = Walls(sys.argv.pop(1))
     options, words = split_options(sys.argv[1:])
-    if not words or (repository := Repository.find(walls.git, options)) is None:
+    repository = Repository.find(walls.git, options) if words else None
+    if repository is None or not f"{repository.top}/".startswith(f"{walls.workspace}/"):
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execv(walls.git, [walls.git, *sys.argv[1:]])
     try:
@@ -71,19 +72,29 @@ class Guard:
     def _written(self) -> Iterable[str]:
         repository = self._repository
         yield from (f"{repository.top}/{path}" for path in self._moves.of(self._command, self._arguments))
-        if self._command == "worktree" and self._arguments[:1] in (["remove"], ["move"]):
-            tree = os.path.realpath([*Arguments(self._arguments).operands, "."][1])
-            if os.path.isfile(f"{tree}/.git"):
-                own = Repository.find(self._walls.git, ["-C", tree])
-                folders = (f"{tree}/", f"{own.folder}/") if own else ()
-                yield from (
-                    path for path in self._walls.seals | self._walls.masks if path.startswith(folders)
-                )
-        elif self._command == "branch" and Arguments(self._arguments).has("-m -M --move -c -C --copy"):
+        if self._command == "worktree":
+            yield from self._written_by_worktree()
+        elif self._command == "branch" and self._branching.has("-m -M --move -c -C --copy"):
             if not self._rewrites_config_in_vain():
                 yield repository.config
         elif self._command in ("checkout", "switch", "branch") and self._branching.has("-t --track"):
             yield repository.config
+
+    def _written_by_worktree(self) -> Iterable[str]:
+        repository, arguments = self._repository, Arguments(self._arguments, "-b -B --reason")
+        if len(operands := [*arguments.operands, *arguments.paths]) < 2:
+            return
+        action, tree = operands[0], os.path.realpath(os.path.join(repository.here, operands[1]))
+        if action == "add" and not arguments.has("--no-checkout --orphan"):
+            commit = (
+                self._moves.target(operands[2]) if operands[2:] else repository.commit(os.path.basename(tree))
+            )
+            names = repository.names("ls-tree", "-rz", "--name-only", "--full-tree", commit or "HEAD")
+            yield from (f"{tree}/{name}" for name in names)
+        elif action in ("remove", "move") and os.path.isfile(f"{tree}/.git"):
+            own = Repository.find(self._walls.git, ["-C", tree])
+            folders = (f"{tree}/", f"{own.folder}/") if own else ()
+            yield from (path for path in self._walls.seals | self._walls.masks if path.startswith(folders))
 
     @property
     def _branching(self) -> Arguments:

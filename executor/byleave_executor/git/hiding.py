@@ -1,6 +1,6 @@
 """Hides masked files from git, which would take them for changed, deleted or broken.
 
-Tracked ones get the skip-worktree flag for as long as git runs. Their index entries stay as they were.
+Tracked ones get the skip-worktree flag for as long as git runs. What is staged for them stays as it was.
 """
 
 import contextlib
@@ -21,16 +21,31 @@ class CannotHide(Exception):
     """Git must not go on, or it might commit a mask."""
 
 
-def _tracked(repository: Repository, masks: list[str], tag: str = "H") -> list[str]:
+def _entries(repository: Repository, masks: list[str], tags: str) -> dict[str, str]:
+    """The tag, mode, object and stage of each tracked path in `masks` whose tag is among `tags`."""
     known = set(masks)
-    entries = repository.listed(masks, "-t") if masks else ()
-    return [entry[2:] for entry in entries if entry[0] == tag and not known.isdisjoint(lineage(entry[2:]))]
+    listed = (line.split("\t", 1) for line in (repository.listed(masks, "-v", "--stage") if masks else ()))
+    return {path: facts for facts, path in listed if facts[0] in tags and not known.isdisjoint(lineage(path))}
 
 
-def _flag(repository: Repository, option: str, paths: Collection[str]) -> None:
-    words = ("-C", repository.top, "update-index", option, "-z", "--stdin")
-    for attempt in range(1, _TRIES + 1) if paths else ():
-        done = repository.run(*words, stdin="".join(f"{path}\0" for path in paths))
+def _unflag(repository: Repository, paths: list[str]) -> None:
+    """Git outside must also compare these files anew.
+
+    It trusts the size and time of a file that is older than the index. We rewrote the index without seeing
+    the files, so an edit made in the same second as the last `git add` would never be noticed.
+    """
+    entries = _entries(repository, paths, "Ss")
+    empty = repository.text("hash-object", os.devnull)
+    # A new entry has no flags at all, and so would lose the user's assume-unchanged or intent-to-add.
+    plain = {path: facts for path, facts in entries.items() if facts[0] == "S" and empty not in facts}
+    _update(repository, [f"{facts[2:]}\t{path}" for path, facts in plain.items()], "--index-info")
+    _update(repository, entries.keys() - plain.keys(), "--no-skip-worktree", "--stdin")
+
+
+def _update(repository: Repository, lines: Collection[str], *options: str) -> None:
+    words = ("-C", repository.top, "update-index", "-z", *options)
+    for attempt in range(1, _TRIES + 1) if lines else ():
+        done = repository.run(*words, stdin="".join(f"{line}\0" for line in lines))
         if done.returncode == 0:
             return
         if attempt == _TRIES or b".lock" not in done.stderr:
@@ -41,7 +56,7 @@ def _flag(repository: Repository, option: str, paths: Collection[str]) -> None:
 @contextlib.contextmanager
 def in_a_copy(repository: Repository, masks: list[str]) -> Iterator[None]:
     """For a command that only looks, perhaps from a read-only cell: git gets a copy of the index."""
-    if not (tracked := _tracked(repository, masks)):
+    if not (tracked := _entries(repository, masks, "Hh")):
         yield
         return
     import shutil
@@ -50,7 +65,7 @@ def in_a_copy(repository: Repository, masks: list[str]) -> Iterator[None]:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["GIT_INDEX_FILE"] = shutil.copy2(repository.index, folder)
         repository.command += ["-c", "core.splitIndex=false"]
-        _flag(repository, "--skip-worktree", tracked)
+        _update(repository, tracked, "--skip-worktree", "--stdin")
         yield
 
 
@@ -63,17 +78,17 @@ def in_the_index(repository: Repository, masks: list[str]) -> Iterator[None]:
     record, lock = f"{repository.folder}/{RECORD}", os.open(repository.folder, os.O_RDONLY)
     try:
         fcntl.flock(lock, fcntl.LOCK_SH)
-        if tracked := _tracked(repository, masks):
+        if tracked := _entries(repository, masks, "Hh"):
             with open(record, "ab") as file:
                 file.write(os.fsencode("".join(f"{path}\0" for path in tracked)))
-            _flag(repository, "--skip-worktree", tracked)
+            _update(repository, tracked, "--skip-worktree", "--stdin")
         yield
     finally:
         with contextlib.suppress(BlockingIOError, FileNotFoundError, CannotHide):
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             with open(record, "rb") as source:
                 ours = os.fsdecode(source.read()).split("\0")[:-1]
-            _flag(repository, "--no-skip-worktree", _tracked(repository, ours, "S"))
+            _unflag(repository, ours)
             os.unlink(record)
         os.close(lock)
 

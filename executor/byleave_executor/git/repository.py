@@ -46,7 +46,7 @@ class Arguments:
 class Repository:
     def __init__(self, git: str, options: list[str], facts: list[str]) -> None:
         self.top, self.folder, prefix = facts[:3]
-        here = os.path.join(self.top, prefix)
+        self.here = here = os.path.join(self.top, prefix)
         self.index, self.config = (os.path.normpath(os.path.join(here, path)) for path in facts[3:5])
         settings = (word for at, word in enumerate(options) if "-c" in options[max(at - 1, 0) : at + 1])
         self.command = [git, "-C", here, f"--git-dir={self.folder}", f"--work-tree={self.top}", *settings]
