@@ -40,8 +40,12 @@ def draw(question: Question, *, whole: bool = False) -> str:
     lines += [f"  | {line}" for line in visible(question.subject).split("\n") if question.subject]
     lines += _diff(question.diff, whole)
     lines += _changes(question, whole)
-    for reasons, rulings in groupby(question.decision.deciding, lambda ruling: ruling.reasons):
-        lines += [_facet(ruling.facet, question.workspace) for ruling in rulings]
+    listed = {change.path for change in question.changes} if len(question.changes) <= MAX_CHANGES else ()
+    groups = [(why, list(alike)) for why, alike in groupby(question.decision.deciding, lambda r: r.reasons)]
+    for reasons, rulings in groups:
+        # A stage's list has named the paths already, unless they must be told apart by their rules.
+        if len(groups) > 1 or {shown(r.facet.resource, question.workspace) for r in rulings} != listed:
+            lines += [_facet(ruling.facet, question.workspace) for ruling in rulings]
         lines += [_row("why", f"{reason.reason} ({reason.rule})") for reason in reasons]
     if question.subject and not question.changes:
         lines.append(_row("gets", describe_authority(question)))
