@@ -101,12 +101,15 @@ def checked(shape: type[T], key: str, name: str, table: Mapping[str, Any]) -> T:
     try:
         return shape.model_validate(table)
     except pydantic.ValidationError as error:
-        fault = error.errors()[0]
+        raise UsageError(_fault(shape, where, error)) from None
+
+
+def _fault(shape: type[Table], where: str, error: pydantic.ValidationError) -> str:
+    fault = error.errors()[0]
     place = [str(part) for part in fault["loc"]]
     problem = fault["msg"].removeprefix("Value error, ")
     if fault["type"] == "extra_forbidden":
         known = (Parameter if len(place) > 1 else shape).model_fields
-        problem = (
-            f"No such key. Did you mean {', '.join(difflib.get_close_matches(place[-1], known, 1) or known)}"
-        )
-    raise UsageError(f"{'.'.join([where, *place])}: {problem}.")
+        close = difflib.get_close_matches(place[-1], known, 1)
+        problem = f"No such key. Did you mean {', '.join(close or known)}"
+    return f"{'.'.join([where, *place])}: {problem}."

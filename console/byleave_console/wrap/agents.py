@@ -45,7 +45,7 @@ def _codex(model: str | None, workspace: str) -> list[str]:
         {"model": model} if model else {}
     )
     settings |= {"check_for_update_on_startup": False, "analytics": {"enabled": False}}
-    # It would refuse the empty folder for being no repository. A key of -c cannot hold a path, but a value can.
+    # It would refuse the empty folder for being no repository. Only a value of -c can hold a path.
     trusted = f'projects={{{tomlkit.string(workspace).as_string()}={{trust_level="trusted"}}}}'
     return [word for setting in (*_flat(settings), trusted) for word in ("-c", setting)]
 
