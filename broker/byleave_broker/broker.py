@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import trio
 
 from byleave_broker import __version__, budget, launch
+from byleave_broker.cells import cgroups
 from byleave_broker.cells.pool import Cells
 from byleave_broker.cells.tiers import hosts_wanted, open_cells
 from byleave_broker.control.live import open_control
@@ -110,6 +111,8 @@ async def open_broker(options: Options, executor: launch.Child | None = None) ->
         if cells.tier == "landlock":
             cells.host_network(hosts_wanted(policy, setup.passed))
             owner = os.geteuid(), os.getegid()
+        if policy.limits.memory_mb or policy.limits.processes:
+            cells.cgroups = cgroups.claim()
         ledger = stack.enter_context(closing(Ledger(workspace)))
         recover(workspace)
         egress = Egress(policy, os.environ)

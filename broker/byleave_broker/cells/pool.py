@@ -6,11 +6,13 @@ import signal
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 import trio
 
+from byleave_broker.cells.cgroups import Cgroups, limit_hit
 from byleave_broker.cells.executor import Executor
 from byleave_broker.cells.link import Broken, Link, Refused
 from byleave_broker.cells.network import Network
@@ -39,6 +41,7 @@ class _Cell:
     """It has no PID namespace, so killing it would leave its job running. It ends the job when we hang up."""
     mounts: int | None = None
     """Its mount namespace, once it is set up."""
+    cgroup: Path | None = None
 
     def kill(self) -> None:
         if self.mounts is not None:  # Let go first, so that the slow unmounting is the cell's work.
@@ -61,6 +64,7 @@ class _Cell:
 
 class Cells:
     tier = "full"
+    cgroups: Cgroups | None = None
 
     def __init__(self, executor: Executor, owner: tuple[int, int]) -> None:
         self._executor, self._owner = executor, owner
@@ -89,8 +93,9 @@ class Cells:
             )
         finally:
             self._scratch_age += profile.keep_scratch or bool(profile.overlays)
-        self._put_back(cell, clean)
-        return ended
+        limit = limit_hit(cell.cgroup) if cell.cgroup else ""
+        self._put_back(cell, clean and not limit)
+        return replace(ended, limit=limit) if limit else ended
 
     async def run_file(self, profile: Profile, job: FileJob) -> FileOutcome:
         cell, outcome = await self._run(profile, None, vars(job), (), None, parse_outcome)
@@ -149,6 +154,8 @@ class Cells:
         self.retire(lambda _: True)
         for name in list(self._networks):
             self.drop_network(name)
+        if self.cgroups:
+            self.cgroups.sweep()
 
     def _take(self, profile: Profile, network: Network | None) -> _Cell | None:
         for cell in reversed(self._idle) if network is None else ():
@@ -187,6 +194,8 @@ class Cells:
         cell = _Cell(profile, Link(socket.socket(fileno=sock)), pidfd, age, reusable, reaps)
         try:
             await cell.link.receive()
+            if self.cgroups and profile.kind == "command":
+                cell.cgroup = self.cgroups.hold(pidfd, profile.limits)
         except (Broken, Refused) as error:
             cell.close()
             if self._proven or profile.overlays:
@@ -218,9 +227,9 @@ class Cells:
             except BaseException as error:
                 await self._end(cell)
                 if isinstance(error, Broken | Refused):
-                    raise CellCrashed(
-                        f"The job's cell crashed ({error}). Its processes have ended."
-                    ) from None
+                    starved = cell.cgroup and limit_hit(cell.cgroup) == "memory_bytes"
+                    why = "it hit the limit [limits] memory_mb" if starved else error
+                    raise CellCrashed(f"The job's cell crashed ({why}). Its processes have ended.") from None
                 raise
             self._put_back(cell, False)
         raise CellCrashed("A masked file is being replaced again and again, so no cell could be set up.")

@@ -4,15 +4,14 @@ from byleave.results import Result
 from byleave_broker.agent.process import AgentProcess
 from byleave_broker.agent.start import start_agent
 from byleave_broker.broker import open_session
+from byleave_broker.cells import cgroups
 from byleave_broker.errors import ByleaveError
 from byleave_broker.questions import nobody
 from byleave_console.doctor.canaries import Canaries
 from byleave_console.doctor.findings import Finding
 
-_LIMITS = (
-    "memory_mb, processes, cpu_secs, file_mb and temp_mb are enforced by resource limits and by sampling, "
-    "not by a cgroup: a job can be over for a moment before it is ended"
-)
+_SAMPLED = "are enforced by resource limits and by sampling, so a job can be over for a moment"
+_DELEGATE = "For a hard limit, start Byleave with: systemd-run --user --scope -p Delegate=yes byleave ..."
 
 
 async def try_everything(canaries: Canaries) -> list[Finding]:
@@ -25,7 +24,15 @@ async def try_everything(canaries: Canaries) -> list[Finding]:
     async with open_session(canaries.options("review"), nobody) as session:
         staged = await session.call("bash", {"command": "cp made-1 made-2"})
         findings.append(_worked("stages", staged, "a command ran on a stage, and its change was applied"))
-    return [*findings, Finding("limits", "ok", _LIMITS)]
+    return [*findings, _of_limits()]
+
+
+def _of_limits() -> Finding:
+    if cgroups.claim():
+        held = "memory_mb and processes are enforced by a delegated cgroup; cpu_secs, file_mb and temp_mb"
+        return Finding("limits", "ok", f"{held} {_SAMPLED}")
+    sampled = "there is no delegated cgroup: memory_mb, processes, cpu_secs, file_mb and temp_mb"
+    return Finding("limits", "ok", f"{sampled} {_SAMPLED}", _DELEGATE)
 
 
 async def try_agent() -> Finding:
