@@ -35,14 +35,20 @@ class Layer:
 
 
 def load_policy(place: Place, chosen: str | None, *, read_chosen: Read | None = None) -> Policy:
-    """`chosen` is a preset or a file. `read_chosen` reads that file and those it extends."""
+    """`chosen` is a preset or a file. `read_chosen` reads it and the workspace's own from a revision."""
     own = (str(path) for path in (config_folder() / "policy.toml", saved_file(place)))
     layers = [read_layer(place, path, "user") for path in own if os.path.lexists(path)]
-    last = _chosen(place, chosen, read_chosen or read_file)
+    read = read_chosen or read_file
+    last = _chosen(place, chosen, read)
     warnings = []
     path = os.path.join(place.workspace, WORKSPACE_FILE)
-    if os.path.lexists(path) and path not in last.paths:
-        layers.append(layer := read_layer(place, path, "workspace"))
+    exists = os.path.lexists(path)
+    if read_chosen and path not in last.paths:  # Else a pull request could delete a deny.
+        exists = (kept := _content(read_chosen, path)) is not None
+        if kept != _content(read_file, path):
+            warnings.append(f"{WORKSPACE_FILE} differs from the revision, so its changes do not count.")
+    if exists and path not in last.paths:
+        layers.append(layer := read_layer(place, path, "workspace", read))
         if not is_trusted(place, layer):
             layers[-1] = _restricting(layer)
             warnings.append(
@@ -54,6 +60,16 @@ def load_policy(place: Place, chosen: str | None, *, read_chosen: Read | None = 
     documents = [*presets.documents(preset), *(each for layer in layers for each in layer.documents)]
     files = list(dict.fromkeys(path for layer in layers for path in layer.paths))
     return Policy(place, documents, files=files, warnings=warnings, real=os.path.realpath)
+
+
+def _content(read: Read, path: str) -> bytes | None:
+    """None only for a file that is not there. Reading it as a layer says what else is wrong."""
+    try:
+        return read(path)
+    except FileNotFoundError:
+        return None
+    except OSError:
+        return b""
 
 
 def _chosen(place: Place, chosen: str | None, read: Read) -> Layer:

@@ -4,11 +4,15 @@ This is the one place where the broker runs git on the workspace. It happens bef
 system's git and a plumbing command that runs no hook, filter or fetch.
 """
 
+import errno
 import os
+import stat
 import subprocess
+from pathlib import Path
 
 from byleave_broker.errors import UsageError
-from byleave_broker.paths import inside, shown
+from byleave_broker.layers import read_file
+from byleave_broker.paths import inside
 
 MAX_BYTES = 1 << 20
 
@@ -25,32 +29,49 @@ class Revision:
         self._workspace = workspace
         self._ref = ref
         found = self._git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
-        if found is None:
-            raise UsageError(f"--from-ref: the workspace has no revision {ref}. Fetch it first.")
-        self._commit = found.decode().strip()
+        if b"Needed a single revision" in found.stderr:
+            raise UsageError(f"--from-ref: the workspace has no revision `{ref}`. Fetch it first.")
+        if b"is ambiguous" in found.stderr:  # A pull request's branch can be called origin/main.
+            raise UsageError(f"--from-ref: `{ref}` names several refs. Give it in full, from refs/.")
+        self._commit = _output(found).decode().strip()
 
     def read(self, path: str) -> bytes:
         """A workspace file as it is in the revision. A file outside the workspace is read as it is."""
-        path = os.path.abspath(path)
-        if not inside(path, self._workspace):
-            if inside(os.path.realpath(path), self._workspace):
-                raise UsageError(f"--from-ref: {path} leads into the workspace through a symlink.")
-            with open(path, "rb") as file:
-                return file.read(MAX_BYTES + 1)
-        name = f"{self._commit}:./{shown(path, self._workspace)}"
-        if (size := self._git("cat-file", "-s", name)) is None:
-            raise FileNotFoundError(2, f"it is not in the revision {self._ref}", path)
+        if (name := self._name_of(Path(os.path.abspath(path)))) is None:
+            return read_file(path)
+        if not (listed := _output(self._git("ls-tree", "-l", self._commit, "--", name))):
+            raise FileNotFoundError(errno.ENOENT, f"it is not in the revision {self._ref}", path)
+        mode, _, blob, size = listed.decode(errors="replace").split()[:4]
+        if not stat.S_ISREG(int(mode, 8)):
+            raise OSError(errno.EINVAL, f"it is not a regular file in the revision {self._ref}", path)
+        if not size.isdigit():
+            raise OSError(errno.ENODATA, f"its content in {self._ref} has not been fetched", path)
         if int(size) > MAX_BYTES:
             raise UsageError(f"{path} in {self._ref} exceeds the limit of 1 MiB.")
-        return self._git("cat-file", "blob", name) or b""
+        return _output(self._git("cat-file", "blob", blob))
 
     def names(self) -> list[str]:
         """The paths that the revision tracks in the workspace."""
-        return os.fsdecode(self._git("ls-tree", "-rz", "--name-only", self._commit) or b"").split("\0")[:-1]
+        return os.fsdecode(_output(self._git("ls-tree", "-rz", "--name-only", self._commit))).split("\0")[:-1]
 
-    def _git(self, *args: str) -> bytes | None:
+    def _name_of(self, path: Path) -> str | None:
+        """Its name in the workspace. Symlinks may lead to the workspace, but none in it is followed."""
+        for part in (*reversed(path.parents), path):
+            if (real := os.path.realpath(part)) == self._workspace and part != path:
+                return str(path.relative_to(part))
+            if inside(real, self._workspace):
+                raise UsageError(f"--from-ref: {path} leads into the workspace through a symlink.")
+        return None
+
+    def _git(self, *args: str) -> subprocess.CompletedProcess[bytes]:
+        command = ["git", "-c", "core.warnAmbiguousRefs=true", "--literal-pathspecs", *args]
         try:
-            done = subprocess.run(["git", *args], capture_output=True, cwd=self._workspace, env=_ENVIRONMENT)
+            return subprocess.run(command, capture_output=True, cwd=self._workspace, env=_ENVIRONMENT)
         except FileNotFoundError:
             raise UsageError("--from-ref needs git, in /usr/bin or /usr/local/bin.") from None
-        return None if done.returncode else done.stdout
+
+
+def _output(done: subprocess.CompletedProcess[bytes]) -> bytes:
+    if done.returncode:
+        raise UsageError(f"--from-ref: git says: {' '.join(done.stderr.decode(errors='replace').split())}")
+    return done.stdout
