@@ -20,7 +20,7 @@ from byleave.conversation import (
 )
 from byleave_broker.models import http
 from byleave_broker.models.adapter import Request, ToolSpec
-from byleave_broker.models.endpoint import Endpoint
+from byleave_broker.models.endpoint import VENDOR_URLS, Endpoint
 from byleave_broker.models.errors import ContextOverflow, ModelError, StreamCut, Transient
 from byleave_broker.models.model import ADAPTERS
 from byleave_console.scripted.streams import as_sse
@@ -103,8 +103,9 @@ def test_a_stream_means_what_the_vendors_sdk_says(provider):
             assert (text_of(message), stop) == (say.text, "calls" if say.calls else "end")
     mine, theirs = server.requests[:2]
     assert mine.path == theirs.path
-    for header in ("authorization", "anthropic-version") if provider == "anthropic" else ("authorization",):
-        assert mine.headers[header] == theirs.headers[header]
+    vendor = ADAPTERS[provider](Endpoint(provider, VENDOR_URLS[provider], "scripted", KEY), print)
+    assert all(theirs.headers[name.lower()] == value for name, value in vendor.headers().items())
+    assert mine.headers["authorization"] == theirs.headers["authorization"]
 
 
 @each_provider

@@ -43,10 +43,11 @@ class Anthropic(Adapter):
         """For each open block, the input that came whole with its start."""
 
     def headers(self) -> dict[str, str]:
-        headers = {"anthropic-version": "2026-10-21"}
+        """The vendor gets what its SDK sends. Other servers may know only what older SDKs send."""
+        headers = {"anthropic-version": "2026-10-21" if self.endpoint.is_vendor else "2023-06-01"}
         if key := self.endpoint.key:
             headers["Authorization"] = f"Bearer {key}"
-            if not self.endpoint.is_vendor:  # Some gateways know only the header that older SDKs send.
+            if not self.endpoint.is_vendor:
                 headers["x-api-key"] = key
         return headers
 
@@ -127,8 +128,8 @@ class Anthropic(Adapter):
             self._extend(draft, delta[name])
 
     def _count(self, usage: Json | None) -> None:
-        """Each report gives totals so far, and leaves out what has not changed."""
-        self._counts |= {name: value for name, value in (usage or {}).items() if value is not None}
+        """Each report gives totals so far, and leaves out what has not changed, or gives 0 for it."""
+        self._counts |= {name: value for name, value in (usage or {}).items() if value}
         names = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
         fresh, output, read, written = (count(self._counts.get(name)) for name in names)
         self.usage = Usage(fresh + read + written, output, read, written)

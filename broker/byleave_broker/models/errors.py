@@ -7,13 +7,17 @@ from byleave_broker.errors import ByleaveError
 from byleave_broker.models.endpoint import Endpoint
 
 _TOO_LONG = re.compile(
-    r"prompt is too long|context[ _](length|window|size|limit)|maximum (model|prompt) length|too many tokens",
+    r"(prompt|input) is too long|context[ _](length|window|size|limit)|maximum (model|prompt) length"
+    r"|too many tokens|exceeds the maximum number of tokens",
     re.I,
 )
 
 
 class ModelError(ByleaveError):
     """The request failed, and would fail again."""
+
+    complaint = ""
+    """The server's own words, where they may be about what the request held."""
 
 
 class ContextOverflow(ModelError):
@@ -51,17 +55,30 @@ def _line(endpoint: Endpoint, text: str) -> str:
 
 def _message(body: object) -> str:
     """The words in an error, which each server nests in its own way."""
-    while isinstance(body, dict) and (
-        inner := body.get("error") or body.get("message") or body.get("detail")
-    ):
-        body = inner
-    return str(body)
+    while True:
+        match body:
+            case [inner] | {"metadata": {"raw": inner}} if inner:  # A router passes on its provider's error.
+                body = inner
+            case dict() if inner := body.get("error") or body.get("message") or body.get("detail"):
+                body = inner
+            case _:
+                return str(body)
 
 
 def from_status(
     endpoint: Endpoint, status: int, body: object, retry_after: float | None = None
 ) -> ModelError:
-    host, detail = endpoint.host, _line(endpoint, _message(body))
+    detail = _line(endpoint, _message(body))
+    error = _of_status(endpoint, status, detail, "insufficient_quota" in str(body), retry_after)
+    if status in (400, 404, 422, 500) and not isinstance(error, ContextOverflow):
+        error.complaint = detail
+    return error
+
+
+def _of_status(
+    endpoint: Endpoint, status: int, detail: str, unpaid: bool, retry_after: float | None
+) -> ModelError:
+    host = endpoint.host
     if 300 <= status < 400:
         return ModelError(
             f"{host} answered with a redirect, which Byleave never follows. Check the base URL."
@@ -75,7 +92,7 @@ def from_status(
         return ModelError(
             f"{host} does not know the model {endpoint.model}, or the base URL is wrong: {detail}"
         )
-    if (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in str(body):
+    if (status in (408, 409, 429) or status >= 500) and not unpaid:
         return Transient(f"{host} answered HTTP {status}: {detail}", retry_after)
     return ModelError(f"{host} refused the request (HTTP {status}): {detail}")
 

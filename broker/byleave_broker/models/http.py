@@ -13,7 +13,14 @@ from httpx_sse import EventSource, SSEError
 
 from byleave_broker.models.adapter import Adapter, Request
 from byleave_broker.models.endpoint import Endpoint
-from byleave_broker.models.errors import ModelError, StreamCut, StreamGarbled, Transient, from_status
+from byleave_broker.models.errors import (
+    ModelError,
+    StreamCut,
+    StreamGarbled,
+    Transient,
+    from_event,
+    from_status,
+)
 
 MOST_STREAM_BYTES = 32 << 20
 MOST_ERROR_BYTES = 64 << 10
@@ -86,7 +93,9 @@ async def stream_reply(client: httpx.AsyncClient, adapter: Adapter, request: Req
         response.encoding = "utf-8"
         async with aclosing(EventSource(response).aiter_sse()) as events:
             async for event in events:
-                if event.data and not adapter.ended:
+                if event.event == "error":
+                    raise from_event(adapter.endpoint, _parsed(event.data))
+                if event.data and event.event != "ping" and not adapter.ended:
                     adapter.feed(event.data)
                     if adapter.ended:  # Reading to the end keeps the connection for the next request.
                         await _drain(events)
@@ -107,7 +116,10 @@ async def model_names(client: httpx.AsyncClient, adapter: Adapter) -> list[str]:
 
 
 async def _error(response: httpx.Response) -> object:
-    text = (await response.aread())[:MOST_ERROR_BYTES].decode("utf-8", "replace")
+    return _parsed((await response.aread())[:MOST_ERROR_BYTES].decode("utf-8", "replace"))
+
+
+def _parsed(text: str) -> object:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

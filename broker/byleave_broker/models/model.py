@@ -17,6 +17,7 @@ from byleave_broker.models.anthropic import Anthropic
 from byleave_broker.models.endpoint import Endpoint
 from byleave_broker.models.errors import ModelError, StreamCut, Transient
 from byleave_broker.models.openai import OpenAI
+from byleave_broker.models.refused import Refused
 
 if TYPE_CHECKING:
     import httpx
@@ -89,6 +90,7 @@ class Model:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
+        self._refused: dict[str, Refused] = {}
 
     @cached_property
     def _client(self) -> "httpx.AsyncClient":
@@ -110,14 +112,21 @@ class Model:
     async def reply(self, session: "Session", request: Request, tell: Callable[[Progress], None]) -> Reply:
         """Raises ModelError and BudgetSpent."""
         redact = session.secrets.redact
-        request = Request(redact(request.system), redacted(tuple(request.messages), redact), request.tools)
-        attempt = 0
+        system, messages = redact(request.system), redacted(tuple(request.messages), redact)
+        refused, attempt = self._refused.setdefault(self.endpoint.model, Refused()), 0
         while True:
-            attempt += 1
             session.budget.check()
+            request = Request(system, refused.strip(messages), request.tools)
             try:
                 return redacted(await self._attempt(session, request, tell), redact)
-            except Transient as error:
+            except ModelError as error:
+                if left_out := refused.learn(error, request.messages):
+                    why = f"{self.endpoint.model} goes on without {left_out}, for it said: {error.complaint}"
+                    tell(Retrying(1, 1, 0, redact(why)))
+                    continue
+                if not isinstance(error, Transient):
+                    raise
+                attempt += 1
                 wait = self._wait(error, attempt)
                 tell(Retrying(attempt, self.endpoint.retries, wait, redact(str(error))))
             await trio.sleep(min(wait, max(0, session.budget.left("wall_secs"))))

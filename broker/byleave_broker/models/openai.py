@@ -29,6 +29,7 @@ from byleave_broker.models.adapter import (
 )
 from byleave_broker.models.endpoint import Endpoint
 from byleave_broker.models.errors import from_event
+from byleave_broker.models.signatures import SIGNED, Signatures, restore
 
 _REASONING = ("reasoning_content", "reasoning")
 """Servers differ on the name. A Thinking's signature keeps the one that was used."""
@@ -42,6 +43,11 @@ class OpenAI(Adapter):
     def __init__(self, endpoint: Endpoint, on_delta: Callable[[Delta], None]) -> None:
         super().__init__(endpoint, on_delta)
         self._calls: dict[object, Draft] = {}
+        self._signatures = Signatures()
+
+    def finish(self) -> tuple[Assistant, Stop]:
+        message, stop = super().finish()
+        return Assistant((*message.blocks, *self._signatures.blocks(self.endpoint.model))), stop
 
     def headers(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self.endpoint.key}"} if self.endpoint.key else {}
@@ -78,12 +84,11 @@ class OpenAI(Adapter):
                 {"id": call.id, "type": "function", "function": function}
             )
         for block in message.blocks:
-            if (
-                isinstance(block, Thinking)
-                and block.model == self.endpoint.model
-                and block.signature in _REASONING
-            ):
-                written[block.signature] = block.text
+            if isinstance(block, Thinking) and block.model == self.endpoint.model:
+                if block.signature in _REASONING:
+                    written[block.signature] = block.text
+                elif block.signature == SIGNED:
+                    restore(block, written)
         return written
 
     def _take(self, data: str) -> None:
@@ -111,10 +116,18 @@ class OpenAI(Adapter):
                 "thinking", Draft("thinking", signature=[name])
             )
             self._extend(draft, delta[name])
-        if text := delta.get("content") or delta.get("refusal"):
+        for piece in delta.get("reasoning_details") or ():
+            self._signatures.add_detail(piece)
+        text = delta.get("content") or delta.get("refusal")
+        if isinstance(text, list):  # Mistral's reasoning models send typed parts.
+            text = "".join(part["text"] for part in text if part["type"] == "text")
+        if text:
             self._extend(self._drafts.get("text") or self._open("text", Draft("text")), text)
         for piece in delta.get("tool_calls") or ():
             self._continue_call(piece.get("index"), string(piece.get("id")), piece.get("function") or {})
+            if extra := piece.get("extra_content"):
+                calls = sum(draft.kind == "tool_use" for draft in self._drafts.values())
+                self._signatures.add_call(calls - 1, extra)
 
     def _continue_call(self, index: object, id: str, function: Json) -> None:
         name, arguments = string(function.get("name")), function.get("arguments")
