@@ -35,6 +35,11 @@ async def settle(call: Call, subject: str, found: ChangeSet, mark: int) -> Settl
     edits = verdicts.without_denied()
     kept = {edit.path for edit in edits}
     rest = [edit for edit in verdicts.listed if edit.path in kept]
+    if spared := _spared(found, verdicts, kept):
+        names = some(label(path, workspace) for path in spared)
+        call.notes.append(
+            f"Left as they were, since their content went to a path that is not applied: {names}."
+        )
     for ruling in grouped(call, verdicts.having("deny")):
         call.refuse(ruling, "The change was not applied.")
     try:
@@ -60,11 +65,16 @@ def hides(call: Call, edit: Edit) -> bool:
     return call.session.broker.tracker.is_secret(edit.path)
 
 
+def _spared(found: ChangeSet, verdicts: Verdicts, kept: set[str]) -> list[str]:
+    """Files whose change is left out although nothing is against it."""
+    left_out = {e.path for e in found.edits if e.before and e.before.kind == "file"} - kept - verdicts.dropped
+    return sorted(left_out - {ruling.facet.resource for ruling in verdicts.having("deny")})
+
+
 async def _check_unchanged(call: Call, found: ChangeSet, edits: list[Edit], mark: int) -> None:
-    """The command may have read a file before the person changed it. A deleted one leaves no ctime."""
+    """The command may have read a file before the person changed it. A move or removal sets no ctime."""
     seen = await call.session.broker.tracker.changed_since(mark)
-    gone = {edit.path for edit in edits if edit.before is None and edit.path in seen}
-    if overtaken := found.overtaken(edits) | gone:
+    if overtaken := found.overtaken(edits) | seen.intersection(edit.path for edit in edits):
         raise Conflict(overtaken, call.session.workspace)
 
 
@@ -82,7 +92,7 @@ async def _get_leave(
     decision = Decision("ask", grouped(call, asks) or (part,), call.decision.authority)
     notes = ["It ran on a stage. Nothing has changed yet."]
     notes += [f"Denied, and left out even with a yes: {some(denied)}."] * bool(denied)
-    if len(decision.scopes) < len(asks):
+    if len(decision.rulings) < len(asks):
         notes.append(f"Over {MAX_NAMED} paths under one rule are allowed this once, whatever the yes.")
     diff = await trio.to_thread.run_sync(
         unified, rest, workspace, found.open_old, found.open_new, lambda edit: hides(call, edit)
@@ -102,6 +112,6 @@ async def _apply(call: Call, found: ChangeSet, edits: list[Edit]) -> None:
         return
     tracker, paths = call.session.broker.tracker, {edit.path for edit in edits}
     mark = await tracker.before_writing()
-    with tracker.applying(paths):
+    with tracker.applying(call, paths):
         await trio.to_thread.run_sync(apply, call.session.workspace, edits, found.open_new)
     await tracker.record(call, mark, paths)

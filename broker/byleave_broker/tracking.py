@@ -1,10 +1,12 @@
 """Follows the workspace while jobs run: records their changes, and keeps live cells' masks true."""
 
 import contextlib
+import os
 import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 import trio
 
@@ -17,6 +19,7 @@ from byleave_broker.workspace.entries import as_changes, some
 from byleave_broker.workspace.git_harmless import is_harmless
 from byleave_broker.workspace.history import History
 from byleave_broker.workspace.ignored import is_throwaway
+from byleave_broker.workspace.pending import Pending
 from byleave_broker.workspace.quarantine import quarantine
 from byleave_broker.workspace.store import How, Record, StoreError
 from byleave_broker.workspace.watch import Watch
@@ -39,6 +42,8 @@ class Tracker:
         self._watch = watch
         self._cells = cells
         self._live: dict[Call, Profile] = {}
+        self._began: WeakKeyDictionary[Call, float] = WeakKeyDictionary()
+        self._pending = Pending(self._workspace)
         self._unmounted: set[str] = set()
         self._storing = trio.Lock()
         self._masking = trio.Lock()
@@ -70,38 +75,52 @@ class Tracker:
         with trio.CancelScope(shield=True):
             async with self._storing:
                 touched = self._touched()
-                if touched == set() and mark == self.history.mark:
-                    return ()
                 try:
+                    if touched == set() and mark == self.history.mark:
+                        return ()
                     changes = await _to_the_end(self._record, call, touched, mark, only)
                 except StoreError as error:
                     call.notes.append(f"Its changes are not listed, and cannot be undone. {error}")
                     return ()
+                finally:
+                    self._pending.end(call.id)
         return changes
 
     def _record(
         self, call: Call, touched: set[str] | None, mark: int, only: Collection[str] | None
     ) -> tuple[Change, ...]:
-        job, secrets = call.plan.job, call.session.secrets
         how: How = "exact" if only is not None else "background" if _in_background(call) else "seen"
-        what = secrets.redact(job.text if isinstance(job, Command) else call.tool)[:200]
-        hosts = some(host for host, reached in call.hosts.items() if reached)
-        record = Record(call.id, time.time(), how, what.encode(errors="replace").decode(), hosts)
-        edits = self.history.record(record, touched, mark, only)
+        edits = self.history.record(self._describe(call, how), touched, mark, only)
         edits = [edit for edit in edits if not is_throwaway(shown(edit.path, self._workspace))]
         call.diff = self.history.diff(edits) if edits else ""
         return as_changes(edits, self._workspace)
 
+    def _describe(self, call: Call, how: How) -> Record:
+        job = call.plan.job
+        what = call.session.secrets.redact(job.text if isinstance(job, Command) else call.tool)[:200]
+        hosts = some(host for host, reached in call.hosts.items() if reached)
+        began = self._began.get(call) or time.time()
+        return Record(call.id, began, how, what.encode(errors="replace").decode(), hosts)
+
     def is_secret(self, path: str) -> bool:
         """Asked of the policy, since the watcher learns of a new secret only a moment later."""
-        return self._policy.guard(path.rstrip("/"), path.endswith("/")) == "mask"
+        path, is_folder = path.rstrip("/"), path.endswith("/")
+        guard = self._policy.guard(path, is_folder)
+        if guard != "seal":
+            return guard == "mask"
+        rules = self._policy.matching(Facet("write", path))  # A revealed secret is only sealed.
+        return any(rule.secret and not (is_folder and rule.files_only) for rule in rules)
 
     @contextlib.contextmanager
-    def applying(self, paths: Collection[str]) -> Iterator[None]:
+    def applying(self, call: Call, paths: Collection[str]) -> Iterator[None]:
         """Around the writing of paths that were judged, so that no running job is blamed for them."""
+        self._pending.begin(self._describe(call, "killed"), self.history.mark)
         self._applying += 1
         try:
             yield
+        except BaseException:
+            self._pending.end(call.id)
+            raise
         finally:
             self._applying -= 1
             self._watch.settle()
@@ -113,6 +132,10 @@ class Tracker:
     def running(self, call: Call, profile: Profile) -> Iterator[None]:
         """Around a job. Afterwards, what it made at a protected path is moved aside."""
         self._review(None)
+        self._began[call] = time.time()
+        is_plain = isinstance(call.plan.job, Command) and profile.write and not profile.overlays
+        if is_plain and not _in_background(call) and not self.history.behind:
+            self._pending.begin(self._describe(call, "killed"), self.history.mark)
         self._live[call] = profile
         try:
             yield
@@ -123,11 +146,12 @@ class Tracker:
 
     async def follow(self) -> None:
         """Mount again in live cells what was replaced outside them, and what is new."""
-        while True:
-            if self._watch.inotify and not self._watch.replaced and not self._unmounted:
-                await trio.lowlevel.wait_readable(self._watch.inotify.fileno())
-            await trio.sleep(PAUSE_SECS)
-            await self.catch_up()
+        with contextlib.closing(self._pending):
+            while True:
+                if self._watch.inotify and not self._watch.replaced and not self._unmounted:
+                    await trio.lowlevel.wait_readable(self._watch.inotify.fileno())
+                await trio.sleep(PAUSE_SECS)
+                await self.catch_up()
 
     async def catch_up(self) -> None:
         """When this returns, live cells have masks on all that appeared before it was called."""
@@ -177,16 +201,22 @@ class Tracker:
                 self._move_aside(suspects[0], path)
 
     def _move_aside(self, call: Call, path: str) -> None:
-        if is_harmless(path, self._workspace) or not (ruling := self._policy.forbids_new(path)):
+        if is_harmless(path, self._workspace):
+            return
+        ruling = self._policy.forbids_new(path)
+        if ruling and ruling.verdict == "ask":
+            needs = f'Or name it: needs = {{"write": ["{shown(path, self._workspace)}"]}}.'
+            ruling = replace(ruling, fix=f"{ruling.fix} {needs}")
+        if not ruling and os.path.islink(path):
+            ruling = self._watch.links.against(path)
+        if not ruling:
             return
         try:
             where = quarantine(path, self._workspace, call.id)
         except OSError as error:
             call.refuse(ruling, f"It was made anyway and could NOT be moved aside ({error}). Check it.")
         else:
-            needs = f'Or name it: needs = {{"write": ["{shown(path, self._workspace)}"]}}.'
-            fix = f"{ruling.fix} {needs}" if ruling.verdict == "ask" else ruling.fix
-            call.refuse(replace(ruling, fix=fix), f"It appeared during the call, and was moved to {where}.")
+            call.refuse(ruling, f"It appeared during the call, and was moved to {where}.")
 
     def _touched(self) -> set[str] | None:
         touched = self._watch.take_touched()

@@ -31,6 +31,8 @@ class Verdicts:
     """Those worth telling: neither throwaway output, nor folders that the paths in them imply."""
     rulings: dict[str, Ruling]
     """Of each listed path, and of any other that is denied."""
+    dropped: set[str]
+    """Throwaway output that is not up for applying."""
 
     def having(self, verdict: Verdict) -> list[Ruling]:
         """The rulings of listed paths."""
@@ -48,12 +50,15 @@ def judge_changes(call: Call, found: ChangeSet) -> Verdicts:
     def passes(edit: Edit) -> bool:
         # Unseen bytecode would be code that nobody reviewed, so it is dropped. Removing some is harmless.
         ruling = rulings[edit.path]
+        if edit.after and found.overtaken([edit]):
+            return False  # Somebody ran the same tool meanwhile, which is no conflict.
         return ruling.verdict == "allow" or (edit.after is None and policy.is_fallback(ruling))
 
     edits = without(found.edits, [path for path, edit in throwaway.items() if not passes(edit)])
     listed = telling(edit for edit in edits if edit.path not in throwaway)
     denied = [e for e in edits if e.path not in throwaway and _is_denied_by_rule(rulings[e.path])]
-    return Verdicts(edits, listed, {edit.path: rulings[edit.path] for edit in (*listed, *denied)})
+    dropped = throwaway.keys() - {edit.path for edit in edits}
+    return Verdicts(edits, listed, {edit.path: rulings[edit.path] for edit in (*listed, *denied)}, dropped)
 
 
 def grouped(call: Call, rulings: Iterable[Ruling]) -> tuple[Ruling, ...]:
@@ -93,6 +98,9 @@ def _rulings(call: Call, found: ChangeSet) -> dict[str, Ruling]:
         # A path that has no ruling could not be judged, and takes that denial.
         ruling = own if own and own.verdict == "deny" else by_path.get(stand_in, decision.deciding[0])
         rulings[path] = _with_leave(call, replace(ruling, facet=Facet("write", path)))
+    for edit in found.edits:
+        if edit.after and edit.after.kind == "link" and rulings[edit.path].verdict != "deny":
+            rulings[edit.path] = session.broker.watch.links.against(edit.path) or rulings[edit.path]
     return rulings
 
 

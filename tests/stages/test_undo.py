@@ -33,13 +33,16 @@ def test_an_untracked_file_returns_after_git_clean(project):
         "restore  drafts/plan.txt" in preview and "+plan" in preview and "seen while the call ran" in preview
     )
     assert project.run("undo").returncode == 77 and not (project.root / "drafts").exists()
-    status, report = undo(project, "--yes")
+    status, report = undo(project, "last", "--yes")
     assert (status, [each["what"] for each in report["cannot_restore"]]) == (
         0,
         ["drafts/big.iso", "node_modules"],
     )
     assert tree(project.root / "drafts") == {"plan.txt": first["plan.txt"]}
     assert tree(project.root / ".git") == git
+    rows = json.loads(project.run("log", "--json").stdout)
+    assert [row["kind"] for row in rows] == ["session", "undo", "end"]
+    assert rows[1]["body"] == {"of": cleaned["id"], "paths": ["drafts/plan.txt"], "count": 1}
 
 
 def test_a_later_edit_is_overwritten_only_with_consent_and_can_be_had_back(project):
@@ -55,7 +58,8 @@ def test_a_later_edit_is_overwritten_only_with_consent_and_can_be_had_back(proje
         screen.expect("overwrite the later edits?")
         screen.type("overwrite\n")
         assert (screen.wait(), one.read_text()) == (0, "1")
-    assert (undo(project, "undo-c1", "--yes")[0], one.read_text()) == (0, "mine")
+    assert (undo(project, "undo-c1.2", "--yes")[0], one.read_text()) == (0, "mine")
+    assert (undo(project, "undo-c1", "--yes")[0], two.read_text()) == (0, "call\n")
 
 
 def test_each_call_has_its_own_changes_and_the_persons_are_not_among_them(project):
@@ -87,7 +91,8 @@ def test_the_store_holds_no_secret_even_one_that_a_later_policy_names(project):
     project.write(".env", "KEY=always-a-secret")
     project.write("payroll/all.csv", "later-a-secret")
     project.write("go.sh", "echo more >> payroll/all.csv; echo KEY=born-a-secret > .env.new")
-    assert kinds(project.call("bash", command="sh go.sh"))[".env.new"] == "added"
+    revealing = project.policy('[secrets]\nreveal = [".env"]\n', "dev")
+    assert kinds(project.call("bash", revealing, command="sh go.sh"))[".env.new"] == "added"
     assert b"later-a-secret" in stored() and stored().count(b"KEY=born-a-secret") == 1  # In go.sh.
     assert b"always-a-secret" not in stored()
     project.call("write", project.policy('[deny]\nread = ["payroll/**"]\n', "dev"), path="x", content="x")

@@ -161,6 +161,8 @@ def _make(name: str, edit: Edit, entry: Entry, content: Opener) -> None:
         with content(edit) as source, open(name, "xb", opener=_private) as file:
             shutil.copyfileobj(source, file, 1 << 20)
             file.flush()
+            if edit.before and edit.before.kind == "file":
+                _inherit(file.fileno(), f"{os.path.dirname(name)}/{os.path.basename(edit.path)}")
             os.fchmod(file.fileno(), entry.mode & ~(stat.S_ISUID | stat.S_ISGID))
             if entry.stamp:  # Build tools compare these times.
                 os.utime(file.fileno(), ns=(modified_at(entry),) * 2)
@@ -168,6 +170,18 @@ def _make(name: str, edit: Edit, entry: Entry, content: Opener) -> None:
         folder = os.path.dirname(name)
         like = os.lstat(f"{folder}/{os.path.basename(edit.path)}") if edit.before else os.stat(folder)
         os.chown(name, like.st_uid, like.st_gid, follow_symlinks=False)
+
+
+def _inherit(descriptor: int, old: str) -> None:
+    """Give a file what a write in place would have left it: its group, ACL and the user's attributes."""
+    with suppress(OSError):  # We may not be in that group.
+        os.fchown(descriptor, -1, os.lstat(old).st_gid)
+    with suppress(OSError):  # The filesystem may have none.
+        names = os.listxattr(old, follow_symlinks=False)
+        # The ACL comes last, since it can take away our leave to set the others.
+        for name in sorted(names, reverse=True):
+            if name.startswith("user.") or name == "system.posix_acl_access":
+                os.setxattr(descriptor, name, os.getxattr(old, name, follow_symlinks=False))
 
 
 def _private(name: str, flags: int) -> int:

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
 from byleave_broker.errors import ByleaveError
 from byleave_broker.paths import covered, lineage
-from byleave_broker.workspace.entries import Edit, changed_at, open_file
+from byleave_broker.workspace.entries import Edit, changed_at, open_file, with_digest
 
 MAX_PATHS = 100_000
 MAX_BYTES = 8 << 30
@@ -40,14 +41,40 @@ class ChangeSet:
 
 
 def without(edits: list[Edit], paths: Iterable[str]) -> list[Edit]:
-    """`edits` but for those of `paths`, and those that are impossible or pointless without them."""
+    """`edits` but for those of `paths`, and those that are impossible or pointless without them.
+
+    Half a move would lose the file, so its source stays as it is where its destination is left out.
+    """
     left_out = set(paths)
-    if not left_out:
-        return edits
+    while left_out:
+        kept = _possible(edits, left_out)
+        if not (sources := _sources(edits, kept)):
+            return kept
+        left_out |= sources
+    return edits
+
+
+def _sources(edits: list[Edit], kept: list[Edit]) -> set[str]:
+    """The paths of `kept` that hold a content now which only the other edits would put elsewhere."""
+
+    def contents(some: list[Edit]) -> set[tuple[int, bytes]]:
+        return {(e.after.size, e.after.content) for e in some if e.after and e.after.kind == "file"}
+
+    missing = contents(edits) - contents(kept)
+    sizes, found = {size for size, _ in missing} - {0}, set()
+    for edit in kept:
+        if (old := edit.before) and old.kind == "file" and old.size in sizes:
+            with suppress(OSError):  # It has changed meanwhile, which applying will refuse.
+                if (old.size, old.content or with_digest(edit.path, old).content) in missing:
+                    found.add(edit.path)
+    return found
+
+
+def _possible(edits: list[Edit], left_out: set[str]) -> list[Edit]:
     needed = {e.path for e in edits if e.path in left_out and e.before}
     needed = {each for path in needed for each in lineage(os.path.dirname(path))}
     # A folder cannot go while something stays in it, and nothing can be made in one that is not made.
-    left_out |= {e.path for e in edits if e.path in needed and not (e.after and e.after.is_folder)}
+    left_out = left_out | {e.path for e in edits if e.path in needed and not (e.after and e.after.is_folder)}
     unmade = {e.path for e in edits if e.path in left_out and not (e.before and e.before.is_folder)}
     kept = [e for e in edits if e.path not in left_out and not covered(e.path, unmade)]
     emptied = {each for path in left_out for each in lineage(os.path.dirname(path))}

@@ -21,7 +21,13 @@ Enter = Callable[[str], bool]
 """Told of each folder before it is listed. False skips what is in it."""
 
 
-def find_guards(guarding: Guarding, path: str, enter: Enter, sealed: bool = False) -> Found:
+def find_guards(
+    guarding: Guarding,
+    path: str,
+    enter: Enter,
+    sealed: bool = False,
+    of_link: Callable[[str], Guard | None] = lambda link: None,
+) -> Found:
     """The outermost guarded paths at or below `path`. `sealed` says that a parent is sealed already."""
     try:
         mode = os.lstat(path).st_mode
@@ -34,6 +40,8 @@ def find_guards(guarding: Guarding, path: str, enter: Enter, sealed: bool = Fals
         if guard == "mask" or (not (is_folder or is_file) and _is_channel(path)):
             yield path, "mask"
             continue
+        if not (is_folder or is_file):
+            guard = guard or of_link(path)
         if guard and not sealed:
             yield path, guard
         if is_folder and enter(path):

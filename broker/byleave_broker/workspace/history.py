@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from byleave_broker.paths import covered, lineage
 from byleave_broker.workspace.baseline import Survey
 from byleave_broker.workspace.diffs import unified
 from byleave_broker.workspace.entries import Edit
+from byleave_broker.workspace.pending import abandoned
 from byleave_broker.workspace.store import UNCLAIMED_SECS, Record, Store
 
 
@@ -62,9 +63,12 @@ class History:
     def _surveyed(self, touched: set[str] | None) -> Iterator[None]:
         # If this fails, the paths that were touched are lost, and the next survey must be a full one.
         touched, self.behind = None if self.behind else touched, True
-        with self.store.transaction():
+        with ExitStack() as stack:
+            killed = stack.enter_context(abandoned(self.workspace)) if touched is None else []
+            stack.enter_context(self.store.transaction())
             survey = Survey(self.store, self._skip)
             survey.run(touched)
+            _adopt(self.store, killed)
             purged = (touched is None or survey.hid) and self._tidy(survey.hid)
             mark = self.store.mark()
             yield
@@ -80,3 +84,28 @@ class History:
         if hid or secrets:
             self.store.collect()
         return hid or bool(secrets)
+
+
+def record_killed(store: Store) -> None:
+    """Record the calls whose broker died. No policy says what is secret here, so no new path is read."""
+
+    def is_unknown(path: str) -> bool:
+        known = store.known(path.rstrip("/"))
+        return not (
+            known
+            and (known.kind == "folder" if path.endswith("/") else known.kind == "file" and known.content)
+        )
+
+    with abandoned(store.workspace) as killed:
+        if killed:
+            with store.transaction():
+                if store.has_baseline:
+                    Survey(store, is_unknown).run(None)
+                    _adopt(store, killed)
+
+
+def _adopt(store: Store, killed: list[tuple[int, Record]]) -> None:
+    for mark, record in killed:
+        numbers = [number for number, _, claimed in store.since(mark) if not claimed]
+        if numbers and not store.edits(record.id):
+            store.claim(record, numbers)

@@ -1,16 +1,18 @@
 """Moves aside a protected path that a job made. A path that does not exist yet cannot be sealed."""
 
+import itertools
 import os
 import shutil
+from pathlib import Path
 
 from byleave_broker import folders
 from byleave_broker.files import open_folder
-from byleave_broker.paths import shown
+from byleave_broker.paths import inside, lineage, shown
 
 
 def quarantine(path: str, workspace: str, call: str) -> str:
     """Move `path` into the workspace's state folder, and say where it is now."""
-    target = folders.workspace_state(workspace) / "quarantine" / call / shown(path, workspace).lstrip("/")
+    target = _free_place(folders.workspace_state(workspace) / "quarantine", call, shown(path, workspace))
     target.parent.mkdir(parents=True, exist_ok=True)
     parent = open_folder(os.path.dirname(path))
     try:
@@ -20,3 +22,14 @@ def quarantine(path: str, workspace: str, call: str) -> str:
     finally:
         os.close(parent)
     return str(target)
+
+
+def _free_place(top: Path, call: str, name: str) -> Path:
+    """A long job can make one path many times. None may replace an earlier one, or go through its symlink."""
+    for number in itertools.count(1):
+        folder = top / (call if number == 1 else f"{call}.{number}")
+        target = folder / name.lstrip("/")
+        above = (Path(each) for each in lineage(str(target.parent)) if inside(each, str(folder)))
+        if not os.path.lexists(target) and not any(each.is_symlink() or each.is_file() for each in above):
+            break
+    return target

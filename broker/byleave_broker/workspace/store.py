@@ -47,8 +47,9 @@ create table calls(seq integer primary key, id text unique, time real, how text,
 pragma user_version = {VERSION};
 """
 
-How = Literal["exact", "seen", "background", "undo"]
-"""`seen` and `background` changes happened while the call ran, and may be another program's."""
+How = Literal["exact", "seen", "background", "killed", "undo"]
+"""`seen` and `background` changes happened while the call ran, and may be another program's.
+`killed` ones are all from the call's start until the workspace was next looked at."""
 
 
 class StoreError(ByleaveError):
@@ -61,6 +62,7 @@ class Record:
 
     id: str
     time: float
+    """When it began."""
     how: How
     what: str = ""
     hosts: str = ""
@@ -166,7 +168,7 @@ class Store:
         return [(seq, self.workspace + os.fsdecode(path), claimed) for seq, path, claimed in rows]
 
     def claim(self, record: Record, numbers: Iterable[int]) -> None:
-        # An id comes again only when the ledger was removed, or a call is undone a second time.
+        # An id comes again only when the ledger was removed.
         self.forget([record.id])
         self._db.executemany("update changes set call = ? where seq = ?", ((record.id, n) for n in numbers))
         row = (record.id, record.time, record.how, record.what, record.hosts)

@@ -12,6 +12,7 @@ from byleave_broker.paths import covered, inside_any, lineage, outermost
 from byleave_broker.secrets import Secrets
 from byleave_broker.workspace import inotify
 from byleave_broker.workspace.guards import find_guards
+from byleave_broker.workspace.links import Links
 from byleave_policies.model import Guard
 from byleave_policies.policy import Policy
 
@@ -28,10 +29,12 @@ class Watch:
         """Guarded paths that are new. Whoever deals with one takes it out."""
         self.replaced: set[str] = set()
         """Guarded paths that may have lost their mounts in live cells."""
+        self.links = Links(policy)
         self._policy = policy
         self._secrets = secrets
         self._touched: set[str] | None = None
         self._folders: dict[int, str] = {}
+        self._targets: dict[str, str] = {}
         try:
             self.inotify: inotify.Inotify | None = inotify.Inotify()
         except OSError:
@@ -74,12 +77,15 @@ class Watch:
             self.inotify.close()
 
     def _search(self, named: set[str]) -> None:
+        # A seal on a symlink's target comes and goes with the symlink.
+        named |= {self._targets.pop(link) for link in list(self._targets) if covered(link, named)}
         before = {path: self.guards.pop(path) for path in list(self.guards) if covered(path, named)}
         after: dict[str, Guard] = {}
         for path in outermost(named):
             if not self.is_masked(path):
-                after |= find_guards(self._policy.guard, path, self._enter, covered(path, self.guards))
-        after |= self._link_targets(after)
+                sealed = covered(path, self.guards)
+                after |= find_guards(self._policy.guard, path, self._enter, sealed, self.links.guard)
+        after |= self._link_targets(after, named)
         self.guards |= after
         self.appeared = (self.appeared | after.keys() - before.keys()) & self.guards.keys()
         self.replaced |= after.keys() & before.keys()
@@ -88,14 +94,21 @@ class Watch:
             if guard == "mask":
                 self._secrets.learn_file(path)
 
-    def _link_targets(self, guards: dict[str, Guard]) -> dict[str, Guard]:
+    def _link_targets(self, guards: dict[str, Guard], named: set[str]) -> dict[str, Guard]:
         """What sealed symlinks lead to: with .git/hooks linked to a folder, that folder holds the hooks."""
-        links = (path for path, guard in guards.items() if guard == "seal" and os.path.islink(path))
+        sealed = (path for path, guard in guards.items() if guard == "seal" and os.path.islink(path))
+        targets = {link: os.path.realpath(link) for link in sealed if self._policy.guard(link, False)}
+        targets = {
+            link: path
+            for link, path in targets.items()
+            if inside_any(path, self.roots) and path not in self.roots
+        }
+        again = [target for target in self._targets.values() if covered(target, named)]
+        self._targets |= targets
         return {
             target: "seal"
-            for target in map(os.path.realpath, links)
-            if inside_any(target, self.roots) and target not in self.roots and os.path.exists(target)
-            if target not in guards and not covered(target, self.guards)
+            for target in (*targets.values(), *again)
+            if os.path.exists(target) and target not in guards and not covered(target, self.guards)
         }
 
     def _enter(self, folder: str) -> bool:

@@ -1,13 +1,15 @@
 """`byleave undo`: take back what a call changed."""
 
+import os
 import sys
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from byleave_broker import errors
+from byleave_broker import __version__, errors
 from byleave_broker.folders import find_workspace
 from byleave_console.text import one_line, print_json, visible, warn
 
@@ -44,8 +46,12 @@ def command(
         status = 0
         try:
             if not dry_run and (edits := _consent(plan, report, yes, keep_edits)):
-                redo = undo.carry_out(store, plan.record, edits)
-                report |= {"applied": True, "changes": undo.changes(edits, root), "redo": redo}
+                changes = undo.changes(edits, root)
+                with _recorded(root, plan.record.id, [each["path"] for each in changes]):
+                    redo = undo.carry_out(store, plan.record, edits)
+                report |= {"applied": True, "changes": changes, "redo": redo}
+                if spared := undo.spared(plan, edits, root):
+                    warn(f"Left in place too, as the only copy of what was not restored: {one_line(spared)}.")
             elif not dry_run:
                 undo.pass_over(store, plan)
                 if plan.lost:
@@ -60,6 +66,25 @@ def command(
     elif not status:
         click.echo("Nothing was changed.")
     return status
+
+
+@contextmanager
+def _recorded(workspace: str, call: str, paths: list[str]) -> Iterator[None]:
+    """An undo is a session of its own. Like a call, it is in the ledger before it changes anything."""
+    from byleave_broker.ledger.errors import LedgerError
+    from byleave_broker.ledger.writer import Ledger
+
+    with closing(Ledger(workspace)) as ledger:
+        facts = {"front": "undo", "workspace": workspace, "preset": "none", "tier": "none"}
+        session = ledger.begin_session(facts | {"version": __version__, "pid": os.getpid()})
+        ledger.append(session, "undo", {"of": call, "paths": paths[:MAX_ROWS], "count": len(paths)})
+        status = 1
+        try:
+            yield
+            status = 0
+        finally:
+            with suppress(LedgerError):  # A session with no end is reported as cut short.
+                ledger.append(session, "end", {"status": status})
 
 
 class _NobodyToAsk(errors.ByleaveError):
