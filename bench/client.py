@@ -1,10 +1,11 @@
 """A read through `Client`, many clients at once, and `byleave run` with and without a server.
 
-To compare with MCP's server-filesystem, give the path of its `mcp-server-filesystem` program.
+    npm install -g --prefix DIR @modelcontextprotocol/server-filesystem
+    python bench/client.py [DIR]
+
+Without DIR, server-filesystem is left out.
 """
 
-import itertools
-import json
 import os
 import subprocess
 import sys
@@ -13,44 +14,28 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from harness import BYLEAVE, Batch, medians, show, spawn, workspace
+from wire import TEXT, Server, check, filesystem_program
 
 from byleave import Client
 
 CLIENTS, CALLS = 64, 200
 
 
-def peer_read(stack, program, file):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    server = stack.enter_context(subprocess.Popen([program, file.parent], bufsize=1, text=True, **pipes))
-    ids = itertools.count()
-
-    def request(method, **params):
-        print(
-            json.dumps({"jsonrpc": "2.0", "id": next(ids), "method": method, "params": params}),
-            file=server.stdin,
-        )
-        if (result := json.loads(server.stdout.readline())["result"]).get("isError"):
-            raise RuntimeError(result)
-
-    request(
-        "initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo={"name": "b", "version": "1"}
-    )
-    print(json.dumps({"jsonrpc": "2.0", "method": "notifications/initialized"}), file=server.stdin)
-    return lambda: request("tools/call", name="read_text_file", arguments={"path": str(file)})
-
-
 def read(client):
-    if (result := client.call("read", path="small.txt")).status != "ok":
-        raise RuntimeError(result)
+    check((result := client.call("read", path="small.txt")).output)
     return result.id
 
 
 def one_read(file, peer):
     with ExitStack() as stack:
         client, batch = stack.enter_context(Client.connect()), stack.enter_context(Batch())
-        cases = {"server-filesystem": peer_read(stack, peer, file)} if peer else {}
+        ours, cases = stack.enter_context(Server(BYLEAVE, "mcp", "--policy", "dev")), {}
+        if peer:
+            theirs = stack.enter_context(Server(peer, file.parent))
+            cases["server-filesystem"] = lambda: theirs.read("read_text_file", str(file))
         cases |= {
             "Client": lambda: read(client),
+            "byleave mcp": lambda: ours.read("read", "small.txt"),
             "call --batch": lambda: batch.call("read", path="small.txt"),
         }
         show("read of 1 KiB", medians(cases, 1000, warm_up=100))
@@ -80,9 +65,9 @@ def whole_run():
 
 
 def main():
-    peer = os.path.abspath(sys.argv[1]) if sys.argv[1:] else None
+    peer = filesystem_program(sys.argv[1]) if sys.argv[1:] else None
     with workspace() as root:
-        (file := root / "small.txt").write_text(f"{'x' * 63}\n" * 16)
+        (file := root / "small.txt").write_text(TEXT)
         with subprocess.Popen([BYLEAVE, "serve", "--policy", "dev"], stdout=subprocess.PIPE) as server:
             try:
                 server.stdout.readline()

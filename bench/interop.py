@@ -1,16 +1,17 @@
 """Runs the real third-party programs against Byleave, with a scripted model on loopback.
 
-    npm install --prefix DIR @modelcontextprotocol/inspector @modelcontextprotocol/server-filesystem \\
+    npm install -g --prefix DIR @modelcontextprotocol/inspector @modelcontextprotocol/server-filesystem \\
         @modelcontextprotocol/server-everything @openai/codex @anthropic-ai/claude-code
     python bench/interop.py DIR [CHECK...]
 
-DIR must lie where cells can read, such as under /opt. Telemetry and update checks are turned off.
+The Inspector needs Node 22. Telemetry and update checks are turned off.
 """
 
 import json
 import os
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 from harness import BYLEAVE, workspace
@@ -32,23 +33,48 @@ EDIT = {"path": "note.txt", "old_string": "old", "new_string": "new"}
 
 
 def run(*argv, input=""):
-    done = subprocess.run(list(map(str, argv)), input=input, capture_output=True, text=True, timeout=180)
-    run.last = f"{argv[:3]} gave {done.returncode}:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
-    return done.stdout
+    run.done = subprocess.run(list(map(str, argv)), input=input, capture_output=True, text=True, timeout=180)
+    return run.done.stdout
 
 
 def expect(what, holds):
     print(f"  {'ok    ' if holds else 'FAILED'} {what}")
     if not holds:
-        sys.exit(run.last)
+        done = run.done
+        sys.exit(f"{done.args[:3]} gave {done.returncode}:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}")
 
 
 def inspector(root):
     cli = ["mcp-inspector", "--cli", BYLEAVE, "mcp", "--method"]
-    expect("lists the tools", "preflight" in run(*cli, "tools/list"))
+    expect("lists the tools", "preflight" in run(*cli, "tools/list", "--strict"))
+    expect("finds every schema portable", run.done.returncode == 0 and not run.done.stderr)
     call = [*cli, "tools/call", "--tool-name", "read", "--tool-arg"]
     expect("reads a file", "old words" in run(*call, "path=note.txt"))
     expect("is denied a secret", json.loads(run(*call, "path=.env"))["isError"])
+
+
+# In a process of its own, since here `mcp` is the benchmark beside this file.
+PYTHON_CLIENT = """
+import json, os, sys, trio
+from mcp import Client, StdioServerParameters
+
+async def drive(program, mode):
+    server = StdioServerParameters(command=program, args=["mcp", "--policy", "dev"], env=dict(os.environ))
+    async with Client(server, mode=mode) as client:
+        names = [tool.name for tool in (await client.list_tools()).tools]
+        ran = await client.call_tool("bash", {"command": "cat note.txt"})
+        denied = await client.call_tool("read", {"path": ".env"})
+        found = ["preflight" in names, ran.structured_content["output"], denied.is_error]
+        print(json.dumps([client.protocol_version, *found]))
+
+trio.run(drive, *sys.argv[1:])
+"""
+
+
+def python_client(root):
+    for mode, revision in (("legacy", "2025-11-25"), ("auto", "2026-07-28")):
+        found = json.loads(run(sys.executable, "-c", PYTHON_CLIENT, BYLEAVE, mode) or "null")
+        expect(f"lists, runs and is denied, in {revision}", found == [revision, True, "old words\n", True])
 
 
 def servers(root):
@@ -180,11 +206,19 @@ def claude_hooked(root):
     )
 
 
-CHECKS = (inspector, servers, codex_wrapped, codex_set_up, claude_wrapped, claude_set_up, claude_hooked)
+CHECKS = [inspector, python_client, servers, codex_wrapped, codex_set_up]
+CHECKS += [claude_wrapped, claude_set_up, claude_hooked]
+
+
+def versions(folder):
+    print("mcp (Python)", metadata.version("mcp"))
+    for path in sorted(Path(folder).glob("lib/node_modules/@*/*/package.json")):
+        print("{name} {version}".format_map(json.loads(path.read_text())))
 
 
 def main(folder, *chosen):
-    path = f"{os.path.abspath(folder)}/node_modules/.bin:{os.environ['PATH']}"
+    versions(folder)
+    path = f"{os.path.abspath(folder)}/bin:{os.environ['PATH']}"
     for check in CHECKS:
         if check.__name__ in chosen or not chosen:
             print(check.__name__)
