@@ -59,8 +59,12 @@ def test_a_symlink_may_lead_to_the_checkout_but_not_out_of_it(base):
 
 @pytest.mark.parametrize(
     ("name", "words"),
-    [("new.toml", "not in the revision"), ("*.toml", "not in the revision")]
-    + [("./ci", "not a regular file"), ("link.toml", "not a regular file")],
+    [
+        ("new.toml", "not in the revision"),
+        ("*.toml", "not in the revision"),
+        ("./ci", "not a regular file"),
+        ("link.toml", "not a regular file"),
+    ],
 )
 def test_only_a_file_of_the_revision_is_a_policy(base, name, words):
     base.write("new.toml", DEV)
@@ -71,7 +75,7 @@ def test_only_a_file_of_the_revision_is_a_policy(base, name, words):
 def test_a_policy_whose_content_is_missing_is_not_taken_for_none(base):
     blob = base.git("rev-parse", "main:byleave.toml").strip()
     (base.root / ".git/objects" / blob[:2] / blob[2:]).unlink()
-    with pytest.raises(UsageError, match="byleave.toml"):
+    with pytest.raises(UsageError, match=r"Cannot read the policy byleave\.toml"):
         setup("ci")
 
 
@@ -91,5 +95,5 @@ def test_a_ref_must_name_one_revision(base):
 
 def test_gits_own_complaint_is_passed_on(base):
     (base.root / ".git").rename(base.outside / "git")
-    with pytest.raises(UsageError, match="git says: .*not a git repository"):
+    with pytest.raises(UsageError, match=r"git says: .*not a git repository"):
         setup()

@@ -9,6 +9,8 @@ from byleave_broker.paths import inside
 from byleave_broker.preflight import Preflight
 from byleave_broker.resolve import BadPath
 from byleave_broker.secrets import MASK
+from byleave_broker.workspace.ignored import is_throwaway
+from byleave_console.reports.wording import Body, goes_on, records
 from byleave_policies import writing
 from byleave_policies.judge import judge
 from byleave_policies.model import Decision, Facet, Request, Ruling, Scope
@@ -16,8 +18,6 @@ from byleave_policies.scopes import write_table
 
 _DENIED = "It was denied in the session."
 _INFERRED = "Inferred from a program's error text."
-
-Body = dict[str, Any]
 
 
 class Lessons:
@@ -47,46 +47,58 @@ class Lessons:
     def as_policy(self, extends: str) -> str:
         """Paths and hosts become allow rules. Commands become grants, which are narrower than any pattern."""
         lines, granted = [], []
+        remarks = ["Proposed from a recorded session. Read every line before you use it."]
         for scope in self.scopes:
             ruling, remark = self._needs[scope]
             if scope.nature == "execute" or not self._policy.is_fallback(ruling):
                 granted.append(scope)
+                remarks += [f"{scope.nature} {scope.resource}: {remark}"] * bool(remark)
             else:
                 match = (
                     self._policy.glob_of(ruling.facet.resource) if scope.scope == "path" else scope.resource
                 )
                 lines.append(writing.Line("allow", scope.nature, match, remark=remark))
-        remarks = ["Proposed from a recorded session. Read every line before you use it."]
         head = writing.header(extends, *remarks, *(f"Left out: {each}" for each in self._left_out))
         return "\n".join([head, *writing.rule_tables(lines), *[write_table(granted)] * bool(granted)])
 
     def _take(self, row: Row) -> None:
-        """A call's rows are held only until its result, so that memory does not grow with the session."""
+        """A call's rows are held only until its end, so that memory does not grow with the session."""
         if row.kind == "session":
             self._recorded_in = row.body().get("workspace", self._recorded_in)
         elif row.call:
-            self._open.setdefault(row.call, []).append((row.kind, row.body()))
-            if row.kind == "result":
+            self._open.setdefault(row.call, []).append((row.kind, body := row.body()))
+            if row.kind == "job" or (row.kind == "result" and not goes_on(body)):
                 self._learn(self._open.pop(row.call))
+        elif row.kind == "connection":
+            self._learn([(row.kind, row.body())])
 
     def _learn(self, rows: list[tuple[str, Body]]) -> None:
         call = next((body for kind, body in rows if kind == "call"), {})
-        tool = call.get("tool", "")
-        denials = [denial for _, body in rows for denial in body.get("denials", ())]
-        if any(kind == "answer" and body.get("answer") == "no" for kind, body in rows):
-            self._left_out |= {f"{d['nature']} {d['resource']}: The person said no.": None for d in denials}
+        tool, denied = call.get("tool", ""), any(body.get("status") == "denied" for _, body in rows)
+        said_no = any(kind == "answer" and body.get("answer") == "no" for kind, body in rows)
+        denials = [denial for _, body in rows for denial in records(body, "denials")]
+        for each in denials:
+            if said_no or (each["nature"], each["rule"]) == ("network", "built-in"):
+                why = "The person said no." if said_no else each["reason"]
+                self._left_out[f"{each['nature']} {each['resource']}: {why}"] = None
+        if said_no and denied:
             return
-        if call.get("decision") not in (None, "invalid"):
-            self._call(call, _DENIED if any(body.get("status") == "denied" for _, body in rows) else "")
-        for denial in denials:
-            self._facet(
-                tool, denial["nature"], denial["resource"], _DENIED if denial["observed"] else _INFERRED
-            )
+        remark = _DENIED if denied else ""
+        cell = self._call(call, remark) if call.get("decision") not in (None, "invalid") else None
+        changed = [change["path"] for _, body in rows for change in records(body, "changes")]
+        for path in changed if cell == "stage" else ():
+            if not is_throwaway(path):
+                self._facet(tool, "write", path, remark)
+        for each in () if said_no else denials:
+            if _asks_for_more(each, changed):
+                remark = _DENIED if each["observed"] else _INFERRED
+                self._facet(tool, each["nature"], each["resource"], remark, plain=cell == "write")
         for kind, body in rows:
-            if kind == "connection":
+            if kind == "connection" and body["verdict"] == "allow":
                 self._facet(tool, "network", body["resource"], "")
 
-    def _call(self, call: Body, remark: str) -> None:
+    def _call(self, call: Body, remark: str) -> str | None:
+        """For a command, gives what its cell would do with the workspace."""
         tool, rulings = call["tool"], call["rulings"]
         commands = [each["resource"] for each in rulings if each["nature"] == "execute"]
         if not commands:
@@ -94,23 +106,28 @@ class Lessons:
                 self._facet(tool, each["nature"], each["resource"], remark)
         elif (operation := self._preflight.operation(tool, call["args"])).plan and MASK not in str(commands):
             self._note(operation.decision, remark)
+            return operation.decision.authority.workspace
         else:
             self._left_out[f"execute {commands[0]}: The ledger does not hold the whole call."] = None
+        return None
 
-    def _facet(self, tool: str, nature: Any, resource: str, remark: str) -> None:
-        preflight = self._preflight
+    def _facet(self, tool: str, nature: Any, resource: str, remark: str, *, plain: bool = False) -> None:
+        """A `plain` command has leave to write the workspace's paths that no rule speaks of."""
+        preflight, policy = self._preflight, self._policy
         if nature in ("read", "write"):
             moved = inside(resource, self._recorded_in)
             path = os.path.relpath(resource, self._recorded_in) if moved else resource
             try:
-                facet = preflight.resolver(nature, os.path.join(self._policy.place.workspace, path))
+                facet = preflight.resolver(nature, os.path.join(policy.place.workspace, path))
             except BadPath:
+                return
+            if plain and policy.in_project(facet.resource) and policy.is_fallback(policy.rule(facet, tool)):
                 return
         elif nature in ("network", "tool"):
             facet = Facet(nature, resource)
         else:
             return
-        self._note(judge(self._policy, Request(tool, (facet,)), preflight.grants, preflight.resolver), remark)
+        self._note(judge(policy, Request(tool, (facet,)), preflight.grants, preflight.resolver), remark)
 
     def _note(self, decision: Decision, remark: str) -> None:
         for ruling in decision.deciding:
@@ -121,3 +138,11 @@ class Lessons:
                 self._left_out[f"{facet.nature} {name}: {why.reason} ({why.rule})"] = None
             elif ruling.verdict == "ask" and ruling.scope:
                 self._needs.setdefault(ruling.scope, (ruling, remark))
+
+
+def _asks_for_more(denial: Body, changed: list[str]) -> bool:
+    """Not if a guard refused the host, or if it names a folder that only stands for a stage's many paths."""
+    nature, resource = denial["nature"], denial["resource"]
+    if nature == "write" and changed:
+        return resource != "." and not any(path.startswith(f"{resource}/") for path in changed)
+    return (nature, denial["rule"]) != ("network", "built-in")
