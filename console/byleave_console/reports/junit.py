@@ -1,7 +1,7 @@
 """A report as JUnit XML: a case for each call and check.
 
-A case fails for a denial that fails `--check`, or for a failed check. A command that merely failed
-does not: an agent runs failing tests on its way to mending them.
+A case fails for a denial that fails `--check`, a failed check or a spent budget. A command that merely
+failed does not: an agent runs failing tests on its way to mending them.
 """
 
 from byleave_console.reports.markup import escape
@@ -20,6 +20,8 @@ class JUnit:
         if entry.kind == "check":
             name = f"{entry.body.get('name')}: {entry.body.get('command')}"
             failure = ("check", "The check failed.", "") if entry.status == "failed" else None
+        elif entry.kind == "budget":
+            name, failure = f"{entry.session} budget", ("budget", entry.title, "")
         elif entry.is_call or entry.denials:
             name = f"{entry.call or entry.session} {entry.tool} {entry.title}"
             failing = [_explain(denial) for denial in entry.denials if self._summary.fails(denial)]
@@ -33,7 +35,7 @@ class JUnit:
             self._failures += 1
             sort, message, text = map(escape, failure)
             inner = f'<failure type="{sort}" message="{message}">{text}</failure>'
-        if entry.status != "ok" or entry.kind == "check":
+        if entry.kind == "check" or (entry.is_call and entry.status != "ok"):
             output = f"{outcome(entry.result)}\n{entry.result.get('output', '')}"
             inner += f"<system-out>{escape(output)}</system-out>"
         group = escape(f"byleave.{entry.session}.{entry.kind}")

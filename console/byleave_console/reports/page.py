@@ -47,7 +47,7 @@ class Page:
     def around(self) -> tuple[str, str]:
         summary, style, script = self._summary, _asset("page.css"), _asset("page.js")
         policy = f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'"
-        bad = summary.failing or summary.check_counts["failed"]
+        bad = summary.troubles()
         changes = [f"<li>{_change(kind, path)}</li>" for path, kind in summary.changes.items()]
         before = (
             '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">',

@@ -23,6 +23,8 @@ class Summary:
     denials: dict[tuple[str, ...], Body] = field(default_factory=dict)
     changes: dict[str, str] = field(default_factory=dict)
     checks: list[Body] = field(default_factory=list)
+    budgets: Counter[str] = field(default_factory=Counter)
+    """What each budget that ran out said."""
     change_count: int = 0
     failing: int = 0
     """How many denials fail the check."""
@@ -60,6 +62,9 @@ class Summary:
                 self.check_counts["passed" if body.get("passed") else "failed"] += 1
                 if len(self.checks) < MAX_LISTED:
                     self.checks.append(body | {"call": entry.call})
+            case "budget":
+                if (said := entry.title) in self.budgets or len(self.budgets) < MAX_LISTED:
+                    self.budgets[said] += 1
             case "model":
                 for name in _USAGE:
                     if isinstance(spent := body.get(name), int | float):
@@ -88,19 +93,27 @@ class Summary:
     def worst_denials(self) -> list[Body]:
         return sorted(self.denials.values(), key=lambda denial: not denial["fails_check"])
 
+    def troubles(self) -> list[str]:
+        found = {
+            "unexpected denial": self.failing,
+            "failed check": self.check_counts["failed"],
+            "spent budget": self.budgets.total(),
+        }
+        return [count(number, noun) for noun, number in found.items() if number]
+
     def verdict(self) -> str:
-        found = [count(self.failing, "unexpected denial")] if self.failing else []
-        if failed := self.check_counts["failed"]:
-            found.append(count(failed, "failed check"))
-        return " and ".join(found) or "No unexpected denials"
+        return " and ".join(self.troubles()) or "No unexpected denials"
 
     def facts(self) -> list[tuple[str, str]]:
         """Labels and values, for a person."""
         usage, started = self.usage, self.session_counts["started"]
         running = started - self.session_counts["ended"]
         tokens = f"{usage.get('input_tokens', 0):,} tokens in, {usage.get('output_tokens', 0):,} out"
+        exits = (f"{each['status']} ({id})" for id, each in self.sessions.items() if each.get("status"))
         facts = {
             "Sessions": f"{started:,}" + (f" ({running:,} running or cut short)" if running else ""),
+            "Exited": shorten(", ".join(exits), 500),
+            "Budget": shorten(" ".join(self.budgets), 500),
             "Calls": _parts(self.calls) or "none",
             "Denials": _parts(self.denial_counts) or "none",
             "Changes": f"{self.change_count:,}",
@@ -131,6 +144,7 @@ class Summary:
                 "changes": self.change_count,
             },
             "usage": self.usage,
+            "budgets": list(self.budgets),
             "sessions": list(self.sessions.values()),
             "denials": self.worst_denials(),
             "changes": [{"path": path, "kind": kind} for path, kind in self.changes.items()],
