@@ -20,6 +20,7 @@ class Job:
     result: Result | None = None
     """None while it runs."""
     lines_read: int = 0
+    bytes_read: int = 0
     scope: trio.CancelScope = field(default_factory=trio.CancelScope)
     ended: trio.Event = field(default_factory=trio.Event)
 
@@ -59,10 +60,17 @@ class Jobs:
     def read(self, call: Call, name: str, offset: int | None, limit: int | None) -> Result:
         if (job := self._jobs.get(name)) is None:
             return self._unknown(call, name)
-        text, job.lines_read, more = job.output.page(job.lines_read if offset is None else offset, limit)
+        if offset is not None:
+            job.lines_read, job.bytes_read = offset, job.output.position_of(offset)
+        page, more = job.output.page(job.bytes_read, limit)
+        job.lines_read += page.count(b"\n")
+        job.bytes_read += len(page)
+        text = page.decode(errors="replace")
         call.denials += job.call.denials
         call.notes += job.call.notes if job.ended.is_set() else [f"{name} is still running."]
-        if more:
+        if more and not page.endswith(b"\n"):
+            call.notes.append("The line goes on: call again with no offset.")
+        elif more:
             call.notes.append(f"There is more: go on with offset {job.lines_read}.")
         if not job.output.whole:
             call.notes.append("The end of the output was not kept: the limit is 256 MiB, or a full disk.")

@@ -1,5 +1,6 @@
 """Keeps a job's output in bounded memory: its start and end, with the whole spooled to a nameless file."""
 
+import codecs
 import tempfile
 from typing import IO
 
@@ -47,18 +48,26 @@ class Output:
         gap = f"\n[... {self._kept - 2 * half:,} of {self.total:,} bytes left out ...]\n"
         return start.decode(errors="replace") + gap + end.decode(errors="replace")
 
-    def page(self, offset: int, limit: int | None) -> tuple[str, int, bool]:
-        """Lines after the first `offset`, as many as fit; the next offset; and whether there is more."""
-        data = self._read(self._position_of(offset), self._limit + 1)
+    def page(self, position: int, limit: int | None) -> tuple[bytes, bool]:
+        """The lines from byte `position` that fit, or a part of one that does not; and if there is more."""
+        data = self._read(position, self._limit + 1)
         *lines, partial = data[: self._limit].split(b"\n")
         taken = b"".join(line + b"\n" for line in lines[:limit])
-        count = len(lines[:limit])
-        if count == len(lines) and count != limit:
-            if len(data) <= self._limit:
-                taken += partial
-            elif not lines:
-                return partial.decode(errors="replace") + " [... line cut ...]\n", offset + 1, True
-        return taken.decode(errors="replace"), offset + count, len(taken) < len(data)
+        if (limit is None or len(lines) < limit) and (len(data) <= self._limit or not lines):
+            taken += partial
+        if len(taken) < len(data) and not lines:
+            taken = _whole_characters(taken) or taken
+        return taken, len(taken) < len(data)
+
+    def position_of(self, line: int) -> int:
+        """The byte that follows the first `line` lines."""
+        position = 0
+        while line and (block := self._read(position, _BLOCK)):
+            if (count := block.count(b"\n")) >= line:
+                return position + len(block) - len(block.split(b"\n", line)[-1])
+            line -= count
+            position += len(block)
+        return position
 
     def close(self) -> None:
         if self._spool:
@@ -87,11 +96,8 @@ class Output:
         self._spool.seek(position)
         return self._spool.read(size)
 
-    def _position_of(self, line: int) -> int:
-        position = 0
-        while line and (block := self._read(position, _BLOCK)):
-            if (count := block.count(b"\n")) >= line:
-                return position + len(block) - len(block.split(b"\n", line)[-1])
-            line -= count
-            position += len(block)
-        return position
+
+def _whole_characters(data: bytes) -> bytes:
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    decoder.decode(data)
+    return data[: len(data) - len(decoder.getstate()[0])]

@@ -78,3 +78,13 @@ def test_scratch_space_is_the_sessions_own_for_every_tool(project):
         assert batch.bash(f"cat {name}")["output"] == "6\n"
         assert not os.path.exists(name)
     assert project.call("bash", command=f"cat {name}")["status"] == "failed"
+
+
+def test_a_line_longer_than_a_page_can_be_read_to_its_end(project):
+    project.write("big.json", text := "[" + '"crème",' * 400 + "]\nend\n")
+    with project.batch("--policy", project.policy("[limits]\noutput_bytes = 1024", "dev")) as batch:
+        job = batch.bash("cat big.json")["job"]
+        pages = [batch.call("job_output", job=job) for _ in range(5)]
+    assert "".join(page["output"] for page in pages) == text
+    assert "The line goes on: call again with no offset." in pages[0]["notes"]
+    assert [page["data"]["next_offset"] for page in pages] == [0, 0, 0, 2, 2]
