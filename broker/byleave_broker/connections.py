@@ -2,7 +2,7 @@
 
 import math
 from contextlib import AsyncExitStack
-from functools import partial
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import trio
@@ -13,6 +13,8 @@ from byleave_broker.call import Call
 from byleave_broker.cells.network import Network
 from byleave_broker.ledger.errors import LedgerError
 from byleave_broker.network.gate import Leave
+from byleave_broker.network.published import Published
+from byleave_broker.tools.base import Command
 from byleave_executor.jobs import Profile
 from byleave_policies.hosts import covers, naming
 from byleave_policies.judge import judge
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 MAX_HOSTS = 200
 MAX_NOTES = 10
+MAX_SHOWN = 200
 
 
 class CallsGate:
@@ -53,6 +56,15 @@ class CallsGate:
 
     def allows(self, resource: str) -> bool:
         return bool(self._authorities) and self._decide(resource)[1].verdict == "allow"
+
+    def sharers(self, verb: str, but: Call | None = None) -> tuple[str, ...]:
+        """For a question: a line on each running command."""
+        return tuple(
+            f"{'j' if job.background else 'c'}{call.id[1:]} {verb} the leave: "
+            + (job.text if len(job.text) <= MAX_SHOWN else f"{job.text[:MAX_SHOWN]}...")
+            for call in self._authorities
+            if call is not but and isinstance(job := call.plan.job, Command)
+        )
 
     async def connect(self, resource: str) -> Leave:
         if not self._authorities:
@@ -109,13 +121,15 @@ class CallsGate:
         call = self._newest()
         if ruling.verdict != "ask" or self._answers.get(call, {}).get(resource) is False:
             return ruling
-        others = [f"j{each.id[1:]}" for each in self._authorities if each is not call]
-        notes = (f"These jobs will share it while they run: {', '.join(others)}.",) * bool(others)
+        job = call.plan.job
+        subject = job.text if isinstance(job, Command) else ""
+        notes = self.sharers("may have made this connection, and will share", but=call)
+        decision = replace(decision, authority=self._authorities[call])
         timer = call.timer
         left, timer.deadline = timer.deadline - trio.current_time(), math.inf
         try:
             with trio.CancelScope() as self._questions[call]:
-                yes = await self._session.ask(call, decision, notes=notes)
+                yes = await self._session.ask(call, decision, subject=subject, notes=notes)
         finally:
             del self._questions[call]
             timer.deadline = trio.current_time() + left
@@ -154,7 +168,15 @@ class Connections:
         self._nursery = nursery
         self._gate = CallsGate(session)
         self._door: Door | None = None
+        self._published: Published | None = None
         self._opening = trio.Lock()
+
+    def sharers(self, decision: Decision) -> tuple[str, ...]:
+        """For the question about a call: the running commands that would share its hosts."""
+        authority = decision.authority
+        plain = authority.workspace == "write" and not authority.reveal
+        hosts = authority.network and not any(each.startswith("unix:") for each in authority.network)
+        return self._gate.sharers("will share") if plain and hosts else ()
 
     async def join(
         self, call: Call, authority: Authority, profile: Profile, stack: AsyncExitStack
@@ -163,14 +185,17 @@ class Connections:
         network, cells = None, self._session.broker.cells
         if cells.tier == "landlock":
             return cells.host_network(authority.network) if authority.online or authority.network else None
+        job = call.plan.job
+        lasts = isinstance(job, Command) and (job.background or call.streams)
+        ports = self._session.policy.publish if profile.network or lasts else ()
         if profile.network:
             gate, door = self._gate, self._door or await self._open_shared(profile.network)
-        elif authority.online or authority.network or profile.overlays:
+        elif authority.online or authority.network or profile.overlays or ports:
             gate, network = CallsGate(self._session), await cells.network()
             stack.callback(network.close)
             nursery = await stack.enter_async_context(trio.open_nursery())
             stack.callback(nursery.cancel_scope.cancel)
-            door = await self._serve(nursery, network, gate, publish=False)
+            door = await nursery.start(self._session.broker.egress.serve, network, gate, ports)
         else:
             return None
         gate.enter(call, authority)
@@ -178,19 +203,38 @@ class Connections:
         granted = [scope.resource for scope in self._session.grants.scopes if scope.nature == "network"]
         if authority.network or granted:
             await door.offer([*authority.network, *granted])
+        if ports:
+            await self._publish(door, gate, stack)
         return network
 
     async def _open_shared(self, name: str) -> "Door":
         async with self._opening:
             if self._door is None:
                 network = await self._session.broker.cells.network(name)
-                self._door = await self._serve(self._nursery, network, self._gate, publish=True)
+                serve, ports = self._session.broker.egress.serve, self._session.policy.publish
+                self._door = await self._nursery.start(serve, network, self._gate, ports)
         return self._door
 
-    async def _serve(self, nursery: trio.Nursery, network: Network, gate: CallsGate, publish: bool) -> "Door":
-        serve = partial(self._session.broker.egress.serve, publish=publish)
-        door: Door = await nursery.start(serve, network, gate)
-        return door
+    async def _publish(self, door: "Door", gate: CallsGate, stack: AsyncExitStack) -> None:
+        """A narrow job's server may hold a secret, so other jobs reach it only with leave for its port."""
+        async with self._opening:
+            if self._published is None:
+                published = Published(self._session.policy.publish)
+                door.problems += await self._nursery.start(published.serve)
+                self._published = published
+        doors = self._published.doors
+        if door not in doors:
+            doors.append(door)
+        if door is not self._door:
+            stack.callback(self._withdraw, doors, door)
+            await door.lead_out(gate.allows)
+        if self._door and doors != [self._door]:
+            await self._door.lead_out(self._gate.allows)
+
+    def _withdraw(self, doors: list["Door"], door: "Door") -> None:
+        doors.remove(door)
+        if doors == [self._door]:
+            doors[0].take_back()
 
 
 def _leave(gate: CallsGate, door: "Door", call: Call) -> None:

@@ -16,7 +16,6 @@ from byleave_broker.network.gate import Gate
 from byleave_broker.network.listeners import Listeners
 from byleave_broker.network.names import CAPTURED, Names
 from byleave_broker.network.passages import Passages, connect_inside
-from byleave_broker.network.relay import relay
 from byleave_broker.network.targets import Target
 from byleave_policies.hosts import covers, normalise_pattern, split
 
@@ -30,10 +29,14 @@ USUAL_PORTS = (22, 80, 443)
 """Heard for every name. Listening on more would take them from the session's own servers."""
 
 _EVERYWHERE = "0.0.0.0"
+_LOOPBACK = ("127.0.0.1", "::1")
 
 
 class Door:
-    def __init__(self, network: "Network", gate: Gate, dialer: Dialer, listeners: Listeners) -> None:
+    def __init__(
+        self, network: "Network", gate: Gate, dialer: Dialer, listeners: Listeners, published: Iterable[int]
+    ) -> None:
+        """The `published` ports are left free for the jobs' own servers."""
         self.problems: list[str] = []
         """What could not be set up, for the next result to say."""
         self._network = network
@@ -42,7 +45,7 @@ class Door:
         self._names = Names(self._forget)
         self._routes: set[str] = set()
         self._routing = trio.Lock()
-        self._published: set[int] = set()
+        self._published = set(published)
         self._lasting: set[str] = set()
         self._patterns: set[str] = set()
         self._relaying: dict[tuple[str, int], Callable[[], None]] = {}
@@ -55,12 +58,20 @@ class Door:
         await self.offer(rules)
         self._lasting = set(self._patterns)
 
-    def publish(self, port: int) -> None:
-        self._published.add(port)
-        try:
-            self._listeners.start(socket.socket(), ("127.0.0.1", port), partial(self._visit, port))
-        except OSError as error:
-            self.problems.append(f"Port {port} could not be published on the host: {error.strerror}.")
+    async def visit(self, port: int) -> trio.SocketStream | None:
+        """A connection to a job's server. Never to a relay of ours, which would lead back to the visitor."""
+        return None if self._relays(port) else await connect_inside(self._network, port)
+
+    async def lead_out(self, allowed: Callable[[str], bool]) -> None:
+        """Lead the allowed published ports to the host, and so to a server in another network."""
+        for port in self._published:
+            for address in _LOOPBACK if allowed(f"localhost:{port}") else ():
+                await self._relay(address, port)
+
+    def take_back(self) -> None:
+        """Undo `lead_out`."""
+        for key in [key for key in self._relaying if key[0] in _LOOPBACK and key[1] in self._published]:
+            self._relaying.pop(key)()
 
     async def offer(self, resources: Iterable[str]) -> None:
         """Listen where programs that ignore the proxy would look for these hosts or patterns."""
@@ -85,7 +96,7 @@ class Door:
         for address, port in list(self._relaying):
             resource = f"localhost:{port}"
             lasts = any(covers(pattern, resource) for pattern in self._lasting)
-            if address in ("127.0.0.1", "::1") and not lasts and not still_allowed(resource):
+            if address in _LOOPBACK and not lasts and not still_allowed(resource):
                 self._relaying.pop((address, port))()
 
     async def resolve(self, sock: trio.socket.SocketType) -> None:
@@ -129,7 +140,7 @@ class Door:
 
     async def _relay_localhost(self, ports: list[int]) -> None:
         for port in set(ports) - self._published:
-            for address in ("127.0.0.1", "::1"):
+            for address in _LOOPBACK:
                 await self._relay(address, port)
 
     async def _relay_address(self, address: str, ports: list[int]) -> None:
@@ -150,7 +161,7 @@ class Door:
                 self._relaying[address, port] = self._listeners.start(sock, (address, port), self._direct)
 
     def _relays(self, port: int) -> bool:
-        return any((address, port) in self._relaying for address in (_EVERYWHERE, "127.0.0.1", "::1"))
+        return any((address, port) in self._relaying for address in (_EVERYWHERE, *_LOOPBACK))
 
     def _forget(self, address: str) -> None:
         for key in [key for key in self._relaying if key[0] == address]:
@@ -170,9 +181,3 @@ class Door:
             async with self._passages.open(target := Target(host, port), inside=False) as line:
                 await self._passages.tunnel(client, line.stream, target)
         return None
-
-    async def _visit(self, port: int, visitor: trio.SocketStream) -> None:
-        if not (server := await connect_inside(self._network, port)):
-            raise ConnectionRefusedError
-        async with server:
-            await relay(visitor, server)

@@ -2,7 +2,7 @@
 
 import os
 import socket
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
@@ -58,20 +58,18 @@ class Egress:
         self,
         network: "Network",
         gate: Gate,
+        published: Iterable[int],
         *,
-        publish: bool,
         task_status: "trio.TaskStatus[Door]" = trio.TASK_STATUS_IGNORED,
     ) -> None:
-        """Listen in `network` until cancelled. With `publish`, the policy's ports lead into it."""
+        """Listen in `network` until cancelled."""
         async with trio.open_nursery() as nursery:
             with (
                 closing(Listeners(nursery)) as listeners,
                 trio.socket.from_stdlib_socket(await network.socket(socket.SOCK_DGRAM)) as resolver,
             ):
                 await resolver.bind((RESOLVER, 53))
-                door = Door(network, gate, self.dialer, listeners)
-                for port in self._policy.publish if publish else ():
-                    door.publish(port)
+                door = Door(network, gate, self.dialer, listeners, published)
                 await door.listen(self._bindings, self.patterns)
                 task_status.started(door)
                 await door.resolve(resolver)
