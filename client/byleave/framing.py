@@ -1,7 +1,7 @@
 """Frames and strict JSON, for every socket between our processes. Standard library only.
 
 A frame is a four-byte big-endian length and that many bytes. The peer is not trusted: sizes are
-checked before anything is kept, and JSON with duplicate keys or deep nesting is refused.
+checked before anything is kept, and JSON with duplicate keys, deep nesting or too many values is refused.
 """
 
 import json
@@ -10,6 +10,7 @@ from typing import Any
 
 MAX_FRAME = 32 * 1024 * 1024
 MAX_NESTING = 64
+MAX_VALUES = 250_000
 
 
 class PeerViolation(Exception):
@@ -79,6 +80,21 @@ def _too_deep(value: object) -> bool:
     return True
 
 
+def _marks(text: bytes) -> int:
+    """One of these comes before each value in a list or an object."""
+    return sum(map(text.count, b",[{"))
+
+
+def _too_many(payload: bytes) -> bool:
+    """Counted before parsing, since a value of three bytes takes thirty times that in memory."""
+    if len(payload) <= MAX_VALUES or _marks(payload) <= MAX_VALUES:
+        return False
+    unescaped = payload.replace(b"\\\\", b"").replace(b'\\"', b"")
+    if unescaped.count(b'"') > 4 * MAX_VALUES:
+        return True
+    return _marks(b"".join(unescaped.split(b'"')[::2])) > MAX_VALUES
+
+
 def encode(value: object) -> bytes:
     """JSON in ASCII, so that file names which are not UTF-8 survive."""
     return _ENCODER.encode(value).encode()
@@ -86,6 +102,12 @@ def encode(value: object) -> bytes:
 
 def decode(payload: bytes) -> dict[str, Any]:
     """The JSON object in `payload`."""
+    if _too_many(payload):
+        raise PeerViolation(f"JSON holds more than the limit of {MAX_VALUES:,} values")
+    return _parse(payload)
+
+
+def _parse(payload: bytes) -> dict[str, Any]:
     try:
         value = _DECODER.decode(payload.decode())
         if _too_deep(value):
@@ -100,7 +122,7 @@ def decode(payload: bytes) -> dict[str, Any]:
 
 
 class Channel:
-    """JSON objects over a blocking socket."""
+    """JSON objects to and from the broker, over a blocking socket. Its replies hold any number of values."""
 
     def __init__(self, sock: socket.socket) -> None:
         self.socket = sock
@@ -116,4 +138,4 @@ class Channel:
             self._frames.feed(data)
             if not data:
                 return None
-        return decode(payload)
+        return _parse(payload)

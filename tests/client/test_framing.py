@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from byleave.framing import MAX_FRAME, Deframer, PeerViolation, decode, encode, frame
+from byleave.framing import MAX_FRAME, MAX_VALUES, Deframer, PeerViolation, decode, encode, frame
 from byleave.results import Change, Denial, Result
 
 
@@ -36,6 +36,14 @@ def test_doubtful_json_is_refused(payload):
 
 def test_json_at_the_nesting_limit_is_accepted():
     assert encode(decode(nested(64))) == nested(64)
+
+
+@pytest.mark.parametrize("item", [0, "", ',[{"', "\\", '\\",'])
+def test_values_are_counted_and_marks_in_text_are_not(item):
+    most = {"a": [item] * (MAX_VALUES - 1)}
+    assert decode(encode(most)) == most
+    with pytest.raises(PeerViolation, match="250,000 values"):
+        decode(encode(most | {"b": item}))
 
 
 def test_a_result_from_a_later_release_is_read():

@@ -1,0 +1,126 @@
+"""SIGKILL for each of our processes, at a random moment of a stream of writes."""
+
+import itertools
+import json
+import os
+import signal
+import threading
+import time
+from contextlib import suppress
+
+import pytest
+
+from faults.fuzzing import rounds
+from support.model import Say, ScriptedModel, call
+from support.processes import command_line, descendants, eventually
+
+SIZE = 100_000
+
+
+def work(name):
+    """Calls that each leave a file whose name is in their arguments."""
+    for number in itertools.count():
+        yield "write", {"path": f"{name}-{number}.new", "content": "n" * SIZE}
+        yield "write", {"path": "shared", "content": "ab"[number % 2] * SIZE, "overwrite": True}
+        yield "bash", {"command": f"setsid sleep 600 & touch {name}-{number}.ran"}
+
+
+def inside(project):
+    """Every process whose folder is the workspace, whoever its parent is by now."""
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError):
+            found += [int(pid)] * project.root.samefile(f"/proc/{pid}/cwd")
+    return found
+
+
+def named(broker, word):
+    return [pid for pid in descendants(broker) if word in command_line(pid)]
+
+
+VICTIMS = {
+    "broker": lambda broker: [broker],
+    "executor": lambda broker: named(broker, "byleave_executor")[:1],
+    "cell": lambda broker: named(broker, "byleave_executor")[1:],
+    "agent": lambda broker: named(broker, "byleave_agent"),
+}
+
+
+def kill(victim, process, chance):
+    """Gives the processes that there were."""
+    time.sleep(chance.random() * 0.1)
+    chosen = eventually(lambda: VICTIMS[victim](process.pid))
+    family = descendants(process.pid)
+    for pid in chosen:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    return family
+
+
+def check(project, family, rows):
+    eventually(lambda: not any(map(command_line, family)) and not inside(project))
+    allowed = [row.body() for row in rows if row.kind == "call" and row.body()["decision"] == "allow"]
+    asked = " ".join(each["args"].get("path") or each["args"]["command"] for each in allowed).split()
+    for path in project.root.iterdir():
+        if path.name != ".git":
+            assert path.name in asked or path.name.startswith(".byleave-")
+            whole = [""] if path.suffix == ".ran" else [letter * SIZE for letter in "nab"]
+            assert path.read_text() in whole, path
+
+
+def feed(batch, calls, enough):
+    with suppress(BrokenPipeError):
+        for tool, args in itertools.takewhile(lambda _: not enough.is_set(), calls):
+            batch.send(tool, **args)
+    with suppress(BrokenPipeError):
+        batch.process.stdin.close()
+
+
+@pytest.mark.parametrize(
+    ("host", "victim", "status"),
+    [
+        ("full", "broker", {-signal.SIGKILL}),
+        ("full", "executor", {69}),
+        ("full", "cell", {0, 1}),
+        ("container", "broker", {-signal.SIGKILL}),
+    ],
+)
+def test_a_killed_process_leaves_only_whole_recorded_files(project, recorded, host, victim, status):
+    for number, chance in enumerate(rounds(2)):
+        batch, enough = project.on(host).batch("--policy", "dev"), threading.Event()
+        feeder = threading.Thread(target=feed, args=(batch, work(number), enough))
+        feeder.start()
+        try:
+            results = [batch.receive() for _ in range(chance.randint(3, 5))]
+            assert {each["status"] for each in results} == {"ok"}, results
+            family = kill(victim, batch.process, chance)
+        finally:
+            enough.set()
+            results = [json.loads(line) for line in batch.process.stdout if line.endswith("\n")]
+            feeder.join()
+        said = batch.process.stderr.read()
+        # The executor is missed only when a new cell is needed.
+        assert batch.process.wait() in status | ({0, 1} if victim == "executor" else set()), said
+        assert "Traceback" not in said
+        check(project, family, rows := recorded())
+        assert {each["id"] for each in results} <= {row.call for row in rows if row.kind == "result"}
+
+
+@pytest.mark.parametrize("victim", ["agent", "executor"])
+def test_a_run_of_the_agent_ends_cleanly_when_a_process_is_killed(project, recorded, victim):
+    for number, chance in enumerate(rounds(1)):
+        killed = threading.Event()
+
+        def last(_, killed=killed):
+            killed.wait(60)
+            return call("bash", command="true")
+
+        steps = [call(tool, **args) for tool, args in itertools.islice(work(number), 6)]
+        with ScriptedModel(*steps, last, Say("Done.")) as model:
+            with project.start("-p", "Fill the crates.", "--policy", "ci", *model.flags()) as process:
+                eventually(lambda model=model: len(model.requests) > 1)
+                family = kill(victim, process, chance)
+                killed.set()
+                said = process.communicate(timeout=60)[1]
+        assert process.returncode in (1, 69) and victim in said and "Traceback" not in said, said
+        check(project, family, recorded())
