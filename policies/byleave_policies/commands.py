@@ -11,6 +11,7 @@ from byleave_policies.patterns import PathMatches
 from byleave_policies.policy import Policy, fix_for, is_expected, strictest
 from byleave_policies.rules import Fallback, Rule, Template
 from byleave_policies.shell.model import Analysis, Command, Word
+from byleave_policies.shell.reasons import UNKNOWN_WORD
 from byleave_policies.shell.words import spell
 from byleave_policies.source import quote
 from byleave_policies.templates.audit import Audited, audit
@@ -43,7 +44,15 @@ def find_steps(policy: Policy, analysis: Analysis, matches: PathMatches) -> tupl
     """The commands and their wrappers. Only a command of a script that was read in full can be allowed."""
 
     def stopped(command: Command) -> Step:
-        return Step(command, policy.stopping.find(command, matches), policy.risky.find(command, matches))
+        stops, risks = (
+            list(
+                dict.fromkeys(
+                    rule for each in (command, *command.guesses) for rule in rules.find(each, matches)
+                )
+            )
+            for rules in (policy.stopping, policy.risky)
+        )
+        return Step(command, stops, risks)
 
     def judged(command: Command) -> Step:
         allows, templates = policy.allowing.find(command, matches), policy.templated.find(command, matches)
@@ -74,10 +83,9 @@ class CommandRulings:
         if self._why_opaque:
             rulings = [each for each in rulings if each.reasons != (self._policy.fallbacks["execute"].why,)]
             rulings.append(self._opaque())
-        falls_back = any(map(self._policy.is_fallback, rulings))
         cited = {reason for ruling in rulings for reason in ruling.reasons}
         for step in self._wrappers:
-            ruling = self._wrapper(step, falls_back)
+            ruling = self._wrapper(step)
             if ruling and not cited.issuperset(ruling.reasons):
                 rulings.append(ruling)
         return _without_repeats(rulings) or [
@@ -98,13 +106,15 @@ class CommandRulings:
         scope = self._exact(command)
         if step.audited and not risks:
             scope = Scope("execute", "command", step.audited.scope, "template")
-        doubts = [Reason("built-in", command.doubt)] if command.doubt else []
+        unknown = (UNKNOWN_WORD.format(w.text[:80]) for w in command.words if w.kind == "unknown")
+        doubt = command.doubt or ("" if self._why_opaque else next(unknown, ""))
+        doubts = [Reason("built-in", doubt)] if doubt else []
         return self._fell(facet, fallback, [*(rule.why for rule in risks), *doubts], scope, command)
 
-    def _wrapper(self, step: Step, falls_back: bool) -> Ruling | None:
+    def _wrapper(self, step: Step) -> Ruling | None:
         """An outer spelling needs no leave of its own, but may be stopped."""
         facet = Facet("execute", step.command.text)
-        risks = step.risks if falls_back else ()
+        risks = step.risks if self._why_opaque else ()  # Otherwise the command inside answers for them.
         fallback = self._policy.fallbacks["risky" if risks else "execute"]
         if deciding := strictest(step.stops, fallback):
             return self._stopped(facet, deciding, self._whole)

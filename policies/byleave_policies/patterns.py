@@ -92,13 +92,15 @@ class Pattern:
         shapes = tuple(part for part in parts[1:] if len(part.pieces) > 1 and part.text.startswith("-"))
         others = [part for part in parts[1:] if part not in shapes]
         reading = read_command(program or "", [Word(part.text) for part in others])
+        settings = {each.setting for each in reading.operands if each.setting and "*" not in each.setting}
         operands = tuple(
             _Part((operand.word.text,))
             if operand.word.text != others[operand.place].text
             else others[operand.place]
             for operand in reading.operands
+            if operand.setting not in settings
         )
-        return cls(text.strip(), program, tuple(parts), is_open, reading.flags, shapes, operands)
+        return cls(text.strip(), program, tuple(parts), is_open, reading.flags | settings, shapes, operands)
 
     @property
     def keys(self) -> tuple[str, str]:

@@ -110,7 +110,8 @@ def read(text: str, file: str) -> Value:
     except tomllib.TOMLDecodeError as error:
         problem, _, place = str(error).rpartition(" (at ")
         line = found[1] if (found := re.match(r"line (\d+)", place)) else text.rstrip().count("\n") + 1
-        raise PolicyError(f"{file}:{line}: This is not valid TOML: {problem}.{_hint(text)}") from None
+        hint = _hint(text, problem)
+        raise PolicyError(f"{file}:{line}: This is not valid TOML: {problem}.{hint}") from None
     except (RecursionError, ValueError):
         raise PolicyError(f"{file}:1: A value is nested too deeply or is too long.") from None
     top = Value(data, (), file, _Lines(text).found)
@@ -121,10 +122,17 @@ def read(text: str, file: str) -> Value:
     return top
 
 
-def _hint(text: str) -> str:
+def _hint(text: str, problem: str) -> str:
+    if problem.startswith(("Cannot declare", "Cannot overwrite")):
+        return " A table or a key is written once. Add to the one that is already there."
     causes = (
         ("\0", "The file looks like UTF-16. Save it as UTF-8."),
         ("\r(?!\n)", "Lines end with a bare CR. Save the file with LF or CRLF."),
+        (
+            r"(?m)^\s*\[\w+\] +\w+ *=",
+            "Give the [table] a line of its own, or add the entry to the one there is.",
+        ),
+        (r"(?m)^```", "The file has a Markdown fence. Remove it."),
         ("[\u201c\u201d\u2018\u2019]", "The file has curly quotes. Use straight ones."),
         ("[\u00a0\u200b\ufeff]", "The file has a no-break or invisible space. Use an ordinary one."),
     )

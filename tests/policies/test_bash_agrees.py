@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shutil
 import subprocess
 
@@ -268,6 +269,7 @@ def certain(pick, depth=0):
         "(cd . && {}) && {}",
     ]
     shapes += ["while {}; do {}; break; done", "ok <<'E' && {{\n$(no)\nE\n{}; }}; {}"]
+    shapes += ["x=$( {} ); {}", 'for x in "$( {} )"; do {}; done'] * (not re.search("\n|#|<<", first))
     shape = pick.choice([*shapes, None])
     return shape.format(first, second) if shape else f"bash -c {quoted}; {second}"
 
@@ -293,6 +295,19 @@ def test_whatever_is_accepted_runs_nothing_unlisted(bash):
 @pytest.mark.parametrize("script", AWKWARD)
 def test_an_awkward_script_is_opaque_or_right(bash, script):
     assert not unlisted(*bash(script))
+
+
+def test_a_substitution_hides_no_command(bash):
+    pick, accepted = random.Random(2), 0
+    while accepted < 300:
+        inner, after = ("".join(pick.choices(SOUP, k=pick.randint(0, most))) for most in (5, 2))
+        script = (
+            pick.choice(["ok $(ok {})", 'ok "$({})"', "ok <({})", "x=$({})", "ok ${{x:-{}}}"]).format(inner)
+            + after
+        )
+        analysis, ran = bash(script)
+        accepted += ran is not None
+        assert not unlisted(analysis, ran), script
 
 
 def test_the_stand_ins_would_show_a_missed_command(bash):

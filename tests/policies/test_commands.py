@@ -131,7 +131,8 @@ def test_an_ask_rule_beats_inspection_and_no_template_grant_answers_it(under):
         ("rm a", "timeout 5 rm 'a'", ["rm a b", "cd x && rm a", "rm a > b"]),
         ("for f in a; do rm $f; done", "for f in a; do rm $f; done\n", ["for f in b; do rm $f; done"]),
         ("python3 - <<E\n1\nE", "python3 - <<'X'\n1\nX", ["python3 - <<E\n2\nE"]),
-        ("echo $(id)", "echo $(id)", ["echo $(id -u)"]),
+        ("echo `id`", "echo `id`", ["echo `id -u`"]),
+        ("rm $(cat a)", "rm $(cat a)", ["rm $(cat b)", "cd x && rm $(cat a)"]),
     ],
 )
 def test_a_session_grant_is_as_narrow_as_it_says(under, granted, covered, others):

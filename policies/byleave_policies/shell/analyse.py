@@ -5,10 +5,11 @@ commands are those that could be read, for denies and asks. Time is linear, and 
 """
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
-from byleave_policies.shell import builtins, grammar, operands, reasons, wrappers
+from byleave_policies.shell import builtins, grammar, guesses, operands, reasons, wrappers
 from byleave_policies.shell.folders import UNKNOWN, Flow, Folders, Outcome, union
 from byleave_policies.shell.model import Analysis, Command, PathUse, Word
 from byleave_policies.shell.scanner import Scanner, Simple, Token
@@ -20,18 +21,19 @@ _DEEPEST = 16
 _REREADS = 4
 """Wrappers and nested scripts make us read text again. This many times the input's size is the most."""
 _LONGEST_FOLDER = 1024
+_LONGEST_VALUE = 256
 
 
 def analyse_script(script: str, cwd: str, home: str) -> Analysis:
     """Analyses `bash -c SCRIPT`."""
-    reader = _Reader(home, len(script))
+    reader = _Reader(cwd, home, len(script))
     reader.script(script, _Context((cwd,)))
     return reader.analysis()
 
 
 def analyse_argv(argv: Sequence[str], cwd: str, env: tuple[tuple[str, str], ...], home: str) -> Analysis:
     """Analyses a program that is started with no shell, with `env` added to its environment."""
-    reader = _Reader(home, sum(len(text) + 1 for text in argv))
+    reader = _Reader(cwd, home, sum(len(text) + 1 for text in argv))
     variables = tuple((name, Word(f"{name}={value}")) for name, value in env)
     reader.command([Word(text) for text in argv], _Context((cwd,), variables))
     return reader.analysis()
@@ -53,8 +55,12 @@ class _Context:
 
 
 class _Reader:
-    def __init__(self, home: str, size: int) -> None:
-        self._home = home
+    def __init__(self, start: str, home: str, size: int) -> None:
+        self._start, self._home = start, home
+        self._guesses: list[Command] = []
+        self._values: dict[str, str] = {}
+        self._printed: Sequence[str] = ()
+        """What the last command may have put into a pipe."""
         self._commands: list[Command] = []
         self._wrappers: list[Command] = []
         self._paths: list[PathUse] = []
@@ -84,31 +90,43 @@ class _Reader:
             return
         scan = Scanner(text, self._home)
         self._refuse(scan.opaque, context)
-        self._tokens_left -= len(scan.tokens)
+        self._follow(scan.tokens, context, readable=not scan.opaque)
+        for inner in scan.inner:
+            self.script(inner, context.deeper())
+
+    def _follow(self, tokens: list[Token], context: _Context, *, readable: bool) -> None:
+        self._tokens_left -= 0 if context.guessed else len(tokens)
         if self._tokens_left < 0:
             self._refuse(reasons.TOO_LARGE, context)
-        tree = None if scan.opaque or self._tokens_left < 0 else grammar.parse(scan.tokens)
-        if tree:
+        elif readable and not context.guessed and (tree := grammar.parse(tokens)):
             Flow(
                 tree,
                 run=lambda simple, here: self._simple(simple, here, context),
                 loop=lambda head, here: self._loop(head, here, context),
             ).follow(tree.root, context.folders)
-        else:
-            self._refuse(reasons.SYNTAX, context)
-            self._skim(scan.tokens, context)
-        for inner in scan.inner:
-            self.script(inner, context.deeper())
+            return
+        self._refuse(reasons.SYNTAX, context)
+        self._skim(tokens, context)
 
     def _skim(self, tokens: list[Token], context: _Context) -> None:
         """Reads an opaque script's commands in order, as if each succeeded."""
         here, previous = context.folders, ""
         for token in tokens:
-            if isinstance(token, Simple) and previous != "for" and token.words[:1] != [Word("[[")]:
+            if isinstance(token, str):
+                previous = token
+                continue
+            if previous == "for" or token.words[:1] == [Word("[[")]:
+                self._substitutions(token, here, context)
+            else:
                 here = self._simple(token, here, context).succeeded or here
-            previous = token if isinstance(token, str) else ""
+            previous = ""
+
+    def _substitutions(self, simple: Simple, here: Folders, context: _Context) -> None:
+        for tokens in simple.substitutions:
+            self._follow(tokens, replace(context, folders=here or UNKNOWN), readable=not self._opaque)
 
     def _loop(self, head: Simple, here: Folders, context: _Context) -> None:
+        self._substitutions(head, here, context)
         if head.redirects or head.words[1:2] != [Word("in")]:
             self._refuse(reasons.SYNTAX, context)
         elif not is_own(name := head.words[0].text):
@@ -116,6 +134,7 @@ class _Reader:
         self._paths += operands.named_paths(head.words, here[0] if here else None) if head.words else ()
 
     def _simple(self, simple: Simple, here: Folders, outer: _Context) -> Outcome:
+        self._substitutions(simple, here, outer)
         context = _Context(
             here or UNKNOWN,
             outer.variables + tuple(simple.variables),
@@ -129,6 +148,10 @@ class _Reader:
         if simple.words and name not in builtins.STEERING:
             self.command(simple.words, context)
             return Outcome(here, here)
+        for setting in (*(setting for _, setting in simple.variables), *simple.words[1:]):
+            variable, _, value = setting.text.partition("=")
+            if setting.kind != "unknown" and len(value) <= _LONGEST_VALUE:
+                self._values[variable] = value
         for variable, setting in simple.variables:
             if not (
                 is_own(variable) or is_harmless(variable, setting) or (name, variable) == ("read", "IFS")
@@ -136,7 +159,7 @@ class _Reader:
                 self._refuse(reasons.ASSIGNMENT.format(variable), context)
         if simple.words:
             self._refuse(builtins.objection(name, simple.words[1:]), context)
-            self._wrappers.append(Command(tuple(simple.words), context.folders[0], spell(simple.words)))
+            self._list_wrapper(simple.words, context)
         if name == "cd":
             return Outcome(self._cd(simple.words[1:], context) if here else (), here)
         exits = name == "exit" and not simple.redirects and len(simple.words) <= 2
@@ -190,8 +213,6 @@ class _Reader:
             words = [Word(program := program_name(program), tilde=words[0].tilde), *words[1:]]
         if "/" in program:
             self._list(words, context)
-            # For a deny, `./env rm -rf x` may as well be the real thing.
-            self.command([Word(program.rpartition("/")[2]), *words[1:]], context.deeper(guessed=True))
         else:
             self._named(program, words, context)
 
@@ -202,6 +223,10 @@ class _Reader:
         if inner := wrappers.unwrap(name, arguments):
             self._list_wrapper(words, context)
             self._inner(inner, context)
+            if inner.opaque == reasons.WRAPPER.format(
+                name
+            ):  # An option that we do not know may take a value.
+                self._wrappers += self._guess(guesses.among(arguments), context)
         elif name in wrappers.SHELLS and (found := wrappers.shell_script(name, arguments)):
             self._list_wrapper(words, context)
             self._shell(name, *found, context)
@@ -211,7 +236,7 @@ class _Reader:
             self._git(words, context)
         else:
             self._list(words, context)
-            self._guess(name, arguments, context)
+            self._evaluated(name, arguments, context)
 
     def _inner(self, inner: wrappers.Inner, context: _Context) -> None:
         self._refuse(inner.opaque, context)
@@ -225,10 +250,10 @@ class _Reader:
         if not plain:
             self._refuse(reasons.SHELL.format(name), context)
         if script is None:
-            for text in context.input:
+            for text in context.input or self._printed:
                 self.script(text, context.deeper())
         else:
-            self.script(_as_script(script), context.deeper())
+            self.script(guesses.as_script(script), context.deeper())
 
     def _find(self, words: Sequence[Word], context: _Context) -> None:
         kept, actions = wrappers.split_find(words)
@@ -248,25 +273,49 @@ class _Reader:
             self._paths.append(PathUse("read", entered, True))
         doubt = reasons.GIT_OPTION.format(spell(doubtful[:2])) if doubtful else ""
         self._list(kept, context, doubt, words if doubtful or context.folders == UNKNOWN else kept)
+        if doubtful:
+            self._wrappers += self._guess(guesses.git_aliases(doubtful, kept[1:]), context)
 
-    def _guess(self, name: str, arguments: Sequence[Word], context: _Context) -> None:
-        """Reads what a command probably goes on to run."""
+    def _evaluated(self, name: str, arguments: Sequence[Word], context: _Context) -> None:
+        """Reads the text that a builtin takes for a script."""
         if name in ("eval", "trap"):
-            self.script(" ".join(_as_script(word) for word in arguments), context.deeper())
+            self.script(" ".join(map(guesses.as_script, arguments)), context.deeper())
         elif name == "alias":
             self.script("\n".join(word.text.partition("=")[2] for word in arguments), context.deeper())
-        elif launched := wrappers.launched(name, arguments):
-            self.command(launched, context.deeper(guessed=True))
+
+    def _guess(self, found: Iterable[guesses.Guess], context: _Context) -> list[Command]:
+        """The commands in some guesses. Within a guess they join it, and none is returned."""
+        first, paths = len(self._guesses), len(self._paths)
+        for guess in found:
+            if isinstance(guess, str):
+                self.script(guess, context.deeper(guessed=True))
+            else:
+                self.command(guess, context.deeper(guessed=True))
+            if self._text_left < 0:
+                break
+        del self._paths[paths:]
+        if context.guessed:
+            return []
+        commands, self._guesses[first:] = self._guesses[first:], []
+        return commands
 
     def _list_wrapper(self, words: Sequence[Word], context: _Context) -> None:
-        self._wrappers.append(Command(tuple(words), context.folders[0], spell(words)))
+        listed = self._guesses if context.guessed else self._wrappers
+        listed.append(Command(tuple(words), context.folders[0], spell(words)))
 
     def _list(
         self, words: Sequence[Word], context: _Context, doubt: str = "", shown: Sequence[Word] = ()
     ) -> None:
+        here = context.folders[0]
+        others = [Command(tuple(each), here, "") for each in guesses.respellings(words, here, self._start)]
+        others += self._guess(
+            chain(guesses.started(words), guesses.filled_in(words, self._values, here)), context
+        )
         if context.guessed:
-            self._list_wrapper(words, context)
+            self._guesses += [Command(tuple(words), here, spell(words)), *others]
             return
+        prints = words[0].text in ("echo", "printf")
+        self._printed = [word.text.replace("\\n", "\n") for word in words[1:]] if prints else context.input
         text = spell(shown or words)
         if context.variables:
             text = f"{spell(setting for _, setting in context.variables)} {text}"
@@ -274,10 +323,7 @@ class _Reader:
             doubt = doubt or next((reasons.VARIABLE.format(name) for name in unlisted), "")
         # What is fed to `python -` is the program, so an exact grant has to name it.
         text += "".join(f" <<< {spell([Word(body)])}" for body in context.input)
-        self._commands += [Command(tuple(words), folder, text, doubt) for folder in context.folders]
-        self._paths += operands.named_paths(words, context.folders[0])
-
-
-def _as_script(word: Word) -> str:
-    """The script in a word. Of an unknown one, such as `"rm -r $x"`, the source between its quotes."""
-    return word.text.strip("\"'") if word.kind == "unknown" else word.text
+        self._commands += [
+            Command(tuple(words), folder, text, doubt, tuple(others)) for folder in context.folders
+        ]
+        self._paths += operands.named_paths(words, here)

@@ -24,6 +24,8 @@ class Command:
     """The command as a person would read it and as an exact grant names it."""
     doubt: str = ""
     """Why no allow rule or template may match it, such as a variable that is not known to be harmless."""
+    guesses: tuple["Command", ...] = ()
+    """What it probably amounts to, as `pip install` for `python -m pip install`. Only for denies and asks."""
 
 
 @dataclass(frozen=True, slots=True)

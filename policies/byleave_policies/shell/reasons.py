@@ -1,11 +1,15 @@
 """Why a script is opaque. Each reason ends with what to write instead."""
 
 SUBSTITUTION = (
-    "The output of a substitution (`$(...)`, backticks or `<(...)`) is not known in advance. "
-    "Run the inner command first and write its result out."
+    "A substitution is read only as `$(...)` or `<(...)` on one line, with no comment or here-document. "
+    "Write it so, or run the inner command first and write its result out."
+)
+UNKNOWN_WORD = (
+    "No allow rule can match a word that is not known in advance: `{}` comes from a variable, a substitution "
+    "or another command. Write the value out."
 )
 EXPANSION = (
-    "An expansion such as `${x:-...}` or `$((...))` can run commands. Write the value out, or use `$x`."
+    "An expansion such as `${x/a/b}` or `$((...))` can run commands. Write the value out, or use `$x`."
 )
 ESCAPE = "A `$'...'` string has an escape other than \\n, \\t, \\r, \\\\ or a quote. Write the text out."
 CONTROL = "The script holds a control character. Remove it."

@@ -33,7 +33,10 @@ _BLANKS = re.compile(r"(?:[ \t]+(?:\\\n)*)*").match
 _BARE = re.compile(r"[^ \t\n\r;&|()<>'\"\\$`]+").match
 _IN_QUOTES = re.compile(r'[^"\\$`]+').match
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*|[0-9?#@*!$-])|\{([A-Za-z_]\w*|[0-9])\})", re.ASCII).match
+_TRIMMED = re.compile(r"\$\{[A-Za-z_]\w*(?::?[-+]|##?|%%?)[\w./*-]*\}", re.ASCII).match
 _ARITHMETIC = re.compile(r"\$\(\([^()`]*+\)\)").match
+# Shells differ on where a substitution ends if it holds a comment or a here-document, or starts with `(`.
+_PLAIN_SUBSTITUTION = re.compile(r"[$<]\((?!\()(?:(?!<<|[\s;&|()]#).)*+").fullmatch
 _BACKTICKS = re.compile(r"`((?:[^`\\]|\\.)*+)`?", re.DOTALL).match
 _C_STRING = re.compile(r"\$'((?:[^'\\]|\\.)*+)('?)", re.DOTALL).match
 _C_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|[0-7]{1,3}|.)", re.DOTALL)
@@ -56,9 +59,11 @@ class Simple:
     redirects: list[tuple[str, Word]] = field(default_factory=list)
     input: list[str] = field(default_factory=list)
     """Its here-documents and here-strings."""
+    substitutions: list[list["Token"]] = field(default_factory=list)
+    """The script in each `$(...)` and `<(...)`."""
 
     def __bool__(self) -> bool:
-        return bool(self.words or self.variables or self.redirects)
+        return bool(self.words or self.variables or self.redirects or self.substitutions)
 
 
 Token = str | Simple
@@ -74,6 +79,7 @@ class Scanner:
         self._home = home
         self._at = 0
         self._depth = 0
+        self._substitutions: list[list[Token]] = []
         self._awaited: list[tuple[Simple, str, bool, bool]] = []
         self._commands()
         if self._awaited:
@@ -82,8 +88,8 @@ class Scanner:
     def _refuse(self, reason: str) -> None:
         self.opaque = self.opaque or reason
 
-    def _commands(self) -> None:
-        """Reads to the end of the script or, in a substitution, to its closing parenthesis."""
+    def _commands(self) -> bool:
+        """Reads to the end of the script or, in a substitution, to its closing parenthesis, and says which."""
         command, unclosed = Simple(), 0
         while match := _NEXT(self._script, self._at):
             kind, self._at = match.lastgroup or "", match.end()
@@ -99,13 +105,15 @@ class Scanner:
             elif kind == "arithmetic":
                 self._refuse(reasons.EXPANSION)
             elif kind != "comment":
+                command.substitutions, self._substitutions = self._substitutions, []
                 if command:
                     self.tokens.append(command)
                 unclosed += (text == "(") - (text == ")")
                 if kind == "end" or (self._depth and unclosed < 0):
-                    return
+                    return kind != "end"
                 self._operator(text, command)
                 command = Simple()
+        return False
 
     def _operator(self, text: str, before: Simple) -> None:
         if text == "\r":
@@ -291,6 +299,8 @@ class Scanner:
             if (match[1] or match[2]) == "HOME" and not pieces.outline and " " not in self._home:
                 pieces.bare("~")
                 return
+        elif match := _TRIMMED(script, at):
+            self._at = match.end()
         elif match := _BACKTICKS(script, at):
             self._refuse(reasons.SUBSTITUTION)
             self.inner.append(re.sub(r"\\([`\\$])", r"\1", match[1]))
@@ -313,11 +323,17 @@ class Scanner:
         pieces.unknown()
 
     def _substitution(self) -> None:
-        self._refuse(reasons.SUBSTITUTION)
+        start = self._at
         self._at += 1
-        if self._depth < _DEEPEST_SUBSTITUTION:
-            self._at += 1
-            self._depth += 1
-            self.tokens.append("(")
-            self._commands()
-            self._depth -= 1
+        if self._depth >= _DEEPEST_SUBSTITUTION:
+            self._refuse(reasons.TOO_LARGE)
+            return
+        self._at += 1
+        outer, self.tokens, self._substitutions = (self.tokens, self._substitutions), [], []
+        self._depth += 1
+        closed = self._commands()
+        self._depth -= 1
+        outer[1].append(self.tokens)
+        self.tokens, self._substitutions = outer
+        if not closed or not _PLAIN_SUBSTITUTION(self._script, start, self._at):
+            self._refuse(reasons.SUBSTITUTION)

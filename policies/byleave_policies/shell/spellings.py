@@ -17,6 +17,9 @@ _SYNONYMS = {
     "chown": "--recursive -R",
     "sed": "--in-place -i",
     "curl": "--request -X, --data -d, --upload-file -T, --insecure -k, --form -F, --output -o",
+    "gh": "--method -X",
+    "kill": "-9 -KILL -SIGKILL",
+    "pip": "--upgrade -U, --editable -e, --requirement -r",
     "git push": "--force -f, --delete -d, --set-upstream -u",
     "git clean": "--force -f, --dry-run -n",
     "git commit": "--no-verify -n, --all -a",
@@ -30,26 +33,32 @@ _SYNONYMS = {
     "git worktree": "--force -f",
     "npm": "--global -g, --force -f",
     "pnpm": "--global -g",
-    "docker": "--force -f, --all -a",
+    "docker": "--force -f, --all -a, -v --volumes --volume",
     "kubectl": "--all-namespaces -A, --namespace -n, --filename -f",
 }
 _IMPLIED = {
     ("git push", "--force-with-lease"): ("--force",),
     ("git push", "--mirror"): ("--force",),
 }
+_VALUED = frozenset({("curl", "--request"), ("gh", "--method"), ("kubectl", "--namespace"), ("kill", "-s")})
+"""Flags whose value tells commands apart, and may stand anywhere."""
+_BY_VALUE = {("npm", "--location=global"): "--global", ("kill", "-s=9"): "-9", ("kill", "-s=KILL"): "-9"}
 _SHORTHANDS = {("git branch", "-D"): ("--delete", "--force"), ("git branch", "-M"): ("--move", "--force")}
 _SUBCOMMANDS = {
-    "npm": {"i": "install", "add": "install", "rm": "uninstall", "remove": "uninstall", "run-script": "run"},
-    "pnpm": {"i": "install", "rm": "remove"},
+    "npm": "install i in add, uninstall rm remove un, run run-script, publish pub",
+    "pnpm": "install i, remove rm uninstall",
+    "git": "add stage",
+    "cargo": "build b, check c, test t, run r, remove rm",
+    "helm": "uninstall delete del un",
 }
+_KUBECTL_KINDS = {"ns": "namespace", "po": "pod", "deploy": "deployment", "svc": "service", "no": "node"}
 _TEXT_FLAGS = frozenset(
     {("git commit", "-m"), ("git commit", "--message"), ("git tag", "-m"), ("git stash", "-m")}
 )
-_ONE_DASH = frozenset({"find", "go", "java", "terraform", "tofu", "openssl", "gcc"})
+_ONE_DASH = frozenset({"find", "go", "java", "terraform", "tofu", "openssl", "gcc", "kill"})
 """Programs whose long options have one dash."""
-_NO_SUBCOMMANDS = frozenset(
-    {"rm", "rmdir", "cp", "mv", "chmod", "chown", "cat", "touch", "make", "dd", "kill"}
-)
+FILE_PROGRAMS = frozenset({"rm", "rmdir", "cp", "mv", "chmod", "chown", "cat", "touch"})
+_NO_SUBCOMMANDS = FILE_PROGRAMS | {"make", "mvn", "gradle", "dd", "kill", "curl"}
 """Programs in which an operand means the same wherever it stands."""
 _IS_FLAG = re.compile(r"-[^\s=]+(?:=.*)?", re.DOTALL).fullmatch
 _SHORTEST_ABBREVIATION = len("--x")
@@ -62,6 +71,8 @@ class Operand:
     spellings: tuple[str, ...]
     optional: bool
     """It may be a flag's value, or be one of several, so a pattern need not mention it."""
+    setting: str = ""
+    """`--flag=value`, if it is certainly that flag's value."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,61 +96,67 @@ class Reading:
 
 
 @cache
-def _synonyms(command: str) -> dict[str, str]:
-    groups = (group.split() for group in _SYNONYMS[command].split(","))
-    return {flag: group[0] for group in groups for flag in group}
+def _usual(groups: str) -> dict[str, str]:
+    """Maps each word of a group to the group's first."""
+    return {word: group.split()[0] for group in groups.split(",") for word in group.split()}
 
 
 @cache
 def _complete_flags() -> frozenset[str]:
     """`--force` is a flag in its own right, and so no abbreviation of `--force-with-lease`."""
-    return frozenset(flag for command in _SYNONYMS for flag in _synonyms(command))
+    return frozenset(flag for groups in _SYNONYMS.values() for flag in _usual(groups))
 
 
 def read_command(program: str, arguments: Sequence[Word]) -> Reading:
-    command, ended, previous = program, False, ""
+    command, ended, previous, certain = program, False, "", 0
     flags, implied, operands = set[str](), set[str](), list[Operand]()
     for place, word in enumerate(arguments):
         text = word.text
         if not ended and _IS_FLAG(text) and (command, previous) not in _TEXT_FLAGS:
             ended = text == "--"
-            names = _flag_names(command, text)
+            names, value = _flag_names(command, text)
             for name in names:
                 flags.update(_canonical(command, name))
                 implied.update(_implied(command, name))
-            if "=" in text:
-                flag, _, value = text.partition("=")
-                flags.add(f"{flag}={value}")
-            previous = "" if ended or "=" in text else names[-1]
+            if value is not None and (command, names[-1]) not in _TEXT_FLAGS:
+                flags.add(f"{_canonical(command, names[-1])[0]}={value}")
+            previous = "" if ended or value is not None else names[-1]
             continue
-        if not operands:
-            word = Word(_SUBCOMMANDS[program].get(text, text)) if program in _SUBCOMMANDS else word
-            command = f"git {text}" if program == "git" and not previous else command
+        if not certain:
+            word = Word(_usual(_SUBCOMMANDS[program]).get(text, text)) if program in _SUBCOMMANDS else word
+            command = f"git {word.text}" if command == "git" and not previous else command
         if command == "git push" and text.startswith(("+", ":")):
             implied.add("--force" if text[0] == "+" else "--delete")
+        flag = _canonical(command, previous)[0] if previous else ""
+        setting = f"{flag}={text}" if (command, flag) in _VALUED else ""
+        implied.update([setting] * bool(setting))
+        is_refspec = command == "git push" and certain > 1
         optional = bool(previous) or program in _NO_SUBCOMMANDS or (program == "cargo" and text[:1] == "+")
-        operands.append(Operand(word, place, _spellings(command, word), optional))
-        previous = ""
+        operands.append(Operand(word, place, _spellings(command, word), optional or is_refspec, setting))
+        previous, certain = "", certain + (not optional)
+    implied.update(
+        [flag for (owner, by), flag in _BY_VALUE.items() if owner == program and by in flags | implied]
+    )
     return Reading(frozenset(flags), frozenset(implied), tuple(operands))
 
 
-def _flag_names(command: str, text: str) -> list[str]:
-    if command in _ONE_DASH:
-        return ["-" + text.lstrip("-").partition("=")[0]]
-    if text.startswith("--"):
-        return [text.partition("=")[0]]
+def _flag_names(command: str, text: str) -> tuple[list[str], str | None]:
+    """The flags in one word, and the value that is joined to the last."""
+    flag, equals, value = text.partition("=")
+    if command in _ONE_DASH or text.startswith("--"):
+        return ["-" + flag.lstrip("-") if command in _ONE_DASH else flag], value if equals else None
     names: list[str] = []
-    for letter in text[1:]:
-        names.append("-" + letter)
-        if (command, names[-1]) in _TEXT_FLAGS:
-            return names if text.endswith(letter) else [*names, "-"]
-    return names
+    for after, letter in enumerate(flag[1:], 2):
+        names.append(name := "-" + letter)
+        if (command, name) in _TEXT_FLAGS or (command, _canonical(command, name)[0]) in _VALUED:
+            return names, text[after:].removeprefix("=") or None
+    return names, value if equals else None
 
 
 def _canonical(command: str, flag: str) -> tuple[str, ...]:
     if shorthand := _SHORTHANDS.get((command, flag)):
         return shorthand
-    synonyms = _synonyms(command) if command in _SYNONYMS else {}
+    synonyms = _usual(_SYNONYMS.get(command, ""))
     if flag not in synonyms and flag.startswith("--") and len(flag) >= _SHORTEST_ABBREVIATION:
         flag = next((known for known in synonyms if known.startswith(flag)), flag)
     return (synonyms.get(flag, flag),)
@@ -154,6 +171,12 @@ def _spellings(command: str, word: Word) -> tuple[str, ...]:
     texts = [word.text, word.tilde] if word.tilde else [word.text]
     if command == "git push":
         texts.append(word.text.lstrip("+").rpartition(":")[2].removeprefix("refs/heads/"))
+    elif command == "kubectl":
+        kind = word.text.partition("/")[0]
+        kind = _KUBECTL_KINDS.get(kind, kind).removesuffix("s")
+        texts += [kind, kind + "s"]
+    elif command == "chmod" and word.text.isdigit():
+        texts += [word.text.lstrip("0"), word.text.zfill(4)]
     elif "/" in word.text or word.tilde:
         plain = [posixpath.normpath(text).replace("//", "/") for text in texts]
         texts += plain + [text + "/" for text in plain]

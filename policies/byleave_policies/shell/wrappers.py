@@ -54,21 +54,6 @@ _OTHER_USER = {
     "pkexec": _wrapper("", "--user"),
 }
 _BUILTINS = {"exec": _wrapper("", "-a"), "builtin": _wrapper()}
-_LAUNCHERS = {
-    **dict.fromkeys(
-        ["setsid", "busybox", "unbuffer", "npx", "bunx", "uvx"], _wrapper("", "-p --package --from")
-    ),
-    **dict.fromkeys(["flock", "taskset", "chrt", "chroot"], _wrapper("", "-w -E", 1)),
-    "watch": _wrapper("", "-n --interval"),
-    "ionice": _wrapper("", "-c -n"),
-    "strace": _wrapper("", "-e -o -s"),
-    "parallel": _wrapper("", "-j"),
-}
-_PROJECT_RUNNERS = re.compile(
-    r"(uv|poetry|pipenv|pdm|hatch|pipx) run|(npm|pnpm|yarn|bundle) (exec|dlx)"
-).fullmatch
-_RUNNER_VALUED = frozenset({"--with", "--python", "-p", "--project", "--directory", "--group", "--extra"})
-_PYTHON = re.compile(r"python[0-9.]*").fullmatch
 _FIND_ACTIONS = frozenset({"-exec", "-execdir", "-ok", "-okdir"})
 _SHELL_OPTION = re.compile(r"-[euxvlc]*o?|pipefail|errexit|nounset|--login|--norc|--noprofile").fullmatch
 _HARMLESS_GIT = re.compile(r"--no-pager|-P|--no-optional-locks|--literal-pathspecs|--no-advice").fullmatch
@@ -119,17 +104,6 @@ def _with_input(words: Sequence[Word], marker: Word | None) -> list[Word]:
     if marker is None:
         return [*words, INPUT]
     return [Word(word.text, "unknown") if marker.text in word.text else word for word in words]
-
-
-def launched(name: str, arguments: Sequence[Word]) -> Sequence[Word]:
-    """The command that a launcher such as `uv run` probably starts. Only denies and asks look at it."""
-    if launcher := _LAUNCHERS.get(name):
-        return options.split(arguments, launcher.valued, leading=True).operands[launcher.operands :]
-    if arguments and arguments[0].text == "-m" and _PYTHON(name):
-        return arguments[1:]
-    if arguments and _PROJECT_RUNNERS(f"{name} {arguments[0].text}"):
-        return options.split(arguments[1:], _RUNNER_VALUED, leading=True).operands
-    return ()
 
 
 def split_find(words: Sequence[Word]) -> tuple[list[Word], list[Inner]]:

@@ -70,7 +70,9 @@ def _scope(entry: Entry, arguments: Sequence[Word]) -> str | None:
     head = " ".join(entry.command)
     if entry.takes_anything:
         return f"{head} *"
-    if any(word.kind == "unknown" for word in arguments):
+    # An unknown word is taken for a file or a revision only where the cell makes a mistake harmless.
+    takes_unknown = entry.read_only and not entry.operands and entry.most_operands is None
+    if any(word.kind == "unknown" and (word.text[0] == "-" or not takes_unknown) for word in arguments):
         return None
     given, operands = _split(entry, arguments)
     flags = [flag for flag, _ in given]

@@ -7,17 +7,20 @@ _LONGEST = 2048
 
 
 def _delimited(mark: str) -> str:
-    """Text up to an unescaped mark. Seds disagree about a mark inside brackets, so none is accepted there."""
-    return rf"(?:[^{mark}\\\n\[]|\\.|\[\^?+\]?+(?:\[:\w+:\]|[^\]\[{mark}\n])*+\])*+{mark}"
+    """Text up to an unescaped mark. Seds disagree about a mark in brackets, but for the common `[^/]`."""
+    return rf"(?:[^{mark}\\\n\[]|\\.|\[\^{mark}\]|\[\^?+\]?+(?:\[:\w+:\]|[^\]\[{mark}\n])*+\])*+{mark}"
 
 
 _ADDRESS = rf"(?:[0-9]++(?:~[0-9]++)?|\$|[+~][0-9]++|/{_delimited('/')}I?)"
 _SUBSTITUTE = "|".join(
-    rf"s{mark}{_delimited(mark)}(?:[^{mark}\\\n]|\\.)*+{mark}" for mark in ("/", r"\|", "#", ",", ":", "@")
+    rf"s{mark}{_delimited(mark)}(?:[^{mark}\\\n]|\\.)*+{mark}"
+    for mark in ("/", r"\|", "#", ",", ":", "@", "!")
 )
-_ACTION = rf"(?:(?:{_SUBSTITUTE})[gpiI0-9]*+|[pPdDnNgGhHxlqQ=])(?= *+(?:[;\n}}]|\Z))"
+_ACTION = rf"(?:(?:{_SUBSTITUTE})[gpiI0-9]*+|y/\w*/\w*/|[pPdDnNgGhHxlqQ=])(?= *+(?:[;\n}}]|\Z))"
 _SED = rf"(?:[\s;}}]|(?:{_ADDRESS}(?: *, *{_ADDRESS})?)? *+!? *+(?:\{{|{_ACTION}))*+"
-_AWK_ACTS = r"system|getline|@|(?<!\|)\|(?!\|)|\\\n"
+# A slash starts a regular expression only where no value comes before it.
+_AWK_TEXT = r"""(?:^|(?<=[~(,{};!&|]))\s*/(?:[^/\\\n]|\\.)*+/|"(?:[^"\\\n]|\\.)*+\""""
+_AWK_ACTS = r"system|getline|@|(?<!\|)\|(?!\|)|\\\n|print[^;}]*>"
 
 
 def _sed_only_prints(script: str) -> bool:
@@ -25,9 +28,7 @@ def _sed_only_prints(script: str) -> bool:
 
 
 def _awk_only_prints(script: str) -> bool:
-    # Before the first `print`, a `>` can only be a comparison, and a `|` only part of a regular expression.
-    before, _, after = script.partition("print")
-    return not re.search(r"system|getline|@|\\\n", before) and not re.search(_AWK_ACTS + "|>", after)
+    return len(script) <= _LONGEST and not re.search(_AWK_ACTS, re.sub(_AWK_TEXT, "0", script))
 
 
 SCRIPT_CHECKS: dict[str, Callable[[str], bool]] = {"sed": _sed_only_prints, "awk": _awk_only_prints}
