@@ -14,6 +14,8 @@ import struct
 from collections.abc import Sequence
 from contextlib import suppress
 
+from py_landlock import PathBeneathAttr, RulesetAttr, add_rule, create_ruleset, restrict_self
+
 from byleave_executor import confine, kernel, processes
 from byleave_executor.mounts import held
 from byleave_executor.syscalls import SIGNALS, Filters
@@ -22,6 +24,7 @@ _RECEIVE, _SEND, _STILL_VALID = 0xC0502100, 0xC0182101, 0x40082102
 _NOTICE = struct.Struct("QIIiIQ6Q")
 _GO_AHEAD = 1
 _NO_FOLLOW = 0x100
+_REFER, _SCOPE_SIGNALS = 1 << 13, 2
 
 # Where each call has its folder, its path, its first value and its flags.
 _SHAPES = {
@@ -44,7 +47,7 @@ class Supervisor:
 
     def submit(self) -> None:
         """In the job's first process, before it runs the program."""
-        confine.shield_from_signals()
+        _shield_from_signals()
         program = self._filters.programs["supervised"]
         socket.send_fds(self._theirs, [b"."], [kernel.load_supervised_filter(program)])
 
@@ -85,6 +88,18 @@ class Supervisor:
             else:
                 at = _SHAPES[name][2]
                 os.chown(file, _int(args[at]), _int(args[at + 1]))
+
+
+def _shield_from_signals() -> None:
+    """Keep this process and its children from signalling any other, where Landlock can.
+
+    A layer that is silent on moving files between folders refuses it. This one leaves that to the cell's.
+    """
+    if confine.abi() >= 6:
+        attributes = RulesetAttr(handled_access_fs=_REFER, scoped=_SCOPE_SIGNALS)
+        with held(create_ruleset(attributes)) as layer, held(os.open("/", os.O_PATH)) as root:
+            add_rule(layer, PathBeneathAttr(allowed_access=_REFER, parent_fd=root))
+            restrict_self(layer, None)
 
 
 def _int(register: int) -> int:

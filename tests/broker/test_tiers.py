@@ -55,6 +55,9 @@ def test_a_host_with_no_tier_runs_nothing(project):
 def test_ordinary_work_runs_in_a_copy_and_its_changes_come_back(project, host):
     project.write(".env", "PRESS_KEY=made-up-111")
     project.write("old/gone.txt", "x")
+    project.write("../outside/memo", "x")
+    takes = (f"ln {project.root}/.env", f"ln {project.outside}/memo", f"ln {project.root}/probe.txt")
+    project.write("take.sh", "".join(f"{each} taken 2>/dev/null || echo refused\n" for each in takes))
     project.write(
         "pool.py", "import multiprocessing as m\nif __name__ == '__main__': print(m.Pool(2).map(abs, [-4]))"
     )
@@ -68,10 +71,15 @@ def test_ordinary_work_runs_in_a_copy_and_its_changes_come_back(project, host):
         (project.root / "new/gone.txt").unlink()
         second = batch.bash("cat probe.txt; ls new; cat .en?; git add -A && git commit -qm One")
         assert second["output"] == "finecat: .env: Permission denied\n"
+        moved = batch.bash(
+            'mkdir -p a/b && ln probe.txt a/linked && git mv pool.py a/b && ln -s "$PWD/a" to-a'
+        )
+        assert (moved["status"], (project.root / "to-a").readlink()) == ("ok", project.root / "a")
+        assert batch.bash("sh take.sh")["output"].split() == ["refused"] * 3
         assert batch.bash("sleep 400 & kill $! && wait; sleep 400 & touch left")["status"] == "ok"
         assert not [pid for pid in descendants(batch.process.pid) if "sleep" in command_line(pid)]
     assert (project.root / "probe.txt").stat().st_mode & 0o100
-    assert project.git("ls-files").split() == ["pool.py", "probe.txt"]
+    assert project.git("ls-files").split() == ["a/b/pool.py", "probe.txt", "take.sh"]
 
 
 def test_a_protected_or_denied_change_drops_the_whole_copy(project):

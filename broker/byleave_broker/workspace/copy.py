@@ -10,8 +10,10 @@ import stat
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from byleave_broker.files import remove_tree
+from byleave_broker.paths import inside
 from byleave_broker.scratch import Scratch
 from byleave_broker.workspace import changeset as limits
 from byleave_broker.workspace.changeset import ChangeSet, StageError
@@ -126,6 +128,9 @@ class Copy:
 
     def _edit(self, name: str, after: Entry | None) -> Edit:
         path, before = self._workspace + name, self._made[name][0] if name in self._made else None
+        if after and after.kind == "link" and inside(target := os.fsdecode(after.content), self._root):
+            lasting = os.fsencode(self._workspace + target[len(self._root) :])  # The copy will be gone.
+            after = replace(after, size=len(lasting), content=lasting)
         if after and after.kind == "file":
             after = with_digest(self._root + name, after)
             if before and before.kind == "file" and before.size == after.size and name not in self._masked:
