@@ -1,47 +1,13 @@
 """Seeded damage to good input. BYLEAVE_FUZZ=50 runs every test here for fifty times as many rounds."""
 
+import itertools
 import os
 import random
 
 TEXTS = [
-    *(
-        "",
-        " ",
-        "\0",
-        "\n",
-        "\r\n",
-        "\ufeff",
-        "\x1b[2J",
-        "\u202e",
-        "é",
-        "İ",
-        "²",
-        "\U0001f350",
-        "\udcff",
-        "\ud800",
-    ),
-    *(
-        "-",
-        "--x",
-        ".",
-        "*",
-        "**",
-        "a/**b",
-        "[",
-        "[z-a]",
-        "{a,",
-        "{}",
-        "(",
-        "\\",
-        "'",
-        '"',
-        "$",
-        "%",
-        ":",
-        "::",
-        "=",
-    ),
-    *("a" * 300, "a/" * 300, "(" * 600, "{a,b}" * 40, "9" * 5000, "a{99999999999999999999}", "(?<=a*)"),
+    *" \0\n\ufeff\u202eéİ²\U0001f350\udcff\ud800-.*[(\\'\"$%:=",
+    *("", "\r\n", "\x1b[2J", "--x", "**", "a/**b", "[z-a]", "{a,", "{}", "::", "(?<=a*)"),
+    *("a" * 300, "a/" * 300, "(" * 600, "{a,b}" * 40, "9" * 5000, "a{99999999999999999999}"),
 ]
 NUMBERS = [0, -1, 1, 2, 65536, 2**31, 2**63, -(2**63), 10**30, 10**400, 0.5, 1e-320, 1e308]
 VALUES = [*TEXTS, *NUMBERS, None, True, False, [], {}, [[]], [None], [""], {"": ""}, {"\ud800": 1}]
@@ -84,4 +50,4 @@ def damaged_value(value, chance):
 def pieces(data, chance):
     """`data`, cut at random places."""
     cuts = sorted({0, len(data), *(chance.randint(0, len(data)) for _ in range(chance.randrange(12)))})
-    return [data[start:end] for start, end in zip(cuts, cuts[1:], strict=False)]
+    return [data[start:end] for start, end in itertools.pairwise(cuts)]

@@ -8,6 +8,14 @@ from byleave_executor.jobs import Exit, FileOutcome
 _EXIT = {"code": int, "leftovers": int, "limit": str}
 _OUTCOME = {"ok": bool, "output": str, "notes": list, "data": dict, "diff": str}
 _OUTCOME_OR_NONE = {"change": str | None, "snapshot": str | None}
+_IMAGE = {"media_type": str, "base64": str}
+_MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_FACTS = {
+    **dict.fromkeys(("start_line", "end_line", "total_lines", "count", "size"), int),
+    **dict.fromkeys(("snapshot_id", "path", "type", "mode", "modified", "target"), str),
+    "image": dict,
+}
+"""All that an outcome's `data` may hold."""
 
 
 def _checked(value: object, types: dict[str, Any]) -> dict[str, Any]:
@@ -21,12 +29,19 @@ def _checked(value: object, types: dict[str, Any]) -> dict[str, Any]:
 def parse_exit(message: dict[str, Any]) -> tuple[Exit, bool]:
     """How the command ended, and whether the cell is as it was before."""
     message = _checked(message, {"exit": dict, "clean": bool})
-    return Exit(**_checked(message["exit"], _EXIT)), message["clean"]
+    ended = Exit(**_checked(message["exit"], _EXIT))
+    if not 0 <= ended.code <= 255:
+        raise Broken("its reply has an impossible exit status")
+    return ended, message["clean"]
 
 
 def parse_outcome(message: dict[str, Any]) -> FileOutcome:
     message = _checked(message, _OUTCOME | _OUTCOME_OR_NONE)
     if message["change"] not in (None, "added", "modified", "deleted"):
         raise Broken("its reply names an unknown change")
+    data = message["data"]
+    _checked(data, {name: kind for name, kind in _FACTS.items() if name in data})
+    if "image" in data and _checked(data["image"], _IMAGE)["media_type"] not in _MEDIA_TYPES:
+        raise Broken("its reply has an unknown kind of image")
     message["notes"] = tuple(map(str, message["notes"]))
     return FileOutcome(**message)
