@@ -12,7 +12,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     env:
-      BASE: origin/${{ github.base_ref }}
+      BASE: refs/remotes/origin/${{ github.base_ref }}
     steps:
       # Before the checkout, so that nothing in the pull request has a say in it.
       - name: Install Byleave

@@ -96,8 +96,8 @@ def _shield_from_signals() -> None:
     A layer that is silent on moving files between folders refuses it. This one leaves that to the cell's.
     """
     if confine.abi() >= 6:
-        attributes = RulesetAttr(handled_access_fs=_REFER, scoped=_SCOPE_SIGNALS)
-        with held(create_ruleset(attributes)) as layer, held(os.open("/", os.O_PATH)) as root:
+        layer = create_ruleset(RulesetAttr(handled_access_fs=_REFER, scoped=_SCOPE_SIGNALS))
+        with held(layer), held(os.open("/", os.O_PATH)) as root:
             add_rule(layer, PathBeneathAttr(allowed_access=_REFER, parent_fd=root))
             restrict_self(layer, None)
 

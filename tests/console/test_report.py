@@ -89,3 +89,25 @@ def test_a_real_session_whose_denial_was_accepted_fails_the_check(project):
     done = project.run("report", "--check")
     assert (batch.status, done.returncode) == (0, 77)
     assert ("denied: read .env (c2)" in done.stdout, "added notes.txt" in done.stdout) == (True, True)
+
+
+def test_only_the_last_run_of_a_check_counts(project):
+    runs = [("make test", False), ("make lint", True), ("make test", True), ("make lint", False)]
+    with Recorder(project) as session:
+        for command, passed in runs:
+            call = session.call("bash", {"command": command}, "ok" if passed else "failed", output=command)
+            session.append("check", {"name": "all", "command": command, "passed": passed}, call)
+    text = project.run("report").stdout
+    assert text.startswith("1 failed check\n") and "passed: all: make test, after 1 failed run\n" in text
+    suite = ElementTree.fromstring(project.run("report", "--format", "junit").stdout)
+    (failed,) = suite.findall(".//testcase[failure]")
+    assert (failed.get("name"), failed.findtext("system-out")) == ("all: make lint", "failed\nmake lint")
+    assert (suite.get("tests"), suite.get("failures")) == ("6", "1")
+
+
+def test_a_report_is_not_written_through_a_symlink(project):
+    record_work(project)
+    kept = project.write("../outside/kept", "mine")
+    (project.root / "report.html").symlink_to(kept)
+    done = project.run("report", "--out", "report.html")
+    assert (done.returncode, "symlink" in done.stderr, kept.read_text()) == (2, True, "mine")

@@ -46,6 +46,8 @@ def command(
         raise click.UsageError("Give either --json or --format.")
     if out and out.exists() and reader.path.exists() and out.samefile(reader.path):
         raise click.UsageError("--out names the ledger itself.")
+    if out and out.is_symlink():
+        raise click.UsageError(f"--out: {one_line(str(out))} is a symlink, which a job could have left.")
     name = "json" if as_json else name or _SUFFIXES.get(out.suffix.lower() if out else "", "text")
     session = chosen_session(reader, session, every)
     if reader.last_session() is None:

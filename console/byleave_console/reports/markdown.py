@@ -6,7 +6,7 @@ table, whose cells end at a bar even inside a span.
 
 import re
 
-from byleave_console.reports.summary import Summary
+from byleave_console.reports.summary import Summary, earlier_failures
 from byleave_console.reports.timeline import Entry
 from byleave_console.reports.wording import Body, denial_title, outcome, shorten
 from byleave_console.text import one_line
@@ -39,7 +39,7 @@ class Markdown:
         lines += [f"- {label}: {code(value)}" for label, value in summary.facts()]
         sections = {
             "Denials": [_denial(denial) for denial in summary.worst_denials()],
-            "Checks": [_check(check) for check in summary.checks],
+            "Checks": [_check(check) for check in summary.checks.values()],
             "Changes": [f"- {code(kind)} {code(path)}" for path, kind in summary.changes.items()],
         }
         for title, items in sections.items():
@@ -64,4 +64,4 @@ def _denial(denial: Body) -> str:
 
 def _check(check: Body) -> str:
     verdict = "Passed" if check.get("passed") else "**Failed**"
-    return f"- {verdict} {code(check.get('name'))}: {code(check.get('command'))}"
+    return f"- {verdict} {code(check.get('name'))}: {code(check.get('command'))}{earlier_failures(check)}"

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from importlib import resources
 
 from byleave_console.reports.markup import escape
-from byleave_console.reports.summary import Summary
+from byleave_console.reports.summary import Summary, earlier_failures
 from byleave_console.reports.timeline import Entry
 from byleave_console.reports.wording import Body, denial_title, outcome, records, shorten, stamp
 
@@ -20,7 +20,14 @@ MAX_ITEMS = 100
 MAX_TEXT = 1 << 16
 
 _DIFF_CLASSES = {"+": "add", "-": "cut", "@": "hunk"}
-_VIEWS = {"": "Everything", "denied": "Denials", "failed": "Failures", "changed": "Changes", "asked": "Asks"}
+_VIEWS = {
+    "": "Everything",
+    "call": "Calls",
+    "denied": "Denials",
+    "failed": "Failures",
+    "changed": "Changes",
+    "asked": "Asks",
+}
 
 
 class Page:
@@ -42,7 +49,8 @@ class Page:
             return ""
         if entry.is_call:
             self._tools.add(entry.tool)
-        return _entry(entry, " ".join(tag for tag, holds in tags.items() if holds))
+        workspace = str(self._summary.sessions.get(entry.session, {}).get("workspace"))
+        return _entry(entry, " ".join(tag for tag, holds in tags.items() if holds), workspace)
 
     def around(self) -> tuple[str, str]:
         summary, style, script = self._summary, _asset("page.css"), _asset("page.js")
@@ -57,7 +65,7 @@ class Page:
             f'<header><p>Byleave report</p><h1 class="{"bad" if bad else "good"}">{summary.verdict()}</h1>',
             f"{_facts(summary.facts())}</header><main>",
             _section("Denials", [_denial(denial) for denial in summary.worst_denials()]),
-            _section("Checks", [_check(check) for check in summary.checks]),
+            _section("Checks", [_check(check) for check in summary.checks.values()]),
             _section("Changes", changes),
             f'<h2>Timeline</h2>{self._filters()}{self._left_out()}<div id="timeline">\n',
         )
@@ -120,7 +128,7 @@ def _change(kind: object, path: object) -> str:
 def _check(check: Body) -> str:
     badge = _badge("ok", "passed") if check.get("passed") else _badge("denied", "failed")
     what = f"{escape(check.get('name'))}: <code>{escape(check.get('command'))}</code>"
-    return f"<li>{badge} {what}{_link(check['call'])}</li>"
+    return f"<li>{badge} {what}{_link(check['call'])}{earlier_failures(check)}</li>"
 
 
 def _denial(denial: Body) -> str:
@@ -135,7 +143,7 @@ def _denial(denial: Body) -> str:
     )
 
 
-def _entry(entry: Entry, tags: str) -> str:
+def _entry(entry: Entry, tags: str, workspace: str) -> str:
     anchor = f' id="{escape(entry.call)}"' if entry.kind == "call" else ""
     badge = _badge(entry.status, outcome(entry.result)) if entry.is_call else ""
     if entry.denials and entry.status != "denied":
@@ -149,34 +157,37 @@ def _entry(entry: Entry, tags: str) -> str:
         f"{escape(entry.call or entry.session)}</span> "
         f'<span class="what">{lead}<b>{tool}</b> <code>{escape(entry.title)}</code></span> '
         f'<span class="end">{badge}</span></summary>'
-        f"<div>{_call(entry) if entry.is_call else _facts(entry.body.items())}</div></details>\n"
+        f"<div>{_call(entry, workspace) if entry.is_call else _facts(entry.body.items())}</div></details>\n"
     )
 
 
-def _call(entry: Entry) -> str:
+def _call(entry: Entry, workspace: str) -> str:
     body, result = entry.body, entry.result
     facts: list[tuple[str, object]] = [("Session", entry.session), ("Decision", body.get("decision"))]
-    facts += [("Ruling", _ruling(each)) for each in records(body, "rulings")[:MAX_ITEMS]]
+    facts += [("Ruling", _ruling(each, workspace)) for each in records(body, "rulings")[:MAX_ITEMS]]
     for nature, given in authority.items() if isinstance(authority := body.get("authority"), dict) else ():
         if given and isinstance(given, list):
-            facts.append((f"May {nature}".replace("network", "reach"), ", ".join(map(str, given))))
+            names = ("the workspace" if each == "." else str(each) for each in given)
+            facts.append((f"May {nature}".replace("network", "reach"), ", ".join(names)))
     facts += [("Answer", " ".join(map(str, answer.values()))) for answer in entry.answers]
-    facts += [("Connection", _ruling(each)) for each in entry.connections]
+    facts += [("Connection", _ruling(each, workspace)) for each in entry.connections]
     facts += [("Note", note) for note in notes] if isinstance(notes := result.get("notes"), list) else []
     facts += [("Took", f"{entry.seconds * 1000:,.1f} ms")] if result else []
     changes = [f"<li>{_change(c.get('kind'), c.get('path'))}</li>" for c in records(result, "changes")]
     blocks = {
-        "Arguments": escape(shorten(json.dumps(body.get("args"), indent=1, ensure_ascii=False), MAX_TEXT)),
-        "Output": "" if entry.status == "denied" else escape(result.get("output", "")),
         "Diff": _diff(shorten(str(result.get("diff", "")), MAX_TEXT)),
+        "Output": "" if entry.status == "denied" else escape(result.get("output", "")),
+        "Arguments": escape(shorten(json.dumps(body.get("args"), indent=1, ensure_ascii=False), MAX_TEXT)),
     }
     texts = "".join(f"<h3>{title}</h3><pre>\n{text}</pre>" for title, text in blocks.items() if text)
     return _list([_denial(each) for each in entry.denials]) + _facts(facts) + _list(changes) + texts
 
 
-def _ruling(ruling: Body) -> str:
+def _ruling(ruling: Body, workspace: str) -> str:
     rule = f" ({ruling['rule']})" if "rule" in ruling else ""
-    return f"{ruling.get('verdict')}: {ruling.get('nature', 'network')} {ruling.get('resource')}{rule}"
+    nature, resource = ruling.get("nature", "network"), str(ruling.get("resource"))
+    name = resource.removeprefix(f"{workspace}/") if nature in ("read", "write") else resource
+    return f"{ruling.get('verdict')}: {nature} {name}{rule}"
 
 
 def _diff(diff: str) -> str:

@@ -1,6 +1,6 @@
 """A report for a terminal: the summary alone, since `byleave log` lists the calls."""
 
-from byleave_console.reports.summary import Summary
+from byleave_console.reports.summary import Summary, earlier_failures
 from byleave_console.reports.timeline import Entry
 from byleave_console.reports.wording import Body, denial_title, describe, shorten
 from byleave_console.text import one_line
@@ -20,7 +20,9 @@ class Plain:
         lines = [summary.verdict(), *(f"  {label:<10} {value}" for label, value in summary.facts())]
         sections = {
             "Denials": [denial_lines(denial) for denial in summary.worst_denials()],
-            "Checks": [[describe("check", check)] for check in summary.checks],
+            "Checks": [
+                [describe("check", each) + earlier_failures(each)] for each in summary.checks.values()
+            ],
             "Changes": [[f"{kind} {path}"] for path, kind in summary.changes.items()],
         }
         for title, items in sections.items():

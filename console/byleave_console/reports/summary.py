@@ -22,7 +22,8 @@ class Summary:
     sessions: dict[str, Body] = field(default_factory=dict)
     denials: dict[tuple[str, ...], Body] = field(default_factory=dict)
     changes: dict[str, str] = field(default_factory=dict)
-    checks: list[Body] = field(default_factory=list)
+    checks: dict[tuple[str, str], Body] = field(default_factory=dict)
+    """The last run of each: an agent runs failing checks on its way to mending them."""
     budgets: Counter[str] = field(default_factory=Counter)
     """What each budget that ran out said."""
     change_count: int = 0
@@ -59,9 +60,7 @@ class Summary:
                 if entry.session in self.sessions:
                     self.sessions[entry.session] |= {"ended": stamp(entry.time), "status": body.get("status")}
             case "check":
-                self.check_counts["passed" if body.get("passed") else "failed"] += 1
-                if len(self.checks) < MAX_LISTED:
-                    self.checks.append(body | {"call": entry.call})
+                self._add_check(body, entry.call)
             case "budget":
                 if (said := entry.title) in self.budgets or len(self.budgets) < MAX_LISTED:
                     self.budgets[said] += 1
@@ -69,6 +68,14 @@ class Summary:
                 for name in _USAGE:
                     if isinstance(spent := body.get(name), int | float):
                         self.usage[name] = self.usage.get(name, 0) + spent
+
+    def _add_check(self, body: Body, call: str | None) -> None:
+        self.check_counts[_check_state(body)] += 1
+        if earlier := self.checks.get(key := check_key(body)):
+            self.check_counts -= Counter([_check_state(earlier)])
+        if earlier or len(self.checks) < MAX_LISTED:
+            failed = earlier["failed_before"] + (not earlier.get("passed")) if earlier else 0
+            self.checks[key] = body | {"call": call, "failed_before": failed}
 
     def _add_denial(self, denial: Body, call: str | None) -> None:
         sort = (
@@ -110,7 +117,9 @@ class Summary:
         running = started - self.session_counts["ended"]
         tokens = f"{usage.get('input_tokens', 0):,} tokens in, {usage.get('output_tokens', 0):,} out"
         exits = (f"{each['status']} ({id})" for id, each in self.sessions.items() if each.get("status"))
+        first = next((each["started"] for each in self.sessions.values()), "")
         facts = {
+            "Started": first and f"{first[:10]} {first[11:19]} UTC",
             "Sessions": f"{started:,}" + (f" ({running:,} running or cut short)" if running else ""),
             "Exited": shorten(", ".join(exits), 500),
             "Budget": shorten(" ".join(self.budgets), 500),
@@ -148,12 +157,24 @@ class Summary:
             "sessions": list(self.sessions.values()),
             "denials": self.worst_denials(),
             "changes": [{"path": path, "kind": kind} for path, kind in self.changes.items()],
-            "checks": self.checks,
+            "checks": list(self.checks.values()),
         }
 
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def check_key(check: Body) -> tuple[str, str]:
+    return str(check.get("name")), str(check.get("command"))
+
+
+def earlier_failures(check: Body) -> str:
+    return f", after {count(failed, 'failed run')}" if (failed := check["failed_before"]) else ""
+
+
+def _check_state(check: Body) -> str:
+    return "passed" if check.get("passed") else "failed"
 
 
 def _parts(counts: Counter[str]) -> str:

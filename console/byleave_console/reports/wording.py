@@ -81,6 +81,11 @@ def describe(kind: str, body: Body) -> str:
             text = f"{get('verdict')}: {get('resource')} ({get('rule', 'no rule')})"
         case "check":
             text = f"{'passed' if get('passed') else 'failed'}: {get('name')}: {get('command')}"
+        case "model":
+            text = f"{get('model')}: {get('input_tokens')} tokens in, {get('output_tokens')} out"
+            text += f" ({get('stop')})" * (get("stop") not in ("calls", "end"))
+        case "verdict":
+            text = f"{'verified' if get('verified') else 'not verified'}: {get('reason')}"
         case "budget":
             text = str(get("message"))
         case "end":
