@@ -6,28 +6,32 @@ The kernel does not tell us what it refused, so these denials are inferred, and 
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from byleave_broker.call import Call
 from byleave_broker.network.door import PROXY_PORT
 from byleave_broker.network.loopback import missed_services
-from byleave_broker.paths import covered, inside_any, shown
+from byleave_broker.paths import covered, inside_any, lineage, shown
 from byleave_broker.resolve import BadPath
 from byleave_broker.tools.base import Command
+from byleave_broker.workspace.git import FOLDER
 from byleave_broker.workspace.git_walls import has_leftover_flags, missing_agents
 from byleave_executor.jobs import Exit
 from byleave_policies.model import Facet, Nature, Reason, Ruling
 
 _WALLS = re.compile(
     r"(?P<masked>permission denied|EACCES)"
-    r"|(?P<sealed>read-only file system|(?:device or )?resource busy|EROFS|EBUSY)"
+    r"|(?P<sealed>read-only file system|(?:device or )?resource busy|EROFS|EBUSY|is(?:n.t| not) writable)"
     r"|no such file or directory|ENOENT|directory nonexistent",
     re.I,
 )
 _QUOTED = re.compile("['\"`\u2018]([^'\"`\u2019]{1,1024})['\"`\u2019]")
 _BARE = re.compile(r"[\w.~/@+-]+")
 _WRITING = re.compile(r"creat|writ|mkdir|touch|remov|renam|\bmv\b|\btee\b|lock", re.I)
+_MOVES = re.compile(r"""(?:\bcd|\bpushd|\b(?:git|make) +-C) +(?:"([^"$]+)"|'([^']+)'|([\w.~/@+-]+))""")
 _OFFLINE = re.compile(
     rf"resolve host|name resolution|network is unreachable|EAI_AGAIN|connect to.* proxy|\b{PROXY_PORT}\b",
     re.I,
@@ -35,6 +39,7 @@ _OFFLINE = re.compile(
 _LIMITS = {"memory_bytes": "memory_mb", "file_bytes": "file_mb", "temp_bytes": "temp_mb"}
 
 MAX_LINES = 40
+MAX_MOVES = 8
 UNSEEN = "File denials inside the sandbox could not be observed, so one may have gone unseen."
 
 
@@ -55,10 +60,15 @@ def explain(call: Call, command: Command, ended: Exit | None, text: str) -> None
         )
     _explain_git(call, ended, text)
     known = {denial.resource for denial in call.denials}
-    for ruling in (*_walls(call, command, text), *_closed_ports(call, command, text)):
+    needs: dict[str, list[str]] = {}
+    for ruling in (*_by_guard(call, list(_walls(call, command, text))), *_closed_ports(call, command, text)):
         if (name := shown(ruling.facet.resource, call.session.workspace)) not in known:
             known.add(name)
             call.refuse(_with_needs(ruling, name), observed=False)
+            if ruling.verdict == "ask":
+                needs.setdefault(ruling.facet.nature, []).append(name)
+    if sum(map(len, needs.values())) > 1:
+        call.notes.append(f"To ask for all of them, give needs = {json.dumps(needs)}.")
     if ended and ended.code and not call.denials:
         if not call.decision.authority.online and _OFFLINE.search(text):
             call.notes.append('It ran offline. To ask for a host, give needs = {"network": ["HOST"]}.')
@@ -69,6 +79,8 @@ def _explain_git(call: Call, ended: Exit | None, text: str) -> None:
     git = call.session.broker.view.git
     if ended is None and has_leftover_flags(git):
         call.notes.append("Masked files are still marked skip-worktree. `git checkout` here clears that.")
+    if f"lock config file {FOLDER}/gitconfig" in text:
+        call.notes.append("Git's global settings are read-only in the sandbox. Use `git -c NAME=VALUE`.")
     for socket, why in missing_agents(git, text) if ended and ended.code else ():
         facet = Facet("network", f"unix:{socket}")
         ruling = call.session.policy.rule(facet)
@@ -82,16 +94,45 @@ def _walls(call: Call, command: Command, text: str) -> Iterator[Ruling]:
     if not _WALLS.search(text):
         return
     lines = [(line[:2048], wall) for line in text.splitlines() if (wall := _WALLS.search(line))]
-    resolver = call.session.preflight.resolver
+    resolver, folders = call.session.preflight.resolver, _folders(call, command)
     for line, wall in lines[-MAX_LINES:]:
         nature: Nature = "write" if wall["sealed"] or _WRITING.search(line) else "read"
         for word in _paths_in(line):
-            try:
-                facet = resolver(nature, resolver.absolute(word, command.cwd))
-            except BadPath:
-                continue
-            if ruling := _wall_at(call, facet, sealed=bool(wall["sealed"]), masked=bool(wall["masked"])):
-                yield ruling
+            for folder in folders:
+                with suppress(BadPath):
+                    facet = resolver(nature, resolver.absolute(word, folder))
+                    if ruling := _wall_at(
+                        call, facet, sealed=bool(wall["sealed"]), masked=bool(wall["masked"])
+                    ):
+                        yield ruling
+                        break
+
+
+def _folders(call: Call, command: Command) -> list[str]:
+    """Where a relative path may start: the folders that the command seems to enter, the last one first."""
+    resolver, folders = call.session.preflight.resolver, [command.cwd]
+    for spellings in _MOVES.findall(command.text)[:MAX_MOVES]:
+        with suppress(BadPath):
+            tried = [resolver.absolute("".join(spellings), start) for start in (folders[0], command.cwd)]
+            folders[:0] = list(filter(os.path.isdir, tried))[:1]
+    return folders
+
+
+def _by_guard(call: Call, rulings: list[Ruling]) -> Iterator[Ruling]:
+    """Several paths in one guarded folder are one wall."""
+    guards = call.session.broker.watch.guards
+    paths = {ruling.facet.resource for ruling in rulings}
+    tops = {path: next((each for each in lineage(path) if each in guards), path) for path in paths}
+    counts = Counter(tops.values())
+    for ruling in rulings:
+        top = tops[ruling.facet.resource]
+        if (
+            counts[top] > 1
+            and (wider := call.session.policy.rule(Facet(ruling.facet.nature, top))).verdict != "allow"
+        ):
+            yield wider
+        else:
+            yield ruling
 
 
 def _closed_ports(call: Call, command: Command, text: str) -> Iterator[Ruling]:
@@ -101,10 +142,9 @@ def _closed_ports(call: Call, command: Command, text: str) -> Iterator[Ruling]:
 
 def _paths_in(line: str) -> list[str]:
     """The words of an error line that may name the path: quoted ones, else the one before the error."""
-    if quoted := _QUOTED.findall(line):
-        return quoted[-2:]
-    before = _BARE.findall(_WALLS.split(line)[0].removesuffix("Error: "))
-    return before[-1:]
+    before = _WALLS.split(line)[0].removesuffix("Error: ")
+    quoted = _QUOTED.findall(line)[-2:]
+    return quoted if quoted and not before.endswith(" (") else _BARE.findall(before)[-1:]
 
 
 def _wall_at(call: Call, facet: Facet, *, sealed: bool, masked: bool) -> Ruling | None:
@@ -113,6 +153,9 @@ def _wall_at(call: Call, facet: Facet, *, sealed: bool, masked: bool) -> Ruling 
         return None
     ruling = call.session.policy.rule(facet)
     if not inside_any(path, (*broker.view.watched, *broker.view.system)):
+        if sealed and not os.path.lexists(os.path.dirname(path)):  # It was making the folders on the way.
+            first = [each for each in lineage(path) if not os.path.lexists(each)][-1]
+            return _wall_at(call, replace(facet, resource=first), sealed=sealed, masked=masked)
         # An outside path that the host lacks too is just missing.
         there = os.path.lexists(path if facet.nature == "read" else os.path.dirname(path))
         return ruling if there and ruling.verdict != "allow" else None

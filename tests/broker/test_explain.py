@@ -1,3 +1,10 @@
+import json
+
+from support.project import Batch
+from support.repository import granting, ok, refused
+from support.terminal import Screen
+
+
 def test_a_hidden_outside_file_is_named_with_the_narrowest_grant(project):
     (project.outside / "rates.txt").write_text("4")
     project.write("report.py", "open('../outside/rates.txt')")
@@ -28,3 +35,76 @@ def test_a_search_that_meets_a_mask_says_what_was_left_out(project):
     assert "app.py:1:PRESS_KEY" in result["output"]
     assert "made-up" not in str(result)
     assert [denial["resource"] for denial in result["denials"]] == [".env"]
+
+
+def test_the_path_is_found_in_each_programs_wording_and_from_its_folder(project):
+    project.write(".env", "A=1\n")
+    project.write("app/.env", "A=1\n")
+    project.write("app/lib/Makefile", "all:\n\t@cat ../.env\n")
+    project.git("init", "-q", "app")
+    project.git("commit", "-q", "--allow-empty", "-m", "First")
+    project.write("java.txt", 'Exception in thread "main" java.io.IOException: .env (Permission denied)\n')
+    project.write("pyenv.txt", "pyenv: cannot rehash: /usr/share isn't writable\n")
+    expected = {
+        "cd app && python3 -c 'open(\".env\")'": "app/.env",
+        "cd app; cd 'lib'; python3 -c 'open(\"../.env\")'": "app/.env",
+        "make -C app/lib": "app/.env",
+        "(cd app/lib); python3 -c 'open(\".env\")'": ".env",
+        "cd app && git config user.name Pear": "app/.git/config",
+        "git worktree add ../outside/side": f"{project.outside}/side",
+        "cat java.txt; false": ".env",
+        "cat pyenv.txt; false": "/usr/share",
+    }
+    with project.batch("--policy", "dev") as batch:
+        assert {command: refused(batch.bash(command)) for command in expected} == {
+            command: [path] for command, path in expected.items()
+        }
+        assert "git -c NAME=VALUE" in batch.bash("git config --global user.name Pear")["notes"][0]
+
+
+def test_several_walls_give_one_needs_that_works(project):
+    project.git("init", "-q", "clone")
+    paths = ["clone/.git/config", "clone/.git/hooks"]
+    with project.batch("--policy", granting(project, write=paths)) as batch:
+        result = batch.bash("rm -r clone")
+        assert refused(result) == paths
+        needs = json.loads(result["notes"][0].partition("needs = ")[2].rstrip("."))
+        ok(batch.bash("rm -r clone", needs=needs))
+    assert not (project.root / "clone").exists()
+
+
+def test_a_yes_for_one_outside_path_adds_only_that_path(project):
+    project.write("notes.txt", "pear")
+    project.write("more.sh", 'cat "${1%/*}/kept.txt"; echo x > "${1%/*}/extra.txt"; echo $BYLEAVE_CELL')
+    (project.outside / "kept.txt").write_text("made-up")
+    with Screen(project, "call", "--batch", "--policy", "dev", streams=["stderr"]) as screen:
+        batch = Batch(screen.process)
+        batch.send("bash", command='cp notes.txt ../outside/notes.txt; sh more.sh "$_"')
+        question = screen.expect("a word back\n> ")
+        screen.type("y\n")
+        output = batch.receive()["output"]
+        assert batch.bash("true", sandbox=False)["status"] == "invalid"
+    rows = [line.split() for line in question.splitlines()]
+    assert [row for row in rows if row[:1] in (["read"], ["write"])] == [
+        ["write", f"{project.outside}/notes.txt"]
+    ]
+    assert (output[-2:], "made-up" in output) == ("1\n", False)
+    assert {path.name: path.read_text() for path in project.outside.iterdir()} == {
+        "kept.txt": "made-up",
+        "notes.txt": "pear",
+    }
+
+
+def test_a_refusal_gives_its_specific_cause(project):
+    project.git("commit", "-q", "--allow-empty", "-m", "First")
+    project.write("rows.txt", "1")
+    project.git("stash", "-qu")
+    rules = '[allow]\nexecute = ["git *"]\n\n[deny]\nexecute = ["git stash drop *"]\n'
+    policy = project.policy(rules + '[[template]]\nname = "tests"\nmatch = "pytest {path:tests/**}"')
+    with project.batch("--policy", policy) as batch:
+        unknown, dropped = batch.bash('pytest "$SUITE"'), batch.bash("git stash drop")
+    assert (unknown["status"], dropped["status"]) == ("denied", "denied")
+    assert 'not known in advance: `"$SUITE"`' in unknown["output"]
+    assert "Write the value out" in unknown["output"]
+    assert dropped["denials"][0]["rule"].endswith("policy.toml:7")
+    assert project.git("stash", "list")
