@@ -29,6 +29,7 @@ _IN_HOME = (
     *(".nvm", ".volta", ".local/share/fnm", ".bun/bin", ".deno/bin", ".rustup", ".cargo/bin", "go/bin"),
     *(".asdf", ".local/share/mise", ".rbenv", ".sdkman/candidates", ".ghcup", ".nix-profile"),
     *(".config/nvm", ".fnm", ".nodenv", ".goenv", ".rvm", ".jenv", ".rye/py", ".local/share/mamba/envs"),
+    *(".tool-versions", ".python-version", ".nvmrc", ".node-version"),
 )
 ROOT_VARIABLES = (
     *("PYENV_ROOT", "NVM_DIR", "RUSTUP_HOME", "CONDA_PREFIX", "MAMBA_ROOT_PREFIX", "GOROOT", "JAVA_HOME"),

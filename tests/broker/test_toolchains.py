@@ -116,20 +116,22 @@ def test_version_managers_are_found_read_only_and_without_credentials(project, d
         ".nvm/versions/node/v1/lib/cli": "echo nvm",
         "conda/envs/a/bin/quince": 'cat "${0%/bin/*}/conda-meta/name"',
         ".cargo/bin/sloe": "echo cargo",
+        ".asdf/shims/medlar": "cat ~/.tool-versions",
     }
     texts = {
         "conda/envs/a/conda-meta/name": "conda\n",
         ".nvm/.npmrc": "made-up",
         ".cargo/credentials.toml": "made-up",
+        ".tool-versions": "asdf\n",
     }
     for name, text in ({name: f"#!/bin/sh\n{line}\n" for name, line in programs.items()} | texts).items():
         project.write(project.home / name, text).chmod(0o755)
     (project.home / ".local/bin").mkdir(parents=True)
     (project.home / ".local/bin/fig").symlink_to(project.home / ".nvm/versions/node/v1/lib/cli")
-    for folder in (".pyenv/shims", ".local/bin", "conda/envs/a/bin", ".cargo/bin"):
+    for folder in (".pyenv/shims", ".local/bin", "conda/envs/a/bin", ".cargo/bin", ".asdf/shims"):
         project.env["PATH"] += f":{project.home / folder}"
     with dev() as batch:
-        assert ok(batch.bash("pear; fig; quince; sloe")).split() == ["pyenv", "nvm", "conda", "cargo"]
+        assert ok(batch.bash("pear; fig; quince; sloe; medlar")) == "pyenv\nnvm\nconda\ncargo\nasdf\n"
         assert "made-up" not in batch.bash("cd; for f in .nvm/.npmrc .cargo/cred*; do cat $f; done")["output"]
         assert refused(batch.bash("f=~/.pyenv/shims/new; touch $f")) == [f"{project.home}/.pyenv/shims/new"]
 
@@ -141,3 +143,8 @@ def test_the_environment_is_an_allow_list(project):
     )
     result = project.call("bash", policy, command="echo $ORCHARD_ROW/$ORCHARD_TOKEN/$CFLAGS/$SEASON")
     assert ok(result) == "9//-O1/autumn\n"
+
+
+def test_ssh_starts_whoever_owns_the_systems_settings(project):
+    settings = ok(project.call("bash", command="ssh -TG a.example.test"))
+    assert "globalknownhostsfile /run/byleave/known_hosts /etc/ssh/ssh_known_hosts\n" in settings

@@ -24,15 +24,13 @@ from byleave_policies.policy import Policy
 FOLDER = "/run/byleave"
 _PACKAGE = os.path.dirname(os.path.realpath(jobs.__file__))
 
+_KNOWN_HOSTS = f"GlobalKnownHostsFile={FOLDER}/known_hosts /etc/ssh/ssh_known_hosts"
+
 _OURS = (
     ("core.excludesfile", f"{FOLDER}/gitignore"),
     # With no terminal, the message that git proposes stands, so that `rebase --continue` goes on.
     ("core.editor", "[ -t 0 ] || exit 0; ${VISUAL:-${EDITOR:-vi}}"),
-    # The system's ssh_config may belong to nobody in a cell, and ssh would then refuse to start.
-    (
-        "core.sshcommand",
-        f"ssh -F none -o 'GlobalKnownHostsFile={FOLDER}/known_hosts /etc/ssh/ssh_known_hosts'",
-    ),
+    ("core.sshcommand", f"ssh -F none -o '{_KNOWN_HOSTS}'"),
     # What goes on in the background is ended with the job, and would leave its locks.
     ("gc.autodetach", "false"),
     ("maintenance.autodetach", "false"),
@@ -124,6 +122,8 @@ class GitView:
             f"{FOLDER}/gitignore": f"{self.ignored}\n{''.join(self._ignore_lines(masks))}",
             f"{FOLDER}/gpg": self.signing.gpg,
             f"{FOLDER}/known_hosts": self._known_hosts(profile),
+            # What the system's own includes may belong to nobody in a cell, and ssh would refuse to start.
+            "/etc/ssh/ssh_config": f"{_KNOWN_HOSTS}\n",
         }
         made = ((path, text) for path, text in files.items() if text)
         return replace(profile, files=(*profile.files, *made))
