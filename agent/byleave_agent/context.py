@@ -8,6 +8,7 @@ CHARACTERS_PER_TOKEN = 3  # Low for prose and about right for code, so estimates
 IMAGE_TOKENS = 1600
 MOST_IMAGE_BYTES = 16 << 20  # Providers refuse requests of about twice this.
 CROWDED = 0.85
+_KEPT_SHARE = 0.25
 _DIGEST_SHARE = 0.6
 _DIGEST_ITEM = 2000
 
@@ -65,9 +66,18 @@ class Context:
         self.tokens = measured or self.tokens + sum(map(_tokens, message.blocks))
         self._image_bytes += sum(len(image.base64) for image in _images(message))
 
-    def restart(self, message: Message) -> None:
+    def restart(self, *messages: Message) -> None:
         self._clear()
-        self.add(message)
+        for message in messages:
+            self.add(message)
+
+    def unread(self, room: int) -> tuple[Message, ...]:
+        """The last calls and their results, if the model has yet to see those and they are small enough."""
+        results = tuple(block for block in self._messages[-1].blocks if isinstance(block, ToolResult))
+        exchange = (self._messages[-2], User(results)) if results else ()
+        size = Context(exchange)
+        fits = size.tokens <= room * _KEPT_SHARE and size._image_bytes <= MOST_IMAGE_BYTES * _KEPT_SHARE
+        return exchange if fits else ()
 
     def edit(self) -> Edit:
         """What has changed since the last time this was called."""

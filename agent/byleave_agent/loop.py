@@ -72,7 +72,7 @@ class Agent:
     def _answer(self, prompt: User, room: int) -> None:
         self._context.add(prompt)
         while (reply := self._ask(prompt, room)).stop == "calls":
-            self._run(reply)
+            prompt = User((*prompt.blocks, *self._run(reply)))
         if text_of(reply.message):
             self._context.add(reply.message, reply.tokens)
 
@@ -87,15 +87,18 @@ class Agent:
             room = min(room, self._context.tokens)
             self._compact(room, prompt)
 
-    def _run(self, reply: Reply) -> None:
+    def _run(self, reply: Reply) -> tuple[Text, ...]:
+        """Gives what the person typed meanwhile."""
         outcomes: Outcomes = self._exchange(Run())
         pairs = zip(calls_of(reply.message), outcomes.results, strict=True)
         results = (tool_result(call.id, Result.from_json(result)) for call, result in pairs)
         self._context.add(reply.message, reply.tokens)
-        self._context.add(User((*results, *map(Text, outcomes.interjections))))
+        typed = tuple(map(Text, outcomes.interjections))
+        self._context.add(User((*results, *typed)))
         self._todo = outcomes.todo
         if outcomes.halt:
             raise _Halted
+        return typed
 
     def _compact(self, room: int, prompt: User | None) -> None:
         """Put a summary in the place of the conversation. The prompt being answered stays word for word."""
@@ -106,4 +109,5 @@ class Agent:
                 break
             room //= 2
         summary = Text(prompts.summary(text_of(reply.message), self._todo, prompt is not None))
-        self._context.restart(User((summary, *(prompt.blocks if prompt else ()))))
+        unread = self._context.unread(room) if prompt else ()
+        self._context.restart(User((summary, *(prompt.blocks if prompt else ()))), *unread)

@@ -15,12 +15,14 @@ from byleave_broker.errors import UsageError
 from byleave_broker.folders import config_folder
 
 VERSION = 1
+LEAST_CONTEXT_TOKENS = 2048
 MASK = "********"
 ProviderName = Literal["anthropic", "openai"]
 Key = tuple[str, ...]
 Price = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_VARIABLE_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _SECRET_NAME = re.compile(r"(key|token|secret|password)$", re.I)
 _URL_USER = re.compile(r"(?<=://)[^/@\s]+(?=@)")
 
@@ -33,13 +35,13 @@ class ProviderConfig(Table):
     model: str | None = None
     base_url: str | None = None
     api_key: str | None = pydantic.Field(default=None, repr=False)
-    api_key_env: str | None = None
+    api_key_env: Annotated[str, pydantic.Field(pattern=f"^{_VARIABLE_NAME}$")] | None = None
 
 
 class ModelConfig(Table):
     """Prices are in US dollars for a million tokens."""
 
-    context_tokens: Annotated[int, pydantic.Field(ge=2048)] | None = None
+    context_tokens: Annotated[int, pydantic.Field(ge=LEAST_CONTEXT_TOKENS)] | None = None
     max_output_tokens: pydantic.PositiveInt | None = None
     thinking: bool = False
     input_price: Price | None = None
@@ -95,7 +97,9 @@ def secret_values() -> Iterator[str]:
 
 
 def parse_key(text: str) -> Key:
-    """A key as TOML spells it, such as `models."gpt-4.1".input_price`."""
+    """A key as TOML spells it. A model's name needs no quotes: `models.gpt-4.1.input_price`."""
+    if (model := re.fullmatch(r"models\.([^'\"\s]+)\.(\w+)", text)) and model[2] in ModelConfig.model_fields:
+        return "models", model[1], model[2]
     try:
         [(key, _)] = _flatten(tomllib.loads(f"{text} = 0"), ())
     except ValueError:
@@ -117,7 +121,7 @@ def set_value(key: Key, text: str) -> None:
         _change({key: text})
 
 
-def set_texts(values: Mapping[Key, str | None]) -> None:
+def set_values(values: Mapping[Key, str | int | None]) -> None:
     """All of them, or none. None removes a key, if it is there."""
     present = dict(_flatten(_parse(_read()), ()))
     _change({key: text for key, text in values.items() if text is not None or key in present})
@@ -195,7 +199,9 @@ def _validated(values: dict[str, Any]) -> Config:
     except pydantic.ValidationError as error:
         fault = error.errors()[0]
     key, problem = tuple(map(str, fault["loc"])), f"{fault['msg']}."
-    if fault["type"] == "extra_forbidden":
+    if fault["type"] == "string_pattern_mismatch":
+        problem = "Give the name of a variable. The key itself goes in api_key."
+    elif fault["type"] == "extra_forbidden":
         table = Config if len(key) == 1 else ModelConfig if key[0] == "models" else ProviderConfig
         names = difflib.get_close_matches(key[-1].lower(), table.model_fields, 1) or table.model_fields
         problem = f"No such key. Did you mean {', '.join(names)}?"
@@ -213,6 +219,8 @@ def _flatten(table: Mapping[str, Any], prefix: Key) -> Iterator[tuple[Key, Any]]
 def _masked(key: Key, value: Any) -> Any:
     if isinstance(value, str) and _VARIABLE.fullmatch(value):
         return value
+    if key[-1] == "api_key_env" and not re.fullmatch(_VARIABLE_NAME, str(value)):
+        return MASK
     if _SECRET_NAME.search(key[-1]) or {"env", "headers"} & set(key[:-1]):
         return MASK
     return _URL_USER.sub(MASK, value) if isinstance(value, str) else value

@@ -1,3 +1,4 @@
+import io
 import json
 import stat
 import zipfile
@@ -7,7 +8,8 @@ import pytest
 from byleave_broker import config
 from byleave_broker.errors import UsageError
 from byleave_broker.models.endpoint import NotSetUp, choose_endpoint
-from support.model import Raw, ScriptedModel
+from byleave_console.chat.first_run import set_up
+from support.model import Raw, ScriptedModel, refusal
 
 KEY = "sk-test-0123456789abcdef"
 
@@ -28,10 +30,12 @@ def put(key, text):
 def test_set_keeps_comments_and_types_and_makes_the_file_private(file):
     file.write_bytes(b"\xef\xbb\xbf# mine\r\nretries = 1\r\n")
     put('models."qwen3:8b".input_price', "3")
+    put("models.org/m-1.5:8b.thinking", "true")
     put("openai.model", "4.1")
     put("max_steps", "7")
     loaded = config.load_config()
     assert (loaded.models["qwen3:8b"].input_price, loaded.openai.model, loaded.max_steps) == (3, "4.1", 7)
+    assert loaded.models["org/m-1.5:8b"].thinking
     assert "# mine" in file.read_text() and stat.S_IMODE(file.stat().st_mode) == 0o600
     config.unset_value(("openai", "model"))
     assert config.load_config().openai.model is None
@@ -45,6 +49,7 @@ def test_set_keeps_comments_and_types_and_makes_the_file_private(file):
         ("provider", "nobody", "'anthropic' or 'openai'"),
         ("retries", "many", "integer"),
         ("retries.deeper", "1", "not a table"),
+        ("openai.api_key_env", KEY, "the name of a variable"),
         ("a b", "1", "is not a key"),
     ],
 )
@@ -89,6 +94,7 @@ def test_a_bad_base_url_is_refused(file, url):
 def test_no_command_shows_a_key(project):
     assert project.run("config", "set", "openai.api_key", input=f"{KEY}\n").returncode == 0
     assert project.run("config", "get", "openai.api_key").stdout == "********\n"
+    assert project.run("config", "get", "openai").stdout == "openai.api_key = ********\n"
     assert json.loads(project.run("config", "list", "--json").stdout)["openai.api_key"] == "********"
     assert KEY in (project.base / "byleave/config/config.toml").read_text()
     (project.base / "byleave/state").mkdir(exist_ok=True)
@@ -113,3 +119,16 @@ def test_a_new_set_up_never_sends_the_old_key_to_the_new_endpoint(project):
         assert project.run("config", "setup", input=f"3\n{model.url('openai')}\n\n\n").returncode == 0
     saved = (project.base / "byleave/config/config.toml").read_text()
     assert 'model = "only"' in saved and KEY not in saved + str(model.requests)
+
+
+def test_the_set_up_keeps_to_the_usual_url_survives_a_wrong_key_and_narrows_a_long_list(file, monkeypatch):
+    listing = Raw([json.dumps({"data": [{"id": f"m{n}-x", "max_model_len": 9000 + n} for n in range(40)]})])
+    with ScriptedModel(refusal(401, "Wrong"), listing) as model:
+        monkeypatch.setenv("OPENAI_BASE_URL", model.url("openai"))
+        answers = iter(["wrong", KEY])
+        monkeypatch.setattr("click.termui.hidden_prompt_func", lambda _: next(answers))
+        monkeypatch.setattr("sys.stdin", io.StringIO(f"y\n3\n{model.url('openai')}\nnone\nn\nM39\n\n"))
+        set_up("openai")
+        endpoint = choose_endpoint(config.load_config())
+    assert [each.headers["authorization"] for each in model.requests] == ["Bearer wrong", f"Bearer {KEY}"]
+    assert (endpoint.model, endpoint.key, endpoint.context_tokens) == ("m39-x", KEY, 9039)

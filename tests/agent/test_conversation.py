@@ -78,6 +78,18 @@ async def test_bad_calls_go_back_and_a_repeated_failure_waits_for_a_change(talk)
     assert last == "[ok, no output]"
 
 
+async def test_the_guard_sees_through_noise_and_yields_to_the_person(talk, project):
+    failing = call("bash", command="python3 -c 'print(object())'; date +%T.%N; mktemp -u; false")
+
+    def after(action):
+        return lambda request: [action(), failing][-1]
+
+    edits, types = after(lambda: project.write("mended", "")), after(lambda: chat.typed.append("Again."))
+    async with talk(failing, failing, failing, edits, failing, types, failing, DONE) as chat:
+        await chat.say("Go.")
+    assert ["same way twice" in each for each in results(chat)] == [0, 0, 1, 0, 0, 1, 0]
+
+
 async def test_reads_overlap_and_changes_keep_their_order(talk, project):
     project.write("a", "old")
     read, write = ("read", {"path": "a"}), ("write", {"path": "a", "content": "new", "overwrite": True})
@@ -92,14 +104,21 @@ async def test_reads_overlap_and_changes_keep_their_order(talk, project):
 
 async def test_a_cancelled_turn_says_which_calls_ran(talk, project):
     commands = ("echo first", "touch started; sleep 100", "touch never")
-    async with talk(Say(calls=[("bash", {"command": each}) for each in commands]), DONE) as chat:
+    server = call("bash", command="sleep 100", background=True)
+    steps = (server, DONE, server, Say(calls=[("bash", {"command": each}) for each in commands]), DONE)
+    async with talk(*steps) as chat:
+        await chat.say("Serve.")
         async with trio.open_nursery() as nursery:
             nursery.start_soon(chat.say, "Go.")
             while not (project.root / "started").exists():
                 await trio.sleep(0.01)
             nursery.cancel_scope.cancel()
+            older, newer = chat.session.jobs.running()
+        await newer.ended.wait()
         await chat.say("Well?")
-    first, second, third = results(chat)
+        assert chat.session.jobs.running() == [older]
+    assert f"stopped job {newer.id}" in str(chat.server.requests[-1].body)
+    first, second, third = results(chat)[2:]
     assert "first" in first and "stopped part way" in second and "not run" in third
     assert not (project.root / "never").exists()
 
@@ -128,15 +147,18 @@ async def test_the_gate_wants_every_check_after_the_last_change_and_a_test(talk,
 
 
 async def test_compaction_comes_before_the_limit_and_after_an_overflow(talk):
-    full = Say(calls=[("bash", {"command": "echo pelican"})], input_tokens=90_000)
-    todo = call("todo", items=[{"id": "a", "text": "Feed the heron"}])
+    full = Say(calls=[("bash", {"command": "echo unread"})], input_tokens=90_000)
+    items = [{"id": "a", "text": "Feed the heron"}]
+    todo = Say(calls=[("todo", {"items": items}), ("bash", {"command": "echo pelican"})])
     too_long = refusal(400, "prompt is too long")
     steps = (todo, full, Say("Summary one."), DONE, too_long, Say("Summary two."), DONE)
     async with talk(*steps, context_tokens=100_000) as chat:
+        chat.typed.append("Mind the egret.")
         await chat.say("The request.")
         asked, after = (json.dumps(each.body) for each in chat.server.requests[2:])
         assert "pelican" in asked and "pelican" not in after
         assert all(words in after for words in (COMPACTED, "Summary one.", "The request.", "Feed the heron"))
+        assert "Mind the egret." in after and results(chat) == ["unread\n"]
         await chat.say("More.")
         assert "Summary two." in text_of(chat.transcript.messages[0])
         assert "pelican" in str(chat.store.messages(chat.transcript.saved))

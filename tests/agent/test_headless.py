@@ -57,12 +57,13 @@ def test_require_checks_believes_the_ledger_and_not_the_model(broken):
     ) as model:
         flags = ("--policy", policy, "--require-checks", "--json", *model.flags())
         claimed = broken.run("-p", "Fix it.", *flags)
-        shown = broken.run("-p", "--continue", *flags, input="Show me.")
+        shown = broken.run("-p", "--continue", "Show me.", "-", *flags, input="A log.")
     first, second = json.loads(claimed.stdout), json.loads(shown.stdout)
     assert (claimed.returncode, first["verified"], first["exit_status"]) == (1, False, 1)
     assert "has not run since the last change" in claimed.stderr
     assert first["calls"][0]["changes"] == [{"path": "sums.py", "kind": "modified"}]
     assert (shown.returncode, second["verified"], second["session"]) == (0, True, first["session"])
+    assert model.requests[2].body["messages"][-1]["content"][0]["text"] == "Show me.\n\nA log."
     assert "All tests pass." in str(model.requests[-1].body)
 
 

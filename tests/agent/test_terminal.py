@@ -85,12 +85,12 @@ def test_keys_typed_ahead_join_the_turn_and_answer_nothing(project):
         Screen(project, "Make it.", "--policy", "strict", *model.flags("openai")) as screen,
     ):
         screen.expect("waiting for scripted")
-        screen.type("y\ry\r")
+        screen.type("y\ry\\\ry\x1b\ry\r")
         typed.set()
         screen.answer("n use another name")
         screen.expect("tokens in")
         assert "use another name" in tool_results(model.requests[1])[0]
-        assert model.requests[1].body["messages"][-1] == {"role": "user", "content": "y\n\ny"}
+        assert model.requests[1].body["messages"][-1] == {"role": "user", "content": "y\n\ny\ny\ny"}
         send(screen, "Try again.", "a word back\n> ")
         screen.type("\x03")
         screen.expect("Cancelled.")

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from byleave_broker.agent import gate
+from byleave_broker.agent.library import parse_skill
 from byleave_broker.agent.schemas import plain_schema
 from byleave_broker.tools.registry import built_in_tools
 from byleave_console.chat.markdown import Blocks, SafeMarkdown
@@ -44,6 +45,25 @@ def test_markdown_hides_nothing_and_cannot_drive_the_terminal():
     shown = console.file.getvalue()
     assert all(each in shown for each in ("Vec<T>", "<b>", "\\u202e", "\\x1b]52", "example.test/b", "<div>"))
     assert "\x1b]" not in shown and "\u202e" not in shown
+
+
+def test_a_table_too_wide_for_the_window_loses_no_character():
+    console = Console(file=io.StringIO(), width=30)
+    console.print(SafeMarkdown(f"| a | b |\n|---|---|\n| {'x' * 90} | y |"))
+    assert console.file.getvalue().count("x") == 90
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        "name: ship  # short\ndescription: Fix #4, it's C# # why",
+        "Name : \"ship\" # short\nDescription: 'Fix #4, it''s C#'",
+        "name: ship\ndescription: >- # folded\n  Fix #4,\n\n  it's C#\nmetadata:\n  name: other",
+    ],
+)
+def test_a_skills_fields_in_each_spelling(fields):
+    skill = parse_skill(f"---\n{fields}\n---\nBody", "/folder")
+    assert (skill.name, skill.description, skill.body) == ("ship", "Fix #4, it's C#", "Body")
 
 
 BLOCKS = ["One\nmore\n", "```py\na\n\nb\n```\n", "1. Item\n\n   inside\n", "End\n"]

@@ -39,7 +39,7 @@ class Calls:
         self._session, self._tell, self._gate = session, tell, gate
         self._specs: dict[str, ToolSpec] = {}
         self.names = {model_name(name): name for name in session.tools}
-        self.repetition = Repetition()
+        self.repetition = Repetition(session)
 
     def specs(self, names: Iterable[str]) -> list[ToolSpec]:
         """The descriptions are ours: the agent can only pick among them."""
@@ -91,12 +91,12 @@ class Calls:
             args = parse_arguments(call)
         except PeerViolation as error:
             return self._refuse(tool, f"The arguments could not be read ({error}). Make the call again.")
-        if why := self.repetition.refusal(tool, args):
+        if why := await self.repetition.refusal(tool, args):
             return self._refuse(tool, why)
         if self._gate and not self._read_only(call):
             await self._gate.look()
         result = await self._session.call(tool, args)
-        self.repetition.note(args, result)
+        await self.repetition.note(args, result)
         if self._gate:
             await self._gate.note(args, result)
         return result

@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from typing import TYPE_CHECKING
 
+import trio
+
 from byleave.conversation import Briefing, Image, Reply, Text, User, text_of
 from byleave_broker import launch
 from byleave_broker.agent.calls import Calls
@@ -66,7 +68,12 @@ class Conversation:
         driver.calls.repetition.reset()  # The person may have mended anything meanwhile.
         prompt = User((*self._news, *self.attachments, Text(text)))
         self._news, self.attachments = [], []
-        reply = await driver.take(self.model, prompt)
+        older = {job.id for job in self.session.jobs.running()}
+        try:
+            reply = await driver.take(self.model, prompt)
+        except* trio.Cancelled:
+            self._stop_jobs(older)
+            raise
         if reply is None:
             raise ByleaveError("The agent ended its turn without asking the model.")
         self.context_tokens = reply.tokens
@@ -152,6 +159,12 @@ class Conversation:
             self.spare.process.kill()
             self.spare.process.wait()
             self.spare.socket.close()
+
+    def _stop_jobs(self, spared: set[str]) -> None:
+        for job in self.session.jobs.running():
+            if job.id not in spared:
+                job.scope.cancel()
+                self._news.append(Text(f"[The person cancelled the turn, which stopped job {job.id}.]"))
 
     def _dismiss(self) -> None:
         if self._driver:

@@ -157,6 +157,8 @@ class Driver:
         def outcomes(halt: bool) -> Outcomes:
             each = tuple((results.get(call.id) or unfinished(call)).to_json() for call in calls)
             typed = () if halt else tuple(map(self.session.secrets.redact, self.interjections()))
+            if typed:
+                self.calls.repetition.reset()
             return Outcomes(each, typed, str(self.transcript.todo), halt)
 
         try:

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import trio
 
 from byleave.results import Result
-from byleave_broker.paths import shown
-from byleave_broker.workspace.ignored import is_throwaway
+from byleave_broker.agent.guards import work_changed
 
 if TYPE_CHECKING:
     from byleave_broker.session import Session
@@ -84,10 +83,9 @@ class Gate:
 
     async def look(self) -> None:
         """Take in changes that no call has reported: a background job's, or the person's own."""
-        if any(tests is not None for tests in self._tests.values()):
-            paths = await self._session.broker.tracker.changed_since(self._mark)
-            if not all(is_throwaway(shown(path, self._session.workspace)) for path in paths):
-                self.note_change()
+        passed = any(tests is not None for tests in self._tests.values())
+        if passed and await work_changed(self._session, self._mark):
+            self.note_change()
 
     def note_change(self) -> None:
         self._tests.clear()

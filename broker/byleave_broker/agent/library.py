@@ -28,7 +28,9 @@ MOST_SKILLS = 200
 _MOST_DESCRIPTION = 1024
 _NUMBERED = re.compile(r"^ *\d+\t(.*)$", re.M)
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)---[ \t]*(?:\n|\Z)", re.S)
-_FIELD = re.compile(r"^(name|description):(.*\n(?:[ \t].*\n|\n)*)", re.M)
+_FIELD = re.compile(r"^(name|description) *:(.*\n(?:[ \t].*\n|\n)*)", re.M | re.I)
+_BLOCK = re.compile(r" *[>|][+\d-]{0,2} *(#.*)?\n")
+_QUOTED = re.compile(r"""('(?:[^']|'')*'|"(?:[^"\\]|\\.)*")( #.*)?""")
 
 
 class Unreadable(ByleaveError):
@@ -47,7 +49,7 @@ def parse_skill(text: str, folder: str) -> Found:
     """Only the two fields are taken, as plain, quoted or block scalars: the broker parses no YAML."""
     if not (head := _FRONT_MATTER.match(text)):
         raise Unreadable("it must start with `name:` and `description:` between two lines of ---")
-    fields = {name: _scalar(value) for name, value in _FIELD.findall(head[1])}
+    fields = {name.lower(): _scalar(value) for name, value in _FIELD.findall(head[1])}
     name = fields.get("name") or os.path.basename(folder)
     if not re.fullmatch(r"[\w.-]{1,64}", name):
         raise Unreadable("its name must be at most 64 letters, digits and hyphens")
@@ -57,10 +59,12 @@ def parse_skill(text: str, folder: str) -> Found:
 
 
 def _scalar(value: str) -> str:
-    line = " ".join(re.sub(r"\A *[>|][+-]?\d? *\n", "", value).split())
-    if len(line) > 1 and line[0] == line[-1] and line[0] in "'\"":
-        return line[1:-1].replace("''" if line[0] == "'" else '\\"', line[0])
-    return line
+    if block := _BLOCK.match(value):
+        return " ".join(value[block.end() :].split())
+    line = " ".join(value.split())
+    if quoted := _QUOTED.fullmatch(line):
+        return quoted[1][1:-1].replace("''" if line[0] == "'" else '\\"', line[0])
+    return " ".join(re.sub(r"[ \t]#(?!\S).*", "", value).split())
 
 
 class Library:

@@ -68,16 +68,21 @@ def choose_endpoint(
     provider = provider or config.provider or _only_provider(config)
     table: ProviderConfig = getattr(config, provider)
     prefix = provider.upper()
-    url = base_url or expand(table.base_url or "") or os.environ.get(f"{prefix}_BASE_URL")
     model = model or expand(table.model or "") or DEFAULT_MODELS.get(provider)
     if not model:
         raise NotSetUp(f"Name a model with --model, or `byleave config set {provider}.model NAME`.")
     settings = config.models.get(model, ModelConfig())
-    url = checked_url(url or VENDOR_URLS[provider])
+    url = checked_url(base_url or usual_url(config, provider))
     endpoint = Endpoint(provider, url, model, _key(table, prefix), settings, config.retries)
     if endpoint.is_vendor and not endpoint.key:
         raise NotSetUp(f"No key for {provider}. Set {prefix}_API_KEY, or see `byleave config --help`.")
     return endpoint
+
+
+def usual_url(config: Config, provider: ProviderName) -> str:
+    """Where a provider is when no flag says."""
+    configured = expand(getattr(config, provider).base_url or "")
+    return configured or os.environ.get(f"{provider.upper()}_BASE_URL") or VENDOR_URLS[provider]
 
 
 def _only_provider(config: Config) -> ProviderName:

@@ -11,7 +11,7 @@ import httpx
 import trio
 from httpx_sse import EventSource, SSEError
 
-from byleave_broker.models.adapter import Adapter, Request
+from byleave_broker.models.adapter import Adapter, Json, Request, count
 from byleave_broker.models.endpoint import Endpoint
 from byleave_broker.models.errors import (
     ModelError,
@@ -107,12 +107,19 @@ async def _drain(events: AsyncIterator[object]) -> None:
             pass
 
 
-async def model_names(client: httpx.AsyncClient, adapter: Adapter) -> list[str]:
+async def list_models(client: httpx.AsyncClient, adapter: Adapter) -> dict[str, int]:
     async with _respond(client, adapter, adapter.models_path, None) as response:
         try:
-            return sorted(str(model["id"]) for model in json.loads(await response.aread())["data"] or ())
+            models = json.loads(await response.aread())["data"] or ()
+            return dict(sorted((str(model["id"]), _context_tokens(model)) for model in models))
         except (ValueError, LookupError, TypeError, RecursionError):
             raise ModelError(f"{adapter.endpoint.host} gave no list of models. Check the base URL.") from None
+
+
+def _context_tokens(model: Json) -> int:
+    """As Anthropic, vLLM, OpenRouter and Groq each name it."""
+    names = ("max_input_tokens", "max_model_len", "context_length", "context_window")
+    return max(count(model.get(name)) for name in names)
 
 
 async def _error(response: httpx.Response) -> object:

@@ -103,11 +103,11 @@ class Model:
             with trio.CancelScope(shield=True):
                 await client.aclose()
 
-    async def discover(self) -> list[str]:
-        """The names of the models that the endpoint offers."""
+    async def discover(self) -> dict[str, int]:
+        """The models that the endpoint offers, each with its context size, or 0 if that is not given."""
         from byleave_broker.models import http
 
-        return await http.model_names(self._client, self._adapter(lambda _: None))
+        return await http.list_models(self._client, self._adapter(lambda _: None))
 
     async def reply(self, session: "Session", request: Request, tell: Callable[[Progress], None]) -> Reply:
         """Raises ModelError and BudgetSpent."""

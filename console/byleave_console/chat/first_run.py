@@ -9,7 +9,14 @@ import trio
 from byleave_broker import config
 from byleave_broker.config import ProviderName
 from byleave_broker.errors import ByleaveError
-from byleave_broker.models.endpoint import DEFAULT_MODELS, VENDOR_URLS, Endpoint, checked_key, checked_url
+from byleave_broker.models.endpoint import (
+    DEFAULT_MODELS,
+    VENDOR_URLS,
+    Endpoint,
+    checked_key,
+    checked_url,
+    usual_url,
+)
 from byleave_broker.models.model import Model
 from byleave_console.text import one_line, say, warn
 
@@ -22,28 +29,33 @@ _MOST_LISTED = 20
 _DISCOVERY_SECS = 20
 
 
-def set_up(provider: ProviderName | None = None, base_url: str | None = None) -> None:
+def set_up(
+    provider: ProviderName | None = None, base_url: str | None = None, model: str | None = None
+) -> None:
     """What the command line gave is not asked again."""
     say(f"Byleave needs a model. Your answers go into {config.config_file()}.")
+    if provider and not base_url:
+        base_url = usual_url(config.load_config(), provider)
     while True:
         try:
             endpoint, typed_key = _endpoint(provider, base_url)
-            break
+            if (offered := _offered(endpoint)) is not None:
+                break
         except ByleaveError as error:
             warn(str(error))
-            provider = base_url = None
-    model = _model(endpoint)
-    table = endpoint.provider
-    config.set_texts(
-        {
-            ("provider",): table,
-            (table, "model"): model,
-            (table, "base_url"): endpoint.base_url,
-            # A key that was stored for another endpoint must not go to this one.
-            (table, "api_key"): endpoint.key if typed_key else None,
-            (table, "api_key_env"): None,
-        }
-    )
+        provider = base_url = None
+    model, table = model or _model(endpoint, list(offered)), endpoint.provider
+    values: dict[config.Key, str | int | None] = {
+        ("provider",): table,
+        (table, "model"): model,
+        (table, "base_url"): endpoint.base_url,
+        # A key that was stored for another endpoint must not go to this one.
+        (table, "api_key"): endpoint.key if typed_key else None,
+        (table, "api_key_env"): None,
+    }
+    if config.LEAST_CONTEXT_TOKENS <= (size := offered.get(model, 0)) < endpoint.context_tokens:
+        values["models", model, "context_tokens"] = size
+    config.set_values(values)
     say("Saved. `byleave config list` shows it.")
 
 
@@ -64,23 +76,36 @@ def _endpoint(provider: ProviderName | None, base_url: str | None) -> tuple[Endp
     return dataclasses.replace(endpoint, key=checked_key(typed or usual)), bool(typed.strip())
 
 
-def _model(endpoint: Endpoint) -> str:
+def _offered(endpoint: Endpoint) -> dict[str, int] | None:
+    """None to start again."""
     try:
-        names = trio.run(_discover, endpoint)
+        return trio.run(_discover, endpoint)
     except ByleaveError as error:
         warn(f"The models could not be listed. {error}")
-        click.confirm("Save these settings all the same?", abort=True)
-        names = []
-    for number, name in enumerate(names[:_MOST_LISTED], 1):
-        say(f"  {number}. {one_line(name)}")
-    if len(names) > _MOST_LISTED:
-        say(f"  and {len(names) - _MOST_LISTED} more, which you can give by name")
-    default = "1" if len(names) == 1 else DEFAULT_MODELS.get(endpoint.provider)
-    answer = str(click.prompt("Model, by number or name" if names else "Model", default)).strip()
-    return {str(number): name for number, name in enumerate(names, 1)}.get(answer, answer)
+        return None if click.confirm("Start again? No keeps these settings", default=True) else {}
 
 
-async def _discover(endpoint: Endpoint) -> list[str]:
+def _model(endpoint: Endpoint, names: list[str]) -> str:
+    usual, matching = DEFAULT_MODELS.get(endpoint.provider), names
+    if not names:
+        return str(click.prompt("Model", usual)).strip()
+    while True:
+        numbered = {str(number): name for number, name in enumerate(matching[:_MOST_LISTED], 1)}
+        for number, name in numbered.items():
+            say(f"  {number}. {one_line(name)}")
+        if len(matching) > _MOST_LISTED:
+            say(f"  and {len(matching) - _MOST_LISTED} more. Part of a name narrows the list.")
+        default = "1" if len(matching) == 1 else usual if usual in matching else None
+        answer = str(click.prompt("Model, by number or name", default)).strip()
+        if answer in numbered or answer in names:
+            return numbered.get(answer, answer)
+        if narrowed := [name for name in names if answer.lower() in name.lower()]:
+            matching = narrowed
+        elif click.confirm(f"{endpoint.host} does not list {one_line(answer)}. Use it all the same?"):
+            return answer
+
+
+async def _discover(endpoint: Endpoint) -> dict[str, int]:
     model = Model(endpoint)
     try:
         with trio.move_on_after(_DISCOVERY_SECS):

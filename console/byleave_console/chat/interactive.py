@@ -13,6 +13,7 @@ from prompt_toolkit.key_binding import KeyPress
 from prompt_toolkit.keys import Keys
 from prompt_toolkit.utils import get_cwidth
 
+from byleave.conversation import text_of
 from byleave.results import Result
 from byleave_broker import __version__
 from byleave_broker.agent.conversation import Conversation
@@ -98,8 +99,11 @@ class Chat:
         conversation, before = self.conversation, self.conversation.gate.events
 
         async def turn() -> None:
-            if cut := words.CUT_SHORT.get((await conversation.say(line)).stop):
+            reply = await conversation.say(line)
+            if cut := words.CUT_SHORT.get(reply.stop):
                 self.screen.note(cut, "yellow")
+            elif not text_of(reply.message):
+                self.screen.note("The model ended its turn without a word.", "yellow")
 
         await self.cancellable(turn)
         if conversation.gate.events > before and conversation.gate.commands:
@@ -145,6 +149,8 @@ class Chat:
         draft = self.keyboard.draft
         if press.key in CANCEL and self._turn:
             self._turn.cancel()
+        elif press.key in ENTER and draft.endswith("\\"):
+            self.keyboard.draft = f"{draft[:-1]}\n"
         elif press.key in ENTER and self._turn and draft.strip() and not slash.is_command(draft.strip()):
             self.conversation.typed.append(draft.strip())
             self.keyboard.draft = ""

@@ -80,8 +80,8 @@ class Keyboard:
                     await self._read()
         press = self._presses.popleft()
         if press.key == Keys.Escape and self._presses and self._presses[0].key not in CANCEL:
-            self._presses.popleft()  # Alt and a key.
-            return KeyPress(Keys.Ignore, "")
+            with_alt = self._presses.popleft()
+            return KeyPress(Keys.BracketedPaste, "\n") if with_alt.key in ENTER else KeyPress(Keys.Ignore, "")
         return press
 
     async def _read(self) -> None:

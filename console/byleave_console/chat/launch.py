@@ -64,11 +64,11 @@ class Launch:
 
 
 def headless_prompt(words: tuple[str, ...]) -> str:
-    """The words, or with none or `-`, standard input."""
+    """The words. Standard input takes the place of a last `-`, or of no words."""
     prompt = " ".join(words)
-    if words in ((), ("-",)):
+    if words[-1:] in ((), ("-",)):
         data = b"" if os.isatty(0) else sys.stdin.buffer.read(_MOST_STDIN)
-        prompt = data.decode("utf-8-sig", "replace")
+        prompt = "\n\n".join(filter(None, (" ".join(words[:-1]), data.decode("utf-8-sig", "replace"))))
     if not prompt.strip():
         raise UsageError('There is no prompt. Try `byleave -p "Fix the failing test"`, or `byleave --help`.')
     return prompt

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
 from rich.console import Console, ConsoleOptions, RenderResult
-from rich.markdown import Markdown
+from rich.markdown import Markdown, TableElement
+from rich.table import Table
 from rich.text import Text
 
 from byleave_console.text import visible
@@ -15,9 +16,23 @@ _FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})(.*)")
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).disable("reference")
 
 
+class _WholeTable(TableElement):
+    """Rich would cut a word that is wider than its column."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            for column in table.columns if isinstance(table, Table) else ():
+                column.overflow = "fold"
+            yield table
+
+
+class _Markdown(Markdown):
+    elements = Markdown.elements | {"table_open": _WholeTable}
+
+
 class SafeMarkdown:
     def __init__(self, text: str) -> None:
-        self._markdown = Markdown("", code_theme="ansi_dark", hyperlinks=False)
+        self._markdown = _Markdown("", code_theme="ansi_dark", hyperlinks=False)
         self._markdown.parsed = _PARSER.parse(visible(text))
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:

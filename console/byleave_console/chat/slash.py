@@ -22,6 +22,7 @@ Action = Callable[["Chat", str], Awaitable[None]]
 _COMMANDS: dict[str, tuple[str, Action]] = {}
 _MOST_LISTED = 15
 _RECALLED = 600
+_NARROW = 50
 _KEYS = """\
 Enter sends. Alt+Enter, or \\ and Enter, starts a new line. Up recalls a prompt.
 During a turn, type to add a message; Esc or Ctrl+C cancels. Ctrl+D exits."""
@@ -70,8 +71,12 @@ def _list(lines: list[str], otherwise: str) -> None:
 async def _help(chat: "Chat", _: str) -> None:
     """List the commands and keys."""
     for name, (takes, action) in _COMMANDS.items():
-        say(f"{f'{name} {takes}':20}{action.__doc__}")
-    say(_KEYS)
+        usage = f"{name} {takes}"
+        if chat.screen.console.width < _NARROW:
+            chat.screen.rows([usage, f"  {action.__doc__}"], 2)
+        else:
+            chat.screen.rows([f"{usage:20}{action.__doc__}"], 20)
+    chat.screen.note(_KEYS, "")
 
 
 @_command("/model", "[NAME]")

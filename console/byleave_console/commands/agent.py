@@ -52,7 +52,7 @@ def command(options: Options, words: tuple[str, ...], once: bool, **given: Any) 
     except NotSetUp:
         from byleave_console.chat.first_run import set_up
 
-        set_up(given["provider"], given["base_url"])
+        set_up(given["provider"], given["base_url"], given["model"])
         launch = Launch.of(" ".join(words), spare, **given)
 
     @cache

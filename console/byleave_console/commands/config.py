@@ -27,6 +27,14 @@ def _shown(value: object) -> str:
     return one_line(value if isinstance(value, str) else json.dumps(value, default=str))
 
 
+def _show_all(settings: dict[str, object], as_json: bool) -> None:
+    if as_json:
+        print_json(json.loads(json.dumps(settings, default=str)))
+    else:
+        for key, value in settings.items():
+            say(f"{one_line(key)} = {_shown(value)}")
+
+
 @command.command("list")
 @as_json
 def list_(as_json: bool) -> int:
@@ -34,11 +42,7 @@ def list_(as_json: bool) -> int:
     from byleave_broker import config
 
     settings = config.settings()
-    if as_json:
-        print_json(json.loads(json.dumps(settings, default=str)))
-    else:
-        for key, value in settings.items():
-            say(f"{one_line(key)} = {_shown(value)}")
+    _show_all(settings, as_json)
     if not settings:
         warn(f"Nothing is set in {config.config_file()}.")
     config.load_config()  # A faulty file is still listed, and then its fault is named.
@@ -49,10 +53,13 @@ def list_(as_json: bool) -> int:
 @click.argument("key")
 @as_json
 def get(key: str, as_json: bool) -> int:
-    """Show one value. Exit 1 if it is not set."""
+    """Show one value, or a table's. Exit 1 if it is not set."""
     from byleave_broker import config
 
     name, settings = config.spell(config.parse_key(key)), config.settings()
+    if table := {each: value for each, value in settings.items() if each.startswith(f"{name}.")}:
+        _show_all(table, as_json)
+        return 0
     if name not in settings:
         warn(f"{name} is not set.")
         return 1
