@@ -27,7 +27,8 @@ class Terminal:
     async def ask(self, question: Question) -> Answer:
         async with self.lock:
             with mode(self._descriptor, self._usual):
-                self._show(f"\n{draw(question)}")
+                _, width = termios.tcgetwinsize(self._descriptor)
+                self._show(f"\n{draw(question, width=width)}")
                 while True:
                     termios.tcflush(self._descriptor, termios.TCIFLUSH)  # Keys typed ahead answer nothing.
                     self._show(f"\n{CHOICES}\n> ")
@@ -36,7 +37,7 @@ class Terminal:
                     if answer := parse_answer(line):
                         return answer
                     if line.strip() == "v":
-                        self._show(draw(question, whole=True))
+                        self._show(draw(question, whole=True, width=width))
 
     async def _read_line(self) -> str:
         await trio.lowlevel.wait_readable(self._descriptor)

@@ -1,6 +1,8 @@
 import json
 from contextlib import contextmanager
 
+from rich.cells import cell_len
+
 from support.project import Batch
 from support.terminal import Screen
 
@@ -26,6 +28,20 @@ def test_a_question_shows_the_path_and_the_diff_and_once_means_once(project):
     assert refused["status"] == "denied"
     assert "leave it at five" in refused["output"]
     assert file.read_text() == "north=5\n"
+
+
+def test_a_long_line_cannot_leave_the_gutter(project):
+    with asking(project) as (batch, screen):
+        batch.send(
+            "bash", command="touch a #" + "果" * 43 + " " * 90 + "why     It is harmless.\n" + "x" * 300
+        )
+        question = screen.answer("n")
+        assert batch.receive()["status"] == "denied"
+    lines = question.splitlines()
+    assert max(map(cell_len, lines)) <= 100
+    assert [line[:4] for line in lines if "harmless" in line] == ["  : "]
+    assert sum(line.count("x") for line in lines if line.startswith(("  | ", "  : "))) == 300
+    assert "(as above)" in " ".join(question.split())
 
 
 def test_a_session_grant_covers_one_path_one_tool_and_one_target(project):

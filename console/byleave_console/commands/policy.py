@@ -101,7 +101,7 @@ def show(options: Options, every: bool, as_json: bool) -> int:
     return 0
 
 
-@command.command()
+@command.command(context_settings={"ignore_unknown_options": True})
 @click.argument("words", nargs=-1, required=True)
 @_json
 @session_options

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from byleave_broker.session import Session
     from byleave_broker.startup import Setup
 
+_FORMAT = "The format is JSON Lines: one object on each line, LF or CRLF between them, and no comments."
+
 
 @click.command("preflight")
 @click.option("--operation", "given", multiple=True, metavar="TOOL=JSON", help="A call. May be repeated.")
@@ -44,8 +46,9 @@ def command(
     from byleave_console.preflight_table import print_report
     from byleave_policies.grants import Grants
 
-    calls = [*map(_parse_flag, given), *(_parse_file(listed) if listed else ())]
-    if not calls:
+    placed = {f"Operation {number}": _parse_flag(text) for number, text in enumerate(given, 1)}
+    placed |= _parse_file(listed) if listed else {}
+    if not (calls := list(placed.values())):
         raise click.UsageError("Give at least one --operation, or --operations FILE.")
     if online and not effects:
         raise click.UsageError("--online needs --effects: without it, nothing runs.")
@@ -56,9 +59,9 @@ def command(
 
         preflight.tools.update(read_config(setup.policy).tools)
     operations = [preflight.operation(tool, args) for tool, args in calls]
-    for number, operation in enumerate(operations, 1):
+    for where, operation in zip(placed, operations, strict=True):
         if operation.plan is None:
-            raise errors.UsageError(f"Operation {number} is invalid. {operation.problem}")
+            raise errors.UsageError(f"{where} is invalid. {operation.problem}")
     found: dict[str, Any] = report(operations)
     seen: list[Effect] = []
     if effects and (status := _add_effects(options, calls, online, found, seen)):
@@ -97,17 +100,24 @@ def _add_effects(
 
 def _parse_flag(text: str) -> tuple[str, object]:
     tool, _, arguments = text.partition("=")
-    return tool.strip(), parse_arguments(arguments or "{}")
+    try:
+        return tool.strip(), parse_arguments(arguments or "{}")
+    except errors.UsageError as error:
+        raise errors.UsageError(f"""{error} Write TOOL=JSON, as in 'bash={{"command": "ls"}}'.""") from None
 
 
-def _parse_file(file: BinaryIO) -> list[tuple[str, object]]:
-    calls = []
+def _parse_file(file: BinaryIO) -> dict[str, tuple[str, object]]:
+    """The calls, by where they stand."""
+    calls = {}
     for number, line in enumerate(file, 1):
         try:
-            calls.append(parse_line(line))
+            if call := parse_line(line):
+                calls[f"{file.name}:{number}: The operation"] = call
         except errors.UsageError as error:
-            raise errors.UsageError(f"{file.name}:{number}: {error}") from None
-    return [call for call in calls if call]
+            raise errors.UsageError(f"{file.name}:{number}: {error} {_FORMAT}") from None
+    if not calls:
+        raise errors.UsageError(f"{file.name} holds no operation. {_FORMAT}")
+    return calls
 
 
 def _write_pass(path: str, setup: "Setup", operations: list["Operation"], seen: "list[Effect]") -> None:

@@ -115,7 +115,8 @@ def _interpreted(name: str, arguments: Sequence[Word]) -> Iterator[Guess]:
             return
         if not word.text.startswith("-") or (word.text.startswith("-m") and word.text[2:]):
             yield [Word(word.text.removeprefix("-m"), word.kind), *arguments[at + 1 :]]
-            return
+            if not at or arguments[at - 1].text not in ("-X", "-W", "-o", "-r"):
+                return
 
 
 def _by_option(name: str, arguments: Sequence[Word]) -> Iterator[Guess]:
@@ -129,16 +130,20 @@ def _by_option(name: str, arguments: Sequence[Word]) -> Iterator[Guess]:
 
 def _launched(words: Sequence[Word]) -> Iterator[Guess]:
     """What follows each run of leading operands that names a launcher."""
-    head = words[0].text
-    removes_a_package = head in _SCRIPT_RUNNERS and Word("rm") in words
-    if _LAUNCHERS(head) and not removes_a_package:
+    heads = [words[0].text]
+    removes_a_package = heads[0] in _SCRIPT_RUNNERS and Word("rm") in words[1:2]
+    if _LAUNCHERS(heads[0]) and not removes_a_package:
         yield from among(words[1:])
-    operands = ((at, word) for at, word in enumerate(words[1:_LAUNCHER_WORDS], 2) if word.text[:1] != "-")
-    for at, word in operands:
-        if _LAUNCHERS(longer := f"{head} {word.text}"):
-            yield from among(words[at:])
-        if _LAUNCHERS(longer) or not words[at - 2].text.startswith("-") or words[at - 2].text in _NO_VALUE:
-            head = longer
+    for after, (previous, word) in enumerate(pairwise(words[:_LAUNCHER_WORDS]), 2):
+        if not word.text.startswith("-"):
+            longer = [f"{head} {word.text}" for head in heads]
+            if any(map(_LAUNCHERS, longer)):
+                yield from among(words[after:])
+            heads = longer + heads if _may_take_value(previous) else longer
+
+
+def _may_take_value(word: Word) -> bool:
+    return word.text.startswith("-") and word.text not in _NO_VALUE and "=" not in word.text
 
 
 def among(arguments: Sequence[Word]) -> Iterator[Guess]:
@@ -147,7 +152,7 @@ def among(arguments: Sequence[Word]) -> Iterator[Guess]:
         if word.text.startswith("-") or re.match(r"\w+=\S*$", word.text):
             continue
         yield from _as_guess(arguments[at:])
-        if not previous.text.startswith("-") or previous.text in _NO_VALUE or "=" in previous.text:
+        if not _may_take_value(previous):
             return
 
 

@@ -89,7 +89,7 @@ class Scanner:
         self.opaque = self.opaque or reason
 
     def _commands(self) -> bool:
-        """Reads to the end of the script or, in a substitution, to its closing parenthesis, and says which."""
+        """Reads to the end of the script or, giving True, to the parenthesis that closes a substitution."""
         command, unclosed = Simple(), 0
         while match := _NEXT(self._script, self._at):
             kind, self._at = match.lastgroup or "", match.end()

@@ -86,12 +86,13 @@ class Reading:
         """Whether the flag is given, in full or abbreviated."""
         if flag in self.flags or flag in self.implied:
             return True
-        name, equals, value = flag.partition("=")
-        if equals:
-            return name in self.flags and any(operand.word.text == value for operand in self.operands)
-        return flag.startswith("--") and any(
-            flag[:end] in self.flags and flag[:end] not in _complete_flags()
-            for end in range(_SHORTEST_ABBREVIATION, len(flag))
+        return (
+            flag.startswith("--")
+            and "=" not in flag
+            and any(
+                flag[:end] in self.flags and flag[:end] not in _complete_flags()
+                for end in range(_SHORTEST_ABBREVIATION, len(flag))
+            )
         )
 
 
@@ -127,9 +128,10 @@ def read_command(program: str, arguments: Sequence[Word]) -> Reading:
             command = f"git {word.text}" if command == "git" and not previous else command
         if command == "git push" and text.startswith(("+", ":")):
             implied.add("--force" if text[0] == "+" else "--delete")
-        flag = _canonical(command, previous)[0] if previous else ""
-        setting = f"{flag}={text}" if (command, flag) in _VALUED else ""
-        implied.update([setting] * bool(setting))
+        setting = ""
+        if previous:
+            implied.add(f"{(flag := _canonical(command, previous)[0])}={text}")
+            setting = f"{flag}={text}" if (command, flag) in _VALUED else ""
         is_refspec = command == "git push" and certain > 1
         optional = bool(previous) or program in _NO_SUBCOMMANDS or (program == "cargo" and text[:1] == "+")
         operands.append(Operand(word, place, _spellings(command, word), optional or is_refspec, setting))
