@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from byleave_broker.paths import inside, inside_any, shown
-from byleave_broker.workspace.git_folders import text_of
+from byleave_broker.workspace.git_folders import live_worktrees, text_of
 from byleave_broker.workspace.git_settings import Settings, as_config, find_program, read_settings
 from byleave_broker.workspace.git_signing import Signing, find_signing, ssh_agent
 from byleave_executor import jobs
@@ -34,6 +34,8 @@ _OURS = (
     # What goes on in the background is ended with the job, and would leave its locks.
     ("gc.autodetach", "false"),
     ("maintenance.autodetach", "false"),
+    # A worktree that the cell does not show looks deleted.
+    ("gc.worktreepruneexpire", "never"),
     # In a cell, what another user's repository makes git run is confined like the rest.
     ("safe.directory", "*"),
 )
@@ -113,6 +115,7 @@ class GitView:
         # On a stage, a new protected file is asked about afterwards.
         protected = [] if authority.workspace == "stage" else self.protected
         walls = {"masks": masks, "seals": profile.seals, "granted": authority.write, "protected": protected}
+        walls["worktrees"] = live_worktrees(self.place.git[0] if self.place.git else f"{project[0]}/.git")
         script = self._script(git, bool(masks))
         files = {
             f"{FOLDER}/bin/git": script,

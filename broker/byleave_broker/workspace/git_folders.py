@@ -3,6 +3,7 @@
 A job could have written the `.git` file that points there. So it counts only if the folder points back.
 """
 
+import glob
 import os
 import re
 
@@ -52,3 +53,10 @@ def outside_folders(workspace: str) -> tuple[str, ...]:
         folder = parent
     is_repository = os.path.isfile(f"{folder}/HEAD") and os.path.isdir(f"{folder}/objects")
     return (folder,) if is_repository else ()
+
+
+def live_worktrees(folder: str) -> list[str]:
+    """The linked worktrees of a git folder that are there on the host, whether or not a cell shows them."""
+    linked = glob.glob(f"{glob.escape(folder)}/worktrees/*", include_hidden=True)
+    pointers = (os.path.join(each, back) for each in linked if (back := back_link(each)))
+    return sorted(os.path.dirname(os.path.normpath(each)) for each in pointers if os.path.isfile(each))

@@ -13,6 +13,7 @@ from typing import NoReturn
 from byleave_executor.git import hiding
 from byleave_executor.git.moves import NEW_BRANCH, Moves
 from byleave_executor.git.repository import Arguments, Repository, split_options
+from byleave_executor.git.trees import Trees
 from byleave_executor.git.walls import Walls
 
 LOOKING = (
@@ -52,12 +53,21 @@ def main() -> NoReturn:
 class Guard:
     def __init__(self, walls: Walls, repository: Repository, options: list[str], words: list[str]) -> None:
         self._walls, self._repository, self._moves = walls, repository, Moves(repository)
+        self._trees = Trees(walls, repository)
         self._options, self._words = options, words
         self._command, *self._arguments = _unaliased(repository, words)
         top = f"{repository.top}/"
         self._masks = sorted(path.removeprefix(top) for path in walls.masks if path.startswith(top))
 
     def run(self) -> int:
+        if self._command == "worktree" and (unseen := self._trees.taken_for_deleted(self._arguments)):
+            _say(
+                f"git worktree was not run. The sandbox does not show {unseen[0]}, so git would take that "
+                "worktree for deleted, and drop its index and HEAD. Run this outside the sandbox."
+            )
+            return 1
+        if self._command == "submodule" and self._trees.updates_nothing(self._arguments):
+            return 0
         hide = hiding.in_a_copy if self._command in LOOKING else hiding.in_the_index
         with hide(self._repository, self._masks):
             if blocked := sorted(filter(self._walls.block, self._written())):
@@ -73,28 +83,14 @@ class Guard:
         repository = self._repository
         yield from (f"{repository.top}/{path}" for path in self._moves.of(self._command, self._arguments))
         if self._command == "worktree":
-            yield from self._written_by_worktree()
+            yield from self._trees.written_by_worktree(self._arguments)
+        elif self._command == "submodule":
+            yield from self._trees.written_by_submodule(self._arguments)
         elif self._command == "branch" and self._branching.has("-m -M --move -c -C --copy"):
             if not self._rewrites_config_in_vain():
                 yield repository.config
         elif self._command in ("checkout", "switch", "branch") and self._branching.has("-t --track"):
             yield repository.config
-
-    def _written_by_worktree(self) -> Iterable[str]:
-        repository, arguments = self._repository, Arguments(self._arguments, "-b -B --reason")
-        if len(operands := [*arguments.operands, *arguments.paths]) < 2:
-            return
-        action, tree = operands[0], os.path.realpath(os.path.join(repository.here, operands[1]))
-        if action == "add" and not arguments.has("--no-checkout --orphan"):
-            commit = (
-                self._moves.target(operands[2]) if operands[2:] else repository.commit(os.path.basename(tree))
-            )
-            names = repository.names("ls-tree", "-rz", "--name-only", "--full-tree", commit or "HEAD")
-            yield from (f"{tree}/{name}" for name in names)
-        elif action in ("remove", "move") and os.path.isfile(f"{tree}/.git"):
-            own = Repository.find(self._walls.git, ["-C", tree])
-            folders = (f"{tree}/", f"{own.folder}/") if own else ()
-            yield from (path for path in self._walls.seals | self._walls.masks if path.startswith(folders))
 
     @property
     def _branching(self) -> Arguments:

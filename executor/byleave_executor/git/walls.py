@@ -22,6 +22,7 @@ class Walls:
         self.workspace: str = described["workspace"]
         self.masks: set[str] = set(described["masks"])
         self.seals: set[str] = set(described["seals"])
+        self.worktrees: list[str] = described["worktrees"]
         self._granted = set(described["granted"])
         self._protected: list[tuple[str, list[str], bool]] = described["protected"]
 
