@@ -28,7 +28,8 @@ def test_a_deleted_worktree_is_pruned_whole_or_not_at_all(project):
     shutil.rmtree(project.root / "gone")
     paths = [".git/worktrees/gone/commondir", ".git/worktrees/gone/gitdir"]
     with project.batch("--policy", granting(project, write=paths)) as batch:
-        assert refused(result := batch.bash("git worktree prune")) == paths
+        result = batch.bash("git worktree prune")
+        assert refused(result) == paths
         assert (project.root / ".git/worktrees/gone/HEAD").exists()
         assert ok(batch.bash("git worktree prune", needs=needs_of(result))) == ""
     assert not (project.root / ".git/worktrees/gone").exists()
@@ -46,10 +47,12 @@ def test_submodules_are_updated_after_one_ask_and_with_none_if_they_are_current(
     with project.batch("--policy", policy) as batch:
         assert ok(batch.bash("git submodule update --init --recursive")) == ""
         ok(batch.bash("git -C b checkout -q HEAD~"))
-        assert refused(result := batch.bash("git submodule update")) == configs
+        result = batch.bash("git submodule update")
+        assert refused(result) == configs
         ok(batch.bash("git submodule update", needs=needs_of(result)))
         assert project.git("status", "--short") == ""
-        assert refused(result := batch.bash("git submodule deinit a")) == [configs[0], "a/.git"]
+        result = batch.bash("git submodule deinit a")
+        assert refused(result) == [configs[0], "a/.git"]
         assert (project.root / "a/rows.txt").exists()
         ok(batch.bash("git submodule deinit a", needs=needs_of(result)))
     assert list((project.root / "a").iterdir()) == []
