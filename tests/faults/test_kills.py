@@ -116,11 +116,13 @@ def test_a_run_of_the_agent_ends_cleanly_when_a_process_is_killed(project, recor
             return call("bash", command="true")
 
         steps = [call(tool, **args) for tool, args in itertools.islice(work(number), 6)]
-        with ScriptedModel(*steps, last, Say("Done.")) as model:
-            with project.start("-p", "Fill the crates.", "--policy", "ci", *model.flags()) as process:
-                eventually(lambda model=model: len(model.requests) > 1)
-                family = kill(victim, process, chance)
-                killed.set()
-                said = process.communicate(timeout=60)[1]
+        with (
+            ScriptedModel(*steps, last, Say("Done.")) as model,
+            project.start("-p", "Fill the crates.", "--policy", "ci", *model.flags()) as process,
+        ):
+            eventually(lambda model=model: len(model.requests) > 1)
+            family = kill(victim, process, chance)
+            killed.set()
+            said = process.communicate(timeout=60)[1]
         assert process.returncode in (1, 69) and victim in said and "Traceback" not in said, said
         check(project, family, recorded())

@@ -42,6 +42,12 @@ class WriteArguments(OnePath):
     content: Text
     overwrite: bool = Field(False, description="Replace the file if it exists.")
 
+    @model_validator(mode="after")
+    def _names_a_file(self) -> Self:
+        if self.path.endswith("/"):
+            raise ValueError("`path` ends with a slash. Name a file: its folders are made for it")
+        return self
+
 
 class Operation(Arguments):
     op: Literal["replace", "delete", "insert_before", "insert_after"]
@@ -61,7 +67,7 @@ class Operation(Arguments):
 
 
 class EditArguments(OnePath):
-    old_string: Text | None = Field(None, min_length=1)
+    old_string: str | None = Field(None, min_length=1)
     new_string: Text | None = None
     replace_all: bool = False
     snapshot_id: str | None = Field(None, min_length=1, description="From `read`.")

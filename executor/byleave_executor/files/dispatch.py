@@ -2,7 +2,9 @@
 
 import errno
 import importlib
+import os
 
+from byleave_executor.files.opening import open_path
 from byleave_executor.files.report import Refusal, shown
 from byleave_executor.jobs import FileJob, FileOutcome
 
@@ -50,4 +52,20 @@ def _explain(error: OSError, job: FileJob) -> str:
     why = error.strerror or str(error)
     if error.errno == errno.ELOOP:
         why = "The path leads through a symlink that the call was not checked for"
+    if error.errno == errno.ENOENT and path and (other := _in_other_case(path)):
+        why += f". Letter case matters, and there is a {shown(other, job)}"
     return f"{shown(path, job)}: {why}." if path else f"{why}."
+
+
+def _in_other_case(path: str) -> str | None:
+    """What differs only in letter case from the first missing part of `path`."""
+    folder, name = os.path.split(path)
+    try:
+        fd = open_path(folder, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError as error:
+        return _in_other_case(folder) if error.errno == errno.ENOENT and folder else None
+    try:
+        alike = [each for each in os.listdir(fd) if each != name and each.casefold() == name.casefold()]
+    finally:
+        os.close(fd)
+    return os.path.join(folder, min(alike)) if alike else None

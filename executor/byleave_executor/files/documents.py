@@ -1,6 +1,7 @@
 """`document_extract`: the text of a rich file, whose format is told by its name."""
 
 import base64
+import codecs
 import io
 import json
 import logging
@@ -39,6 +40,8 @@ def document_extract(job: FileJob) -> FileOutcome:
 
 
 def _parts(data: bytes, suffix: str) -> Iterator[str]:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        data = data.decode("utf-16", "replace").encode()
     if suffix in _ZIPPED:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             yield from _ZIPPED[suffix](archive)

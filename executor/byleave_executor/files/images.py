@@ -32,7 +32,7 @@ def read_image(job: FileJob) -> FileOutcome:
         raise Refusal(f"The image is over the limit of {MAX_PIXELS // 10**6} million pixels.", path) from None
     except UnidentifiedImageError:
         raise Refusal("This is not a PNG, JPEG, GIF or WebP image.", path) from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except Exception as error:  # A decoder can fail on a damaged file in any way.
         raise Refusal(f"The image is damaged: {error}.", path) from None
     scaled = f", shown at {sent[0]}x{sent[1]}" if sent != size else ""
     found = {"media_type": f"image/{kind.lower()}", "base64": base64.b64encode(data).decode()}

@@ -14,33 +14,33 @@ CHANGED = "The file changed meanwhile, so nothing was done. Read it again."
 
 @contextlib.contextmanager
 def folder_of(path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
-    """The descriptor of the folder that holds `path`, and the name in it."""
+    """The descriptor of the folder that holds `path`, and the name in it. A failure removes new folders."""
     parent, name = os.path.split(path)
-    fd = _make_folder(parent) if create else open_path(parent, os.O_PATH | os.O_DIRECTORY)
-    try:
-        yield fd, name
-    finally:
-        os.close(fd)
-
-
-def _make_folder(path: str) -> int:
-    missing = []
-    while True:
-        try:
-            fd = open_path(path, os.O_PATH | os.O_DIRECTORY)
-            break
-        except FileNotFoundError:
-            path, name = os.path.split(path)
-            missing.append(name)
-    for name in reversed(missing):
-        outer = fd
-        try:
+    with contextlib.ExitStack() as opened, contextlib.ExitStack() as undo:
+        missing = []
+        while True:
+            try:
+                fd = open_path(parent, os.O_PATH | os.O_DIRECTORY)
+                break
+            except FileNotFoundError:
+                if not create:
+                    raise
+                parent, step = os.path.split(parent)
+                missing.append(step)
+        opened.callback(os.close, fd)
+        for step in reversed(missing):
             with contextlib.suppress(FileExistsError):
-                os.mkdir(name, dir_fd=outer)
-            fd = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=outer)
-        finally:
-            os.close(outer)
-    return fd
+                os.mkdir(step, dir_fd=fd)
+                undo.callback(_remove_if_empty, step, fd)
+            fd = os.open(step, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=fd)
+            opened.callback(os.close, fd)
+        yield fd, name
+        undo.pop_all()
+
+
+def _remove_if_empty(name: str, folder: int) -> None:
+    with contextlib.suppress(OSError):
+        os.rmdir(name, dir_fd=folder)
 
 
 def save(path: str, data: bytes, old: os.stat_result | None) -> None:

@@ -40,21 +40,23 @@ def glob(job: FileJob) -> FileOutcome:
     os.close(opening.open_path(start, os.O_PATH | os.O_DIRECTORY))
     matches, skip = _matcher(pattern), len(os.path.join(folder, ""))
     depth = None if "**" in pattern else pattern.count("/") + 1
+    only_folders = job.args["pattern"].endswith("/")
 
     def found() -> Iterator[str]:
         if any(f"{folder}/".startswith(f"{mask}/") for mask in job.hidden):
             walk.withheld["folder"] += 1
         elif os.path.isdir(folder):
             for entry in walk.entries(folder, max_depth=depth):
-                match = matches(entry.path[skip:])
+                match = matches(entry.path[skip:]) and (entry.kind == "folder" or not only_folders)
                 if entry.masked and (match or (entry.kind == "folder" and entry.depth != depth)):
                     walk.withhold(entry)
                 elif match:
                     yield shown(entry.path, job) + "/" * (entry.kind == "folder")
 
-    return results(
-        job, found(), walk, "No matches." if depth is None else "No matches. Only **/ looks deeper."
-    )
+    nothing = "No matches." if depth is None else "No matches. Only **/ looks deeper."
+    if re.search(r"(?<!\\)\[", pattern):
+        nothing += " For a [ in a name, write \\[."
+    return results(job, found(), walk, nothing)
 
 
 def _matcher(pattern: str) -> Callable[[str], bool]:
@@ -88,7 +90,10 @@ def grep(job: FileJob) -> FileOutcome:
                     raise
                 walk.unreadable += 1
 
-    return results(job, found(), walk, "No matches.", args.get("max_results", 200))
+    nothing = "No matches."
+    if "\n" in args["pattern"] or "\\n" in args["pattern"]:
+        nothing += " Each line is searched by itself, without its line ending."
+    return results(job, found(), walk, nothing, args.get("max_results", 200))
 
 
 def _matches(file: BinaryIO, expression: re.Pattern[str], name: str, named: bool) -> Iterator[str]:

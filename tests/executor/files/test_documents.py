@@ -8,6 +8,8 @@ from PIL import Image
 from pypdf import PdfWriter
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
+from faults.fuzzing import damaged_bytes, rounds
+
 
 def zipped(parts):
     with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
@@ -57,6 +59,7 @@ DOCUMENTS = {
     "a.pptx": (zipped(SLIDES), ["[slide 1]", "first", "[slide 2]", "last"]),
     "a.xlsx": (zipped(SHEETS), ["[sheet May]", "plums\t\t4"]),
     "a.odt": (zipped({"content.xml": "<h>Ripe <span>red</span> plums</h>"}), ["Ripe red plums"]),
+    "a.txt": ("Crème\n".encode("utf-16"), ["Crème"]),
     "a.ipynb": (json.dumps(NOTEBOOK), ["[cell 1: code]", "6*7", "[output]", "42"]),
     "a.html": ("<script>no()</script><p>Plums &amp; pears</p>", ["Plums & pears"]),
     "a.csv": ("\ufeffa,b\r\n", ["a,b"]),
@@ -117,3 +120,28 @@ def test_a_bad_image_gets_its_reason(folder):
     assert "50 million pixels" in folder.refusal("read_image", path="vast.png")
     assert "damaged" in folder.refusal("read_image", path="cut.png")
     assert "not a PNG" in folder.refusal("read_image", path="a.svg")
+
+
+def test_a_damaged_file_gives_its_content_or_a_reason(folder):
+    files = [("document_extract", name, data) for name, (data, _) in DOCUMENTS.items()]
+    files += [("list_symbols", "a.py", "class Crate:\n    def weigh(self, é): pass\n")]
+    (turned := Image.Exif())[0x0112] = 6
+    for kind in ("PNG", "JPEG", "GIF", "WEBP"):
+        Image.new("RGB", (9, 5), "red").save(buffer := io.BytesIO(), kind, exif=turned)
+        files += [("read_image", "a.png", buffer.getvalue())] * 2
+    read = set()
+    for chance in rounds(400):
+        tool, name, data = chance.choice(files)
+        folder.put(name, damaged_bytes(data if isinstance(data, bytes) else data.encode(), chance))
+        outcome = folder.call(tool, path=name)
+        assert outcome.ok or outcome.output.startswith(f"{name}: ")
+        read.add((tool, outcome.ok))
+    assert len(read) >= 5
+
+
+def test_a_gif_that_is_cut_anywhere_gives_its_first_frame_or_a_reason(folder):
+    first, second = (Image.new("RGB", (2, 2), colour) for colour in ("red", "blue"))
+    first.save(buffer := io.BytesIO(), "GIF", save_all=True, append_images=[second], duration=50)
+    for size in range(buffer.tell()):
+        folder.put("a.gif", buffer.getvalue()[:size])
+        assert folder.call("read_image", path="a.gif").output.startswith("a.gif: ")

@@ -175,3 +175,21 @@ def test_diff(folder):
     ]
     assert folder.lines("diff", old_path="a", new_path="a") == ["The files are the same."]
     assert folder.refusal("diff", old_path="a", new_path="c").startswith("c: No such file")
+
+
+def test_a_failed_write_takes_back_the_folders_that_it_made(folder):
+    folder.put("old/kept")
+    assert "too long" in folder.refusal("write", path=f"old/a/b/{'x' * 300}", content="")
+    assert os.listdir(folder.root / "old") == ["kept"]
+
+
+def test_a_folders_name_is_not_written_as_a_file(folder):
+    with pytest.raises(InvalidCall, match="ends with a slash"):
+        folder.call("write", path="new/", content="")
+
+
+def test_a_name_in_the_wrong_case_is_pointed_out(folder):
+    folder.put("Docs/README.md")
+    assert folder.refusal("read", path="Docs/readme.md").endswith("there is a Docs/README.md.")
+    assert folder.refusal("stat", path="docs/deep/a").endswith("there is a Docs.")
+    assert folder.refusal("read", path="Docs/other") == "Docs/other: No such file or directory."

@@ -86,3 +86,15 @@ def test_searches_ignore_what_git_ignores(folder):
     assert folder.lines("grep", pattern="hit", path="build") == ["build/x:1:hit"]
     assert folder.lines("glob", pattern="src/gen/*") == ["src/gen/y"]
     assert "Git ignores" in folder.call("glob", pattern="**/x").notes[0]
+
+
+def test_a_glob_with_a_final_slash_finds_only_folders(folder):
+    folder.put("a/b/c")
+    assert folder.lines("glob", pattern="**/") == ["a/", "a/b/"]
+
+
+def test_a_pattern_that_cannot_mean_what_it_seems_to_is_explained(folder):
+    folder.put("[id].tsx", "a\nb\n")
+    assert "write \\[" in folder.lines("glob", pattern="[id].tsx")[0]
+    assert folder.lines("glob", pattern="\\[id].tsx") == ["[id].tsx"]
+    assert "Each line" in folder.lines("grep", pattern="a\\nb")[0]
