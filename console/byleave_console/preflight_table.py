@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
+from byleave_console.question import DIFF_COLOURS
 from byleave_console.text import one_line, visible
 
 _COLOURS = {"allow": "green", "ask": "yellow", "deny": "red"}
-_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 MAX_CHANGES = 40
 LAST_LINES = 5
@@ -23,7 +23,7 @@ def print_report(report: dict[str, Any]) -> None:
         for name, text in _details(operation):
             click.echo(f"{'':11}{click.style(name.ljust(6), dim=True)} {one_line(text)}")
         for line in visible(operation.get("diff", "").replace("\r\n", "\n")).splitlines():
-            click.echo(f"{'':11}| {click.style(line, fg=_DIFF_COLOURS.get(line[:1]))}")
+            click.echo(f"{'':11}| {click.style(line, fg=DIFF_COLOURS.get(line[:1]))}")
     click.echo(f"\n{report['summary']}")
     for note in report["notes"]:
         click.echo(f"Note: {one_line(note)}")

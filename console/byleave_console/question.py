@@ -29,7 +29,7 @@ CHOICES = "[y] once  [s] for the session  [a] always  [n] no, or n and a word ba
 
 _KEYS: dict[str, Choice] = {"y": "once", "yes": "once", "o": "once", "once": "once"}
 _KEYS |= {"s": "session", "session": "session", "a": "always", "always": "always"}
-_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _GUTTER, _FOLDED = "| ", ": "
 
 
@@ -136,7 +136,7 @@ def _facet(facet: Facet, question: Question) -> _Row:
 def _diff(diff: str, whole: bool) -> list[_Row]:
     lines = visible(diff.replace("\r\n", "\n")).splitlines()
     kept = lines if whole else lines[:MAX_DIFF_LINES]
-    drawn = [_Row(_GUTTER, line, _DIFF_COLOURS.get(line[:1])) for line in kept]
+    drawn = [_Row(_GUTTER, line, DIFF_COLOURS.get(line[:1])) for line in kept]
     return drawn + [_Row("... ", f"{len(lines) - len(kept)} more lines: v shows all")] * (
         len(kept) < len(lines)
     )

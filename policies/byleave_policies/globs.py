@@ -2,7 +2,8 @@
 
 All the globs of a policy form one automaton over the names in a path. Its states are made when first
 needed and kept, so a file costs one dictionary look-up and one regular expression, however many rules
-there are. The tests hold it to wcmatch, with which the broker expands the same globs.
+there are. wcmatch cannot do this: it says whether any glob matches, not which, so each file would cost a
+match for each rule. The tests hold the automaton to wcmatch, with which the broker expands the same globs.
 """
 
 import fnmatch

@@ -14,16 +14,6 @@ _NUMBER = re.compile(r"[0-9]+|0x[0-9a-f]*").fullmatch
 _TARGET = re.compile(r"(\[[^\]]*\]|[^:]*)(?::([^:]*))?").fullmatch
 
 
-def normalise(host: str, port: int | str | None = None) -> str:
-    """The resource for a host and a port, or for `host:port`. Raises ValueError."""
-    if port is None:
-        first, *others = normalise_target(host)
-        if others:
-            raise ValueError(f"{host} has no port. Write {host}:443.")
-        return first
-    return f"{normalise_host(host)}:{_port(str(port))}"
-
-
 def normalise_target(target: str) -> tuple[str, ...]:
     """The resources of `host`, `host:port` or `unix:PATH`. Raises ValueError."""
     if "*" in (pattern := normalise_pattern(target)) or pattern == PACKAGE_INDEXES:

@@ -1,9 +1,11 @@
 """Scopes as text: the `[grant]` table of a policy or a pass."""
 
 import posixpath
+import re
 from collections.abc import Iterable, Iterator
 
 from byleave_policies import hosts
+from byleave_policies.errors import PolicyError
 from byleave_policies.model import Nature, Scope
 from byleave_policies.rules import NATURES
 from byleave_policies.source import Value, quote
@@ -17,9 +19,17 @@ def entry(scope: Scope) -> str:
     return f"{{ exact = {quote(scope.resource)}{''.join(more)} }}" if more else quote(scope.resource)
 
 
+def require_text(scopes: Iterable[Scope]) -> None:
+    """Raises PolicyError for what TOML cannot hold: the bytes of a name that is not UTF-8."""
+    for scope in scopes:
+        if re.search("[\ud800-\udfff]", scope.resource + scope.cwd):
+            raise PolicyError(f"The grant for {scope.resource[:80]!a} cannot be saved: it is not UTF-8.")
+
+
 def write_table(scopes: Iterable[Scope]) -> str:
-    """Sorted, with a scope on each line, so that a change shows as a small diff."""
+    """Sorted, with a scope on each line, so that a change shows as a small diff. Raises PolicyError."""
     ordered, lines = sorted(set(scopes)), ["[grant]"]
+    require_text(ordered)
     for nature in NATURES:
         if entries := [f"    {entry(scope)}," for scope in ordered if scope.nature == nature]:
             lines += [f"{nature} = [", *entries, "]"]

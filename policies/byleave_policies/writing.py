@@ -1,4 +1,7 @@
-"""Writes policy as TOML: the merged layers, and proposals for a person to review."""
+"""Writes policy as TOML: the merged layers, and proposals for a person to review.
+
+Not with tomlkit, which leaves invisible characters as they are: a reviewer must see all that a rule says.
+"""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence

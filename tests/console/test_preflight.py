@@ -72,3 +72,17 @@ def test_a_pull_request_cannot_grant_itself_anything(project):
         assert batch.bash("touch other")["status"] == "denied"
     assert project.run("run", "--policy", "ci.toml", "touch", "other").returncode == 0
     assert project.run("run", "--from-ref", "nowhere", "true").returncode == 2
+
+
+def test_a_bad_operation_is_named_by_its_line(project):
+    listed = project.write("../calls.jsonl", '{"tool": "ls"}\n\n{"tool": "LS"}\n')
+    result = project.run("preflight", "--operations", listed)
+    assert result.returncode == 2
+    assert "calls.jsonl:3: The operation is invalid. There is no tool `LS`." in result.stderr
+
+
+def test_no_pass_is_written_that_could_not_be_read(project):
+    call = 'exec={"command": "touch", "args": ["\\udcff"]}'
+    result = project.run("preflight", "--operation", call, "--out", "a.pass")
+    assert (result.returncode, (project.root / "a.pass").exists()) == (2, False)
+    assert "UTF-8" in result.stderr

@@ -222,21 +222,23 @@ def learn(session: str | None, every: bool, policy: str, form: str, ledger: str 
     from byleave_broker.startup import load
     from byleave_console.policy.learning import Lessons
     from byleave_policies import passes, presets
+    from byleave_policies.errors import PolicyError
 
     base = load(Options(workspace=given.pop("workspace"), policy=policy)).policy
     with closing(Reader(Path(ledger) if ledger else ledger_path(base.place.workspace))) as reader:
         if reader.last_session() is None:
             raise nothing_recorded(reader.path)
         lessons = Lessons(Preflight(base), reader.rows(chosen_session(reader, session, every)))
-    if form == "pass":
-        text = passes.dump(base, set(lessons.scopes).difference(lessons.inferred))
-        unnamed = [f"{each.nature} {each.resource}: No call names it." for each in lessons.inferred]
-    else:
-        folder = os.path.dirname(os.path.abspath(given["out"] or "byleave.toml"))
-        text = lessons.as_policy(
-            policy if policy in presets.NAMES else f"./{os.path.relpath(policy, folder)}"
-        )
-        unnamed = []
+    try:
+        if form == "pass":
+            text = passes.dump(base, set(lessons.scopes).difference(lessons.inferred))
+            unnamed = [f"{each.nature} {each.resource}: No call names it." for each in lessons.inferred]
+        else:
+            folder = os.path.dirname(os.path.abspath(given["out"] or "byleave.toml"))
+            extends = policy if policy in presets.NAMES else f"./{os.path.relpath(policy, folder)}"
+            text, unnamed = lessons.as_policy(extends), []
+    except PolicyError as error:
+        raise UsageError(str(error)) from None
     _propose(text, notes={"left_out": lessons.left_out + unnamed}, **given)
     return 0
 

@@ -122,11 +122,14 @@ def _parse_file(file: BinaryIO) -> dict[str, tuple[str, object]]:
 
 def _write_pass(path: str, setup: "Setup", operations: list["Operation"], seen: "list[Effect]") -> None:
     from byleave_policies import passes
+    from byleave_policies.errors import PolicyError
 
     scopes = {*setup.passed, *(scope for operation in operations for scope in operation.decision.scopes)}
     scopes.update(scope for effect in seen for scope in effect.scopes)
     try:
         Path(path).write_text(passes.dump(setup.policy, scopes), encoding="utf-8")
+    except PolicyError as error:
+        raise errors.UsageError(str(error)) from None
     except OSError as error:
         raise errors.UsageError(f"Cannot write the pass {path}: {error.strerror}.") from None
     warn(f"Wrote {len(scopes)} scope(s) to {path}.")

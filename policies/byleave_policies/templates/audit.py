@@ -20,12 +20,9 @@ _PROJECT_BIN = re.compile(r"(?:\./)?(?:\.?venv/bin|node_modules/\.bin)/([\w.-]+)
 
 @dataclass(frozen=True, slots=True)
 class Audited:
-    name: str
     scope: str
     """Such as `cargo test *`. A grant of it covers the commands that are audited with this scope."""
     read_only: bool
-    rule: str
-    """`file:line` of the entry."""
 
 
 def audit(command: Command) -> Audited | None:
@@ -61,7 +58,7 @@ def _find(words: Sequence[Word], prefix: str) -> Audited | None:
         if texts[:count] != entry.command or (prefix and entry.read_only):
             continue
         if (scope := _scope(entry, words[count:])) is not None:
-            return Audited(entry.name, prefix + scope, entry.read_only, entry.rule)
+            return Audited(prefix + scope, entry.read_only)
     return None
 
 

@@ -10,8 +10,6 @@ from typing import Any
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    name: str
-    rule: str
     read_only: bool
     command: tuple[str, ...]
     flags: frozenset[str] | None
@@ -42,24 +40,21 @@ def entries_for(program: str) -> Iterator[Entry]:
 
 @cache
 def _load(file: str) -> dict[str, list[Entry]]:
-    with open(os.path.join(os.path.dirname(__file__), file), encoding="utf-8") as stream:
-        text = stream.read()
-    lines = [number for number, line in enumerate(text.splitlines(), 1) if line == "[[template]]"]
+    with open(os.path.join(os.path.dirname(__file__), file), "rb") as stream:
+        tables = tomllib.load(stream)["template"]
     index: dict[str, list[Entry]] = {}
-    for line, table in zip(lines, tomllib.loads(text)["template"], strict=True):
+    for table in tables:
         for command in table["commands"]:
-            entry = _entry(table, tuple(command.split()), f"{file}:{line}", file == "inspection.toml")
+            entry = _entry(table, tuple(command.split()), file == "inspection.toml")
             index.setdefault(entry.command[0], []).append(entry)
     return index
 
 
-def _entry(table: dict[str, Any], command: tuple[str, ...], rule: str, read_only: bool) -> Entry:
+def _entry(table: dict[str, Any], command: tuple[str, ...], read_only: bool) -> Entry:
     def listed(key: str) -> frozenset[str]:
         return frozenset(table.get(key, "").split())
 
     return Entry(
-        name=table["name"],
-        rule=rule,
         read_only=read_only,
         command=command,
         flags=listed("flags") | listed("needs") if "flags" in table else None,
