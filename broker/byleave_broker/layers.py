@@ -171,6 +171,10 @@ def save_scopes(place: Place, granted: Iterable[Scope]) -> str:
     """Add scopes to the person's own policy for this workspace, keeping what they wrote in it."""
     import tomlkit
 
+    try:
+        scopes.require_text(granted := set(granted))
+    except PolicyError as error:
+        raise UsageError(str(error)) from None
     path = saved_file(place)
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with open(path.with_suffix(".lock"), "w") as lock:
@@ -181,7 +185,7 @@ def save_scopes(place: Place, granted: Iterable[Scope]) -> str:
         else:
             known, text = [], f"# Your own rules for {source.quote(place.workspace)}.\nversion = 1\n"
         document = tomlkit.parse(text)
-        for scope in sorted(set(granted).difference(known)):
+        for scope in sorted(granted.difference(known)):
             listed = document.setdefault("grant", tomlkit.table()).setdefault(scope.nature, tomlkit.array())
             listed.multiline(True).append(tomlkit.value(scopes.entry(scope)))
         data = tomlkit.dumps(document).encode()

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from byleave_policies import scopes as tables
 from byleave_policies import source
+from byleave_policies.errors import PolicyError
 from byleave_policies.model import Scope
 from byleave_policies.policy import Policy
 
@@ -25,6 +26,8 @@ def dump(policy: Policy, scopes: Iterable[Scope]) -> str:
 
 def load(text: str, name: str, policy: Policy) -> tuple[Scope, ...]:
     """Raises PolicyError."""
+    if all(line.lstrip()[:1] in ("", "#") for line in text.splitlines()):
+        raise PolicyError(f"{name}:1: This is not a whole pass: it is empty. {_AGAIN}")
     top = source.read(text, name)
     found = top.table(_KEYS)
     if missing := [key for key in _KEYS if key not in found]:

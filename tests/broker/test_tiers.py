@@ -117,3 +117,40 @@ def test_a_killed_broker_takes_a_detached_job_with_it(project, host):
         family = descendants(batch.process.pid)
         batch.process.kill()
     assert eventually(lambda: not any(map(command_line, family)))
+
+
+@pytest.mark.parametrize("host", ["container", "abi4"])
+def test_rules_and_templates_hold_without_mounts(project, host):
+    for name in ("payroll/june", "build/old", "../outside/open", "../outside/closed", "../outside/drop/old"):
+        project.write(name, "plum")
+    project.write(".env.test", "PRESS_KEY=made-up-111\n")
+    project.write("t.sh", "echo a > build/out; wc -c < .env.test")
+    project.write("u.sh", "echo b > build/out; echo b > src")
+    rules = (
+        '[deny]\nread = ["payroll/**"]\n'
+        f'[allow]\nread = ["{project.outside}/open", "{project.base}/byleave"]\n'
+        f'write = ["{project.outside}/drop"]\n'
+        '[[template]]\nname = "t"\nmatch = "sh t.sh"\nwrite = ["build/**"]\nreveal = [".env.test"]\n'
+        '[[template]]\nname = "u"\nmatch = "sh u.sh"\nwrite = ["build/**"]'
+    )
+    with project.on(host).batch("--policy", project.policy(rules, "dev")) as batch:
+        assert (batch.bash("sh t.sh")["output"], batch.bash("sh u.sh")["status"]) == ("22\n", "denied")
+        (ledger,) = project.base.glob("byleave/state/*/ledger.db")
+        opens = {
+            f"< {project.outside}/open": "opened",
+            f"> {project.outside}/drop/new": "opened",
+            f">> {project.outside}/open": "refused",
+            f"< {project.outside}/closed": "refused",
+            "< payroll/june": "refused",
+            f"< {project.root}/payroll/june": "refused",
+            "> payroll/new": "refused",
+            "< .env.test": "refused",
+            f">> {project.root}/.git/config": "refused",
+            f"< {ledger}": "refused",
+            f"> {project.base}/byleave/config/policy.toml": "refused",
+        }
+        tries = (f"(true {each}) 2>/dev/null && echo opened || echo refused\n" for each in opens)
+        project.write("open.sh", "".join(tries))
+        said = batch.bash("sh open.sh", needs={"write": [f"{project.outside}/drop"]})["output"]
+        assert dict(zip(opens, said.split(), strict=True)) == opens
+    assert ((project.root / "build/out").read_text(), (project.root / "src").exists()) == ("a\n", False)

@@ -68,6 +68,7 @@ def test_what_a_person_or_a_guard_refused_is_left_out_and_a_denied_command_is_ma
         guarded = Denial("network", "inner.example.test:443", "built-in", "It is private.", "")
         session.finish(command("sh sync.sh"), denials=(guarded,))
         session.finish(command("git push", "deny"), "denied")
+        session.finish(session.begin("write", {}, rulings=[{"nature": "write", "resource": "caf\udce9"}]))
     text, policy, left_out = learn(project)
     assert policy["allow"] == {"network": ["docs.example.test:443"]}
     assert [each["exact"] for each in policy["grant"]["execute"]] == ["git push", "sh sync.sh"]
@@ -75,4 +76,5 @@ def test_what_a_person_or_a_guard_refused_is_left_out_and_a_denied_command_is_ma
     assert left_out == [
         "network ads.example.test:443: The person said no.",
         "network inner.example.test:443: It is private.",
+        r"The grant for 'caf\udce9' cannot be saved: it is not UTF-8.",
     ]

@@ -3,12 +3,14 @@
 import pytest
 
 from byleave_broker.errors import UsageError
+from byleave_broker.layers import save_scopes, saved_file
 from byleave_broker.options import Options
 from byleave_broker.preflight import Preflight
 from byleave_broker.startup import load
 from byleave_policies import passes
 from byleave_policies.errors import PolicyError
 from byleave_policies.grants import Grants
+from byleave_policies.model import Scope
 
 RULES = '[deny]\nread = ["payroll/**", "keys/**"]\n'
 PLAN = [
@@ -41,6 +43,14 @@ def test_a_pass_cut_at_any_character_is_refused(job):
     for length in range(len(job.text.rstrip())):
         with pytest.raises(PolicyError, match=r"^job\.pass:"):
             passes.load(job.text[:length], "job.pass", job.policy)
+    with pytest.raises(UsageError, match=r"it is empty\. Make it again"):
+        job.load("")
+
+
+def test_a_scope_that_is_not_text_is_not_saved(job):
+    with pytest.raises(UsageError, match="not UTF-8"):
+        save_scopes(job.policy.place, [Scope("write", "path", "caf\udce9", "path")])
+    assert not saved_file(job.policy.place).exists()
 
 
 @pytest.mark.parametrize(

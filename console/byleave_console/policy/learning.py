@@ -12,9 +12,10 @@ from byleave_broker.secrets import MASK
 from byleave_broker.workspace.ignored import is_throwaway
 from byleave_console.reports.wording import Body, goes_on, records
 from byleave_policies import writing
+from byleave_policies.errors import PolicyError
 from byleave_policies.judge import judge
 from byleave_policies.model import Decision, Facet, Request, Ruling, Scope
-from byleave_policies.scopes import write_table
+from byleave_policies.scopes import require_text, write_table
 
 _DENIED = "It was denied in the session."
 _INFERRED = "Inferred from a program's error text."
@@ -137,7 +138,11 @@ class Lessons:
                 name = self._policy.name_of(facet.resource) if is_path else facet.resource
                 self._left_out[f"{facet.nature} {name}: {why.reason} ({why.rule})"] = None
             elif ruling.verdict == "ask" and ruling.scope:
-                self._needs.setdefault(ruling.scope, (ruling, remark))
+                try:
+                    require_text([ruling.scope])
+                    self._needs.setdefault(ruling.scope, (ruling, remark))
+                except PolicyError as error:
+                    self._left_out[str(error)] = None
 
 
 def _asks_for_more(denial: Body, changed: list[str]) -> bool:
