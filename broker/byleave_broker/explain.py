@@ -36,11 +36,16 @@ _OFFLINE = re.compile(
     rf"resolve host|name resolution|network is unreachable|EAI_AGAIN|connect to.* proxy|\b{PROXY_PORT}\b",
     re.I,
 )
+_LANDLOCKED = re.compile(r"permission denied|not permitted|EACCES|EPERM|connect", re.I)
 _LIMITS = {"memory_bytes": "memory_mb", "file_bytes": "file_mb", "temp_bytes": "temp_mb"}
 
 MAX_LINES = 40
 MAX_MOVES = 8
 UNSEEN = "File denials inside the sandbox could not be observed, so one may have gone unseen."
+LANDLOCK = (
+    "In the landlock tier, a command has no loopback, keeps scratch files under $TMPDIR, "
+    "and writes the workspace only by relative paths."
+)
 
 
 def explain(call: Call, command: Command, ended: Exit | None, text: str) -> None:
@@ -72,6 +77,8 @@ def explain(call: Call, command: Command, ended: Exit | None, text: str) -> None
     if ended and ended.code and not call.denials:
         if not call.decision.authority.online and _OFFLINE.search(text):
             call.notes.append('It ran offline. To ask for a host, give needs = {"network": ["HOST"]}.')
+        if call.session.broker.cells.tier == "landlock" and _LANDLOCKED.search(text):
+            call.notes.append(LANDLOCK)
         call.notes.append(UNSEEN)
 
 

@@ -108,3 +108,10 @@ def test_a_refusal_gives_its_specific_cause(project):
     assert "Write the value out" in unknown["output"]
     assert dropped["denials"][0]["rule"].endswith("policy.toml:7")
     assert project.git("stash", "list")
+
+
+def test_the_landlock_tier_says_what_works_differently(project):
+    with project.on("container").batch("--policy", "dev") as batch:
+        for command in ("echo 5 > /tmp/crate-count", "python3 -m http.server 0 --bind 127.0.0.1"):
+            assert "In the landlock tier" in " ".join(batch.bash(command)["notes"])
+        assert "landlock" not in " ".join(batch.bash("false")["notes"])

@@ -25,14 +25,13 @@ if __name__ == "__main__":
 
 @pytest.fixture
 def dev(project):
-    def start():
-        return project.batch("--policy", "dev")
+    return lambda: project.batch("--policy", "dev")
 
-    for name in ("cargo", "node", "npm"):
-        project.env["PATH"] += f":{Path(shutil.which(name)).parent}"
-    rustup = os.environ.get("RUSTUP_HOME", os.path.expanduser("~/.rustup"))
-    project.env |= {"RUSTUP_HOME": rustup} if os.path.isdir(rustup) else {}
-    return start
+
+def put_on_path(project, name):
+    found = shutil.which(name)
+    assert found, f"This test needs {name} on PATH."
+    project.env["PATH"] += f":{Path(found).parent}"
 
 
 def wheel(project):
@@ -76,7 +75,8 @@ def test_scratch_space_is_the_sessions_own(project, dev):
     assert not any(map(os.path.exists, (f"/tmp/{name}", f"/dev/shm/{name}", project.home / ".note")))
 
 
-def test_npm_make_and_cargo(project, dev):
+def test_npm_and_make(project, dev):
+    put_on_path(project, "npm")
     project.write(
         "package.json", json.dumps({"name": "orchard", "scripts": {"test": "node --test a.test.js"}})
     )
@@ -84,11 +84,18 @@ def test_npm_make_and_cargo(project, dev):
     project.write("a.test.js", "require('node:test')('ripe', () => {})")
     project.write("plum.c", '#include <stdio.h>\nint main(void) { puts("42"); }\n')
     project.write("Makefile", "CC = gcc\nrun: plum\n\t@./plum\n")
-    project.write("Cargo.toml", '[package]\nname = "orchard"\nversion = "0.1.0"\nedition = "2021"\n')
-    project.write("src/lib.rs", "#[test]\nfn ripe() {}\n")
     with dev() as batch:
         assert "pass 1" in ok(batch.bash("npm test"))
         assert ok(batch.bash("make -s -j2")) == "42\n"
+
+
+def test_cargo(project, dev):
+    put_on_path(project, "cargo")
+    rustup = os.environ.get("RUSTUP_HOME", os.path.expanduser("~/.rustup"))
+    project.env |= {"RUSTUP_HOME": rustup} if os.path.isdir(rustup) else {}
+    project.write("Cargo.toml", '[package]\nname = "orchard"\nversion = "0.1.0"\nedition = "2021"\n')
+    project.write("src/lib.rs", "#[test]\nfn ripe() {}\n")
+    with dev() as batch:
         assert "1 passed" in ok(batch.bash("cargo test --offline --lib"))
 
 

@@ -306,7 +306,7 @@ def agent(project):
 def test_an_agent_s_socket_is_a_grant_of_its_own(project, agent):
     with allowing(project, f"unix:{agent}") as batch:
         assert "cider" in batch.bash("ssh-add -l")["output"]
-        assert batch.bash('ls "${SSH_AUTH_SOCK%/*}"')["output"] == "agent\n"
+        assert batch.bash('ssh-add -l >/dev/null; ls "${SSH_AUTH_SOCK%/*}"')["output"] == "agent\n"
     with allowing(project) as batch:
         assert batch.bash('echo "$SSH_AUTH_SOCK"')["output"] == "\n"
         assert batch.bash(f"SSH_AUTH_SOCK={agent} ssh-add -l")["exit_code"] == 2
