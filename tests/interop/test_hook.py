@@ -124,7 +124,19 @@ def test_setup_keeps_what_is_there_and_can_be_repeated(here, capsys):
         "*",
         "byleave_*",
     ]
-    assert len(tomllib.loads((here.home / ".gemini/policies/byleave.toml").read_text())["rule"]) == 2
+    theirs, ours = tomllib.loads((here.home / ".gemini/policies/byleave.toml").read_text())["rule"]
+    assert ours["priority"] > theirs["priority"]
+
+
+def test_setup_drops_no_option(here):
+    part = here.write("part/a", "").parent
+    setup("claude", "--write", "--workspace", "part")
+    args = json.loads((part / ".mcp.json").read_text())["mcpServers"]["byleave"]["args"]
+    assert args[-2:] == ["--workspace", str(part)]
+    with pytest.raises(ByleaveError, match="all projects"):
+        setup("gemini", "--workspace", "part")
+    early = here.run("mcp", "--policy", "strict", "setup", "claude")
+    assert (early.returncode, early.stdout) == (2, "") and "after `setup`" in early.stderr
 
 
 def test_setup_writes_nothing_when_a_file_is_wrong(here):

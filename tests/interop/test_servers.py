@@ -62,6 +62,9 @@ def test_a_server_gets_its_profile_and_no_more(project):
                 {"path": "made", "kind": "added"}
             ]
             assert batch.call("mcp:writer:write", path=".git/config")["status"] == "failed"
+            protected = batch.call("mcp:writer:write", path="byleave.toml")
+            assert [each["resource"] for each in protected["denials"]] == ["byleave.toml"]
+            assert not protected["changes"] and not (project.root / "byleave.toml").exists()
             assert batch.call("mcp:writer:env")["status"] == "denied"
             assert "denies read" in batch.call("mcp:greedy:read", path="a")["output"]
 

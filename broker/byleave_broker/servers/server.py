@@ -1,5 +1,6 @@
 """One configured MCP server in one session: starts it when it is wanted, and again after it fails."""
 
+import logging
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -26,6 +27,10 @@ MAX_TOOLS = 1000
 MAX_DEFINITION = 1 << 16
 LONGEST_PAUSE_SECS = 60
 _PINNED = {"description", "input_schema", "annotations"}
+
+# The `mcp` package would print tracebacks, and a server's own words unescaped. A call's result says it all.
+for _logger in ("mcp", "client"):
+    logging.getLogger(_logger).addHandler(logging.NullHandler())
 
 
 @dataclass
@@ -91,6 +96,8 @@ class Server:
             reply = await self._request(life, client, name, args, call)
         finally:
             if writes:
+                with trio.CancelScope(shield=True):  # What it made at a protected path is moved aside now.
+                    await tracker.catch_up()
                 changes = await tracker.after_writing(call, mark)
         call.denials += life.call.denials
         life.call.denials.clear()

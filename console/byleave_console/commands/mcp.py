@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
 from byleave_broker.options import Options
 from byleave_console.front import run_session, session_options
@@ -25,7 +26,10 @@ if TYPE_CHECKING:
 @session_options
 def command(options: Options, approve_via: str) -> int:
     """Serve every tool to an MCP client, on stdin and stdout."""
-    if click.get_current_context().invoked_subcommand:
+    context = click.get_current_context()
+    if context.invoked_subcommand:
+        if any(context.get_parameter_source(name) is ParameterSource.COMMANDLINE for name in context.params):
+            raise click.UsageError(f"Put the options after `{context.invoked_subcommand}`.")
         return 0
     elicit = approve_via == "elicitation"
     if elicit and options.headless:

@@ -10,6 +10,7 @@ WAIT_SECS = 3600
 """A call may wait for a person."""
 
 _CLAUDE_TOOLS = ["Bash", "PowerShell", "Monitor", "Read", "Write", "Edit", "NotebookEdit", "Glob", "Grep"]
+_CLAUDE_TOOLS += ["LSP", "EnterWorktree", "WebFetch", "WebSearch"]
 _GEMINI_TOOLS = ["run_shell_command", "write_file", "replace", "read_file", "read_many_files"]
 
 
@@ -18,7 +19,7 @@ def _claude(program: str, args: list[str]) -> Files:
         ".mcp.json": {"mcpServers": {"byleave": {"type": "stdio", "command": program, "args": args}}},
         ".claude/settings.local.json": {
             "enabledMcpjsonServers": ["byleave"],
-            "permissions": {"allow": ["mcp__byleave__*"], "deny": [*_CLAUDE_TOOLS, "WebFetch", "WebSearch"]},
+            "permissions": {"allow": ["mcp__byleave__*"], "deny": [*_CLAUDE_TOOLS]},
         },
     }
 
@@ -49,7 +50,8 @@ def _gemini(program: str, args: list[str]) -> Files:
     own = [*_GEMINI_TOOLS, "list_directory", "glob", "grep_search", "web_fetch", "google_web_search"]
     rules = [
         {"toolName": own, "decision": "deny", "priority": 900},
-        {"mcpName": "byleave", "toolName": "*", "decision": "allow", "priority": 900},
+        # Higher, since the deny also matches a tool of ours that has the same name, as `glob` has.
+        {"mcpName": "byleave", "toolName": "*", "decision": "allow", "priority": 901},
     ]
     server = {"command": program, "args": args, "timeout": WAIT_SECS * 1000}
     return {

@@ -30,9 +30,12 @@ def command(client: str, write: bool, policy: str, approve_via: str, workspace: 
 
     if approve_via == "elicitation" and client not in CAN_ELICIT:
         raise UsageError(f"Of these clients, only {' and '.join(CAN_ELICIT)} take --approve-via elicitation.")
+    if workspace and client == "gemini":
+        raise UsageError("Gemini CLI's settings hold for all projects, so they cannot name a --workspace.")
     root = find_workspace(workspace)
     load(Options(workspace=root, policy=policy))
     args = ["mcp", "--policy", os.path.abspath(policy) if os.path.isfile(policy) else policy]
+    args += ["--workspace", root] * bool(workspace)
     args += ["--approve-via", approve_via] * (approve_via == "elicitation")
     files = CLIENTS[client](own_program(), args)
     if write:
