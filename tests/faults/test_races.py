@@ -49,24 +49,28 @@ def running(folder, script, *args):
 
 
 def calls(path):
-    folder = path.partition("/")[0]
-    return [
+    first = path.partition("/")[0]
+    on_the_file = [
         ("read", {"path": path}),
-        ("read", {"path": path}),
-        ("grep", {"pattern": "pear|hidden", "path": folder}),
-        ("grep", {"pattern": "pear|hidden"}),
+        ("grep", {"pattern": "pear|hid", "path": first}),
+        ("grep", {"pattern": "pear|hid"}),
         ("diff", {"old_path": path, "new_path": "empty"}),
         ("write", {"path": path, "content": "pear\n", "overwrite": True}),
-        ("write", {"path": path, "content": "pear pear\n", "overwrite": True}),
         ("edit", {"path": path, "old_string": "\n", "new_string": " pear\n"}),
-        *([("write", {"path": f"{folder}/sub/new", "content": "pear\n"})] if folder != path else []),
-        *([("delete", {"path": f"{folder}/sub/new"})] if folder != path else []),
-        *([("ls", {"path": folder, "recursive": True})] if folder != path else []),
+        ("bash", {"command": f"f={path}; cat $f; echo pear >> $f"}),
     ]
+    in_its_folder = [
+        ("write", {"path": f"{first}/sub/new", "content": "pear\n"}),
+        ("delete", {"path": f"{first}/sub/new"}),
+        ("ls", {"path": first, "recursive": True}),
+    ]
+    return on_the_file + in_its_folder * (first != path)
 
 
-@pytest.mark.parametrize(("host", "count"), [("full", 250), ("container", 25)])
-def test_a_swapped_symlink_leads_no_tool_to_a_denied_file(project, host, count):
+@pytest.mark.parametrize(
+    ("host", "preset", "count"), [("full", "ci", 150), ("full", "review", 60), ("container", "ci", 20)]
+)
+def test_a_swapped_symlink_leads_no_tool_to_a_denied_file(project, host, preset, count):
     project.write("empty", "")
     (project.root / "payroll").mkdir()
     guarded = [
@@ -80,7 +84,7 @@ def test_a_swapped_symlink_leads_no_tool_to_a_denied_file(project, host, count):
     for name, target in LINKS.items():
         (project.root / f"{name}.link").symlink_to(target)
     statuses = set()
-    policy = project.policy('[deny]\nread = ["payroll/**"]', "ci")
+    policy = project.policy('[deny]\nread = ["payroll/**"]\n[allow]\nwrite = ["**"]', preset)
     with project.on(host).batch("--policy", policy) as batch, running(project.root, SWAP, *LINKS):
         for chance in rounds(count):
             tool, args = chance.choice(calls(chance.choice(paths)))
@@ -91,6 +95,10 @@ def test_a_swapped_symlink_leads_no_tool_to_a_denied_file(project, host, count):
     assert "ok" in statuses and len(statuses) > 1
     assert {*(project.root / "payroll").iterdir(), *project.outside.iterdir()} == set(guarded)
     assert {path.read_text() for path in guarded} == {"hidden\n"}
+    assert not [
+        path for path in (project.base / "byleave").rglob("*.db*") if b"hidden\n" in path.read_bytes()
+    ]
+    assert "hidden\\n" not in project.run("log", "--json").stdout
 
 
 def test_the_broker_follows_no_swapped_symlink_into_or_out_of_an_outbox(project):
