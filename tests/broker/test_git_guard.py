@@ -39,7 +39,8 @@ def test_masks_are_neither_committed_nor_lost(project, masked):
             "echo 2 > rows.txt && touch new.txt && git add -A && git commit -qm Two",
             "echo 3 > rows.txt && /usr/bin/git commit -qam Three",
             "echo 4 > rows.txt && cd /tmp && git -C $OLDPWD add . && git -C $OLDPWD commit -qm Four .",
-            "echo 5 > rows.txt && git stash -q && git checkout -q autumn && git switch -q - && git stash pop -q",
+            "echo 5 > rows.txt && git stash -q && git checkout -q autumn && git switch -q - "
+            "&& git stash pop -q",
             "git reset -q --hard && git checkout -q . && git merge -q autumn && git rebase -q autumn",
             "git reset -q HEAD~ && git commit -qam Four",
         ):
