@@ -180,4 +180,6 @@ def _with_needs(ruling: Ruling, name: str) -> Ruling:
     if ruling.verdict != "ask":
         return ruling
     needs = f"make the call again with needs = {json.dumps({ruling.facet.nature: [name]})}"
-    return replace(ruling, fix=f"{needs}, or add {ruling.fix}" if ruling.fix else needs)
+    return replace(
+        ruling, fix=f"{needs}, and to be spared the question, add {ruling.fix}" if ruling.fix else needs
+    )

@@ -15,6 +15,7 @@ def test_a_hidden_outside_file_is_named_with_the_narrowest_grant(project):
     path = f"{project.outside}/rates.txt"
     assert (denial["nature"], denial["resource"], denial["observed"]) == ("read", path, False)
     assert f'needs = {{"read": ["{path}"]}}' in denial["fix"]
+    assert denial["fix"].endswith(f'and to be spared the question, add [allow] read = ["{path}"]')
     assert batch.status == 1
 
 
