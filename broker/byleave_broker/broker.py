@@ -83,6 +83,7 @@ class Broker:
 
     def _facts(self) -> dict[str, object]:
         options = self.options
+        given = {"pass": options.pass_file, "from_ref": options.from_ref, "denials_ok": options.denials_ok}
         return {
             "front": options.front,
             "workspace": self.policy.place.workspace,
@@ -93,7 +94,7 @@ class Broker:
             "headless": options.headless,
             "version": __version__,
             "pid": os.getpid(),
-        } | ({"pass": options.pass_file} if options.pass_file else {})
+        } | {name: value for name, value in given.items() if value}
 
 
 @asynccontextmanager

@@ -17,7 +17,7 @@ _KINDS = (
     ("package.json", rb'"test"\s*:', "npm test"),
     ("Cargo.toml", b"", "cargo test"),
     ("go.mod", b"", "go test ./..."),
-    ("pom.xml", b"", "mvn -q test"),
+    ("pom.xml", b"", "mvn -B test"),
     ("build.gradle", b"", "gradle test"),
     ("build.gradle.kts", b"", "gradle test"),
 )

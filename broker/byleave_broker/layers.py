@@ -39,7 +39,7 @@ def load_policy(place: Place, chosen: str | None, *, read_chosen: Read | None = 
     own = (str(path) for path in (config_folder() / "policy.toml", saved_file(place)))
     layers = [read_layer(place, path, "user") for path in own if os.path.lexists(path)]
     read = read_chosen or read_file
-    last = _chosen(place, chosen, read)
+    last = chosen_layer(place, chosen, read)
     warnings = []
     path = os.path.join(place.workspace, WORKSPACE_FILE)
     exists = os.path.lexists(path)
@@ -72,12 +72,12 @@ def _content(read: Read, path: str) -> bytes | None:
         return b""
 
 
-def _chosen(place: Place, chosen: str | None, read: Read) -> Layer:
+def chosen_layer(place: Place, chosen: str | None, read: Read | None = None) -> Layer:
     if chosen is None or chosen in presets.NAMES:
         return Layer(chosen or "")
     if _is_name(chosen) and not os.path.isfile(chosen):
         raise UsageError(f"There is no preset or file `{chosen}`. {suggestion(chosen, presets.NAMES)}")
-    return read_layer(place, os.path.abspath(os.path.expanduser(chosen)), "chosen", read)
+    return read_layer(place, os.path.abspath(os.path.expanduser(chosen)), "chosen", read or read_file)
 
 
 def _is_name(text: str) -> bool:

@@ -1,6 +1,7 @@
 """The bodies of ledger rows. Each is cleared of known secrets before it is cut, and bounded."""
 
 import dataclasses
+import json
 from typing import Any
 
 from byleave.results import Denial, Result
@@ -29,8 +30,14 @@ def of_call(operation: Operation, secrets: Secrets) -> dict[str, Any]:
         "authority": operation.authority(),
     }
     body: dict[str, Any] = secrets.redact_all(whole)
-    if isinstance(args, dict):
-        body["args"] = {n: _cut(v, MAX_TEXT) if isinstance(v, str) else v for n, v in body["args"].items()}
+    if operation.plan is None:  # Nothing has bounded its name or the shape of its arguments.
+        text = json.dumps(body["args"])
+        return (
+            body
+            | {"tool": _cut(body["tool"], MAX_OUTPUT)}
+            | ({"args": _cut(text, MAX_TEXT)} if text[MAX_TEXT:] else {})
+        )
+    body["args"] = {n: _cut(v, MAX_TEXT) if isinstance(v, str) else v for n, v in body["args"].items()}
     return body
 
 
@@ -79,7 +86,9 @@ def redacted(result: Result, secrets: Secrets) -> Result:
     return Result.from_json(secrets.redact_all(result.to_json()))
 
 
-def unrecorded(tool: str, error: Exception) -> Denial:
+def unrecorded(tool: str, error: Exception, *, ran: bool = False) -> Denial:
+    if ran:
+        return Denial("tool", tool, "built-in", f"Its result was not recorded. {error}", "Mend the ledger.")
     reason = f"Nothing runs unless it is recorded. {error}"
     return Denial("tool", tool, "built-in", reason, "Mend the ledger, then make the call again.")
 

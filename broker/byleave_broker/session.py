@@ -109,7 +109,8 @@ class Session:
             if not preview.ok:
                 return call.result("failed", preview.output)
             diff, call.expect = preview.diff, preview.snapshot
-        if not await self.ask(call, call.decision, subject=operation.subject, diff=diff):
+        notes = self.connections.sharers(call.decision) if operation.subject else ()
+        if not await self.ask(call, call.decision, subject=operation.subject, diff=diff, notes=notes):
             return call.denied()
         # The person may have taken minutes. What they approved must still be what the call means.
         again = self.preflight.operation(call.tool, operation.args)
@@ -146,7 +147,7 @@ class Session:
         try:
             self.broker.ledger.append(self.id, kind, body, result.id)
         except LedgerError as error:
-            self.note_denial(records.unrecorded(result.tool, error))
+            self.note_denial(records.unrecorded(result.tool, error, ran=True))
             return dataclasses.replace(result, notes=(*result.notes, f"This was not recorded. {error}"))
         return result
 

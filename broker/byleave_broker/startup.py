@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from byleave_broker.errors import UsageError
 from byleave_broker.folders import find_workspace
 from byleave_broker.host import find_place
-from byleave_broker.layers import load_policy
+from byleave_broker.layers import chosen_layer, load_policy, read_file
 from byleave_broker.options import Options
 from byleave_broker.paths import inside, shown
 from byleave_broker.revisions import MAX_BYTES, Revision
@@ -24,14 +24,14 @@ class Setup:
 
 def load(options: Options) -> Setup:
     place = find_place(find_workspace(options.workspace))
-    revision = Revision(place.workspace, options.from_ref) if options.from_ref else None
+    revision = Revision(place.workspace, options.from_ref) if options.from_ref is not None else None
     policy = load_policy(place, options.policy, read_chosen=revision.read if revision else None)
-    passed = _load_pass(options.pass_file, policy, revision) if options.pass_file else ()
+    passed = _load_pass(options.pass_file, policy, revision) if options.pass_file is not None else ()
     if policy.uses_package_indexes:
         from byleave_broker.network.indexes import package_indexes
 
         policy = policy.with_package_indexes(package_indexes(place.home, os.environ))
-    return Setup(policy, passed, (*policy.warnings, *self_granting(options, place.workspace)))
+    return Setup(policy, passed, (*policy.warnings, *self_granting(options, policy)))
 
 
 def _load_pass(path: str, policy: Policy, revision: Revision | None) -> tuple[Scope, ...]:
@@ -39,11 +39,7 @@ def _load_pass(path: str, policy: Policy, revision: Revision | None) -> tuple[Sc
     from byleave_policies.errors import PolicyError
 
     try:
-        if revision:
-            data = revision.read(path)
-        else:
-            with open(path, "rb") as file:
-                data = file.read(MAX_BYTES + 1)
+        data = revision.read(path) if revision else read_file(path)
         if len(data) > MAX_BYTES:
             raise UsageError(f"The pass {path} exceeds the limit of 1 MiB.")
         return passes.load(data.decode("utf-8-sig"), path, policy)
@@ -55,9 +51,13 @@ def _load_pass(path: str, policy: Policy, revision: Revision | None) -> tuple[Sc
         raise UsageError(str(error)) from None
 
 
-def self_granting(options: Options, workspace: str) -> Iterator[str]:
-    for given in (options.policy, options.pass_file) if options.headless and not options.from_ref else ():
-        if given and os.path.isfile(given) and inside(path := os.path.realpath(given), workspace):
+def self_granting(options: Options, policy: Policy) -> Iterator[str]:
+    if not options.headless or options.from_ref:
+        return
+    workspace = policy.place.workspace
+    for given in (*chosen_layer(policy.place, options.policy).paths, *filter(None, [options.pass_file])):
+        ends = (os.path.realpath(given), os.path.abspath(given))
+        if path := next((each for each in ends if inside(each, workspace)), None):
             yield (
                 f"{shown(path, workspace)} is trusted, and lies in the workspace, where a pull request "
                 "could change it. In CI, add --from-ref with the base branch."

@@ -59,6 +59,9 @@ def _report(error: BaseException) -> int:
             return 128 + signal.SIGINT
         case BrokenPipeError():
             return 128 + signal.SIGPIPE
+        case OSError():
+            warn(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.")
+            return 1
     raise error
 
 

@@ -59,6 +59,7 @@ def run_session(
     approver: "Approver | None" = None,
     *,
     terminal: bool = True,
+    batch: bool = False,
 ) -> int:
     """Do `work` in a session, and give the exit status.
 
@@ -89,7 +90,7 @@ def run_session(
                 warn(warning)
             status = session.exit_status(await until_signal(functools.partial(_within_budget, work, session)))
             _sum_up(session, status)
-        if options.headless and options.front in ("agent", "validate"):
+        if options.headless and (batch or options.front in ("agent", "validate")):
             warn(f"ledger head {session.broker.ledger.head}")
         return status
 

@@ -63,12 +63,6 @@ def abi() -> int:
         return 0
 
 
-def shield_from_signals() -> None:
-    """Keep this process and its children from signalling any other, where Landlock can."""
-    if abi() >= 6:
-        restrict_self(create_ruleset(RulesetAttr(scoped=_SIGNALS)), None)
-
-
 def confine(
     owner: tuple[int, int], ruleset: Ruleset, programs: Iterable[bytes], capabilities: int = 0
 ) -> None:

@@ -1,5 +1,7 @@
 """`--from-ref`: nothing in a pull request's checkout changes what the job may do."""
 
+import os
+
 import pytest
 
 from byleave_broker.errors import UsageError
@@ -88,7 +90,7 @@ def test_a_ref_must_name_one_revision(base):
     assert setup(ref="refs/remotes/origin/main").policy.preset == "strict"
     with pytest.raises(UsageError, match="several refs"):
         setup(ref="origin/main")
-    for ref in ("nowhere", "origin/", "--all"):
+    for ref in ("nowhere", "origin/", "--all", ""):
         with pytest.raises(UsageError, match="Fetch it first"):
             setup(ref=ref)
 
@@ -97,3 +99,21 @@ def test_gits_own_complaint_is_passed_on(base):
     (base.root / ".git").rename(base.outside / "git")
     with pytest.raises(UsageError, match=r"git says: .*not a git repository"):
         setup()
+
+
+def test_every_way_into_the_workspace_is_warned_of(base):
+    (outside := base.outside / "ci.toml").write_text(f'version = 1\nextends = "{base.root}/shared.toml"\n')
+    (alone := base.outside / "alone.toml").write_text(DEV)
+    (base.root / "out.toml").symlink_to(alone)
+    warned = [
+        any("--from-ref" in each for each in setup(path, None).warnings)
+        for path in (outside, "out.toml", alone)
+    ]
+    assert warned == [True, True, False]
+
+
+def test_a_pass_that_is_no_file_is_refused_at_once(base):
+    os.mkfifo("fifo")
+    for path in ("fifo", ""):
+        with pytest.raises(UsageError, match="Cannot read the pass"):
+            load(Options(pass_file=path))

@@ -28,7 +28,7 @@ def command(options: Options, tool: str | None, arguments: str, batch: bool, as_
     if batch == (tool is not None):
         raise click.UsageError("Give either a TOOL or --batch.")
     if tool is None:
-        return run_session(options, _batch)
+        return run_session(options, _batch, batch=True)
     return run_session(options, partial(_one, tool, parse_arguments(arguments), as_json))
 
 

@@ -129,12 +129,12 @@ class Summary:
             "Checks": _parts(self.check_counts),
             "Model": tokens + (f", ${usage['cost_usd']:.4f}" if "cost_usd" in usage else "") if usage else "",
         }
-        for name in ("workspace", "preset", "tier", "waived", "pass"):
+        for name in ("workspace", "preset", "tier", "waived", "pass", "from_ref"):
             given = (each[name] for each in self.sessions.values() if name in each)
             values = dict.fromkeys(
                 str(v) for each in given for v in (each if isinstance(each, list) else [each])
             )
-            facts[name.capitalize()] = shorten(", ".join(values), 500)
+            facts[name.capitalize().replace("_", " ")] = shorten(", ".join(values), 500)
         return [(label, value) for label, value in (facts | {"Head": self.head}).items() if value]
 
     def to_json(self) -> Body:

@@ -107,7 +107,7 @@ def _as_run(broker: Broker, options: Options) -> Broker:
 
 async def _run(broker: Broker, options: Options, args: dict[str, object], pipes: "Pipes") -> int:
     broker = _as_run(broker, options)
-    warnings = [*broker.warnings, *self_granting(broker.options, broker.policy.place.workspace)]
+    warnings = [*broker.warnings, *self_granting(broker.options, broker.policy)]
     said = io.StringIO()
     with redirect_stderr(said):  # Never across an await, or it would take other tasks' words too.
         for warning in dict.fromkeys(warnings):
