@@ -30,7 +30,7 @@ def workspace():
 class Batch(subprocess.Popen):
     def __init__(self, policy="dev"):
         command = [BYLEAVE, "call", "--batch", "--policy", policy]
-        super().__init__(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        super().__init__(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
     def send(self, tool, **args):
         self.stdin.write(json.dumps({"tool": tool, "args": args}).encode() + b"\n")
@@ -52,13 +52,16 @@ def spawn(*argv, **options):
 
 
 def medians(cases, rounds, warm_up=3):
-    """The median milliseconds of each case. They take turns, so that noise falls on all alike."""
+    """The median milliseconds of each case. They take turns, so that noise falls on all alike.
+
+    A case that returns a float has timed itself, in seconds.
+    """
     times = {name: [] for name in cases}
     for _ in range(warm_up + rounds):
         for name, case in cases.items():
             started = time.perf_counter()
-            case()
-            times[name].append(time.perf_counter() - started)
+            own = case()
+            times[name].append(own if isinstance(own, float) else time.perf_counter() - started)
     return {name: statistics.median(each[warm_up:]) * 1000 for name, each in times.items()}
 
 

@@ -1,0 +1,170 @@
+"""Installs the peers into DIR, and measures them and Byleave in turns: python bench/peers.py DIR [PART...]
+
+It needs npm, uv, bubblewrap, ripgrep and socat. It needs root too, to read the memory of processes that
+are not dumpable, and to measure in a network that has only loopback. DIR must lie outside /tmp.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import time
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+from harness import BYLEAVE, Batch, family, medians, pss_mib, show, spawn, workspace
+
+from byleave_executor import kernel
+from byleave_executor.namespaces import raise_loopback
+
+WORKERS = Path(__file__).resolve().with_name("workers")
+CODEX_SETTINGS = """sandbox_mode = "workspace-write"
+check_for_update_on_startup = false
+analytics.enabled = false
+feedback.enabled = false
+"""
+RUNTIME_SETTINGS = {
+    "network": {"allowedDomains": [], "deniedDomains": []},
+    "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []},
+}
+RUN = [BYLEAVE, "run", "--policy", "dev", "--"]
+
+
+class Worker(subprocess.Popen):
+    """A peer's library in a process of its own. It times itself, so the pipe to it costs it nothing."""
+
+    def __init__(self, *argv):
+        super().__init__(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def run(self, *argv):
+        print(json.dumps(argv), file=self.stdin, flush=True)
+        status, seconds = json.loads(self.stdout.readline())
+        if status:
+            raise RuntimeError(f"{self.args} gave {status} for {argv}")
+        return seconds
+
+
+class Peers:
+    def __init__(self, folder):
+        self.folder, self.python = folder, folder / "python/bin/python"
+        spawn("uv", "venv", "--allow-existing", "--python", sys.executable, folder / "python")
+        spawn("uv", "pip", "install", "--python", self.python, "nono-py", "sandlock")
+        spawn(
+            "npm",
+            "install",
+            "--no-audit",
+            "--prefix",
+            folder,
+            "@anthropic-ai/sandbox-runtime",
+            "@openai/codex",
+        )
+        print(spawn("uv", "pip", "show", "--python", self.python, "nono-py", "sandlock").stdout.decode())
+        print(
+            spawn("npm", "ls", "--prefix", folder).stdout.decode(),
+            spawn("bwrap", "--version").stdout.decode(),
+        )
+        (folder / "config.toml").write_text(CODEX_SETTINGS)
+        (settings := folder / "runtime.json").write_text(json.dumps(RUNTIME_SETTINGS))
+        os.environ["CODEX_HOME"] = str(folder)
+        modules, node = folder / "node_modules", shutil.which("node")
+        runtime = modules / "@anthropic-ai/sandbox-runtime/dist"
+        self.programs = {
+            "sandbox-runtime": [node, runtime / "cli.js", "--settings", settings],
+            "codex, native": [next(modules.glob("@openai/codex-*/vendor/*/bin/codex")), "sandbox", "--"],
+            "codex, through npm": [node, modules / ".bin/codex", "sandbox", "--"],
+        }
+        self.libraries = {
+            name: [self.python, WORKERS / "library.py", name, sys.prefix] for name in ("nono-py", "sandlock")
+        } | {"sandbox-runtime": [node, WORKERS / "runtime.mjs", runtime / "index.js", settings]}
+
+    @contextmanager
+    def warm(self):
+        """For each sandbox, a function that runs an argv in it."""
+        here = os.getcwd()
+        mounts = [
+            "--ro-bind",
+            "/",
+            "/",
+            "--dev",
+            "/dev",
+            "--proc",
+            "/proc",
+            "--tmpfs",
+            "/tmp",
+            "--bind",
+            here,
+            here,
+        ]
+        with ExitStack() as stack:
+            batch = stack.enter_context(Batch())
+            yield {
+                "bare": spawn,
+                "byleave": lambda command, *args: batch.call("exec", command=command, args=args),
+                "bubblewrap": partial(spawn, "bwrap", "--unshare-all", "--die-with-parent", *mounts),
+            } | {name: stack.enter_context(Worker(*argv)).run for name, argv in self.libraries.items()}
+
+
+def each_running(ways, *argv):
+    return {name: partial(run, *argv) for name, run in ways.items()}
+
+
+def warm(peers):
+    with peers.warm() as ways:
+        show("warm call of true", medians(each_running(ways, "true"), 300))
+
+
+def cold(peers):
+    ways = {name: partial(spawn, *argv) for name, argv in (peers.programs | {"byleave": RUN}).items()}
+    show("whole process, nothing resident", medians(each_running(ways, "true"), 30))
+
+
+def served(peers):
+    programs = {"codex, native": peers.programs["codex, native"], "byleave": RUN}
+    ways = {name: partial(spawn, *argv) for name, argv in programs.items()}
+    with subprocess.Popen([BYLEAVE, "serve", "--policy", "dev"], stdout=subprocess.PIPE) as server:
+        server.stdout.readline()
+        show("whole process, with byleave serve running", medians(each_running(ways, "true"), 100))
+        server.terminate()
+
+
+def work(peers):
+    ignored = shutil.ignore_patterns("site-packages", "__pycache__", "test")
+    for copy in range(4):
+        shutil.copytree(sysconfig.get_path("stdlib"), f"lib{copy}", ignore=ignored)
+    spawn("tar", "cf", "lib.tar", "lib0")
+    with peers.warm() as ways:
+        for title, script in [
+            ("grep -r", "grep -rc 'def [a-z]*_name' lib? | wc -l"),
+            ("untar", "mkdir -p out && tar xf lib.tar -C out && rm -r out"),
+        ]:
+            show(title, medians(each_running(ways, "bash", "-c", script), 20))
+
+
+def memory(peers):
+    """Each holds one sleeping command, which is not counted."""
+    print("PSS at rest")
+    for name, argv in (peers.programs | {"byleave": RUN}).items():
+        with subprocess.Popen([*argv, "sleep", "4"], stdin=subprocess.DEVNULL) as process:
+            time.sleep(3)
+            own = [pid for pid in family(process.pid) if Path(f"/proc/{pid}/comm").read_text() != "sleep\n"]
+            print(f"  {name:28}{pss_mib(own):9.1f} MiB")
+
+
+def main():
+    parts = {part.__name__: part for part in (warm, cold, served, work, memory)}
+    (folder := Path(sys.argv[1]).resolve()).mkdir(exist_ok=True)
+    peers = Peers(folder)
+    kernel.unshare(kernel.NEW_NETWORK)
+    raise_loopback()
+    # The same short PATH for all, or each would be timed on its search for `true`.
+    os.environ["PATH"] = "/usr/bin:/bin"
+    for name in sys.argv[2:] or parts:
+        with workspace():
+            parts[name](peers)
+
+
+if __name__ == "__main__":
+    main()
