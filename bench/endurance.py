@@ -1,4 +1,4 @@
-"""Memory while a command prints gigabytes, and memory, descriptors and processes over many calls. Needs root."""
+"""Memory, descriptors and processes over many calls, and while a command prints gigabytes. Needs root."""
 
 import os
 import select
