@@ -137,6 +137,19 @@ def test_a_path_that_changed_meanwhile_is_named(case, name):
     assert (refusal.value.paths, tree(case.root)) == ([name], before)
 
 
+def test_taking_an_apply_back_spares_what_was_saved_during_it(case, monkeypatch):
+    def forward(step, real=journal.Step.forward):
+        if step.path.endswith("/tree"):
+            fill(case.root, {"edit": "mine", "tree/a": "mine too"})
+        return real(step)
+
+    monkeypatch.setattr(journal.Step, "forward", forward)
+    with pytest.raises(Conflict, match="tree"):
+        case.apply(case.edits())
+    mode = case.old["edit"][0]
+    assert tree(case.root) == case.old | {"edit": (mode, b"mine"), "tree/a": (mode, b"mine too")}
+
+
 def test_folders_without_permissions_take_their_changes_and_keep_their_modes(project, trusting):
     project.write("locked/old", "x").parent.chmod(0o555)
     steps = (

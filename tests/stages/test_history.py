@@ -105,6 +105,15 @@ def test_a_flood_of_new_files_is_one_ignored_folder(project, history, monkeypatc
     assert [edit.after.kind for edit in record(history, "c1", 0).values()] == ["ignored"]
 
 
+def test_a_flood_of_new_folders_does_not_outgrow_the_baseline(project, history, monkeypatch):
+    monkeypatch.setattr(baseline, "MAX_PATHS", 30)
+    history.prepare(None)
+    for number in range(100):
+        project.write(f"flood/{number // 10}/{number}", "x")
+    record(history, "c1", 0)
+    assert 20 < history.store.paths <= 40
+
+
 def test_a_flood_of_new_files_on_a_stage_is_refused(project, monkeypatch):
     monkeypatch.setattr(changeset, "MAX_PATHS", 5)
     for number in range(6):

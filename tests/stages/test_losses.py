@@ -59,6 +59,15 @@ def test_undo_never_takes_back_half_a_move(project, history, later):
     assert undo.plan(history.store, None).sparing_later_edits() == []
 
 
+def test_a_file_that_was_only_made_unreadable_is_restored(project, history):
+    project.write("file", "text")
+    first = tree(project.root)
+    run(history, "chmod 0 file")
+    plan = undo.plan(history.store, None)
+    undo.carry_out(history.store, plan.record, plan.edits)
+    assert tree(project.root) == first
+
+
 def test_a_later_edit_that_cannot_be_kept_is_not_overwritten(project, history, monkeypatch):
     monkeypatch.setattr(store, "MAX_FILE_BYTES", 20)
     run(history, "echo 1 | tee grown edited > /dev/null")

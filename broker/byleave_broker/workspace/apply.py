@@ -75,6 +75,7 @@ def _carry_out(workspace: str, edits: Sequence[Edit], content: Opener) -> None:
     journal = _plan(edits)
     journal.save(workspace)
     begun: list[Step] = []
+    placed: dict[str, str] = {}
     try:
         journal.open_folders()
         _build(workspace, journal.steps, edits, content)
@@ -87,15 +88,24 @@ def _carry_out(workspace: str, edits: Sequence[Edit], content: Opener) -> None:
             begun.append(step)
             if not step.forward():
                 raise Conflict([step.path], workspace)
+            placed[step.path] = _state(step)
     except BaseException:
         for step in reversed(begun):
-            step.back()
+            if step.path not in placed or placed[step.path] == _state(step):  # Else somebody saved over it.
+                step.back()
         journal.ready = False
         if (saved := journals.load(workspace)) and saved.ready:
             journal.save(workspace)
         journal.close(workspace)
         raise
     journal.close(workspace)
+
+
+def _state(step: Step) -> str:
+    try:
+        return journals.fingerprint(step.path) if step.places else ""
+    except PermissionError:  # A folder in it was made without permissions.
+        return ""
 
 
 def _stays(edit: Edit) -> bool:

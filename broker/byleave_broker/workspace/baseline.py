@@ -13,7 +13,7 @@ from byleave_broker.workspace.ignored import is_ignored
 from byleave_broker.workspace.store import Store
 
 MAX_PATHS = 500_000
-"""Once the baseline has this many, new folders are ignored."""
+"""A new folder that would take the baseline past this many is ignored."""
 MAX_NAMES = 100_000
 """A new folder with more names than this is ignored."""
 _TICK_NANOSECS = 20_000_000
@@ -31,6 +31,10 @@ class Survey:
         self._logs = store.has_baseline
         self._settled_before = time.time_ns() - _TICK_NANOSECS
         self._waiting: list[str] = []
+        self._expected: dict[str, int] = {}
+        """How many names each new folder has, until it is listed."""
+        self._promised = 0
+        """Their sum."""
         self._uncovered: set[str] = set()
         """Folders that were ignored until now. What is in them is new to us, but may be old."""
 
@@ -70,6 +74,7 @@ class Survey:
 
     def _list(self, path: str) -> None:
         known = self._store.listing(path)
+        self._promised -= self._expected.pop(path, 0)
         try:
             with held(path) as folder:
                 for name in {*os.listdir(folder), *known}:
@@ -98,7 +103,7 @@ class Survey:
             self.hid |= not followed
         else:
             # A folder that undo follows stays so: a job cannot take it out by planting a marker.
-            followed = not (self._skip(f"{path}/") or is_ignored(path) or self._is_too_much(name))
+            followed = not (self._skip(f"{path}/") or is_ignored(path)) and self._admit(path, name)
         if not followed:
             return replace(new, kind="ignored")
         if old and old.kind == "ignored":
@@ -107,12 +112,18 @@ class Survey:
         self._waiting.append(path)
         return new
 
-    def _is_too_much(self, name: str) -> bool:
+    def _admit(self, path: str, name: str) -> bool:
+        """Whether there is room for what a new folder holds. If so, it is set aside."""
         try:
             with os.scandir(name) as listing:
-                return self._store.paths >= MAX_PATHS or any(itertools.islice(listing, MAX_NAMES, None))
+                names = sum(1 for _ in itertools.islice(listing, MAX_NAMES + 1))
         except OSError:
-            return True
+            return False
+        if names > MAX_NAMES or self._store.paths + self._promised + names > MAX_PATHS:
+            return False
+        self._expected[path] = names
+        self._promised += names
+        return True
 
     def _file(self, path: str, name: str, old: Entry | None, new: Entry, settled: bool) -> Entry:
         if self._skip(path):

@@ -178,7 +178,7 @@ def _reverse(made: Edit, found: Plan, workspace: str) -> None:
         return
     elif was and (why := _why_not_kept(was)):
         found.lost[path] = why
-    elif now and (why := _why_not_kept(now)):
+    elif now and (why := _why_not_kept(now)) and not (was and _has_its_content(now, was)):
         # It may be the only copy of something, as after `mv big.iso new.iso`.
         found.lost[path] = f"left in place, since it is {why}"
     else:
@@ -197,6 +197,11 @@ def _current(made: Edit) -> Entry | None:
         with suppress(PermissionError):
             return with_digest(made.path, now)
     return now
+
+
+def _has_its_content(now: Entry, was: Entry) -> bool:
+    """Whether it is the same file, not written since: a `chmod 0` hides a content that we have."""
+    return (now.kind, now.size, now.stamp.split(":")[:2]) == ("file", was.size, was.stamp.split(":")[:2])
 
 
 def _why_not_kept(entry: Entry) -> str:
