@@ -1,7 +1,8 @@
 """Runs the real third-party programs against Byleave, with a scripted model on loopback.
 
     npm install -g --prefix DIR @modelcontextprotocol/inspector @modelcontextprotocol/server-filesystem \\
-        @modelcontextprotocol/server-everything @openai/codex @anthropic-ai/claude-code
+        @modelcontextprotocol/server-everything @openai/codex @anthropic-ai/claude-code \\
+        @google/gemini-cli opencode-ai
     python bench/interop.py DIR [CHECK...]
 
 The Inspector needs Node 22. Telemetry and update checks are turned off.
@@ -29,6 +30,15 @@ QUIET_CODEX = [
     "features.plugins=false",
 ]
 QUIET_CODEX += ["-c", "check_for_update_on_startup=false"]
+QUIET_GEMINI = {
+    "privacy": {"usageStatisticsEnabled": False},
+    "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+    "security": {"auth": {"selectedType": "gemini-api-key"}},
+}
+QUIET_OPENCODE = {"npm_config_offline": "true"} | {
+    f"OPENCODE_DISABLE_{each}": "1"
+    for each in ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
+}
 EDIT = {"path": "note.txt", "old_string": "old", "new_string": "new"}
 
 
@@ -206,13 +216,65 @@ def claude_hooked(root):
     )
 
 
+def gemini_set_up(root):
+    def says(part):
+        reply = {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}
+        return Raw([f"data: {json.dumps(reply)}\n\n"])
+
+    Path("~/.gemini").expanduser().mkdir()
+    Path("~/.gemini/settings.json").expanduser().write_text(json.dumps(QUIET_GEMINI))
+    run(BYLEAVE, "mcp", "setup", "gemini", "--write")
+    edit = {"functionCall": {"name": "mcp_byleave_edit", "args": EDIT}}
+    with ScriptedModel(says(edit), says({"text": "Done."})) as model:
+        os.environ.update(GEMINI_API_KEY="scripted", GOOGLE_GEMINI_BASE_URL=model.url())
+        os.environ.update(GEMINI_CLI_TRUST_WORKSPACE="true")
+        run("gemini", "-m", "scripted", "-p", "Edit.")
+    expect("the first edit works", (root / "note.txt").read_text() == "new words\n")
+    offered = {each["name"] for each in model.requests[0].body["tools"][0]["functionDeclarations"]}
+    expect("its own tools are off", not offered & {"run_shell_command", "read_file", "replace", "glob"})
+
+
+def opencode_model():
+    """It also asks for a title, with no tools, and in no fixed order."""
+
+    def step(request):
+        edits = request.body.get("tools") and len(request.body["messages"]) == 1
+        return Say(calls=[("byleave_edit", EDIT)]) if edits else Say("Done.")
+
+    return ScriptedModel(step, step, step)
+
+
+def expect_of_opencode(root, model):
+    expect("it edits through Byleave", (root / "note.txt").read_text() == "new words\n")
+    offered = [tool["name"] for each in model.requests for tool in each.body.get("tools", ())]
+    expect("its own tools are off", all(name.startswith("byleave_") for name in offered))
+
+
+def opencode_wrapped(root):
+    with opencode_model() as model:
+        run(BYLEAVE, "wrap", "--policy", "dev", *model.flags(), "--", "opencode", "run", "Edit.")
+    expect_of_opencode(root, model)
+
+
+def opencode_set_up(root):
+    run(BYLEAVE, "mcp", "setup", "opencode", "--write")
+    with opencode_model() as model:
+        provider = {"options": {"baseURL": f"{model.url()}/v1"}, "models": {"scripted": {}}}
+        settings = {"model": "anthropic/scripted", "small_model": "anthropic/scripted", "share": "disabled"}
+        settings |= {"provider": {"anthropic": provider}, "enabled_providers": ["anthropic"]}
+        os.environ.update(QUIET_OPENCODE, OPENCODE_CONFIG_CONTENT=json.dumps(settings))
+        run("opencode", "run", "Edit.")
+    expect_of_opencode(root, model)
+
+
 CHECKS = [inspector, python_client, servers, codex_wrapped, codex_set_up]
-CHECKS += [claude_wrapped, claude_set_up, claude_hooked]
+CHECKS += [claude_wrapped, claude_set_up, claude_hooked, gemini_set_up, opencode_wrapped, opencode_set_up]
 
 
 def versions(folder):
     print("mcp (Python)", metadata.version("mcp"))
-    for path in sorted(Path(folder).glob("lib/node_modules/@*/*/package.json")):
+    packages = Path(folder, "lib/node_modules")
+    for path in sorted([*packages.glob("*/package.json"), *packages.glob("@*/*/package.json")]):
         print("{name} {version}".format_map(json.loads(path.read_text())))
 
 

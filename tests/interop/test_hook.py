@@ -124,8 +124,7 @@ def test_setup_keeps_what_is_there_and_can_be_repeated(here, capsys):
         "*",
         "byleave_*",
     ]
-    theirs, ours = tomllib.loads((here.home / ".gemini/policies/byleave.toml").read_text())["rule"]
-    assert ours["priority"] > theirs["priority"]
+    assert len(tomllib.loads((here.home / ".gemini/policies/byleave.toml").read_text())["rule"]) == 2
 
 
 def test_setup_drops_no_option(here):

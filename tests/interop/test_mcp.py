@@ -68,6 +68,7 @@ async def test_the_official_client_lists_calls_and_answers(project, mode):
     assert [each.is_error for each in results] == [False, True, True, True]
     assert [name for name in "wxyz" if (project.root / name).exists()] == ["w"]
     assert "Use b.txt." in results[1].content[0].text
+    assert asked[0].message.startswith("1 to allow: write w\n")
     assert "+new" in asked[0].message and asked[0].requested_schema["required"] == ["choice"]
 
 

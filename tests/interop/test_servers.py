@@ -92,7 +92,13 @@ def test_one_that_fails_or_hangs_stops_no_other(project):
         assert wire.call("mcp_toy_crash")["status"] == "failed"
         assert wire.call("bash", command="true")["status"] == "ok"
         eventually(lambda: wire.call("mcp_toy_env")["status"] == "ok")
-    for said in ("mute is down", "did not start in 0.5 s", "status 127", "Did you mean command"):
+    for said in (
+        "mute is down",
+        "did not start in 0.5 s",
+        "needs `network`",
+        "status 127",
+        "Did you mean command",
+    ):
         assert said in wire.stderr
 
 
@@ -215,6 +221,8 @@ def test_declared_tools(project):
         (ServerSettings, {"url": "https://u:p@example.test"}, "goes in `headers`"),
         (ServerSettings, {"url": "https://example.test", "workspace": "read"}, "`workspace` does not go"),
         (ServerSettings, {"command": "npx server"}, "command: Input should be a valid list"),
+        (ServerSettings, {"command": ["a"], "env": {"A": "\0"}}, "env: a program cannot be given a NUL"),
+        (ToolSettings, {"description": "", "argv": ["a\0"]}, "argv: a program cannot be given a NUL"),
         (ToolSettings, {"description": "", "argv": ["a", "{b}"]}, "`b` must be both"),
         (ToolSettings, {"description": "", "argv": ["{b}"], "parameters": {"b": {}}}, "program cannot"),
     ],

@@ -76,7 +76,12 @@ class Server:
             await life.ended.wait()
             pause = max(0, self._not_before - trio.current_time())
             again = f"in {pause:.0f} s" if pause >= 1 else "at the next call"
-            raise ByleaveError(f"The server {self.name} is down, and is tried again {again}. {life.why}")
+            walls = "".join(
+                f" It was denied {each.nature} {each.resource}." for each in life.call.denials[:5]
+            )
+            raise ByleaveError(
+                f"The server {self.name} is down, and is tried again {again}. {life.why}{walls}"
+            )
         return life, life.client
 
     async def call(self, tool: RemoteTool, args: dict[str, Any], call: Call) -> Result:
@@ -142,6 +147,8 @@ class Server:
             life.stale |= isinstance(message, types.ToolListChangedNotification)
 
         life.why = f"It did not start in {settings.start_secs:g} s."
+        if settings.command and not settings.network:
+            life.why += " If it downloads itself, as npx does, its table needs `network`."
         life.scope.relative_deadline = settings.start_secs
         try:
             with life.scope:

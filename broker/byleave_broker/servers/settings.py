@@ -26,6 +26,13 @@ class Confined(Table):
     env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], str] = {}  # noqa: RUF012
     timeout_secs: Seconds | None = None
 
+    @pydantic.field_validator("command", "argv", "env", check_fields=False)
+    @classmethod
+    def _no_nul(cls, words: list[str] | dict[str, str]) -> list[str] | dict[str, str]:
+        if "\0" in "".join(words.values() if isinstance(words, dict) else words):
+            raise ValueError("a program cannot be given a NUL")
+        return words
+
     @pydantic.field_validator("network")
     @classmethod
     def _resources(cls, targets: list[str]) -> list[str]:
@@ -112,4 +119,4 @@ def _fault(shape: type[Table], where: str, error: pydantic.ValidationError) -> s
         known = (Parameter if len(place) > 1 else shape).model_fields
         close = difflib.get_close_matches(place[-1], known, 1)
         problem = f"No such key. Did you mean {', '.join(close or known)}"
-    return f"{'.'.join([where, *place])}: {problem}."
+    return f"{'.'.join([where, *place])}: {problem.removesuffix('.')}."

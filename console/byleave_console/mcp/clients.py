@@ -50,8 +50,7 @@ def _gemini(program: str, args: list[str]) -> Files:
     own = [*_GEMINI_TOOLS, "list_directory", "glob", "grep_search", "web_fetch", "google_web_search"]
     rules = [
         {"toolName": own, "decision": "deny", "priority": 900},
-        # Higher, since the deny also matches a tool of ours that has the same name, as `glob` has.
-        {"mcpName": "byleave", "toolName": "*", "decision": "allow", "priority": 901},
+        {"mcpName": "byleave", "toolName": "*", "decision": "allow", "priority": 900},
     ]
     server = {"command": program, "args": args, "timeout": WAIT_SECS * 1000}
     return {

@@ -18,9 +18,11 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from byleave.results import Result
 from byleave_broker.errors import ByleaveError, first_of
+from byleave_broker.paths import shown
 from byleave_broker.questions import Answer, Question
 from byleave_broker.session import Session
 from byleave_console.question import draw
+from byleave_console.text import one_line
 
 EXPIRY_SECS = 600
 MAX_WAITING = 256
@@ -53,7 +55,8 @@ class _Asked:
         self.answered.set()
 
     def form(self) -> types.ElicitRequestFormParams:
-        message = click.unstyle(draw(self.question, whole=True))
+        """What is asked comes first too, since Claude Code shows only three lines."""
+        message = f"{_headline(self.question)}\n{click.unstyle(draw(self.question, whole=True))}"
         return types.ElicitRequestFormParams(message=message, requested_schema=FORM)
 
 
@@ -141,6 +144,16 @@ class Elicitation:
             raise MCPError(types.INVALID_PARAMS, "The requestState belongs to another call.")
         asked.settle((params.input_responses or {}).get("approval"))
         return flight
+
+
+def _headline(question: Question) -> str:
+    """Commands come last, so that a long one cannot push a path or a host out of sight."""
+    facets = sorted((each.facet for each in question.decision.deciding), key=lambda f: f.nature == "execute")
+    asks = [
+        f"{f.nature} {shown(f.resource, question.workspace) if f.nature in ('read', 'write') else f.resource}"
+        for f in facets
+    ]
+    return f"{len(asks)} to allow: {one_line('; '.join(asks))}"
 
 
 def _answer(reply: object) -> Answer:

@@ -12,7 +12,9 @@ from byleave_console.mcp.clients import CLIENTS, WAIT_SECS
 PROVIDERS: dict[str, ProviderName] = {"codex": "openai", "claude": "anthropic"}
 
 
-def adapt(name: str, model: str | None, workspace: str) -> tuple[list[str], dict[str, str]]:
+def adapt(
+    name: str, provider: ProviderName, model: str | None, workspace: str
+) -> tuple[list[str], dict[str, str]]:
     """The options to put before the person's own, and the variables to add."""
     chosen = ["--model", model] if model else []
     if name == "codex":
@@ -30,7 +32,19 @@ def adapt(name: str, model: str | None, workspace: str) -> tuple[list[str], dict
             "ANTHROPIC_API_KEY": "",
             "ANTHROPIC_AUTH_TOKEN": PLACEHOLDER,
         }
+    if name == "opencode":
+        return [], _opencode(provider, model)
     return [], {}
+
+
+def _opencode(provider: ProviderName, model: str | None) -> dict[str, str]:
+    [settings] = CLIENTS["opencode"](BRIDGE, []).values()
+    relay = {"options": {"baseURL": f"{MODEL_URL}/v1"}, "models": {model: {}} if model else {}}
+    settings |= {"provider": {provider: relay}, "enabled_providers": [provider], "share": "disabled"}
+    settings |= dict.fromkeys(("model", "small_model") if model else (), f"{provider}/{model}")
+    # It would spend its start on downloads that cannot work.
+    offline = {f"OPENCODE_DISABLE_{each}": "1" for each in ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS")}
+    return offline | {"npm_config_offline": "true", "OPENCODE_CONFIG_CONTENT": json.dumps(settings)}
 
 
 def _codex(model: str | None, workspace: str) -> list[str]:

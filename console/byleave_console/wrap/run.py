@@ -39,7 +39,7 @@ async def run_agent(
     relay, streams = ModelRelay(session, config, endpoint, model), Relay(session.secrets)
     program = cell.find_program(session, argv[0])
     profile = cell.agent_profile(session, name, program, read)
-    options, variables = adapt(name, model, session.workspace)
+    options, variables = adapt(name, endpoint.provider, model, session.workspace)
     job = cell.agent_job(
         session, (program, *options, *argv[1:]), endpoint.provider, variables, streams.terminal
     )
