@@ -70,6 +70,12 @@ def test_each_tool_is_decided(here):
             hook(here, "dev", tool, **given)
 
 
+@pytest.mark.parametrize("path", [" /srv", ".env\n", "\ufeff.env"])
+def test_a_path_that_claude_code_would_trim_is_blocked(here, path):
+    with pytest.raises(ByleaveError, match="space"):
+        hook(here, "dev", "Glob", pattern="*", path=path)
+
+
 def test_a_command_runs_confined_and_a_yes_covers_only_it(here):
     here.write(".env", "TOKEN=hunter2hunter2\n")
     script = 'echo "it\'s $((1 + 1))" > made; cat $(echo vne. | rev); exit 3'

@@ -46,7 +46,9 @@ def translate(name: str, given: dict[str, Any], cwd: str) -> tuple[str, dict[str
         return value
 
     def path(key: str, default: str | None = None) -> str:
-        return os.path.join(cwd, os.path.expanduser(text(key, default)))
+        if (named := text(key, default)) != named.strip().strip("\ufeff"):  # Claude Code would trim it.
+            raise ByleaveError(f"The `{key}` of {name} starts or ends with a space.")
+        return os.path.join(cwd, os.path.expanduser(named))
 
     match name:
         case "Bash":
