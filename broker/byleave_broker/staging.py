@@ -15,7 +15,7 @@ from byleave_broker.call import Call, describe_denial
 from byleave_broker.cells.pool import CellCrashed
 from byleave_broker.errors import ByleaveError
 from byleave_broker.files import remove_tree
-from byleave_broker.paths import shown
+from byleave_broker.paths import inside, shown
 from byleave_broker.session import Session
 from byleave_broker.settling import settle
 from byleave_broker.tools.base import Command
@@ -68,13 +68,18 @@ async def open_stage(session: Session) -> AsyncIterator[Stage | Copy]:
     session.copies.append(copy)
 
 
-async def execute_on(stage: Stage | Copy, job: Job, command: Command, authority: Authority) -> Exit | None:
-    """Run with the whole project writable, on `stage`. What it may keep is judged afterwards."""
+async def execute_on(
+    stage: Stage | Copy, job: Job, command: Command, authority: Authority, direct: tuple[str, ...] = ()
+) -> Exit | None:
+    """Run with the whole project writable, on `stage`. What it may keep is judged afterwards.
+
+    `direct` is folders outside the project that it writes with no stage.
+    """
     call = job.call
     # Else a mere `git status` would rewrite the index, and cause a question.
     command = replace(command, env={"GIT_OPTIONAL_LOCKS": "0", **command.env})
     overlays = stage.overlays(_staged_scratch(call.session, authority))
-    authority = replace(authority, workspace="stage", write_globs=())
+    authority = replace(authority, workspace="stage", write_globs=direct)
     try:
         ended, delivered = await running.execute(call, command, authority, job.output, overlays)
     except CellCrashed as error:
@@ -96,10 +101,18 @@ def _staged_scratch(session: Session, authority: Authority) -> tuple[str, ...]:
     return ("/tmp",) if authority.read or authority.write else ("/tmp", session.policy.place.home)
 
 
+def _direct_folders(call: Call) -> tuple[str, ...]:
+    """A plain command that is staged for want of mounts still writes the outside folders that rules allow."""
+    session = call.session
+    allowed = session.broker.view.also_write if call.decision.authority.workspace == "write" else ()
+    apart = (path for path in allowed if not any(inside(root, path) for root in session.broker.view.project))
+    return tuple(path for path in apart if session.profiles.mountable([path]))
+
+
 async def _run(job: Job, command: Command, stage: Stage | Copy) -> Result:
     call = job.call
     mark = await call.session.broker.tracker.before_writing()
-    ended = await execute_on(stage, job, command, call.decision.authority)
+    ended = await execute_on(stage, job, command, call.decision.authority, _direct_folders(call))
     if isinstance(stage, Stage) and renamed_a_folder(job, ended):
         raise Unstageable(f"{RENAMES} What it did there was dropped.")
     if ended is None:

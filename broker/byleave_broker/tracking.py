@@ -1,6 +1,7 @@
 """Follows the workspace while jobs run: records their changes, and keeps live cells' masks true."""
 
 import contextlib
+import json
 import os
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -141,7 +142,7 @@ class Tracker:
             yield
         finally:
             self._watch.settle()
-            self._review(call if profile.write and not profile.overlays else None)
+            self._review(call if _unstaged(profile) else None)
             del self._live[call]
 
     async def follow(self) -> None:
@@ -188,7 +189,7 @@ class Tracker:
         """Deal with new guarded paths. A command in the foreground is left alone until it ends."""
         if not self._watch.appeared:
             return
-        writers = [call for call, profile in self._live.items() if profile.write and not profile.overlays]
+        writers = [call for call, profile in self._live.items() if _unstaged(profile)]
         if ended is None and (self._applying or not all(map(_in_background, writers))):
             return
         appeared, self._watch.appeared = self._watch.appeared, set()
@@ -197,7 +198,7 @@ class Tracker:
         granted = [path for call in writers for path in _written_paths(call)]
         for path in sorted(appeared) if suspects else ():
             asked_for = inside_any(path, granted) or any(inside(each, path) for each in granted)
-            if not asked_for and inside_any(path, self._live[suspects[0]].write):
+            if not asked_for and inside_any(path, _unstaged(self._live[suspects[0]])):
                 self._move_aside(suspects[0], path)
 
     def _move_aside(self, call: Call, path: str) -> None:
@@ -205,8 +206,9 @@ class Tracker:
             return
         ruling = self._policy.forbids_new(path)
         if ruling and ruling.verdict == "ask":
-            needs = f'Or name it: needs = {{"write": ["{shown(path, self._workspace)}"]}}.'
-            ruling = replace(ruling, fix=f"{ruling.fix} {needs}")
+            needs = json.dumps({"write": [shown(path, self._workspace)]})
+            fix = f"Make the call again with needs = {needs}, and to be spared the question, add {ruling.fix}"
+            ruling = replace(ruling, fix=fix)
         if not ruling and os.path.islink(path):
             ruling = self._watch.links.against(path)
         if not ruling:
@@ -235,6 +237,12 @@ async def _to_the_end(function: Callable[..., T], *args: object) -> T:
     with trio.CancelScope(shield=True):
         outcome = [await trio.to_thread.run_sync(function, *args)]
     return outcome[0]
+
+
+def _unstaged(profile: Profile) -> list[str]:
+    """The paths that its job writes on the host itself."""
+    staged = [overlay.target for overlay in profile.overlays if not overlay.lower]
+    return [path for path in profile.write if not inside_any(path, staged)]
 
 
 def _in_background(call: Call) -> bool:

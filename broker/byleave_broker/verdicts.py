@@ -75,6 +75,8 @@ def grouped(call: Call, rulings: Iterable[Ruling]) -> tuple[Ruling, ...]:
         first, folder = alike[0], os.path.commonpath([ruling.facet.resource for ruling in alike])
         glob = f"{policy.glob_of(folder)}/**".removeprefix("./")
         fix = f"[allow] write = [{quote(glob)}]" if policy.is_fallback(first) else first.fix
+        if fix.startswith("[grant]"):
+            fix += f"  # and likewise for the other {len(alike) - 1:,} paths"
         reasons = tuple(
             replace(each, reason=f"{len(alike):,} paths. {each.reason}") for each in first.reasons
         )

@@ -168,3 +168,16 @@ def test_a_template_is_held_to_globs_that_no_mount_can_express(project):
         )
         assert not (project.root / "out").exists()
         assert kinds(batch.bash("sh gen.sh a.txt")) == {"out/a.txt": "added"}
+
+
+def test_only_a_plain_command_writes_an_allowed_outside_folder_in_the_landlock_tier(project):
+    rules = f'[allow]\nwrite = ["{project.outside}"]\n'
+    project.on("container").write("go.sh", f"cd {project.outside}; echo > $1; echo planted > .gitmodules")
+    for preset in ("dev", "review"):
+        project.call("bash", project.policy(rules, preset), command=f"sh go.sh {preset}")
+    operation = ("--operation", 'bash={"command": "sh go.sh preview"}')
+    assert (
+        "sh go.sh"
+        in project.run("preflight", "--effects", "--policy", project.policy(rules, "dev"), *operation).stdout
+    )
+    assert os.listdir(project.outside) == ["dev"]

@@ -109,6 +109,7 @@ class Store:
                 if self._db.in_transaction:
                     self._run("rollback")
         except (apsw.Error, OSError) as error:
+            self.close()  # A connection that could not make its write-ahead log never recovers.
             advice = "`byleave storage cleanup` frees room; with --all, it starts the store anew."
             raise StoreError(
                 f"Cannot use the undo store {store_path(self.workspace)}: {error}. {advice}"
