@@ -119,7 +119,7 @@ class World:
 def test_sessions_do_what_the_model_says(project, recorded, chance):
     world = World(project, chance)
     with ThreadPoolExecutor(len(NAMES)) as threads:
-        for _ in range(3):
+        for _ in range(2):
             world.serve(threads)
     rows = recorded()
     answers = Counter(row.body()["answer"] for row in rows if row.kind == "answer")

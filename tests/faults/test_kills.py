@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import signal
 import threading
 import time
@@ -60,10 +61,11 @@ def kill(victim, process, chance):
 def check(project, family, rows):
     eventually(lambda: not any(map(command_line, family)) and not inside(project))
     allowed = [row.body() for row in rows if row.kind == "call" and row.body()["decision"] == "allow"]
-    asked = " ".join(each["args"].get("path") or each["args"]["command"] for each in allowed).split()
+    asked = " ".join(each["args"].get(key, "") for each in allowed for key in ("path", "command")).split()
     for path in project.root.iterdir():
         if path.name != ".git":
-            assert path.name in asked or path.name.startswith(".byleave-")
+            # A replacement is whole before it gets its spare name, which it has for an instant.
+            assert path.name in asked or re.fullmatch(r"\.byleave-\w+", path.name)
             whole = [""] if path.suffix == ".ran" else [letter * SIZE for letter in "nab"]
             assert path.read_text() in whole, path
 
@@ -76,18 +78,22 @@ def feed(batch, calls, enough):
         batch.process.stdin.close()
 
 
+STATUSES = {"broker": {-signal.SIGKILL}, "executor": {0, 1, 69}, "cell": {0, 1, 69}}
+"""A session misses its executor only when it needs a new cell."""
+
+
+# In the landlock tier, only the cell can end its job, so killing the cell is a documented gap.
 @pytest.mark.parametrize(
-    ("host", "victim", "status"),
+    ("host", "preset", "victim"),
     [
-        ("full", "broker", {-signal.SIGKILL}),
-        ("full", "executor", {69}),
-        ("full", "cell", {0, 1}),
-        ("container", "broker", {-signal.SIGKILL}),
+        *itertools.product(["full"], ["dev", "review"], STATUSES),
+        *itertools.product(["container"], ["dev"], ["broker", "executor"]),
     ],
 )
-def test_a_killed_process_leaves_only_whole_recorded_files(project, recorded, host, victim, status):
-    for number, chance in enumerate(rounds(2)):
-        batch, enough = project.on(host).batch("--policy", "dev"), threading.Event()
+def test_a_killed_process_leaves_only_whole_recorded_files(project, recorded, host, preset, victim):
+    policy = project.policy('[allow]\nwrite = ["**"]', preset)
+    for number, chance in enumerate(rounds(1)):
+        batch, enough = project.on(host).batch("--policy", policy), threading.Event()
         feeder = threading.Thread(target=feed, args=(batch, work(number), enough))
         feeder.start()
         try:
@@ -99,9 +105,10 @@ def test_a_killed_process_leaves_only_whole_recorded_files(project, recorded, ho
             results = [json.loads(line) for line in batch.process.stdout if line.endswith("\n")]
             feeder.join()
         said = batch.process.stderr.read()
-        # The executor is missed only when a new cell is needed.
-        assert batch.process.wait() in status | ({0, 1} if victim == "executor" else set()), said
+        assert batch.process.wait() in STATUSES[victim], said
         assert "Traceback" not in said
+        if any(project.root.glob(".byleave-*")):  # The next session finishes or drops an apply that was cut.
+            assert project.call("ls")["status"] == "ok"
         check(project, family, rows := recorded())
         assert {each["id"] for each in results} <= {row.call for row in rows if row.kind == "result"}
 

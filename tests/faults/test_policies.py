@@ -132,10 +132,12 @@ def test_a_damaged_call_is_invalid_or_decided_and_its_grant_can_be_written_down(
         tool, args = chance.choice(CALLS)
         operation = preflight.operation(tool, damaged_value(args, chance))
         verdicts.add(json.loads(json.dumps(operation.to_json()))["current_decision"])
-        scopes = operation.decision.scopes
-        if scopes and "\\udc" not in repr(scopes):  # TOML cannot hold bytes that are not UTF-8.
-            text = passes.dump(policy, scopes).encode().decode()
-            assert set(passes.load(text, "pass", policy)) == set(scopes)
+        try:
+            text = passes.dump(policy, operation.decision.scopes).encode().decode()
+        except PolicyError as error:
+            assert "not UTF-8" in str(error)
+        else:
+            assert set(passes.load(text, "pass", policy)) == set(operation.decision.scopes)
     assert verdicts == {"invalid", "deny", "ask", "allow"}
 
 

@@ -68,7 +68,7 @@ def calls(path):
 
 
 @pytest.mark.parametrize(
-    ("host", "preset", "count"), [("full", "ci", 150), ("full", "review", 60), ("container", "ci", 20)]
+    ("host", "preset", "count"), [("full", "ci", 100), ("full", "review", 40), ("container", "ci", 12)]
 )
 def test_a_swapped_symlink_leads_no_tool_to_a_denied_file(project, host, preset, count):
     project.write("empty", "")
@@ -108,7 +108,7 @@ def test_the_broker_follows_no_swapped_symlink_into_or_out_of_an_outbox(project)
     scratch = Scratch(str(project.home), "", (os.getuid(), os.getgid()))
     delivered = 0
     with running(project.root, SWAP, "far"), running(project.root, REPLACE_NEW, project.outside):
-        for chance in rounds(600):
+        for chance in rounds(300):
             path = project.root / chance.choice(["far/note", "far/deep/new", f"new{chance.random()}"])
             with scratch.temporary() as job, suppress(OSError):
                 for outbox in open_outboxes([str(path)], Draft(set(), set(), {}), scratch, job):

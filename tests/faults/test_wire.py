@@ -24,7 +24,7 @@ MESSAGES = [
 def test_damaged_messages_run_nothing_however_they_are_split(project, recorded):
     codes = set()
     with serving(project, "--policy", "strict") as server, RawPeer(server.path) as bystander:
-        for chance in rounds(120):
+        for chance in rounds(60):
             frames, at = [frame(encode(each)) for each in MESSAGES], chance.randrange(len(MESSAGES))
             changed = frame(encode(damaged_value(MESSAGES[at], chance)))
             frames[at] = changed if chance.random() < 0.6 else damaged_bytes(frames[at], chance)

@@ -86,4 +86,8 @@ def explain(path: Path, error: Exception) -> LedgerError:
             return LedgerError(f"Another program has kept the ledger {path} locked for {BUSY_SECS} s.")
         case apsw.IOError():
             return LedgerError(f"The ledger {path} cannot be used: {error}. Is its disk or quota full?")
+        case apsw.CantOpenError():
+            return LedgerError(
+                f"The ledger {path} cannot be opened. Is its folder read-only, or its disk full?"
+            )
     return LedgerError(f"The ledger {path} cannot be used: {error}.")
