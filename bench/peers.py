@@ -17,8 +17,7 @@ from pathlib import Path
 
 from harness import BYLEAVE, Batch, family, medians, pss_mib, show, spawn, workspace
 
-from byleave_executor import kernel
-from byleave_executor.namespaces import raise_loopback
+from byleave_executor.namespaces import new_network
 
 WORKERS = Path(__file__).resolve().with_name("workers")
 CODEX_SETTINGS = """sandbox_mode = "workspace-write"
@@ -157,8 +156,7 @@ def main():
     parts = {part.__name__: part for part in (warm, cold, served, work, memory)}
     (folder := Path(sys.argv[1]).resolve()).mkdir(exist_ok=True)
     peers = Peers(folder)
-    kernel.unshare(kernel.NEW_NETWORK)
-    raise_loopback()
+    new_network()
     # The same short PATH for all, or each would be timed on its search for `true`.
     os.environ["PATH"] = "/usr/bin:/bin"
     for name in sys.argv[2:] or parts:

@@ -179,8 +179,8 @@ def _prepare(
     stack: AsyncExitStack,
 ) -> tuple[Profile, list[Outbox]]:
     session = call.session
-    if (profile := session.profiles.known(authority)) and not overlays and not sockets:
-        return profile, []
+    if (profile := session.profiles.known(authority)) and not sockets:
+        return replace(profile, overlays=overlays) if overlays else profile, []
     draft = session.profiles.draft(authority)
     outboxes = []
     if authority.read or authority.write or authority.reveal:

@@ -30,6 +30,9 @@ from byleave_policies.scopes import entry
 _CROSS_DEVICE = re.compile(r"cross-device link|\bEXDEV\b", re.I)
 _NO_ROOM = re.compile(r"no space left on device|\bENOSPC\b|disk quota exceeded", re.I)
 
+_REMOVE_SECS = 0.005
+"""By then the broker has started the next call, if one was waiting, and is idle again."""
+
 RENAMES = "It failed with a cross-device error: a stage cannot rename a folder that was there before."
 _LASTS = "A background job has no end at which its changes could be judged, so it cannot run on a stage."
 
@@ -59,13 +62,18 @@ async def open_stage(session: Session) -> AsyncIterator[Stage | Copy]:
         try:
             yield Stage(scratch, folder, session.broker.view.project, home)
         finally:  # The result need not wait for this, which takes as long as the stage is large.
-            session.nursery.start_soon(trio.to_thread.run_sync, remove_tree, folder)
+            session.nursery.start_soon(_remove_soon, folder)
         return
     copy = session.copies.pop() if session.copies else Copy(scratch, session.workspace, home)
     session.broker.watch.settle()
     await trio.to_thread.run_sync(copy.refresh, session.broker.watch.is_masked)
     yield copy
     session.copies.append(copy)
+
+
+async def _remove_soon(folder: str) -> None:
+    await trio.sleep(_REMOVE_SECS)
+    await trio.to_thread.run_sync(remove_tree, folder)
 
 
 async def execute_on(

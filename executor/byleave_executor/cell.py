@@ -11,7 +11,9 @@ from byleave_executor import commands, kernel
 from byleave_executor.confine import Ruleset, confine
 from byleave_executor.jobs import CommandJob, FileJob, Profile
 from byleave_executor.link import Link
-from byleave_executor.root import enter_root
+from byleave_executor.mounts import held
+from byleave_executor.namespaces import new_network
+from byleave_executor.root import Root
 from byleave_executor.syscalls import Filters
 
 Requests = Iterator[tuple[dict[str, Any], list[int]]]
@@ -19,10 +21,17 @@ Requests = Iterator[tuple[dict[str, Any], list[int]]]
 _IGNORE_MODES = 1 << 1  # CAP_DAC_OVERRIDE
 
 
-def live(link: Link, profile: Profile, owner: tuple[int, int], filters: Filters) -> None:
-    """As PID 1 of new namespaces."""
+def live(link: Link, owner: tuple[int, int], filters: Filters) -> None:
+    """As PID 1 of new namespaces. It joins the network that comes with its profile, or gets its own."""
     ruleset = Ruleset()
-    private = enter_root(profile, owner, ruleset)
+    root = Root(owner, ruleset)
+    request, networks = link.receive()
+    if networks:
+        with held(networks[0]) as network:
+            kernel.enter(network)
+    else:
+        new_network()
+    private = root.enter(profile := Profile.from_json(request))
     mounts = os.open("/proc/self/ns/mnt", os.O_RDONLY)
     confine(owner, ruleset, (filters.programs[name] for name in (profile.kind, "allowed")))
     kernel.prctl(kernel.DEATH_SIGNAL, signal.SIGKILL)
@@ -34,11 +43,12 @@ def live(link: Link, profile: Profile, owner: tuple[int, int], filters: Filters)
         _run_commands(link, requests, profile, _Traces(private))
 
 
-def live_on_host(link: Link, profile: Profile, owner: tuple[int, int], filters: Filters) -> None:
+def live_on_host(link: Link, owner: tuple[int, int], filters: Filters) -> None:
     """For one job, with Landlock and seccomp alone. A command's cell must outlast it, to end it."""
     from byleave_executor.carving import allow_profile
     from byleave_executor.supervisor import Supervisor
 
+    profile = Profile.from_json(link.receive()[0])
     os.setsid()
     kernel.prctl(kernel.SUBREAPER, 1)
     ruleset = Ruleset(host_sockets=bool(profile.network))

@@ -23,6 +23,7 @@ KEEP_CAPABILITIES = 8
 HERE = -100
 _EMPTY_PATH, _RECURSIVE, _PIDFD = 0x1000, 0x8000, 0x1000
 _NO_SYMLINKS = 4
+_EXACT = struct.pack("QQQ", os.O_PATH | os.O_NOFOLLOW | os.O_CLOEXEC, 0, _NO_SYMLINKS)
 _NEW_LISTENER, _WAIT_KILLABLE = 8, 32
 
 # Calls added since Linux 5.1 have one number everywhere.
@@ -52,7 +53,7 @@ def _checked(result: int, what: str) -> int:
 
 
 def _call(what: str, *args: object) -> int:
-    return _checked(_libc.syscall(*(ctypes.c_long(a) if isinstance(a, int) else a for a in args)), what)
+    return _checked(_libc.syscall(*[ctypes.c_long(a) if isinstance(a, int) else a for a in args]), what)
 
 
 def _number(name: str) -> int:
@@ -109,8 +110,7 @@ def set_times(path: str, times: bytes | None) -> None:
 
 def open_exact(path: str, folder: int = HERE) -> int:
     """A handle on `path`, through no symlink. If `path` is one itself, the handle is on that."""
-    how = struct.pack("QQQ", os.O_PATH | os.O_NOFOLLOW | os.O_CLOEXEC, 0, _NO_SYMLINKS)
-    return _call(path, _OPENAT2, folder, os.fsencode(path), how, len(how))
+    return _call(path, _OPENAT2, folder, os.fsencode(path), _EXACT, len(_EXACT))
 
 
 def keep_mounts_private() -> None:

@@ -1,19 +1,20 @@
 """The executor: owns the session's user namespace, and makes cells and networks when the broker asks.
 
-It stays single-threaded, since every cell is a fork of it. It never sees a policy or a job.
+It stays single-threaded, since every cell is a fork of it. It never sees a profile or a job.
 """
 
 import gc
 import os
+import select
 import signal
 import socket
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from byleave_executor import cell, confine, kernel, mounts, syscalls
-from byleave_executor.jobs import Profile
 from byleave_executor.link import Link, describe
-from byleave_executor.namespaces import enter_user_namespace, raise_loopback, try_namespaces
+from byleave_executor.namespaces import enter_user_namespace, new_network, try_namespaces
+from byleave_executor.spares import Spare, is_ready
 
 _CELL = kernel.NEW_MOUNTS | kernel.NEW_PID | kernel.NEW_IPC | kernel.NEW_UTS
 
@@ -32,12 +33,15 @@ def main() -> None:
     gc.freeze()  # So that cells keep sharing our pages.
     while True:
         request, given = link.receive()
+        do = request.pop("do")
         try:
-            link.send({}, getattr(executor, request.pop("do"))(given, **request))
+            link.send({}, getattr(executor, do)(given, **request))
         except OSError as error:
             link.send(describe(error))
         for descriptor in given:
             os.close(descriptor)
+        for spare in executor.spares if do == "cell" else ():  # The broker is waiting for that cell now.
+            spare.refill()
 
 
 class Executor:
@@ -51,23 +55,20 @@ class Executor:
         except OSError as error:
             self.no_namespaces = describe(error)["error"]
         self._filters = syscalls.compile_filters(not self.no_namespaces, confine.abi())
+        self._owner = (0, 0)
+        self._cells, self._networks = self.spares = Spare(self._new_cell), Spare(_new_network)
+        self._host_mounts = os.open("/proc/self/mounts", os.O_RDONLY)
 
-    def cell(self, given: list[int], profile: dict[str, Any], owner: list[int]) -> list[int]:
-        """A socket to a new cell, and its pidfd. It joins the given network, or gets its own."""
-        for network in given:
-            kernel.enter(network)
-        ours, theirs = socket.socketpair()
-        with ours, theirs:
-            namespaces = 0 if self.no_namespaces else _CELL | (0 if given else kernel.NEW_NETWORK)
-            if (pidfd := kernel.clone(namespaces)) is None:
-                _live(theirs.detach(), lambda link: self._be_cell(link, profile, owner, not given))
-            return [ours.detach(), pidfd]
+    def cell(self, given: list[int], owner: list[int]) -> list[int]:
+        """A socket to a new cell that waits for its profile, and its pidfd."""
+        before, self._owner = self._owner, (owner[0], owner[1])
+        # A spare has a copy of the host's mounts as they were.
+        if is_ready(self._host_mounts, select.POLLPRI) or before != self._owner or self._cells.has_ended():
+            self._cells.drop()
+        return self._cells.take()
 
     def network(self, given: list[int]) -> list[int]:
-        """A new network with only loopback. We never need the host's again, so we simply move."""
-        kernel.unshare(kernel.NEW_NETWORK)
-        raise_loopback()
-        return [os.open("/proc/self/ns/net", os.O_RDONLY)]
+        return self._networks.take()
 
     def socket(self, given: list[int], family: int, type: int) -> list[int]:
         kernel.enter(given[0])
@@ -85,11 +86,19 @@ class Executor:
     def remask(self, given: list[int], masks: list[str], seals: list[str], under: str) -> list[int]:
         return _errand(given[0], lambda: mounts.remask(masks, seals, under))
 
-    def _be_cell(self, link: Link, profile: dict[str, Any], owner: list[int], own_network: bool) -> None:
-        if own_network and not self.no_namespaces:
-            raise_loopback()
+    def _new_cell(self) -> list[int]:
         live = cell.live_on_host if self.no_namespaces else cell.live
-        live(link, Profile.from_json(profile), (owner[0], owner[1]), self._filters)
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            if (pidfd := kernel.clone(0 if self.no_namespaces else _CELL)) is None:
+                _live(theirs.detach(), lambda link: live(link, self._owner, self._filters))
+            return [ours.detach(), pidfd]
+
+
+def _new_network() -> list[int]:
+    """One with only loopback. We never need the host's again, so we simply move."""
+    new_network()
+    return [os.open("/proc/self/ns/net", os.O_RDONLY)]
 
 
 def _live(descriptor: int, life: Callable[[Link], None], keep: int = 0) -> NoReturn:

@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from byleave_executor import kernel
 
@@ -15,12 +15,14 @@ SEALED = PLAIN | kernel.READ_ONLY
 GONE = (FileNotFoundError, NotADirectoryError)
 
 
-@contextmanager
-def held(handle: int) -> Iterator[int]:
-    try:
-        yield handle
-    finally:
-        os.close(handle)
+class held(int):
+    """A descriptor that its `with` closes. A cell's set-up has hundreds, and `contextmanager` is slow."""
+
+    def __enter__(self) -> int:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self)
 
 
 def is_folder(handle: int) -> bool:
@@ -54,7 +56,8 @@ class Tree:
     def mask(self, path: str) -> None:
         with held(self.open(path)) as target:
             blank = f"{HIDDEN}/folder" if is_folder(target) else f"{HIDDEN}/file"
-        self.bind(blank, path, SEALED)
+            with held(self.open(blank)) as handle, held(kernel.copy_mount(handle, SEALED)) as mount:
+                kernel.attach(mount, target)
 
     def seal(self, path: str) -> None:
         self.bind(path, path, SEALED)

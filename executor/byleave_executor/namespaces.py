@@ -9,7 +9,9 @@ from byleave_executor import kernel, mounts
 from byleave_executor.jobs import NO_NAMESPACES
 
 
-def raise_loopback() -> None:
+def new_network() -> None:
+    """Move into a new network that has only loopback."""
+    kernel.unshare(kernel.NEW_NETWORK)
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as any_socket:
         fcntl.ioctl(any_socket, 0x8914, struct.pack("16sH22x", b"lo", 1))  # SIOCSIFFLAGS, IFF_UP
 

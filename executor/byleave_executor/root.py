@@ -32,34 +32,31 @@ class _Mount:
     """Where an overlay of the host's folder is kept with nothing on top."""
 
 
-def enter_root(profile: Profile, owner: tuple[int, int], ruleset: confine.Ruleset) -> list[int]:
-    """Gives handles on the cell's private folders, which show whether a job has left anything."""
-    mask = os.umask(0)
-    kernel.keep_mounts_private()
-    builder = _Builder(profile, owner, ruleset)
-    builder.build()
-    os.umask(mask)
-    return builder.private
-
-
-class _Builder:
-    def __init__(self, profile: Profile, owner: tuple[int, int], ruleset: confine.Ruleset) -> None:
-        self.private: list[int] = []
-        self._profile, self._owner, self._ruleset = profile, owner, ruleset
+class Root:
+    def __init__(self, owner: tuple[int, int], ruleset: confine.Ruleset) -> None:
+        """Builds the part that every profile has, so a spare cell does that ahead of time."""
+        self._umask = os.umask(0)
+        kernel.keep_mounts_private()
+        self._private: list[int] = []
+        self._owner, self._ruleset = owner, ruleset
         self._tree = Tree(kernel.new_mount("tmpfs", PLAIN, mode="755"))
         self._mounts = {"": _Mount("skeleton")}
         self._skeletons = [self._tree.root]
         self._pins: set[str] = set()
         self._numbers = itertools.count()
-
-    def build(self) -> None:
         # Lookups from `/` do not cross a mount on top of it, so the host stays in reach until the pivot.
         with held(os.open("/", os.O_PATH)) as host:
             kernel.attach(self._tree.root, host)
         self._ruleset.allow(self._tree.root, confine.LIST)
         self._make_dev()
         self._make_proc()
-        for _, step in sorted(self._steps(), key=lambda step: step[0].split("/")):
+
+    def enter(self, profile: Profile) -> list[int]:
+        """Gives handles on the cell's private folders, which show whether a job has left anything."""
+        size = {"size": str(limit)} if (limit := profile.limits.temp_bytes) else {}
+        self._attach(kernel.new_mount("tmpfs", PLAIN, **size), PRIVATE, 0)
+        self._fresh("/dev/shm")
+        for _, step in sorted(self._steps(profile), key=lambda step: step[0].split("/")):
             with suppress(*GONE):
                 step()
         self._tree.pin(self._pins)
@@ -68,10 +65,11 @@ class _Builder:
         kernel.pivot(self._tree.root)
         for skeleton in self._skeletons:
             os.close(skeleton)
+        os.umask(self._umask)
+        return self._private
 
-    def _steps(self) -> Iterator[tuple[str, Callable[[], None]]]:
+    def _steps(self, profile: Profile) -> Iterator[tuple[str, Callable[[], None]]]:
         """At one path, a later step lies on top."""
-        profile = self._profile
         binds = {
             path: Bind(f"{profile.scratch}/{name}", path, profile.keep_scratch, not profile.keep_scratch)
             for path, name in (("/tmp", "tmp"), (profile.home, "home"))
@@ -98,8 +96,6 @@ class _Builder:
         for path in (HIDDEN, f"{HIDDEN}/folder", f"{HIDDEN}/pins", PRIVATE):
             os.mkdir(path[1:], 0, dir_fd=root)
         os.mknod(f"{HIDDEN[1:]}/file", 0, dir_fd=root)
-        size = {"size": str(limit)} if (limit := self._profile.limits.temp_bytes) else {}
-        self._attach(kernel.new_mount("tmpfs", PLAIN, **size), PRIVATE, 0)
         for name in _DEVICES:
             with suppress(FileNotFoundError), held(os.open(f"/dev/{name}", os.O_PATH)) as device:
                 os.mknod(f"dev/{name}", dir_fd=root)
@@ -110,7 +106,6 @@ class _Builder:
         # No path leads to the host's ptys. This lets a job open the one that it holds, as /dev/stderr.
         with suppress(FileNotFoundError), held(os.open("/dev/pts", os.O_PATH)) as relayed:
             self._ruleset.allow(relayed, confine.DEVICE)
-        self._fresh("/dev/shm")
 
     def _make_proc(self) -> None:
         self._attach(kernel.new_mount("proc", SEALED | kernel.NO_PROGRAMS), "/proc", confine.READ)
@@ -138,16 +133,16 @@ class _Builder:
             if bind.throwaway:
                 upper, work = self._new_private(), self._new_private()
                 with held(self._tree.open(work)) as handle:
-                    self.private.append(self._tree.open(upper))
-                    mount = _overlay(source, self.private[-1], handle)
+                    self._private.append(self._tree.open(upper))
+                    mount = _overlay(source, self._private[-1], handle)
             else:
                 mount = kernel.copy_mount(source, PLAIN if bind.writable else SEALED)
         writable = bind.writable or bind.throwaway
         self._place(mount, bind.target, _Mount("scratch" if writable else "host", writable))
 
     def _fresh(self, path: str) -> None:
-        self.private.append(self._tree.open(self._new_private()))
-        self._place(kernel.copy_mount(self.private[-1], PLAIN), path, _Mount("scratch", writable=True))
+        self._private.append(self._tree.open(self._new_private()))
+        self._place(kernel.copy_mount(self._private[-1], PLAIN), path, _Mount("scratch", writable=True))
 
     def _stage(self, overlay: Overlay) -> None:
         try:

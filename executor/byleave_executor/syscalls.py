@@ -129,6 +129,8 @@ def _compile(default: int, *groups: tuple[int, Iterator[tuple[Any, ...]]]) -> by
     import pyseccomp
 
     program = pyseccomp.SyscallFilter(default)
+    if default != pyseccomp.ALLOW:  # The kernel loads the long allow-list faster as a binary tree.
+        program.set_attr(pyseccomp.Attr.CTL_OPTIMIZE, 2)
     for action, rules in groups:
         for name, *conditions in rules:
             # A name that this libseccomp or this processor lacks stays out of the allow-list.

@@ -188,11 +188,11 @@ class Cells:
             network = await self.network(profile.network)
         joined = [network.fileno()] if network else []
         age = self._scratch_age
-        sock, pidfd = await self._executor.request(
-            "cell", joined, profile=profile.to_json(), owner=self.owner_of(profile)
-        )
+        sock, pidfd = await self._executor.request("cell", owner=self.owner_of(profile))
         cell = _Cell(profile, Link(socket.socket(fileno=sock)), pidfd, age, reusable, reaps)
         try:
+            with suppress(Broken):  # One that has failed already has left the reason.
+                await cell.link.send(profile.to_json(), joined)
             await cell.link.receive()
             if self.cgroups and profile.kind == "command":
                 cell.cgroup = self.cgroups.hold(pidfd, profile.limits)

@@ -15,7 +15,7 @@ _DELEGATE = "For a hard limit, start Byleave with: systemd-run --user --scope -p
 
 
 async def try_everything(canaries: Canaries) -> list[Finding]:
-    findings = [await try_agent()]
+    limits, findings = _of_limits(), [await try_agent()]
     async with open_session(canaries.options(), nobody) as session:
         ran = await session.call("bash", {"command": "echo one > made-1"})
         findings.append(_worked("commands", ran, "a command ran in a cell"))
@@ -24,7 +24,7 @@ async def try_everything(canaries: Canaries) -> list[Finding]:
     async with open_session(canaries.options("review"), nobody) as session:
         staged = await session.call("bash", {"command": "cp made-1 made-2"})
         findings.append(_worked("stages", staged, "a command ran on a stage, and its change was applied"))
-    return [*findings, _of_limits()]
+    return [*findings, limits]
 
 
 def _of_limits() -> Finding:
@@ -51,4 +51,5 @@ async def try_agent() -> Finding:
 def _worked(name: str, result: Result, detail: str) -> Finding:
     if result.status == "ok":
         return Finding(name, "ok", detail)
-    return Finding(name, "weaker" if name == "stages" else "failed", result.output.strip())
+    why = result.denials[0].reason if result.denials else result.output.strip()
+    return Finding(name, "weaker" if name == "stages" else "failed", why)
