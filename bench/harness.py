@@ -28,9 +28,11 @@ def workspace():
 
 
 class Batch(subprocess.Popen):
-    def __init__(self, policy="dev"):
+    def __init__(self, policy="dev", cwd=None):
         command = [BYLEAVE, "call", "--batch", "--policy", policy]
-        super().__init__(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        super().__init__(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, cwd=cwd
+        )
 
     def send(self, tool, **args):
         self.stdin.write(json.dumps({"tool": tool, "args": args}).encode() + b"\n")

@@ -4,6 +4,7 @@ It needs npm, uv, bubblewrap, ripgrep and socat. It needs root too, to read the 
 are not dumpable, and to measure in a network that has only loopback. DIR must lie outside /tmp.
 """
 
+import itertools
 import json
 import os
 import shutil
@@ -80,8 +81,8 @@ class Peers:
         } | {"sandbox-runtime": [node, WORKERS / "runtime.mjs", runtime / "index.js", settings]}
 
     @contextmanager
-    def warm(self):
-        """For each sandbox, a function that runs an argv in it."""
+    def warm(self, own=None):
+        """For each sandbox, a function that runs an argv in it. `own` is another workspace for Byleave."""
         here = os.getcwd()
         mounts = [
             "--ro-bind",
@@ -98,7 +99,7 @@ class Peers:
             here,
         ]
         with ExitStack() as stack:
-            batch = stack.enter_context(Batch())
+            batch = stack.enter_context(Batch(cwd=own))
             yield {
                 "bare": spawn,
                 "byleave": lambda command, *args: batch.call("exec", command=command, args=args),
@@ -112,7 +113,11 @@ def each_running(ways, *argv):
 
 def warm(peers):
     with peers.warm() as ways:
-        show("warm call of true", medians(each_running(ways, "true"), 300))
+        numbers, ours = map(str, itertools.count()), ways["byleave"]
+        cases = each_running(ways, "true") | {
+            "byleave, never the same call": lambda: ours("true", next(numbers))
+        }
+        show("warm call of true", medians(cases, 300))
 
 
 def cold(peers):
@@ -129,17 +134,28 @@ def served(peers):
         server.terminate()
 
 
+def untar(run):
+    """Only the unpacking is timed, so Byleave's time includes keeping the files for undo."""
+    started = time.perf_counter()
+    run("tar", "xf", "lib.tar", "--one-top-level=out")
+    seconds = time.perf_counter() - started
+    run("rm", "-r", "out")
+    return seconds
+
+
 def work(peers):
     ignored = shutil.ignore_patterns("site-packages", "__pycache__", "test")
     for copy in range(4):
         shutil.copytree(sysconfig.get_path("stdlib"), f"lib{copy}", ignore=ignored)
     spawn("tar", "cf", "lib.tar", "lib0")
-    with peers.warm() as ways:
+    # In a shared workspace, Byleave would spend its turn on what the others changed.
+    with peers.warm(shutil.copytree(".", "../own")) as ways:
         for title, script in [
             ("grep -r", "grep -rc 'def [a-z]*_name' lib? | wc -l"),
-            ("untar", "mkdir -p out && tar xf lib.tar -C out && rm -r out"),
+            ("untar and remove", "tar xf lib.tar --one-top-level=out && rm -r out"),
         ]:
             show(title, medians(each_running(ways, "bash", "-c", script), 20))
+        show("untar", medians({name: partial(untar, run) for name, run in ways.items()}, 20))
 
 
 def memory(peers):

@@ -63,6 +63,8 @@ def explain(call: Call, command: Command, ended: Exit | None, text: str) -> None
             f"{ended.leftovers} process(es) still ran when the command ended, and were ended. "
             "For a lasting job, make the call with background = true."
         )
+    if ended and not ended.code and not text:
+        return
     _explain_git(call, ended, text)
     known = {denial.resource for denial in call.denials}
     needs: dict[str, list[str]] = {}

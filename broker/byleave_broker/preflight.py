@@ -11,9 +11,9 @@ from byleave_broker.resolve import BadPath, Resolver
 from byleave_broker.tools.base import Command, InvalidCall, Plan
 from byleave_broker.tools.registry import built_in_tools
 from byleave_policies.grants import Grants
-from byleave_policies.judge import judge
 from byleave_policies.model import Authority, Decision, Facet
 from byleave_policies.policy import Policy
+from byleave_policies.recall import Recall
 
 _NO_DECISION = Decision("deny", (), Authority())
 
@@ -90,6 +90,7 @@ class Preflight:
         self.grants = Grants() if grants is None else grants
         self.resolver = Resolver(policy.place, scratch)
         self.tools = built_in_tools()
+        self._recall = Recall(policy)
 
     def operation(self, tool: str, args: object) -> Operation:
         workspace = self.policy.place.workspace
@@ -97,7 +98,7 @@ class Preflight:
             plan = self._describe(tool, args)
         except (InvalidCall, BadPath) as error:
             return Operation(tool, args, workspace, problem=str(error))
-        decision = judge(self.policy, plan.request, self.grants, self.resolver)
+        decision = self._recall.judge(plan.request, self.grants, self.resolver)
         if plan.amend and decision.verdict != "deny":
             decision = plan.amend(decision)
         return Operation(tool, args, workspace, plan, decision)

@@ -27,7 +27,7 @@ class Resolver:
         self.place = place
         self._scratch = sorted((scratch or {}).items(), reverse=True)
         self._private = sorted({"/tmp", place.home}, reverse=True)
-        self._shown = (place.workspace, *place.readable)
+        self._shown = tuple(f"{folder}/" for folder in (place.workspace, *place.readable))
 
     def absolute(self, path: str, cwd: str = "") -> str:
         """A tool's path argument, anchored but not resolved."""
@@ -41,7 +41,9 @@ class Resolver:
         if re.search("[\ud800-\udc7f\udd00-\udfff]", path):  # The others stand for bytes that are not UTF-8.
             raise BadPath("A path cannot hold half of a surrogate pair.")
         via: list[str] = []
-        current, rest = "", _reversed_names(path)
+        # A cell has the workspace at its real path, so nothing on the way there is a symlink.
+        current = self.place.workspace if path.startswith(self._shown[0]) else ""
+        rest = _reversed_names(path[len(current) :])
         while rest:
             name = rest.pop()
             if name == "..":
@@ -69,7 +71,7 @@ class Resolver:
 
     def _is_scratch(self, path: str) -> bool:
         """Whether `path` is the session's own. What the host has there stays the host's."""
-        if inside_any(path, self._shown):
+        if f"{path}/".startswith(self._shown):
             return False
         if inside_any(path, NEVER_SHOWN) or path in self._private:
             return True

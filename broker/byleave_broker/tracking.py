@@ -205,7 +205,7 @@ class Tracker:
         if is_harmless(path, self._workspace):
             return
         ruling = self._policy.forbids_new(path)
-        if ruling and ruling.verdict == "ask":
+        if ruling and ruling.verdict == "ask" and ":" not in call.tool:  # Others' tools take no `needs`.
             needs = json.dumps({"write": [shown(path, self._workspace)]})
             fix = f"Make the call again with needs = {needs}, and to be spared the question, add {ruling.fix}"
             ruling = replace(ruling, fix=fix)

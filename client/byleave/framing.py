@@ -110,7 +110,7 @@ def decode(payload: bytes) -> dict[str, Any]:
 def _parse(payload: bytes) -> dict[str, Any]:
     try:
         value = _DECODER.decode(payload.decode())
-        if _too_deep(value):
+        if payload.count(b"[") + payload.count(b"{") > MAX_NESTING and _too_deep(value):
             raise RecursionError
     except RecursionError:
         raise PeerViolation(f"JSON nests deeper than the limit of {MAX_NESTING}") from None

@@ -3,10 +3,14 @@
 import errno
 import json
 import os
+import select
+import signal
 import subprocess
 import sys
 
 import pytest
+
+from support.processes import command_line, descendants, eventually
 
 # Each call has bad arguments, so where it gets through it does no harm.
 CALLS = """import ctypes, json, pyseccomp_numbers as n
@@ -108,3 +112,20 @@ def test_cells_run_as_the_owner_of_the_workspace(project):
         assert batch.bash("touch by-command /tmp/own ~/own && id -u")["output"] == f"{owner}\n"
         assert batch.call("write", path="by-tool", content="")["status"] == "ok"
     assert {(project.root / name).stat().st_uid for name in ("by-command", "by-tool")} == {owner}
+
+
+def test_a_spare_cell_is_as_confined_and_may_be_killed(project):
+    project.write(".env", "KEY=hunter2-hunter2\n")
+    probe = "python3 -c \"import socket; print(socket.if_nameindex(), flush=True); open('.env')\""
+    with project.batch("--policy", "review") as batch:
+        for number in range(8):
+            result = batch.bash(probe)
+            assert "[(1, 'lo')]" in result["output"]
+            assert "PermissionError" in result["output"]
+            if number == 5:  # A stage's cell ends with its job, so the one that stays is the spare.
+                eventually(lambda: len(list(filter(command_line, descendants(batch.process.pid)))) == 2)
+                spare = list(filter(command_line, descendants(batch.process.pid)))[-1]
+                ended = os.pidfd_open(spare)
+                os.kill(spare, signal.SIGKILL)
+                select.select([ended], [], [])
+                os.close(ended)

@@ -9,7 +9,6 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import astuple
 
 from byleave_broker import folders
 from byleave_broker.workspace.store import FILE_NAME, Record, store_path
@@ -24,7 +23,7 @@ class Pending:
         self._file: tuple[int, str] | None = None
 
     def begin(self, record: Record, mark: int) -> None:
-        self._calls[record.id] = mark, astuple(record)
+        self._calls[record.id] = mark, tuple(vars(record).values())
         self._save()
 
     def end(self, call: str) -> None:

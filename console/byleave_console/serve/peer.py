@@ -63,6 +63,8 @@ class Peer:
                     status, last = error.status, failure_message(None, error)
                 case _ if isinstance(error, GONE):
                     return 0
+                case OSError():
+                    status, last = 1, error_message(None, "failed", f"{error}.")
                 case _:
                     warn("".join(traceback.format_exception(group)))
                     status, last = 1, error_message(None, "failed", f"The broker failed: {error!r}.")
@@ -126,9 +128,15 @@ class Peer:
         except ValueError as error:
             data = frame(encode(error_message(request.id, "limit", f"The reply cannot be sent: {error}.")))
         # A request counts until its reply leaves, which bounds what a peer that does not read can pile up.
-        async with self._sending:
+        try:
+            self._sending.acquire_nowait()  # This spares the usual reply a turn of the scheduler.
+        except trio.WouldBlock:
+            await self._sending.acquire()
+        try:
             del self._in_flight[request.id]
             await self._write(data)
+        finally:
+            self._sending.release()
 
     async def _ask(self, question: Question) -> Answer:
         self._asked += 1

@@ -1,0 +1,58 @@
+"""Spares a repeated call its analysis.
+
+A decision is a pure function of the policy, the request, the grants and what each path resolved to.
+So one is used again only after every path has been resolved again, and has given the same.
+"""
+
+from dataclasses import dataclass
+
+from byleave_policies.grants import Grants
+from byleave_policies.judge import judge
+from byleave_policies.model import Decision, Facet, Nature, Request, Resolve, Scope
+from byleave_policies.policy import Policy
+
+_MAX_KEPT = 64
+_MAX_TEXT = 2048
+
+
+@dataclass(frozen=True, slots=True)
+class _Known:
+    decision: Decision
+    scopes: tuple[Scope, ...]
+    resolved: list[tuple[Nature, str, Facet]]
+
+    def holds(self, grants: Grants, resolve: Resolve) -> bool:
+        try:
+            return self.scopes == grants.scopes and all(resolve(n, p) == was for n, p, was in self.resolved)
+        except ValueError:  # `judge` makes a denial of it.
+            return False
+
+
+class Recall:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._known: dict[Request, _Known] = {}
+
+    def judge(self, request: Request, grants: Grants, resolve: Resolve) -> Decision:
+        if (known := self._known.get(request)) and known.holds(grants, resolve):
+            return known.decision
+        resolved: list[tuple[Nature, str, Facet]] = []
+        failures = 0
+
+        def noting(nature: Nature, path: str) -> Facet:
+            nonlocal failures
+            failures += 1
+            resolved.append((nature, path, facet := resolve(nature, path)))
+            failures -= 1
+            return facet
+
+        decision = judge(self._policy, request, grants, noting)
+        if decision.verdict == "allow" and not failures and _size(request) <= _MAX_TEXT:
+            if len(self._known) >= _MAX_KEPT:
+                del self._known[next(iter(self._known))]
+            self._known[request] = _Known(decision, grants.scopes, resolved)
+        return decision
+
+
+def _size(request: Request) -> int:
+    return len(request.script or "") + sum(map(len, request.argv or ())) + sum(len(v) for _, v in request.env)
