@@ -1,6 +1,13 @@
+import os
+
 import hypothesis
 
 pytest_plugins = ["support.project"]
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_xdist_auto_num_workers():
+    """Tests also wait for the programs that they start, so one more worker than cores keeps all busy."""
+    return len(os.sched_getaffinity(0)) + 1
