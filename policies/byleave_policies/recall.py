@@ -23,7 +23,10 @@ class _Known:
 
     def holds(self, grants: Grants, resolve: Resolve) -> bool:
         try:
-            return self.scopes == grants.scopes and all(resolve(n, p) == was for n, p, was in self.resolved)
+            return self.scopes == grants.scopes and all(
+                (now := resolve(nature, path)) == was and now.absent == was.absent
+                for nature, path, was in self.resolved
+            )
         except ValueError:  # `judge` makes a denial of it.
             return False
 

@@ -36,3 +36,12 @@ def test_a_repeated_call_asks_again_once_its_grant_is_revoked(project, monkeypat
     assert [decide().verdict, decide().verdict] == ["allow", "allow"]
     preflight.grants.revoke(scope)
     assert decide().verdict == "ask"
+
+
+def test_a_repeated_call_asks_once_the_path_that_it_names_exists(project):
+    memo = project.outside / "memo"
+    project.write("show.sh", 'cat "$1"\n')
+    with project.batch("--policy", "dev") as batch:
+        assert batch.bash(f"sh show.sh {memo}")["status"] == "failed"
+        memo.write_text("pear\n")
+        assert batch.bash(f"sh show.sh {memo}")["status"] == "denied"
