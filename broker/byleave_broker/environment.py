@@ -1,10 +1,14 @@
 """The variables that a command starts with: an allow-list, which policy can extend."""
 
 import fnmatch
+import functools
 import os
+import shlex
 from collections.abc import Sequence
 
 from byleave_broker.host import ROOT_VARIABLES, installed_pythons
+from byleave_broker.paths import inside
+from byleave_executor.jobs import Profile
 from byleave_policies.policy import Policy
 
 _PASSED = (
@@ -30,6 +34,9 @@ _CACHES = {
 }
 
 
+_MOST_IGNORED = 100
+
+
 def cell_environment(
     policy: Policy, provided: dict[str, str], programs: Sequence[str] = ()
 ) -> dict[str, str]:
@@ -51,3 +58,19 @@ def cell_environment(
         **provided,
     }
     return env | {"PATH": ":".join([*programs, env["PATH"]])}
+
+
+def around_masks(env: dict[str, str], profile: Profile, workspace: str) -> dict[str, str]:
+    """pytest runs no test at all if it meets a folder that it cannot list, so it is told to pass them."""
+    if not (folders := _masked_folders(profile.masks, profile.epoch, workspace)):
+        return env
+    copies = (each.upper for each in profile.overlays if each.target == workspace and not each.work)
+    root = next(copies, workspace)
+    options = shlex.join(f"--ignore={root}{folder}" for folder in folders)
+    return env | {"PYTEST_ADDOPTS": f"{options} {env.get('PYTEST_ADDOPTS', '')}".rstrip()}
+
+
+@functools.lru_cache(maxsize=8)
+def _masked_folders(masks: tuple[str, ...], _epoch: int, workspace: str) -> list[str]:
+    folders = (path for path in masks if inside(path, workspace) and os.path.isdir(path))
+    return [path.removeprefix(workspace) for path in folders][:_MOST_IGNORED]

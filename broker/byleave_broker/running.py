@@ -10,6 +10,7 @@ import trio
 from byleave.results import Change, Result, Status
 from byleave_broker.background import Job
 from byleave_broker.call import Call
+from byleave_broker.environment import around_masks
 from byleave_broker.errors import BudgetSpent, ByleaveError, SandboxUnavailable
 from byleave_broker.explain import explain
 from byleave_broker.network.sockets import Socket, add_sockets, agent_environment, find_sockets
@@ -154,12 +155,13 @@ async def execute(
     session, broker = call.session, call.session.broker
     sockets = find_sockets(session, authority)
     env = {**broker.view.env, **agent_environment(sockets), "PWD": command.cwd, **command.env}
-    job = CommandJob(command.argv, command.cwd, env, bool(call.streams and call.streams.terminal))
     ended = None
     async with AsyncExitStack() as stack:
         broker.watch.settle()
         profile, outboxes = _prepare(call, authority, overlays, sockets, stack)
         stack.callback(_retire, call, profile)
+        env = around_masks(env, profile, session.workspace)
+        job = CommandJob(command.argv, command.cwd, env, bool(call.streams and call.streams.terminal))
         stack.enter_context(broker.tracker.running(call, profile))
         network = await session.connections.join(call, authority, profile, stack)
         stdio = await stack.enter_async_context(call.streams.open(output.feed)) if call.streams else None

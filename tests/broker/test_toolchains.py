@@ -155,3 +155,14 @@ def test_the_environment_is_an_allow_list(project):
 def test_ssh_starts_whoever_owns_the_systems_settings(project):
     settings = ok(project.call("bash", command="ssh -TG a.example.test"))
     assert "globalknownhostsfile /run/byleave/known_hosts /etc/ssh/ssh_known_hosts\n" in settings
+
+
+@pytest.mark.parametrize(("host", "preset"), [("full", "dev"), ("full", "review"), ("container", "dev")])
+def test_pytest_passes_a_denied_folder_that_stays_unreadable(project, host, preset):
+    project.write("the team's keys/conftest.py", "raise SystemExit('read')")
+    project.write("tests/test_a.py", "def test_kept(): assert 1\ndef test_left_out(): assert 0\n")
+    policy = project.policy('[deny]\nread = ["the team\'s keys/**"]\n', extends=preset)
+    with project.on(host).batch("--policy", policy) as batch:
+        done = batch.call("exec", command="pytest", args=["-q"], env={"PYTEST_ADDOPTS": "-k kept"})
+        assert (done["status"], "1 passed, 1 deselected" in done["output"]) == ("ok", True), done
+        assert "SystemExit" not in batch.bash("grep -r . --include=conftest.py .")["output"]
