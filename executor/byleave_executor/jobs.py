@@ -34,6 +34,7 @@ class Overlay:
     target: str
     upper: str
     work: str
+    """Empty in the landlock tier, where `upper` is a whole copy that stands in for `target`."""
     lower: str = ""
     """The host folder beneath, if that is not `target`."""
 
