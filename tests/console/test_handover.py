@@ -4,10 +4,17 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
 from support.processes import command_line, descendants, eventually
 from support.serving import serving
 
 RUN = ("run", "--policy", "dev", "--")
+
+
+@pytest.fixture(autouse=True)
+def through_the_launcher(project):
+    project.forks = False
 
 
 def brokers(project):

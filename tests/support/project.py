@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from support import forking
+
 BYLEAVE = str(Path(sys.executable).with_name("byleave"))
 
 
@@ -24,9 +26,11 @@ class Project:
             "HOME": str(self.home),
             "BYLEAVE_HOME": str(base / "byleave"),
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), "/usr/local/bin", "/usr/bin", "/bin"]),
-            "LANG": "C.UTF-8",
+            **forking.ENVIRONMENT,
         }
         self.program = [BYLEAVE]
+        self.forks = not os.environ.get("BYLEAVE_TEST_COLD")
+        self._usual = set(self.env)
         self.git("init", "-q", "-b", "main")
 
     def on(self, host):
@@ -54,7 +58,13 @@ class Project:
         """Start `byleave` with pipes and no terminal."""
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         defaults = {"cwd": self.root, "env": self.env, "text": True, "start_new_session": True, **pipes}
-        return subprocess.Popen([*self.program, *map(str, args)], **defaults | options)
+        start = forking.Forked if self._may_fork(options) else subprocess.Popen
+        return start([*self.program, *map(str, args)], **defaults | options)
+
+    def _may_fork(self, options):
+        """Another program, variable or kind of stream matters from the very start, so it gets a real one."""
+        as_usual = self.env.keys() == self._usual and self.env.items() >= forking.ENVIRONMENT.items()
+        return self.forks and as_usual and self.program == [BYLEAVE] and options.keys() <= {"cwd"}
 
     def run(self, *args, input="", **options):
         with self.start(*args, **options) as process:

@@ -1,0 +1,81 @@
+"""Starts `byleave` as a fork of a process that has done its imports, which are most of a test's time.
+
+The fork is the test's own child, and runs the real command line. Run as a script, this is that process.
+"""
+
+import functools
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+
+CLONE_PARENT = 0x8000
+ENVIRONMENT = {"LANG": "C.UTF-8"}
+
+_turn = threading.Lock()
+
+
+@functools.cache
+def _server():
+    """It ends when our end of the socket closes."""
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    with theirs:
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        command = [sys.executable, "-I", __file__, str(theirs.fileno())]
+        return ours, subprocess.Popen(command, env=ENVIRONMENT, cwd="/", pass_fds=[theirs.fileno()], **pipes)
+
+
+class Forked(subprocess.Popen):
+    """Takes `cwd` and `env`, has three pipes, and leads a new session."""
+
+    def _execute_child(self, args, _program, _preexec, _close, _passed, cwd, env, *rest):
+        pipes = rest[3:9]
+        request = json.dumps([args[1:], os.fspath(cwd), env], default=os.fspath).encode()
+        with _turn:
+            link, server = _server()
+            socket.send_fds(link, [request], [pipes[0], pipes[3], pipes[5]])
+            self.pid = int(link.recv(32) or sys.exit(server.stderr.read()))
+        self._child_created = True
+        self._close_pipe_fds(*pipes)
+
+
+def serve(link):
+    """Returns in each fork."""
+    from byleave_executor import kernel
+
+    while True:
+        request, streams, _, _ = socket.recv_fds(link, 1 << 20, 3)
+        if not request:
+            os._exit(0)
+        if (pidfd := kernel.clone(CLONE_PARENT)) is None:
+            break
+        for descriptor in (pidfd, *streams):
+            os.close(descriptor)
+    os.setsid()
+    with link:
+        link.send(str(os.getpid()).encode())
+    for number, descriptor in enumerate(streams):
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+    args, cwd, env = json.loads(request)
+    os.chdir(cwd)
+    os.environ.update(env)
+    sys.argv[1:] = args
+    sys.orig_argv = [sys.executable, "-I", "-c", "from byleave_console.cli import main; main()", *args]
+
+
+if __name__ == "__main__":
+    import gc
+
+    import pydantic
+
+    # Only what nearly every session loads, so that an import that fails by itself still does.
+    import byleave_policies.shell.analyse  # noqa: F401
+    from byleave_console.cli import main
+
+    pydantic.create_model("First", field=(int, 0))  # It imports much at its first use.
+    gc.freeze()
+    serve(socket.socket(fileno=int(sys.argv[1])))
+    main()
