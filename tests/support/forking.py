@@ -72,6 +72,7 @@ if __name__ == "__main__":
     import pydantic
 
     # Only what nearly every session loads, so that an import that fails by itself still does.
+    import byleave_broker.broker  # noqa: F401
     import byleave_policies.shell.analyse  # noqa: F401
     from byleave_console.cli import main
 
