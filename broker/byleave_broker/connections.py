@@ -174,9 +174,8 @@ class Connections:
     def sharers(self, decision: Decision) -> tuple[str, ...]:
         """For the question about a call: the running commands that would share its hosts."""
         authority = decision.authority
-        plain = authority.workspace == "write" and not authority.reveal
         hosts = authority.network and not any(each.startswith("unix:") for each in authority.network)
-        return self._gate.sharers("will share") if plain and hosts else ()
+        return self._gate.sharers("will share") if authority.is_plain and hosts else ()
 
     async def join(
         self, call: Call, authority: Authority, profile: Profile, stack: AsyncExitStack

@@ -71,7 +71,7 @@ def explain(call: Call, command: Command, ended: Exit | None, text: str) -> None
     for ruling in (*_by_guard(call, list(_walls(call, command, text))), *_closed_ports(call, command, text)):
         if (name := shown(ruling.facet.resource, call.session.workspace)) not in known:
             known.add(name)
-            call.refuse(_with_needs(ruling, name), observed=False)
+            call.refuse(with_needs(ruling, name), observed=False)
             if ruling.verdict == "ask":
                 needs.setdefault(ruling.facet.nature, []).append(name)
     if sum(map(len, needs.values())) > 1:
@@ -96,7 +96,7 @@ def _explain_git(call: Call, ended: Exit | None, text: str) -> None:
         if not socket:
             call.notes.append(f"{why} No agent with the key was found when Byleave started.")
         elif ruling.verdict != "allow" and facet.resource not in call.decision.authority.network:
-            call.refuse(_with_needs(ruling, facet.resource), why, observed=False)
+            call.refuse(with_needs(ruling, facet.resource), why, observed=False)
 
 
 def _walls(call: Call, command: Command, text: str) -> Iterator[Ruling]:
@@ -178,7 +178,7 @@ def _wall_at(call: Call, facet: Facet, *, sealed: bool, masked: bool) -> Ruling 
     return Ruling(facet, "ask", (Reason(rule, "The command was given no leave to write there."),))
 
 
-def _with_needs(ruling: Ruling, name: str) -> Ruling:
+def with_needs(ruling: Ruling, name: str) -> Ruling:
     if ruling.verdict != "ask":
         return ruling
     needs = f"make the call again with needs = {json.dumps({ruling.facet.nature: [name]})}"

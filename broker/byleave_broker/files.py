@@ -3,6 +3,7 @@
 import contextlib
 import os
 import stat
+from collections.abc import Iterator
 
 _MAX_DEPTH = 64
 
@@ -16,6 +17,15 @@ def read_regular(path: str, limit: int) -> bytes | None:
     try:
         found = os.fstat(descriptor)
         return os.read(descriptor, limit) if stat.S_ISREG(found.st_mode) and found.st_size <= limit else None
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def named(descriptor: int) -> Iterator[str]:
+    """A path that leads to the same file, whatever is renamed meanwhile. The descriptor is closed after."""
+    try:
+        yield f"/proc/self/fd/{descriptor}"
     finally:
         os.close(descriptor)
 

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from byleave.results import Change
-from byleave_broker.files import open_folder, remove_tree
+from byleave_broker.files import named, open_folder, remove_tree
 from byleave_broker.profiles import Draft, nearest_folder
 from byleave_broker.scratch import Scratch
 from byleave_executor.jobs import Bind
@@ -39,7 +39,7 @@ class Outbox:
 
     def deliver(self) -> Iterator[Change]:
         """Bring the granted names out. Nothing of the job is running any more."""
-        with _held(open_folder(self.folder)) as folder:
+        with named(open_folder(self.folder)) as folder:
             for name in self.names:
                 if kind := self._deliver(name, folder):
                     yield Change(f"{self.folder}/{name}", kind)
@@ -69,7 +69,7 @@ class Outbox:
         with ExitStack() as stack:
             with suppress(FileNotFoundError):
                 while steps[1:]:
-                    folder = stack.enter_context(_held(os.open(f"{folder}/{steps[0]}", _FOLDER)))
+                    folder = stack.enter_context(named(os.open(f"{folder}/{steps[0]}", _FOLDER)))
                     steps.pop(0)
             spare = f"{folder}/.byleave-{os.urandom(6).hex()}"
             stack.callback(remove_tree, spare)
@@ -87,7 +87,7 @@ class Outbox:
     @contextmanager
     def _new_folder(self, path: str) -> Iterator[str]:
         os.mkdir(path)
-        with _held(os.open(path, _FOLDER)) as folder:
+        with named(os.open(path, _FOLDER)) as folder:
             self._give(folder)
             yield folder
 
@@ -101,7 +101,7 @@ class Outbox:
                     self._copy(f"{source}/{name}", f"{folder}/{name}")
                 shutil.copystat(source, folder)
         else:
-            with _held(os.open(target, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600)) as file:
+            with named(os.open(target, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600)) as file:
                 shutil.copy2(source, file)
                 self._give(file)
 
@@ -123,7 +123,7 @@ def open_outboxes(paths: Iterable[str], draft: Draft, scratch: Scratch, job_fold
         for lead in {os.path.dirname(name) for name in names if "/" in name}:
             for count in range(lead.count("/") + 1):
                 scratch.make("/".join([box, *lead.split("/")[: count + 1]]))
-        with _held(open_folder(folder)) as real:
+        with named(open_folder(folder)) as real:
             existed = frozenset(name for name in names if _copy_in(real, name, box))
             _stand_in(draft, folder, real, box, names)
         for name in existed:
@@ -132,21 +132,12 @@ def open_outboxes(paths: Iterable[str], draft: Draft, scratch: Scratch, job_fold
     return outboxes
 
 
-@contextmanager
-def _held(descriptor: int) -> Iterator[str]:
-    """A path that leads to the same file, whatever is renamed meanwhile."""
-    try:
-        yield f"/proc/self/fd/{descriptor}"
-    finally:
-        os.close(descriptor)
-
-
 def _copy_in(folder: str, name: str, box: str) -> bool:
     """Whether there was a regular file to copy. A name of several steps lies in a missing folder."""
     if "/" not in name:
         with (
             suppress(FileNotFoundError),
-            _held(os.open(f"{folder}/{name}", os.O_PATH | os.O_NOFOLLOW)) as file,
+            named(os.open(f"{folder}/{name}", os.O_PATH | os.O_NOFOLLOW)) as file,
         ):
             if stat.S_ISREG(os.stat(file).st_mode):
                 shutil.copy2(file, f"{box}/{name}")

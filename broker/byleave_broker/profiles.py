@@ -95,7 +95,7 @@ class Profiles:
         return draft
 
     def for_command(self, authority: Authority, draft: Draft) -> Profile:
-        plain = authority.workspace == "write" and not authority.reveal and not draft.alone
+        plain = authority.is_plain and not draft.alone
         draft.binds.append(self._cache if plain else replace(self._cache, writable=False, throwaway=True))
         profile = replace(
             self._broker.view.git.equip(self._profile("command", draft), authority),

@@ -1,11 +1,9 @@
 """Follows the workspace while jobs run: records their changes, and keeps live cells' masks true."""
 
 import contextlib
-import json
 import os
 import time
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import replace
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -14,6 +12,7 @@ import trio
 from byleave.results import Change
 from byleave_broker.call import Call
 from byleave_broker.cells.pool import Cells
+from byleave_broker.explain import with_needs
 from byleave_broker.paths import inside, inside_any, shown
 from byleave_broker.tools.base import Command
 from byleave_broker.workspace.entries import as_changes, some
@@ -205,10 +204,8 @@ class Tracker:
         if is_harmless(path, self._workspace):
             return
         ruling = self._policy.forbids_new(path)
-        if ruling and ruling.verdict == "ask" and ":" not in call.tool:  # Others' tools take no `needs`.
-            needs = json.dumps({"write": [shown(path, self._workspace)]})
-            fix = f"Make the call again with needs = {needs}, and to be spared the question, add {ruling.fix}"
-            ruling = replace(ruling, fix=fix)
+        if ruling and ":" not in call.tool:  # Others' tools take no `needs`.
+            ruling = with_needs(ruling, shown(path, self._workspace))
         if not ruling and os.path.islink(path):
             ruling = self._watch.links.against(path)
         if not ruling:

@@ -111,6 +111,11 @@ class Authority:
     reveal: tuple[str, ...] = ()
     """Secrets that its templates let it read. Globs, as written in the policy."""
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the job may share scratch space and a network with the session's other plain ones."""
+        return self.workspace == "write" and not self.reveal
+
 
 @dataclass(frozen=True, slots=True)
 class Decision:

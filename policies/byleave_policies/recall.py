@@ -40,17 +40,20 @@ class Recall:
         if (known := self._known.get(request)) and known.holds(grants, resolve):
             return known.decision
         resolved: list[tuple[Nature, str, Facet]] = []
-        failures = 0
+        failed = False
 
         def noting(nature: Nature, path: str) -> Facet:
-            nonlocal failures
-            failures += 1
-            resolved.append((nature, path, facet := resolve(nature, path)))
-            failures -= 1
+            nonlocal failed
+            try:
+                facet = resolve(nature, path)
+            except Exception:
+                failed = True
+                raise
+            resolved.append((nature, path, facet))
             return facet
 
         decision = judge(self._policy, request, grants, noting)
-        if decision.verdict == "allow" and not failures and _size(request) <= _MAX_TEXT:
+        if decision.verdict == "allow" and not failed and _size(request) <= _MAX_TEXT:
             if len(self._known) >= _MAX_KEPT:
                 del self._known[next(iter(self._known))]
             self._known[request] = _Known(decision, grants.scopes, resolved)

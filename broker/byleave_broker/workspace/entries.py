@@ -4,12 +4,12 @@ import hashlib
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import BinaryIO, Literal
 
 from byleave.results import Change
-from byleave_broker.files import open_folder
+from byleave_broker.files import named, open_folder
 from byleave_broker.paths import shown
 
 Kind = Literal["file", "link", "folder", "ignored", "special"]
@@ -60,14 +60,9 @@ def same(one: Entry | None, other: Entry | None) -> bool:
     return one.content == other.content if one.content and other.content else one.stamp == other.stamp
 
 
-@contextmanager
-def held(folder: str) -> Iterator[str]:
+def held(folder: str) -> AbstractContextManager[str]:
     """A name for `folder` that no later rename or symlink can redirect."""
-    descriptor = open_folder(folder)
-    try:
-        yield f"/proc/self/fd/{descriptor}"
-    finally:
-        os.close(descriptor)
+    return named(open_folder(folder))
 
 
 @contextmanager
