@@ -28,6 +28,7 @@ from byleave_broker.view import View, find_view
 from byleave_broker.workspace.apply import recover
 from byleave_broker.workspace.guards import expand
 from byleave_broker.workspace.watch import Watch
+from byleave_policies.digests import digest
 from byleave_policies.model import Scope
 from byleave_policies.policy import Policy
 
@@ -88,7 +89,7 @@ class Broker:
             "front": options.front,
             "workspace": self.policy.place.workspace,
             "preset": self.policy.preset,
-            "policy": self.policy.digest,
+            "policy": digest(self.policy),
             "tier": self.cells.tier,
             "waived": sorted({*options.waive, *self.policy.waive}),
             "headless": options.headless,

@@ -5,22 +5,25 @@ from collections.abc import Iterable
 
 from byleave_policies import scopes as tables
 from byleave_policies import source
+from byleave_policies.digests import digest, digest_v1
 from byleave_policies.errors import PolicyError
 from byleave_policies.model import Scope
 from byleave_policies.policy import Policy
+
+VERSION = 2
 
 _AGAIN = "Make it again with `byleave preflight --out`."
 _KEYS = ("version", "preset", "policy", "checksum", "grant")
 
 
 def dump(policy: Policy, scopes: Iterable[Scope]) -> str:
-    table = tables.write_table(scopes)
+    table, rules = tables.write_table(scopes), digest(policy)
     return (
         "# A Byleave pass. It answers these asks and nothing else. Do not edit it: make it again.\n"
-        f"version = {source.VERSION}\n"
+        f"version = {VERSION}\n"
         f'preset = "{policy.preset}"\n'
-        f'policy = "{policy.digest}"\n'
-        f'checksum = "{_checksum(policy.digest, table)}"\n\n{table}'
+        f'policy = "{rules}"\n'
+        f'checksum = "{_checksum(rules, table)}"\n\n{table}'
     )
 
 
@@ -28,20 +31,20 @@ def load(text: str, name: str, policy: Policy) -> tuple[Scope, ...]:
     """Raises PolicyError."""
     if all(line.lstrip()[:1] in ("", "#") for line in text.splitlines()):
         raise PolicyError(f"{name}:1: This is not a whole pass: it is empty. {_AGAIN}")
-    top = source.read(text, name)
+    top = source.read(text, name, VERSION)
     found = top.table(_KEYS)
     if missing := [key for key in _KEYS if key not in found]:
         top.fail(f"This is not a whole pass: it has no `{missing[0]}`. {_AGAIN}")
-    scopes, digest = tuple(tables.read_table(found["grant"])), found["policy"].of(str)
-    if found["checksum"].of(str) != _checksum(digest, tables.write_table(scopes)):
+    scopes, rules = tuple(tables.read_table(found["grant"])), found["policy"].of(str)
+    if found["checksum"].of(str) != _checksum(rules, tables.write_table(scopes)):
         found["checksum"].fail(f"The pass was edited or cut short. {_AGAIN}")
     if (preset := found["preset"].of(str)) != policy.preset:
         found["preset"].fail(f"The pass is for the preset {preset}, but this session has {policy.preset}.")
-    if digest != policy.digest:
+    if rules != (digest_v1(policy) if found["version"].data == 1 else digest(policy)):
         found["policy"].fail(f"The pass was made under other rules. {' '.join([*policy.warnings, _AGAIN])}")
     return scopes
 
 
-def _checksum(digest: str, table: str) -> str:
+def _checksum(rules: str, table: str) -> str:
     """It finds accidents. Anyone can compute it: review and `--from-ref` are what keep a pass honest."""
-    return hashlib.sha256(f"{digest}\n{table}".encode()).hexdigest()[:32]
+    return hashlib.sha256(f"{rules}\n{table}".encode()).hexdigest()[:32]

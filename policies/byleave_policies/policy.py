@@ -67,25 +67,6 @@ class Policy:
     def _of(self, nature: Nature) -> list[Rule]:
         return [rule for rule in self.rules if rule.nature == nature]
 
-    @cached_property
-    def digest(self) -> str:
-        """Stands for the merged rules, without comments, order, file names or the user's own layer."""
-        import hashlib
-
-        said: list[object] = [self.preset]
-        for document in self.documents:
-            if document.origin != "user":
-                said += [
-                    (r.verdict, r.nature, r.match, sorted(r.exceptions), r.files_only, r.secret, r.expected)
-                    for r in (*document.rules, *document.risky)
-                ]
-                said += [
-                    (t.pattern.text, *map(sorted, (t.write, t.network, t.reveal))) for t in document.templates
-                ]
-                said += [("reveal", glob) for glob in document.reveal]
-                said += [*document.hosts.items(), *map(dataclasses.astuple, document.grants)]
-        return hashlib.sha256("\n".join(sorted(set(map(ascii, said)))).encode()).hexdigest()
-
     # Paths
 
     def in_project(self, path: str) -> bool:

@@ -103,7 +103,7 @@ def decode(data: bytes, file: str) -> str:
         raise PolicyError(f"{file}:{line}: The file is not UTF-8. Save it in that encoding.") from None
 
 
-def read(text: str, file: str) -> Value:
+def read(text: str, file: str, newest: int = VERSION) -> Value:
     """The top table of a file whose version we know."""
     try:
         data = tomllib.loads(text)
@@ -116,9 +116,9 @@ def read(text: str, file: str) -> Value:
         raise PolicyError(f"{file}:1: A value is nested too deeply or is too long.") from None
     top = Value(data, (), file, _Lines(text).found)
     if (version := top.table().get("version")) is None:
-        top.fail(f"The file has no version. Start it with `version = {VERSION}`.")
-    if version.number(whole=True, least=1) > VERSION:
-        version.fail(f"Version {version.data} is newer than this Byleave reads ({VERSION}). Upgrade Byleave.")
+        top.fail(f"The file has no version. Start it with `version = {newest}`.")
+    if version.number(whole=True, least=1) > newest:
+        version.fail(f"Version {version.data} is newer than this Byleave reads ({newest}). Upgrade Byleave.")
     return top
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from byleave_policies.digests import digest
 from byleave_policies.model import Nature, Verdict
 from byleave_policies.policy import Policy
 from byleave_policies.rules import NATURES, VERDICTS, Rule
@@ -93,7 +94,7 @@ def merged_json(policy: Policy) -> dict[str, Any]:
     return {
         "preset": policy.preset,
         "layers": _layer_names(policy),
-        "digest": policy.digest,
+        "digest": digest(policy),
         "fallbacks": {name: fallback.verdict for name, fallback in policy.fallbacks.items()},
         "rules": [
             {"verdict": r.verdict, "nature": r.nature, "match": r.match, "rule": r.where, "secret": r.secret}

@@ -8,6 +8,7 @@ from byleave_broker.errors import UsageError
 from byleave_broker.options import Options
 from byleave_broker.preflight import Preflight
 from byleave_broker.startup import load
+from byleave_policies.digests import digest
 from byleave_policies.grants import Grants
 
 STRICT, DEV = (f'version = 1\nextends = "{preset}"\n' for preset in ("strict", "dev"))
@@ -43,7 +44,7 @@ def test_deleting_or_changing_the_workspaces_policy_lifts_no_deny(base, text):
     base.write("byleave.toml", text) if text else (base.root / "byleave.toml").unlink()
     after = setup("ci")
     read = Preflight(after.policy, Grants()).operation("read", {"path": "payroll/may.csv"})
-    assert (read.decision.verdict, after.policy.digest) == ("deny", before.policy.digest)
+    assert (read.decision.verdict, digest(after.policy)) == ("deny", digest(before.policy))
     assert [any("differs" in each for each in it.warnings) for it in (before, after)] == [False, True]
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from byleave_policies import hosts
+from byleave_policies.digests import digest
 
 
 @pytest.mark.parametrize(
@@ -58,4 +59,4 @@ def test_package_indexes_stand_in_and_leave_the_digest_alone(under):
     filled = policy.with_package_indexes(["index.test:443"])
     assert policy.uses_package_indexes
     assert (policy.names_host("index.test:443"), filled.names_host("index.test:443")) == (False, True)
-    assert filled.digest == policy.digest
+    assert digest(filled) == digest(policy)

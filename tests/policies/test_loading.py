@@ -7,6 +7,7 @@ import pytest
 from byleave_broker import layers
 from byleave_broker.errors import UsageError
 from byleave_policies import passes, writing
+from byleave_policies.digests import digest
 from byleave_policies.document import parse
 from byleave_policies.errors import PolicyError
 from byleave_policies.model import Facet, Scope
@@ -80,7 +81,8 @@ def test_what_show_prints_loads_as_the_same_policy(place):
     policy = layers.load_policy(place, put(f"{place.workspace}/p.toml", FULL))
     shown = writing.merged(policy, preset_rules=False)
     again = layers.load_policy(place, put(f"{place.workspace}/q.toml", shown))
-    for name in ("digest", "limits", "budget", "credentials", "checks", "environment", "publish", "waive"):
+    assert digest(again) == digest(policy)
+    for name in ("limits", "budget", "credentials", "checks", "environment", "publish", "waive"):
         assert getattr(again, name) == getattr(policy, name)
     assert tomllib.loads(writing.merged(policy, preset_rules=True))["ask"]["write"]
 

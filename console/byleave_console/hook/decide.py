@@ -23,6 +23,7 @@ from byleave_console.hook.their_rules import their_verdict
 from byleave_console.mcp.setup import own_program
 from byleave_console.text import visible
 from byleave_policies import passes
+from byleave_policies.digests import digest
 from byleave_policies.model import Ruling
 from byleave_policies.policy import Policy
 
@@ -110,7 +111,7 @@ def _record(operation: Operation, policy: Policy, denials: list[Denial]) -> None
         "front": "hook",
         "workspace": operation.workspace,
         "preset": policy.preset,
-        "policy": policy.digest,
+        "policy": digest(policy),
     }
     facts |= {"tier": "none", "version": __version__}
     if operation.decision.verdict == "deny":
