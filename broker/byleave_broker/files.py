@@ -1,17 +1,32 @@
 """The few ways in which the broker touches files that a cell may have made."""
 
 import contextlib
+import errno
 import os
 import stat
 from collections.abc import Iterator
 
+PATH_MAX = 4096
+"""A system call takes only paths of fewer bytes. A tree can still hold longer ones."""
+_LONGEST_PATH = 16_000
+_MOST_NAMES = 2_500
 _MAX_DEPTH = 64
+
+
+def is_long(path: str) -> bool:
+    return len(os.fsencode(path)) >= PATH_MAX
+
+
+def is_too_deep(path: str) -> bool:
+    """Whether a search must stop at this folder. The cost of a walk grows with the square of its depth."""
+    return len(path) > _LONGEST_PATH or path.count("/") > _MOST_NAMES
 
 
 def read_regular(path: str, limit: int) -> bytes | None:
     """The content of a small regular file. None for a larger one, a symlink, a FIFO or an error."""
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY)
+        with reachable(path) as name:
+            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY)
     except OSError:
         return None
     try:
@@ -32,11 +47,39 @@ def named(descriptor: int) -> Iterator[str]:
 
 def open_folder(path: str) -> int:
     """A descriptor for the folder at exactly `path`. Fails if a symlink now leads elsewhere."""
+    if is_long(path):
+        return _open_long_folder(path)
     descriptor = os.open(path, os.O_PATH | os.O_DIRECTORY)
     if os.readlink(f"/proc/self/fd/{descriptor}") != path:
         os.close(descriptor)
         raise OSError(f"{path} was replaced by a symlink")
     return descriptor
+
+
+def _open_long_folder(path: str) -> int:
+    if is_too_deep(path[PATH_MAX:]):  # The margin is for the folder of a stage, which comes before a path.
+        raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
+    whole = os.fsencode(path)
+    cut = whole.rindex(b"/", 0, PATH_MAX)
+    descriptor = open_folder(os.fsdecode(whole[:cut]))
+    for name in whole[cut + 1 :].split(b"/"):
+        above = descriptor
+        try:
+            descriptor = os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=above)
+        finally:
+            os.close(above)
+    return descriptor
+
+
+@contextlib.contextmanager
+def reachable(path: str) -> Iterator[str]:
+    """A name for `path` that a system call takes, however long `path` is."""
+    if not is_long(path):
+        yield path
+        return
+    parent, name = os.path.split(path)
+    with named(open_folder(parent)) as folder:
+        yield f"{folder}/{name}"
 
 
 def remove_tree(folder: str) -> None:

@@ -1,6 +1,7 @@
 """The system calls that Python lacks. Each raises OSError. Numbers and flags are the kernel's own."""
 
 import ctypes
+import errno
 import os
 import signal
 import struct
@@ -22,6 +23,8 @@ KEEP_CAPABILITIES = 8
 
 HERE = -100
 _EMPTY_PATH, _RECURSIVE, _PIDFD = 0x1000, 0x8000, 0x1000
+PATH_MAX = 4096
+"""A system call takes only paths of fewer bytes. A tree can still hold longer ones."""
 _NO_SYMLINKS = 4
 _EXACT = struct.pack("QQQ", os.O_PATH | os.O_NOFOLLOW | os.O_CLOEXEC, 0, _NO_SYMLINKS)
 _NEW_LISTENER, _WAIT_KILLABLE = 8, 32
@@ -110,7 +113,16 @@ def set_times(path: str, times: bytes | None) -> None:
 
 def open_exact(path: str, folder: int = HERE) -> int:
     """A handle on `path`, through no symlink. If `path` is one itself, the handle is on that."""
-    return _call(path, _OPENAT2, folder, os.fsencode(path), _EXACT, len(_EXACT))
+    if len(name := os.fsencode(path)) < PATH_MAX:
+        return _call(path, _OPENAT2, folder, name, _EXACT, len(_EXACT))
+    cut = name.rfind(b"/", 1, PATH_MAX)
+    if cut < 0:
+        raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
+    above = open_exact(os.fsdecode(name[:cut]), folder)
+    try:
+        return open_exact(os.fsdecode(name[cut + 1 :]), above)
+    finally:
+        os.close(above)
 
 
 def keep_mounts_private() -> None:

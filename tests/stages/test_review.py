@@ -128,7 +128,7 @@ def test_odd_names_and_planted_symlinks(project, trusting):
     project.write(
         "plant.sh", f"rm -r out; ln -s {project.outside} out; rm link; mkdir link; echo x > link/victim"
     )
-    project.write("deep.py", "import os\nfor _ in range(1100): os.mkdir('deep'); os.chdir('deep')")
+    project.write("deep.py", "import os\nfor _ in range(110): os.mkdir('d' * 200); os.chdir('d' * 200)")
     with project.batch("--policy", trusting) as batch:
         assert batch.bash("sh plant.sh")["status"] == "ok"
         odd = batch.bash(r"touch $'\xff\n' $(printf 'n%.0s' {1..255}); echo > suid; chmod 4755 suid")

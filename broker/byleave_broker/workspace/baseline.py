@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from byleave_broker.files import is_too_deep
 from byleave_broker.paths import covered, outermost
 from byleave_broker.workspace import store as limits
 from byleave_broker.workspace.entries import Edit, Entry, changed_at, entry_of, held, open_regular, same
@@ -103,7 +104,8 @@ class Survey:
             self.hid |= not followed
         else:
             # A folder that undo follows stays so: a job cannot take it out by planting a marker.
-            followed = not (self._skip(f"{path}/") or is_ignored(path)) and self._admit(path, name)
+            left_out = self._skip(f"{path}/") or is_ignored(name) or is_too_deep(path)
+            followed = not left_out and self._admit(path, name)
         if not followed:
             return replace(new, kind="ignored")
         if old and old.kind == "ignored":

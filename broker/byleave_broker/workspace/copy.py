@@ -12,12 +12,22 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from byleave_broker.files import remove_tree
+from byleave_broker.files import is_long, reachable, remove_tree
 from byleave_broker.paths import inside
 from byleave_broker.scratch import Scratch
 from byleave_broker.workspace import changeset as limits
 from byleave_broker.workspace.changeset import ChangeSet, StageError
-from byleave_broker.workspace.entries import Edit, Entry, entry_of, held, open_file, same, with_digest
+from byleave_broker.workspace.entries import (
+    Edit,
+    Entry,
+    change_mode,
+    entry_at,
+    entry_of,
+    held,
+    open_file,
+    same,
+    with_digest,
+)
 from byleave_broker.workspace.stage import is_full
 from byleave_executor.jobs import Overlay
 
@@ -40,26 +50,30 @@ class Copy:
         wanted = dict(_walk(self._workspace, lambda path: not is_masked(path)))
         masked = {name for name in wanted if is_masked(self._workspace + name)}
         moved, self._masked, known, self._made = masked ^ self._masked, masked, self._made, {}
-        for name, entry in self._contents().items():
+        try:
+            contents = self._contents()
+        except OSError:  # The last job left something that cannot be read, so all is copied anew.
+            remove_tree(self._root)
+            contents = {}
+        for name, entry in contents.items():
             source, made = known.get(name, (None, None))
             if name not in moved and same(source, wanted.get(name)) and same(made, entry):
                 self._made[name] = known[name]
-            elif entry.is_folder:
-                remove_tree(self._root + name)
             else:
-                with suppress(FileNotFoundError):
-                    os.unlink(self._root + name)
+                with suppress(FileNotFoundError), reachable(self._root + name) as stale:
+                    (remove_tree if entry.is_folder else os.unlink)(stale)
             if name and os.path.dirname(name).rstrip("/") not in self._made:
                 self._made.pop(name, None)
         missing = [name for name in wanted if name not in self._made and wanted[name].kind != "special"]
         for name in missing:
-            with suppress(FileNotFoundError):  # It has gone meanwhile.
-                self._make(name, wanted[name])
+            # It may have gone meanwhile.
+            with suppress(FileNotFoundError), reachable(self._root + name) as target:
+                self._make(name, target, wanted[name])
         for name in reversed(missing):
             with suppress(FileNotFoundError):
                 if wanted[name].is_folder and name not in masked:
-                    os.chmod(self._root + name, wanted[name].mode)
-                self._made[name] = wanted[name], entry_of(self._root + name, os.lstat(self._root + name))
+                    change_mode(self._root + name, wanted[name].mode)
+                self._made[name] = wanted[name], entry_at(self._root + name)
 
     def overlays(self, private: Iterable[str]) -> tuple[Overlay, ...]:
         kept = (Overlay(target, "", "", self._stand_ins[target]) for target in private)
@@ -106,15 +120,17 @@ class Copy:
             found[name] = entry
             needed = 0o700 if entry.is_folder else 0o400 if entry.kind == "file" else 0
             if entry.mode & needed != needed and os.geteuid():
-                os.chmod(self._root + name, entry.mode | needed)
+                change_mode(self._root + name, entry.mode | needed)
                 if name in self._made and same(self._made[name][1], entry):
-                    found[name] = entry_of(self._root + name, os.lstat(self._root + name))
+                    found[name] = entry_at(self._root + name)
                     self._made[name] = self._made[name][0], found[name]
         return found
 
-    def _make(self, name: str, entry: Entry) -> None:
-        source, target = self._workspace + name, self._root + name
-        if name in self._masked or entry.kind == "link":
+    def _make(self, name: str, target: str, entry: Entry) -> None:
+        source = self._workspace + name
+        if name in self._masked and is_long(source):  # No symlink holds that. Our own folder is refused too.
+            os.symlink(self._folder, target)
+        elif name in self._masked or entry.kind == "link":
             os.symlink(source if name in self._masked else os.fsdecode(entry.content), target)
         elif entry.is_folder:
             os.mkdir(target, 0o700)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import BinaryIO, Literal
 
 from byleave.results import Change
-from byleave_broker.files import named, open_folder
+from byleave_broker.files import named, open_folder, reachable
 from byleave_broker.paths import shown
 
 Kind = Literal["file", "link", "folder", "ignored", "special"]
@@ -79,6 +79,21 @@ def entry_of(path: str, found: os.stat_result) -> Entry:
         return Entry(kind, mode)
     target = os.fsencode(os.readlink(path)) if kind == "link" else b""
     return Entry(kind, mode, found.st_size, target, f"{found.st_ino}:{found.st_mtime_ns}:{found.st_ctime_ns}")
+
+
+def entry_at(path: str) -> Entry:
+    with reachable(path) as name:
+        return entry_of(name, os.lstat(name))
+
+
+def names_in(folder: str) -> list[str]:
+    with reachable(folder) as name:
+        return os.listdir(name)
+
+
+def change_mode(path: str, mode: int) -> None:
+    with reachable(path) as name:
+        os.chmod(name, mode)
 
 
 def changed_at(entry: Entry) -> int:

@@ -6,6 +6,7 @@ import stat
 from collections.abc import Callable, Iterator
 
 from byleave_broker.errors import ByleaveError
+from byleave_broker.files import is_too_deep, reachable
 from byleave_broker.paths import inside_any
 from byleave_policies.model import Facet, Guard, Nature
 from byleave_policies.policy import Policy
@@ -30,14 +31,18 @@ def find_guards(
 ) -> Found:
     """The outermost guarded paths at or below `path`. `sealed` says that a parent is sealed already."""
     try:
-        mode = os.lstat(path).st_mode
+        mode = _mode(path)
     except OSError:
         return
     waiting = [(path, stat.S_ISDIR(mode), stat.S_ISREG(mode), sealed)]
     while waiting:
         path, is_folder, is_file, sealed = waiting.pop()
         guard = guarding(path, is_folder)
-        if guard == "mask" or (not (is_folder or is_file) and _is_channel(path)):
+        if (
+            guard == "mask"
+            or (is_folder and is_too_deep(path))
+            or (not (is_folder or is_file) and _is_channel(path))
+        ):
             yield path, "mask"
             continue
         if not (is_folder or is_file):
@@ -47,21 +52,31 @@ def find_guards(
         if is_folder and enter(path):
             sealed = sealed or guard is not None
             try:
-                with os.scandir(path) as entries:
+                with reachable(path) as name, os.scandir(name) as entries:
                     waiting += [
-                        (e.path, e.is_dir(follow_symlinks=False), e.is_file(follow_symlinks=False), sealed)
+                        (
+                            os.path.join(path, e.name),
+                            e.is_dir(follow_symlinks=False),
+                            e.is_file(follow_symlinks=False),
+                            sealed,
+                        )
                         for e in entries
                     ]
-            except PermissionError:
-                yield path, "mask"  # A job could make it readable, and we cannot tell what it holds.
             except (FileNotFoundError, NotADirectoryError):
                 pass
+            except OSError:
+                yield path, "mask"  # We cannot tell what it holds, and a job may find a way to read it.
+
+
+def _mode(path: str) -> int:
+    with reachable(path) as name:
+        return os.lstat(name).st_mode
 
 
 def _is_channel(path: str) -> bool:
     """A socket or FIFO leads to a process with authority of its own, even on a read-only mount."""
     try:
-        return not stat.S_ISLNK(os.lstat(path).st_mode)
+        return not stat.S_ISLNK(_mode(path))
     except OSError:
         return False
 

@@ -6,13 +6,16 @@ import shutil
 from pathlib import Path
 
 from byleave_broker import folders
-from byleave_broker.files import open_folder
+from byleave_broker.files import is_long, open_folder
 from byleave_broker.paths import inside, lineage, shown
 
 
 def quarantine(path: str, workspace: str, call: str) -> str:
     """Move `path` into the workspace's state folder, and say where it is now."""
-    target = _free_place(folders.workspace_state(workspace) / "quarantine", call, shown(path, workspace))
+    top, name = folders.workspace_state(workspace) / "quarantine", shown(path, workspace)
+    if is_long(f"{top}/{call}.999999/{name}"):
+        name = os.path.basename(name)
+    target = _free_place(top, call, name)
     target.parent.mkdir(parents=True, exist_ok=True)
     parent = open_folder(os.path.dirname(path))
     try:

@@ -8,7 +8,7 @@ from typing import Any
 
 from byleave_broker import folders
 from byleave_broker.errors import ByleaveError
-from byleave_broker.files import remove_tree
+from byleave_broker.files import reachable, remove_tree
 from byleave_broker.workspace import store as limits
 from byleave_broker.workspace.store import Store, hold, store_path
 
@@ -82,8 +82,8 @@ def _size(path: str) -> int:
     """Bytes on the disk, of what can be seen."""
     total, waiting = 0, [path]
     while waiting:
-        with suppress(OSError):
-            total += os.lstat(path := waiting.pop()).st_blocks * 512
-            if not os.path.islink(path):
-                waiting += [f"{path}/{name}" for name in os.listdir(path)]
+        with suppress(OSError), reachable(path := waiting.pop()) as name:
+            total += os.lstat(name).st_blocks * 512
+            if not os.path.islink(name):
+                waiting += [f"{path}/{each}" for each in os.listdir(name)]
     return total

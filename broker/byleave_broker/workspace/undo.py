@@ -20,6 +20,7 @@ from byleave_broker.workspace.entries import (
     label,
     look,
     modified_at,
+    names_in,
     open_file,
     same,
     some,
@@ -243,7 +244,7 @@ def _drop_impossible(found: Plan) -> None:
         goes = edit.before and edit.before.is_folder and not (edit.after and edit.after.is_folder)
         if edit.after and not (folder and folder.is_folder):
             blocked[path] = "its folder has gone since"
-        elif goes and any(f"{path}/{name}" not in edits for name in os.listdir(path)):
+        elif goes and any(f"{path}/{name}" not in edits for name in names_in(path)):
             blocked[path] = "left in place, since it holds other files"
     found.edits = without(found.edits, blocked)
     kept = {edit.path for edit in found.edits}

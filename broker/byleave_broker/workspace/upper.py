@@ -10,9 +10,10 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 
+from byleave_broker.files import reachable
 from byleave_broker.workspace import changeset as limits
 from byleave_broker.workspace.changeset import StageError
-from byleave_broker.workspace.entries import Edit, Entry, entry_of, look, same, walk, with_digest
+from byleave_broker.workspace.entries import Edit, Entry, change_mode, entry_of, look, same, walk, with_digest
 
 _PLAIN = "Run it in parts, or under a policy that allows it as a plain command."
 
@@ -40,7 +41,7 @@ class Upper:
     def relock(self) -> None:
         """Take back the permissions that reading needed, before another job runs on it."""
         while self._unlocked:
-            os.chmod(*self._unlocked.pop())
+            change_mode(*self._unlocked.pop())
 
     def _candidates(self) -> Iterator[Edit]:
         yield (top := Edit(self.lower, look(self.lower), self._entry(self.lower)))
@@ -65,7 +66,7 @@ class Upper:
 
     def _names(self, folder: str) -> set[str]:
         names = set()
-        with os.scandir(folder) as listing:
+        with reachable(folder) as name, os.scandir(name) as listing:
             for each in listing:
                 self._count()
                 names.add(each.name)
@@ -73,8 +74,9 @@ class Upper:
 
     def _entry(self, path: str) -> Entry | None:
         source = self.source(path)
-        found = os.lstat(source)
-        entry = entry_of(source, found)
+        with reachable(source) as name:
+            found = os.lstat(name)
+            entry = entry_of(name, found)
         if entry.kind == "special":
             if not stat.S_ISCHR(found.st_mode):
                 self.specials.append(path)
@@ -82,7 +84,7 @@ class Upper:
         needed = 0o500 if entry.is_folder else 0o400
         if entry.mode & needed != needed:
             self._unlocked.append((source, entry.mode))
-            os.chmod(source, entry.mode | needed)
+            change_mode(source, entry.mode | needed)
         self._bytes += entry.size
         if self._bytes > limits.MAX_BYTES:
             raise StageError(f"It wrote more than a stage's limit of {limits.MAX_BYTES >> 30} GiB. {_PLAIN}")
@@ -105,7 +107,8 @@ class Upper:
 
 def _is_opaque(folder: str) -> bool:
     try:
-        return os.getxattr(folder, "user.overlay.opaque", follow_symlinks=False) == b"y"
+        with reachable(folder) as name:
+            return os.getxattr(name, "user.overlay.opaque", follow_symlinks=False) == b"y"
     except OSError as error:
         if error.errno != errno.ENODATA:
             raise

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterable
 
+from byleave_broker.files import reachable
 from byleave_broker.paths import covered, inside_any, lineage, outermost
 from byleave_broker.secrets import Secrets
 from byleave_broker.workspace import inotify
@@ -116,7 +117,8 @@ class Watch:
             return False
         try:
             if self.inotify and not self._blind:
-                self._folders[self.inotify.add(folder)] = folder
+                with reachable(folder) as name:
+                    self._folders[self.inotify.add(name)] = folder
         except (FileNotFoundError, NotADirectoryError, PermissionError):
             pass
         except OSError:

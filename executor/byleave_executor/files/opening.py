@@ -7,6 +7,7 @@ import stat
 import struct
 from typing import BinaryIO
 
+from byleave_executor import kernel
 from byleave_executor.files.report import Refusal
 
 MAX_FILE = 32 << 20
@@ -34,7 +35,12 @@ def kind_of(status: os.stat_result) -> str:
 
 def open_path(path: str, flags: int) -> int:
     how = struct.pack("QQQ", flags | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
-    fd: int = _syscall(_OPENAT2, _AT_FDCWD, os.fsencode(path), how, len(how))
+    if len(name := os.fsencode(path)) < kernel.PATH_MAX:
+        fd: int = _syscall(_OPENAT2, _AT_FDCWD, name, how, len(how))
+    else:
+        folder = kernel.open_exact(os.path.dirname(path))
+        fd = _syscall(_OPENAT2, folder, os.path.basename(name), how, len(how))
+        os.close(folder)
     if fd < 0:
         code = ctypes.get_errno()
         raise OSError(code, os.strerror(code), path)
