@@ -171,7 +171,7 @@ def codex_wrapped(root):
 
 
 def codex_set_up(root):
-    run(BYLEAVE, "mcp", "setup", "codex", "--write")
+    run(BYLEAVE, "mcp", "setup", "codex", "--write", "--policy", "dev")
     with ScriptedModel(CODEX_EDITS, CODEX_ENDS) as model:
         Path("~/.codex").expanduser().mkdir()
         Path("~/.codex/config.toml").expanduser().write_text(
@@ -199,14 +199,14 @@ def claude_wrapped(root):
 
 
 def claude_set_up(root):
-    run(BYLEAVE, "mcp", "setup", "claude", "--write")
+    run(BYLEAVE, "mcp", "setup", "claude", "--write", "--policy", "dev")
     last = claude(("mcp__byleave__edit", EDIT))
     expect("the first edit works", (root / "note.txt").read_text() == "new words\n")
     expect("its own tools are off", not {tool["name"] for tool in last["tools"]} & {"Bash", "Read", "Edit"})
 
 
 def claude_hooked(root):
-    run(BYLEAVE, "mcp", "setup", "claude-hook", "--write")
+    run(BYLEAVE, "mcp", "setup", "claude-hook", "--write", "--policy", "dev")
     script = "echo $BYLEAVE_CELL > where; cat $(echo vne. | rev)"
     last = json.dumps(claude(("Bash", {"command": script}), ("Read", {"file_path": f"{root}/.env"})))
     expect("its command runs in a cell", (root / "where").read_text() == "1\n")
@@ -223,7 +223,7 @@ def gemini_set_up(root):
 
     Path("~/.gemini").expanduser().mkdir()
     Path("~/.gemini/settings.json").expanduser().write_text(json.dumps(QUIET_GEMINI))
-    run(BYLEAVE, "mcp", "setup", "gemini", "--write")
+    run(BYLEAVE, "mcp", "setup", "gemini", "--write", "--policy", "dev")
     edit = {"functionCall": {"name": "mcp_byleave_edit", "args": EDIT}}
     with ScriptedModel(says(edit), says({"text": "Done."})) as model:
         os.environ.update(GEMINI_API_KEY="scripted", GOOGLE_GEMINI_BASE_URL=model.url())
@@ -257,7 +257,7 @@ def opencode_wrapped(root):
 
 
 def opencode_set_up(root):
-    run(BYLEAVE, "mcp", "setup", "opencode", "--write")
+    run(BYLEAVE, "mcp", "setup", "opencode", "--write", "--policy", "dev")
     with opencode_model() as model:
         provider = {"options": {"baseURL": f"{model.url()}/v1"}, "models": {"scripted": {}}}
         settings = {"model": "anthropic/scripted", "small_model": "anthropic/scripted", "share": "disabled"}

@@ -4,6 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
+from byleave.address import enclosing
 from byleave_broker.errors import UsageError
 
 
@@ -43,5 +44,4 @@ def find_workspace(given: str | None) -> str:
         if not os.path.isdir(given):
             raise UsageError(f"The workspace {given} is not a folder.")
         return os.path.realpath(given)
-    here = Path.cwd()
-    return str(next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here))
+    return enclosing(os.getcwd())

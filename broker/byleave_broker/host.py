@@ -7,11 +7,13 @@ import os
 import sys
 from collections.abc import Iterator
 
+from byleave.address import holds_home
 from byleave_broker import folders
 from byleave_broker.errors import UsageError
 from byleave_broker.paths import inside, inside_any, outermost
 from byleave_broker.workspace.git_folders import outside_folders
 from byleave_policies.model import Place
+from byleave_policies.policy import Policy
 
 SYSTEM = (
     *("/usr", "/etc", "/opt", "/nix/store", "/nix/var/nix/profiles", "/gnu/store", "/snap"),
@@ -40,11 +42,18 @@ ROOT_VARIABLES = (
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")
 
 
+_USE_A_PROJECT = "Change to a project's folder, or name one with --workspace."
+
+
+class NoProject(UsageError):
+    """The folder will not do as a workspace."""
+
+
 def find_place(workspace: str) -> Place:
     home = os.path.realpath(os.path.expanduser("~"))
     own = (str(folders.config_folder()), str(folders.state_folder()))
     if workspace == "/" or inside_any(workspace, own):
-        raise UsageError(f"{workspace} cannot be a workspace. Name a project's folder with --workspace.")
+        raise NoProject(f"{workspace} cannot be a workspace. {_USE_A_PROJECT}")
     found = {os.path.realpath(path) for path in _candidates(workspace, home) if os.path.exists(path)}
     # A PATH that names the home itself, or a folder above the workspace, opens neither.
     readable = [
@@ -54,6 +63,17 @@ def find_place(workspace: str) -> Place:
         or not (inside(path, workspace) or any(inside(kept, path) for kept in (workspace, home, "/tmp")))
     ]
     return Place(workspace, home, outermost(readable), own, runtime(), outside_folders(workspace))
+
+
+def require_project(policy: Policy) -> None:
+    """All of a workspace is readable, and no list of secrets covers what a home holds."""
+    workspace = policy.place.workspace
+    if not policy.home_workspace and holds_home(workspace):
+        raise NoProject(
+            f"{workspace} cannot be a workspace: it holds your home, so jobs could read your shell history "
+            f"and browser cookies. {_USE_A_PROJECT} To work here all the same, put `home_workspace = true` "
+            f"below `version = 1` in a trusted policy, such as {folders.config_folder() / 'policy.toml'}."
+        )
 
 
 def runtime() -> tuple[str, ...]:

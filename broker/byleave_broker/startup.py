@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from byleave_broker.errors import UsageError
 from byleave_broker.folders import find_workspace
-from byleave_broker.host import find_place
+from byleave_broker.host import find_place, require_project
 from byleave_broker.layers import chosen_layer, load_policy, read_file
 from byleave_broker.options import Options
 from byleave_broker.paths import inside, shown
@@ -22,10 +22,13 @@ class Setup:
     warnings: tuple[str, ...]
 
 
-def load(options: Options) -> Setup:
+def load(options: Options, *, even_home: bool = False) -> Setup:
+    """`even_home` is for commands that only read the policy, and decide or run no call."""
     place = find_place(find_workspace(options.workspace))
     revision = Revision(place.workspace, options.from_ref) if options.from_ref is not None else None
     policy = load_policy(place, options.policy, read_chosen=revision.read if revision else None)
+    if not even_home:
+        require_project(policy)
     passed = _load_pass(options.pass_file, policy, revision) if options.pass_file is not None else ()
     if policy.uses_package_indexes:
         from byleave_broker.network.indexes import package_indexes

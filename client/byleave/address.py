@@ -2,6 +2,7 @@
 
 import _socket
 import os
+import pwd
 import sys
 
 
@@ -24,12 +25,33 @@ def socket_path(workspace: str | None, suffix: str = ".sock") -> str:
 
 
 def enclosing(here: str) -> str:
-    folder = here
-    while not os.path.exists(f"{folder}/.git"):
-        if folder == "/":
-            return here
-        folder = os.path.dirname(folder)
-    return folder
+    """The git work tree around `here`, else `here`. A repository of the whole home is no project."""
+    for folder in _lineage(here):
+        if os.path.exists(f"{folder}/.git"):
+            return here if holds_home(folder) else folder
+    return here
+
+
+def holds_home(folder: str) -> bool:
+    """Whether `folder` is the user's home or lies above it, under any name."""
+    homes = [os.path.abspath(os.path.expanduser("~"))]
+    users = {str(os.geteuid()), os.environ.get("SUDO_UID", "")}
+    for user in filter(str.isdecimal, users):
+        try:
+            homes.append(pwd.getpwuid(int(user)).pw_dir)
+        except KeyError:  # A container may run under an id that has no account.
+            continue
+    names = {name for home in filter(os.path.isabs, homes) for name in (home, os.path.realpath(home))}
+    above = {each for name in names for each in _lineage(name)}
+    return any(os.path.exists(each) and os.path.samefile(each, folder) for each in above)
+
+
+def _lineage(path: str) -> list[str]:
+    """An absolute path and the folders above it, nearest first."""
+    found = [path]
+    while (parent := os.path.dirname(found[-1])) != found[-1]:
+        found.append(parent)
+    return found
 
 
 def peer_of(credentials: bytes) -> tuple[int, int]:

@@ -198,6 +198,10 @@ def _checks(document: Document, value: Value) -> None:
     document.checks = {name: _texts(table, name, _shaped(r"(?s)\s*\S.*", '"make test"')) for name in table}
 
 
+def _home_workspace(document: Document, value: Value) -> None:
+    document.home_workspace = value.of(bool)
+
+
 def _tests(document: Document, value: Value) -> None:
     for item in value.each():
         table = item.table(("command", "tool", "args", "expect"), ["expect"])
@@ -233,6 +237,7 @@ _READERS: dict[str, Callable[[Document, Value], None]] = {
     "environment": _environment,
     "checks": _checks,
     "waive": lambda document, value: document.waive.extend(item.of(str) for item in value.each()),
+    "home_workspace": _home_workspace,
     "test": _tests,
 }
 _PRESET_READERS: dict[str, Callable[[Document, Value], None]] = {

@@ -58,6 +58,8 @@ class Policy:
         )
         self.checks = {name: commands for d in documents for name, commands in d.checks.items()}
         self.waive: tuple[str, ...] = _unique(document.waive for document in documents)
+        said = (d.home_workspace for d in reversed(documents) if d.trusted and d.home_workspace is not None)
+        self.home_workspace = next(said, False)
         self._paths = PathRules(
             [*self._of("read"), *self._of("write"), *built_in(place, files)], self.reveal, place, real
         )

@@ -128,6 +128,7 @@ class Document:
     environment: Environment = field(default_factory=Environment)
     checks: dict[str, tuple[str, ...]] = field(default_factory=dict)
     waive: list[str] = field(default_factory=list)
+    home_workspace: bool | None = None
     tests: list[Expectation] = field(default_factory=list)
     trusted: bool = True
     # Only presets have the rest.

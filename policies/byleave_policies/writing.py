@@ -48,7 +48,11 @@ def comment(text: str) -> str:
 
 
 def header(extends: str, *remarks: str) -> str:
-    return "\n".join([*map(comment, remarks), f"version = {VERSION}", f"extends = {quote(extends)}\n"])
+    """With `extends` empty, the file leaves the preset to the other layers."""
+    lines = [*map(comment, remarks), f"version = {VERSION}"]
+    if extends:
+        lines.append(f"extends = {quote(extends)}")
+    return "\n".join(lines) + "\n"
 
 
 def rule_tables(lines: Iterable[Line]) -> Iterator[str]:
@@ -76,7 +80,8 @@ def merged(policy: Policy, *, preset_rules: bool) -> str:
     remarks += [f"{name}: {each.verdict}. {each.why.reason}" for name, each in policy.fallbacks.items()]
     if preset_rules:
         remarks += [f"risky: {rule.match}" for document in policy.documents for rule in document.risky]
-    parts = [header(policy.preset, *remarks) + _pairs({"waive": policy.waive})]
+    accepted = {"waive": policy.waive, "home_workspace": policy.home_workspace or None}
+    parts = [header(policy.preset, *remarks) + _pairs(accepted)]
     parts += rule_tables(_line(rule) for rule in rules if not rule.secret)
     secrets = [_line(rule) for rule in rules if rule.secret]
     if secrets or policy.reveal:
@@ -107,6 +112,7 @@ def merged_json(policy: Policy) -> dict[str, Any]:
         "reveal": policy.reveal,
         "credentials": [dataclasses.asdict(each) for each in policy.credentials],
         "waive": policy.waive,
+        "home_workspace": policy.home_workspace,
         "warnings": policy.warnings,
         **_settings(policy),
     }

@@ -9,29 +9,34 @@ from byleave_console.text import print_json, say
 
 @click.command("init")
 @click.option("--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder.")
-@click.option("--preset", default="default", metavar="NAME", help="The preset to extend.", show_default=True)
+@click.option("--preset", metavar="NAME", help="The preset to extend. Without it, your own policy's holds.")
 @click.option("--force", is_flag=True, help="Replace an existing byleave.toml.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def command(workspace: str | None, preset: str, force: bool, as_json: bool) -> int:
+def command(workspace: str | None, preset: str | None, force: bool, as_json: bool) -> int:
     """Write a short byleave.toml that fits the project, and trust it."""
+    from byleave.address import holds_home
     from byleave_broker import layers
     from byleave_broker.errors import UsageError
     from byleave_broker.folders import find_workspace
-    from byleave_broker.host import find_place
+    from byleave_broker.host import find_place, require_project
     from byleave_console.policy.output import save_new
     from byleave_console.policy.starter import starter
     from byleave_policies.errors import suggestion
     from byleave_policies.presets import NAMES
 
-    if preset not in NAMES:
+    if preset is not None and preset not in NAMES:
         raise UsageError(f"There is no preset `{preset}`. {suggestion(preset, NAMES)}")
     place = find_place(find_workspace(workspace))
-    path, text = os.path.join(place.workspace, layers.WORKSPACE_FILE), starter(place.workspace, preset)
+    if holds_home(place.workspace):  # Elsewhere the old policy is not read, so a broken one can be replaced.
+        require_project(layers.load_policy(place, None))
+    path, text = os.path.join(place.workspace, layers.WORKSPACE_FILE), starter(place.workspace, preset or "")
     save_new(path, text, force=force)
     # What is trusted is the text that we made, whatever the file holds by now.
     layers.trust(place, layers.read_layer(place, path, "workspace", lambda _: text.encode()))
     if as_json:
-        print_json({"path": path, "preset": preset, "trusted": True})
+        print_json(
+            {"path": path, "preset": preset or layers.load_policy(place, None).preset, "trusted": True}
+        )
     else:
         say(f"{text}\nWrote and trusted {path}.")
     return 0

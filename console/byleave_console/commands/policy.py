@@ -39,10 +39,10 @@ def _as_written(options: Options, file: str | None) -> tuple["Policy", list[str]
     if file and options.policy:
         raise click.UsageError("Give either a FILE or --policy.")
     options = replace(options, policy=file or options.policy)
-    setup = load(options)
+    setup = load(options, even_home=True)
     if not options.policy and not all(each.trusted for each in setup.policy.documents):
         own = os.path.join(setup.policy.place.workspace, WORKSPACE_FILE)
-        return load(replace(options, policy=own)).policy, list(setup.warnings)
+        return load(replace(options, policy=own), even_home=True).policy, list(setup.warnings)
     return setup.policy, list(setup.warnings)
 
 
@@ -91,7 +91,7 @@ def show(options: Options, every: bool, as_json: bool) -> int:
     from byleave_broker.startup import load
     from byleave_policies import writing
 
-    setup = load(options)
+    setup = load(options, even_home=True)
     for warning in setup.warnings:
         warn(warning)
     if as_json:
@@ -224,7 +224,7 @@ def learn(session: str | None, every: bool, policy: str, form: str, ledger: str 
     from byleave_policies import passes, presets
     from byleave_policies.errors import PolicyError
 
-    base = load(Options(workspace=given.pop("workspace"), policy=policy)).policy
+    base = load(Options(workspace=given.pop("workspace"), policy=policy), even_home=True).policy
     with closing(Reader(Path(ledger) if ledger else ledger_path(base.place.workspace))) as reader:
         if reader.last_session() is None:
             raise nothing_recorded(reader.path)

@@ -60,6 +60,9 @@ def of_workspace(options: Options) -> Iterator[Finding]:
     try:
         setup = startup.load(options)
         folders.workspace_state(workspace := setup.policy.place.workspace)
+    except host.NoProject as error:
+        yield Finding("workspace", "weaker", str(error))
+        return
     except (ByleaveError, OSError) as error:
         yield Finding("policy", "failed", str(error))
         return

@@ -1,6 +1,5 @@
 """Decides one call. A shell command is rewritten to run in a cell; Claude Code carries out the others."""
 
-import os
 import shlex
 import tempfile
 import time
@@ -20,7 +19,7 @@ from byleave_broker.startup import load
 from byleave_broker.tools.base import Arguments
 from byleave_console.hook.calls import HARMLESS, Foreign, HostResolver, translate
 from byleave_console.hook.their_rules import their_verdict
-from byleave_console.mcp.setup import own_program
+from byleave_console.mcp.setup import own_program, policy_option
 from byleave_console.text import visible
 from byleave_policies import passes
 from byleave_policies.digests import digest
@@ -78,8 +77,7 @@ def _question(asked: Denial) -> str:
 
 def _wrapped(options: Options, policy: Policy, operation: Operation, given: dict[str, Any]) -> str:
     words = [own_program(), "run", "--workspace", policy.place.workspace]
-    if chosen := options.policy:
-        words += ["--policy", os.path.abspath(chosen) if os.path.isfile(chosen) else chosen]
+    words += policy_option(options.policy)
     if options.waive:
         words += ["--waive", ",".join(options.waive)]
     if operation.decision.verdict == "ask":

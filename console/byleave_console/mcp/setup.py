@@ -21,10 +21,10 @@ from byleave_console.text import say, warn
 @click.command("setup")
 @click.argument("client", type=click.Choice(list(CLIENTS), case_sensitive=False))
 @click.option("--write", is_flag=True, help="Merge the settings into the client's files.")
-@click.option("--policy", metavar="NAME|FILE", default="dev", show_default=True)
+@click.option("--policy", metavar="NAME|FILE", help="Put this above the project's policy and your own.")
 @click.option("--approve-via", type=click.Choice(["approve", "elicitation"]), default="approve")
 @click.option("--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder.")
-def command(client: str, write: bool, policy: str, approve_via: str, workspace: str | None) -> int:
+def command(client: str, write: bool, policy: str | None, approve_via: str, workspace: str | None) -> int:
     """Print or write the settings that make CLIENT use Byleave's tools in place of its own."""
     from byleave_broker.startup import load
 
@@ -33,8 +33,8 @@ def command(client: str, write: bool, policy: str, approve_via: str, workspace: 
     if workspace and client == "gemini":
         raise UsageError("Gemini CLI's settings hold for all projects, so they cannot name a --workspace.")
     root = find_workspace(workspace)
-    load(Options(workspace=root, policy=policy))
-    args = ["mcp", "--policy", os.path.abspath(policy) if os.path.isfile(policy) else policy]
+    setup = load(Options(workspace=root, policy=policy), even_home=client == "gemini")
+    args = ["mcp", *policy_option(policy)]
     args += ["--workspace", root] * bool(workspace)
     args += ["--approve-via", approve_via] * (approve_via == "elicitation")
     files = CLIENTS[client](own_program(), args)
@@ -45,11 +45,24 @@ def command(client: str, write: bool, policy: str, approve_via: str, workspace: 
             say(f"Wrote {path}.")
     else:
         say("\n".join(f"# {name}\n{_dump(name, settings)}" for name, settings in files.items()).rstrip())
+    for warning in setup.warnings:
+        warn(warning)
+    if policy is None:
+        warn(f"Sessions here follow the {setup.policy.preset} preset. byleave.toml can name another.")
     if client == "codex":
         warn("Codex reads a project's settings only once you trust the project in it.")
     if approve_via == "approve":
         warn("To answer asks, run `byleave approve` in another terminal.")
     return 0
+
+
+def policy_option(chosen: str | None) -> list[str]:
+    """The words that hand the person's choice, if they made one, to a Byleave in any folder."""
+    from byleave_policies.presets import NAMES
+
+    if chosen is None:
+        return []
+    return ["--policy", chosen if chosen in NAMES else os.path.abspath(os.path.expanduser(chosen))]
 
 
 def own_program() -> str:

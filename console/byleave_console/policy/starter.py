@@ -33,6 +33,8 @@ def starter(workspace: str, preset: str) -> str:
         "What agents may do here. After a change, run `byleave policy check` and `byleave policy trust`.",
         "A deny beats an ask, and an ask beats an allow. The preset decides the rest, and hides secrets.",
     )
+    if not preset:
+        top += '# extends = "dev"  # Without it, the preset is the one in your own policy, else default.\n'
     checks = detected_checks(workspace)
     marked = [
         each

@@ -9,7 +9,7 @@ from byleave_policies.writing import Line
 
 @dataclass
 class Draft:
-    preset: str = "default"
+    preset: str = ""
     lines: list[Line] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     changed: list[str] = field(default_factory=list)
