@@ -41,9 +41,9 @@ def test_a_written_policy_keeps_the_users_preset(project, words):
 
 def test_a_file_with_a_presets_name_does_not_stand_in_for_it(project):
     project.write("strict", 'version = 1\nextends = "dev"\n')
-    project.run("mcp", "setup", "claude", "--write", "--policy", "strict")
-    assert server_options(project) == ["--policy", "strict"]
     event = {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "make"}}
     done = project.run("hook", "--policy", "strict", input=json.dumps(event | {"cwd": str(project.root)}))
     words = shlex.split(json.loads(done.stdout)["hookSpecificOutput"]["updatedInput"]["command"])
     assert words[words.index("--policy") + 1] == "strict"
+    project.run("mcp", "setup", "claude", "--write", "--policy", "strict")
+    assert server_options(project) == ["--policy", "strict"]

@@ -34,9 +34,8 @@ def command(workspace: str | None, preset: str | None, force: bool, as_json: boo
     # What is trusted is the text that we made, whatever the file holds by now.
     layers.trust(place, layers.read_layer(place, path, "workspace", lambda _: text.encode()))
     if as_json:
-        print_json(
-            {"path": path, "preset": preset or layers.load_policy(place, None).preset, "trusted": True}
-        )
+        preset = preset or layers.load_policy(place, None).preset
+        print_json({"path": path, "preset": preset, "trusted": True})
     else:
         say(f"{text}\nWrote and trusted {path}.")
     return 0
