@@ -144,6 +144,6 @@ def _known_secrets(policy: Policy, egress: Egress) -> Secrets:
     for value in egress.secret_values:
         secrets.add(value)
     for pattern in policy.reveal:
-        for path in expand(os.path.join(policy.place.workspace, os.path.expanduser(pattern))):
+        for path in expand(pattern, policy.place):
             secrets.learn_file(path)
     return secrets

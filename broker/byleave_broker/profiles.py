@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Literal
 from byleave_broker.errors import ByleaveError
 from byleave_broker.paths import covered, inside, inside_any, lineage
 from byleave_broker.scratch import Scratch
-from byleave_broker.workspace.guards import expand, fixed_part, guards_within
+from byleave_broker.workspace.guards import expand, guards_within
 from byleave_executor.jobs import Bind, Profile
+from byleave_policies.globs import anchor
 from byleave_policies.model import Authority, Facet, Guard
 
 if TYPE_CHECKING:
@@ -108,8 +109,8 @@ class Profiles:
 
     def mountable(self, globs: Iterable[str]) -> list[str] | None:
         """The folders that are exactly `globs`, or None if only a stage can hold a job to them."""
-        folders = [self._anchored(pattern).removesuffix("/**") for pattern in globs]
-        exact = all(fixed_part(f) == f == os.path.realpath(f) and os.path.isdir(f) for f in folders)
+        folders = [anchor(pattern, self._place).path or "" for pattern in globs]
+        exact = all(os.path.isdir(folder) and folder == os.path.realpath(folder) for folder in folders)
         return folders if exact else None
 
     def _draft(self, *, writable: bool) -> Draft:
@@ -158,16 +159,11 @@ class Profiles:
         draft.guards |= guards_within(self._policy, path)
 
     def _revealed(self, authority: Authority, draft: Draft) -> list[str]:
-        paths = [path for pattern in authority.reveal for path in expand(self._anchored(pattern))]
+        paths = [path for pattern in authority.reveal for path in expand(pattern, self._place)]
         paths = [path for path in paths if self._policy.may_reveal(path)]
         for path in paths:
             self._broker.secrets.learn_file(path)
         return paths
-
-    def _anchored(self, pattern: str) -> str:
-        if pattern.startswith("~/"):
-            return self._place.home + pattern[1:]
-        return os.path.normpath(os.path.join(self._place.workspace, pattern))
 
     def _profile(self, kind: Literal["command", "file"], draft: Draft) -> Profile:
         view = self._broker.view

@@ -24,6 +24,7 @@ from byleave_broker.workspace.changeset import StageError
 from byleave_broker.workspace.copy import Copy
 from byleave_broker.workspace.stage import Stage, Unstageable
 from byleave_executor.jobs import Exit
+from byleave_policies.globs import escape
 from byleave_policies.model import Authority, Decision, Facet, Reason, Ruling, Scope
 from byleave_policies.scopes import entry
 
@@ -114,7 +115,7 @@ def _direct_folders(call: Call) -> tuple[str, ...]:
     session = call.session
     allowed = session.broker.view.also_write if call.decision.authority.workspace == "write" else ()
     apart = (path for path in allowed if not any(inside(root, path) for root in session.broker.view.project))
-    return tuple(path for path in apart if session.profiles.mountable([path]))
+    return tuple(glob for glob in map(escape, apart) if session.profiles.mountable([glob]))
 
 
 async def _run(job: Job, command: Command, stage: Stage | Copy) -> Result:

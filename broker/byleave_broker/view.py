@@ -63,7 +63,7 @@ def find_view(policy: Policy, egress: Egress, *, proxied: bool) -> View:
 
 
 def _outside(policy: Policy, nature: Nature) -> tuple[str, ...]:
-    paths = (path for pattern in policy.outside_globs(nature) for path in expand(pattern))
+    paths = (path for pattern in policy.outside_globs(nature) for path in expand(pattern, policy.place))
     return outermost(
         path
         for path in paths

@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 _WILD = re.compile(r"[*?\[]").search
 _BRACKETS = re.compile(r"\[!?\]?[^\]/]*\]")
+_ESCAPED = re.compile(r"\[\\?([*?\[{\\ ])\]")
 _MOST_KEPT = 20_000
 
 
@@ -30,6 +31,13 @@ class Anchored(NamedTuple):
 
     def __str__(self) -> str:
         return "/".join([escape(self.fixed), *self.rest]) or "/"
+
+    @property
+    def path(self) -> str | None:
+        """The one path that it names, if its only wildcards are escapes such as `[[]`."""
+        if any(_WILD(_ESCAPED.sub("", name)) for name in self.rest):
+            return None
+        return "/".join([self.fixed, *(_ESCAPED.sub(r"\1", name) for name in self.rest)]) or "/"
 
 
 def escape(path: str) -> str:

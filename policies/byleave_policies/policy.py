@@ -90,9 +90,9 @@ class Policy:
     def guard(self, path: str, is_dir: bool) -> Guard | None:
         return self._paths.at(path, is_dir).guard
 
-    def guard_globs(self) -> tuple[str, ...]:
-        """The absolute globs of all that is masked."""
-        return tuple(map(str, self._paths.masking))
+    def guarded_folders(self) -> tuple[str, ...]:
+        """For each glob of what is masked, the path before its first wildcard."""
+        return tuple(glob.path or glob.fixed or "/" for glob in self._paths.masking)
 
     def outside_globs(self, nature: Nature) -> tuple[str, ...]:
         """The absolute globs by which rules allow paths that may lie outside the workspace."""

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from byleave_broker.errors import ByleaveError
 from byleave_broker.files import is_too_deep, reachable
 from byleave_broker.paths import inside_any
-from byleave_policies.model import Facet, Guard, Nature
+from byleave_policies.globs import anchor
+from byleave_policies.model import Facet, Guard, Nature, Place
 from byleave_policies.policy import Policy
 
 MAX_GRANTED_FOLDERS = 50_000
@@ -91,7 +92,7 @@ def guards_of_host(policy: Policy, shown: tuple[str, ...]) -> dict[str, Guard]:
     for root in shown:
         levels = root.count("/") + (64 if root == "/etc" else 0 if root == "/nix/store" else 2)
         found |= find_guards(policy.guard, root, lambda folder: folder.count("/") < levels)  # noqa: B023
-    for fixed in map(fixed_part, policy.guard_globs()):
+    for fixed in policy.guarded_folders():
         if inside_any(fixed, shown):
             found |= find_guards(policy.guard, fixed, lambda _: True)
     return {path: guard for path, guard in found.items() if guard == "mask"}
@@ -124,19 +125,18 @@ def guards_within(policy: Policy, granted: str) -> dict[str, Guard]:
     return dict(find_guards(guarding, granted, enter))
 
 
-def expand(pattern: str) -> list[str]:
-    """The existing paths that an absolute glob covers, without the symlinks among them."""
-    from wcmatch import glob
+def expand(pattern: str, place: Place) -> list[str]:
+    """The existing paths that a policy's glob covers, without the symlinks among them."""
+    anchored = anchor(pattern, place)
+    if anchored.path:
+        found = [anchored.path]
+    else:
+        from wcmatch import glob
 
-    found = glob.glob(pattern.removesuffix("/**"), flags=glob.GLOBSTAR | glob.DOTGLOB)
+        flags = glob.GLOBSTAR | glob.DOTGLOB
+        below = glob.glob("/".join(anchored.rest), flags=flags, root_dir=anchored.fixed or "/")
+        found = [f"{anchored.fixed}/{path}" for path in below]
     return [path for path in found if os.path.exists(path) and os.path.realpath(path) == path]
-
-
-def fixed_part(pattern: str) -> str:
-    """The folders of an absolute glob before its first wildcard."""
-    names = pattern.split("/")
-    wild = next((index for index, name in enumerate(names) if set(name) & set("*?[{")), len(names))
-    return "/".join(names[:wild]) or "/"
 
 
 def _private_in(folder: str) -> Iterator[str]:

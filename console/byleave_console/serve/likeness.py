@@ -52,7 +52,7 @@ class Likeness:
             *(config / "policy.toml", config / "config.toml", saved, saved.with_suffix(".trust")),
             *(f"{place.workspace}/{layers.WORKSPACE_FILE}", f"{place.home}/.gitconfig", handover.__file__),
             *filter(None, [self._options.pass_file]),
-            *(path for each in policy.reveal for path in expand(os.path.join(place.workspace, each))),
+            *(path for each in policy.reveal for path in expand(each, place)),
         )
         self._stamps = {str(path): _stamp(str(path)) for path in sources}
         passed = policy.environment.passed
