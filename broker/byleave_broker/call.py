@@ -34,7 +34,7 @@ class Call:
     tool: str
     session: "Session"
     plan: Plan
-    decision: Decision
+    _decision: Decision
     streams: Streams | None = None
     approver: Approver | None = None
     """Who is asked about it, if that is not the session's approver."""
@@ -48,6 +48,11 @@ class Call:
     """What it changed, for the ledger."""
     hosts: dict[str, bool] = field(default_factory=dict)
     """Each host that its job tried, and whether it was let through."""
+
+    @property
+    def decision(self) -> Decision:
+        """As the ledger has it. Other authority takes another call."""
+        return self._decision
 
     def refuse(self, ruling: Ruling, why: str = "", *, observed: bool = True) -> None:
         """Add a denial for `ruling`. `why` says what became of its question."""

@@ -17,7 +17,7 @@ from byleave_broker.paths import inside
 from byleave_broker.preflight import Operation
 from byleave_broker.session import Session
 from byleave_broker.settling import hides, note_specials
-from byleave_broker.staging import RENAMES, execute_on, open_stage, renamed_a_folder
+from byleave_broker.staging import RENAMES, execute_on, mentions_a_rename, open_stage
 from byleave_broker.tools.base import Command
 from byleave_broker.tracking import MAX_LISTED, listed
 from byleave_broker.verdicts import judge_changes
@@ -78,18 +78,13 @@ class _Trial:
         if why := self._why_not(operation):
             return _not_run("skipped", f"It was not run: {why}.")
         started = time.perf_counter()
-        id = session.broker.ledger.begin_call(session.id, records.of_call(operation, session.secrets))
         decision = replace(operation.decision, authority=self._authority(operation))
+        body = records.of_call(replace(operation, decision=decision), session.secrets)
+        id = session.broker.ledger.begin_call(session.id, body)
         call = Call(id, operation.tool, session, plan, decision)
         result = await self._execute(call)
         if self._stage.is_full():
             raise StageError("The disk that holds the stage is full, so the effects are not known.")
-        # The stage lifts the seals of named paths, but nobody has granted them.
-        granted = decision.authority.write if decision.verdict == "allow" else ()
-        judged = replace(decision.authority, write=granted)
-        if judged.workspace == "write":  # So that each path shows what a file tool would be told.
-            judged = replace(judged, workspace="stage")
-        call.decision = replace(decision, authority=judged)
         effect = await trio.to_thread.run_sync(self._inspect, call, operation)
         result = replace(result, notes=(*call.notes, "This was a preview, on a throwaway stage."))
         said = session.finish(result, "", time.perf_counter() - started).to_json()
@@ -121,7 +116,7 @@ class _Trial:
         authority, allowed = operation.decision.authority, operation.decision.verdict == "allow"
         return replace(
             authority,
-            workspace=authority.workspace if operation.subject else "stage",
+            workspace="read" if operation.subject and authority.workspace == "read" else "stage",
             read=authority.read if allowed else (),
             write=tuple(filter(self._is_open, authority.write)) if operation.subject else (),
             reveal=authority.reveal if allowed else (),
@@ -134,7 +129,8 @@ class _Trial:
         if isinstance(command, Command):
             job = Job(call, running.new_output(call))
             ended = await execute_on(self._stage, job, command, call.decision.authority)
-            call.notes += [RENAMES] * renamed_a_folder(job, ended)
+            if mentions_a_rename(self._stage, job, ended):
+                call.notes.append(RENAMES)
             return running.conclude(job, command, ended)
         overlays = self._stage.overlays(("/tmp", self._session.policy.place.home))
         facets = call.plan.request.facets
@@ -151,7 +147,9 @@ class _Trial:
         session, workspace = self._session, self._session.workspace
         earlier, found = self._so_far, self._since_last()
         note_specials(call, found)
-        verdicts = judge_changes(call, found)
+        # The stage lifts the seals of named paths, but nobody has granted them.
+        granted = call.decision.authority.write if call.decision.verdict == "allow" else ()
+        verdicts = judge_changes(call, found, replace(call.decision.authority, write=granted))
 
         def open_old(edit: Edit) -> BinaryIO:
             if edit.path not in earlier:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from byleave_broker.paths import shown
+from byleave_broker.placement import Stages, placed
 from byleave_broker.resolve import BadPath, Resolver
 from byleave_broker.tools.base import Command, InvalidCall, Plan
 from byleave_broker.tools.registry import built_in_tools
@@ -28,6 +29,7 @@ class Operation:
     plan: Plan | None = None
     decision: Decision = _NO_DECISION
     problem: str = ""
+    notes: tuple[str, ...] = ()
 
     @property
     def facets(self) -> tuple[Facet, ...]:
@@ -84,11 +86,16 @@ def authority_of_command(authority: Authority, workspace: str) -> dict[str, list
 
 class Preflight:
     def __init__(
-        self, policy: Policy, grants: Grants | None = None, scratch: Mapping[str, str] | None = None
+        self,
+        policy: Policy,
+        grants: Grants | None = None,
+        scratch: Mapping[str, str] | None = None,
+        stages: Stages | None = None,
     ) -> None:
         self.policy = policy
         self.grants = Grants() if grants is None else grants
         self.resolver = Resolver(policy.place, scratch)
+        self.stages = stages or Stages()
         self.tools = built_in_tools()
         self._recall = Recall(policy)
 
@@ -101,7 +108,10 @@ class Preflight:
         decision = self._recall.judge(plan.request, self.grants, self.resolver)
         if plan.amend and decision.verdict != "deny":
             decision = plan.amend(decision)
-        return Operation(tool, args, workspace, plan, decision)
+        notes: tuple[str, ...] = ()
+        if isinstance(plan.job, Command) and decision.verdict != "deny":
+            decision, notes = placed(tool, plan.job, decision, self.stages, self.policy, self.grants)
+        return Operation(tool, args, workspace, plan, decision, notes=notes)
 
     def _describe(self, name: str, args: object) -> Plan:
         if (tool := self.tools.get(name)) is None:

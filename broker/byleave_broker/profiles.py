@@ -12,7 +12,7 @@ from byleave_broker.scratch import Scratch
 from byleave_broker.workspace.guards import expand, guards_within
 from byleave_executor.jobs import Bind, Profile
 from byleave_policies.globs import anchor
-from byleave_policies.model import Authority, Facet, Guard
+from byleave_policies.model import Authority, Facet, Guard, Place
 
 if TYPE_CHECKING:
     from byleave_broker.broker import Broker
@@ -90,7 +90,7 @@ class Profiles:
         for path in authority.write:
             if os.path.isdir(path) or (path in draft.guards and draft.lets_write(os.path.dirname(path))):
                 self._grant(draft, path, writable=True)
-        for path in self.mountable(authority.write_globs) or ():
+        for path in mountable(authority.write_globs, self._place) or ():
             if not covered(path, draft.guards):
                 draft.write.add(path)
         return draft
@@ -106,12 +106,6 @@ class Profiles:
             temporary=("/tmp", self._place.home),
         )
         return self._remember(authority, profile)
-
-    def mountable(self, globs: Iterable[str]) -> list[str] | None:
-        """The folders that are exactly `globs`, or None if only a stage can hold a job to them."""
-        folders = [anchor(pattern, self._place).path or "" for pattern in globs]
-        exact = all(os.path.isdir(folder) and folder == os.path.realpath(folder) for folder in folders)
-        return folders if exact else None
 
     def _draft(self, *, writable: bool) -> Draft:
         view = self._broker.view
@@ -197,6 +191,13 @@ class Profiles:
                 self._known.clear()
             self._known[key] = profile
         return profile
+
+
+def mountable(globs: Iterable[str], place: Place) -> list[str] | None:
+    """The folders that are exactly `globs`, or None if only a stage can hold a job to them."""
+    folders = [anchor(pattern, place).path or "" for pattern in globs]
+    exact = all(os.path.isdir(folder) and folder == os.path.realpath(folder) for folder in folders)
+    return folders if exact else None
 
 
 def nearest_folder(path: str) -> str:

@@ -1,8 +1,8 @@
 """Runs a call that was allowed, in a cell with the profile that its decision gives."""
 
 import math
-from collections.abc import Iterable
-from contextlib import AsyncExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import replace
 
 import trio
@@ -17,6 +17,7 @@ from byleave_broker.network.sockets import Socket, add_sockets, agent_environmen
 from byleave_broker.outbox import Outbox, open_outboxes
 from byleave_broker.output import Output
 from byleave_broker.paths import inside, shown
+from byleave_broker.placement import may_write
 from byleave_broker.profiles import is_single_use
 from byleave_broker.tools.base import Command
 from byleave_executor.jobs import Bind, CommandJob, Exit, FileJob, FileOutcome, Overlay, Profile
@@ -100,15 +101,14 @@ async def file_job(
 
 async def _run_command(call: Call, command: Command) -> Result:
     session, authority = call.session, call.decision.authority
-    copied = session.broker.cells.tier == "landlock" and _writes(authority)
-    if copied or authority.workspace == "stage" or session.profiles.mountable(authority.write_globs) is None:
+    if session.stages.holds(authority, session.policy.place):
         from byleave_broker.staging import run_staged
 
         return await run_staged(call, command)
     job = Job(call, new_output(call))
     if command.background:
         return session.jobs.start(job, lambda: _run_in_background(job, command))
-    writes = _writes(authority)
+    writes = may_write(authority)
     mark = await session.broker.tracker.before_writing() if writes else 0
     changes: tuple[Change, ...] = ()
     try:
@@ -126,7 +126,7 @@ async def _run_in_background(job: Job, command: Command) -> Result:
     result = call.result("failed", "It was stopped.")
     tracker, mark = call.session.broker.tracker, None
     try:
-        mark = await tracker.before_writing() if _writes(call.decision.authority) else None
+        mark = await tracker.before_writing() if may_write(call.decision.authority) else None
         with job.scope:
             ended, _ = await execute(call, command, call.decision.authority, job.output)
             result = conclude(job, command, ended)
@@ -137,10 +137,6 @@ async def _run_in_background(job: Job, command: Command) -> Result:
         if mark is not None:
             result = replace(result, changes=await tracker.after_writing(call, mark))
     return call.session.finish(result, "", trio.current_time() - started, kind="job")
-
-
-def _writes(authority: Authority) -> bool:
-    return bool(authority.workspace == "write" or authority.write or authority.write_globs)
 
 
 def new_output(call: Call) -> Output:
@@ -157,6 +153,7 @@ async def execute(
     env = {**broker.view.env, **agent_environment(sockets), "PWD": command.cwd, **command.env}
     ended = None
     async with AsyncExitStack() as stack:
+        stack.enter_context(_ungrouped())
         broker.watch.settle()
         profile, outboxes = _prepare(call, authority, overlays, sockets, stack)
         stack.callback(_retire, call, profile)
@@ -171,6 +168,17 @@ async def execute(
         delivered = [change for outbox in outboxes for change in outbox.deliver()]
     output.finish()
     return ended, delivered
+
+
+@contextmanager
+def _ungrouped() -> Iterator[None]:
+    """A job with a network of its own runs in a nursery, whose group would hide its error from the call."""
+    try:
+        yield
+    except ExceptionGroup as group:
+        if len(group.exceptions) > 1:
+            raise
+        raise group.exceptions[0] from None
 
 
 def _prepare(

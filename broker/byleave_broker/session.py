@@ -22,6 +22,7 @@ from byleave_broker.connections import Connections
 from byleave_broker.control.approval import attached, is_attached
 from byleave_broker.layers import save_scopes
 from byleave_broker.ledger.errors import LedgerError
+from byleave_broker.placement import find_stages
 from byleave_broker.preflight import Operation, Preflight
 from byleave_broker.profiles import Profiles
 from byleave_broker.questions import Answer, Approver, Question, nobody
@@ -52,7 +53,10 @@ class Session:
         self.scratch = scratch
         self.grants = Grants(broker.passed)
         self.budget = Budget(broker.budget_limits)
-        self.preflight = Preflight(self.policy, self.grants, scratch.stand_ins(self.policy.place.home))
+        self.stages = find_stages(broker.cells.tier, scratch.folder)
+        self.preflight = Preflight(
+            self.policy, self.grants, scratch.stand_ins(self.policy.place.home), self.stages
+        )
         self.tools = self.preflight.tools
         self.profiles = Profiles(broker, scratch, id)
         self.connections = Connections(self, nursery)
@@ -86,6 +90,7 @@ class Session:
             result = Result(id, tool, "invalid", trouble or operation.problem, tier=self.broker.cells.tier)
         else:
             call = Call(id, tool, self, operation.plan, operation.decision, streams, approver)
+            call.notes += operation.notes
             result, diff = await self._carry_out(call, operation), call.diff
         return self.finish(result, diff, time.perf_counter() - started)
 

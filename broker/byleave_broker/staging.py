@@ -15,18 +15,19 @@ from byleave_broker.call import Call, describe_denial
 from byleave_broker.cells.pool import CellCrashed
 from byleave_broker.errors import ByleaveError
 from byleave_broker.files import remove_tree
-from byleave_broker.paths import inside, shown
+from byleave_broker.paths import inside
+from byleave_broker.placement import NO_END
+from byleave_broker.profiles import mountable
 from byleave_broker.session import Session
 from byleave_broker.settling import settle
 from byleave_broker.tools.base import Command
 from byleave_broker.workspace.apply import ApplyError, apply
 from byleave_broker.workspace.changeset import StageError
 from byleave_broker.workspace.copy import Copy
-from byleave_broker.workspace.stage import Stage, Unstageable
+from byleave_broker.workspace.stage import Stage
 from byleave_executor.jobs import Exit
 from byleave_policies.globs import escape
-from byleave_policies.model import Authority, Decision, Facet, Reason, Ruling, Scope
-from byleave_policies.scopes import entry
+from byleave_policies.model import Authority
 
 _CROSS_DEVICE = re.compile(r"cross-device link|\bEXDEV\b", re.I)
 _NO_ROOM = re.compile(r"no space left on device|\bENOSPC\b|disk quota exceeded", re.I)
@@ -34,31 +35,28 @@ _NO_ROOM = re.compile(r"no space left on device|\bENOSPC\b|disk quota exceeded",
 _REMOVE_SECS = 0.005
 """By then the broker has started the next call, if one was waiting, and is idle again."""
 
-RENAMES = "It failed with a cross-device error: a stage cannot rename a folder that was there before."
-_LASTS = "A background job has no end at which its changes could be judged, so it cannot run on a stage."
+RENAMES = "Its output mentions a cross-device error. A stage cannot rename a folder that was there before."
+_ASK_FOR_PLAIN = (
+    'If that is why it failed, make the call again with needs = {"plain": true}, or `run --plain`.'
+)
+_NO_OVERLAY = "A cell could not be set up, so nothing ran: {} cannot be staged"
+_REFUSED = "The kernel refuses the overlay of a stage. BYLEAVE_HOME can move stages to another filesystem."
+_FULL = "Its output mentions a full disk. If that is so, the files that it wrote may be cut short."
 
 
 async def run_staged(call: Call, command: Command) -> Result:
-    if command.background and call.session.broker.cells.tier == "landlock":
-        call.notes.append("In the landlock tier, a background job cannot write the workspace.")
-        narrowed = replace(call.decision.authority, workspace="read", write=(), write_globs=())
-        call.decision = replace(call.decision, authority=narrowed)
-        return await running.run(call)
-    if command.background:
-        return await _as_plain(call, command, _LASTS)
-    job = Job(call, running.new_output(call))
-    try:
-        async with open_stage(call.session) as stage:
-            return await _run(job, command, stage)
-    except Unstageable as error:
-        job.output.close()
-        return await _as_plain(call, command, str(error))
+    if command.background:  # A folder that its template writes has gone since the decision.
+        raise StageError(f"{NO_END} Make the call again.")
+    async with open_stage(call.session) as stage:
+        return await _run(Job(call, running.new_output(call)), command, stage)
 
 
 @asynccontextmanager
 async def open_stage(session: Session) -> AsyncIterator[Stage | Copy]:
     scratch, home = session.scratch, session.policy.place.home
-    if session.broker.cells.tier == "full":
+    if session.stages.trouble:
+        raise StageError(session.stages.trouble)
+    if not session.stages.are_copies:
         folder = scratch.make(tempfile.mkdtemp(prefix="stage-", dir=scratch.folder))
         try:
             yield Stage(scratch, folder, session.broker.view.project, home)
@@ -92,15 +90,17 @@ async def execute_on(
     try:
         ended, delivered = await running.execute(call, command, authority, job.output, overlays)
     except CellCrashed as error:
-        if "cannot be staged" in str(error):
-            raise Unstageable(f"{error} BYLEAVE_HOME can move stages to another filesystem.") from None
-        raise
+        if not str(error).startswith(tuple(_NO_OVERLAY.format(each.target) for each in overlays)):
+            raise
+        call.session.stages.trouble = _REFUSED
+        raise StageError(f"{error} {_REFUSED} A new call will ask to run as a plain command.") from None
     call.notes += [f"Outside the stage, as granted: {each.kind} {each.path}." for each in delivered]
     return ended
 
 
-def renamed_a_folder(job: Job, ended: Exit | None) -> bool:
-    return bool(ended and ended.code and _CROSS_DEVICE.search(job.output.text()))
+def mentions_a_rename(stage: Stage | Copy, job: Job, ended: Exit | None) -> bool:
+    """A job can print anything, so this is good for a hint and nothing more."""
+    return isinstance(stage, Stage) and bool(ended and ended.code and _CROSS_DEVICE.search(job.output.text()))
 
 
 def _staged_scratch(session: Session, authority: Authority) -> tuple[str, ...]:
@@ -115,21 +115,24 @@ def _direct_folders(call: Call) -> tuple[str, ...]:
     session = call.session
     allowed = session.broker.view.also_write if call.decision.authority.workspace == "write" else ()
     apart = (path for path in allowed if not any(inside(root, path) for root in session.broker.view.project))
-    return tuple(glob for glob in map(escape, apart) if session.profiles.mountable([glob]))
+    return tuple(glob for glob in map(escape, apart) if mountable([glob], session.policy.place))
 
 
 async def _run(job: Job, command: Command, stage: Stage | Copy) -> Result:
     call = job.call
     mark = await call.session.broker.tracker.before_writing()
     ended = await execute_on(stage, job, command, call.decision.authority, _direct_folders(call))
-    if isinstance(stage, Stage) and renamed_a_folder(job, ended):
-        raise Unstageable(f"{RENAMES} What it did there was dropped.")
+    if mentions_a_rename(stage, job, ended):
+        takes_needs = ":" not in call.tool
+        call.notes.append(f"{RENAMES} {_ASK_FOR_PLAIN}" if takes_needs else RENAMES)
     if ended is None:
         call.notes.append("Its stage was dropped, so nothing changed.")
     if ended is None or stage.is_empty():
         return running.conclude(job, command, ended)
+    if ended.code and _NO_ROOM.search(job.output.text()):
+        call.notes.append(_FULL)
     try:
-        if stage.is_full() or (ended.code and _NO_ROOM.search(job.output.text())):
+        if stage.is_full():
             raise StageError("The disk that holds its stage is full, so its changes may be cut short.")
         settled = await settle(call, command.text, await trio.to_thread.run_sync(stage.changes), mark)
     except (StageError, ApplyError) as error:
@@ -159,25 +162,3 @@ async def _keep_scratch(call: Call, stage: Stage | Copy) -> None:
         await trio.to_thread.run_sync(keep)
     except ByleaveError as error:
         call.notes.append(f"What it wrote to /tmp and the home was not kept. {error}")
-
-
-async def _as_plain(call: Call, command: Command, why: str) -> Result:
-    """Offer to run the command straight on the workspace."""
-    session = call.session
-    cwd = "" if command.cwd == session.workspace else shown(command.cwd, session.workspace)
-    text = " ".join([*(f"{name}={value!r}" for name, value in command.env.items()), command.text])
-    scope = Scope("execute", "command", text, "exact", f"{call.tool}:plain", cwd)
-    reason = Reason("built-in", f"{why} As a plain command it writes straight to the workspace.")
-    ruling = Ruling(
-        Facet("execute", text), "ask", (reason,), f"[grant] execute = [{entry(scope)}]", scope=scope
-    )
-    authority = replace(call.decision.authority, workspace="write", write_globs=())
-    # Only a grant that names this very use counts: leave to run it on a stage is less.
-    granted = scope in (*session.grants.scopes, *session.policy.granted.scopes)
-    if not granted and not await session.ask(
-        call, Decision("ask", (ruling,), authority), subject=command.text
-    ):
-        return call.denied()
-    call.notes.append(f"{why} It ran as a plain command.")
-    call.decision = replace(call.decision, authority=authority)
-    return await running.run(call)

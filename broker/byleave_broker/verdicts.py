@@ -12,7 +12,7 @@ from byleave_broker.workspace.entries import Edit, telling
 from byleave_broker.workspace.git_harmless import is_harmless
 from byleave_broker.workspace.ignored import is_throwaway
 from byleave_policies.judge import judge
-from byleave_policies.model import Facet, Reason, Request, Ruling, Verdict
+from byleave_policies.model import Authority, Facet, Reason, Request, Ruling, Verdict
 from byleave_policies.source import quote
 
 MAX_NAMED = 10
@@ -42,9 +42,10 @@ class Verdicts:
         return without(self.edits, (path for path, each in self.rulings.items() if each.verdict == "deny"))
 
 
-def judge_changes(call: Call, found: ChangeSet) -> Verdicts:
+def judge_changes(call: Call, found: ChangeSet, granted: Authority | None = None) -> Verdicts:
+    """`granted` is the part of the call's authority that it was given leave for, if that is not all."""
     policy, workspace = call.session.policy, call.session.workspace
-    rulings = _rulings(call, found)
+    rulings = _rulings(call, found, granted or call.decision.authority)
     throwaway = {e.path: e for e in found.edits if is_throwaway(shown(e.path, workspace))}
 
     def passes(edit: Edit) -> bool:
@@ -88,7 +89,7 @@ def _is_denied_by_rule(ruling: Ruling) -> bool:
     return ruling.verdict == "deny" and ruling.reasons != (_UNTEMPLATED,)
 
 
-def _rulings(call: Call, found: ChangeSet) -> dict[str, Ruling]:
+def _rulings(call: Call, found: ChangeSet, authority: Authority) -> dict[str, Ruling]:
     session = call.session
     judged_as = {edit.path: _judged_as(edit, found) for edit in found.edits}
     request = Request(call.tool, tuple(Facet("write", path) for path in judged_as.values()))
@@ -99,7 +100,7 @@ def _rulings(call: Call, found: ChangeSet) -> dict[str, Ruling]:
         own = session.policy.rule(Facet("write", path), call.tool) if stand_in != path else None
         # A path that has no ruling could not be judged, and takes that denial.
         ruling = own if own and own.verdict == "deny" else by_path.get(stand_in, decision.deciding[0])
-        rulings[path] = _with_leave(call, replace(ruling, facet=Facet("write", path)))
+        rulings[path] = _with_leave(call, authority, replace(ruling, facet=Facet("write", path)))
     for edit in found.edits:
         if edit.after and edit.after.kind == "link" and rulings[edit.path].verdict != "deny":
             rulings[edit.path] = session.broker.watch.links.against(edit.path) or rulings[edit.path]
@@ -115,9 +116,9 @@ def _judged_as(edit: Edit, found: ChangeSet) -> str:
     return edit.path
 
 
-def _with_leave(call: Call, ruling: Ruling) -> Ruling:
+def _with_leave(call: Call, authority: Authority, ruling: Ruling) -> Ruling:
     """`ruling`, given what the call was allowed before it ran."""
-    policy, authority, facet = call.session.policy, call.decision.authority, ruling.facet
+    policy, facet = call.session.policy, ruling.facet
     unruled = ruling.verdict == "allow" or policy.is_fallback(ruling)
     for path in authority.write if call.decision.verdict != "deny" and ruling.verdict != "deny" else ():
         answered = policy.rule(Facet("write", path)).reasons

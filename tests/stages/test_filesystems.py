@@ -41,3 +41,19 @@ def test_a_filesystem_that_cannot_hold_a_stage_is_named(project, trusting):
     )
     assert (result["status"], names) == ("denied", [".git"])
     assert "cannot hold a stage. Set BYLEAVE_HOME" in result["output"]
+
+
+def test_an_overlay_that_the_kernel_refuses_makes_the_next_call_ask(project, trusting):
+    """The kernel stacks two overlays and no third."""
+    one, two = (f"{project.outside}/{name}" for name in ("one", "two"))
+    mounts = f"mount -t tmpfs none {project.outside} && cd {project.outside} && mkdir a b c one two"
+    mounts += (
+        f" && mount -t overlay -o lowerdir=a:b none {one} && mount -t overlay -o lowerdir={one}:c none {two}"
+    )
+    batch = [BYLEAVE, "call", "--batch", "--workspace", two, "--policy", trusting]
+    argv = ["unshare", "-rm", "sh", "-c", f'{mounts} && exec "$@"', "sh", *batch]
+    call = json.dumps({"tool": "bash", "args": {"command": "touch made"}})
+    done = subprocess.run(argv, env=project.env, capture_output=True, text=True, input=f"{call}\n{call}\n")
+    results = [json.loads(line) for line in done.stdout.splitlines()]
+    assert [result["status"] for result in results] == ["failed", "denied"], (results, done.stderr)
+    assert 'tool = "bash:plain"' in results[1]["denials"][0]["fix"]

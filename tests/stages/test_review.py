@@ -147,12 +147,12 @@ def test_what_cannot_work_on_a_stage_is_offered_as_a_plain_command(project, trus
     project.write("old/file", "x")
     rename = "python -c \"import os; os.rename('old', 'new')\""
     with project.batch("--policy", trusting) as batch:
-        assert "cannot rename a folder" in batch.bash(rename)["output"]
+        assert "cannot rename a folder" in batch.bash(rename)["notes"][0]
         assert "background job" in batch.bash("sleep 9; touch x", background=True)["output"]
         huge = batch.bash("echo > half; truncate -s 9G huge")
         assert (huge["status"], "limit of 8 GiB" in huge["output"]) == ("failed", True)
     assert set(os.listdir(project.root)) == {".git", "old"}
-    with asking(project, trusting, rename) as screen:
+    with asking(project, trusting, rename, needs={"plain": True}) as screen:
         assert "As a plain command" in screen.answer("y")
         assert kinds(result_of(screen)) == {"old/file": "deleted", "new/file": "added"}
 

@@ -39,6 +39,8 @@ class Command:
     env: Mapping[str, str] = field(default_factory=dict)
     timeout_secs: float | None = None
     background: bool = False
+    plain: bool = False
+    """The call asks to write the workspace with no stage."""
 
 
 Task = Callable[["Call"], Awaitable[Result]]

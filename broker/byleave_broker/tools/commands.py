@@ -29,6 +29,7 @@ class Needs(Arguments):
     read: list[str] = Field([], max_length=64, description="Paths outside the workspace.")
     write: list[str] = Field([], max_length=64, description="Protected paths, or ones outside.")
     network: list[str] = Field([], max_length=64, description="host, host:port or unix:PATH.")
+    plain: bool = Field(False, description="Write the workspace directly, where a stage cannot work.")
 
     def facets(self, resolver: Resolver, cwd: str) -> tuple[Facet, ...]:
         try:
@@ -48,6 +49,10 @@ class CommandArguments(Arguments):
     background: bool = Field(False, description="Keep it running, and give a job for job_output.")
     needs: Needs | None = Field(None, description="Further authority, asked for with the call.")
 
+    @property
+    def plain(self) -> bool:
+        return bool(self.needs and self.needs.plain)
+
 
 class ExecArguments(CommandArguments):
     args: list[Text] = []  # noqa: RUF012
@@ -61,7 +66,7 @@ class Bash(Tool[CommandArguments]):
         needs = args.needs.facets(resolver, cwd) if args.needs else ()
         # Named in full, so that no `bash` which a job put on PATH stands in for the one we analysed for.
         argv = ("/bin/bash", "-c", "--", args.command)
-        command = Command(args.command, argv, cwd, {}, args.timeout_secs, args.background)
+        command = Command(args.command, argv, cwd, {}, args.timeout_secs, args.background, args.plain)
         return Plan(Request(self.name, needs, script=args.command, cwd=cwd), command)
 
 
@@ -77,7 +82,9 @@ class Exec(Tool[ExecArguments]):
             cwd = facets[0].resource
         facets += args.needs.facets(resolver, cwd) if args.needs else ()
         request = Request(self.name, tuple(facets), argv=argv, cwd=cwd, env=tuple(sorted(args.env.items())))
-        return Plan(request, Command(text, argv, cwd, args.env, args.timeout_secs, args.background))
+        return Plan(
+            request, Command(text, argv, cwd, args.env, args.timeout_secs, args.background, args.plain)
+        )
 
 
 TOOLS = (

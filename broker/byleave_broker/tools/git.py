@@ -95,8 +95,9 @@ class GitTool(Tool[A]):
         argv, cwd = ("git", *self.words(args)), resolver.place.workspace
         if sum(len(os.fsencode(word)) for word in argv) >= MAX_COMMAND:
             raise InvalidCall("A command must be under the limit of 128 KiB.")
-        needs = args.needs.facets(resolver, cwd) if isinstance(args, Changing) and args.needs else ()
-        return Plan(Request(self.name, needs, argv=argv, cwd=cwd), Command(shlex.join(argv), argv, cwd))
+        needs = args.needs if isinstance(args, Changing) else None
+        request = Request(self.name, needs.facets(resolver, cwd) if needs else (), argv=argv, cwd=cwd)
+        return Plan(request, Command(shlex.join(argv), argv, cwd, plain=bool(needs and needs.plain)))
 
 
 def _given(*words: str | bool | None) -> list[str]:

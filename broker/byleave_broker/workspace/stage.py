@@ -1,6 +1,5 @@
 """A stage on overlayfs: the folders that its overlays need, and the change set that they hold."""
 
-import errno
 import itertools
 import os
 import stat
@@ -15,17 +14,12 @@ from byleave_executor.jobs import Overlay
 _MIN_FREE_BYTES = 256 << 10
 
 
-class Unstageable(StageError):
-    """The filesystem of Byleave's state cannot hold a stage."""
-
-
 class Stage:
     def __init__(self, scratch: Scratch, folder: str, roots: Iterable[str], home: str) -> None:
         """`folder` is an empty one of `scratch`, which the caller removes."""
         self._scratch = scratch
         self._folder = folder
         self._numbers = itertools.count()
-        _check_filesystem(folder)
         self._project = {root: self._upper(root) for root in outermost(roots)}
         stand_ins = scratch.stand_ins(home)
         self._private = {target: self._upper(stand_ins[target]) for target in ("/tmp", home)}
@@ -90,16 +84,3 @@ def is_full(folder: str) -> bool:
 def _has_no_name(folder: str) -> bool:
     with os.scandir(folder) as listing:
         return not any(listing)
-
-
-def _check_filesystem(folder: str) -> None:
-    """Without these attributes the kernel mounts an overlay anyway, but cannot mark a replaced folder."""
-    try:
-        os.setxattr(folder, "user.overlay.probe", b"")
-    except OSError as error:
-        if error.errno not in (errno.ENOTSUP, errno.EPERM):
-            raise
-        raise Unstageable(
-            "The filesystem of Byleave's state has no user extended attributes, so it cannot hold a stage. "
-            "Set BYLEAVE_HOME to a folder on ext4, XFS or Btrfs."
-        ) from None

@@ -3,7 +3,7 @@
 import os
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -24,20 +24,21 @@ if TYPE_CHECKING:
 @click.option("--read", multiple=True, metavar="PATH", help="Ask for this path too, to read.")
 @click.option("--write", multiple=True, metavar="PATH", help="Ask for this path too, to write.")
 @click.option("--network", multiple=True, metavar="HOST", help="Ask for this host too.")
+@click.option("--plain", is_flag=True, help="Ask to write the workspace directly, with no stage.")
 @session_options
-def command(options: Options, argv: tuple[str, ...], timeout: float | None, **needs: tuple[str, ...]) -> int:
+def command(options: Options, argv: tuple[str, ...], timeout: float | None, **needs: Any) -> int:
     """Run one command in the sandbox: byleave run -- pytest -q"""
     return run_session(options, partial(_run, arguments(argv, timeout, needs)))
 
 
-def arguments(
-    argv: tuple[str, ...], timeout: float | None, needs: dict[str, tuple[str, ...]]
-) -> dict[str, object]:
+def arguments(argv: tuple[str, ...], timeout: float | None, needs: dict[str, Any]) -> dict[str, object]:
     args: dict[str, object] = {"command": argv[0], "args": list(argv[1:])}
     if timeout:
         args["timeout_secs"] = timeout
     if any(needs.values()):
-        args["needs"] = {nature: list(resources) for nature, resources in needs.items()}
+        args["needs"] = {
+            name: need if name == "plain" else list(need) for name, need in needs.items() if need
+        }
     return args
 
 
