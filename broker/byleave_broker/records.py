@@ -4,6 +4,7 @@ import dataclasses
 import json
 from typing import Any
 
+from byleave._diff_cut import cut_diff
 from byleave.results import Denial, Result
 from byleave_broker.preflight import Operation
 from byleave_broker.questions import Answer
@@ -74,7 +75,7 @@ def of_result(result: Result, diff: str, seconds: float) -> dict[str, Any]:
         "tool": None,
         "data": None,
         "output": _cut(result.output, MAX_OUTPUT),
-        "diff": _cut(diff, MAX_TEXT),
+        "diff": cut_diff(diff, size=MAX_TEXT),
         "ms": round(seconds * 1000, 2),
     }
     return {name: value for name, value in body.items() if value or value == 0}

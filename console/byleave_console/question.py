@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import click
 
+from byleave._diff_cut import cut_diff
 from byleave_broker.paths import shown
 from byleave_broker.preflight import authority_of_command
 from byleave_broker.questions import Answer, Choice, Question
@@ -134,12 +135,12 @@ def _facet(facet: Facet, question: Question) -> _Row:
 
 
 def _diff(diff: str, whole: bool) -> list[_Row]:
-    lines = visible(diff.replace("\r\n", "\n")).splitlines()
-    kept = lines if whole else lines[:MAX_DIFF_LINES]
-    drawn = [_Row(_GUTTER, line, DIFF_COLOURS.get(line[:1])) for line in kept]
-    return drawn + [_Row("... ", f"{len(lines) - len(kept)} more lines: v shows all")] * (
-        len(kept) < len(lines)
-    )
+    kept = diff if whole else cut_diff(diff, lines=MAX_DIFF_LINES)
+    lines = visible(kept.replace("\r\n", "\n")).splitlines()
+    rows = [_Row(_GUTTER, line, DIFF_COLOURS.get(line[:1])) for line in lines]
+    if kept != diff:
+        rows.append(_Row("... ", "v shows the rest"))
+    return rows
 
 
 def _changes(question: Question, whole: bool) -> list[_Row]:

@@ -135,9 +135,7 @@ def test_a_newer_or_damaged_store_is_refused(history):
         history.prepare(None)
 
 
-@pytest.mark.parametrize("compared", [diffs.MAX_COMPARED_LINES, 2])
-def test_git_can_apply_our_diffs(project, monkeypatch, compared):
-    monkeypatch.setattr(diffs, "MAX_COMPARED_LINES", compared)
+def test_git_can_apply_our_diffs(project):
     chance, edits = random.Random(5), []
     for number in range(100):
         old = chance.choices(["a\n", "b\n", "c\r\n", "\x0c\n", "d\n"], k=chance.randrange(40))

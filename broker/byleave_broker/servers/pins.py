@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from byleave._diff import hunks
 from byleave_broker import folders
 from byleave_broker.errors import ByleaveError
 
@@ -43,9 +44,7 @@ def save(server: str, definitions: Definitions) -> None:
 
 
 def difference(pinned: dict[str, Any] | None, live: dict[str, Any]) -> str:
-    import difflib
-
     old, new = (
-        json.dumps(each, indent=1, sort_keys=True).split("\n") if each else [] for each in (pinned, live)
+        f"{json.dumps(each, indent=1, sort_keys=True)}\n".encode() if each else b"" for each in (pinned, live)
     )
-    return "\n".join(difflib.unified_diff(old, new, "pinned", "now", lineterm="", n=1))
+    return "\n".join(["--- pinned", "+++ now", *hunks(old, new, context=1)]) if old != new else ""

@@ -1,5 +1,6 @@
 """Draws a turn. What is over is printed once; what is going on is redrawn below it."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
+from byleave._diff_cut import cut_diff
 from byleave.results import Result
 from byleave_broker.agent.events import CallEnded, CallStarted, Event, Notice
 from byleave_broker.models.adapter import Delta
@@ -121,12 +123,9 @@ class Screen:
             self.console.line()
             self._after_calls = False
 
-    def diff(self, diff: str, most: int | None = None) -> None:
-        lines = visible(diff.replace("\r\n", "\n")).splitlines()
-        kept = [Text(line, _DIFF_STYLES.get(line[:1], "")) for line in lines[:most]]
-        if len(kept) < len(lines):
-            kept.append(Text(f"... {len(lines) - len(kept)} more lines", "dim"))
-        self._indented(kept)
+    def diff(self, diff: str, most: float = math.inf) -> None:
+        lines = visible(cut_diff(diff, lines=most).replace("\r\n", "\n")).splitlines()
+        self._indented([Text(line, _DIFF_STYLES.get(line[:1], "")) for line in lines])
 
     def _indented(self, lines: list[Text]) -> None:
         for line in lines:

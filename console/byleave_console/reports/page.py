@@ -9,6 +9,7 @@ import json
 from collections.abc import Iterable
 from importlib import resources
 
+from byleave._diff_cut import cut_diff
 from byleave_console.reports.markup import escape
 from byleave_console.reports.summary import Summary, earlier_failures
 from byleave_console.reports.timeline import Entry
@@ -175,7 +176,7 @@ def _call(entry: Entry, workspace: str) -> str:
     facts += [("Took", f"{entry.seconds * 1000:,.1f} ms")] if result else []
     changes = [f"<li>{_change(c.get('kind'), c.get('path'))}</li>" for c in records(result, "changes")]
     blocks = {
-        "Diff": _diff(shorten(str(result.get("diff", "")), MAX_TEXT)),
+        "Diff": _diff(cut_diff(str(result.get("diff", "")), size=MAX_TEXT)),
         "Output": "" if entry.status == "denied" else escape(result.get("output", "")),
         "Arguments": escape(shorten(json.dumps(body.get("args"), indent=1, ensure_ascii=False), MAX_TEXT)),
     }

@@ -10,7 +10,7 @@ from byleave_executor.jobs import FileJob, FileOutcome
 
 MODULES = {
     "read": "reading",
-    "diff": "reading",
+    "diff": "comparing",
     "write": "writing",
     "delete": "writing",
     "edit": "editing",

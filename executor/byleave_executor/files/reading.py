@@ -1,4 +1,4 @@
-"""`read` and `diff`."""
+"""`read`."""
 
 import codecs
 import io
@@ -6,7 +6,7 @@ import os
 from typing import BinaryIO
 
 from byleave_executor.files import opening
-from byleave_executor.files.report import Refusal, as_text, clip, counted, joined, shown, take
+from byleave_executor.files.report import Refusal, as_text, clip, counted, joined
 from byleave_executor.jobs import FileJob, FileOutcome
 
 SNAPSHOT_ID = 12
@@ -79,14 +79,3 @@ def _numbered(stream: BinaryIO, first: int, wanted: int | None, room: int) -> tu
         lines.append(line)
         room -= cost
     return lines, list(notes)
-
-
-def diff(job: FileJob) -> FileOutcome:
-    from byleave_executor.files.diffs import unified
-
-    paths = job.args["old_path"], job.args["new_path"]
-    old, new = map(opening.load, paths)
-    if old == new:
-        return FileOutcome(True, "The files are the same.\n")
-    lines, cut = take(unified(old, new, shown(paths[0], job), shown(paths[1], job)), job.output_bytes)
-    return FileOutcome(True, joined(lines), ("The diff was cut at the output limit.",) if cut else ())

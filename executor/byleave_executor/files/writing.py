@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from byleave_executor.files import opening, saving
-from byleave_executor.files.diffs import unified
-from byleave_executor.files.report import Refusal, counted, joined, printable, shown, take
+from byleave_executor.files.comparing import unified
+from byleave_executor.files.report import Refusal, counted, printable, shown
 from byleave_executor.jobs import FileJob, FileOutcome
 
 MAX_DIFF = 1 << 20
@@ -88,8 +88,7 @@ def _diff(job: FileJob, before: Before, data: bytes | None) -> str:
         what = _described(job.args["path"], before.status)
         return f"{name}, {what}, is {'deleted' if data is None else 'replaced'}.\n"
     names = f"a/{name}" if before.status else "/dev/null", "/dev/null" if data is None else f"b/{name}"
-    lines, cut = take(unified(before.data or b"", data or b"", *names), MAX_DIFF)
-    return joined(lines) + ("[The diff is over 1 MiB. The rest is not shown.]\n" if cut else "")
+    return unified(before.data or b"", data or b"", *names, MAX_DIFF)
 
 
 def _described(path: str, status: os.stat_result) -> str:

@@ -1,12 +1,10 @@
 import os
-import subprocess
 
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from byleave_broker.tools.base import InvalidCall
-from byleave_executor.files.diffs import unified
 from byleave_executor.files.editing import by_lines, by_text
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
@@ -140,20 +138,3 @@ def test_what_was_previewed_is_what_is_changed(folder):
     assert "changed meanwhile" in folder.refusal("edit", {"expect": preview.snapshot}, **edit)
     path.write_text("a\nb\n")
     assert folder.call("edit", {"expect": preview.snapshot}, **edit).diff == preview.diff
-
-
-@settings(seeded, max_examples=60)
-@given(*[st.lists(st.integers(0, 25), max_size=40).map(lambda rows: "\n".join(map(str, rows)))] * 2)
-def test_git_can_apply_our_diffs(tmp_path_factory, old, new):
-    assume(old != new)
-    path = tmp_path_factory.mktemp("diff") / "f"
-    path.write_text(old)
-    patch = "\n".join(unified(old.encode(), new.encode(), "a/f", "b/f")) + "\n"
-    subprocess.run(["git", "apply"], input=patch, text=True, cwd=path.parent, check=True)
-    assert path.read_text() == new
-
-
-def test_a_diff_of_a_large_file_has_only_the_changed_lines():
-    old = b"".join(b"row %d\n" % n for n in range(50_000))
-    changed = [line for line in unified(old, old.replace(b"000\n", b"000!\n"), "a", "b") if line[0] == "+"]
-    assert len(changed) == 1 + 49
