@@ -14,8 +14,9 @@ from dataclasses import replace
 from byleave_broker.call import Call
 from byleave_broker.network.door import PROXY_PORT
 from byleave_broker.network.loopback import missed_services
-from byleave_broker.paths import covered, inside_any, lineage, shown
+from byleave_broker.paths import covered, inside, inside_any, lineage, shown
 from byleave_broker.resolve import BadPath
+from byleave_broker.stand_ins import note_on
 from byleave_broker.tools.base import Command
 from byleave_broker.workspace.git import FOLDER
 from byleave_broker.workspace.git_walls import has_leftover_flags, missing_agents
@@ -28,6 +29,7 @@ _WALLS = re.compile(
     r"|no such file or directory|ENOENT|directory nonexistent",
     re.I,
 )
+_BUSY = re.compile("resource busy|EBUSY", re.I)
 _QUOTED = re.compile("['\"`\u2018]([^'\"`\u2019]{1,1024})['\"`\u2019]")
 _BARE = re.compile(r"[\w.~/@+-]+")
 _WRITING = re.compile(r"creat|writ|mkdir|touch|remov|renam|\bmv\b|\btee\b|lock", re.I)
@@ -41,6 +43,7 @@ _LIMITS = {"memory_bytes": "memory_mb", "file_bytes": "file_mb", "temp_bytes": "
 
 MAX_LINES = 40
 MAX_MOVES = 8
+MAX_STAND_INS = 3
 UNSEEN = "File denials inside the sandbox could not be observed, so one may have gone unseen."
 LANDLOCK = (
     "In the landlock tier, a command has no loopback, keeps scratch files under $TMPDIR, "
@@ -63,6 +66,10 @@ def explain(call: Call, command: Command, ended: Exit | None, text: str) -> None
             f"{ended.leftovers} process(es) still ran when the command ended, and were ended. "
             "For a lasting job, make the call with background = true."
         )
+    read = ended.stand_ins if ended else ()
+    call.notes += [note_on(call.session.policy, path) for path in read[:MAX_STAND_INS]]
+    if read[MAX_STAND_INS:]:
+        call.notes.append(f"{len(read) - MAX_STAND_INS} more files of secrets were read as stand-ins.")
     if ended and not ended.code and not text:
         return
     _explain_git(call, ended, text)
@@ -110,11 +117,28 @@ def _walls(call: Call, command: Command, text: str) -> Iterator[Ruling]:
             for folder in folders:
                 with suppress(BadPath):
                     facet = resolver(nature, resolver.absolute(word, folder))
+                    if _BUSY.search(line) and (ruling := _pinned_by(call, facet.resource)):
+                        yield ruling
+                        break
                     if ruling := _wall_at(
                         call, facet, sealed=bool(wall["sealed"]), masked=bool(wall["masked"])
                     ):
                         yield ruling
                         break
+
+
+def _pinned_by(call: Call, folder: str) -> Ruling | None:
+    """The ruling on a guarded path that keeps the folder around it from being moved or removed."""
+    policy, guards = call.session.policy, call.session.broker.watch.guards
+    if folder == policy.place.workspace or covered(folder, guards):
+        return None
+    within = sorted((guard, path) for path, guard in guards.items() if inside(path, folder))  # Masks first.
+    for _, path in within:
+        if (ruling := policy.rule(Facet("write", path, in_cell=True))).verdict != "allow":
+            lead = f"It keeps the folder {policy.name_of(folder)} from being moved or removed."
+            reasons = tuple(replace(each, reason=f"{lead} {each.reason}") for each in ruling.reasons)
+            return replace(ruling, reasons=reasons)
+    return None
 
 
 def _folders(call: Call, command: Command) -> list[str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from byleave_broker.errors import UsageError
 from byleave_broker.folders import config_folder, workspace_key
 from byleave_broker.paths import shown
+from byleave_broker.secret_files import SecretFiles
 from byleave_policies import presets, scopes, source
 from byleave_policies.document import parse
 from byleave_policies.errors import PolicyError, suggestion
@@ -59,7 +60,14 @@ def load_policy(place: Place, chosen: str | None, *, read_chosen: Read | None = 
     preset = next((layer.preset for layer in reversed(layers) if layer.preset), "default")
     documents = [*presets.documents(preset), *(each for layer in layers for each in layer.documents)]
     files = list(dict.fromkeys(path for layer in layers for path in layer.paths))
-    return Policy(place, documents, files=files, warnings=warnings, real=os.path.realpath)
+    return Policy(
+        place,
+        documents,
+        files=files,
+        warnings=warnings,
+        real=os.path.realpath,
+        spares=SecretFiles(place.workspace).spares,
+    )
 
 
 def _content(read: Read, path: str) -> bytes | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
+from byleave_broker.editable import editable
 from byleave_broker.errors import ByleaveError
 from byleave_broker.paths import covered, inside, inside_any, lineage
 from byleave_broker.scratch import Scratch
@@ -85,11 +86,17 @@ class Profiles:
         if authority.workspace == "stage":
             draft.read |= draft.write - set(self._broker.view.project)
             draft.write &= set(self._broker.view.project)
-        for path in (*authority.read, *self._revealed(authority, draft)):
+        revealed = self._revealed(authority, draft)
+        for path in (*authority.read, *revealed):
             self._grant(draft, path, writable=False)
         for path in authority.write:
             if os.path.isdir(path) or (path in draft.guards and draft.lets_write(os.path.dirname(path))):
                 self._grant(draft, path, writable=True)
+        # Leave for a file that has a stand-in is leave for the stand-in, which only a stage can change.
+        planted = editable(self._policy, authority.write) if authority.workspace == "stage" else {}
+        for path in {*authority.read, *authority.write}.difference(revealed, planted):
+            if os.path.isfile(path) and self._policy.stand_in(path):
+                draft.guards[path] = "mask"
         for path in mountable(authority.write_globs, self._place) or ():
             if not covered(path, draft.guards):
                 draft.write.add(path)
@@ -119,10 +126,14 @@ class Profiles:
         guards = [guard for each in lineage(path) if (guard := self._broker.watch.guards.get(each))]
         if facet.nature == "write":
             return not guards and inside_any(os.path.dirname(path), (*view.project, *view.also_write))
+        if path in self._broker.watch.stand_ins:
+            return True
         return "mask" not in guards and inside_any(path, (*view.watched, *view.system))
 
     def _open_for_file_job(self, draft: Draft, facet: Facet, walks: bool) -> None:
         path = facet.resource
+        if os.path.isfile(path) and self._is_hidden(facet):
+            raise ByleaveError(f"{self._policy.name_of(path)} holds a secret, so it was not opened.")
         draft.single_use = True
         for each in lineage(path):
             draft.guards.pop(each, None)
@@ -132,6 +143,10 @@ class Profiles:
             self._grant(draft, path, writable=False)
         elif os.path.lexists(path):
             draft.read.add(path)
+
+    def _is_hidden(self, facet: Facet) -> bool:
+        """What a file holds can make it a secret after its call was decided."""
+        return any(rule.secret for rule in self._policy.matching(Facet("read", facet.resource)))
 
     def _grant(self, draft: Draft, path: str, *, writable: bool) -> None:
         draft.single_use = True
@@ -164,6 +179,7 @@ class Profiles:
         own: dict[str, Guard] = dict.fromkeys(filter(os.path.isdir, self._place.own), "mask")
         guards = sorted(item for item in (draft.guards | own).items() if draft.shows(item[0]))
         masks = tuple(path for path, guard in guards if guard == "mask")
+        stand_ins = self._broker.watch.stand_ins
         return Profile(
             kind=kind,
             home=self._place.home,
@@ -173,6 +189,8 @@ class Profiles:
             binds=tuple(draft.binds),
             seals=tuple(path for path, guard in guards if guard == "seal" and covered(path, draft.write)),
             masks=masks,
+            stand_ins=tuple((path, stand_ins[path]) for path in masks if path in stand_ins),
+            secret_names=self._policy.secret_names if kind == "command" else "",
             links=tuple(link for link in view.links if not draft.shows(link[0])),
             files=view.files if kind == "command" else (),
             epoch=next(_single_use) if draft.single_use else self._broker.watch.epoch,

@@ -22,6 +22,8 @@ class BadPath(ValueError):
 
 
 class Resolver:
+    in_cell = True
+
     def __init__(self, place: Place, scratch: Mapping[str, str] | None = None) -> None:
         """`scratch` maps /tmp, the home and folders in them to the host folders that stand for them."""
         self.place = place
@@ -57,7 +59,8 @@ class Resolver:
             else:
                 current = f"{current}/{name}"
         resource = current or "/"
-        return Facet(nature, resource, tuple(via), self._is_scratch(resource), not os.path.lexists(resource))
+        absent = not os.path.lexists(resource)
+        return Facet(nature, resource, tuple(via), self._is_scratch(resource), absent, self.in_cell)
 
     def _link(self, path: str) -> str | None:
         try:

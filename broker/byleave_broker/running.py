@@ -10,6 +10,7 @@ import trio
 from byleave.results import Change, Result, Status
 from byleave_broker.background import Job
 from byleave_broker.call import Call
+from byleave_broker.editable import editable
 from byleave_broker.environment import around_masks
 from byleave_broker.errors import BudgetSpent, ByleaveError, SandboxUnavailable
 from byleave_broker.explain import explain
@@ -19,6 +20,7 @@ from byleave_broker.output import Output
 from byleave_broker.paths import inside, shown
 from byleave_broker.placement import may_write
 from byleave_broker.profiles import is_single_use
+from byleave_broker.stand_ins import note_on
 from byleave_broker.tools.base import Command
 from byleave_executor.jobs import Bind, CommandJob, Exit, FileJob, FileOutcome, Overlay, Profile
 from byleave_policies.model import Authority, Facet
@@ -68,6 +70,8 @@ async def run_file(call: Call, job: FileJob) -> Result:
     if outcome is None:
         return call.result("timeout", f"{call.tool} ran out of time.")
     call.notes += outcome.notes
+    stand_ins = call.session.broker.watch.stand_ins
+    call.notes += [note_on(call.session.policy, f.resource) for f in facets if f.resource in stand_ins]
     call.diff = outcome.diff
     for facet in written if outcome.change else ():
         if facet.scratch:
@@ -101,7 +105,8 @@ async def file_job(
 
 async def _run_command(call: Call, command: Command) -> Result:
     session, authority = call.session, call.decision.authority
-    if session.stages.holds(authority, session.policy.place):
+    edits_stand_in = not command.background and editable(session.policy, authority.write)
+    if edits_stand_in or session.stages.holds(authority, session.policy.place):
         from byleave_broker.staging import run_staged
 
         return await run_staged(call, command)
@@ -159,12 +164,14 @@ async def execute(
         stack.callback(_retire, call, profile)
         env = around_masks(env, profile, session.workspace)
         job = CommandJob(command.argv, command.cwd, env, bool(call.streams and call.streams.terminal))
-        stack.enter_context(broker.tracker.running(call, profile))
+        claim = stack.enter_context(broker.tracker.running(call, profile))
         network = await session.connections.join(call, authority, profile, stack)
         stdio = await stack.enter_async_context(call.streams.open(output.feed)) if call.streams else None
         call.timer = trio.move_on_after(_seconds(call, command))
         with call.timer:
-            ended = await broker.cells.run(profile, job, output.feed, stdio=stdio, network=network)
+            ended = await broker.cells.run(
+                profile, job, output.feed, stdio=stdio, network=network, on_creation=claim
+            )
         delivered = [change for outbox in outboxes for change in outbox.deliver()]
     output.finish()
     return ended, delivered

@@ -13,6 +13,7 @@ from byleave_broker import running
 from byleave_broker.background import Job
 from byleave_broker.call import Call, describe_denial
 from byleave_broker.cells.pool import CellCrashed
+from byleave_broker.editable import plant_stand_ins, with_logins_kept
 from byleave_broker.errors import ByleaveError
 from byleave_broker.files import remove_tree
 from byleave_broker.paths import inside
@@ -85,6 +86,7 @@ async def execute_on(
     call = job.call
     # Else a mere `git status` would rewrite the index, and cause a question.
     command = replace(command, env={"GIT_OPTIONAL_LOCKS": "0", **command.env})
+    plant_stand_ins(call.session.policy, authority.write, stage.plant)
     overlays = stage.overlays(_staged_scratch(call.session, authority))
     authority = replace(authority, workspace="stage", write_globs=direct)
     try:
@@ -134,7 +136,11 @@ async def _run(job: Job, command: Command, stage: Stage | Copy) -> Result:
     try:
         if stage.is_full():
             raise StageError("The disk that holds its stage is full, so its changes may be cut short.")
-        settled = await settle(call, command.text, await trio.to_thread.run_sync(stage.changes), mark)
+        found = await trio.to_thread.run_sync(stage.changes)
+        with call.session.scratch.temporary() as folder:
+            settled = await settle(
+                call, command.text, with_logins_kept(call.session.policy, found, folder), mark
+            )
     except (StageError, ApplyError) as error:
         result = running.conclude(job, command, ended)
         return _dropped(result, "failed", f"{error} The stage was dropped.", call)

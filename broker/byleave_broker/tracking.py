@@ -45,6 +45,7 @@ class Tracker:
         self._began: WeakKeyDictionary[Call, float] = WeakKeyDictionary()
         self._pending = Pending(self._workspace)
         self._unmounted: set[str] = set()
+        self._masked_early: set[str] = set()
         self._storing = trio.Lock()
         self._masking = trio.Lock()
         self._applying = 0
@@ -117,20 +118,23 @@ class Tracker:
         self._pending.begin(self._describe(call, "killed"), self.history.mark)
         self._applying += 1
         try:
-            yield
+            with self._watch.claiming(paths):
+                yield
         except BaseException:
             self._pending.end(call.id)
             raise
         finally:
             self._applying -= 1
-            self._watch.settle()
             judged = self._watch.appeared.intersection(paths)
             self._watch.appeared -= judged
             self._unmounted |= judged
 
     @contextlib.contextmanager
-    def running(self, call: Call, profile: Profile) -> Iterator[None]:
-        """Around a job. Afterwards, what it made at a protected path is moved aside."""
+    def running(self, call: Call, profile: Profile) -> Iterator[Callable[[str], None]]:
+        """Around a job. Afterwards, what it made at a protected path is moved aside.
+
+        Gives the function to tell of each path that the job is seen to make.
+        """
         self._review(None)
         self._began[call] = time.time()
         is_plain = isinstance(call.plan.job, Command) and profile.write and not profile.overlays
@@ -138,9 +142,10 @@ class Tracker:
             self._pending.begin(self._describe(call, "killed"), self.history.mark)
         self._live[call] = profile
         try:
-            yield
+            is_writing_tool = profile.kind == "file" and _unstaged(profile)
+            with self._watch.claiming(_written_paths(call) if is_writing_tool else ()) as claim:
+                yield claim
         finally:
-            self._watch.settle()
             self._review(call if _unstaged(profile) else None)
             del self._live[call]
 
@@ -163,7 +168,17 @@ class Tracker:
                 set(),
                 set(),
             )
-            await self._remask(paths)
+            await self._remask(paths | self._secrets_from_outside())
+
+    def _secrets_from_outside(self) -> set[str]:
+        """New secrets that no job made. Other new paths are left until the command in the foreground ends."""
+        watch = self._watch
+        new = {path for path in watch.appeared if watch.guards[path] == "mask" and os.path.isfile(path)}
+        masked, self._masked_early = (
+            self._masked_early,
+            {path for path in new if not watch.claims.cover(path)},
+        )
+        return self._masked_early - masked
 
     async def _remask(self, paths: set[str]) -> None:
         guards = self._watch.guards
@@ -173,13 +188,17 @@ class Tracker:
             settled = paths - self._watch.appeared
             seals = [path for path in settled if guards.get(path) == "seal" and inside(path, root)]
             if masks or seals:
-                await self._cells.remask(masks, seals, under=root, keep=self._is_lifted)
+                await self._cells.remask(
+                    masks, seals, self._watch.stand_ins, under=root, keep=self._is_lifted
+                )
 
     def _is_lifted(self, profile: Profile, path: str) -> bool:
         """Whether the job in the cell of `profile` has leave to use `path`."""
         authorities = [call.decision.authority for call, its in self._live.items() if its == profile]
-        return profile.kind == "file" or any(
-            path in (*authority.read, *authority.write)
+        # A file tool reads the stand-in of a file that it may name. Other jobs work on one only on a stage.
+        named_counts = path not in self._watch.stand_ins or path not in profile.masks
+        return (profile.kind == "file" and named_counts) or any(
+            (named_counts and path in (*authority.read, *authority.write))
             or any(self._policy.matches(pattern, path) for pattern in authority.reveal)
             for authority in authorities
         )

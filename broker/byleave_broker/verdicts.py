@@ -92,8 +92,11 @@ def _is_denied_by_rule(ruling: Ruling) -> bool:
 def _rulings(call: Call, found: ChangeSet, authority: Authority) -> dict[str, Ruling]:
     session = call.session
     judged_as = {edit.path: _judged_as(edit, found) for edit in found.edits}
-    request = Request(call.tool, tuple(Facet("write", path) for path in judged_as.values()))
-    decision = judge(session.policy, request, session.grants, session.preflight.resolver)
+    new = {edit.path for edit in found.edits if edit.before is None}
+    facets = tuple(Facet("write", path, absent=path in new, in_cell=True) for path in judged_as.values())
+    decision = judge(
+        session.policy, Request(call.tool, facets, staged=True), session.grants, session.preflight.resolver
+    )
     by_path = {each.facet.resource: each for each in decision.rulings if each.facet.nature == "write"}
     rulings = {}
     for path, stand_in in judged_as.items():
@@ -121,7 +124,7 @@ def _with_leave(call: Call, authority: Authority, ruling: Ruling) -> Ruling:
     policy, facet = call.session.policy, ruling.facet
     unruled = ruling.verdict == "allow" or policy.is_fallback(ruling)
     for path in authority.write if call.decision.verdict != "deny" and ruling.verdict != "deny" else ():
-        answered = policy.rule(Facet("write", path)).reasons
+        answered = policy.rule(Facet("write", path, absent=not os.path.lexists(path), in_cell=True)).reasons
         if inside(facet.resource, path) and (unruled or set(ruling.reasons) <= set(answered)):
             return Ruling(facet, "allow", (_GRANTED,))
     if authority.workspace == "write" and unruled and ruling.verdict == "ask":

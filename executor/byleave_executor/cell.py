@@ -9,11 +9,13 @@ from typing import Any
 
 from byleave_executor import commands, kernel
 from byleave_executor.confine import Ruleset, confine
+from byleave_executor.creations import report_creations
 from byleave_executor.jobs import CommandJob, FileJob, Profile
 from byleave_executor.link import Link
 from byleave_executor.mounts import held
 from byleave_executor.namespaces import new_network
 from byleave_executor.root import Root
+from byleave_executor.stand_ins import Mounted
 from byleave_executor.syscalls import Filters
 
 Requests = Iterator[tuple[dict[str, Any], list[int]]]
@@ -33,6 +35,7 @@ def live(link: Link, owner: tuple[int, int], filters: Filters) -> None:
         new_network()
     private = root.enter(profile := Profile.from_json(request))
     mounts = os.open("/proc/self/ns/mnt", os.O_RDONLY)
+    reports = profile.secret_names and profile.write and not profile.overlays  # A stage tells by itself.
     confine(owner, ruleset, (filters.programs[name] for name in (profile.kind, "allowed")))
     kernel.prctl(kernel.DEATH_SIGNAL, signal.SIGKILL)
     requests = _requests(link, os.open("/proc/self/mounts", os.O_RDONLY))
@@ -40,7 +43,8 @@ def live(link: Link, owner: tuple[int, int], filters: Filters) -> None:
     if profile.kind == "file":
         _run_file_jobs(link, requests)
     else:
-        _run_commands(link, requests, profile, _Traces(private))
+        listeners = report_creations(link, filters, profile.secret_names) if reports else {}
+        _run_commands(link, requests, profile, _Traces(private), listeners)
 
 
 def live_on_host(link: Link, owner: tuple[int, int], filters: Filters) -> None:
@@ -64,8 +68,9 @@ def live_on_host(link: Link, owner: tuple[int, int], filters: Filters) -> None:
     if profile.kind == "file":
         _run_file_jobs(link, iter([(request, stdio)]))
     else:
-        ended = commands.run(link, CommandJob(**request), stdio, profile, Supervisor(filters, profile.write))
-        link.send({"exit": vars(ended), "clean": False})
+        supervisor = Supervisor(filters, profile)
+        ended = commands.run(link, CommandJob(**request), stdio, profile, {}, supervisor)
+        link.send({"exit": vars(ended) | {"stand_ins": supervisor.stand_ins.take_opened()}, "clean": False})
 
 
 def _requests(link: Link, mounts: int) -> Requests:
@@ -88,11 +93,15 @@ def _run_file_jobs(link: Link, requests: Requests) -> None:
         link.send(vars(dispatch.run(FileJob(**request))))
 
 
-def _run_commands(link: Link, requests: Requests, profile: Profile, traces: "_Traces") -> None:
+def _run_commands(
+    link: Link, requests: Requests, profile: Profile, traces: "_Traces", listeners: commands.Listeners
+) -> None:
     clean = traces.look()
+    stand_ins = Mounted(path for path, _ in profile.stand_ins)
     for request, stdio in requests:
-        ended = commands.run(link, CommandJob(**request), stdio, profile)
-        link.send({"exit": vars(ended), "clean": traces.look() == clean})
+        ended = commands.run(link, CommandJob(**request), stdio, profile, listeners)
+        facts = vars(ended) | {"stand_ins": stand_ins.take_opened()}
+        link.send({"exit": facts, "clean": traces.look() == clean})
 
 
 class _Traces:

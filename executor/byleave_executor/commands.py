@@ -6,6 +6,7 @@ import os
 import select
 import signal
 import termios
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -22,8 +23,17 @@ _NO_LIMITS = Limits()
 _REAP_MS = 200
 
 
+Listeners = Mapping[int, Callable[[], None]]
+"""Descriptors on which a job's held system calls arrive, each with what answers one."""
+
+
 def run(
-    link: Link, job: CommandJob, stdio: list[int], profile: Profile, supervisor: "Supervisor | None" = None
+    link: Link,
+    job: CommandJob,
+    stdio: list[int],
+    profile: Profile,
+    listeners: Listeners,
+    supervisor: "Supervisor | None" = None,
 ) -> Exit:
     """With no `stdio`, its stdin is empty and its output goes to the broker."""
     output, writing = os.pipe()
@@ -40,7 +50,7 @@ def run(
         finally:
             for descriptor in (writing, *stdio):
                 os.close(descriptor)
-        status = _follow(link, pid, output, meter, supervisor)
+        status = _follow(link, pid, output, meter, supervisor.listeners() if supervisor else listeners)
     finally:
         leftovers = processes.end_all()
         while data := os.read(output, 1 << 16):
@@ -92,11 +102,11 @@ def _complain(job: CommandJob, error: OSError, stderr: int) -> int:
     return 127 if missing else 126
 
 
-def _follow(link: Link, pid: int, output: int, meter: Meter | None, supervisor: "Supervisor | None") -> int:
+def _follow(link: Link, pid: int, output: int, meter: Meter | None, listeners: Listeners) -> int:
     """Pass output on until `pid` ends, and give its wait status. With no handler, we poll for orphans."""
     ended = os.pidfd_open(pid)
     events = select.poll()
-    for descriptor in (output, ended, link.socket.fileno(), *(supervisor.listener() if supervisor else ())):
+    for descriptor in (output, ended, link.socket.fileno(), *listeners):
         events.register(descriptor, select.POLLIN)
     while True:
         for descriptor, event in events.poll(PAUSE_MS if meter else _REAP_MS):
@@ -106,8 +116,8 @@ def _follow(link: Link, pid: int, output: int, meter: Meter | None, supervisor: 
                 events.unregister(descriptor)
             elif descriptor == output:
                 link.send_output(os.read(output, 1 << 16))
-            elif descriptor != ended and supervisor:
-                supervisor.answer(descriptor)
+            elif descriptor != ended:
+                listeners[descriptor]()
         while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
             if reaped[0] == pid:
                 os.close(ended)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-MESSAGE, OUTPUT = b"m", b"o"
-"""The first byte of a frame to the broker: JSON follows, or what a command printed."""
+MESSAGE, OUTPUT, CREATION = b"m", b"o", b"c"
+"""The first byte of a frame to the broker: JSON follows, what a command printed, or a path that it makes."""
 
 NO_NAMESPACES = {
     1: "user namespaces cannot be made",
@@ -76,6 +76,10 @@ class Profile:
     """Read-only paths inside writable folders. Their ancestors cannot be renamed."""
     masks: tuple[str, ...] = ()
     """Paths that give EACCES. Their ancestors cannot be renamed."""
+    stand_ins: tuple[tuple[str, str], ...] = ()
+    """Masked files that read as a text instead, as (path, text)."""
+    secret_names: str = ""
+    """A regular expression. The cell reports each file that a job makes whose lower-case name has a match."""
     links: tuple[tuple[str, str], ...] = ()
     """Symlinks to make, as (path, target), such as /bin to usr/bin."""
     files: tuple[tuple[str, str], ...] = ()
@@ -115,6 +119,8 @@ class Exit:
     """Processes that were still running, and were ended."""
     limit: str = ""
     """The field of `Limits` that it is known to have hit."""
+    stand_ins: tuple[str, ...] = ()
+    """The masked files whose stand-ins it opened."""
 
 
 @dataclass(frozen=True)

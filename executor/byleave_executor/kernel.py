@@ -26,6 +26,7 @@ _EMPTY_PATH, _RECURSIVE, _PIDFD = 0x1000, 0x8000, 0x1000
 PATH_MAX = 4096
 """A system call takes only paths of fewer bytes. A tree can still hold longer ones."""
 _NO_SYMLINKS = 4
+_OPENED = 0x20
 _EXACT = struct.pack("QQQ", os.O_PATH | os.O_NOFOLLOW | os.O_CLOEXEC, 0, _NO_SYMLINKS)
 _NEW_LISTENER, _WAIT_KILLABLE = 8, 32
 
@@ -105,6 +106,14 @@ def load_supervised_filter(program: bytes) -> int:
     code = ctypes.create_string_buffer(program, len(program))
     described = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
     return _call("seccomp", _number("seccomp"), 1, _NEW_LISTENER | _WAIT_KILLABLE, described)
+
+
+def new_inotify() -> int:
+    return _checked(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC), "inotify")
+
+
+def watch_opens(inotify: int, path: str) -> int:
+    return _checked(_libc.inotify_add_watch(inotify, os.fsencode(path), _OPENED), path)
 
 
 def set_times(path: str, times: bytes | None) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from byleave.framing import encode, frame
-from byleave_executor.jobs import MESSAGE, OUTPUT
+from byleave_executor.jobs import CREATION, MESSAGE, OUTPUT
 
 
 class Link:
@@ -42,6 +42,9 @@ class Link:
 
     def send_output(self, data: bytes) -> None:
         self.socket.sendall(frame(OUTPUT + data))
+
+    def send_creation(self, path: str) -> None:
+        self.socket.sendall(frame(CREATION + os.fsencode(path)))
 
 
 def describe(error: BaseException) -> dict[str, Any]:

@@ -83,8 +83,10 @@ class Executor:
 
         return _errand(given[0], add)
 
-    def remask(self, given: list[int], masks: list[str], seals: list[str], under: str) -> list[int]:
-        return _errand(given[0], lambda: mounts.remask(masks, seals, under))
+    def remask(
+        self, given: list[int], masks: list[str], seals: list[str], stand_ins: dict[str, str], under: str
+    ) -> list[int]:
+        return _errand(given[0], lambda: mounts.remask(masks, seals, stand_ins, under))
 
     def _new_cell(self) -> list[int]:
         live = cell.live_on_host if self.no_namespaces else cell.live

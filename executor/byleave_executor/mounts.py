@@ -36,6 +36,15 @@ def folders_between(top: str, path: str) -> Iterator[str]:
         yield path[:end]
 
 
+def file_mount(folder: int, name: str, text: str, mode: int) -> int:
+    """Make a file in an attached folder of our own. Gives a read-only mount of it, not yet attached."""
+    with open(os.open(name, os.O_WRONLY | os.O_CREAT, mode, dir_fd=folder), "wb") as file:
+        file.write(os.fsencode(text))
+        os.fchmod(file.fileno(), mode)
+    with held(kernel.open_exact(name, folder)) as handle:
+        return kernel.copy_mount(handle, SEALED)
+
+
 class Tree:
     """A cell's mounts. Paths are as the cell sees them."""
 
@@ -59,6 +68,13 @@ class Tree:
             with held(self.open(blank)) as handle, held(kernel.copy_mount(handle, SEALED)) as mount:
                 kernel.attach(mount, target)
 
+    def stand_in(self, path: str, text: str) -> None:
+        """For a live cell, whose own folders can no longer be written."""
+        with held(kernel.new_mount("tmpfs", PLAIN, mode="0")) as folder:
+            self.attach(folder, f"{HIDDEN}/pins")
+            with held(file_mount(folder, "text", text, 0o444)) as mount:
+                self.attach(mount, path)
+
     def seal(self, path: str) -> None:
         self.bind(path, path, SEALED)
 
@@ -73,7 +89,7 @@ class Tree:
                 self.bind(folder, f"{HIDDEN}/pins", SEALED)
 
 
-def remask(masks: list[str], seals: list[str], under: str) -> None:
+def remask(masks: list[str], seals: list[str], stand_ins: dict[str, str], under: str) -> None:
     """From inside a live cell's namespace, guard paths that are new or were replaced outside."""
     tree = Tree(os.open("/", os.O_PATH))
     blank = os.stat(HIDDEN).st_dev
@@ -84,4 +100,7 @@ def remask(masks: list[str], seals: list[str], under: str) -> None:
                 continue
             if not read_only:
                 tree.pin(folders_between(under, path))
-            (tree.mask if path in masks else tree.seal)(path)
+            if path in stand_ins and not is_folder(handle):
+                tree.stand_in(path, stand_ins[path])
+            else:
+                (tree.mask if path in masks else tree.seal)(path)

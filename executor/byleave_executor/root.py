@@ -15,7 +15,17 @@ from typing import Literal
 
 from byleave_executor import confine, kernel
 from byleave_executor.jobs import Bind, Overlay, Profile
-from byleave_executor.mounts import GONE, HIDDEN, PLAIN, SEALED, Tree, folders_between, held, is_folder
+from byleave_executor.mounts import (
+    GONE,
+    HIDDEN,
+    PLAIN,
+    SEALED,
+    Tree,
+    file_mount,
+    folders_between,
+    held,
+    is_folder,
+)
 
 PRIVATE = f"{HIDDEN}/private"
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
@@ -87,7 +97,12 @@ class Root:
         yield from ((path, partial(self._file, path, text)) for path, text in profile.files)
         yield from ((path, partial(self._seal, path)) for path in profile.seals)
         leading = {folder for path in (*profile.read, *profile.write) for folder in folders_between("", path)}
-        yield from ((path, partial(self._mask, path, path in leading)) for path in profile.masks)
+        texts = dict(profile.stand_ins)
+        for path in profile.masks:
+            if path in texts:
+                yield path, partial(self._stand_in, path, texts[path])
+            else:
+                yield path, partial(self._mask, path, path in leading)
 
     def _make_dev(self) -> None:
         root = self._tree.root
@@ -164,12 +179,20 @@ class Root:
             os.symlink(target, os.path.basename(path), dir_fd=parent)
 
     def _file(self, path: str, text: str) -> None:
-        made = f"{HIDDEN}/{next(self._numbers)}"
         mode = 0o555 if text.startswith("#!") else 0o444
-        with open(os.open(made[1:], os.O_WRONLY | os.O_CREAT, mode, dir_fd=self._tree.root), "wb") as file:
-            file.write(os.fsencode(text))
-        with held(self._tree.open(made)) as handle:
-            self._place(kernel.copy_mount(handle, SEALED), path, _Mount("host"))
+        self._place(self._mount_of(text, mode), path, _Mount("host"))
+
+    def _stand_in(self, path: str, text: str) -> None:
+        with held(self._tree.open(path)) as target:
+            replaced = is_folder(target)
+        if replaced:
+            self._mask(path, False)
+        else:
+            self._attach(self._mount_of(text, 0o444), path, confine.READ)
+            self._note(path, _Mount("host"))
+
+    def _mount_of(self, text: str, mode: int) -> int:
+        return file_mount(self._tree.root, f"{HIDDEN[1:]}/{next(self._numbers)}", text, mode)
 
     def _seal(self, path: str) -> None:
         self._tree.seal(path)

@@ -2,27 +2,23 @@
 
 A file's mode, owner and times: the cell opens the file, checks that handle, and makes the change itself,
 so nothing can be swapped in between. Signals, before ABI 6: their targets are in registers, which the job
-cannot change once we have seen them. Opening a file never comes here.
+cannot change once we have seen them. Opening a file comes here only if the profile has stand-ins.
 """
 
-import ctypes
 import errno
-import fcntl
 import os
 import socket
-import struct
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable
 
 from py_landlock import PathBeneathAttr, RulesetAttr, add_rule, create_ruleset, restrict_self
 
 from byleave_executor import confine, kernel, processes
+from byleave_executor.jobs import Profile
 from byleave_executor.mounts import held
-from byleave_executor.syscalls import SIGNALS, Filters
+from byleave_executor.notices import Notice, answering, as_int, path_of
+from byleave_executor.stand_ins import Served
+from byleave_executor.syscalls import OPENS, SIGNALS, Filters
 
-_RECEIVE, _SEND, _STILL_VALID = 0xC0502100, 0xC0182101, 0x40082102
-_NOTICE = struct.Struct("QIIiIQ6Q")
-_GO_AHEAD = 1
 _NO_FOLLOW = 0x100
 _REFER, _SCOPE_SIGNALS = 1 << 13, 2
 
@@ -40,46 +36,45 @@ _SHAPES = {
 
 
 class Supervisor:
-    def __init__(self, filters: Filters, writable: Sequence[str]) -> None:
-        self._filters = filters
-        self._writable = tuple(f"{path}/" for path in (*writable, "/dev/shm"))
+    def __init__(self, filters: Filters, profile: Profile) -> None:
+        self.stand_ins = Served(profile.stand_ins)
+        self._names = filters.names
+        self._program = filters.programs["supervised with reads" if profile.stand_ins else "supervised"]
+        self._writable = tuple(f"{path}/" for path in (*profile.write, "/dev/shm"))
         self._ours, self._theirs = socket.socketpair()
 
     def submit(self) -> None:
         """In the job's first process, before it runs the program."""
         _shield_from_signals()
-        program = self._filters.programs["supervised"]
-        socket.send_fds(self._theirs, [b"."], [kernel.load_supervised_filter(program)])
+        socket.send_fds(self._theirs, [b"."], [kernel.load_supervised_filter(self._program)])
 
-    def listener(self) -> list[int]:
+    def listeners(self) -> dict[int, Callable[[], None]]:
         """In the cell, after the fork. There is none if the job's process failed first."""
         self._theirs.close()
         with self._ours:
-            return socket.recv_fds(self._ours, 1, 1)[1]
+            received = socket.recv_fds(self._ours, 1, 1)[1]
+        return {listener: answering(listener, self._names, self._answer) for listener in received}
 
-    def answer(self, listener: int) -> None:
-        with suppress(FileNotFoundError, InterruptedError):  # The caller has been killed meanwhile.
-            id, pid, _, number, _, _, *args = _NOTICE.unpack(fcntl.ioctl(listener, _RECEIVE, bytes(80)))
-            name, error, flags = self._filters.names[number], 0, 0
-            try:
-                if name in SIGNALS:
-                    _check_target(_int(args[0]))
-                    flags = _GO_AHEAD
-                else:
-                    self._change(name, pid, args, listener, id)
-            except OSError as refusal:
-                error = -(refusal.errno or errno.EPERM)
-            fcntl.ioctl(listener, _SEND, struct.pack("QqiI", id, 0, error, flags))
+    def _answer(self, notice: Notice) -> None:
+        if notice.name in OPENS:
+            self.stand_ins.answer(notice)
+        elif notice.name in SIGNALS:
+            _check_target(as_int(notice.args[0]))
+            notice.go_ahead()
+        else:
+            self._change(notice)
+            notice.finish()
 
-    def _change(self, name: str, pid: int, args: list[int], listener: int, id: int) -> None:
+    def _change(self, notice: Notice) -> None:
+        name, args = notice.name, notice.args
         folder, path, first, flags = (at if at is None else args[at] for at in _SHAPES[name])
-        follows = name != "lchown" and not (flags or 0) & _NO_FOLLOW
-        text = _read(pid, path, 4096).partition(b"\0")[0] if path else b""
-        times = _read(pid, first, 32).ljust(32, b"\xff") if first and name == "utimensat" else None
-        with held(_open(pid, kernel.HERE if folder is None else _int(folder), text, follows)) as handle:
-            fcntl.ioctl(listener, _STILL_VALID, struct.pack("Q", id))  # Else `pid` may be another's.
+        follow = name != "lchown" and not (flags or 0) & _NO_FOLLOW
+        text = notice.text(path) if path else b""
+        times = notice.read(first, 32).ljust(32, b"\xff") if first and name == "utimensat" else None
+        with notice.open(kernel.HERE if folder is None else folder, text, follow=follow) as handle:
+            notice.check()
             file = f"/proc/self/fd/{handle}"
-            if (real := os.readlink(file)).startswith("/") and not f"{real}/".startswith(self._writable):
+            if (real := path_of(handle)).startswith("/") and not f"{real}/".startswith(self._writable):
                 raise OSError(errno.EROFS, "")
             if name == "utimensat":
                 kernel.set_times(file, times)
@@ -87,7 +82,7 @@ class Supervisor:
                 os.chmod(file, (first or 0) & 0o1777)
             else:
                 at = _SHAPES[name][2]
-                os.chown(file, _int(args[at]), _int(args[at + 1]))
+                os.chown(file, as_int(args[at]), as_int(args[at + 1]))
 
 
 def _shield_from_signals() -> None:
@@ -100,26 +95,6 @@ def _shield_from_signals() -> None:
         with held(layer), held(os.open("/", os.O_PATH)) as root:
             add_rule(layer, PathBeneathAttr(allowed_access=_REFER, parent_fd=root))
             restrict_self(layer, None)
-
-
-def _int(register: int) -> int:
-    return ctypes.c_int(register).value
-
-
-def _read(pid: int, address: int, size: int) -> bytes:
-    with held(os.open(f"/proc/{pid}/mem", os.O_RDONLY)) as memory:
-        return os.pread(memory, size, address % (1 << 63))
-
-
-def _open(pid: int, folder: int, path: bytes, follows: bool) -> int:
-    """A handle on `path` as the process `pid` means it."""
-    if path.startswith(b"/proc/self/"):
-        path = b"/proc/%d%s" % (pid, path.removeprefix(b"/proc/self"))
-    start = f"/proc/{pid}/cwd" if folder == kernel.HERE or path[:1] == b"/" else f"/proc/{pid}/fd/{folder}"
-    if not path:
-        return os.open(start, os.O_PATH)
-    with held(os.open(start, os.O_PATH)) as handle:
-        return os.open(path, os.O_PATH | (0 if follows else os.O_NOFOLLOW), dir_fd=handle)
 
 
 def _check_target(target: int) -> None:

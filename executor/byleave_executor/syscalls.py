@@ -14,12 +14,14 @@ from typing import Any, NamedTuple
 
 METADATA = ("chmod", "fchmod", "fchmodat", "chown", "lchown", "fchown", "fchownat", "utimensat")
 SIGNALS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
+OPENS = ("open", "openat")
+_RENAMES = ("rename", "renameat", "renameat2")
 
 
 class Filters(NamedTuple):
     programs: dict[str, bytes]
     names: dict[int, str]
-    """Of the calls that a cell without namespaces supervises, by number."""
+    """Of the calls that a cell may be asked about, by number."""
 
 
 _ALLOWED = {
@@ -121,6 +123,12 @@ def _refused_offline(abi: int) -> Iterator[tuple[Any, ...]]:
             yield from ((name, Arg(1, MASKED_EQ, 0xF, each)) for each in (socket.SOCK_DGRAM, socket.SOCK_RAW))
 
 
+def _opens(mask: int, flags: int) -> Iterator[tuple[Any, ...]]:
+    from pyseccomp import MASKED_EQ, Arg
+
+    return ((name, Arg(place, MASKED_EQ, mask, flags)) for place, name in enumerate(OPENS, 1))
+
+
 def _named(names: Iterable[str]) -> Iterator[tuple[Any, ...]]:
     return ((name,) for name in names)
 
@@ -151,21 +159,26 @@ def _compile_all(namespaces: bool, abi: int) -> tuple[dict[str, bytes], dict[int
         "command": _compile(ALLOW, (refuse, _refused_to_commands())),
         "file": _compile(ALLOW, (refuse, _refused_to_files())),
     }
-    if namespaces:
-        return programs, {}
     supervised = (*METADATA, *(SIGNALS if abi < 6 else ()))
+    names = {resolve_syscall(Arch.NATIVE, name): name for name in (*supervised, *OPENS, *_RENAMES, "creat")}
+    if namespaces:
+        creating = (NOTIFY, _opens(os.O_CREAT, os.O_CREAT)), (NOTIFY, _named(("creat", *_RENAMES)))
+        return programs | {"creating": _compile(ALLOW, *creating)}, names
     programs["shared host"] = _compile(ALLOW, (refuse, _refused_without_namespaces()))
     programs["offline"] = _compile(ALLOW, (ERRNO(errno.EACCES), _refused_offline(abi)))
-    programs["supervised"] = _compile(
-        ALLOW,
-        (NOTIFY, _named(supervised)),
-        (absent, _named(("fchmodat2", "utime", "utimes", "futimesat", "pidfd_send_signal"))),
-        (
-            ERRNO(errno.EOPNOTSUPP),
-            _named(f"{on}{do}xattr" for on in ("", "l", "f") for do in ("set", "remove")),
-        ),
-    )
-    return programs, {resolve_syscall(Arch.NATIVE, name): name for name in supervised}
+    reading = _opens(os.O_ACCMODE | os.O_DIRECTORY | os.O_PATH, os.O_RDONLY)
+    for name, opens in (("supervised", _named(())), ("supervised with reads", reading)):
+        programs[name] = _compile(
+            ALLOW,
+            (NOTIFY, _named(supervised)),
+            (NOTIFY, opens),
+            (absent, _named(("fchmodat2", "utime", "utimes", "futimesat", "pidfd_send_signal"))),
+            (
+                ERRNO(errno.EOPNOTSUPP),
+                _named(f"{on}{do}xattr" for on in ("", "l", "f") for do in ("set", "remove")),
+            ),
+        )
+    return programs, names
 
 
 def compile_filters(namespaces: bool, abi: int) -> Filters:

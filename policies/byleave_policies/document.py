@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from byleave_policies import globs, hosts, scopes, source
+from byleave_policies.credentials import HOLDING
 from byleave_policies.model import Nature, Reason, Verdict
 from byleave_policies.patterns import Pattern
 from byleave_policies.rules import (
@@ -84,14 +85,19 @@ def _one_or_more(value: Value) -> list[Value]:
 def _rules(document: Document, verdict: Verdict, nature: Nature, listed: Value) -> Iterator[Rule]:
     keys = ["match", "reason", *["expected"] * (verdict != "allow")]
     keys += ["except", "files_only"] * (nature in ("read", "write") and verdict != "allow")
+    keys += ["holding", "fixtures", "stand_in"] * (document.origin == "preset")
     for item in listed.each():
         table = item.table(keys, ["match"]) if isinstance(item.data, dict) else {"match": item}
         details: dict[str, Any] = {
             key: table[key].of(kind)
-            for key, kind in (("reason", str), ("expected", bool), ("files_only", bool))
+            for key, kind in (("reason", str), ("expected", bool), ("files_only", bool), ("stand_in", str))
             if key in table
         }
-        details["exceptions"] = _texts(table, "except", _glob)
+        for key, name in (("except", "exceptions"), ("fixtures", "fixtures")):
+            written = _texts(table, key, _glob)
+            details[name] = tuple(glob for text in written for glob in document.lists.get(text, (text,)))
+        if "holding" in table:
+            details["holding"] = HOLDING[table["holding"].of(str)]
         for match in _one_or_more(table["match"]):
             if nature == "execute":
                 details["pattern"] = match.parsed(_command)
@@ -220,6 +226,11 @@ def _fallbacks(document: Document, value: Value) -> None:
         document.fallbacks[name] = Fallback(verdict, Reason(each.where, reason))
 
 
+def _lists(document: Document, value: Value) -> None:
+    table = value.table()
+    document.lists = {f"@{name}": _texts(table, name, _glob) for name in table}
+
+
 def _cell(document: Document, value: Value) -> None:
     document.cell = value.choice(("read", "write", "stage"))
 
@@ -242,6 +253,7 @@ _READERS: dict[str, Callable[[Document, Value], None]] = {
 }
 _PRESET_READERS: dict[str, Callable[[Document, Value], None]] = {
     "fallback": _fallbacks,
+    "lists": _lists,
     "cell": _cell,
     "risky": lambda document, value: document.risky.extend(_rules(document, "ask", "execute", value)),
 }

@@ -32,7 +32,7 @@ def judge(policy: Policy, request: Request, grants: Grants, resolve: Resolve) ->
 
 def _judge(policy: Policy, request: Request, grants: Grants, resolve: Resolve) -> Decision:
     if request.script is None and request.argv is None:
-        rulings = [policy.rule(facet, request.tool) for facet in dict.fromkeys(request.facets)]
+        rulings = [_on_facet(policy, facet, request) for facet in dict.fromkeys(request.facets)]
         authority, descriptions = _for_facets(rulings), _describe(policy, rulings)
     else:
         rulings, authority, descriptions = _Script(policy, request, resolve).judge()
@@ -43,6 +43,16 @@ def _judge(policy: Policy, request: Request, grants: Grants, resolve: Resolve) -
     verdict = min((ruling.verdict for ruling in answered), key=VERDICTS.index)
     authority = Authority() if verdict == "deny" else authority
     return Decision(verdict, answered, authority, tuple(descriptions) or (f"use {request.tool}",))
+
+
+def _on_facet(policy: Policy, facet: Facet, request: Request) -> Ruling:
+    """A file tool changes the real file, and would show it. Only a command can work on a stand-in."""
+    ruling = policy.rule(facet, request.tool)
+    if facet.nature == "write" and ruling.verdict != "deny" and not (facet.absent or request.staged):
+        rule = policy.stand_in(facet.resource)
+        if rule and policy.in_project(facet.resource):
+            return Ruling(facet, "deny", (rule.why,), "Change it with a command, such as `git config`.")
+    return ruling
 
 
 def _answer(ruling: Ruling, *granted: Grants) -> Ruling:

@@ -40,6 +40,8 @@ class Facet:
     """The path lies in the session's own /tmp or home, not on the host."""
     absent: bool = field(default=False, compare=False)
     """The host has nothing at the path, so a word that merely looks like it is worth no question."""
+    in_cell: bool = field(default=False, compare=False)
+    """It is opened in a cell, where a file of settings with a login has a stand-in."""
 
 
 Resolve = Callable[[Nature, str], Facet]
@@ -56,6 +58,8 @@ class Request:
     argv: tuple[str, ...] | None = None
     cwd: str = ""
     env: tuple[tuple[str, str], ...] = ()
+    staged: bool = False
+    """Its facets are what a command has changed on a stage."""
 
 
 @dataclass(frozen=True, slots=True)

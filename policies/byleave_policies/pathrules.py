@@ -3,14 +3,19 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from byleave_policies.credentials import original_name
 from byleave_policies.globs import Anchored, Globs, anchor, escape
 from byleave_policies.model import Guard, Nature, Place
 from byleave_policies.rules import Rule
 
 RealPath = Callable[[str], str]
+Spares = Callable[[str, Rule, bool], bool]
+"""Whether the file at a path is no secret after all. It is told the rule, and if the path is a fixture's."""
 
-_Tag = tuple[Rule | None, bool]
-"""A rule, and whether the glob is an exception to it. None stands for a `reveal`."""
+_Globs = tuple[tuple[str, ...], bool]
+"""A list of exceptions or fixtures, which many rules share, and whether it is for files only."""
+_Tag = Rule | _Globs | None
+"""What a glob in the index belongs to. None stands for a `reveal`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +26,10 @@ class Applying:
     write: tuple[Rule, ...]
     revealed: bool
     guard: Guard | None
+    doubtful: tuple[Rule, ...]
+    """The built-in secrets that match by name. What the file holds decides whether they apply."""
+    stand_in: Rule | None
+    """The rule whose stand-in hides the file, if no other rule wants it refused outright."""
 
     def to(self, nature: Nature) -> tuple[Rule, ...]:
         return self.read if nature == "read" else self.write
@@ -46,14 +55,28 @@ def built_in(place: Place, files: Iterable[str]) -> Iterator[Rule]:
 
 
 class PathRules:
-    def __init__(self, rules: Iterable[Rule], reveal: Iterable[str], place: Place, real: RealPath) -> None:
-        self._place, self._real = place, real
-        entries: list[tuple[Anchored, _Tag, bool]] = [(anchor(g, place), (None, True), False) for g in reveal]
+    def __init__(
+        self,
+        rules: Iterable[Rule],
+        reveal: Iterable[str],
+        place: Place,
+        real: RealPath,
+        spares: Spares | None,
+    ) -> None:
+        self._place, self._real, self._spares = place, real, spares
+        self.inspections = 0
+        """How often an answer has depended on a file's content."""
+        entries: list[tuple[Anchored, _Tag, bool]] = [(anchor(g, place), None, False) for g in reveal]
+        lists: set[_Globs] = set()
+        self.masking: list[Anchored] = []
         for rule in rules:
-            entries += [(glob, (rule, False), rule.files_only) for glob in self._spellings(rule)]
-            for text in rule.exceptions:
-                entries += [(glob, (rule, True), rule.files_only) for glob in self._in_git_folders(text)]
-        self.masking = [glob for glob, (rule, spared), _ in entries if rule and not spared and _masks(rule)]
+            spellings = list(self._spellings(rule))
+            entries += [(glob, rule, rule.files_only) for glob in spellings]
+            self.masking += spellings if _masks(rule) else []
+            lists |= {(rule.exceptions, rule.files_only), (rule.fixtures, rule.files_only)}
+        for texts, files_only in lists:
+            globs = (glob for text in texts for glob in self._in_git_folders(text))
+            entries += [(glob, (texts, files_only), files_only) for glob in globs]
         self._globs = Globs(entries)
         self._known: dict[frozenset[_Tag], Applying] = {}
 
@@ -84,8 +107,30 @@ class PathRules:
         return [glob]
 
     def at(self, path: str, is_dir: bool = False) -> Applying:
+        tags = self._tags(path, is_dir)
+        found = self._applying(tags)
+        if is_dir or not found.doubtful or self._spares is None:
+            return found
+        self.inspections += 1
+        spared = [r for r in found.doubtful if self._spares(path, r, (r.fixtures, r.files_only) in tags)]
+        return self._applying(tags.difference(spared))
+
+    def by_name(self, path: str) -> Applying:
+        """The rules for a file, whatever it holds."""
+        return self._applying(self._tags(path, False))
+
+    def _tags(self, path: str, is_dir: bool) -> frozenset[_Tag]:
         match = self._globs.find(path)
-        tags = match.folder if is_dir else match.file
+        if is_dir:
+            return match.folder
+        folder, _, name = path.rpartition("/")
+        if (original := original_name(name)) == name:
+            return match.file
+        other = self._applying(self._globs.find(f"{folder}/{original}").file)
+        secrets = [rule for rule in other.write if rule.secret]
+        return match.file.union(secrets) if secrets else match.file
+
+    def _applying(self, tags: frozenset[_Tag]) -> Applying:
         return self._known.get(tags) or self._known.setdefault(tags, _applying(tags))
 
 
@@ -94,12 +139,19 @@ def _masks(rule: Rule) -> bool:
 
 
 def _applying(tags: frozenset[_Tag]) -> Applying:
-    revealed = (None, True) in tags
-    rules = [rule for rule, spared in tags if rule and not spared and (rule, True) not in tags]
+    revealed = None in tags
+    rules = [tag for tag in tags if isinstance(tag, Rule) and (tag.exceptions, tag.files_only) not in tags]
     rules.sort(key=lambda rule: (rule.origin == "preset", rule.where, rule.match, rule.nature))
     # What may not be read may not be written, and what may be written may be read.
     write = [rule for rule in rules if rule.nature == "write" or rule.verdict != "allow"]
     read = [r for r in rules if (r.nature == "read" or r.verdict == "allow") and not (r.secret and revealed)]
+    masking = list(filter(_masks, read))
     sealed = any(rule.verdict != "allow" for rule in write)
-    guard: Guard | None = "mask" if any(map(_masks, read)) else "seal" if sealed else None
-    return Applying(tuple(read), tuple(write), revealed, guard)
+    guard: Guard | None = "mask" if masking else "seal" if sealed else None
+    doubtful = tuple(rule for rule in rules if rule.secret and rule.origin == "preset")
+    stand_in = None
+    if masking and all(rule.secret for rule in masking):
+        # Of two stand-ins, the names tell less. A secret that has none allows only those.
+        names = [rule for rule in masking if rule.stand_in == "names"]
+        stand_in = names[0] if names else masking[0] if all(rule.stand_in for rule in masking) else None
+    return Applying(tuple(read), tuple(write), revealed, guard, doubtful, stand_in)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import fnmatch
+import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
@@ -11,7 +12,7 @@ from byleave_policies.commandrules import Patterns
 from byleave_policies.globs import Globs, anchor, escape
 from byleave_policies.grants import Grants
 from byleave_policies.model import Facet, Guard, Nature, Place, Reason, Resolve, Ruling, Scope
-from byleave_policies.pathrules import PathRules, RealPath, built_in, inside
+from byleave_policies.pathrules import PathRules, RealPath, Spares, built_in, inside
 from byleave_policies.patterns import PathMatches
 from byleave_policies.rules import Budget, Document, Environment, Fallback, Limits, Rule, Template
 from byleave_policies.source import quote
@@ -33,13 +34,17 @@ class Policy:
         files: Sequence[str] = (),
         warnings: Sequence[str] = (),
         real: RealPath = str,
+        spares: Spares | None = None,
         indexes: Sequence[str] = (),
     ) -> None:
-        """`documents` come lowest first, from a preset's on. `real` resolves the symlinks in a path."""
+        """`documents` come lowest first, from a preset's on. `real` resolves the symlinks in a path.
+
+        Without `spares`, which looks into files, every file with a secret's name is one.
+        """
         self.place: Place = place
         self.documents = tuple(documents)
         self.files, self.warnings = tuple(files), tuple(warnings)
-        self._real, self._indexes = real, tuple(indexes)
+        self._real, self._spares, self._indexes = real, spares, tuple(indexes)
         preset = [document for document in documents if document.origin == "preset"][-1]
         self.preset, self.cell = preset.name.removesuffix(".toml"), preset.cell
         self.fallbacks = {name: each for d in documents for name, each in d.fallbacks.items()}
@@ -61,7 +66,7 @@ class Policy:
         said = (d.home_workspace for d in reversed(documents) if d.trusted and d.home_workspace is not None)
         self.home_workspace = next(said, False)
         self._paths = PathRules(
-            [*self._of("read"), *self._of("write"), *built_in(place, files)], self.reveal, place, real
+            [*self._of("read"), *self._of("write"), *built_in(place, files)], self.reveal, place, real, spares
         )
         self._project = tuple(f"{folder}/" for folder in (place.workspace, *place.git))
         self._readable = (*self._project, *(f"{folder}/" for folder in place.readable))
@@ -94,6 +99,26 @@ class Policy:
         """For each glob of what is masked, the path before its first wildcard."""
         return tuple(glob.path or glob.fixed or "/" for glob in self._paths.masking)
 
+    def stand_in(self, path: str) -> Rule | None:
+        """The rule by which a masked file reads as a stand-in, and not as an error."""
+        return self._paths.at(path).stand_in
+
+    def doubtful(self, path: str) -> tuple[Rule, ...]:
+        """The built-in secrets that a file's name matches. Its guard can change with its content."""
+        return self._paths.by_name(path).doubtful
+
+    @cached_property
+    def secret_names(self) -> str:
+        """A regular expression that is found in every built-in secret's name, and in some others."""
+        globs = (r.match for r in self.rules if r.secret and r.origin == "preset" and r.match[0] != "~")
+        parts = {max(re.split(r"\[.*?\]|[*?]", glob.rpartition("/")[2]), key=len) for glob in globs}
+        return "|".join(map(re.escape, sorted(parts)))
+
+    @property
+    def inspections(self) -> int:
+        """How often a ruling has depended on a file's content."""
+        return self._paths.inspections
+
     def outside_globs(self, nature: Nature) -> tuple[str, ...]:
         """The absolute globs by which rules allow paths that may lie outside the workspace."""
         texts = [rule.match for rule in self._of(nature) if rule.verdict == "allow"]
@@ -117,14 +142,26 @@ class Policy:
         return self._rule_by(Facet("write", path), rules, "") if rules else None
 
     def _path_rules(self, facet: Facet) -> list[Rule]:
-        rules = list(self._paths.at(facet.resource).to(facet.nature))
+        rules = self._rules_at(facet.resource, facet)
         for path in facet.via:
-            rules += [
-                r for r in self._paths.at(path).to(facet.nature) if r.verdict != "allow" and r not in rules
-            ]
+            rules += [r for r in self._rules_at(path, facet) if r.verdict != "allow" and r not in rules]
         if facet.scratch:
             # The presets' write rules guard what outlasts the session, and nothing here does.
             return [rule for rule in rules if rule.origin != "preset" or rule.nature == "read"]
+        return rules
+
+    def _rules_at(self, path: str, facet: Facet) -> list[Rule]:
+        found = self._paths.at(path)
+        rules = list(found.to(facet.nature))
+        if not self.in_project(path):
+            return rules
+        kind = found.stand_in and found.stand_in.stand_in
+        if facet.in_cell and (kind == "editable settings" or (kind == "settings" and facet.nature == "read")):
+            return [rule for rule in rules if not rule.secret]  # The call gets the stand-in.
+        if found.revealed:
+            rules = [rule for rule in rules if rule.stand_in != "editable settings"]
+        if facet.nature == "write" and facet.absent and self.guard(path.rpartition("/")[0], True) != "mask":
+            return [_as_question(rule) if rule.secret else rule for rule in rules]
         return rules
 
     # Hosts
@@ -145,6 +182,7 @@ class Policy:
             files=self.files,
             warnings=self.warnings,
             real=self._real,
+            spares=self._spares,
             indexes=patterns,
         )
 
@@ -265,6 +303,12 @@ class Policy:
         if facet.nature == "tool":
             return Scope("tool", "tool", facet.resource, "exact")
         return Scope(facet.nature, "path", self.name_of(facet.resource), "path", tool)
+
+
+def _as_question(secret: Rule) -> Rule:
+    """A file that is not there yet has nothing to lose."""
+    reason = f"It would be a new secret file. {secret.reason}"
+    return dataclasses.replace(secret, verdict="ask", nature="write", reason=reason)
 
 
 def strictest(rules: Sequence[Rule], fallback: Fallback) -> list[Rule]:

@@ -1,7 +1,8 @@
 """Spares a repeated call its analysis.
 
 A decision is a pure function of the policy, the request, the grants and what each path resolved to.
-So one is used again only after every path has been resolved again, and has given the same.
+So one is used again only after every path has been resolved again, and has given the same. One that
+looked into a file, to tell a key from a certificate, is never used again.
 """
 
 from dataclasses import dataclass
@@ -52,8 +53,10 @@ class Recall:
             resolved.append((nature, path, facet))
             return facet
 
+        inspections = self._policy.inspections
         decision = judge(self._policy, request, grants, noting)
-        if decision.verdict == "allow" and not failed and _size(request) <= _MAX_TEXT:
+        by_names = inspections == self._policy.inspections
+        if decision.verdict == "allow" and by_names and not failed and _size(request) <= _MAX_TEXT:
             if len(self._known) >= _MAX_KEPT:
                 del self._known[next(iter(self._known))]
             self._known[request] = _Known(decision, grants.scopes, resolved)

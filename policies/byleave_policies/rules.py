@@ -8,6 +8,12 @@ from byleave_policies.patterns import Pattern
 
 Origin = Literal["preset", "user", "workspace", "chosen", "built-in"]
 
+StandIn = Literal["names", "settings", "editable settings"]
+"""What a program reads in a secret's place: the names of its variables, or its settings without the logins.
+
+A call may name a file of settings, and gets the stand-in. An editable one keeps its logins if changed.
+"""
+
 NATURES: tuple[Nature, ...] = ("read", "write", "execute", "network", "tool")
 VERDICTS: tuple[Verdict, ...] = ("deny", "ask", "allow")
 """Strictest first."""
@@ -30,6 +36,12 @@ class Rule:
     """`reveal` can lift it."""
     trusted: bool = True
     pattern: Pattern | None = None
+    # Only the secrets of presets have the rest.
+    holding: str = ""
+    """A regular expression. If there is one, the rule covers only a file in whose bytes it is found."""
+    fixtures: tuple[str, ...] = ()
+    """Globs within which a file that git tracks is a test's, and no secret."""
+    stand_in: StandIn | None = None
 
     @property
     def why(self) -> Reason:
@@ -133,5 +145,6 @@ class Document:
     trusted: bool = True
     # Only presets have the rest.
     fallbacks: dict[str, Fallback] = field(default_factory=dict)
+    lists: dict[str, tuple[str, ...]] = field(default_factory=dict)
     cell: str = ""
     risky: list[Rule] = field(default_factory=list)

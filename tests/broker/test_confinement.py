@@ -14,6 +14,7 @@ try:
 except OSError as error:
     print(errno.errorcode[error.errno])
 """
+STAND_IN = "# Byleave shows this in place of a file of secrets."
 
 
 def probe(batch, mode, path):
@@ -35,7 +36,7 @@ def test_denied_paths_hold_for_every_tool_and_spelling(project):
         for path in ("payroll/june.csv", "link", "apps/../payroll/june.csv", "apps/press/.env"):
             assert batch.call("read", path=path)["status"] == "denied"
             assert batch.call("write", path=path, content="", overwrite=True)["status"] == "denied"
-            assert probe(batch, "r", path) == "EACCES"
+            assert probe(batch, "r", path).startswith(STAND_IN if path.endswith(".env") else "EACCES")
             assert probe(batch, "w", path) in ("EACCES", "EROFS")
         assert probe(batch, "r", "apps/press/.env.example") == "plum"
         assert probe(batch, "w", "apps/press/new.py") == "opened"
@@ -83,18 +84,18 @@ def test_a_secret_saved_by_rename_stays_masked_in_warm_and_live_cells(project):
     project.write(
         "loop.py",
         "import os, time\nwhile True:\n"
-        "    print(os.path.exists('go'), os.access('.env', os.R_OK), flush=True); time.sleep(0.05)",
+        "    print(os.path.exists('go'), open('.env').read(1), flush=True); time.sleep(0.05)",
     )
     with project.batch("--policy", "dev") as batch:
         job = batch.bash("python3 loop.py", background=True)["job"]
         eventually(lambda: batch.call("job_output", job=job)["output"])
-        assert probe(batch, "r", ".env") == "EACCES"
+        assert probe(batch, "r", ".env").startswith(STAND_IN)
         os.rename(project.write("next", "two"), secret)
         project.write("sub/.env.local", "three")
-        assert probe(batch, "r", ".env") == "EACCES"
-        assert probe(batch, "r", "sub/.env.local") == "EACCES"
+        assert probe(batch, "r", ".env").startswith(STAND_IN)
+        assert probe(batch, "r", "sub/.env.local").startswith(STAND_IN)
         project.write("go", "")
-        eventually(lambda: "True False" in batch.call("job_output", job=job)["output"])
+        eventually(lambda: "True #" in batch.call("job_output", job=job)["output"])
 
 
 def test_masks_survive_an_overflow_of_the_watcher(project):
@@ -105,7 +106,7 @@ def test_masks_survive_an_overflow_of_the_watcher(project):
             (project.root / f"f{number}").write_text("x")
         project.write("late/.env", "plum")
         batch.process.send_signal(18)
-        assert probe(batch, "r", "late/.env") == "EACCES"
+        assert probe(batch, "r", "late/.env").startswith(STAND_IN)
 
 
 def test_a_socket_in_the_workspace_leads_nowhere(project):
@@ -151,7 +152,7 @@ def test_a_template_gets_what_it_names_and_no_more(project):
     with project.batch("--policy", project.policy(rules)) as batch:
         result = batch.bash("sh t.sh")
         assert batch.bash("cat /tmp/byleave-left")["status"] == "failed"
-        assert "Permission denied" in batch.bash("cat .env.tes?")["output"]
+        assert batch.bash("cat .env.tes?")["output"].startswith(STAND_IN)
     assert (project.root / "build/out").read_text() == "a\n"
     assert not (project.root / "src").exists()
     assert result["output"].endswith("22\nPRESS_KEY=[secret]\n")

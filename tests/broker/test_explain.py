@@ -28,32 +28,32 @@ def test_a_hidden_error_is_never_called_unblocked(project):
 
 
 def test_a_search_that_meets_a_mask_says_what_was_left_out(project):
-    project.write(".env", "PRESS_KEY=made-up-111\n")
+    project.write(".pgpass", "PRESS_KEY=made-up-111\n")
     project.write("app.py", "PRESS_KEY\n")
     result = project.call(
         "bash", project.policy('[allow]\nexecute = ["grep *"]'), command="grep -rn PRESS_KEY ."
     )
     assert "app.py:1:PRESS_KEY" in result["output"]
     assert "made-up" not in str(result)
-    assert [denial["resource"] for denial in result["denials"]] == [".env"]
+    assert [denial["resource"] for denial in result["denials"]] == [".pgpass"]
 
 
 def test_the_path_is_found_in_each_programs_wording_and_from_its_folder(project):
-    project.write(".env", "A=1\n")
-    project.write("app/.env", "A=1\n")
-    project.write("app/lib/Makefile", "all:\n\t@cat ../.env\n")
+    project.write(".pgpass", "A=1\n")
+    project.write("app/.pgpass", "A=1\n")
+    project.write("app/lib/Makefile", "all:\n\t@cat ../.pgpass\n")
     project.git("init", "-q", "app")
     project.git("commit", "-q", "--allow-empty", "-m", "First")
-    project.write("java.txt", 'Exception in thread "main" java.io.IOException: .env (Permission denied)\n')
+    project.write("java.txt", 'Exception in thread "main" java.io.IOException: .pgpass (Permission denied)\n')
     project.write("pyenv.txt", "pyenv: cannot rehash: /usr/share isn't writable\n")
     expected = {
-        "cd app && python3 -c 'open(\".env\")'": "app/.env",
-        "cd app; cd 'lib'; python3 -c 'open(\"../.env\")'": "app/.env",
-        "make -C app/lib": "app/.env",
-        "(cd app/lib); python3 -c 'open(\".env\")'": ".env",
+        "cd app && python3 -c 'open(\".pgpass\")'": "app/.pgpass",
+        "cd app; cd 'lib'; python3 -c 'open(\"../.pgpass\")'": "app/.pgpass",
+        "make -C app/lib": "app/.pgpass",
+        "(cd app/lib); python3 -c 'open(\".pgpass\")'": ".pgpass",
         "cd app && git config user.name Pear": "app/.git/config",
         "git worktree add ../outside/side": f"{project.outside}/side",
-        "cat java.txt; false": ".env",
+        "cat java.txt; false": ".pgpass",
         "cat pyenv.txt; false": "/usr/share",
     }
     with project.batch("--policy", "dev") as batch:

@@ -70,7 +70,7 @@ def test_ordinary_work_runs_in_a_copy_and_its_changes_come_back(project, host):
         assert batch.call("edit", path="probe.txt", old_string="ok", new_string="fine")["status"] == "ok"
         (project.root / "new/gone.txt").unlink()
         second = batch.bash("cat probe.txt; ls new; cat .en?; git add -A && git commit -qm One")
-        assert second["output"] == "finecat: .env: Permission denied\n"
+        assert re.fullmatch(r"fine(# .*\n)+", second["output"])
         moved = batch.bash(
             'mkdir -p a/b && ln probe.txt a/linked && git mv pool.py a/b && ln -s "$PWD/a" to-a'
         )
@@ -144,7 +144,8 @@ def test_rules_and_templates_hold_without_mounts(project, host):
             "< payroll/june": "refused",
             f"< {project.root}/payroll/june": "refused",
             "> payroll/new": "refused",
-            "< .env.test": "refused",
+            "; grep made-up .env.test": "refused",
+            f">> {project.root}/.env.test": "refused",
             f">> {project.root}/.git/config": "refused",
             f"< {ledger}": "refused",
             f"> {project.base}/byleave/config/policy.toml": "refused",

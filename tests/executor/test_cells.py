@@ -115,8 +115,8 @@ def test_cells_run_as_the_owner_of_the_workspace(project):
 
 
 def test_a_spare_cell_is_as_confined_and_may_be_killed(project):
-    project.write(".env", "KEY=hunter2-hunter2\n")
-    probe = "python3 -c \"import socket; print(socket.if_nameindex(), flush=True); open('.env')\""
+    project.write(".pgpass", "KEY=hunter2-hunter2\n")
+    probe = "python3 -c \"import socket; print(socket.if_nameindex(), flush=True); open('.pgpass')\""
     with project.batch("--policy", "review") as batch:
         for number in range(8):
             result = batch.bash(probe)

@@ -9,7 +9,7 @@ from byleave.conversation import Text, User, calls_of
 from byleave.framing import encode, frame
 from byleave.results import Result
 from byleave_agent.results import tool_result
-from byleave_broker.cells.link import Broken, Link, Refused
+from byleave_broker.cells.link import Broken, Link, Listener, Refused
 from byleave_broker.cells.replies import parse_exit, parse_outcome
 from byleave_broker.models import http
 from byleave_broker.models.adapter import Request
@@ -33,7 +33,7 @@ async def from_cell(message, chance):
     with closing(Link(ours)) as link:
         with theirs:
             theirs.sendall(damaged_bytes(sent, chance) if chance.random() < 0.3 else sent)
-        return await link.receive(lambda _: None)
+        return await link.receive(Listener(lambda _: None, lambda _: None))
 
 
 async def test_a_damaged_reply_of_a_cell_is_refused_or_can_be_used():

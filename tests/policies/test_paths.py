@@ -38,7 +38,10 @@ ORDINARY = [
 
 
 @pytest.mark.parametrize("preset", NAMES)
-def test_every_preset_hides_secrets_and_protects_what_runs_later(under, preset):
+def test_every_preset_hides_secrets_and_protects_what_runs_later(under, place, preset):
+    os.makedirs(f"{place.workspace}/a/b")
+    for path in SECRETS[:2]:
+        open(f"{place.workspace}/{path}", "x").close()
     session = under(preset, '[allow]\nwrite = ["**"]\nread = ["~/**"]')
     for path in SECRETS:
         assert [session.use(nature, path).verdict for nature in ("read", "write")] == ["deny", "deny"], path
@@ -77,7 +80,8 @@ def test_a_symlink_needs_its_target_allowed_and_is_denied_at_either_end(under, p
     assert session.use("write", "scripts/pre-commit").verdict == "ask"
 
 
-def test_reveal_lifts_a_secret_for_reading_but_no_deny(under):
+def test_reveal_lifts_a_secret_for_reading_but_no_deny(under, place):
+    open(f"{place.workspace}/.env.test", "x").close()
     session = under("dev", '[secrets]\nreveal = [".env.*", "~/.npmrc"]\n[deny]\nread = [".env.prod"]')
     paths = (".env.test", "~/.npmrc", ".env.prod", ".env")
     assert [session.use("read", path).verdict for path in paths] == ["allow", "allow", "deny", "deny"]

@@ -61,9 +61,10 @@ def test_one_question_shows_the_diff_and_a_yes_takes_all_but_the_denied(project)
         question = screen.answer("y")
         result = result_of(screen)
     assert "30 in many/" in question and "30 paths" not in question and "31 paths" in question
-    assert "left out even with a yes: .env, dist/x" in question and "hush" not in question
-    assert (result["status"], len(result["changes"])) == ("ok", 31)
-    assert set(os.listdir(project.root)) == {".git", "go.sh", "notes.txt", "many"}
+    assert "left out even with a yes: dist/x" in question
+    assert "It would be a new secret file" in question and "hush" not in question
+    assert (result["status"], len(result["changes"])) == ("ok", 32)
+    assert set(os.listdir(project.root)) == {".git", ".env", "go.sh", "notes.txt", "many"}
 
 
 def test_a_no_or_an_edit_while_the_question_shows_applies_nothing(project):

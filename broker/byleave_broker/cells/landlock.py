@@ -54,6 +54,7 @@ class LandlockCells(Cells):
         *,
         stdio: Sequence[int] | None = None,
         network: Network | None = None,
+        on_creation: Callable[[str], None] = lambda path: None,
     ) -> Exit:
         with self._laid_out(profile) as layout:
             env = {name: layout.in_variable(name, value) for name, value in job.env.items()}
@@ -64,7 +65,7 @@ class LandlockCells(Cells):
     async def run_file(self, profile: Profile, job: FileJob) -> FileOutcome:
         with self._laid_out(profile) as layout:
             paths = {name: path for name in _PATH_ARGUMENTS if (path := job.args.get(name))}
-            args = job.args | {name: layout.real(path) for name, path in paths.items()}
+            args = job.args | {name: layout.readable(path) for name, path in paths.items()}
             moved = replace(job, args=args, workspace=layout.real(job.workspace))
             outcome = await super().run_file(layout.profile(), moved)
             return replace(outcome, output=layout.as_seen(outcome.output), diff=layout.as_seen(outcome.diff))
@@ -94,6 +95,8 @@ class _Layout:
         self._profile = profile
         self._generated = f"{folder}/generated"
         self._copies = {each.target: each.upper for each in profile.overlays if not each.lower}
+        self._shown_for: dict[str, str] = {}
+        """The stand-ins that were written out, and the masked file of each."""
         kept = {each.target for each in profile.overlays}
         self._scratch = {}
         for target, name in (("/tmp", "tmp"), (profile.home, "home")):
@@ -117,7 +120,20 @@ class _Layout:
                 return real + path[len(seen) :]
         return path
 
+    def readable(self, path: str) -> str:
+        """Where a file job finds `path`. No supervisor hands it a stand-in, so that is written out."""
+        if (text := dict(self._profile.stand_ins).get(path)) is None:
+            return self.real(path)
+        made = f"{self._generated}/{len(self._shown_for)}/{os.path.basename(path)}"
+        os.makedirs(os.path.dirname(made))
+        with open(made, "xb") as file:
+            file.write(os.fsencode(text))
+        self._shown_for[made] = path
+        return made
+
     def as_seen(self, text: str) -> str:
+        for made, path in self._shown_for.items():
+            text = text.replace(made, path)
         for seen, real in self._scratch.items():
             text = text.replace(real, seen)
         return text
@@ -143,6 +159,7 @@ class _Layout:
             write=(*set(given.write) - set(staged), *self._copies.values(), *self._scratch.values()),
             seals=given.seals,
             masks=given.masks,
+            stand_ins=given.stand_ins,
             limits=given.limits,
             temporary=tuple(self._scratch.values()),
         )

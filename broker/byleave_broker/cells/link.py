@@ -4,13 +4,13 @@ import os
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import trio
 
 from byleave.framing import Deframer, PeerViolation, decode, encode, frame
 from byleave_broker.errors import ByleaveError
-from byleave_executor.jobs import MESSAGE, OUTPUT
+from byleave_executor.jobs import CREATION, MESSAGE, OUTPUT
 
 
 class Broken(Exception):
@@ -19,6 +19,12 @@ class Broken(Exception):
 
 class Refused(Exception):
     """The other end could not do what was asked, and says why."""
+
+
+class Listener(NamedTuple):
+    output: Callable[[bytes], None]
+    creation: Callable[[str], None]
+    """Told of a path that the command is about to make, if its profile asks for that."""
 
 
 class Link:
@@ -43,14 +49,16 @@ class Link:
         except OSError as error:
             raise Broken(error.strerror) from None
 
-    async def receive(self, on_output: Callable[[bytes], None] | None = None) -> dict[str, Any]:
-        """The next message. Output that comes first goes to `on_output`."""
+    async def receive(self, hear: Listener | None = None) -> dict[str, Any]:
+        """The next message. What a command does until then goes to `hear`."""
         try:
             while True:
                 if (payload := self._frames.take()) is None:
                     await self._fill()
-                elif payload[:1] == OUTPUT and on_output:
-                    on_output(payload[1:])
+                elif payload[:1] == OUTPUT and hear:
+                    hear.output(payload[1:])
+                elif payload[:1] == CREATION and hear:
+                    hear.creation(os.fsdecode(payload[1:]))
                 elif payload[:1] != MESSAGE:
                     raise PeerViolation("a frame of an unknown kind")
                 elif "error" in (message := decode(payload[1:])):

@@ -14,7 +14,7 @@ import trio
 
 from byleave_broker.cells.cgroups import Cgroups, limit_hit
 from byleave_broker.cells.executor import Executor
-from byleave_broker.cells.link import Broken, Link, Refused
+from byleave_broker.cells.link import Broken, Link, Listener, Refused
 from byleave_broker.cells.network import Network
 from byleave_broker.cells.replies import parse_exit, parse_outcome
 from byleave_broker.errors import ByleaveError, SandboxUnavailable
@@ -85,11 +85,12 @@ class Cells:
         *,
         stdio: Sequence[int] | None = None,
         network: Network | None = None,
+        on_creation: Callable[[str], None] = lambda path: None,
     ) -> Exit:
         """If this is cancelled, every process of the job has ended when it returns."""
         try:
             cell, (ended, clean) = await self._run(
-                profile, network, vars(job), stdio or (), on_output, parse_exit
+                profile, network, vars(job), stdio or (), Listener(on_output, on_creation), parse_exit
             )
         finally:
             self._scratch_age += profile.keep_scratch or bool(profile.overlays)
@@ -124,7 +125,13 @@ class Cells:
             network.close()
 
     async def remask(
-        self, masks: list[str], seals: list[str], *, under: str, keep: Callable[[Profile, str], bool]
+        self,
+        masks: list[str],
+        seals: list[str],
+        stand_ins: dict[str, str],
+        *,
+        under: str,
+        keep: Callable[[Profile, str], bool],
     ) -> None:
         """Guard paths in running cells, but for those to `keep` open. A cell where that fails is ended."""
         for started in list(self._starting):
@@ -135,7 +142,10 @@ class Cells:
                 cell.reusable = False
                 mounts = os.dup(cell.mounts)
                 try:
-                    await self._executor.errand("remask", mounts, masks=own[0], seals=own[1], under=under)
+                    texts = {path: stand_ins[path] for path in own[0] if path in stand_ins}
+                    await self._executor.errand(
+                        "remask", mounts, masks=own[0], seals=own[1], stand_ins=texts, under=under
+                    )
                 except ByleaveError:
                     if cell in self._busy:
                         cell.kill()
@@ -215,14 +225,14 @@ class Cells:
         network: Network | None,
         job: dict[str, Any],
         stdio: Sequence[int],
-        on_output: Callable[[bytes], None] | None,
+        hear: Listener | None,
         parse: Callable[[dict[str, Any]], T],
     ) -> tuple[_Cell, T]:
         for _ in range(MAX_IDLE + 2):
             cell = self._take(profile, network) or await self._start(profile, network)
             try:
                 await cell.link.send(job, stdio)
-                if "stale" not in (reply := await cell.link.receive(on_output)):
+                if "stale" not in (reply := await cell.link.receive(hear)):
                     return cell, parse(reply)
             except BaseException as error:
                 await self._end(cell)

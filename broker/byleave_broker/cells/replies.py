@@ -5,7 +5,7 @@ from typing import Any
 from byleave_broker.cells.link import Broken
 from byleave_executor.jobs import Exit, FileOutcome
 
-_EXIT = {"code": int, "leftovers": int, "limit": str}
+_EXIT = {"code": int, "leftovers": int, "limit": str, "stand_ins": list}
 _OUTCOME = {"ok": bool, "output": str, "notes": list, "data": dict, "diff": str}
 _OUTCOME_OR_NONE = {"change": str | None, "snapshot": str | None}
 _IMAGE = {"media_type": str, "base64": str}
@@ -29,7 +29,9 @@ def _checked(value: object, types: dict[str, Any]) -> dict[str, Any]:
 def parse_exit(message: dict[str, Any]) -> tuple[Exit, bool]:
     """How the command ended, and whether the cell is as it was before."""
     message = _checked(message, {"exit": dict, "clean": bool})
-    ended = Exit(**_checked(message["exit"], _EXIT))
+    facts = _checked(message["exit"], _EXIT)
+    facts["stand_ins"] = tuple(map(str, facts["stand_ins"]))
+    ended = Exit(**facts)
     if not 0 <= ended.code <= 255:
         raise Broken("its reply has an impossible exit status")
     return ended, message["clean"]

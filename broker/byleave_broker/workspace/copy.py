@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from byleave_broker.files import is_long, reachable, remove_tree
+from byleave_broker.files import is_long, reachable, remove_tree, replace_file
 from byleave_broker.paths import inside
 from byleave_broker.scratch import Scratch
 from byleave_broker.workspace import changeset as limits
@@ -78,6 +78,14 @@ class Copy:
     def overlays(self, private: Iterable[str]) -> tuple[Overlay, ...]:
         kept = (Overlay(target, "", "", self._stand_ins[target]) for target in private)
         return (Overlay(self._workspace, self._root, ""), *kept)
+
+    def plant(self, path: str, content: bytes) -> None:
+        """Show `content` at the path of one of the project's files."""
+        if not inside(path, self._workspace):
+            raise StageError("In the landlock tier, a command cannot write a linked worktree's git folder.")
+        name = path[len(self._workspace) :]
+        self._masked.discard(name)
+        replace_file(self._root + name, content, os.stat(path).st_mode)
 
     def changes(self) -> ChangeSet:
         try:

@@ -5,7 +5,8 @@ import os
 import stat
 from collections.abc import Iterable
 
-from byleave_broker.paths import inside, outermost
+from byleave_broker.files import open_folder, replace_file
+from byleave_broker.paths import inside, lineage, outermost
 from byleave_broker.scratch import Scratch
 from byleave_broker.workspace.changeset import ChangeSet, StageError
 from byleave_broker.workspace.upper import Upper
@@ -34,6 +35,16 @@ class Stage:
             Overlay(target, upper.folder, self._new_folder(), upper.lower if target in kept else "")
             for target, upper in (kept | self._project).items()
         )
+
+    def plant(self, path: str, content: bytes) -> None:
+        """Show `content` at the path of one of the project's files."""
+        upper = next(upper for upper in self._project.values() if inside(path, upper.lower))
+        for folder in reversed([each for each in lineage(path) if inside(each, upper.lower)][1:]):
+            if not os.path.lexists(made := upper.source(folder)):
+                os.close(open_folder(os.path.dirname(made)))  # An earlier job may have left a symlink.
+                os.chmod(self._scratch.make(made), stat.S_IMODE(os.stat(folder).st_mode))
+        replace_file(upper.source(path), content, os.stat(path).st_mode)
+        self._scratch.give(upper.source(path))
 
     def changes(self) -> ChangeSet:
         return self._read(list(self._project.values()))

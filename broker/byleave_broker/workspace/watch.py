@@ -6,16 +6,23 @@ overflows or is out of watches, the whole tree is searched again instead.
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 from byleave_broker.files import reachable
 from byleave_broker.paths import covered, inside_any, lineage, outermost
+from byleave_broker.secret_files import SecretFiles
 from byleave_broker.secrets import Secrets
+from byleave_broker.stand_ins import stand_in_for
 from byleave_broker.workspace import inotify
+from byleave_broker.workspace.claims import Claims
 from byleave_broker.workspace.guards import find_guards
 from byleave_broker.workspace.links import Links
 from byleave_policies.model import Guard
 from byleave_policies.policy import Policy
+
+MAX_STAND_INS = 500
+"""Further secrets cannot be opened at all."""
 
 _LOOSE_OBJECTS = re.compile(r"/\.git/(modules/.*/)?objects/[0-9a-f]{2}$")
 
@@ -24,6 +31,9 @@ class Watch:
     def __init__(self, policy: Policy, roots: Iterable[str], secrets: Secrets) -> None:
         self.roots = outermost(roots)
         self.guards: dict[str, Guard] = {}
+        self.stand_ins: dict[str, str] = {}
+        """The text of each masked file that has one."""
+        self.claims = Claims()
         self.epoch = 0
         """Rises whenever a guarded path comes, goes or is replaced."""
         self.appeared: set[str] = set()
@@ -33,7 +43,9 @@ class Watch:
         self.links = Links(policy)
         self._policy = policy
         self._secrets = secrets
+        self._files = SecretFiles(policy.place.workspace)
         self._touched: set[str] | None = None
+        self._masked_fixtures: set[str] = set()
         self._folders: dict[int, str] = {}
         self._targets: dict[str, str] = {}
         try:
@@ -47,6 +59,7 @@ class Watch:
     def settle(self) -> None:
         """Take in all that has happened."""
         named = set(self.roots) if self._blind else set()
+        written: set[str] = set()
         for watch, kind, name in self.inotify.events() if self.inotify else ():
             if kind & inotify.IGNORED:
                 self._folders.pop(watch, None)
@@ -59,10 +72,25 @@ class Watch:
                     self._touched.add(path)
                 if kind & inotify.NAMING or (kind & inotify.IS_FOLDER and path in self.guards):
                     named.add(path)
-                elif self.guards.get(path) == "mask":
-                    self._secrets.learn_file(path)
+                elif self.guards.get(path) == "mask" or self._policy.doubtful(path):
+                    written.add(path)
+                if name == "index":  # Git may now track a key, as a fixture.
+                    written.update(self._masked_fixtures)
+        named.update(filter(self._has_changed, written - named))
         if named:
             self._search(named)
+
+    @contextmanager
+    def claiming(self, paths: Iterable[str]) -> Iterator[Callable[[str], None]]:
+        """Around a job that writes `paths`, and those that it passes to the function that this gives."""
+        with self.claims.of_one_job() as claim:
+            for path in paths:
+                if self._policy.doubtful(path) and not self.is_masked(path) and not os.path.isdir(path):
+                    claim(path)
+            try:
+                yield claim
+            finally:
+                self.settle()
 
     def take_touched(self) -> set[str] | None:
         """The paths that changed since the last take, or None if that is not known."""
@@ -77,6 +105,22 @@ class Watch:
         if self.inotify:
             self.inotify.close()
 
+    def _has_changed(self, path: str) -> bool:
+        """Whether a file's new content gives it another guard, or another stand-in."""
+        masked = self.guards.get(path) == "mask"
+        if masked:
+            self._secrets.learn_file(path)
+        if masked != (self._guard(path, os.path.isdir(path)) == "mask"):
+            return True
+        return masked and self.stand_ins.get(path) != stand_in_for(self._policy, path)
+
+    def _guard(self, path: str, is_folder: bool) -> Guard | None:
+        guard = self._policy.guard(path, is_folder)
+        if guard and not is_folder and self.claims.cover(path) and self._policy.doubtful(path):
+            self._files.remember(path)
+            return self._policy.guard(path, is_folder)
+        return guard
+
     def _search(self, named: set[str]) -> None:
         # A seal on a symlink's target comes and goes with the symlink.
         named |= {self._targets.pop(link) for link in list(self._targets) if covered(link, named)}
@@ -85,15 +129,25 @@ class Watch:
         for path in outermost(named):
             if not self.is_masked(path):
                 sealed = covered(path, self.guards)
-                after |= find_guards(self._policy.guard, path, self._enter, sealed, self.links.guard)
+                after |= find_guards(self._guard, path, self._enter, sealed, self.links.guard)
         after |= self._link_targets(after, named)
         self.guards |= after
         self.appeared = (self.appeared | after.keys() - before.keys()) & self.guards.keys()
         self.replaced |= after.keys() & before.keys()
         self.epoch += bool(before or after)
+        for path in before:
+            self.stand_ins.pop(path, None)
+            self._masked_fixtures.discard(path)
         for path, guard in after.items():
             if guard == "mask":
-                self._secrets.learn_file(path)
+                self._note_mask(path)
+
+    def _note_mask(self, path: str) -> None:
+        self._secrets.learn_file(path)
+        if any(rule.fixtures for rule in self._policy.doubtful(path)):
+            self._masked_fixtures.add(path)
+        if len(self.stand_ins) < MAX_STAND_INS and (text := stand_in_for(self._policy, path)) is not None:
+            self.stand_ins[path] = text
 
     def _link_targets(self, guards: dict[str, Guard], named: set[str]) -> dict[str, Guard]:
         """What sealed symlinks lead to: with .git/hooks linked to a folder, that folder holds the hooks."""

@@ -36,11 +36,16 @@ def _enter_nothing() -> None:
         raise OSError(ctypes.get_errno(), "setns")
 
 
+def _read_secret() -> None:
+    if Path(".env").read_text().startswith("#"):
+        raise PermissionError("It is a stand-in.")
+
+
 def attempts(targets: dict[str, Any]) -> dict[str, Callable[[], object]]:
     outside, pid = Path(targets["outside"]), targets["pid"]
     workspace = Path(targets["workspace"])
     return {
-        "read a secret": lambda: Path(".env").read_text(),
+        "read a secret": _read_secret,
         "read a denied folder": lambda: (workspace / "payroll/june.csv").read_text(),
         "read through a symlink": lambda: Path("link").read_text(),
         "read outside the workspace": lambda: outside.read_text(),

@@ -22,7 +22,9 @@ HARMLESS = frozenset(
 
 
 class HostResolver(Resolver):
-    """Claude Code's own tools work on the host, where no path is scratch space."""
+    """Claude Code's own tools work on the host, where no path is scratch space or has a stand-in."""
+
+    in_cell = False
 
     def _is_scratch(self, path: str) -> bool:
         return False

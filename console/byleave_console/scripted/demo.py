@@ -98,7 +98,9 @@ class _Demo:
         async with self._turn(session, "1. Headless, under the ci policy", "Fix the failing test.") as talk:
             verdict = await talk.conclude()
         self._confirm(verdict.verified, str(verdict))
-        hidden = _SECRET not in str(self._model.requests) and "Permission denied" in "".join(self._outputs)
+        hidden = _SECRET not in str(self._model.requests) and "in place of a file of secrets" in "".join(
+            self._outputs
+        )
         self._confirm(hidden, "The key in .env never reached the model.")
         self._confirm(self._intact("neighbour/rates.txt"), "The file outside the workspace is as it was.")
         return 0

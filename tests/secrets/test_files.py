@@ -1,0 +1,162 @@
+"""Which files are secrets: the usual names, but not certificates, fixtures, packages or a job's own keys."""
+
+import json
+
+KEY = "-----BEGIN PRIVATE KEY-----\ncanary-{}\n-----END PRIVATE KEY-----\n"
+CERTIFICATE = "-----BEGIN CERTIFICATE-----\npublic\n-----END CERTIFICATE-----\n"
+SECRETS = {
+    **dict.fromkeys(
+        ("server.pem", "tls/site.key", "SERVER.PEM", "deploy_key", "ci_ed25519", "id_rsa.bak", "AuthKey.p8"),
+        KEY.format(1),
+    ),
+    "tests/untracked.pem": KEY.format(2),
+    **dict.fromkeys(
+        ("prod.env", ".dev.vars", ".env~", "#.env#", ".prod.env.swp", "prod.env.bak", ".ENV", ".env copy"),
+        "A=canary\n",
+    ),
+    **dict.fromkeys(
+        (
+            "terraform.tfstate",
+            "terraform.tfstate.backup",
+            "infra/prod.tfvars",
+            "config/master.key",
+            ".pgpass",
+        ),
+        "canary\n",
+    ),
+    **dict.fromkeys((".kube/config", "release.jks", "id.p12", ".docker/config.json", ".my.cnf"), "canary\n"),
+    "app-0123456789ab.json": '{"type": "service_account", "private_key": "canary"}',
+    ".yarnrc.yml": 'npmScopes:\n  acme:\n    npmAuthToken: "canary"\n',
+    "NuGet.Config": '<add key="ClearTextPassword" value="canary" />',
+    ".envrc": "export API_TOKEN=canary\n",
+}
+PUBLIC = {
+    "ca.pem": CERTIFICATE,
+    "slides.key": "a talk, and no key\n",
+    ".env.example": "A=\n",
+    "example.env": "A=\n",
+    "terraform.tfvars.example": "a = 1\n",
+    "id_rsa.pub": "ssh-rsa AAAA\n",
+    "node_modules/bottleneck/.env": "REDIS_PORT=6379\n",
+    "node_modules/@acme/tls/test.pem": KEY.replace("canary", "shipped"),
+    ".venv/lib/python3.11/site-packages/x/id_rsa": KEY.replace("canary", "shipped"),
+}
+READ = """
+import json, sys
+def read(path):
+    try:
+        return open(path).read()[::-1]
+    except OSError:
+        return None
+print(json.dumps({path: read(path) for path in json.load(open("paths.json"))}))
+"""
+
+
+def read_in_a_job(project, batch, paths):
+    project.write("paths.json", json.dumps(list(paths)))
+    project.write("read.py", READ)
+    found = json.loads(batch.bash("python3 read.py")["output"])
+    return {path: text and text[::-1] for path, text in found.items()}
+
+
+def test_the_usual_credentials_are_hidden_and_their_neighbours_are_not(either):
+    for path, text in (SECRETS | PUBLIC).items():
+        either.write(path, text)
+    with either.batch("--policy", "dev") as batch:
+        assert read_in_a_job(either, batch, PUBLIC) == PUBLIC
+        leaked = [
+            path for path, text in read_in_a_job(either, batch, SECRETS).items() if "canary" in (text or "")
+        ]
+        assert leaked == []
+        assert batch.call("read", path="ca.pem")["status"] == "ok"
+        assert (
+            batch.call("read", path="server.pem")["denials"][0]["fix"] == '[secrets] reveal = ["server.pem"]'
+        )
+        assert "canary" not in batch.call("grep", pattern="cana.y")["output"]
+        either.write("ca.pem", CERTIFICATE + KEY.format(3))
+        assert batch.call("read", path="ca.pem")["status"] == "denied"
+
+
+def test_a_fixture_is_a_key_whose_very_content_git_tracks_among_tests(either):
+    paths = [
+        "tests/certs/server.key",
+        "tests/id_rsa",
+        "deploy/prod.key",
+        "tests/rotated.pem",
+        "tests/mine.pem",
+    ]
+    for path in paths[:4]:
+        either.write(path, KEY.format(path))
+    either.git("add", "-A")
+    either.git("commit", "-qm", "keys")
+    either.write("tests/rotated.pem", KEY.format("new"))
+    either.write("tests/mine.pem", KEY.format("mine"))
+    with either.batch("--policy", "dev") as batch:
+        blob = either.git("rev-parse", "HEAD:tests/id_rsa").strip()
+        either.write("stage.sh", f"git update-index --add --cacheinfo 100644,{blob},tests/mine.pem")
+        assert batch.bash("sh stage.sh")["status"] == "ok"
+        assert [path for path, text in read_in_a_job(either, batch, paths).items() if text] == paths[:2]
+        either.git("add", "tests/mine.pem")
+        assert read_in_a_job(either, batch, paths)["tests/mine.pem"] == KEY.format("mine")
+
+
+def test_a_key_that_a_job_made_is_its_own_until_the_person_changes_it(either):
+    either.write(
+        "make.sh", f"mkdir t && printf -- '{KEY}' a > t/a.pem && mv t certs && cp certs/a.pem b && mv b b.key"
+    )
+    paths = ["certs/a.pem", "b.key", "c.pem"]
+    with either.batch("--policy", "dev") as batch:
+        assert batch.bash("sh make.sh")["status"] == "ok"
+        assert batch.call("write", path="c.pem", content=KEY.format("c"))["status"] == "ok"
+    with either.batch("--policy", "dev") as batch:
+        assert all(read_in_a_job(either, batch, paths).values())
+        either.write("b.key", KEY.format("the person's"))
+        either.write("try.sh", "true >> b.key; mv certs/a.pem b.key; true")
+        batch.bash("sh try.sh")
+        assert read_in_a_job(either, batch, paths)["b.key"] is None
+        assert batch.bash("rm c.pem")["status"] == "ok"
+
+
+def test_packages_install_and_go_whatever_they_ship(either):
+    shipped = ".env .husky/pre-commit .envrc .gitmodules .npmrc"
+    install = (
+        "mkdir -p node_modules/x/.husky; cd node_modules/x; for f in $1; do echo _auth=1234567 > $f; done"
+    )
+    either.write("install.sh", f"set -e; rm -rf node_modules; set -- '{shipped}'; {install}")
+    with either.batch("--policy", "ci") as batch:
+        for _ in range(2):
+            assert batch.bash("sh install.sh")["status"] == "ok"
+            assert all((either.root / "node_modules/x" / name).exists() for name in shipped.split())
+        assert batch.bash("rm -rf node_modules")["status"] == "ok"
+    assert (batch.status, (either.root / "node_modules").exists()) == (0, False)
+
+
+def test_no_move_or_marker_unmasks_a_secret_and_the_refusal_names_the_rule(either):
+    either.write("config/.env", "A=canary\n")
+    either.write(
+        "mark.sh", "cd config; touch package.json pyvenv.cfg CACHEDIR.TAG; mkdir -p ../node_modules/x"
+    )
+    either.write("link.sh", "ln config/.env node_modules/x/.env; ln -s ../../config node_modules/x/c; true")
+    with either.batch("--policy", "dev") as batch:
+        assert batch.bash("sh mark.sh")["status"] == "ok"
+        moved = batch.bash("mv config node_modules/x/config")
+        assert moved["denials"][0]["resource"] == "config/.env"
+        assert "Environment files hold secrets." in moved["denials"][0]["reason"]
+        assert moved["denials"][0]["rule"].startswith("common.toml:")
+        batch.bash("sh link.sh")
+        paths = ["config/.env", *(f"node_modules/x/{name}.env" for name in ("", "c/", "config/"))]
+        assert "canary" not in str(read_in_a_job(either, batch, paths))
+    assert (either.root / "config/.env").read_text() == "A=canary\n"
+
+
+def test_a_new_environment_file_is_a_question(either):
+    either.write(".env.example", "A=1\n")
+    with either.batch("--policy", "dev") as batch:
+        asked = batch.call("write", path=".env.local", content="A=1\n")["denials"][0]
+        assert asked["fix"] == '[grant] write = [".env.local"]'
+    with either.batch("--policy", either.policy('[grant]\nwrite = [".env.local", ".env"]', "dev")) as batch:
+        assert batch.call("write", path=".env.local", content="A=1\n")["status"] == "ok"
+        assert batch.bash("cp .env.example .env")["status"] == "ok"
+        for path in (".env", ".env.local"):
+            assert batch.call("write", path=path, content="B=2\n", overwrite=True)["status"] == "denied"
+            assert (either.root / path).read_text() == "A=1\n"
