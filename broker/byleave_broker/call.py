@@ -48,6 +48,8 @@ class Call:
     """What it changed, for the ledger."""
     hosts: dict[str, bool] = field(default_factory=dict)
     """Each host that its job tried, and whether it was let through."""
+    tests_left_out: list[str] = field(default_factory=list)
+    """The masked paths with tests, if its job ran tests."""
 
     @property
     def decision(self) -> Decision:
@@ -79,6 +81,8 @@ class Call:
     def result(self, status: Status, output: str = "", **more: Any) -> Result:
         tier = self.session.broker.cells.tier
         said: dict[str, Any] = {"denials": tuple(self.denials), "notes": tuple(self.notes)}
+        if self.tests_left_out:
+            more["data"] = {**more.get("data", {}), "tests_left_out": self.tests_left_out}
         return Result(self.id, self.tool, status, output, tier=tier, **said, **more)
 
     def denied(self, **more: Any) -> Result:

@@ -2,9 +2,12 @@
 
 import os
 import re
+from typing import Any
 
+from byleave.results import Result
 from byleave_broker.errors import UsageError
 from byleave_broker.files import read_regular
+from byleave_broker.workspace.entries import some
 from byleave_policies.policy import Policy
 
 DEFAULT = "default"
@@ -45,3 +48,14 @@ def named_checks(policy: Policy, names: tuple[str, ...] = ()) -> list[tuple[str,
     if not checks:
         raise UsageError('No checks were found. Add some to the policy: [checks] default = ["make test"]')
     return checks
+
+
+def is_check(policy: Policy, command: str) -> bool:
+    return any(command.strip() == line.strip() for lines in dict(policy.checks).values() for line in lines)
+
+
+def evidence(name: str, command: str, result: Result) -> dict[str, Any]:
+    """The ledger's row for a check that ran."""
+    check = {"name": name, "command": command, "passed": result.status == "ok", "call": result.id}
+    hidden = result.data.get("tests_left_out")
+    return check | {"left_out": some(hidden)} if hidden else check

@@ -1,13 +1,13 @@
 """The variables that a command starts with: an allow-list, which policy can extend."""
 
 import fnmatch
-import functools
+import itertools
 import os
 import shlex
 from collections.abc import Sequence
 
 from byleave_broker.host import ROOT_VARIABLES, installed_pythons
-from byleave_broker.paths import inside
+from byleave_broker.left_out import candidates
 from byleave_executor.jobs import Profile
 from byleave_policies.policy import Policy
 
@@ -33,8 +33,8 @@ _CACHES = {
     "GRADLE_USER_HOME": "gradle",
 }
 
-
-_MOST_IGNORED = 100
+_MAX_IGNORED_BYTES = 100_000
+"""The kernel takes 128 KiB in one variable. At a mask that does not fit, pytest stops with an error."""
 
 
 def cell_environment(
@@ -61,16 +61,14 @@ def cell_environment(
 
 
 def around_masks(env: dict[str, str], profile: Profile, workspace: str) -> dict[str, str]:
-    """pytest runs no test at all if it meets a folder that it cannot list, so it is told to pass them."""
-    if not (folders := _masked_folders(profile.masks, profile.epoch, workspace)):
+    """pytest runs nothing if it meets a folder or a test that it cannot read, so it is told to pass them."""
+    if not (masks := candidates(profile.masks, profile.epoch, workspace)):
         return env
     copies = (each.upper for each in profile.overlays if each.target == workspace and not each.work)
     root = next(copies, workspace)
-    options = shlex.join(f"--ignore={root}{folder}" for folder in folders)
-    return env | {"PYTEST_ADDOPTS": f"{options} {env.get('PYTEST_ADDOPTS', '')}".rstrip()}
-
-
-@functools.lru_cache(maxsize=8)
-def _masked_folders(masks: tuple[str, ...], _epoch: int, workspace: str) -> list[str]:
-    folders = (path for path in masks if inside(path, workspace) and os.path.isdir(path))
-    return [path.removeprefix(workspace) for path in folders][:_MOST_IGNORED]
+    # By default it enters no hidden folder, so those are the first to go where there is no room.
+    names = sorted((path.removeprefix(workspace) for path in masks), key=lambda name: "/." in name)
+    options = [shlex.quote(f"--ignore={root}{name}") for name in names]
+    sizes = itertools.accumulate(len(os.fsencode(option)) + 1 for option in options)
+    fitting = [option for option, size in zip(options, sizes, strict=True) if size <= _MAX_IGNORED_BYTES]
+    return env | {"PYTEST_ADDOPTS": " ".join([*fitting, env.get("PYTEST_ADDOPTS", "")]).rstrip()}

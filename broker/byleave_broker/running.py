@@ -8,8 +8,10 @@ from dataclasses import replace
 import trio
 
 from byleave.results import Change, Result, Status
+from byleave_broker import left_out
 from byleave_broker.background import Job
 from byleave_broker.call import Call
+from byleave_broker.checks import is_check
 from byleave_broker.editable import editable
 from byleave_broker.environment import around_masks
 from byleave_broker.errors import BudgetSpent, ByleaveError, SandboxUnavailable
@@ -20,6 +22,7 @@ from byleave_broker.output import Output
 from byleave_broker.paths import inside, shown
 from byleave_broker.placement import may_write
 from byleave_broker.profiles import is_single_use
+from byleave_broker.runners import runs_tests
 from byleave_broker.stand_ins import note_on
 from byleave_broker.tools.base import Command
 from byleave_executor.jobs import Bind, CommandJob, Exit, FileJob, FileOutcome, Overlay, Profile
@@ -174,7 +177,17 @@ async def execute(
             )
         delivered = [change for outbox in outboxes for change in outbox.deliver()]
     output.finish()
+    await _note_left_out(call, command, profile, output)
     return ended, delivered
+
+
+async def _note_left_out(call: Call, command: Command, profile: Profile, output: Output) -> None:
+    policy = call.session.policy
+    masks = left_out.candidates(profile.masks, profile.epoch, policy.place.workspace)
+    if masks and (is_check(policy, command.text) or runs_tests(command.text, output.text())):
+        call.tests_left_out = await trio.to_thread.run_sync(left_out.holding_tests, masks, policy)
+        if call.tests_left_out:
+            call.notes.append(left_out.describe(call.tests_left_out))
 
 
 @contextmanager

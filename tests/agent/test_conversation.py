@@ -257,3 +257,13 @@ async def test_an_mcp_servers_tools_are_offered_and_a_broken_one_is_named(talk, 
     assert "mcp_toy_env" in [tool["name"] for tool in chat.server.requests[0].body["tools"]]
     [ended], [notice] = of_kind(chat, CallEnded), of_kind(chat, Notice)
     assert (ended.result.tool, ended.result.status) == ("mcp:toy:env", "ok") and "gone" in notice.text
+
+
+async def test_the_gate_names_the_tests_that_were_left_out(talk, project):
+    project.write("tests/test_open.py", "def test_it(): assert 1")
+    project.write("tests/private/test_closed.py", "def test_it(): assert 0")
+    policy = project.policy('[deny]\nread = ["tests/private"]\n[checks]\ndefault = ["pytest -q"]', "ci")
+    async with talk(policy=policy) as chat:
+        chat.server.steps += [call("bash", command="pytest -q"), DONE]
+        await chat.say("Go.")
+        assert "(1 test). Tests in tests/private were left out" in str(await chat.conclude())

@@ -1,6 +1,5 @@
 """The completion gate. What the model says has no part in it: only checks that the ledger holds count."""
 
-import re
 import shlex
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -8,36 +7,13 @@ from typing import TYPE_CHECKING, Any
 import trio
 
 from byleave.results import Result
+from byleave_broker import left_out
 from byleave_broker.agent.guards import work_changed
+from byleave_broker.checks import evidence
+from byleave_broker.runners import tests_passed
 
 if TYPE_CHECKING:
     from byleave_broker.session import Session
-
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_PASSED = re.compile(
-    r"""\b(\d{1,9})\ (?:tests?\ )?pass(?:ed|ing)\b  # pytest, cargo, jest, vitest, mocha
-    | ^\W{1,2}\ ?pass\ (\d{1,9})$  # node --test, TAP
-    | \ 0\ tests\ failed\ out\ of\ (\d{1,9})  # ctest
-    | \b(\d{1,9})\ (?:examples?|tests?),\ 0\ failures$  # rspec, mix
-    | ^OK\ \((\d{1,9})\ tests?  # PHPUnit, JUnit
-    | ^\[\ \ PASSED\ \ \]\ (\d{1,9})  # GoogleTest
-    """,
-    re.M | re.X,
-)
-_UNITTEST = re.compile(r"^Ran (\d{1,9}) tests? in \S+\s+OK(?: \(skipped=(\d{1,9}))?", re.M)
-_MAVEN = re.compile(r"Tests run: (\d{1,9}), Failures: 0, Errors: 0, Skipped: (\d{1,9})$", re.M)
-_GO_PACKAGE = re.compile(r"^ok +\t\S+\t(?!.*\[no tests to run\])", re.M)
-
-
-def tests_passed(output: str) -> int:
-    """How many tests a runner's summary reports as passed. Go's counts packages."""
-    text = _COLOUR.sub("", output).replace("\r\n", "\n")
-    ran = [*_UNITTEST.findall(text), *_MAVEN.findall(text)]
-    return (
-        sum(int("".join(groups)) for groups in _PASSED.findall(text))
-        + sum(max(0, int(total) - int(skipped or 0)) for total, skipped in ran)
-        + len(_GO_PACKAGE.findall(text))
-    )
 
 
 @dataclass(frozen=True)
@@ -55,6 +31,8 @@ class Gate:
         self._names = {command.strip(): name for name, command in checks}
         self._tests: dict[str, int | None] = {}
         """For each check that has run since the last change, the tests that it passed. None if it failed."""
+        self._left_out: dict[str, list[str]] = {}
+        """For each check, the tests that were hidden from its last run."""
         self._mark = 0
         self.changed = False
         self.events = 0
@@ -70,8 +48,9 @@ class Gate:
         if command in self._names:
             passed = result.status == "ok" and result.exit_code == 0
             tests = tests_passed(result.output) if passed else 0
-            check = {"name": self._names[command], "command": command, "passed": passed, "tests": tests}
-            self._session.record("check", check | {"call": result.id}, result.id)
+            check = evidence(self._names[command], command, result)
+            self._session.record("check", check | {"tests": tests}, result.id)
+            self._left_out[command] = result.data.get("tests_left_out", [])
             self._tests[command] = None
             self.events += 1
             if passed:
@@ -102,9 +81,12 @@ class Gate:
                 return Verdict(False, f"`{command}` has not run{since}.")
             if self._tests[command] is None:
                 return Verdict(False, f"`{command}` failed.")
+        hidden = sorted({path for paths in self._left_out.values() for path in paths})
+        caveat = f" {left_out.describe(hidden)}" if hidden else ""
         if not (tests := sum(filter(None, self._tests.values()))):
-            return Verdict(False, "the checks passed, but their output shows no test that ran.")
-        return Verdict(True, f"every check passed after the last change ({tests} test{'s' * (tests > 1)}).")
+            return Verdict(False, f"the checks passed, but their output shows no test that ran.{caveat}")
+        counted = f"{tests} test{'s' * (tests > 1)}"
+        return Verdict(True, f"every check passed after the last change ({counted}).{caveat}")
 
 
 def _command(result: Result, args: dict[str, Any]) -> str:

@@ -50,22 +50,24 @@ def run(options: Options, names: tuple[str, ...], as_json: bool) -> int:
 
 
 async def _run(names: tuple[str, ...], as_json: bool, session: "Session") -> int:
-    from byleave_broker.checks import named_checks
+    from byleave_broker.checks import evidence, named_checks
+    from byleave_console.reports.wording import left_out
     from byleave_console.results import remark, status_of, worst
 
-    evidence, statuses = [], []
+    checks, statuses = [], []
     for name, line in named_checks(session.policy, names):
         result = await session.call("bash", {"command": line})
-        passed = result.status == "ok"
-        check = {"name": name, "command": line, "passed": passed, "call": result.id}
+        check = evidence(name, line, result)
+        passed = check["passed"]
         session.record("check", check, result.id)
-        evidence.append(check | {"result": result.to_json()})
+        checks.append(check | {"result": result.to_json()})
         statuses.append(status_of(result, session) or int(not passed))  # A denied check never passes.
         if not as_json:
-            say(f"{'pass' if passed else 'FAIL'}  {name}: {one_line(line)} ({result.id})")
+            what = f"{name}: {one_line(line)} ({result.id}){left_out(check, one_line)}"
+            say(f"{'pass' if passed else 'FAIL'}  {what}")
             if result.status in ("failed", "timeout", "invalid"):
                 say(result.output.removesuffix("\n"))
             remark(result, session, changes=False)
     if as_json:
-        print_json({"passed": not any(statuses), "checks": evidence})
+        print_json({"passed": not any(statuses), "checks": checks})
     return worst(statuses)

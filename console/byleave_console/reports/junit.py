@@ -9,7 +9,7 @@ from dataclasses import replace
 from byleave_console.reports.markup import escape
 from byleave_console.reports.summary import Summary, check_key
 from byleave_console.reports.timeline import Entry
-from byleave_console.reports.wording import Body, denial_title, outcome, shorten
+from byleave_console.reports.wording import Body, denial_title, left_out, outcome, shorten
 
 _OF_A_CHECK = ("status", "exit_code", "output", "ms")
 
@@ -52,7 +52,7 @@ class JUnit:
             sort, message, text = map(escape, failure)
             inner = f'<failure type="{sort}" message="{message}">{text}</failure>'
         if entry.kind == "check" or (entry.is_call and entry.status != "ok"):
-            output = f"{outcome(entry.result)}\n{entry.result.get('output', '')}"
+            output = f"{outcome(entry.result)}{left_out(entry.body)}\n{entry.result.get('output', '')}"
             inner += f"<system-out>{escape(output)}</system-out>"
         group = escape(f"byleave.{entry.session}.{entry.kind}")
         attributes = f'classname="{group}" name="{escape(name)}" time="{entry.seconds:.3f}"'

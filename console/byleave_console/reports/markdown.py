@@ -8,7 +8,7 @@ import re
 
 from byleave_console.reports.summary import Summary, earlier_failures
 from byleave_console.reports.timeline import Entry
-from byleave_console.reports.wording import Body, denial_title, outcome, shorten
+from byleave_console.reports.wording import Body, denial_title, left_out, outcome, shorten
 from byleave_console.text import one_line
 
 MAX_ITEMS = 50
@@ -64,4 +64,5 @@ def _denial(denial: Body) -> str:
 
 def _check(check: Body) -> str:
     verdict = "Passed" if check.get("passed") else "**Failed**"
-    return f"- {verdict} {code(check.get('name'))}: {code(check.get('command'))}{earlier_failures(check)}"
+    what = f"{code(check.get('name'))}: {code(check.get('command'))}"
+    return f"- {verdict} {what}{left_out(check, code)}{earlier_failures(check)}"

@@ -13,7 +13,7 @@ from byleave._diff_cut import cut_diff
 from byleave_console.reports.markup import escape
 from byleave_console.reports.summary import Summary, earlier_failures
 from byleave_console.reports.timeline import Entry
-from byleave_console.reports.wording import Body, denial_title, outcome, records, shorten, stamp
+from byleave_console.reports.wording import Body, denial_title, left_out, outcome, records, shorten, stamp
 
 # A browser copes with some thousands of entries. Those that matter have room of their own.
 ROOM = {"routine": 3000, "changed": 2000, "trouble": 2000}
@@ -129,7 +129,7 @@ def _change(kind: object, path: object) -> str:
 def _check(check: Body) -> str:
     badge = _badge("ok", "passed") if check.get("passed") else _badge("denied", "failed")
     what = f"{escape(check.get('name'))}: <code>{escape(check.get('command'))}</code>"
-    return f"<li>{badge} {what}{_link(check['call'])}{earlier_failures(check)}</li>"
+    return f"<li>{badge} {what}{_link(check['call'])}{left_out(check, escape)}{earlier_failures(check)}</li>"
 
 
 def _denial(denial: Body) -> str:

@@ -4,6 +4,7 @@ import functools
 import json
 import shlex
 import time
+from collections.abc import Callable
 from typing import Any
 
 Body = dict[str, Any]
@@ -60,6 +61,11 @@ def outcome(result: Body) -> str:
     return f"{result.get('status', 'unfinished')}{f' (exit {code})' if code else ''}"
 
 
+def left_out(check: Body, quote: Callable[[str], str] = str) -> str:
+    """What follows a check that could not see all tests."""
+    return f", with tests left out: {quote(str(check['left_out']))}" if check.get("left_out") else ""
+
+
 def denial_title(denial: Body) -> str:
     lead = "denied" if denial.get("observed", True) else "probably denied"
     return f"{lead}{' as expected' if denial.get('expected') else ''}"
@@ -81,6 +87,7 @@ def describe(kind: str, body: Body) -> str:
             text = f"{get('verdict')}: {get('resource')} ({get('rule', 'no rule')})"
         case "check":
             text = f"{'passed' if get('passed') else 'failed'}: {get('name')}: {get('command')}"
+            return shorten(text) + shorten(left_out(body))
         case "model":
             text = f"{get('model')}: {get('input_tokens')} tokens in, {get('output_tokens')} out"
             text += f" ({get('stop')})" * (get("stop") not in ("calls", "end"))
