@@ -13,6 +13,7 @@ from byleave_broker.workspace.apply import Conflict, apply
 from byleave_broker.workspace.changeset import ChangeSet
 from byleave_broker.workspace.diffs import unified
 from byleave_broker.workspace.entries import Edit, as_changes, label, some
+from byleave_broker.workspace.hard_links import split_note
 from byleave_policies.model import Decision, Facet, Reason, Ruling
 
 _PART = Reason("built-in", "Part of what it did is denied, so the rest needs a yes.")
@@ -94,6 +95,8 @@ async def _get_leave(
     notes += [f"Denied, and left out even with a yes: {some(denied)}."] * bool(denied)
     if len(decision.rulings) < len(asks):
         notes.append(f"Over {MAX_NAMED} paths under one rule are allowed this once, whatever the yes.")
+    if split := await trio.to_thread.run_sync(split_note, rest, workspace):
+        notes.append(split)
     diff = await trio.to_thread.run_sync(
         unified, rest, workspace, found.open_old, found.open_new, lambda edit: hides(call, edit)
     )
@@ -111,7 +114,11 @@ async def _apply(call: Call, found: ChangeSet, edits: list[Edit]) -> None:
     if not edits:
         return
     tracker, paths = call.session.broker.tracker, {edit.path for edit in edits}
-    mark = await tracker.before_writing()
-    with tracker.applying(call, paths):
-        await trio.to_thread.run_sync(apply, call.session.workspace, edits, found.open_new)
-    await tracker.record(call, mark, paths)
+    async with tracker.write_lock.held(paths):
+        mark = await tracker.before_writing()
+        split = await trio.to_thread.run_sync(split_note, edits, call.session.workspace)
+        with tracker.applying(call, paths):
+            await trio.to_thread.run_sync(apply, call.session.workspace, edits, found.open_new)
+        await tracker.record(call, mark, paths)
+    if split:
+        call.notes.append(split)

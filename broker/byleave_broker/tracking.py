@@ -23,6 +23,7 @@ from byleave_broker.workspace.pending import Pending
 from byleave_broker.workspace.quarantine import quarantine
 from byleave_broker.workspace.store import How, Record, StoreError
 from byleave_broker.workspace.watch import Watch
+from byleave_broker.workspace.write_lock import Busy, WriteLock
 from byleave_executor.jobs import Profile
 from byleave_policies.model import Facet
 from byleave_policies.policy import Policy
@@ -37,6 +38,7 @@ T = TypeVar("T")
 class Tracker:
     def __init__(self, policy: Policy, watch: Watch, cells: Cells) -> None:
         self.history = History(policy.place.workspace, self.is_secret)
+        self.write_lock = WriteLock(policy.place.workspace)
         self._policy = policy
         self._workspace = policy.place.workspace
         self._watch = watch
@@ -71,10 +73,15 @@ class Tracker:
     async def record(self, call: Call, mark: int, only: Collection[str] | None) -> tuple[Change, ...]:
         """What changed since `mark`, kept for undo even if the call was cancelled.
 
-        `only` is the paths that the call wrote, where those are known.
+        `only` is the paths that the call wrote, where those are known. The caller then holds the write
+        lock. Otherwise it is taken here, or another call's write could be counted as this one's.
         """
         with trio.CancelScope(shield=True):
-            async with self._storing:
+            async with contextlib.AsyncExitStack() as locks:
+                if only is None:
+                    with contextlib.suppress(Busy):  # A doubtful record is better than none.
+                        await locks.enter_async_context(self.write_lock.held())
+                await locks.enter_async_context(self._storing)
                 touched = self._touched()
                 try:
                     if touched == set() and mark == self.history.mark:

@@ -6,6 +6,9 @@ from typing import Any, Literal, Self
 MESSAGE, OUTPUT, CREATION = b"m", b"o", b"c"
 """The first byte of a frame to the broker: JSON follows, what a command printed, or a path that it makes."""
 
+MAX_EARLIER = 4 << 20
+"""Of one earlier version of a file, in bytes."""
+
 NO_NAMESPACES = {
     1: "user namespaces cannot be made",
     2: "user namespaces can be made, but carry no capabilities",
@@ -137,7 +140,9 @@ class FileJob:
     preview: bool = False
     """Change nothing; give the diff, and the snapshot that it is based on."""
     expect: str | None = None
-    """The snapshot that a preview gave. The job fails if the file is no longer that."""
+    """The snapshot that a preview gave. After a change, only an edit of other lines goes on."""
+    earlier: tuple[str, ...] = ()
+    """Versions of the file, in base64, that `expect` or an edit's `snapshot_id` may name."""
 
 
 @dataclass(frozen=True)
@@ -150,3 +155,5 @@ class FileOutcome:
     diff: str = ""
     snapshot: str | None = None
     """Of the file before the change."""
+    content: str = ""
+    """From the preview of an edit: the file in base64, to come back in `earlier`."""

@@ -6,7 +6,7 @@ from byleave_broker.cells.link import Broken
 from byleave_executor.jobs import Exit, FileOutcome
 
 _EXIT = {"code": int, "leftovers": int, "limit": str, "stand_ins": list}
-_OUTCOME = {"ok": bool, "output": str, "notes": list, "data": dict, "diff": str}
+_OUTCOME = {"ok": bool, "output": str, "notes": list, "data": dict, "diff": str, "content": str}
 _OUTCOME_OR_NONE = {"change": str | None, "snapshot": str | None}
 _IMAGE = {"media_type": str, "base64": str}
 _MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")

@@ -25,7 +25,9 @@ from byleave_broker.workspace.entries import (
     some,
     walk,
 )
+from byleave_broker.workspace.hard_links import link_key
 from byleave_broker.workspace.journal import Journal, Step
+from byleave_broker.workspace.write_lock import write_locked
 
 
 class ApplyError(ByleaveError):
@@ -56,7 +58,7 @@ def recover(workspace: str) -> None:
     """Finish an apply that a crash cut short, or clear away its beginnings."""
     if (path := journals.journal_path(workspace)).exists():
         try:
-            with journals.locked(workspace):
+            with write_locked(workspace), journals.locked(workspace):
                 _finish(workspace)
         except OSError as error:
             raise ByleaveError(f"Cannot finish the interrupted apply that {path} lists: {error}.") from None
@@ -144,6 +146,7 @@ def _build(workspace: str, steps: list[Step], edits: Sequence[Edit], content: Op
     """Make all that is new under the steps' hidden names, and put it on the disk."""
     hidden = {step.path: f"{os.path.dirname(step.path)}/{step.hidden}.new" for step in steps}
     made: list[tuple[str, Entry]] = []
+    first_names: dict[object, str] = {}
     for edit in sorted(edits, key=lambda edit: edit.path):
         if edit.after is None or _stays(edit):
             continue
@@ -151,7 +154,11 @@ def _build(workspace: str, steps: list[Step], edits: Sequence[Edit], content: Op
         path = hidden[top] + edit.path[len(top) :]
         try:
             with anchored(path) as name:
-                _make(name, edit, edit.after, content)
+                if (first := first_names.setdefault(link_key(edit) or path, path)) == path:
+                    _make(name, edit, edit.after, content)
+                else:
+                    with anchored(first) as source:
+                        os.link(source, name, follow_symlinks=False)
         except OSError as error:
             why = f"cannot write {label(edit.path, workspace)} ({error.strerror or error})"
             raise OSError(error.errno, why) from None

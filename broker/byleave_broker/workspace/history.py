@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from byleave_broker.paths import covered, lineage
 from byleave_broker.workspace.baseline import Survey
 from byleave_broker.workspace.diffs import unified
 from byleave_broker.workspace.entries import Edit
 from byleave_broker.workspace.pending import abandoned
-from byleave_broker.workspace.store import UNCLAIMED_SECS, Record, Store
+from byleave_broker.workspace.store import UNCLAIMED_SECS, Record, Store, StoreError
 
 
 class History:
@@ -52,6 +52,16 @@ class History:
                 self.store.forget([record.id])
             self.store.trim()
             return edits
+
+    def version(self, path: str, snapshot_id: str, limit: int) -> bytes | None:
+        """What `path` held before a change, by the start of its digest, if that is kept and small enough."""
+        if self._skip(path):
+            return None
+        with suppress(StoreError, FileNotFoundError), self.store.transaction():
+            entry = self.store.replaced(path, snapshot_id)
+            if entry and entry.size <= limit:
+                return self.store.open(entry).read()
+        return None
 
     def diff(self, edits: list[Edit]) -> str:
         with self.store.transaction():

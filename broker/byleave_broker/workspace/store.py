@@ -28,6 +28,7 @@ MAX_FILE_BYTES = 16 << 20
 MAX_BYTES = 2 << 30
 """Of all contents. Old calls make room first; if that is not enough, new contents are not kept."""
 MAX_CALLS = 1000
+RECENT_CHANGES = 2000
 UNCLAIMED_SECS = 24 * 3600
 """How long a change waits for a call that may still be running."""
 WAIT_MILLISECS = 120_000
@@ -140,6 +141,13 @@ class Store:
     def known(self, path: str) -> Entry | None:
         query = f"select {_ENTRY} from baseline where folder = ? and name = ?"
         return next(map(_entry, self._run(query, *self._split(path))), None)
+
+    def replaced(self, path: str, digest_start: str) -> Entry | None:
+        """A file at `path` that one of the latest changes replaced, by the start of its digest in hex."""
+        query = """select old_kind, old_mode, old_size, old_content, old_stamp from changes
+            where seq > ? and path = ? and old_kind = 'file' order by seq desc"""
+        entries = (Entry(*row) for row in self._run(query, self.mark() - RECENT_CHANGES, self._key(path)))
+        return next((each for each in entries if each.content.hex().startswith(digest_start)), None)
 
     def listing(self, folder: str) -> dict[str, tuple[Entry, bool]]:
         """The baseline of a folder by name, and whether each stamp can be trusted."""

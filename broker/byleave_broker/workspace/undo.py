@@ -27,9 +27,11 @@ from byleave_broker.workspace.entries import (
     walk,
     with_digest,
 )
+from byleave_broker.workspace.hard_links import split_note
 from byleave_broker.workspace.history import record_killed
 from byleave_broker.workspace.ignored import is_throwaway
 from byleave_broker.workspace.store import Record, Store
+from byleave_broker.workspace.write_lock import write_locked
 
 UNDO_PREFIX = "undo-"
 
@@ -81,6 +83,8 @@ def report(found: Plan, workspace: str) -> dict[str, Any]:
     lost = [{"what": label(path, workspace), "why": why} for path, why in sorted(found.lost.items())]
     lost += [{"what": record.hosts, "why": "what was sent over the network stays sent"}] * bool(record.hosts)
     notes = [_SEEN] * (record.how in ("seen", "background")) + [_KILLED] * (record.how == "killed")
+    if split := split_note(found.edits, workspace):
+        notes.append(split)
     if found.passed_over:
         later = some(each.id for each in found.passed_over)
         notes.append(f"Passed over, as background jobs or for changing only ignored folders: {later}.")
@@ -121,6 +125,11 @@ def diff(store: Store, edits: list[Edit]) -> str:
 
 def carry_out(store: Store, record: Record, edits: list[Edit]) -> str:
     """Make `edits`. What they replace is kept first, under the id that this gives."""
+    with write_locked(store.workspace):
+        return _carry_out(store, record, edits)
+
+
+def _carry_out(store: Store, record: Record, edits: list[Edit]) -> str:
     with store.transaction():
         # An earlier undo of the same call may hold the only copy of an edit that it overwrote.
         taken, first = {each.id for each in store.records()}, UNDO_PREFIX + record.id

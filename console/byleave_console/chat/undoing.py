@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import closing
 from typing import TYPE_CHECKING
 
+import trio
+
 from byleave_broker.agent.conversation import Conversation
 from byleave_broker.workspace import undo
 from byleave_broker.workspace.store import Store
@@ -40,6 +42,6 @@ async def take_back(
         if not edits or not await confirm("Undo it?"):
             screen.note("Nothing was changed.", "")
             return
-        redo = undo.carry_out(store, plan.record, edits)
+        redo = await trio.to_thread.run_sync(undo.carry_out, store, plan.record, edits)
     conversation.undone(plan.record.id, [each["path"] for each in changes])
     screen.note(f"Undone. /undo {redo} takes this back.", "")

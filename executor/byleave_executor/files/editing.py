@@ -1,5 +1,6 @@
 """`edit`. It works on bytes, so whatever it is not asked to change stays as it is."""
 
+import base64
 import bisect
 import codecs
 import difflib
@@ -7,32 +8,58 @@ import io
 import itertools
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from byleave_executor.files import opening
+from byleave_executor.files.merging import merge
 from byleave_executor.files.reading import SNAPSHOT_ID
 from byleave_executor.files.report import Refusal, as_text, counted, shown
+from byleave_executor.files.saving import CHANGED
 from byleave_executor.files.writing import look, put
-from byleave_executor.jobs import FileJob, FileOutcome
+from byleave_executor.jobs import MAX_EARLIER, FileJob, FileOutcome
 
 CANDIDATES = 8
+STALE = "The file is not as it was when that snapshot_id was given. Read it again."
+MERGED = "Other lines had changed meanwhile. The edit went to the lines that it named, wherever they are now."
 
 
 def edit(job: FileJob) -> FileOutcome:
-    args, path, before = job.args, job.args["path"], look(job)
+    """The change is worked out on the version that was read, and carried over to each later one."""
+    args, path, before = job.args, job.args["path"], look(job, may_differ=bool(job.earlier))
     # Loading what could not be loaded raises the reason.
     data = opening.require_text(opening.load(path) if before.data is None else before.data, path)
+    versions = {opening.snapshot_of(each): each for each in map(base64.b64decode, job.earlier)}
+    versions[before.snapshot] = data
+    if (approved := versions.get(job.expect or before.snapshot)) is None:
+        raise Refusal(CHANGED, path)
     try:
         if operations := args.get("operations"):
-            if args["snapshot_id"] != before.snapshot[:SNAPSHOT_ID]:
-                raise Refusal("The file is not as it was when that snapshot_id was given. Read it again.")
-            new, done = by_lines(data, operations), counted(len(operations), "operation")
+            read = {snapshot[:SNAPSHOT_ID]: each for snapshot, each in versions.items()}.get(
+                args["snapshot_id"]
+            )
+            if read is None:
+                raise Refusal(STALE)
+            new, done = by_lines(read, operations), counted(len(operations), "operation")
+            new = _carried_over(read, new, approved, STALE)
         else:
-            new, count = by_text(data, args["old_string"], args["new_string"], bool(args.get("replace_all")))
+            read, every = approved, bool(args.get("replace_all"))
+            new, count = by_text(read, args["old_string"], args["new_string"], every)
             done = counted(count, "replacement")
+        new = _carried_over(approved, new, data, CHANGED)
     except Refusal as refusal:
         raise Refusal(str(refusal), path) from None
-    return put(job, before, new, f"Edited {shown(path, job)}: {done}.")
+    outcome = put(job, before, new, f"Edited {shown(path, job)}: {done}.")
+    if job.preview and len(data) <= MAX_EARLIER:
+        return replace(outcome, content=base64.b64encode(data).decode())
+    return replace(outcome, notes=(*outcome.notes, MERGED)) if read != data else outcome
+
+
+def _carried_over(earlier: bytes, changed: bytes, present: bytes, refusal: str) -> bytes:
+    merged = changed if earlier == present else merge(earlier, changed, present)
+    if merged is None:
+        raise Refusal(refusal)
+    return merged
 
 
 def by_text(data: bytes, old_string: str, new_string: str, replace_all: bool) -> tuple[bytes, int]:

@@ -24,8 +24,8 @@ class Before:
     snapshot: str
 
 
-def look(job: FileJob) -> Before:
-    """What is at the job's path, provided that it is what the person saw."""
+def look(job: FileJob, *, may_differ: bool = False) -> Before:
+    """What is at the job's path, provided that it is what the person saw, unless it `may_differ`."""
     path = job.args["path"]
     try:
         status = opening.status_of(path)
@@ -37,7 +37,7 @@ def look(job: FileJob) -> Before:
             before = Before(status, data, opening.snapshot_of(data))
         else:
             before = Before(status, None, f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}")
-    if job.expect not in (None, before.snapshot):
+    if not may_differ and job.expect not in (None, before.snapshot):
         raise Refusal(saving.CHANGED, path)
     return before
 
