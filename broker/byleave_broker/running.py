@@ -94,15 +94,16 @@ async def file_job(
 ) -> FileOutcome | None:
     """Run `job` with leave for `facets`. None means that it ran out of time."""
     session, broker = call.session, call.session.broker
-    broker.watch.settle()
-    profile = session.profiles.for_files(facets, walks=walks)
-    profile = replace(profile, overlays=overlays) if overlays else profile
-    job = replace(job, hidden=profile.masks, output_bytes=session.policy.limits.output_bytes)
-    with broker.tracker.running(call, profile), trio.move_on_after(_seconds(call, None)):
-        try:
-            return await broker.cells.run_file(profile, job)
-        finally:
-            _retire(call, profile)
+    async with broker.cells.turns.take(session.id):
+        broker.watch.settle()
+        profile = session.profiles.for_files(facets, walks=walks)
+        profile = replace(profile, overlays=overlays) if overlays else profile
+        job = replace(job, hidden=profile.masks, output_bytes=session.policy.limits.output_bytes)
+        with broker.tracker.running(call, profile), trio.move_on_after(_seconds(call, None)):
+            try:
+                return await broker.cells.run_file(profile, job)
+            finally:
+                _retire(call, profile)
     return None
 
 
@@ -162,6 +163,7 @@ async def execute(
     ended = None
     async with AsyncExitStack() as stack:
         stack.enter_context(_ungrouped())
+        await stack.enter_async_context(broker.cells.turns.take(session.id))
         broker.watch.settle()
         profile, outboxes = _prepare(call, authority, overlays, sockets, stack)
         stack.callback(_retire, call, profile)

@@ -65,8 +65,9 @@ async def open_stage(session: Session) -> AsyncIterator[Stage | Copy]:
             session.nursery.start_soon(_remove_soon, folder)
         return
     copy = session.copies.pop() if session.copies else Copy(scratch, session.workspace, home)
-    session.broker.watch.settle()
-    await trio.to_thread.run_sync(copy.refresh, session.broker.watch.is_masked)
+    async with session.broker.cells.turns.take(session.id):
+        session.broker.watch.settle()
+        await trio.to_thread.run_sync(copy.refresh, session.broker.watch.is_masked)
     yield copy
     session.copies.append(copy)
 

@@ -17,6 +17,7 @@ from byleave_broker.cells.executor import Executor
 from byleave_broker.cells.link import Broken, Link, Listener, Refused
 from byleave_broker.cells.network import Network
 from byleave_broker.cells.replies import parse_exit, parse_outcome
+from byleave_broker.cells.turns import Turns
 from byleave_broker.errors import ByleaveError, SandboxUnavailable
 from byleave_executor.jobs import CommandJob, Exit, FileJob, FileOutcome, Profile
 
@@ -68,6 +69,7 @@ class Cells:
 
     def __init__(self, executor: Executor, owner: tuple[int, int]) -> None:
         self._executor, self._owner = executor, owner
+        self.turns = Turns()
         self._idle: list[_Cell] = []
         self._busy: list[_Cell] = []
         self._networks: dict[str, Network] = {}
@@ -230,6 +232,7 @@ class Cells:
     ) -> tuple[_Cell, T]:
         for _ in range(MAX_IDLE + 2):
             cell = self._take(profile, network) or await self._start(profile, network)
+            self.turns.end()
             try:
                 await cell.link.send(job, stdio)
                 if "stale" not in (reply := await cell.link.receive(hear)):

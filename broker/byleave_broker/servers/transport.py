@@ -41,7 +41,10 @@ class Outgoing(_Stream):
         await self.send_json(item.message.model_dump(by_alias=True, exclude_unset=True))
 
     async def send_json(self, message: dict[str, Any]) -> None:
-        self._unsent += encode(message) + b"\n"
+        await self.send_line(encode(message))
+
+    async def send_line(self, line: bytes) -> None:
+        self._unsent += line + b"\n"
         if not self._flush():
             async with self._turn:
                 while not self._flush():

@@ -21,6 +21,7 @@ from byleave_broker.errors import ByleaveError, first_of
 from byleave_broker.paths import shown
 from byleave_broker.questions import Answer, Question
 from byleave_broker.session import Session
+from byleave_console.flow import Flow, size_of
 from byleave_console.question import draw
 from byleave_console.text import one_line
 
@@ -89,7 +90,8 @@ class _Flight:
 
 
 class Elicitation:
-    def __init__(self, session: Session, nursery: trio.Nursery) -> None:
+    def __init__(self, session: Session, nursery: trio.Nursery, flow: Flow) -> None:
+        self._flow = flow
         self._session = session
         self._nursery = nursery
         self._waiting: dict[str, tuple[_Flight, _Asked]] = {}
@@ -124,13 +126,15 @@ class Elicitation:
     def _park(self, flight: _Flight, asked: _Asked) -> types.InputRequiredResult:
         nonce = secrets.token_urlsafe()
         self._waiting[nonce] = flight, asked
-        self._nursery.start_soon(self._expire, nonce, asked)
+        self._nursery.start_soon(self._expire, nonce, asked, size_of(flight.what[1]))
         request = types.ElicitRequest(params=asked.form())
         return types.InputRequiredResult(input_requests={"approval": request}, request_state=nonce)
 
-    async def _expire(self, nonce: str, asked: _Asked) -> None:
+    async def _expire(self, nonce: str, asked: _Asked, size: int) -> None:
+        self._flow.hold(size)  # Its request has had a reply, but the call still has the arguments.
         with trio.move_on_after(EXPIRY_SECS):
             await asked.answered.wait()
+        self._flow.release(size)
         if waiting := self._waiting.pop(nonce, None):
             waiting[0].scope.cancel()
 

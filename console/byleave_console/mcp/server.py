@@ -21,14 +21,17 @@ from byleave_broker.preflight import report
 from byleave_broker.servers.transport import Incoming, Outgoing
 from byleave_broker.session import Session
 from byleave_broker.tools.base import Arguments
+from byleave_console.flow import CLIENT_BYTES, MAX_IN_FLIGHT, Flow, Shared, size_of
 from byleave_console.mcp import results
 from byleave_console.mcp.elicitation import Elicitation, can_elicit
 from byleave_console.text import warn
 
-MAX_IN_FLIGHT = 256
 PROGRESS_SECS = 1
 NAME_LIMIT = 63 - len("mcp__byleave__")
 """The strictest client's limit, less the longest prefix that a client adds."""
+
+_TASK_BYTES = 16 << 10
+"""About what the task takes that waits to send one message."""
 
 Context = ServerRequestContext[Any]
 Reply = types.CallToolResult | types.InputRequiredResult
@@ -43,9 +46,28 @@ class _Operations(Arguments):
     operations: list[_Operation] = pydantic.Field(min_length=1, max_length=256)
 
 
+class _CountedOutgoing(Outgoing):
+    def __init__(self, descriptor: int, flow: Flow) -> None:
+        super().__init__(descriptor)
+        self._flow = flow
+
+    async def send_line(self, line: bytes) -> None:
+        with self._flow.sending(len(line) + _TASK_BYTES):
+            await super().send_line(line)
+
+
+async def _paced(lines: AsyncIterator[bytes | None], flow: Flow) -> AsyncIterator[bytes | None]:
+    """Even a refusal or a ping gets a reply, so a client that takes none is at last not read either."""
+    async for line in lines:
+        yield line
+        await trio.lowlevel.checkpoint()
+        await flow.until_unsent(CLIENT_BYTES // 2)
+
+
 class Front:
-    def __init__(self, session: Session, elicitation: Elicitation | None) -> None:
+    def __init__(self, session: Session, elicitation: Elicitation | None, flow: Flow) -> None:
         self._session = session
+        self._flow = flow
         self._elicitation = elicitation
         self._in_flight = 0
 
@@ -64,7 +86,10 @@ class Front:
     async def call_tool(self, context: Context, params: types.CallToolRequestParams) -> Reply:
         if self._in_flight >= MAX_IN_FLIGHT:
             return _failure(params, f"The limit of {MAX_IN_FLIGHT} calls in flight is reached.")
+        if why := self._flow.refusal(size := size_of([params.name, params.arguments, context.meta])):
+            return _failure(params, why)
         self._in_flight += 1
+        self._flow.hold(size)
         try:
             if "progress_token" in (context.meta or {}):
                 return await _with_progress(context, partial(self._call, context, params))
@@ -75,8 +100,10 @@ class Front:
             raise cause from None
         finally:
             self._in_flight -= 1
+            self._flow.release(size)
 
     async def _call(self, context: Context, params: types.CallToolRequestParams) -> Reply:
+        await self._flow.until_next(self._session.broker.cells.turns, self._session.id)
         if params.name == "preflight":
             return await self._preflight(params)
         if (tool := await self._find(params.name)) not in self._session.tools:
@@ -137,7 +164,8 @@ async def serve(session: Session, lines: AsyncIterator[bytes | None], output: in
         "A denial names its rule and what would allow it: tell the person, and do not look for a way round."
     )
     async with trio.open_nursery() as nursery:
-        front = Front(session, Elicitation(session, nursery) if elicit else None)
+        flow = Flow(Shared())
+        front = Front(session, Elicitation(session, nursery, flow) if elicit else None, flow)
         server: Server[Any] = Server(
             "byleave",
             version=__version__,
@@ -146,6 +174,7 @@ async def serve(session: Session, lines: AsyncIterator[bytes | None], output: in
             on_call_tool=front.call_tool,
         )
         server.middleware.clear()  # Its tracing: the ledger is the record.
-        outgoing = Outgoing(output)
-        await server.run(Incoming(lines, outgoing), outgoing, server.create_initialization_options())
+        outgoing = _CountedOutgoing(output, flow)
+        incoming = Incoming(_paced(lines, flow), outgoing)
+        await server.run(incoming, outgoing, server.create_initialization_options())
         nursery.cancel_scope.cancel()

@@ -7,7 +7,6 @@ import pydantic
 from byleave.framing import PeerViolation
 
 VERSION = 1
-MAX_IN_FLIGHT = 256
 
 Number = Annotated[int, pydantic.Field(ge=0, lt=1 << 53)]
 

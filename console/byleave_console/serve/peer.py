@@ -1,6 +1,7 @@
 """One peer and its session. Whatever goes wrong here, or waits here, touches no other peer."""
 
 import dataclasses
+import math
 import signal
 import traceback
 from contextlib import suppress
@@ -17,12 +18,14 @@ from byleave_broker.paths import shown
 from byleave_broker.preflight import report
 from byleave_broker.questions import Answer, Question, nobody
 from byleave_broker.session import Session
+from byleave_console.flow import MAX_IN_FLIGHT, OWN_BYTES, Flow, Shared, size_of
 from byleave_console.question import draw
 from byleave_console.serve import messages
 from byleave_console.text import warn
 
 GONE = (trio.BrokenResourceError, trio.ClosedResourceError)
 HELLO_SECS = 10
+LARGE_MESSAGE_SECS = 30
 FAREWELL_SECS = 1
 
 _CODES = {
@@ -42,8 +45,9 @@ def failure_message(id: int | None, error: errors.ByleaveError) -> dict[str, Any
 
 
 class Peer:
-    def __init__(self, broker: Broker, stream: trio.abc.Stream) -> None:
-        self._broker, self._stream = broker, stream
+    def __init__(self, broker: Broker, stream: trio.abc.Stream, shared: Shared) -> None:
+        self._broker, self._stream, self._shared = broker, stream, shared
+        self._flow = Flow(shared)
         self._frames = Deframer()
         self._sending = trio.StrictFIFOLock()
         self._inside_frame = False
@@ -75,8 +79,9 @@ class Peer:
 
     async def _converse(self) -> None:
         with trio.move_on_after(HELLO_SECS) as patience:
-            if (hello := await self._receive()) is None:
+            if (first := await self._receive()) is None:
                 return
+            hello, _ = first
         if patience.cancelled_caught or not isinstance(hello, messages.Hello):
             raise PeerViolation(f"the first message must be a hello, within {HELLO_SECS} s")
         broker = self._broker
@@ -86,11 +91,15 @@ class Peer:
             facts |= {"preset": session.policy.preset, "tier": broker.cells.tier}
             await self._send({"type": "welcome", "version": messages.VERSION, **facts})
             with suppress(*GONE):
-                while message := await self._receive():
-                    await self._accept(session, message)
+                while received := await self._receive():
+                    refusal = self._accept(session, *received)
+                    del received  # It may be large, and what follows can wait for ever.
+                    if refusal:
+                        await self._send(refusal)
             self._nursery.cancel_scope.cancel()
 
-    async def _accept(self, session: Session, message: messages.Message) -> None:
+    def _accept(self, session: Session, message: messages.Message, size: int) -> dict[str, Any] | None:
+        """Gives the refusal, if the message is past a limit."""
         match message:
             case messages.Hello():
                 raise PeerViolation("a second hello")
@@ -104,17 +113,30 @@ class Peer:
                     waiting.send_nowait(Answer(message.choice, message.message[:4096]))
             case _ if message.id in self._in_flight:
                 raise PeerViolation(f"request {message.id} is already in flight")
-            case _ if len(self._in_flight) >= messages.MAX_IN_FLIGHT:
-                why = f"There are already {messages.MAX_IN_FLIGHT} requests in flight, which is the limit."
-                await self._send(error_message(message.id, "limit", why))
+            case _ if len(self._in_flight) >= MAX_IN_FLIGHT:
+                why = f"There are already {MAX_IN_FLIGHT} requests in flight, which is the limit."
+                return error_message(message.id, "limit", why)
+            case _ if why := self._flow.refusal(size):
+                return error_message(message.id, "limit", why)
             case _:
+                self._flow.hold(size)
                 self._in_flight[message.id] = trio.CancelScope()
-                self._nursery.start_soon(self._reply, session, message)
+                self._nursery.start_soon(self._reply, session, message, size)
+        return None
 
-    async def _reply(self, session: Session, request: messages.Request) -> None:
+    async def _reply(self, session: Session, request: messages.Request, size: int) -> None:
+        try:
+            data = self._framed(request.id, await self._outcome(session, request))
+            # A request counts until its reply leaves, so a peer that does not read cannot pile them up.
+            await self._write(data, ends=request.id)
+        finally:
+            self._flow.release(size)
+
+    async def _outcome(self, session: Session, request: messages.Request) -> dict[str, Any]:
         reply = error_message(request.id, "cancelled", "The request was cancelled.")
         try:
             with self._in_flight[request.id]:
+                await self._flow.until_next(session.broker.cells.turns, session.id)
                 await trio.lowlevel.checkpoint_if_cancelled()
                 reply = {"type": "reply", "id": request.id, "value": await _carry_out(session, request)}
         except* errors.ByleaveError as group:
@@ -123,20 +145,17 @@ class Peer:
             if isinstance(error, errors.BudgetSpent) and session.status != errors.BUDGET:
                 session.status = errors.BUDGET
                 session.record("budget", {"name": error.name, "message": str(error)})
+        return reply
+
+    def _framed(self, id: int, reply: dict[str, Any]) -> bytes:
         try:
             data = frame(encode(reply))
         except ValueError as error:
-            data = frame(encode(error_message(request.id, "limit", f"The reply cannot be sent: {error}.")))
-        # A request counts until its reply leaves, which bounds what a peer that does not read can pile up.
-        try:
-            self._sending.acquire_nowait()  # This spares the usual reply a turn of the scheduler.
-        except trio.WouldBlock:
-            await self._sending.acquire()
-        try:
-            del self._in_flight[request.id]
-            await self._write(data)
-        finally:
-            self._sending.release()
+            return frame(encode(error_message(id, "limit", f"The reply cannot be sent: {error}.")))
+        if why := self._flow.refusal_of_reply(len(data)):
+            why = f"The request was carried out, but its reply is dropped. {why}"
+            return frame(encode(error_message(id, "limit", why)))
+        return data
 
     async def _ask(self, question: Question) -> Answer:
         self._asked += 1
@@ -156,31 +175,60 @@ class Peer:
             settled.set()
 
     async def _put(self, number: int, question: bytes, settled: trio.Event) -> None:
-        async with self._sending:
-            await self._write(question)
+        await self._write(question)
         await settled.wait()
         await self._send({"type": "settled", "question": number})
 
     async def _send(self, message: dict[str, Any]) -> None:
-        async with self._sending:
-            await self._write(frame(encode(message)))
+        await self._write(frame(encode(message)))
 
-    async def _write(self, data: bytes) -> None:
-        await trio.lowlevel.checkpoint_if_cancelled()
-        self._inside_frame = True
-        await self._stream.send_all(data)
-        self._inside_frame = False
+    async def _write(self, data: bytes, ends: int | None = None) -> None:
+        """`ends` is the request that this replies to. Its id is free again from the first byte on."""
+        with self._flow.sending(len(data)):
+            try:
+                self._sending.acquire_nowait()  # This spares the usual reply a turn of the scheduler.
+            except trio.WouldBlock:
+                await self._sending.acquire()
+            try:
+                if ends is not None:
+                    del self._in_flight[ends]
+                await trio.lowlevel.checkpoint_if_cancelled()
+                self._inside_frame = True
+                await self._stream.send_all(data)
+                self._inside_frame = False
+            finally:
+                self._sending.release()
 
-    async def _receive(self) -> messages.Message | None:
-        if (payload := self._frames.take()) is not None:
-            await trio.lowlevel.checkpoint()  # A peer that sends in bulk takes turns with the others.
-        while payload is None:
-            data = await self._stream.receive_some()
-            self._frames.feed(bytes(data))
+    async def _receive(self) -> tuple[messages.Message, int] | None:
+        """The next message and its size, or None once the peer has closed."""
+        if (payload := await receive_frame(self._stream, self._frames, self._shared)) is None:
+            return None
+        return messages.parse(value := decode(payload)), size_of(value)
+
+
+async def receive_frame(stream: trio.abc.ReceiveStream, frames: Deframer, shared: Shared) -> bytes | None:
+    """None once the peer has closed. Only a few peers at a time may be part way through a large frame."""
+    if (payload := frames.take()) is not None:
+        await trio.lowlevel.checkpoint()  # A peer that sends in bulk takes turns with the others.
+        return payload
+    received = 0
+
+    async def receive_up_to(most: float) -> bytes | None:
+        nonlocal received
+        while (payload := frames.take()) is None and received <= most:
+            data = await stream.receive_some()
+            frames.feed(bytes(data))
             if not data:
                 return None
-            payload = self._frames.take()
-        return messages.parse(decode(payload))
+            received += len(data)
+        return payload
+
+    if (payload := await receive_up_to(OWN_BYTES)) is not None or received <= OWN_BYTES:
+        return payload
+    async with shared.large_messages:
+        with trio.move_on_after(LARGE_MESSAGE_SECS):
+            return await receive_up_to(math.inf)
+    raise PeerViolation(f"a large message must arrive within {LARGE_MESSAGE_SECS} s")
 
 
 async def _carry_out(session: Session, request: messages.Request) -> dict[str, Any]:
@@ -192,8 +240,9 @@ async def _carry_out(session: Session, request: messages.Request) -> dict[str, A
                 _ = session.extras.servers  # Adds the config's tools as they are pinned, and starts nothing.
             operations = []
             for each in request.operations:
-                operations.append(session.preflight.operation(each.tool, each.args))
-                await trio.lowlevel.checkpoint()
+                async with session.broker.cells.turns.take(session.id):
+                    operations.append(session.preflight.operation(each.tool, each.args))
+                    await trio.lowlevel.checkpoint()
             return report(operations)
         case messages.Tools():
             problems = await session.extras.load()

@@ -25,10 +25,11 @@ from byleave_broker.secrets import RedactedStream, Secrets
 from byleave_broker.startup import self_granting
 from byleave_console import handover
 from byleave_console.commands import run
+from byleave_console.flow import Shared
 from byleave_console.front import take_options
 from byleave_console.relay import open_pipe
 from byleave_console.serve.likeness import Likeness
-from byleave_console.serve.peer import GONE, HELLO_SECS
+from byleave_console.serve.peer import GONE, HELLO_SECS, receive_frame
 from byleave_console.text import one_line, warn
 
 
@@ -36,11 +37,13 @@ class Declined(Exception):
     """The launcher must start a broker of its own."""
 
 
-async def serve_run(broker: Broker, likeness: Likeness, stream: trio.SocketStream, pid: int) -> None:
+async def serve_run(
+    broker: Broker, likeness: Likeness, shared: Shared, stream: trio.SocketStream, pid: int
+) -> None:
     try:
         async with AsyncExitStack() as stack:
             with trio.fail_after(HELLO_SECS):
-                options, args, merged = _admit(broker, likeness, await _receive(stream), pid)
+                options, args, merged = _admit(broker, likeness, await _receive(stream, shared), pid)
                 pipes = await _offer_pipes(stream, stack, broker.secrets, merged)
                 if await stream.receive_some(1) != handover.GO:
                     return
@@ -62,12 +65,9 @@ def _tell_once(why: str) -> None:
     warn(f"A `byleave run` starts its own broker: {one_line(why)}.")
 
 
-async def _receive(stream: trio.SocketStream) -> list[str]:
-    frames = Deframer()
-    while (payload := frames.take()) is None:
-        if not (data := await stream.receive_some()):
-            raise PeerViolation("the launcher went away")
-        frames.feed(data)
+async def _receive(stream: trio.SocketStream, shared: Shared) -> list[str]:
+    if (payload := await receive_frame(stream, Deframer(), shared)) is None:
+        raise PeerViolation("the launcher went away")
     return os.fsdecode(payload).split("\0")
 
 

@@ -20,6 +20,7 @@ from byleave_broker.broker import open_broker
 from byleave_broker.control import link
 from byleave_broker.launch import Child
 from byleave_broker.options import Options
+from byleave_console.flow import Shared
 from byleave_console.front import until_signal
 from byleave_console.handover import SUFFIX
 from byleave_console.serve.peer import GONE, Peer, failure_message
@@ -31,7 +32,7 @@ async def serve_stdio(options: Options, executor: Child) -> int:
     try:
         async with open_broker(options, executor) as broker:
             gc.freeze()
-            return await until_signal(Peer(broker, stream).serve)
+            return await until_signal(Peer(broker, stream, Shared()).serve)
     except Exception as group:
         if not isinstance(error := errors.first_of(group), errors.ByleaveError):
             raise
@@ -47,7 +48,7 @@ async def serve_socket(options: Options, executor: Child, as_json: bool) -> int:
     from byleave_console.serve.runs import serve_run
 
     workspace, likeness = folders.find_workspace(options.workspace), Likeness(options)
-    path = address.socket_path(workspace)
+    path, shared = address.socket_path(workspace), Shared()
     with _listening(workspace) as (peers, runs):
         async with open_broker(options, executor) as broker:
             likeness.settle(broker.policy)
@@ -60,8 +61,8 @@ async def serve_socket(options: Options, executor: Child, as_json: bool) -> int:
                     json.dumps({"socket": path, "workspace": workspace}) if as_json else one_line(path)
                 )
                 async with trio.open_nursery() as nursery:
-                    nursery.start_soon(_accept, peers, lambda stream, _: Peer(broker, stream).serve())
-                    nursery.start_soon(_accept, runs, partial(serve_run, broker, likeness))
+                    nursery.start_soon(_accept, peers, lambda stream, _: Peer(broker, stream, shared).serve())
+                    nursery.start_soon(_accept, runs, partial(serve_run, broker, likeness, shared))
                 return 0
 
             return await until_signal(accept)
