@@ -23,6 +23,7 @@ FLOODS = {
     "nothing": None,
     "reads": {"type": "call", "tool": "read", "args": {"path": "large.txt"}},
     "commands": {"type": "call", "tool": "bash", "args": {"command": "cat large.txt"}},
+    "tool lists": {"type": "tools"},
     "preflights": {
         "type": "preflight",
         "operations": [{"tool": "bash", "args": {"command": "make | tail"}}] * 200,

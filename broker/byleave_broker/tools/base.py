@@ -3,10 +3,12 @@
 Describing changes nothing, so preflight uses the same code as a real call.
 """
 
+import copy
 import difflib
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 import pydantic
@@ -72,7 +74,7 @@ class Tool(ABC, Generic[A]):
         return False
 
     def schema(self) -> dict[str, Any]:
-        return self.arguments.model_json_schema()
+        return copy.deepcopy(_schema_of(self.arguments))
 
     def validate(self, args: object) -> A:
         try:
@@ -117,3 +119,9 @@ class FileTool(Tool[Arguments]):
         values |= {name: facet.resource for name, facet in facets.items()}
         job = FileJob(self.name, values, resolver.place.workspace)
         return Plan(Request(self.name, tuple(facets.values())), job)
+
+
+@cache
+def _schema_of(arguments: type[pydantic.BaseModel]) -> dict[str, Any]:
+    """Kept, since making it takes long enough to hold up the broker's other sessions."""
+    return arguments.model_json_schema()
