@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import trio
 
 from byleave.results import Denial, Result, Status
+from byleave_broker.file_writes import Preview
 from byleave_broker.paths import shown
 from byleave_broker.questions import Approver
 from byleave_broker.tools.base import Plan
@@ -38,8 +39,8 @@ class Call:
     streams: Streams | None = None
     approver: Approver | None = None
     """Who is asked about it, if that is not the session's approver."""
-    expect: str | None = None
-    """The snapshot of the file whose diff the person approved."""
+    approved: Preview | None = None
+    """What the person saw of a file tool's write."""
     timer: trio.CancelScope = field(default_factory=trio.CancelScope)
     """Ends its job when the time is up."""
     denials: list[Denial] = field(default_factory=list)

@@ -16,6 +16,7 @@ from byleave_broker.editable import editable
 from byleave_broker.environment import around_masks
 from byleave_broker.errors import BudgetSpent, ByleaveError, SandboxUnavailable
 from byleave_broker.explain import explain
+from byleave_broker.file_writes import OtherNames, Preview, with_versions
 from byleave_broker.network.sockets import Socket, add_sockets, agent_environment, find_sockets
 from byleave_broker.outbox import Outbox, open_outboxes
 from byleave_broker.output import Output
@@ -43,45 +44,68 @@ async def run(call: Call) -> Result:
         return call.result("failed", str(error))
 
 
-async def preview(call: Call) -> FileOutcome | None:
+async def preview(call: Call) -> Preview | None:
     """What a file tool would change. A failure is kept back unless the caller may read the file anyway."""
     job, facets = call.plan.job, _facets(call)
     if not isinstance(job, FileJob) or all(facet.nature != "write" for facet in facets):
         return None
     reads = [replace(facet, nature="read") for facet in facets]
+    tracker, links = call.session.broker.tracker, OtherNames(call.session.policy)
     try:
+        if job.args.get("snapshot_id"):
+            await tracker.before_writing()
+            job = await with_versions(job, tracker.history, None)
+        await links.find(job, facets)
         outcome = await file_job(call, replace(job, preview=True), reads, walks=False)
     except SandboxUnavailable:
         raise
     except ByleaveError:
         return None
     readable = all(call.session.policy.rule(facet).verdict == "allow" for facet in reads)
-    return outcome if outcome and (outcome.ok or readable) else None
+    return links.preview(outcome) if outcome and (outcome.ok or readable) else None
 
 
 async def run_file(call: Call, job: FileJob) -> Result:
-    tracker, workspace, facets = call.session.broker.tracker, call.session.workspace, _facets(call)
+    workspace, facets = call.session.workspace, _facets(call)
     written = [facet for facet in facets if facet.nature == "write"]
-    mark = await tracker.before_writing() if written else 0
     changes: tuple[Change, ...] = ()
-    try:
+    if written:
+        outcome, changes = await _write_file(call, job, facets, written)
+    else:
         shallow = job.function in ("ls", "stat") and not job.args.get("recursive")
-        outcome = await file_job(call, replace(job, expect=call.expect), facets, walks=not shallow)
-    finally:
-        if written:
-            changes = await tracker.after_writing(call, mark, [facet.resource for facet in written])
+        outcome = await file_job(call, job, facets, walks=not shallow)
     if outcome is None:
         return call.result("timeout", f"{call.tool} ran out of time.")
     call.notes += outcome.notes
     stand_ins = call.session.broker.watch.stand_ins
     call.notes += [note_on(call.session.policy, f.resource) for f in facets if f.resource in stand_ins]
-    call.diff = outcome.diff
+    if outcome.change != "modified" or len(changes) < 2:  # Else the diff of all its hard links stands.
+        call.diff = outcome.diff
     for facet in written if outcome.change else ():
         if facet.scratch:
             call.notes.append(f"{facet.resource} is in the session's own scratch space, not on the host.")
         elif outcome.change and not changes:
             changes = (Change(shown(facet.resource, workspace), outcome.change),)
     return call.result("ok" if outcome.ok else "failed", outcome.output, changes=changes, data=outcome.data)
+
+
+async def _write_file(
+    call: Call, job: FileJob, facets: list[Facet], written: list[Facet]
+) -> tuple[FileOutcome | None, tuple[Change, ...]]:
+    """The lock lasts until the change is recorded, so that it is this call's alone."""
+    tracker, links = call.session.broker.tracker, OtherNames(call.session.policy)
+    paths = [facet.resource for facet in written]
+    async with tracker.write_lock.held(paths):
+        mark = await tracker.before_writing()
+        job = await with_versions(job, tracker.history, call.approved)
+        await links.find(job, written)
+        try:
+            outcome = await file_job(call, job, facets)
+            if outcome and outcome.change:
+                call.notes += links.keep(call.approved)
+        finally:
+            changes = await tracker.after_writing(call, mark, [*paths, *links.kept])
+    return outcome, changes
 
 
 async def file_job(

@@ -111,10 +111,12 @@ class Session:
         diff, approver = call.plan.detail, call.approver or self.approver
         is_there = is_attached(self.workspace) if approver is attached else approver is not nobody
         if is_there and (preview := await running.preview(call)):
-            if not preview.ok:
-                return call.result("failed", preview.output)
-            diff, call.expect = preview.diff, preview.snapshot
+            if not preview.outcome.ok:
+                return call.result("failed", preview.outcome.output)
+            diff, call.approved = preview.outcome.diff, preview
         notes = self.connections.sharers(call.decision) if operation.subject else ()
+        if call.approved:
+            notes += call.approved.notes
         if not await self.ask(call, call.decision, subject=operation.subject, diff=diff, notes=notes):
             return call.denied()
         # The person may have taken minutes. What they approved must still be what the call means.

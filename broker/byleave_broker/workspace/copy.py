@@ -65,10 +65,17 @@ class Copy:
             if name and os.path.dirname(name).rstrip("/") not in self._made:
                 self._made.pop(name, None)
         missing = [name for name in wanted if name not in self._made and wanted[name].kind != "special"]
+        first_names: dict[str, str] = {}
         for name in missing:
             # It may have gone meanwhile.
             with suppress(FileNotFoundError), reachable(self._root + name) as target:
-                self._make(name, target, wanted[name])
+                is_file = wanted[name].kind == "file" and name not in masked
+                first = first_names.setdefault(wanted[name].stamp, name) if is_file else name
+                if first == name:
+                    self._make(name, target, wanted[name])
+                else:  # Hard links of one file are so in the copy too.
+                    with reachable(self._root + first) as existing:
+                        os.link(existing, target, follow_symlinks=False)
         for name in reversed(missing):
             with suppress(FileNotFoundError):
                 if wanted[name].is_folder and name not in masked:
