@@ -8,7 +8,7 @@ import difflib
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 import pydantic
@@ -121,7 +121,7 @@ class FileTool(Tool[Arguments]):
         return Plan(Request(self.name, tuple(facets.values())), job)
 
 
-@cache
+@lru_cache(maxsize=256)
 def _schema_of(arguments: type[pydantic.BaseModel]) -> dict[str, Any]:
     """Kept, since making it takes long enough to hold up the broker's other sessions."""
     return arguments.model_json_schema()
