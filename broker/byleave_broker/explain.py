@@ -19,7 +19,7 @@ from byleave_broker.resolve import BadPath
 from byleave_broker.stand_ins import note_on
 from byleave_broker.tools.base import Command
 from byleave_broker.workspace.git import FOLDER
-from byleave_broker.workspace.git_walls import has_leftover_flags, missing_agents
+from byleave_broker.workspace.git_walls import has_leftover_flags, missing_agents, withheld_note
 from byleave_executor.jobs import Exit
 from byleave_policies.model import Facet, Nature, Reason, Ruling
 
@@ -95,6 +95,8 @@ def _explain_git(call: Call, ended: Exit | None, text: str) -> None:
     git = call.session.broker.view.git
     if ended is None and has_leftover_flags(git):
         call.notes.append("Masked files are still marked skip-worktree. `git checkout` here clears that.")
+    if note := withheld_note(text):
+        call.notes.append(note)
     if f"lock config file {FOLDER}/gitconfig" in text:
         call.notes.append("Git's global settings are read-only in the sandbox. Use `git -c NAME=VALUE`.")
     for socket, why in missing_agents(git, text) if ended and ended.code else ():

@@ -1,6 +1,7 @@
 """The git tools. Each is one git command, and is judged and run exactly as that command would be."""
 
 import os
+import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,10 +9,14 @@ from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, Field
 
+from byleave_broker.paths import inside
 from byleave_broker.resolve import Resolver
 from byleave_broker.tools.base import Arguments, Command, InvalidCall, Plan, Tool
 from byleave_broker.tools.commands import MAX_COMMAND, Needs, Text
-from byleave_policies.model import Request
+from byleave_policies.model import Facet, Request
+
+# REVISION:PATH, or :PATH and :STAGE:PATH for the index. A colon in braces belongs to a date or a search.
+_REVISION_PATH = re.compile(r"(?:(?:[^:{]|\{[^{}]*\})+:|:[0-3]:|:(?!/))(.+)", re.DOTALL)
 
 
 def _not_an_option(name: str) -> str:
@@ -96,8 +101,21 @@ class GitTool(Tool[A]):
         if sum(len(os.fsencode(word)) for word in argv) >= MAX_COMMAND:
             raise InvalidCall("A command must be under the limit of 128 KiB.")
         needs = args.needs if isinstance(args, Changing) else None
-        request = Request(self.name, needs.facets(resolver, cwd) if needs else (), argv=argv, cwd=cwd)
+        facets = (*(needs.facets(resolver, cwd) if needs else ()), *_named(args, cwd))
+        request = Request(self.name, facets, argv=argv, cwd=cwd)
         return Plan(request, Command(shlex.join(argv), argv, cwd, plain=bool(needs and needs.plain)))
+
+
+def _named(args: Arguments, workspace: str) -> list[Facet]:
+    """The files whose content a call asks for. They are names in history, so no symlink is followed."""
+    revisions, paths = [], []
+    if isinstance(args, Show):
+        revisions = [args.revision]
+    elif isinstance(args, Diff):
+        revisions, paths = _given(args.base_ref, args.head_ref), _given(args.path)
+    paths += [found[1] for revision in revisions if (found := _REVISION_PATH.fullmatch(revision))]
+    full = (os.path.normpath(os.path.join(workspace, path)) for path in paths)
+    return [Facet("read", path) for path in full if inside(path, workspace)]
 
 
 def _given(*words: str | bool | None) -> list[str]:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 
 from byleave_broker.paths import inside, inside_any, shown
 from byleave_broker.workspace.git_folders import live_worktrees, text_of
+from byleave_broker.workspace.git_history import PLAIN_OPTIONS, denied_in_history
 from byleave_broker.workspace.git_settings import Settings, as_config, find_program, read_settings
 from byleave_broker.workspace.git_signing import Signing, find_signing, ssh_agent
 from byleave_executor import jobs
@@ -22,6 +23,8 @@ from byleave_policies.model import Authority, Place
 from byleave_policies.policy import Policy
 
 FOLDER = "/run/byleave"
+ORIGIN = "byleave-origin-v1"
+"""What the guard leaves in the git folder of a clone or worktree, so that rules follow the copy."""
 _PACKAGE = os.path.dirname(os.path.realpath(jobs.__file__))
 
 _KNOWN_HOSTS = f"GlobalKnownHostsFile={FOLDER}/known_hosts /etc/ssh/ssh_known_hosts"
@@ -41,32 +44,47 @@ _OURS = (
 )
 
 _NEVER_GUARDED = (
-    "|-v|--version|version|help|log|show|rev-parse|rev-list|cat-file|ls-tree|config|remote|fetch|push|tag|init"
-    "|clone|for-each-ref|show-ref|symbolic-ref|merge-base|ls-remote|upload-pack|receive-pack|check-ignore"
+    "|-v|--version|version|help|rev-parse|rev-list|ls-tree|config|remote|fetch|push|tag|init|for-each-ref"
+    "|show-ref|symbolic-ref|merge-base|ls-remote|upload-pack|receive-pack|check-ignore"
 )
-_GUARDED_FOR_MASKS = "|status|diff|add|commit|ls-files|grep|describe|blame"
+_GUARDED_FOR_MASKS = "status|add|commit|ls-files|describe"
 # The package is named by its own folder, since a cell may not be able to list the one above.
 _START = (
     "import sys; sys.modules['byleave_executor'] = top = type(sys)('top'); top.__path__ = [sys.argv.pop(1)]; "
     "import byleave_executor.git.guard as g; g.main()"
 )
+# Starting Python takes longer than most git commands do, so the shell passes on those that need no guard.
 _SCRIPT = """#!/bin/sh
 case ${{0##*/}} in git-*) set -- "${{0##*/git-}}" "$@" ;; esac
 [ "$HOME" = "$BYLEAVE_CELL_HOME" ] || [ "$GIT_CONFIG_GLOBAL" != {folder}/gitconfig ] ||
     unset GIT_CONFIG_GLOBAL
-case $1 in ''{unguarded}) exec {git} "$@" ;; esac
-cd -P . 2>/dev/null
-case $1:$GIT_DIR:$PWD/ in
-    -* | *::{workspace}/* | *:?*:/*)
-        [ -n "$BYLEAVE_GIT" ] || exec {python} -I -S -c {start} {code} {folder}/git.json "$@" ;;
+guard() {{ exec {python} -I -S -c {start} {code} {folder}/git.json "$@"; }}
+lists_only() {{
+    for word; do case $word in --) break ;; {plain}) ;; -*) return 1 ;; esac; done
+}}
+is_brief() {{
+    for word; do case $word in --ve*) return 1 ;; --*) ;; -*v*) return 1 ;; esac; done
+}}
+in_a_copy() {{
+    top=$PWD
+    until [ -z "$top" ] || [ -e "$top/.git" ] || [ -e "$top/{origin}" ]; do top=${{top%/*}}; done
+    [ -f "$top/.git" ] || [ -e "$top/.git/{origin}" ] || [ -e "$top/{origin}" ]
+}}
+case $1 in
+    ''{unguarded}) exec {git} "$@" ;;
+    log) lists_only "$@" && exec {git} "$@" ;;
+    {for_masks}) {no_masks} && is_brief "$@" && exec {git} "$@" ;;
 esac
+cd -P . 2>/dev/null
+case $1:$GIT_DIR:$PWD/ in -* | clone:* | archive:* | *:?*:/* {shown}) guard "$@" ;; esac
+in_a_copy && guard "$@"
 exec {git} "$@"
 """
 
 
 @dataclass(frozen=True)
 class GitView:
-    place: Place
+    policy: Policy
     program: str | None
     """The user's git, if there is one."""
     settings: Settings
@@ -75,6 +93,10 @@ class GitView:
     """The user's global ignore file."""
     protected: list[tuple[str, list[str], bool]]
     """The glob of each rule against a new file, its exceptions, and whether it is for files only."""
+
+    @property
+    def place(self) -> Place:
+        return self.policy.place
 
     @property
     def env(self) -> dict[str, str]:
@@ -114,9 +136,20 @@ class GitView:
         git = twin or self.program
         # On a stage, a new protected file is asked about afterwards.
         protected = [] if authority.workspace == "stage" else self.protected
-        walls = {"masks": masks, "seals": profile.seals, "granted": authority.write, "protected": protected}
-        walls["worktrees"] = live_worktrees(self.place.git[0] if self.place.git else f"{project[0]}/.git")
-        script = self._script(git, bool(masks))
+        walls: dict[str, object] = {"masks": masks, "seals": profile.seals}
+        walls |= {"granted": authority.write, "protected": protected}
+        common = self.place.git[0] if self.place.git else f"{project[0]}/.git"
+        visible = sorted({*project, *profile.read, *profile.write} - {"/tmp", self.place.home})
+        walls |= {
+            "worktrees": live_worktrees(common),
+            "common": common,
+            "shown": visible,
+            "stand_in": f"{FOLDER}/bin/git",
+            "real_workspace": self.place.workspace.split("/"),
+            "denied": denied_in_history(self.policy, authority),
+            "plain_options": PLAIN_OPTIONS,
+        }
+        script = self._script(git, bool(masks), visible)
         files = {
             f"{FOLDER}/bin/git": script,
             self.program: script if twin else "",
@@ -144,16 +177,21 @@ class GitView:
         if self.signing.gpg:
             yield "gpg.program", f"{FOLDER}/gpg"
 
-    def _script(self, git: str, has_masks: bool) -> str:
-        words = {"git": git, "workspace": self.place.workspace, "start": _START}
+    def _script(self, git: str, has_masks: bool, visible: list[str]) -> str:
+        words = {"git": git, "start": _START}
         words |= {
             "python": os.path.realpath(sys.executable),
             "folder": FOLDER,
             "code": _PACKAGE,
         }
-        unguarded = _NEVER_GUARDED + _GUARDED_FOR_MASKS * (not has_masks)
         return _SCRIPT.format(
-            unguarded=unguarded, **{name: shlex.quote(word) for name, word in words.items()}
+            unguarded=_NEVER_GUARDED,
+            for_masks=_GUARDED_FOR_MASKS,
+            no_masks="false" if has_masks else "true",
+            plain="|".join(PLAIN_OPTIONS),
+            shown="".join(f"| *::{shlex.quote(folder)}/* " for folder in visible),
+            origin=ORIGIN,
+            **{name: shlex.quote(word) for name, word in words.items()},
         )
 
     def _ignore_lines(self, masks: Iterable[str]) -> Iterator[str]:
@@ -182,7 +220,12 @@ def git_view(policy: Policy) -> GitView:
     ]
     signing = find_signing(settings, place.workspace)
     return GitView(
-        place, program and os.path.realpath(program), settings, signing, _ignored(policy, settings), protected
+        policy,
+        program and os.path.realpath(program),
+        settings,
+        signing,
+        _ignored(policy, settings),
+        protected,
     )
 
 

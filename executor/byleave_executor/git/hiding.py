@@ -9,16 +9,12 @@ import os
 import time
 from collections.abc import Collection, Iterator
 
-from byleave_executor.git.repository import Arguments, Repository
+from byleave_executor.git.repository import Arguments, CannotHide, Repository
 from byleave_executor.git.walls import lineage
 
 RECORD = "byleave-hidden-v1"
 """In the git folder: the paths whose flag is ours. After a kill, the next command clears them."""
 _TRIES = 20
-
-
-class CannotHide(Exception):
-    """Git must not go on, or it might commit a mask."""
 
 
 def _entries(repository: Repository, masks: list[str], tags: str) -> dict[str, str]:

@@ -7,9 +7,9 @@ import os
 from collections.abc import Callable
 from functools import cached_property
 
-from byleave_executor.git.repository import Arguments, Repository
+from byleave_executor.git.repository import Arguments, Listing, Repository, as_listing
 
-_NAMES = ("--name-only", "-z", "--no-renames")
+_RAW = ("--raw", "-z", "--no-renames", "--no-abbrev")
 _STRATEGY = "-s --strategy -X --strategy-option"
 NEW_BRANCH = "-b -B -c -C --create --force-create --orphan"
 
@@ -17,6 +17,8 @@ NEW_BRANCH = "-b -B -c -C --create --force-create --orphan"
 class Moves:
     def __init__(self, repository: Repository) -> None:
         self._git = repository
+        self.compared: Listing = []
+        """The versions that were compared on the way, among which are those that would stay on disk."""
 
     def of(self, command: str, words: list[str]) -> set[str]:
         """Paths from the top of the work tree."""
@@ -58,10 +60,17 @@ class Moves:
         return self._git.commit("HEAD") or self._nothing
 
     def _diff(self, *words: str) -> set[str]:
-        return self._git.names("diff", *_NAMES, *words, *(() if "--" in words else ("--",)))
+        changes = as_listing(self._git.text("diff", *_RAW, *words, *(() if "--" in words else ("--",))))
+        self.compared += changes
+        return {path for _, path in changes}
 
-    def _touched(self, *revisions: str) -> set[str]:
-        return self._git.names("log", *_NAMES, "--format=", "--no-show-signature", *revisions, "--")
+    def _touched(self, *revisions: str, stays: bool = False) -> set[str]:
+        """Unless it `stays`, a version is only passed on the way to the commit that was checked out."""
+        changes = as_listing(
+            self._git.text("log", *_RAW, "--format=", "--no-show-signature", *revisions, "--")
+        )
+        self.compared += changes if stays else []
+        return {path for _, path in changes}
 
     def _dirty(self, *paths: str) -> set[str]:
         return self._diff(self._head, "--", *paths) | self._diff("--cached", self._head, "--", *paths)
@@ -161,6 +170,7 @@ class Moves:
     def _replayed(self, upstream: str, onto: str, branch: str, *, again: bool = False) -> set[str]:
         if not again and upstream == onto == self._git.text("merge-base", upstream, branch):
             return self._to(branch)
+        self._to(branch)  # Its files stay on disk too.
         return self._to(onto) | self._touched("--no-merges", f"{upstream}..{branch}")
 
     def _pick(self, arguments: Arguments) -> set[str]:
@@ -168,7 +178,7 @@ class Moves:
             return self._diff("--cached")
         merges = ["-m"] if arguments.has("-m --mainline") else []
         names = ["@{-1}" if name == "-" else name for name in arguments.operands]
-        return self._touched("--no-walk", *merges, *names) if names else set()
+        return self._touched("--no-walk", *merges, *names, stays=True) if names else set()
 
     def _stash(self, arguments: Arguments) -> set[str]:
         action, *rest = arguments.operands or ["push"]

@@ -3,8 +3,23 @@
 import os
 import subprocess
 from collections.abc import Sequence
+from itertools import pairwise
 
 _VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source")
+_LOCAL = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+
+Listing = list[tuple[str, str]]
+"""Git's facts about a file (modes and object ids, of one version or several), and its path."""
+
+
+def as_listing(raw: str) -> Listing:
+    """From `--raw -z --no-renames`."""
+    fields = raw.split("\0")
+    return list(zip(fields[::2], fields[1::2], strict=False))
+
+
+def before_paths(words: Sequence[str]) -> Sequence[str]:
+    return words[: words.index("--")] if "--" in words else words
 
 
 def split_options(words: list[str]) -> tuple[list[str], list[str]]:
@@ -43,33 +58,52 @@ class Arguments:
         return any(name in self.options for name in names.split())
 
 
+def start_of(options: list[str]) -> str:
+    """The folder that git's own options make it start in."""
+    return os.path.join(os.getcwd(), *(word for before, word in pairwise(options) if before == "-C"))
+
+
+class CannotHide(Exception):
+    """Git must not go on, or it might commit a mask or show a denied file."""
+
+
 class Repository:
-    def __init__(self, git: str, options: list[str], facts: list[str]) -> None:
-        self.top, self.folder, prefix = facts[:3]
-        self.here = here = os.path.join(self.top, prefix)
-        self.index, self.config = (os.path.normpath(os.path.join(here, path)) for path in facts[3:5])
+    def __init__(self, git: str, options: list[str], facts: list[str], env: dict[str, str] | None) -> None:
+        self.folder, self.prefix, index, config, *top = facts
+        self.top = "".join(top)
+        """Empty if the command has no work tree."""
+        self.here = here = os.path.join(self.top, self.prefix) if self.prefix else start_of(options)
+        self.index, self.config = (os.path.normpath(os.path.join(here, path)) for path in (index, config))
+        self.common = os.path.realpath(os.path.dirname(self.config))
+        """The git folder that all worktrees share."""
+        self._env = env
         settings = (word for at, word in enumerate(options) if "-c" in options[max(at - 1, 0) : at + 1])
-        self.command = [git, "-C", here, f"--git-dir={self.folder}", f"--work-tree={self.top}", *settings]
+        self.command = [git, "-C", here, f"--git-dir={self.folder}", *settings]
+        self.command += [f"--work-tree={self.top}"] if self.top else []
         self.command += ["-c", "diff.relative=false", "-c", "sparse.expectFilesOutsideOfPatterns=true"]
 
     @classmethod
-    def find(cls, git: str, options: list[str]) -> "Repository | None":
-        """None if the command has no work tree."""
-        asked = [
-            "--show-toplevel",
-            "--absolute-git-dir",
-            "--show-prefix",
-            "--git-path",
-            "index",
-            "--git-path",
-            "config",
-        ]
-        done = subprocess.run([git, *options, "rev-parse", *asked], input=b"", capture_output=True)
+    def find(cls, git: str, options: list[str], *, inherit: bool = True) -> "Repository | None":
+        """Without `inherit`, variables such as GIT_DIR do not count: they are meant for another one."""
+        env = None if inherit else {name: value for name, value in os.environ.items() if name not in _LOCAL}
+        paths = ["--git-path", "index", "--git-path", "config"]
+        asked = ["rev-parse", "--absolute-git-dir", "--show-prefix", *paths, "--show-toplevel"]
+        done = subprocess.run([git, *options, *asked], input=b"", capture_output=True, env=env)
         facts = os.fsdecode(done.stdout).split("\n")[:-1]
-        return cls(git, options, facts) if done.returncode == 0 and len(facts) == 5 else None
+        return cls(git, options, facts, env) if len(facts) == (4 if done.returncode else 5) else None
 
-    def run(self, *words: str, stdin: str = "") -> "subprocess.CompletedProcess[bytes]":
-        return subprocess.run([*self.command, *words], input=os.fsencode(stdin), capture_output=True)
+    def run(
+        self, *words: str, stdin: str = "", env: dict[str, str] | None = None
+    ) -> "subprocess.CompletedProcess[bytes]":
+        argv = [*self.command, *words]
+        return subprocess.run(argv, input=os.fsencode(stdin), capture_output=True, env=env or self._env)
+
+    def must(self, *words: str, stdin: str = "", env: dict[str, str] | None = None) -> str:
+        """What git prints, where the guard cannot do without it."""
+        done = self.run(*words, stdin=stdin, env=env)
+        if done.returncode:
+            raise CannotHide(os.fsdecode(done.stderr).strip())
+        return os.fsdecode(done.stdout)
 
     def text(self, *words: str) -> str:
         """What git prints. Nothing if it fails: the command itself will then say what is wrong."""

@@ -16,7 +16,7 @@ class Trees:
 
     def taken_for_deleted(self, words: list[str]) -> list[str]:
         """The worktrees that git would forget only because the cell does not show them."""
-        arguments, action, operands = _worktree(words)
+        arguments, action, operands = worktree_words(words)
         unseen = [tree for tree in self._walls.worktrees if not os.path.lexists(f"{tree}/.git")]
         if action == "prune" and not arguments.has("-n --dry-run"):
             return unseen
@@ -28,7 +28,7 @@ class Trees:
         ]
 
     def written_by_worktree(self, words: list[str]) -> Iterator[str]:
-        repository, (arguments, action, operands) = self._repository, _worktree(words)
+        repository, (arguments, action, operands) = self._repository, worktree_words(words)
         if action == "prune" and not arguments.has("-n --dry-run"):
             said = os.fsdecode(repository.run("worktree", *words, "--dry-run").stderr)
             common = self._path(repository.text("rev-parse", "--git-common-dir"))
@@ -78,7 +78,7 @@ class Trees:
         return os.path.realpath(os.path.join(self._repository.here, word))
 
 
-def _worktree(words: list[str]) -> tuple[Arguments, str, list[str]]:
+def worktree_words(words: list[str]) -> tuple[Arguments, str, list[str]]:
     return _action(Arguments(words, "-b -B --reason --expire"))
 
 

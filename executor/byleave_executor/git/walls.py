@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from typing import Any
 
 _WILDCARDS = {"/**": "(?:/[^/]+)*", "*": "[^/]*", "?": "[^/]"}
 
@@ -23,8 +24,27 @@ class Walls:
         self.masks: set[str] = set(described["masks"])
         self.seals: set[str] = set(described["seals"])
         self.worktrees: list[str] = described["worktrees"]
+        self.stand_in: str = described["stand_in"]
+        self.common: str = described["common"]
+        """The workspace's own git folder, or for a linked worktree the one that it shares."""
+        self.denied: list[dict[str, Any]] = described["denied"]
+        self.plain_options: list[str] = described["plain_options"]
+        self._shown = tuple(f"{folder}/" for folder in described["shown"])
+        self._real_workspace = "/".join(described["real_workspace"])
         self._granted = set(described["granted"])
         self._protected: list[tuple[str, list[str], bool]] = described["protected"]
+
+    def is_the_hosts(self, path: str) -> bool:
+        """Whether `path` is no scratch space."""
+        return f"{path}/".startswith(self._shown)
+
+    def on_the_host(self, path: str) -> str:
+        """The path that rules know `path` by. The cell's workspace may be a copy that lies elsewhere."""
+        in_workspace = f"{path}/".startswith(f"{self.workspace}/")
+        return self._real_workspace + path.removeprefix(self.workspace) if in_workspace else path
+
+    def is_granted(self, path: str) -> bool:
+        return not self._granted.isdisjoint(lineage(path))
 
     def block(self, path: str) -> bool:
         """Whether writing `path` would fail, or the new file be moved aside afterwards."""
@@ -39,13 +59,13 @@ class Walls:
     @cached_property
     def _rules(self) -> re.Pattern[str]:
         rules = (
-            f"(?!{_covering(spared, files_only)}){_covering([glob], files_only)}"
+            f"(?!{covering(spared, files_only)}){covering([glob], files_only)}"
             for glob, spared, files_only in self._protected
         )
         return re.compile("|".join(rules) or "(?!)", re.DOTALL)
 
 
-def _covering(globs: Iterable[str], files_only: bool) -> str:
+def covering(globs: Iterable[str], files_only: bool) -> str:
     expressions = "|".join(re.sub(r"/\*\*|\[!?\]?[^\]]*\]|.", _translate, glob) for glob in globs)
     return f"(?:{expressions or '(?!)'}){'$' if files_only else '(?:/|$)'}"
 
