@@ -77,7 +77,7 @@ def _tracked_secrets(policy: "Policy") -> list[str]:
     except UsageError:
         return []  # Nothing is committed, or this is no repository.
     hidden = [name for name in names if policy.guard(f"{workspace}/{name}", False) == "mask"]
-    found = [f"{name} is hidden, but git tracks it: `git show` can still print it." for name in hidden]
+    found = [f"{name} is hidden, but git tracks it: a hostile job can read it in .git." for name in hidden]
     more = len(found) - MAX_TRACKED
     return found[:MAX_TRACKED] + [f"The same holds for {more:,} more files."] * (more > 0)
 
