@@ -8,6 +8,7 @@ import trio
 from byleave.results import Result
 from byleave_broker.call import Call
 from byleave_broker.output import Output
+from byleave_broker.secrets import NOTE
 
 MAX_RUNNING = 32
 MAX_FINISHED = 16
@@ -68,6 +69,8 @@ class Jobs:
         text = page.decode(errors="replace")
         call.denials += job.call.denials
         call.notes += job.call.notes if job.ended.is_set() else [f"{name} is still running."]
+        if NOTE in job.call.notes and NOTE not in call.notes:
+            call.notes.append(NOTE)
         if more and not page.endswith(b"\n"):
             call.notes.append("The line goes on: call again with no offset.")
         elif more:

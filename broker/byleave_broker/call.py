@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 import trio
 
 from byleave.results import Denial, Result, Status
+from byleave_broker.exposure import Exposure
 from byleave_broker.file_writes import Preview
+from byleave_broker.masking import MaskedStream
 from byleave_broker.paths import shown
 from byleave_broker.questions import Approver
 from byleave_broker.tools.base import Plan
@@ -25,8 +28,13 @@ class Streams(Protocol):
 
     terminal: bool
 
-    def open(self, copy: Callable[[bytes], None]) -> AbstractAsyncContextManager[tuple[int, int, int]]:
-        """The job's three descriptors. `copy` is given its output too, all of it by the time this exits."""
+    def open(
+        self, copy: Callable[[bytes], None], masking: Callable[[], MaskedStream]
+    ) -> AbstractAsyncContextManager[tuple[int, int, int]]:
+        """The job's three descriptors. `copy` is given its output too, all of it by the time this exits.
+
+        Each stream of output is passed on through a `masking()` of its own.
+        """
 
 
 @dataclass(eq=False)
@@ -56,6 +64,14 @@ class Call:
     def decision(self) -> Decision:
         """As the ledger has it. Other authority takes another call."""
         return self._decision
+
+    @cached_property
+    def exposure(self) -> Exposure:
+        return Exposure(self.session.secrets, self._note_once)
+
+    def _note_once(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
 
     def refuse(self, ruling: Ruling, why: str = "", *, observed: bool = True) -> None:
         """Add a denial for `ruling`. `why` says what became of its question."""

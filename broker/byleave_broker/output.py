@@ -4,19 +4,19 @@ import codecs
 import tempfile
 from typing import IO
 
-from byleave_broker.secrets import RedactedStream, Secrets
+from byleave_broker.masking import MaskedStream
 
 MAX_SPOOL = 256 * 1024 * 1024
 _BLOCK = 1 << 18
 
 
 class Output:
-    def __init__(self, limit: int, secrets: Secrets, folder: str) -> None:
+    def __init__(self, limit: int, stream: MaskedStream, folder: str) -> None:
         self.total = 0
         """Bytes printed, before any secret was masked."""
         self._limit = limit
         self._folder = folder
-        self._stream = RedactedStream(secrets)
+        self._stream = stream
         self._kept = 0
         self._start = bytearray()
         self._end = b""

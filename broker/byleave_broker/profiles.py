@@ -169,10 +169,7 @@ class Profiles:
 
     def _revealed(self, authority: Authority, draft: Draft) -> list[str]:
         paths = [path for pattern in authority.reveal for path in expand(pattern, self._place)]
-        paths = [path for path in paths if self._policy.may_reveal(path)]
-        for path in paths:
-            self._broker.secrets.learn_file(path)
-        return paths
+        return [path for path in paths if self._policy.may_reveal(path)]
 
     def _profile(self, kind: Literal["command", "file"], draft: Draft) -> Profile:
         view = self._broker.view

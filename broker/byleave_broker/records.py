@@ -6,9 +6,11 @@ from typing import Any
 
 from byleave._diff_cut import cut_diff
 from byleave.results import Denial, Result
+from byleave_broker import credential_shapes as shapes
+from byleave_broker.masking import MASK
 from byleave_broker.preflight import Operation
 from byleave_broker.questions import Answer
-from byleave_broker.secrets import MASK, Secrets
+from byleave_broker.secrets import NOTE, Secrets, map_strings
 from byleave_policies.model import Ruling
 
 MAX_OUTPUT = 4096
@@ -21,6 +23,7 @@ _CONTENT = ("content", "old_string", "new_string", "operations", "body")
 def of_call(operation: Operation, secrets: Secrets) -> dict[str, Any]:
     decision = operation.decision
     args = operation.args
+    map_strings(args, lambda text: _learn_from(text, secrets))
     if isinstance(args, dict):
         args = {name: _argument(name, value, operation, secrets) for name, value in args.items()}
     whole = {
@@ -30,7 +33,7 @@ def of_call(operation: Operation, secrets: Secrets) -> dict[str, Any]:
         "rulings": [of_ruling(ruling) for ruling in decision.rulings],
         "authority": operation.authority(),
     }
-    body: dict[str, Any] = secrets.redact_all(whole)
+    body: dict[str, Any] = secrets.for_ledger(whole)
     if operation.plan is None:  # Nothing has bounded its name or the shape of its arguments.
         text = json.dumps(body["args"])
         return (
@@ -46,8 +49,19 @@ def _argument(name: str, value: object, operation: Operation, secrets: Secrets) 
     if name in _CONTENT and operation.decision.verdict == "deny":
         return "[withheld]"
     if name in ("env", "headers") and isinstance(value, dict):
-        return {key: MASK if secrets.is_secret_name(key) else item for key, item in value.items()}
+        secret = {key: str(item) for key, item in value.items() if shapes.is_secret_name(str(key))}
+        for item in secret.values():
+            secrets.learn_argument(item.rpartition(" ")[2])
+        return value | dict.fromkeys(secret, MASK)
     return value
+
+
+def _learn_from(argument: str, secrets: Secrets) -> str:
+    for start, end in shapes.embedded(argument):
+        secrets.learn_argument(argument[start:end])
+    for token in shapes.ISSUED.findall(argument[:MAX_OUTPUT]):
+        secrets.learn_argument(token)
+    return argument
 
 
 def of_ruling(ruling: Ruling) -> dict[str, Any]:
@@ -69,7 +83,9 @@ def of_answer(answer: Answer) -> dict[str, Any]:
     return {"answer": answer.choice} | ({"message": answer.message} if answer.message else {})
 
 
-def of_result(result: Result, diff: str, seconds: float) -> dict[str, Any]:
+def of_result(result: Result, diff: str, seconds: float, secrets: Secrets) -> dict[str, Any]:
+    result = Result.from_json(secrets.for_ledger(result.to_json() | {"data": {}}))
+    diff = secrets.for_ledger(diff)
     body = result.to_json() | {
         "id": None,
         "tool": None,
@@ -82,9 +98,14 @@ def of_result(result: Result, diff: str, seconds: float) -> dict[str, Any]:
 
 
 def redacted(result: Result, secrets: Secrets) -> Result:
-    if not secrets.encoded:
-        return result
-    return Result.from_json(secrets.redact_all(result.to_json()))
+    """The result without known credentials, and with a note if it held any."""
+    if secrets.masker():
+        plain = map_strings(result.to_json(), str)
+        if (masked := secrets.redact_all(plain)) != plain:
+            result = Result.from_json(masked | {"notes": dict.fromkeys([*masked["notes"], NOTE])})
+    if NOTE in result.notes:
+        secrets.note_shown(result.output)
+    return result
 
 
 def unrecorded(tool: str, error: Exception, *, ran: bool = False) -> Denial:

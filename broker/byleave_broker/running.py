@@ -16,11 +16,12 @@ from byleave_broker.editable import editable
 from byleave_broker.environment import around_masks
 from byleave_broker.errors import BudgetSpent, ByleaveError, SandboxUnavailable
 from byleave_broker.explain import explain
+from byleave_broker.exposure import revealed_files
 from byleave_broker.file_writes import OtherNames, Preview, with_versions
 from byleave_broker.network.sockets import Socket, add_sockets, agent_environment, find_sockets
 from byleave_broker.outbox import Outbox, open_outboxes
 from byleave_broker.output import Output
-from byleave_broker.paths import inside, shown
+from byleave_broker.paths import inside, inside_any, shown
 from byleave_broker.placement import may_write
 from byleave_broker.profiles import is_single_use
 from byleave_broker.runners import runs_tests
@@ -81,12 +82,26 @@ async def run_file(call: Call, job: FileJob) -> Result:
     call.notes += [note_on(call.session.policy, f.resource) for f in facets if f.resource in stand_ins]
     if outcome.change != "modified" or len(changes) < 2:  # Else the diff of all its hard links stands.
         call.diff = outcome.diff
+    call.diff = call.exposure.mask_file_diff(job, call.diff)
+    output = masked_output(call, outcome)
     for facet in written if outcome.change else ():
         if facet.scratch:
             call.notes.append(f"{facet.resource} is in the session's own scratch space, not on the host.")
         elif outcome.change and not changes:
             changes = (Change(shown(facet.resource, workspace), outcome.change),)
-    return call.result("ok" if outcome.ok else "failed", outcome.output, changes=changes, data=outcome.data)
+    return call.result("ok" if outcome.ok else "failed", output, changes=changes, data=outcome.data)
+
+
+def masked_output(call: Call, outcome: FileOutcome) -> str:
+    """A file tool's output, without the values of the revealed files that it shows."""
+    paths = [facet.resource for facet in _facets(call)]
+    call.exposure.give_files(path for path in revealed(call) if inside_any(path, paths))
+    return call.exposure.mask_file_output(call.tool, outcome.output, paths, call.session.workspace)
+
+
+def revealed(call: Call) -> list[str]:
+    """The secret files that the policy lets every tool read."""
+    return revealed_files(call.session.policy, (), call.session.broker.watch.epoch)
 
 
 async def _write_file(
@@ -174,7 +189,8 @@ async def _run_in_background(job: Job, command: Command) -> Result:
 
 def new_output(call: Call) -> Output:
     session = call.session
-    return Output(session.policy.limits.output_bytes, session.secrets, session.scratch.folder)
+    masked = call.exposure.for_result(quiet=call.streams is not None)
+    return Output(session.policy.limits.output_bytes, masked, session.scratch.folder)
 
 
 async def execute(
@@ -189,13 +205,18 @@ async def execute(
         stack.enter_context(_ungrouped())
         await stack.enter_async_context(broker.cells.turns.take(session.id))
         broker.watch.settle()
+        call.exposure.give_command(session.policy, authority.reveal, broker.view.env, broker.watch.epoch)
+        if ":" in call.tool:  # A tool from the config, whose variables the caller has not seen.
+            call.exposure.give_variables(call.tool, command.env)
         profile, outboxes = _prepare(call, authority, overlays, sockets, stack)
         stack.callback(_retire, call, profile)
         env = around_masks(env, profile, session.workspace)
         job = CommandJob(command.argv, command.cwd, env, bool(call.streams and call.streams.terminal))
         claim = stack.enter_context(broker.tracker.running(call, profile))
         network = await session.connections.join(call, authority, profile, stack)
-        stdio = await stack.enter_async_context(call.streams.open(output.feed)) if call.streams else None
+        stdio = None
+        if call.streams:
+            stdio = await stack.enter_async_context(call.streams.open(output.feed, call.exposure.for_relay))
         call.timer = trio.move_on_after(_seconds(call, command))
         with call.timer:
             ended = await broker.cells.run(

@@ -1,102 +1,130 @@
-"""Known secret values, and masking them in whatever leaves the broker.
+"""The secret values that a broker knows, and where each is masked.
 
-This catches a secret that is printed as it is. One that a program encodes first gets through, so it
-is a second line behind the masks in cells.
+A value that is plainly a credential is masked in all that leaves the broker. Any other, such as the
+password `postgres`, is masked only in the output of a job that was given it, since innocent text holds it
+too. Nothing is forgotten when a file changes. A program that encodes a secret gets it through, so this is
+a second line behind the hidden files of cells.
 """
 
 import os
 import re
+from collections.abc import Callable, Iterable
 from typing import Any
 
+from byleave_broker import credential_shapes as shapes
+from byleave_broker.credential_files import Found, in_file, in_variable
 from byleave_broker.files import read_regular
+from byleave_broker.masking import MASK, Masker
 
-MASK = "[secret]"
-MIN_LENGTH = 8
-"""Shorter values, such as `true` or a port, would be found all over ordinary output."""
+NOTE = f"Secret values are masked: each is shown as {MASK}, which is not the real text."
 
-_SECRET_NAME = re.compile(r"key|token|secret|passw|pwd|credential|auth(?!or_)|cookie|private|dsn|salt", re.I)
-_ASSIGNMENT = re.compile(
-    r"""^[ \t]*(?:export[ \t]+)?([\w.:/-]+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(\S+))""", re.M
-)
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+_MAX_HIDDEN_FILE = 1 << 18
+_MAX_KEPT = 1000
 
 
 class Secrets:
     def __init__(self) -> None:
-        self._values: list[str] = []
-        self.encoded: list[bytes] = []
+        self._certain: set[str] = set()
+        self._by_source: dict[str, set[str]] = {}
+        """All the values of each source: a file's path, or another name for what a job can be given."""
+        self._versions: dict[str, int] = {}
+        self._maskers: dict[tuple[frozenset[str], bool, bool], Masker] = {}
+        self._in_arguments: dict[str, None] = {}
+        self._arguments_masker = Masker()
+        self._shown: dict[str, None] = {}
+        self.given: set[str] = set()
+        """The sources that any job has been given."""
 
     def add(self, value: str) -> None:
-        if len(value) >= MIN_LENGTH and value not in self._values:
-            self._values = sorted([*self._values, value], key=len, reverse=True)
-            self.encoded = [os.fsencode(each) for each in self._values]
+        """Add a key that the broker itself holds, unless it is a dummy such as `not-needed`."""
+        if shapes.looks_generated(value) or (len(value) >= 8 and not re.fullmatch(r"[A-Za-z _-]+", value)):
+            self._keep("", [Found(line, True) for line in value.splitlines() if len(line) >= 8])
 
-    @staticmethod
-    def is_secret_name(name: str) -> bool:
-        return _SECRET_NAME.search(name) is not None
-
-    def learn(self, name: str, value: str) -> None:
-        """Add a variable's value if it looks like a secret, not a setting such as `development`."""
-        random = len(value) >= 12 and re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]+", value)
-        if (self.is_secret_name(name) and not value.startswith("/")) or random:
-            self.add(value)
-        for password in _URL_PASSWORD.findall(value):
-            self.add(password)
+    def learn(self, name: str, value: str, source: str = "") -> None:
+        """Learn a variable's value if it is a secret, not a setting such as `development`."""
+        self._keep(source, in_variable(name, value))
 
     def learn_environment(self) -> None:
         for name, value in os.environ.items():
-            if re.search(r"(^|_)(KEY|TOKEN|SECRET|PASSWORD)$", name):
+            if shapes.is_secret_name(name) or "@" in value:
                 self.learn(name, value)
 
-    def learn_file(self, path: str) -> None:
-        """Learn the NAME=value lines of a masked file."""
-        text = (read_regular(path, 1 << 16) or b"").decode("utf-8-sig", "surrogateescape")
-        for name, *spellings in _ASSIGNMENT.findall(text):
-            self.learn(name, "".join(spellings))
+    def learn_file(self, path: str, limit: int = _MAX_HIDDEN_FILE) -> None:
+        """Learn the credentials in a file, unless it is as it was the last time."""
+        data = read_regular(path, limit)
+        if data and b"\0" not in data and self._versions.get(path) != hash(data):
+            self._versions[path] = hash(data)
+            self._keep(path, in_file(path, data.decode("utf-8-sig", "surrogateescape")))
+
+    def _keep(self, source: str, found: Iterable[Found]) -> None:
+        for value, certain in found:
+            known = self._by_source.setdefault(source, set())
+            if value not in known or (certain and value not in self._certain):
+                known.add(value)
+                if certain:
+                    self._certain.add(value)
+                self._maskers.clear()
+
+    def masker(self, sources: Iterable[str] = (), *, certain: bool = True, words: bool = True) -> Masker:
+        """For all the values of `sources` and, with `certain`, for every plain credential too.
+
+        Without `words`, a source's values that have only letters or only digits are left out.
+        """
+        key = frozenset(source for source in sources if source in self._by_source), certain, words
+        if key not in self._maskers:
+            values = {value for source in key[0] for value in self._by_source[source]}
+            if not words:
+                values = {value for value in values if not value.isalpha() and not value.isdigit()}
+            self._maskers[key] = Masker(values | self._certain if certain else values)
+        return self._maskers[key]
 
     def redact(self, text: str) -> str:
-        for value in self._values:
-            text = text.replace(value, MASK)
-        return text
+        return self.masker().mask(text)
+
+    def redact_and_say(self, text: str) -> str:
+        """For text that has no notes beside it, such as a prompt."""
+        masked = self.redact(text)
+        return text if masked == text else f"{masked}\n\n[{NOTE}]"
 
     def redact_all(self, value: Any) -> Any:
         """A JSON value with each of its strings redacted."""
-        if not self._values:
-            return value
-        if isinstance(value, str):
-            return self.redact(value)
-        if isinstance(value, dict):
-            return {self.redact(key): self.redact_all(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [self.redact_all(item) for item in value]
-        return value
+        return map_strings(value, self.redact) if self._certain else value
+
+    def note_shown(self, output: str) -> None:
+        """Remember the lines that were shown with a masked value, so that none is saved as it was shown."""
+        for line in [line for line in output.split("\n") if MASK in line][:_MAX_KEPT]:
+            if (text := re.sub(r"^[0-9]+\t", "", line).strip()) != MASK:
+                _keep_latest(self._shown, text)
+
+    def was_shown(self, line: str) -> bool:
+        return line in self._shown
+
+    def learn_argument(self, value: str) -> None:
+        """Keep a credential that a call came with out of the ledger, should a job print it."""
+        if 6 <= len(value) <= 4096 and not value.isalpha() and value not in self._in_arguments:
+            _keep_latest(self._in_arguments, value)
+            self._arguments_masker = Masker()
+
+    def for_ledger(self, value: Any) -> Any:
+        """As `redact_all`, and without the credentials in URLs and headers, which the caller may see."""
+        if self._in_arguments and not self._arguments_masker:
+            self._arguments_masker = Masker(self._in_arguments)
+        known, came = self.masker(), self._arguments_masker
+        return map_strings(value, lambda text: shapes.without_embedded(came.mask(known.mask(text))))
 
 
-class RedactedStream:
-    """Masks secrets in a byte stream, however it is split."""
-
-    def __init__(self, secrets: Secrets) -> None:
-        self._secrets = secrets
-        self._held = b""
-
-    def feed(self, data: bytes) -> bytes:
-        """What can be passed on now. Bytes that may begin a secret wait for the next feed."""
-        data = self._held + data
-        for value in self._secrets.encoded:
-            data = data.replace(value, MASK.encode())
-        cut = min((_start_of_partial(data, value) for value in self._secrets.encoded), default=len(data))
-        self._held = data[cut:]
-        return data[:cut]
-
-    def finish(self) -> bytes:
-        held, self._held = self._held, b""
-        return held
+def _keep_latest(kept: dict[str, None], text: str) -> None:
+    kept[text] = None
+    if len(kept) > _MAX_KEPT:
+        del kept[next(iter(kept))]
 
 
-def _start_of_partial(data: bytes, value: bytes) -> int:
-    start = max(0, len(data) - len(value) + 1)
-    while (start := data.find(value[0], start)) >= 0:
-        if value.startswith(data[start:]):
-            return start
-        start += 1
-    return len(data)
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    """A JSON value with each of its strings changed."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {map_strings(key, change): map_strings(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_strings(item, change) for item in value]
+    return value

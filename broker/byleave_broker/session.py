@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import trio
 
 from byleave.results import Denial, Result
-from byleave_broker import errors, records, running
+from byleave_broker import errors, marker_guard, records, running
 from byleave_broker.background import Jobs
 from byleave_broker.budget import Budget
 from byleave_broker.call import Call, Streams
@@ -95,6 +95,8 @@ class Session:
         return self.finish(result, diff, time.perf_counter() - started)
 
     async def _carry_out(self, call: Call, operation: Operation) -> Result:
+        if call.decision.verdict != "deny" and (why := await marker_guard.refusal(call)):
+            return call.result("failed", why)
         try:
             if call.decision.verdict == "ask" and (instead := await self._get_leave(call, operation)):
                 return instead
@@ -112,7 +114,7 @@ class Session:
         is_there = is_attached(self.workspace) if approver is attached else approver is not nobody
         if is_there and (preview := await running.preview(call)):
             if not preview.outcome.ok:
-                return call.result("failed", preview.outcome.output)
+                return call.result("failed", running.masked_output(call, preview.outcome))
             diff, call.approved = preview.outcome.diff, preview
         notes = self.connections.sharers(call.decision) if operation.subject else ()
         if call.approved:
@@ -130,7 +132,9 @@ class Session:
     async def ask(self, call: Call, decision: Decision, **shown: Any) -> bool:
         """Put one question, record its answer, and grant or add denials. `shown` goes into the Question."""
         async with nullcontext() if call.approver or self.approver is attached else self._asking:
-            question = Question(call.id, call.tool, self.workspace, decision, **shown)
+            question = call.exposure.mask_question(
+                Question(call.id, call.tool, self.workspace, decision, **shown)
+            )
             answer = await (call.approver or self.approver)(question)
         self.record("answer", records.of_answer(answer), call.id)
         if answer.choice in ("session", "always"):
@@ -150,7 +154,7 @@ class Session:
     def finish(self, result: Result, diff: str, seconds: float, kind: str = "result") -> Result:
         """Clear a result of secrets and record it."""
         result = records.redacted(result, self.secrets)
-        body = records.of_result(result, self.secrets.redact(diff), seconds)
+        body = records.of_result(result, diff, seconds, self.secrets)
         try:
             self.broker.ledger.append(self.id, kind, body, result.id)
         except LedgerError as error:
@@ -159,7 +163,7 @@ class Session:
         return result
 
     def record(self, kind: str, body: dict[str, Any], call: str | None = None) -> None:
-        self.broker.ledger.append(self.id, kind, self.secrets.redact_all(body), call)
+        self.broker.ledger.append(self.id, kind, self.secrets.for_ledger(body), call)
 
     def note_denial(self, denial: Denial) -> None:
         if denial.observed and not denial.expected and len(self.refusals) < 20:

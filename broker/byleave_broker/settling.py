@@ -100,8 +100,8 @@ async def _get_leave(
     diff = await trio.to_thread.run_sync(
         unified, rest, workspace, found.open_old, found.open_new, lambda edit: hides(call, edit)
     )
-    call.diff = session.secrets.redact(diff)
-    shown = {"diff": call.diff, "changes": as_changes(rest, workspace), "notes": tuple(notes)}
+    call.diff = call.exposure.mask_diff(diff)
+    shown = {"diff": diff, "changes": as_changes(rest, workspace), "notes": tuple(notes)}
     yes = await session.ask(call, decision, subject=subject, **shown)
     if not yes and not asks:
         # No rule is against the rest, so it is no denial.

@@ -11,25 +11,26 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 import trio
 from trio.lowlevel import FdStream
 
-from byleave_broker.secrets import RedactedStream, Secrets
+from byleave_broker.masking import MaskedStream
 from byleave_console.stdio import readable, write_all
 from byleave_console.terminal import find_terminal
 
 
 class Relay:
-    def __init__(self, secrets: Secrets) -> None:
+    def __init__(self) -> None:
         self.terminal = os.isatty(0) and os.isatty(1)
-        self._secrets = secrets
         asker = find_terminal()
         self._paused = asker.lock if asker else trio.Lock()
 
     @asynccontextmanager
-    async def open(self, copy: Callable[[bytes], None]) -> AsyncIterator[tuple[int, int, int]]:
+    async def open(
+        self, copy: Callable[[bytes], None], masking: Callable[[], MaskedStream]
+    ) -> AsyncIterator[tuple[int, int, int]]:
         with ExitStack() as restore:
             theirs, into, out_of = self._pty(restore) if self.terminal else self._pipes()
             async with trio.open_nursery() as outputs:
                 for target, source in out_of.items():
-                    outputs.start_soon(self._pass_output, FdStream(source), target, copy)
+                    outputs.start_soon(self._pass_output, FdStream(source), target, copy, masking())
                 try:
                     async with trio.open_nursery() as inputs:
                         inputs.start_soon(self._pass_input, FdStream(into))
@@ -74,16 +75,17 @@ class Relay:
                         return
                     await job.send_all(data)
 
-    async def _pass_output(self, job: FdStream, target: int, copy: Callable[[bytes], None]) -> None:
+    async def _pass_output(
+        self, job: FdStream, target: int, copy: Callable[[bytes], None], masked: MaskedStream
+    ) -> None:
         """If our reader has gone, closing `job` gives the command the SIGPIPE that it would have had."""
-        redacted = RedactedStream(self._secrets)
         with suppress(BrokenPipeError):
             async with job:
                 with suppress(trio.BrokenResourceError):  # A pty ends with EIO.
                     while data := bytes(await job.receive_some()):
                         copy(data)
-                        await self._write(target, redacted.feed(data))
-                await self._write(target, redacted.finish())
+                        await self._write(target, masked.feed(data))
+                await self._write(target, masked.finish())
 
     async def _write(self, target: int, data: bytes) -> None:
         if os.isatty(target):

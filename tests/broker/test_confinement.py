@@ -175,13 +175,13 @@ def test_a_job_with_more_authority_takes_no_settings_from_the_shared_home(projec
 
 
 def test_no_secret_reaches_a_cell_a_result_or_the_ledger(project):
-    project.env["PRESS_TOKEN"] = "made-up-222"
-    project.write(".env", "\ufeffPRESS_KEY='made-up-111'\r\nMODE=development\r\n")
-    project.write("copy.txt", "made-up-111 development\n")
+    project.env["PRESS_TOKEN"] = "made-up-2x2y2z"
+    project.write(".env", "\ufeffPRESS_KEY='made-up-1x1y1z'\r\nMODE=development\r\n")
+    project.write("copy.txt", "made-up-1x1y1z development\n")
     with project.batch("--policy", "dev") as batch:
         assert "PRESS_TOKEN" not in batch.bash("env; cat /proc/*/environ")["output"]
         assert batch.bash("cat copy.txt")["output"] == "[secret] development\n"
-        batch.bash("echo made-up-222")
+        batch.bash("echo made-up-2x2y2z")
         batch.call("write", path=".env", content="NEW_KEY=made-up-333", overwrite=True)
     stored = b"".join(path.read_bytes() for path in project.base.glob("byleave/state/*/ledger.db*"))
     assert b"cat copy.txt" in stored

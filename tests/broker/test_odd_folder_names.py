@@ -18,12 +18,12 @@ def project(tmp_path):
 def test_revealed_files_are_found_and_their_values_masked(project, host):
     project.on(host).write(".env", f"API_TOKEN={TOKEN}\n")
     project.write(".env.test", f"API_TOKEN={TOKEN[::-1]}\n")
-    (project.home / ".netrc").write_text(f"password={TOKEN.swapcase()}\n")
+    (project.home / ".netrc").write_text(f"machine a.test password {TOKEN.swapcase()}\n")
     project.write("t.sh", f"cat .env .env.test '{project.home}/.netrc'")
     rules = '[secrets]\nreveal = [".env"]\n[[template]]\nname = "t"\nmatch = "sh t.sh"\n'
     rules += 'reveal = [".env.t*", "~/.netrc"]'
     result = project.call("bash", project.policy(rules), command="sh t.sh")
-    assert result["output"] == "API_TOKEN=[secret]\n" * 2 + "password=[secret]\n"
+    assert result["output"] == "API_TOKEN=[secret]\n" * 2 + "machine a.test password [secret]\n"
 
 
 def test_a_folder_that_a_template_writes_is_mounted_not_staged(project):

@@ -23,6 +23,15 @@ def brokers(project):
     return [row["body"]["pid"] for row in rows]
 
 
+def test_a_served_run_masks_what_its_job_was_given_and_says_so(project):
+    project.write(".env", "DB_PASS=hunter2\n")
+    policy = project.policy('[secrets]\nreveal = [".env"]', "dev")
+    with serving(project, "--policy", policy) as server:
+        done = project.run("run", "--policy", policy, "--", "cat", ".env")
+    assert (done.stdout, "are masked" in done.stderr) == ("DB_PASS=[secret]\n", True)
+    assert brokers(project) == [server.pid]
+
+
 def test_a_run_gives_the_same_with_a_server_as_without(project):
     project.env["SERVICE_TOKEN"] = "hunter2hunter2"
     project.write("sub/token", "hunter2hunter2\n")
@@ -45,7 +54,7 @@ def test_a_run_gives_the_same_with_a_server_as_without(project):
     with serving(project, "--policy", "dev") as server:
         assert outcomes() == alone
     assert [each[0] for each in alone] == [7, 0, 0, 0, 77, 124]
-    assert alone[0][1] == f"{project.root}/sub\n[secret]\n"
+    assert alone[0][1] == f"{project.root}/sub\nhunter2hunter2\n"
     assert [pid == server.pid for pid in brokers(project)] == [False] * 6 + [True] * 6
 
 

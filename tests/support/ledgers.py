@@ -9,6 +9,7 @@ import apsw
 from byleave.results import Change, Denial, Result
 from byleave_broker import records
 from byleave_broker.ledger.writer import Ledger
+from byleave_broker.secrets import Secrets
 
 HOSTILE = (
     "</pre></script><script>document.title='run'</script><img src=x onerror=\"document.title='run'\">"
@@ -29,7 +30,7 @@ class Recorder:
         return self.ledger.begin_call(self.id, {"tool": tool, "args": args, "decision": decision, **more})
 
     def finish(self, call, status="ok", diff="", kind="result", **result):
-        self.append(kind, records.of_result(Result(call, "", status, **result), diff, 0.002), call)
+        self.append(kind, records.of_result(Result(call, "", status, **result), diff, 0.002, Secrets()), call)
 
     def call(self, tool, args, status="ok", **result):
         call = self.begin(tool, args, "deny" if status == "denied" else "allow")

@@ -79,7 +79,7 @@ class Driver:
     async def take(self, model: Model, prompt: User | None) -> Reply | None:
         """Answer `prompt`, and give the last reply; or with no prompt, compact."""
         agent, turn = await self._ready(), _Turn(model)
-        prompt = redacted(prompt, self.session.secrets.redact)
+        prompt = redacted(prompt, self.session.secrets.redact_and_say)
         await agent.send(Turn(prompt, model.endpoint.room, str(self.transcript.todo)))
         try:
             phase = Phase.ASKING
@@ -156,7 +156,7 @@ class Driver:
 
         def outcomes(halt: bool) -> Outcomes:
             each = tuple((results.get(call.id) or unfinished(call)).to_json() for call in calls)
-            typed = () if halt else tuple(map(self.session.secrets.redact, self.interjections()))
+            typed = () if halt else tuple(map(self.session.secrets.redact_and_say, self.interjections()))
             if typed:
                 self.calls.repetition.reset()
             return Outcomes(each, typed, str(self.transcript.todo), halt)

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from byleave_broker.masking import MASK, MaskedStream, Masker
 from byleave_broker.network.gate import Unreachable
-from byleave_broker.secrets import MASK, RedactedStream, Secrets
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,6 @@ class Binding:
             (key, value.replace(secret, mask)) for key, value in headers if key.lower() != b"content-length"
         ]
 
-    def masking(self) -> RedactedStream:
-        secrets = Secrets()
-        secrets.add(self.secret)
-        return RedactedStream(secrets)
+    def masking(self) -> MaskedStream:
+        masker = Masker([self.secret])
+        return MaskedStream(lambda: masker)

@@ -73,8 +73,8 @@ def is_closed(error: Exception) -> bool:
 async def _in_cell(call: Call, command: Command, settings: ServerSettings) -> AsyncIterator[Any]:
     session, broker, authority = call.session, call.session.broker, call.decision.authority
     env = {name: config.expand(value) for name, value in settings.env.items()}
-    for name, value in env.items():
-        session.secrets.learn(name, value)
+    call.exposure.give_command(session.policy, (), broker.view.env, broker.watch.epoch)
+    call.exposure.give_variables(call.tool, env)
     job = CommandJob(command.argv, command.cwd, {**broker.view.env, "PWD": command.cwd, **env})
     broker.watch.settle()
     profile = lone_profile(session.profiles, broker.view, authority, workspace=settings.workspace != "none")
@@ -96,7 +96,7 @@ async def _in_cell(call: Call, command: Command, settings: ServerSettings) -> As
                 profile, job, said.extend, stdio=(stdin, stdout, stderr), network=network
             )
             await trio.sleep(0.05)  # For what it wrote last to be read.
-            words = session.secrets.redact(said.decode(errors="replace"))[-LAST_WORDS:].strip()
+            words = call.exposure.mask(said.decode(errors="replace"))[-LAST_WORDS:].strip()
             raise ByleaveError(f"It exited with status {ended.code}. {words}".strip())
 
         async def keep_last_words() -> None:

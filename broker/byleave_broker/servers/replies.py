@@ -18,6 +18,9 @@ def to_result(call: Call, reply: types.CallToolResult, changes: tuple[Change, ..
     texts = [_text(block, data) for block in reply.content]
     if not texts and reply.structured_content is not None:
         texts = [json.dumps(reply.structured_content, ensure_ascii=False)]
+    session = call.session
+    call.exposure.give_command(session.policy, (), session.broker.view.env, session.broker.watch.epoch)
+    call.exposure.give(":".join(call.tool.split(":")[:2]))  # Its server's variables and headers.
     output = new_output(call)
     output.feed("\n".join(texts).encode(errors="replace"))
     output.finish()

@@ -31,7 +31,7 @@ async def over_http(call: Call, settings: ServerSettings) -> AsyncIterator[Any]:
     session = call.session
     headers = {name: config.expand(value).strip() for name, value in settings.headers.items()}
     for name, value in headers.items():
-        session.secrets.learn(name, value)
+        session.secrets.learn(name, value, call.tool)
         for variable in re.findall(r"\$\{(\w+)\}", settings.headers[name]):
             session.secrets.add(os.environ[variable].strip())
     gate = CallsGate(session)

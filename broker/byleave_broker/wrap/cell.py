@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from byleave_broker import folders
+from byleave_broker.credential_files import holds_secret
 from byleave_broker.errors import UsageError
 from byleave_broker.paths import inside, inside_any
 from byleave_broker.servers.authority import forbidden, lone_profile
@@ -70,7 +71,11 @@ def agent_job(
     session: Session, argv: tuple[str, ...], provider: str, variables: dict[str, str], terminal: bool
 ) -> CommandJob:
     """With no variable that holds a secret, whatever the policy passes to commands."""
-    env = {n: value for n, value in session.broker.view.env.items() if session.secrets.redact(value) == value}
+    env = {
+        name: value
+        for name, value in session.broker.view.env.items()
+        if session.secrets.redact(value) == value and not (name in os.environ and holds_secret(name, value))
+    }
     url = MODEL_URL + ("/v1" if provider == "openai" else "")
     own = {f"{provider.upper()}_BASE_URL": url, f"{provider.upper()}_API_KEY": PLACEHOLDER}
     env |= own | {"BYLEAVE_MCP": BRIDGE, "PWD": session.workspace} | variables

@@ -10,6 +10,7 @@ import trio
 from byleave.framing import MAX_FRAME, PeerViolation, decode, encode
 from byleave.results import Denial
 from byleave_broker.config import Config, ModelConfig
+from byleave_broker.masking import MaskedStream
 from byleave_broker.models.adapter import Usage
 from byleave_broker.models.endpoint import Endpoint
 from byleave_broker.models.model import cost
@@ -18,7 +19,6 @@ from byleave_broker.network.fetch import WebRequest, parse_url
 from byleave_broker.network.gate import Leave, Refused, Unreachable
 from byleave_broker.network.http import Headers, Peer
 from byleave_broker.network.relay import BROKEN
-from byleave_broker.secrets import RedactedStream
 from byleave_broker.session import Session
 from byleave_broker.wrap.meter import Meter
 from byleave_broker.wrap.vetting import Unsafe, vet
@@ -156,7 +156,7 @@ class ModelRelay:
     async def _pass_back(self, agent: Peer, reply: Reply, meter: Meter | None) -> None:
         headers = [(name, value) for name, value in reply.head.headers if name in _RETURNED]
         await agent.send(h11.Response(status_code=reply.head.status_code, headers=[*headers, _CLOSE]))
-        redacted = RedactedStream(self._session.secrets)  # An error may quote the key.
+        redacted = MaskedStream(self._session.secrets.masker)  # An error may quote the key.
         while True:
             data = await reply.read()
             if meter:

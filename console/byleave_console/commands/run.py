@@ -50,7 +50,7 @@ async def _run(args: dict[str, object], session: "Session") -> int:
     from byleave_console.relay import Relay
 
     args = started_in(os.getcwd(), args, session.workspace)
-    return conclude(await session.call("exec", args, Relay(session.secrets)), session)
+    return conclude(await session.call("exec", args, Relay()), session)
 
 
 def conclude(result: "Result", session: "Session") -> int:

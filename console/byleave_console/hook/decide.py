@@ -120,5 +120,7 @@ def _record(operation: Operation, policy: Policy, denials: list[Denial]) -> None
     with closing(Ledger(operation.workspace)) as ledger:
         session = ledger.begin_session(facts)
         call = ledger.begin_call(session, records.of_call(operation, secrets))
-        ledger.append(session, "result", records.of_result(records.redacted(result, secrets), "", 0), call)
+        ledger.append(
+            session, "result", records.of_result(records.redacted(result, secrets), "", 0, secrets), call
+        )
         ledger.append(session, "end", {"status": 0})

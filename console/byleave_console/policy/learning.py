@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from byleave_broker.ledger.reader import Row
+from byleave_broker.masking import MASK
 from byleave_broker.paths import inside
 from byleave_broker.preflight import Preflight
 from byleave_broker.resolve import BadPath
-from byleave_broker.secrets import MASK
 from byleave_broker.workspace.ignored import is_throwaway
 from byleave_console.reports.wording import Body, goes_on, records
 from byleave_policies import writing

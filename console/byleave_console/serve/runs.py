@@ -19,9 +19,9 @@ from byleave.framing import Deframer, PeerViolation
 from byleave_broker import errors
 from byleave_broker.broker import Broker
 from byleave_broker.control.approval import attached, is_attached
+from byleave_broker.masking import MaskedStream
 from byleave_broker.options import Options
 from byleave_broker.questions import nobody
-from byleave_broker.secrets import RedactedStream, Secrets
 from byleave_broker.startup import self_granting
 from byleave_console import handover
 from byleave_console.commands import run
@@ -44,7 +44,7 @@ async def serve_run(
         async with AsyncExitStack() as stack:
             with trio.fail_after(HELLO_SECS):
                 options, args, merged = _admit(broker, likeness, await _receive(stream, shared), pid)
-                pipes = await _offer_pipes(stream, stack, broker.secrets, merged)
+                pipes = await _offer_pipes(stream, stack, merged)
                 if await stream.receive_some(1) != handover.GO:
                     return
             async with trio.open_nursery() as nursery:
@@ -130,12 +130,12 @@ async def _run(broker: Broker, options: Options, args: dict[str, object], pipes:
 
 
 class Pipes:
-    """The job's streams. Its input comes straight from the launcher; its output is cleared of secrets."""
+    """The job's streams. Its input comes straight from the launcher."""
 
     terminal = False
 
-    def __init__(self, stdin: int, out: FdStream, errors: FdStream, secrets: Secrets, merged: bool) -> None:
-        self._stdin, self._secrets = stdin, secrets
+    def __init__(self, stdin: int, out: FdStream, errors: FdStream, merged: bool) -> None:
+        self._stdin = stdin
         self._targets = [out] if merged else [out, errors]  # One pipe keeps their order.
 
     async def say(self, said: io.StringIO) -> None:
@@ -146,31 +146,32 @@ class Pipes:
                 await self._targets[-1].send_all(text.encode())
 
     @asynccontextmanager
-    async def open(self, copy: Callable[[bytes], None]) -> AsyncIterator[tuple[int, int, int]]:
+    async def open(
+        self, copy: Callable[[bytes], None], masking: Callable[[], MaskedStream]
+    ) -> AsyncIterator[tuple[int, int, int]]:
         async with trio.open_nursery() as nursery:
             with ExitStack() as stack:
                 theirs = []
                 for target in self._targets:
                     source, end = open_pipe()
                     stack.callback(os.close, end)
-                    nursery.start_soon(self._pass_output, FdStream(source), target, copy)
+                    nursery.start_soon(self._pass_output, FdStream(source), target, copy, masking())
                     theirs.append(end)
                 yield self._stdin, theirs[0], theirs[-1]
 
-    async def _pass_output(self, job: FdStream, target: FdStream, copy: Callable[[bytes], None]) -> None:
+    async def _pass_output(
+        self, job: FdStream, target: FdStream, copy: Callable[[bytes], None], masked: MaskedStream
+    ) -> None:
         """If the reader has gone, closing `job` gives the command the SIGPIPE that it would have had."""
-        redacted = RedactedStream(self._secrets)
         with suppress(*GONE):
             async with job:
                 while data := bytes(await job.receive_some()):
                     copy(data)
-                    await target.send_all(redacted.feed(data))
-                await target.send_all(redacted.finish())
+                    await target.send_all(masked.feed(data))
+                await target.send_all(masked.finish())
 
 
-async def _offer_pipes(
-    stream: trio.SocketStream, stack: AsyncExitStack, secrets: Secrets, merged: bool
-) -> Pipes:
+async def _offer_pipes(stream: trio.SocketStream, stack: AsyncExitStack, merged: bool) -> Pipes:
     with ExitStack() as sent:
         stdin, into = open_pipe()
         stack.callback(os.close, stdin)
@@ -182,4 +183,4 @@ async def _offer_pipes(
             theirs.append(source)
             ours.append(await stack.enter_async_context(FdStream(end)))
         await stream.socket.sendmsg([b"p"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", theirs))])
-    return Pipes(stdin, ours[0], ours[1], secrets, merged)
+    return Pipes(stdin, ours[0], ours[1], merged)

@@ -12,6 +12,7 @@ from byleave_broker.cells.network import Network
 from byleave_broker.config import Config
 from byleave_broker.errors import SandboxUnavailable
 from byleave_broker.lines import split_lines
+from byleave_broker.masking import MaskedStream, Masker
 from byleave_broker.models.endpoint import Endpoint
 from byleave_broker.questions import nobody
 from byleave_broker.session import Session
@@ -36,7 +37,7 @@ async def run_agent(
     name, cells = os.path.basename(argv[0]), session.broker.cells
     if cells.tier != "full":
         raise SandboxUnavailable("A wrapped agent needs a network and a home of its own, so user namespaces.")
-    relay, streams = ModelRelay(session, config, endpoint, model), Relay(session.secrets)
+    relay, streams = ModelRelay(session, config, endpoint, model), Relay()
     program = cell.find_program(session, argv[0])
     profile = cell.agent_profile(session, name, program, read)
     options, variables = adapt(name, endpoint.provider, model, session.workspace)
@@ -46,7 +47,10 @@ async def run_agent(
     session.record("wrap", {"command": shlex.join(argv)[:4096], "endpoint": endpoint.host})
     screen = AgentScreen()
     with closing(await cells.network()) as network:
-        async with streams.open(screen.see) as stdio, trio.open_nursery() as nursery:
+        async with (
+            streams.open(screen.see, partial(MaskedStream, Masker)) as stdio,
+            trio.open_nursery() as nursery,
+        ):
             if streams.terminal and session.approver is not nobody:
                 session.approver = partial(screen.ask, session.approver, stdio[0])
             await nursery.start(_listen, network, cell.MODEL_PORT, relay.handle)
