@@ -39,6 +39,7 @@ def test_it_fixes_a_repository_and_the_key_stays_in_the_broker(broken, provider)
     assert (broken.root / "sums.py").read_bytes() == b"def add(a, b):\r\n    return a + b\r\n"
     copy, environment, failing, _, passing = tool_results(model.requests[-1])
     assert "someone saved [secret] here" in copy and "BYLEAVE_CELL=1" in environment
+    assert "are masked" in copy and "My key is [secret]\\n\\n[Secret values" in str(model.requests[0].body)
     assert "_API_KEY" not in environment and "FAILED" in failing and "OK" in passing
     assert all(
         r.headers["authorization"] == f"Bearer {KEY}" and KEY not in str(r.body) for r in model.requests

@@ -8,6 +8,8 @@ import tarfile
 import pytest
 
 from byleave_broker.secrets import NOTE
+from support.project import Batch
+from support.terminal import Screen
 
 TOKEN = "q7Zr4Lw9Xk2Vb8Nm"
 ENV = "DB_PASS=long-enough-value\nADMIN_PASSWORD='two words'\nPW=hunter2\nNODE_ENV=development\nPORT=3000\n"
@@ -109,6 +111,18 @@ def test_the_marker_is_never_saved_in_the_place_of_a_value(project):
         ):
             assert allowed["status"] == "ok"
     assert f'API_KEY = "{TOKEN}"\n# Shown as [secret] here.' in source.read_text()
+
+
+def test_a_question_masks_a_credential_in_its_diff_and_no_ordinary_word(project):
+    project.write(".env", f"POSTGRES_PASSWORD=password\nAPI_TOKEN={TOKEN}\n")
+    source = project.write("login.py", f'{LOGIN}KEY = "{TOKEN}"\n')
+    with Screen(project, "call", "--batch", "--policy", "strict", streams=["stderr"]) as screen:
+        batch = Batch(screen.process)
+        batch.send("edit", path="login.py", old_string="    pass", new_string="    return")
+        question = screen.answer("y")
+        assert batch.receive()["status"] == "ok"
+    assert "user, password" in question and 'KEY = "[secret]"' in question and "are masked" in question
+    assert TOKEN in source.read_text()
 
 
 def test_credentials_in_a_calls_arguments_stay_out_of_the_ledger(project):
