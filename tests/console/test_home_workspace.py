@@ -8,14 +8,14 @@ import pytest
 
 from byleave import Client, Error, address
 
-HISTORY = "export TOKEN=typed-by-hand\n"
-READ = ("call", "--policy", "dev", "read", '{"path": ".bash_history"}')
+DIARY = "No list of secrets names this file.\n"
+READ = ("call", "--policy", "dev", "read", '{"path": "diary.txt"}')
 OPT_IN = "version = 1\nhome_workspace = true\n"
 
 
 @pytest.fixture
 def home(project):
-    (project.home / ".bash_history").write_text(HISTORY)
+    (project.home / "diary.txt").write_text(DIARY)
     return project.home
 
 
@@ -29,7 +29,7 @@ def is_refused(done):
     [
         READ,
         ("call", "--batch"),
-        ("run", "--policy", "dev", "--", "cat", ".bash_history"),
+        ("run", "--policy", "dev", "--", "cat", "diary.txt"),
         ("preflight", "--operation", "ls={}"),
         ("validate", "plan"),
         ("mcp",),
@@ -41,12 +41,12 @@ def is_refused(done):
 )
 def test_each_front_refuses_the_home(project, home, words):
     assert is_refused(project.run(*words, cwd=home))
-    assert sorted(each.name for each in home.iterdir()) == [".bash_history", ".gitconfig"]
+    assert sorted(each.name for each in home.iterdir()) == [".gitconfig", "diary.txt"]
 
 
 def test_the_hook_and_the_client_refuse_the_home(project, home, monkeypatch):
     event = {"hook_event_name": "PreToolUse", "tool_name": "Read", "cwd": str(home)}
-    event["tool_input"] = {"file_path": str(home / ".bash_history")}
+    event["tool_input"] = {"file_path": str(home / "diary.txt")}
     assert is_refused(project.run("hook", input=json.dumps(event), cwd=home))
     for name in ("HOME", "BYLEAVE_HOME"):
         monkeypatch.setenv(name, project.env[name])
@@ -86,7 +86,7 @@ def test_only_a_trusted_policy_opts_in(project, home, host):
     assert is_refused(project.run(*READ, cwd=home))
     assert project.run("policy", "check", cwd=home).returncode == 0
     assert "home_workspace = true" in project.run("policy", "trust", cwd=home).stdout
-    assert HISTORY in project.run(*READ, cwd=home).stdout
+    assert DIARY in project.run(*READ, cwd=home).stdout
     last = project.policy("home_workspace = false")
     assert is_refused(project.run("call", "ls", "--policy", last, cwd=home))
 
@@ -114,6 +114,6 @@ def test_a_repository_or_policy_in_the_home_leaves_the_projects_below_it_usable(
     project.git("init", "-q", str(home / "tracked"))
     (home / "tracked/src").mkdir()
     assert address.enclosing(str(home / "tracked/src")) == str(home / "tracked")
-    script = "touch made; cat $(echo ~)/.bash_history $(echo ~)/.git/HEAD"
+    script = "touch made; cat $(echo ~)/diary.txt $(echo ~)/.git/HEAD"
     done = project.run("run", "--policy", "dev", "--", "sh", "-c", script, cwd=plain)
     assert (plain / "made").exists() and done.stdout == ""
