@@ -1,6 +1,7 @@
 """A session's jobs: commands in the background, and finished ones whose output can still be paged."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import trio
@@ -14,16 +15,22 @@ MAX_RUNNING = 32
 MAX_FINISHED = 16
 
 
-@dataclass
-class Job:
+@dataclass(eq=False)
+class Overseen:
+    """A program that runs for a call, and that is ended if the policy stops allowing it."""
+
     call: Call
+    scope: trio.CancelScope = field(default_factory=trio.CancelScope, kw_only=True)
+    ended: trio.Event = field(default_factory=trio.Event, kw_only=True)
+
+
+@dataclass(eq=False)
+class Job(Overseen):
     output: Output
     result: Result | None = None
     """None while it runs."""
     lines_read: int = 0
     bytes_read: int = 0
-    scope: trio.CancelScope = field(default_factory=trio.CancelScope)
-    ended: trio.Event = field(default_factory=trio.Event)
 
     @property
     def id(self) -> str:
@@ -34,9 +41,24 @@ class Jobs:
     def __init__(self, nursery: trio.Nursery) -> None:
         self._nursery = nursery
         self._jobs: dict[str, Job] = {}
+        self._others: set[Overseen] = set()
 
     def running(self) -> list[Job]:
         return [job for job in self._jobs.values() if not job.ended.is_set()]
+
+    def overseen(self) -> list[Overseen]:
+        return [*self.running(), *self._others]
+
+    @contextmanager
+    def overseeing(self, call: Call) -> Iterator[None]:
+        """Around a program that is no background job. The block is cancelled if the policy ends it."""
+        self._others.add(program := Overseen(call))
+        try:
+            with program.scope:
+                yield
+        finally:
+            self._others.remove(program)
+            program.ended.set()
 
     def keep(self, job: Job) -> None:
         """Add a job, and forget the oldest finished ones."""

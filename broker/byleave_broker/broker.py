@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import trio
 
-from byleave_broker import __version__, budget, launch
+from byleave_broker import __version__, launch
 from byleave_broker.cells import cgroups
 from byleave_broker.cells.pool import Cells
 from byleave_broker.cells.tiers import hosts_wanted, open_cells
@@ -19,44 +19,62 @@ from byleave_broker.ledger.writer import Ledger
 from byleave_broker.network.egress import Egress
 from byleave_broker.options import Options
 from byleave_broker.questions import Approver
+from byleave_broker.reloading import Reloader
+from byleave_broker.rules import Rules
 from byleave_broker.scratch import open_scratch
 from byleave_broker.secrets import Secrets
 from byleave_broker.session import Session
-from byleave_broker.startup import load
+from byleave_broker.startup import Loader
 from byleave_broker.tracking import Tracker
-from byleave_broker.view import View, find_view
+from byleave_broker.view import View
 from byleave_broker.workspace.apply import recover
-from byleave_broker.workspace.guards import expand
 from byleave_broker.workspace.watch import Watch
 from byleave_policies.digests import digest
-from byleave_policies.model import Scope
 from byleave_policies.policy import Policy
 
 
 @dataclass(frozen=True)
 class Broker:
     options: Options
-    policy: Policy
-    passed: tuple[Scope, ...]
-    """What a pass grants to each session."""
-    warnings: tuple[str, ...]
     owner: tuple[int, int]
     secrets: Secrets
     ledger: Ledger
-    egress: Egress
-    view: View
-    watch: Watch
     cells: Cells
-    tracker: Tracker
+    reloader: Reloader
 
     @property
-    def budget_limits(self) -> dict[str, float]:
-        limits = {name: getattr(self.policy.budget, name) for name in budget.NAMES}
-        return {name: limit for name, limit in limits.items() if limit is not None}
+    def rules(self) -> Rules:
+        """Those in force. They may be others after any `await`."""
+        return self.reloader.rules
+
+    @property
+    def policy(self) -> Policy:
+        return self.reloader.rules.policy
+
+    @property
+    def egress(self) -> Egress:
+        return self.reloader.rules.egress
+
+    @property
+    def view(self) -> View:
+        return self.reloader.rules.view
+
+    @property
+    def watch(self) -> Watch:
+        return self.reloader.rules.watch
+
+    @property
+    def tracker(self) -> Tracker:
+        return self.reloader.tracker
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.reloader.rules.warnings
 
     @asynccontextmanager
     async def session(self, approver: Approver) -> AsyncIterator[Session]:
         """A session of one peer. Its jobs end and its scratch space goes when it does."""
+        await self.reloader.refresh()
         with open_scratch(self.policy.place.workspace, self.owner) as scratch:
             id = self.ledger.begin_session(self._facts())
             status = 1
@@ -64,6 +82,7 @@ class Broker:
                 async with trio.open_nursery() as nursery:
                     session = Session(self, id, approver, scratch, nursery)
                     open_control(session, nursery)
+                    self.reloader.sessions.append(session)
                     try:
                         yield session
                         status = session.status
@@ -74,6 +93,7 @@ class Broker:
                         status = session.status or status
                         raise
                     finally:
+                        self.reloader.sessions.remove(session)
                         nursery.cancel_scope.cancel()
                         session.jobs.close()
             finally:
@@ -101,7 +121,8 @@ class Broker:
 @asynccontextmanager
 async def open_broker(options: Options, executor: launch.Child | None = None) -> AsyncIterator[Broker]:
     """`executor` is one that the front started early, so that it loaded beside our own imports."""
-    setup = load(options)
+    loader = Loader(options)
+    setup = loader.load()
     policy, workspace = setup.policy, setup.policy.place.workspace
     with suppress(OSError):  # Only a folder that exists can be masked. Where we cannot make it, no job can.
         config_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -117,16 +138,13 @@ async def open_broker(options: Options, executor: launch.Child | None = None) ->
             cells.cgroups = cgroups.claim()
         ledger = stack.enter_context(closing(Ledger(workspace)))
         recover(workspace)
-        egress = Egress(policy, os.environ)
-        secrets = _known_secrets(policy, egress)
-        view = find_view(policy, egress, proxied=cells.tier == "full")
-        watch = stack.enter_context(closing(Watch(policy, view.watched, secrets)))
-        tracker = Tracker(policy, watch, cells)
+        secrets = Secrets()
+        secrets.learn_environment()
+        reloader = stack.enter_context(closing(Reloader(loader, setup, secrets, cells)))
         nursery = await stack.enter_async_context(trio.open_nursery())
-        nursery.start_soon(tracker.follow)
+        reloader.start(nursery)
         stack.callback(nursery.cancel_scope.cancel)
-        parts = (owner, secrets, ledger, egress, view, watch, cells, tracker)
-        yield Broker(options, policy, setup.passed, setup.warnings, *parts)
+        yield Broker(options, owner, secrets, ledger, cells, reloader)
 
 
 @asynccontextmanager
@@ -136,14 +154,3 @@ async def open_session(
     """A broker with one session."""
     async with open_broker(options, executor) as broker, broker.session(approver) as session:
         yield session
-
-
-def _known_secrets(policy: Policy, egress: Egress) -> Secrets:
-    secrets = Secrets()
-    secrets.learn_environment()
-    for value in egress.secret_values:
-        secrets.add(value)
-    for pattern in policy.reveal:
-        for path in expand(pattern, policy.place):
-            secrets.learn_file(path)
-    return secrets

@@ -2,7 +2,11 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+
+import trio
 
 from byleave_broker.errors import BudgetSpent
 
@@ -16,6 +20,26 @@ class Budget:
     """A worker's spending counts against its parent too."""
     spent: dict[str, float] = field(default_factory=lambda: dict.fromkeys(NAMES, 0))
     started: float = field(default_factory=time.monotonic)
+    _clocks: dict[trio.CancelScope, float] = field(default_factory=dict)
+
+    def set_limits(self, limits: dict[str, float]) -> None:
+        """What has been spent stays spent."""
+        self.limits = limits
+        for clock, grace in self._clocks.items():
+            clock.deadline = self._deadline(grace)
+
+    @contextmanager
+    def until_time_is_up(self, grace: float) -> Iterator[None]:
+        """Cancel the block `grace` seconds after the time has run out, wherever its limit is moved."""
+        with trio.move_on_at(self._deadline(grace)) as clock:
+            self._clocks[clock] = grace
+            try:
+                yield
+            finally:
+                del self._clocks[clock]
+
+    def _deadline(self, grace: float) -> float:
+        return trio.current_time() + max(0, self.left("wall_secs")) + grace
 
     def left(self, name: str) -> float:
         used = time.monotonic() - self.started if name == "wall_secs" else self.spent[name]

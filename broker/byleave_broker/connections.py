@@ -1,7 +1,7 @@
 """Decides each connection out of a cell's network, for the calls that are running in it."""
 
 import math
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -11,9 +11,11 @@ from byleave.results import Denial
 from byleave_broker import records
 from byleave_broker.call import Call
 from byleave_broker.cells.network import Network
+from byleave_broker.errors import ByleaveError
 from byleave_broker.ledger.errors import LedgerError
 from byleave_broker.network.gate import Leave
 from byleave_broker.network.published import Published
+from byleave_broker.preflight import unjudged
 from byleave_broker.tools.base import Command
 from byleave_executor.jobs import Profile
 from byleave_policies.hosts import covers, naming
@@ -67,6 +69,7 @@ class CallsGate:
         )
 
     async def connect(self, resource: str) -> Leave:
+        await self._session.refresh()
         if not self._authorities:
             return Leave(False, False, "No call is running.")
         try:
@@ -99,6 +102,9 @@ class CallsGate:
 
     def _decide(self, resource: str) -> tuple[Decision, Ruling]:
         session, facet = self._session, Facet("network", resource)
+        if session.preflight.problem:
+            decision = unjudged(facet, session.preflight.problem)
+            return decision, decision.rulings[0]
         request = Request(self._newest().tool, (facet,))
         decision = judge(session.policy, request, session.grants, session.preflight.resolver)
         ruling = next((each for each in decision.rulings if each.facet == facet), decision.deciding[0])
@@ -133,6 +139,7 @@ class CallsGate:
         finally:
             del self._questions[call]
             timer.deadline = trio.current_time() + left
+        await self._session.refresh()
         if call not in self._authorities:
             return ruling
         self._answers.setdefault(call, {})[resource] = yes
@@ -168,8 +175,27 @@ class Connections:
         self._nursery = nursery
         self._gate = CallsGate(session)
         self._door: Door | None = None
+        self._own_doors: dict[Door, CallsGate] = {}
         self._published: Published | None = None
+        self._publishing = trio.CancelScope()
+        self._unpublished = trio.Event()
         self._opening = trio.Lock()
+        self.joining = 0
+        """How many jobs are about to start."""
+
+    async def adopt(self) -> None:
+        """Hold the open networks to the session's present policy."""
+        ports, egress = self._session.policy.publish, self._session.broker.egress
+        doors = self._own_doors | ({self._door: self._gate} if self._door else {})
+        for door, gate in doors.items():
+            door.cut(gate.allows)
+        for door in doors:
+            with suppress(ByleaveError, OSError, RuntimeError):  # Its job has ended meanwhile.
+                await egress.equip(door, ports)
+        if self._published and self._published.ports != ports:
+            self._publishing.cancel()
+            await self._unpublished.wait()
+            await self._open_ports(self._published.doors)
 
     def sharers(self, decision: Decision) -> tuple[str, ...]:
         """For the question about a call: the running commands that would share its hosts."""
@@ -181,6 +207,15 @@ class Connections:
         self, call: Call, authority: Authority, profile: Profile, stack: AsyncExitStack
     ) -> Network | None:
         """Let the job of `call` be heard until `stack` closes. Gives its own network, if it needs one."""
+        self.joining += 1
+        try:
+            return await self._join(call, authority, profile, stack)
+        finally:
+            self.joining -= 1
+
+    async def _join(
+        self, call: Call, authority: Authority, profile: Profile, stack: AsyncExitStack
+    ) -> Network | None:
         network, cells = None, self._session.broker.cells
         if cells.tier == "landlock":
             return cells.host_network(authority.network) if authority.online or authority.network else None
@@ -195,6 +230,8 @@ class Connections:
             nursery = await stack.enter_async_context(trio.open_nursery())
             stack.callback(nursery.cancel_scope.cancel)
             door = await nursery.start(self._session.broker.egress.serve, network, gate, ports)
+            self._own_doors[door] = gate
+            stack.callback(self._own_doors.pop, door)
         else:
             return None
         gate.enter(call, authority)
@@ -217,11 +254,7 @@ class Connections:
     async def _publish(self, door: "Door", gate: CallsGate, stack: AsyncExitStack) -> None:
         """A narrow job's server may hold a secret, so other jobs reach it only with leave for its port."""
         async with self._opening:
-            if self._published is None:
-                published = Published(self._session.policy.publish)
-                door.problems += await self._nursery.start(published.serve)
-                self._published = published
-        doors = self._published.doors
+            doors = (self._published or await self._open_ports([], door)).doors
         if door not in doors:
             doors.append(door)
         if door is not self._door:
@@ -229,6 +262,25 @@ class Connections:
             await door.lead_out(gate.allows)
         if self._door and doors != [self._door]:
             await self._door.lead_out(self._gate.allows)
+
+    async def _open_ports(self, doors: list["Door"], tell: "Door | None" = None) -> Published:
+        """Listen on the host for the servers behind `doors`. `tell` is told of the ports that are taken."""
+        published = Published(self._session.policy.publish)
+        published.doors = doors
+        scope, closed = self._publishing, self._unpublished = trio.CancelScope(), trio.Event()
+
+        async def serve(task_status: "trio.TaskStatus[list[str]]") -> None:
+            try:
+                with scope:
+                    await published.serve(task_status=task_status)
+            finally:
+                closed.set()
+
+        problems = await self._nursery.start(serve)
+        for door in [tell] if tell else doors:
+            door.problems += problems
+        self._published = published
+        return published
 
     def _withdraw(self, doors: list["Door"], door: "Door") -> None:
         doors.remove(door)

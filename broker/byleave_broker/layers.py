@@ -17,7 +17,7 @@ from byleave_policies.document import parse
 from byleave_policies.errors import PolicyError, suggestion
 from byleave_policies.model import Place, Scope
 from byleave_policies.policy import Policy
-from byleave_policies.rules import Document, Origin
+from byleave_policies.rules import VERDICTS, Document, Origin
 
 WORKSPACE_FILE = "byleave.toml"
 MAX_EXTENDS = 16
@@ -33,41 +33,78 @@ class Layer:
     documents: list[Document] = field(default_factory=list)
     paths: list[str] = field(default_factory=list)
     fingerprint: str = ""
+    contents: dict[str, bytes] = field(default_factory=dict)
+    held: bool = False
+    """A running session holds it tighter than its files are now."""
+    former_presets: frozenset[str] = frozenset()
+    """Those that it named earlier, and is still held to. An empty name stands for having named none."""
 
 
-def load_policy(place: Place, chosen: str | None, *, read_chosen: Read | None = None) -> Policy:
-    """`chosen` is a preset or a file. `read_chosen` reads it and the workspace's own from a revision."""
+@dataclass(frozen=True)
+class Stack:
+    layers: dict[str, Layer]
+    """Lowest first, by the path of the file that each starts from. One whose file is missing is empty."""
+    warnings: tuple[str, ...]
+
+    def policy(self, place: Place, preset: str = "") -> Policy:
+        """`preset` takes the place of the one that the layers name."""
+        names = ["default"]
+        for layer in self.layers.values():
+            named = [layer.preset, *sorted(layer.former_presets)]
+            names = [each for name in named for each in ([name] if name else names)]
+        documents = _strictest_of([preset] if preset else names)
+        documents += [each for layer in self.layers.values() for each in layer.documents]
+        files = list(dict.fromkeys(path for layer in self.layers.values() for path in layer.paths))
+        spares = SecretFiles(place.workspace).spares
+        return Policy(
+            place, documents, files=files, warnings=self.warnings, real=os.path.realpath, spares=spares
+        )
+
+
+def _strictest_of(names: list[str]) -> list[Document]:
+    """The documents of a preset that allows only what each of the named ones does."""
+    if len(set(names)) == 1:
+        return presets.documents(names[0])
+    documents = {each.name: each for name in names for each in presets.documents(name)}
+    tops = [documents[f"{name}.toml"] for name in presets.NAMES if name in names]
+    fallbacks = [item for each in reversed(tops) for item in each.fallbacks.items()]
+    fallbacks.sort(key=lambda item: -VERDICTS.index(item[1].verdict))
+    cell = min((each.cell for each in tops), key=("read", "stage", "write").index)
+    return [*documents.values(), Document(tops[0].name, "preset", fallbacks=dict(fallbacks), cell=cell)]
+
+
+def load_policy(place: Place, chosen: str | None) -> Policy:
+    """`chosen` is a preset or a file."""
+    return read_stack(place, chosen, read_file).policy(place)
+
+
+def read_stack(place: Place, chosen: str | None, read: Read, read_revision: Read | None = None) -> Stack:
+    """`read_revision` reads the chosen file and the workspace's own, where a revision is to give those."""
     own = (str(path) for path in (config_folder() / "policy.toml", saved_file(place)))
-    layers = [read_layer(place, path, "user") for path in own if os.path.lexists(path)]
-    read = read_chosen or read_file
-    last = chosen_layer(place, chosen, read)
+    layers = {path: read_layer(place, path, "user", read) if _exists(read, path) else Layer() for path in own}
+    last = chosen_layer(place, chosen, read_revision or read)
     warnings = []
     path = os.path.join(place.workspace, WORKSPACE_FILE)
-    exists = os.path.lexists(path)
-    if read_chosen and path not in last.paths:  # Else a pull request could delete a deny.
-        exists = (kept := _content(read_chosen, path)) is not None
-        if kept != _content(read_file, path):
+    if path not in last.paths:
+        exists = _content(read_revision, path) is not None if read_revision else _exists(read, path)
+        if read_revision and _content(read_revision, path) != _content(read_file, path):
             warnings.append(f"{WORKSPACE_FILE} differs from the revision, so its changes do not count.")
-    if exists and path not in last.paths:
-        layers.append(layer := read_layer(place, path, "workspace", read))
-        if not is_trusted(place, layer):
-            layers[-1] = _restricting(layer)
+        layer = read_layer(place, path, "workspace", read_revision or read) if exists else Layer()
+        if exists and not is_trusted(place, layer, read=read):
+            layer = _restricting(layer)
             warnings.append(
-                f"{WORKSPACE_FILE} is {'changed' if _trust_file(place).exists() else 'not trusted'}, so only "
+                f"{WORKSPACE_FILE} is {'changed' if trust_file(place).exists() else 'not trusted'}, so only "
                 "its denies, asks and lower limits count. Read it, then run `byleave policy trust`."
             )
-    layers.append(last)
-    preset = next((layer.preset for layer in reversed(layers) if layer.preset), "default")
-    documents = [*presets.documents(preset), *(each for layer in layers for each in layer.documents)]
-    files = list(dict.fromkeys(path for layer in layers for path in layer.paths))
-    return Policy(
-        place,
-        documents,
-        files=files,
-        warnings=warnings,
-        real=os.path.realpath,
-        spares=SecretFiles(place.workspace).spares,
-    )
+        layers[path] = layer
+    start = last.paths[-1] if last.paths else ""
+    layers.pop(start, None)  # One of the person's own files may be the chosen one too, and then comes last.
+    return Stack(layers | {start: last}, tuple(warnings))
+
+
+def _exists(read: Read, path: str) -> bool:
+    """A symlink that leads nowhere does, so that it is an error and not an empty policy."""
+    return bool(_content(read, path)) or os.path.lexists(path)
 
 
 def _content(read: Read, path: str) -> bytes | None:
@@ -116,6 +153,7 @@ def read_layer(place: Place, path: str, origin: Origin, read: Read = read_file) 
         digest.update(hashlib.sha256(data).digest())
         layer.documents.insert(0, document)
         layer.paths.insert(0, path)
+        layer.contents[path] = data
         extends, blame = document.extends, f"{document.extends_where}: "
         if not extends or extends in presets.NAMES:
             return replace(layer, preset=extends, fingerprint=digest.hexdigest())
@@ -137,26 +175,29 @@ def _restricting(layer: Layer) -> Layer:
         )
         for each in layer.documents
     ]
-    return Layer("", documents, layer.paths)
+    return replace(layer, preset="", documents=documents)
 
 
-def _trust_file(place: Place) -> Path:
-    return config_folder() / "workspaces" / f"{workspace_key(place.workspace)}.trust"
+def trust_file(place: Place, policy: str = "") -> Path:
+    """The record for the policy file at `policy`, by default the workspace's own."""
+    is_own = policy in ("", os.path.join(place.workspace, WORKSPACE_FILE))
+    suffix = ".trust" if is_own else f".{workspace_key(os.path.realpath(policy))}.trust"
+    return config_folder() / "workspaces" / f"{workspace_key(place.workspace)}{suffix}"
 
 
 def saved_file(place: Place) -> Path:
     """The person's own policy for this workspace, which holds what they answered "always" to."""
-    return _trust_file(place).with_suffix(".toml")
+    return trust_file(place).with_suffix(".toml")
 
 
 def _trust_record(layer: Layer) -> bytes:
     return f'version = {source.VERSION}\nsha256 = "{layer.fingerprint}"\n'.encode()
 
 
-def is_trusted(place: Place, layer: Layer) -> bool:
-    path = str(_trust_file(place))
+def is_trusted(place: Place, layer: Layer, policy: str = "", read: Read = read_file) -> bool:
+    path = str(trust_file(place, policy))
     try:
-        record = source.read(source.decode(read_file(path), path), path).table()
+        record = source.read(source.decode(read(path), path), path).table()
     except OSError:
         return False
     except PolicyError as error:
@@ -164,15 +205,16 @@ def is_trusted(place: Place, layer: Layer) -> bool:
     return "sha256" in record and record["sha256"].data == layer.fingerprint
 
 
-def trust(place: Place, layer: Layer | None) -> None:
+def trust(place: Place, layer: Layer | None, policy: str = "") -> None:
     """Trust exactly the bytes that `layer` was read from or, with None, nothing."""
+    record = trust_file(place, policy)
     try:
         if layer is None:
-            _trust_file(place).unlink(missing_ok=True)
+            record.unlink(missing_ok=True)
         else:
-            _replace(_trust_file(place), _trust_record(layer))
+            _replace(record, _trust_record(layer))
     except OSError as error:
-        raise UsageError(f"Cannot write {_trust_file(place)}: {error.strerror}.") from None
+        raise UsageError(f"Cannot write {record}: {error.strerror}.") from None
 
 
 def save_scopes(place: Place, granted: Iterable[Scope]) -> str:

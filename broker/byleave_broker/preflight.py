@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ from byleave_broker.resolve import BadPath, Resolver
 from byleave_broker.tools.base import Command, InvalidCall, Plan
 from byleave_broker.tools.registry import built_in_tools
 from byleave_policies.grants import Grants
-from byleave_policies.model import Authority, Decision, Facet
+from byleave_policies.model import Authority, Decision, Facet, Reason, Ruling
 from byleave_policies.policy import Policy
 from byleave_policies.recall import Recall
 
@@ -98,6 +99,12 @@ class Preflight:
         self.stages = stages or Stages()
         self.tools = built_in_tools()
         self._recall = Recall(policy)
+        self.problem = ""
+        """Why the policy on disk cannot be used. While there is one, every call is denied."""
+
+    def adopt(self, policy: Policy, problem: str) -> None:
+        self.policy, self.problem, self._recall = policy, problem, Recall(policy)
+        self.tools.update({name: tool.under(policy) for name, tool in self.tools.items()})
 
     def operation(self, tool: str, args: object) -> Operation:
         workspace = self.policy.place.workspace
@@ -105,6 +112,8 @@ class Preflight:
             plan = self._describe(tool, args)
         except (InvalidCall, BadPath) as error:
             return Operation(tool, args, workspace, problem=str(error))
+        if self.problem:
+            return Operation(tool, args, workspace, plan, unjudged(Facet("tool", tool), self.problem))
         decision = self._recall.judge(plan.request, self.grants, self.resolver)
         if plan.amend and decision.verdict != "deny":
             decision = plan.amend(decision)
@@ -119,6 +128,14 @@ class Preflight:
             hint = f"Did you mean `{close[0]}`?" if close else f"The tools are: {', '.join(self.tools)}."
             raise InvalidCall(f"There is no tool `{name[:64]}`. {hint}")
         return tool.describe(tool.validate(args), self.resolver)
+
+
+def unjudged(facet: Facet, problem: str) -> Decision:
+    """The denial of whatever is asked while the policy cannot be used."""
+    where = re.match(r"(.+?:\d+): ", problem)
+    why = Reason(where[1] if where else "built-in", f"The policy cannot be used. {problem}")
+    ruling = Ruling(facet, "deny", (why,), "Mend the policy, then make the call again.")
+    return Decision("deny", (ruling,), Authority())
 
 
 def report(operations: Sequence[Operation]) -> dict[str, Any]:

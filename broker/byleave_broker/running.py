@@ -178,6 +178,8 @@ async def _run_in_background(job: Job, command: Command) -> Result:
         with job.scope:
             ended, _ = await execute(call, command, call.decision.authority, job.output)
             result = conclude(job, command, ended)
+        if job.scope.cancelled_caught:
+            result = call.result("failed", "It was stopped.")
     except (ByleaveError, OSError) as error:
         call.notes.append(str(error))
         result = call.result("failed", str(error))

@@ -8,13 +8,13 @@ import copy
 import dataclasses
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 import trio
 
 from byleave.results import Denial, Result
-from byleave_broker import errors, marker_guard, records, running
+from byleave_broker import errors, marker_guard, paths, records, running
 from byleave_broker.background import Jobs
 from byleave_broker.budget import Budget
 from byleave_broker.call import Call, Streams
@@ -26,10 +26,12 @@ from byleave_broker.placement import find_stages
 from byleave_broker.preflight import Operation, Preflight
 from byleave_broker.profiles import Profiles
 from byleave_broker.questions import Answer, Approver, Question, nobody
+from byleave_broker.rules import Rules
 from byleave_broker.scratch import Scratch
 from byleave_broker.servers.extras import Extras
 from byleave_policies.grants import Grants
 from byleave_policies.model import Decision
+from byleave_policies.policy import Policy
 
 if TYPE_CHECKING:
     from byleave_broker.broker import Broker
@@ -51,12 +53,13 @@ class Session:
         self.secrets = broker.secrets
         self.approver = approver
         self.scratch = scratch
-        self.grants = Grants(broker.passed)
-        self.budget = Budget(broker.budget_limits)
+        self.grants = Grants(broker.rules.passed)
+        self.budget = Budget(broker.rules.budget_limits)
         self.stages = find_stages(broker.cells.tier, scratch.folder)
         self.preflight = Preflight(
             self.policy, self.grants, scratch.stand_ins(self.policy.place.home), self.stages
         )
+        self.preflight.problem = broker.reloader.problem
         self.tools = self.preflight.tools
         self.profiles = Profiles(broker, scratch, id)
         self.connections = Connections(self, nursery)
@@ -71,15 +74,39 @@ class Session:
         """Denials that the front has shown to the person."""
         self.status = 0
         """The exit status that the ledger will record."""
+        self.news: list[str] = []
+        """Warnings from a change of the policy, until a result or the front has told them."""
+        self._workers: list[Session] = []
         self._asking = trio.Lock()
+
+    async def refresh(self) -> str:
+        """Take in the policy on disk. Gives what is wrong with it, if anything."""
+        await self.broker.reloader.refresh()
+        return self.preflight.problem
+
+    def adopt(self, old: Rules, changed: list[str]) -> None:
+        """Go by the broker's rules, which have taken the place of `old` since the `changed` files did."""
+        rules, problem = self.broker.rules, self.broker.reloader.problem
+        for scope in set(old.passed) - set(rules.passed):
+            self.grants.revoke(scope)
+        self.grants.add(scope for scope in rules.passed if scope not in old.passed)
+        self.budget.set_limits(rules.budget_limits)
+        profiles = Profiles(self.broker, self.scratch, self.id)
+        for each in (self, *self._workers):
+            each.policy, each.profiles = rules.policy, profiles
+            each.preflight.adopt(rules.policy, problem)
+        self.news[:] = [each for each in rules.warnings if each in self.news or each not in old.warnings]
+        files = [paths.shown(path, self.workspace) for path in changed]
+        with suppress(LedgerError):  # The next call cannot be recorded either, and is denied.
+            self.record("policy", {"files": files} | ({"error": problem} if problem else rules.facts))
 
     async def call(
         self, tool: str, args: object, streams: Streams | None = None, approver: Approver | None = None
     ) -> Result:
+        started, problem = time.perf_counter(), await self.refresh()
         self.budget.check("calls")
         self.budget.spend(calls=1)
-        started = time.perf_counter()
-        trouble = await self.extras.prepare(tool) if ":" in tool else ""
+        trouble = await self.extras.prepare(tool) if ":" in tool and not problem else ""
         operation = self.preflight.operation(tool, args)
         try:
             id = self.broker.ledger.begin_call(self.id, records.of_call(operation, self.secrets))
@@ -90,11 +117,13 @@ class Session:
             result = Result(id, tool, "invalid", trouble or operation.problem, tier=self.broker.cells.tier)
         else:
             call = Call(id, tool, self, operation.plan, operation.decision, streams, approver)
-            call.notes += operation.notes
+            call.notes += (*operation.notes, *self.news)
+            self.news.clear()
             result, diff = await self._carry_out(call, operation), call.diff
         return self.finish(result, diff, time.perf_counter() - started)
 
     async def _carry_out(self, call: Call, operation: Operation) -> Result:
+        policy = self.policy
         if call.decision.verdict != "deny" and (why := await marker_guard.refusal(call)):
             return call.result("failed", why)
         try:
@@ -106,7 +135,37 @@ class Session:
             for ruling in call.decision.deciding:
                 call.refuse(ruling)
             return call.denied()
-        return await running.run(call)
+        if call.decision.verdict == "ask":
+            await self.refresh()
+        may_differ = call.decision.verdict == "ask" or self.policy is not policy
+        if may_differ and not self._still_holds(call, operation, policy):
+            return call.denied()
+        if not operation.subject:
+            return await running.run(call)
+        with self.jobs.overseeing(call):
+            return await running.run(call)
+        return call.denied() if call.denials else call.result("failed", "It was stopped.")
+
+    def _still_holds(self, call: Call, operation: Operation, policy: Policy) -> bool:
+        """The person may have taken minutes. What they approved under `policy` must still be the call."""
+        again = self.preflight.operation(call.tool, operation.args)
+        before, now = operation.decision, again.decision
+        if self.policy is policy and not self.preflight.problem:
+            if now.verdict != "deny" and again.facets == operation.facets:
+                return True
+            why = "A path of the call changed its meaning while the question was open."
+        elif again.plan and now.verdict == "deny":
+            for ruling in now.deciding:
+                call.refuse(ruling)
+            return False
+        else:
+            asked = {ruling.facet for ruling in before.rulings if ruling.verdict == "ask"}
+            covered = now.verdict == "allow" or all(ruling.facet in asked for ruling in now.deciding)
+            if covered and (again.facets, now.authority) == (operation.facets, before.authority):
+                return True
+            why = "The policy changed while the call was waiting, and now judges it otherwise."
+        call.add_denial(Denial("tool", call.tool, "built-in", why, "Make the call again."))
+        return False
 
     async def _get_leave(self, call: Call, operation: Operation) -> Result | None:
         """Ask about `call`. Gives the result if it must not run."""
@@ -120,12 +179,6 @@ class Session:
         if call.approved:
             notes += call.approved.notes
         if not await self.ask(call, call.decision, subject=operation.subject, diff=diff, notes=notes):
-            return call.denied()
-        # The person may have taken minutes. What they approved must still be what the call means.
-        again = self.preflight.operation(call.tool, operation.args)
-        if again.decision.verdict == "deny" or again.facets != operation.facets:
-            why = "A path of the call changed its meaning while the question was open."
-            call.add_denial(Denial("tool", call.tool, "built-in", why, "Make the call again."))
             return call.denied()
         return None
 
@@ -183,7 +236,11 @@ class Session:
         worker.budget = self.budget.share(WORKER_SHARE)
         worker.preflight = copy.copy(self.preflight)
         worker.tools = worker.preflight.tools = {n: t for n, t in self.tools.items() if t.read_only}
-        yield worker
+        self._workers.append(worker)
+        try:
+            yield worker
+        finally:
+            self._workers.remove(worker)
 
     def _unrecorded(self, tool: str, error: LedgerError) -> Result:
         denial = records.unrecorded(tool, error)

@@ -7,6 +7,7 @@ import trio
 
 from byleave.results import Change, Denial
 from byleave_broker.call import Call
+from byleave_broker.preflight import unjudged
 from byleave_broker.tracking import listed
 from byleave_broker.verdicts import MAX_NAMED, Verdicts, grouped, judge_changes
 from byleave_broker.workspace.apply import Conflict, apply
@@ -15,6 +16,8 @@ from byleave_broker.workspace.diffs import unified
 from byleave_broker.workspace.entries import Edit, as_changes, label, some
 from byleave_broker.workspace.hard_links import split_note
 from byleave_policies.model import Decision, Facet, Reason, Ruling
+from byleave_policies.policy import Policy
+from byleave_policies.rules import VERDICTS
 
 _PART = Reason("built-in", "Part of what it did is denied, so the rest needs a yes.")
 
@@ -32,6 +35,7 @@ async def settle(call: Call, subject: str, found: ChangeSet, mark: int) -> Settl
     note_specials(call, found)
     if not found.edits:
         return Settled("applied", ())
+    policy = call.session.policy
     verdicts = await trio.to_thread.run_sync(judge_changes, call, found)
     edits = verdicts.without_denied()
     kept = {edit.path for edit in edits}
@@ -45,7 +49,8 @@ async def settle(call: Call, subject: str, found: ChangeSet, mark: int) -> Settl
         call.refuse(ruling, "The change was not applied.")
     try:
         await _check_unchanged(call, found, edits, mark)
-        if await _get_leave(call, subject, found, verdicts, rest):
+        has_leave = await _get_leave(call, subject, found, verdicts, rest)
+        if has_leave and await _leave_holds(call, found, verdicts, policy):
             await _apply(call, found, edits)
             return Settled("applied", listed(call, as_changes(rest, workspace)))
     except Conflict as conflict:
@@ -108,6 +113,22 @@ async def _get_leave(
         call.notes += [each.reason for each in call.denials if each.reason.startswith(_PART.reason)]
         call.denials = [each for each in call.denials if not each.reason.startswith(_PART.reason)]
     return yes
+
+
+async def _leave_holds(call: Call, found: ChangeSet, verdicts: Verdicts, policy: Policy) -> bool:
+    """Whether no change that was judged under `policy` is judged more strictly by now."""
+    if problem := await call.session.refresh():
+        call.refuse(unjudged(Facet("tool", call.tool), problem).rulings[0])
+        return False
+    if call.session.policy is policy:
+        return True
+    rank = {path: VERDICTS.index(ruling.verdict) for path, ruling in verdicts.rulings.items()}
+    now = await trio.to_thread.run_sync(judge_changes, call, found)
+    allowed = VERDICTS.index("allow")
+    stricter = [r for path, r in now.rulings.items() if VERDICTS.index(r.verdict) < rank.get(path, allowed)]
+    for ruling in grouped(call, stricter):
+        call.refuse(ruling, "The policy changed meanwhile, so nothing was applied.")
+    return not stricter
 
 
 async def _apply(call: Call, found: ChangeSet, edits: list[Edit]) -> None:

@@ -51,6 +51,26 @@ class Tracker:
         self._storing = trio.Lock()
         self._masking = trio.Lock()
         self._applying = 0
+        self._waiting = trio.CancelScope()
+
+    def switch(self, policy: Policy, watch: Watch) -> None:
+        """Go on under another policy, with its watcher, and with what the last one has left to do."""
+        last = self._watch
+        last.settle()
+        watch.appeared |= last.appeared & watch.guards.keys()
+        watch.replaced |= last.replaced
+        watch.epoch, watch.claims = last.epoch + 1, last.claims
+        last.close()
+        self._policy, self._watch = policy, watch
+        self._waiting.cancel()
+
+    async def guard_also(self, paths: Collection[str]) -> None:
+        """Mask or seal in live cells the paths that were open when they started."""
+        self._unmounted.update(paths)
+        await self.catch_up()
+
+    def profile_of(self, call: Call) -> Profile | None:
+        return self._live.get(call)
 
     async def before_writing(self) -> int:
         """Bring the undo baseline up to date. The mark that it gives stands for this moment."""
@@ -125,7 +145,7 @@ class Tracker:
         self._pending.begin(self._describe(call, "killed"), self.history.mark)
         self._applying += 1
         try:
-            with self._watch.claiming(paths):
+            with self._claiming(paths):
                 yield
         except BaseException:
             self._pending.end(call.id)
@@ -150,18 +170,30 @@ class Tracker:
         self._live[call] = profile
         try:
             is_writing_tool = profile.kind == "file" and _unstaged(profile)
-            with self._watch.claiming(_written_paths(call) if is_writing_tool else ()) as claim:
+            with self._claiming(_written_paths(call) if is_writing_tool else ()) as claim:
                 yield claim
         finally:
             self._review(call if _unstaged(profile) else None)
             del self._live[call]
+
+    @contextlib.contextmanager
+    def _claiming(self, paths: Collection[str]) -> Iterator[Callable[[str], None]]:
+        """The policy, and so the watcher, may be another by the end."""
+        watch = self._watch
+        with watch.claiming(paths) as claim:
+            try:
+                yield claim
+            finally:
+                if self._watch is not watch:
+                    self._watch.settle()
 
     async def follow(self) -> None:
         """Mount again in live cells what was replaced outside them, and what is new."""
         with contextlib.closing(self._pending):
             while True:
                 if self._watch.inotify and not self._watch.replaced and not self._unmounted:
-                    await trio.lowlevel.wait_readable(self._watch.inotify.fileno())
+                    with trio.CancelScope() as self._waiting:
+                        await trio.lowlevel.wait_readable(self._watch.inotify.fileno())
                 await trio.sleep(PAUSE_SECS)
                 await self.catch_up()
 

@@ -117,11 +117,9 @@ async def until_signal(work: Callable[[], Awaitable[int]]) -> int:
 
 
 async def _within_budget(work: Callable[["Session"], Awaitable[int]], session: "Session") -> int:
-    import trio
-
     try:
         # A job is cut at the budget's end and says so. The second more is for whatever else is waiting.
-        with trio.move_on_after(max(0, session.budget.left("wall_secs")) + 1):
+        with session.budget.until_time_is_up(grace=1):
             status = await work(session)
             if session.budget.left("wall_secs") > 0:
                 return status

@@ -72,7 +72,7 @@ def test_a_run_that_would_differ_starts_its_own_broker(project):
             server.send_signal(signal.SIGCONT)
         project.write("byleave.toml", 'version = 1\n[deny]\nexecute = ["touch *"]\n')
         assert project.run(*RUN, "touch", "a").returncode == 77
-    assert [pid == server.pid for pid in brokers(project)] == [True] + [False] * 5
+    assert [pid == server.pid for pid in brokers(project)] == [True] + [False] * 4 + [True]
     assert ((project.root / "count").read_text(), (project.root / "a").exists()) == ("once\n", False)
     assert "its variable TZ differs" in server.said
 

@@ -64,6 +64,8 @@ class Conversation:
         """Take one turn, and give the model's last reply."""
         if len(text) > MOST_PROMPT_CHARACTERS:
             raise UsageError("The prompt is longer than the limit of 2 MiB.")
+        await self.session.refresh()
+        _check_prices(self.session, self.model.endpoint)
         driver = await self._ready()
         driver.calls.repetition.reset()  # The person may have mended anything meanwhile.
         prompt = User((*self._news, *self.attachments, Text(text)))
@@ -96,7 +98,7 @@ class Conversation:
     def switch(self, saved: Saved | None) -> None:
         """Go on with a stored conversation, or a new one. What the person granted in the last one is gone."""
         self.transcript = Transcript(self.session.secrets.redact, self.store, saved)
-        for scope in set(self.session.grants.scopes) - set(self.session.broker.passed):
+        for scope in set(self.session.grants.scopes) - set(self.session.broker.rules.passed):
             self.revoke(scope)
         self.context_tokens = 0
         self.typed.clear()

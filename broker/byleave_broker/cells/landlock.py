@@ -8,7 +8,7 @@ cell runs one job.
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -33,6 +33,9 @@ class LandlockCells(Cells):
         self._online = online
         self._host = Network(executor, None)
         self._homes: set[str] = set()
+
+    def waive(self, gaps: Iterable[str]) -> None:
+        self._online = "network" in map(str.lower, gaps)
 
     def host_network(self, wanted: Sequence[str]) -> Network | None:
         if wanted and not self._online:

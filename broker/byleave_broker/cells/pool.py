@@ -4,7 +4,7 @@ import os
 import select
 import signal
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -43,6 +43,7 @@ class _Cell:
     mounts: int | None = None
     """Its mount namespace, once it is set up."""
     cgroup: Path | None = None
+    why_ended: str = ""
 
     def kill(self) -> None:
         if self.mounts is not None:  # Let go first, so that the slow unmounting is the cell's work.
@@ -119,6 +120,9 @@ class Cells:
         """Where cells have no network of their own, the host's if a job may have that instead of `wanted`."""
         return None
 
+    def waive(self, gaps: Iterable[str]) -> None:
+        """Accept just these of the tier's gaps from now on. This tier has none."""
+
     def owner_of(self, profile: Profile) -> tuple[int, int]:
         return self._owner
 
@@ -153,6 +157,16 @@ class Cells:
                         cell.kill()
                 finally:
                     os.close(mounts)
+
+    def end_where(self, objection: Callable[[int], str]) -> int:
+        """End the commands whose mount namespace meets an objection, which each then gives. Says how many."""
+        ended = 0
+        for cell in self._busy:
+            if cell.profile.kind == "command" and cell.mounts is not None and (why := objection(cell.mounts)):
+                cell.why_ended = why
+                cell.kill()
+                ended += 1
+        return ended
 
     def retire(self, which: Callable[[Profile], bool]) -> None:
         """End the idle cells of some profiles, and the busy ones after their jobs."""
@@ -240,6 +254,8 @@ class Cells:
             except BaseException as error:
                 await self._end(cell)
                 if isinstance(error, Broken | Refused):
+                    if cell.why_ended:
+                        raise CellCrashed(cell.why_ended) from None
                     starved = cell.cgroup and limit_hit(cell.cgroup) == "memory_bytes"
                     why = "it hit the limit [limits] memory_mb" if starved else error
                     raise CellCrashed(f"The job's cell crashed ({why}). Its processes have ended.") from None

@@ -1,7 +1,7 @@
 """All that the broker listens on for one network. It is the only way out of it, or in."""
 
 import socket
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
@@ -33,10 +33,7 @@ _LOOPBACK = ("127.0.0.1", "::1")
 
 
 class Door:
-    def __init__(
-        self, network: "Network", gate: Gate, dialer: Dialer, listeners: Listeners, published: Iterable[int]
-    ) -> None:
-        """The `published` ports are left free for the jobs' own servers."""
+    def __init__(self, network: "Network", gate: Gate, dialer: Dialer, listeners: Listeners) -> None:
         self.problems: list[str] = []
         """What could not be set up, for the next result to say."""
         self._network = network
@@ -45,18 +42,32 @@ class Door:
         self._names = Names(self._forget)
         self._routes: set[str] = set()
         self._routing = trio.Lock()
-        self._published = set(published)
+        self._published: set[int] = set()
+        self._bindings: Mapping[int, Binding] = {}
+        self._proxies: dict[int, Callable[[], None]] = {}
         self._lasting: set[str] = set()
         self._patterns: set[str] = set()
         self._relaying: dict[tuple[str, int], Callable[[], None]] = {}
 
-    async def listen(self, bindings: Iterable[Binding], rules: Iterable[str]) -> None:
-        for port, binding in enumerate((None, *bindings), PROXY_PORT):
-            self._listeners.start(
-                await self._network.socket(), ("127.0.0.1", port), partial(self._http, binding)
-            )
-        await self.offer(rules)
-        self._lasting = set(self._patterns)
+    async def listen(
+        self, dialer: Dialer, bindings: Mapping[int, Binding], rules: Iterable[str], published: Iterable[int]
+    ) -> None:
+        """`bindings` go by their ports. The `published` ports are left free for the jobs' own servers.
+
+        It is called again whenever the policy changes.
+        """
+        self._passages.dialer, self._bindings = dialer, bindings
+        newly_published, self._published = set(published) - self._published, set(published)
+        for key in [key for key in self._relaying if key[0] in _LOOPBACK and key[1] in newly_published]:
+            self._relaying.pop(key)()
+        for port in self._proxies.keys() - {PROXY_PORT, *bindings}:
+            self._proxies.pop(port)()
+        for port in sorted({PROXY_PORT, *bindings} - self._proxies.keys()):
+            sock, serve = await self._network.socket(), partial(self._http, port)
+            self._proxies[port] = self._listeners.start(sock, ("127.0.0.1", port), serve)
+        self._lasting = set(map(normalise_pattern, rules))
+        await self.offer(self._lasting)
+        self._lasting &= self._patterns
 
     async def visit(self, port: int) -> trio.SocketStream | None:
         """A connection to a job's server. Never to a relay of ours, which would lead back to the visitor."""
@@ -167,16 +178,16 @@ class Door:
         for key in [key for key in self._relaying if key[0] == address]:
             self._relaying.pop(key)()
 
-    async def _http(self, binding: Binding | None, client: trio.SocketStream) -> None:
+    async def _http(self, port: int, client: trio.SocketStream) -> None:
         from byleave_broker.network.proxy import serve_http
 
-        await serve_http(client, self._passages, binding)
+        await serve_http(client, self._passages, self._bindings.get(port))
 
     async def _direct(self, client: trio.SocketStream) -> None:
         """A program that knows nothing of the proxy. The address that it dialled says what it wants."""
         address, port = client.socket.getsockname()[:2]
         if port == 80:
-            return await self._http(None, client)
+            return await self._http(PROXY_PORT, client)
         if host := self._names.host(address):
             async with self._passages.open(target := Target(host, port), inside=False) as line:
                 await self._passages.tunnel(client, line.stream, target)

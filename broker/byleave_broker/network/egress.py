@@ -31,9 +31,11 @@ _PROXY_SETTINGS = {"http_proxy": _PROXY, "https_proxy": _PROXY, "no_proxy": "loc
 
 
 class Egress:
-    def __init__(self, policy: "Policy", environ: Mapping[str, str]) -> None:
+    def __init__(self, policy: "Policy", environ: Mapping[str, str], ports: Mapping[str, int]) -> None:
+        """`ports` are those that credentials have had so far. Running jobs know them, so none is reused."""
         self._policy = policy
-        self._bindings: list[Binding] = []
+        self.credential_ports = dict(ports)
+        self._bindings: dict[int, Binding] = {}
         rules = (rule.match for rule in policy.rules if rule.nature == "network" and rule.verdict != "deny")
         granted = (scope.resource for scope in policy.granted.scopes if scope.nature == "network")
         self.patterns = policy.host_patterns([*rules, *granted])
@@ -46,7 +48,7 @@ class Egress:
         )
         self.readable = self._pass_certificates(environ)
         self._bind_credentials(environ)
-        self.secret_values = (*(each.secret for each in self._bindings), *_proxy_passwords(environ))
+        self.secret_values = (*(each.secret for each in self._bindings.values()), *_proxy_passwords(environ))
         if policy.uses_package_indexes:
             from byleave_broker.network.indexes import find_indexes
 
@@ -69,10 +71,14 @@ class Egress:
                 trio.socket.from_stdlib_socket(await network.socket(socket.SOCK_DGRAM)) as resolver,
             ):
                 await resolver.bind((RESOLVER, 53))
-                door = Door(network, gate, self.dialer, listeners, published)
-                await door.listen(self._bindings, self.patterns)
+                door = Door(network, gate, self.dialer, listeners)
+                await self.equip(door, published)
                 task_status.started(door)
                 await door.resolve(resolver)
+
+    async def equip(self, door: Door, published: Iterable[int]) -> None:
+        """Give a door these settings, in the place of any that it had."""
+        await door.listen(self.dialer, self._bindings, self.patterns, published)
 
     def _pass_certificates(self, environ: Mapping[str, str]) -> tuple[str, ...]:
         readable = []
@@ -90,12 +96,13 @@ class Egress:
         )
 
     def _bind_credentials(self, environ: Mapping[str, str]) -> None:
-        for port, each in enumerate(self._policy.credentials, PROXY_PORT + 1):
+        for each in self._policy.credentials:
+            port = self.credential_ports.setdefault(each.name, PROXY_PORT + 1 + len(self.credential_ports))
             secret = environ.get(each.secret_env, "").strip()
             binding = Binding(
                 each.name, each.scheme, each.host, each.header, each.format, each.secret_env, secret
             )
-            self._bindings.append(binding)
+            self._bindings[port] = binding
             # The secret's own variable is covered too, in case the policy passes it on.
             for name in filter(None, (each.secret_env, each.env)):
                 self.env[name] = f"byleave-placeholder-{each.name}"

@@ -24,7 +24,7 @@ class Passages:
         """`ours` says whether the broker itself listens on a loopback port of the network."""
         self._network = network
         self._gate = gate
-        self._dialer = dialer
+        self.dialer = dialer
         self._ours = ours
         self._open: dict[trio.CancelScope, str] = {}
 
@@ -40,7 +40,7 @@ class Passages:
         with trio.CancelScope() as scope:
             self._open[scope] = target.resource
             try:
-                async with self._dialer.open(self._gate, target, leave, scheme) as line:
+                async with self.dialer.open(self._gate, target, leave, scheme) as line:
                     yield line
             finally:
                 del self._open[scope]

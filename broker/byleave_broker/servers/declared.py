@@ -4,7 +4,7 @@ import re
 import shlex
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import pydantic
 
@@ -31,6 +31,9 @@ class Declared(Tool[Arguments]):
     @property
     def read_only(self) -> bool:
         return self.settings.workspace == "read" and not (self.settings.write or self.settings.network)
+
+    def under(self, policy: Policy) -> Self:
+        return replace(self, policy=policy)
 
     def describe(self, args: Arguments, resolver: Resolver) -> Plan:
         settings, cwd = self.settings, resolver.place.workspace

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from byleave.results import Result
 from byleave_broker.resolve import Resolver
@@ -53,6 +53,9 @@ class RemoteTool(Tool[Passed]):
         if not isinstance(args, dict):
             raise InvalidCall("The arguments must be an object.")
         return Passed(values=args)
+
+    def under(self, policy: Policy) -> Self:
+        return replace(self, policy=policy)
 
     def describe(self, args: Passed, resolver: Resolver) -> Plan:
         shown = json.dumps(args.values, indent=1, ensure_ascii=False)

@@ -60,6 +60,8 @@ class Server:
         self._not_before = 0.0
 
     async def ready(self) -> tuple[_Life, Client]:
+        if problem := await self._session.refresh():
+            raise ByleaveError(f"The server {self.name} is not used until the policy is mended. {problem}")
         life = self._life
         if life is None or (life.ended.is_set() and trio.current_time() >= self._not_before):
             life = self._life = _Life(hosting.begin(self._session, self.name, self._settings))
@@ -151,7 +153,7 @@ class Server:
             life.why += " If it downloads itself, as npx does, its table needs `network`."
         life.scope.relative_deadline = settings.start_secs
         try:
-            with life.scope:
+            with life.scope, self._session.jobs.overseeing(life.call):
                 us = types.Implementation(name="byleave", version=__version__)
                 transport = hosting.connect(life.call, settings)
                 async with Client(

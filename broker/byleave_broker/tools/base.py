@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar
 
 import pydantic
 
@@ -17,6 +17,7 @@ from byleave.results import Result
 from byleave_broker.resolve import Resolver
 from byleave_executor.jobs import FileJob
 from byleave_policies.model import Decision, Request
+from byleave_policies.policy import Policy
 
 if TYPE_CHECKING:
     from byleave_broker.call import Call
@@ -75,6 +76,10 @@ class Tool(ABC, Generic[A]):
 
     def schema(self) -> dict[str, Any]:
         return copy.deepcopy(_schema_of(self.arguments))
+
+    def under(self, policy: Policy) -> Self:
+        """This tool, once the session has another policy."""
+        return self
 
     def validate(self, args: object) -> A:
         try:

@@ -104,6 +104,7 @@ class Watch:
     def close(self) -> None:
         if self.inotify:
             self.inotify.close()
+        self.inotify, self._blind = None, False  # A job that outlasts it settles nothing.
 
     def _has_changed(self, path: str) -> bool:
         """Whether a file's new content gives it another guard, or another stand-in."""

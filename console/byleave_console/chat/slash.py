@@ -99,6 +99,7 @@ async def _status(chat: "Chat", _: str) -> None:
     """Show the session, spending, checks and to-do list."""
     conversation = chat.conversation
     session, endpoint = conversation.session, conversation.model.endpoint
+    await session.refresh()
     left = [f"{name} {max(0, session.budget.left(name)):g}" for name in session.budget.limits]
     rows = {
         "workspace": session.workspace,
@@ -115,12 +116,24 @@ async def _status(chat: "Chat", _: str) -> None:
         say(todo)
 
 
-@_command("/policy")
-async def _policy(chat: "Chat", _: str) -> None:
-    """Show the rules in force."""
-    from byleave_policies import writing
+@_command("/policy", "[PRESET]")
+async def _policy(chat: "Chat", preset: str) -> None:
+    """Show the rules in force, or switch to a preset."""
+    from byleave_policies import presets, writing
+    from byleave_policies.errors import suggestion
 
-    say(writing.merged(chat.conversation.session.policy, preset_rules=False).rstrip())
+    session = chat.conversation.session
+    if preset.lower() in presets.NAMES:
+        await session.broker.reloader.use_preset(preset.lower())
+        say(f"The preset is {session.policy.preset} for this run. Your own rules and grants still count.")
+    elif preset:
+        raise UsageError(f"There is no preset `{preset}`. {suggestion(preset, presets.NAMES)}")
+    elif problem := await session.refresh():
+        raise UsageError(f"Every call is denied until the policy is mended. {problem}")
+    else:
+        say(writing.merged(session.policy, preset_rules=False).rstrip())
+        for warning in session.broker.warnings:
+            chat.screen.note(one_line(warning))
 
 
 @_command("/grants", "[revoke N]")

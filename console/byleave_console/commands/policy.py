@@ -159,11 +159,15 @@ def test(options: Options, file: str | None, as_json: bool) -> int:
 
 
 @command.command()
+@click.argument("file", required=False)
 @click.option("--revoke", is_flag=True, help="Stop trusting it.")
 @_workspace
 @_json
-def trust(revoke: bool, workspace: str | None, as_json: bool) -> int:
-    """Let the workspace's byleave.toml, as it is now, allow things too."""
+def trust(file: str | None, revoke: bool, workspace: str | None, as_json: bool) -> int:
+    """Let the workspace's byleave.toml, as it is now, allow things too.
+
+    With FILE, let running sessions take all of a change to that policy file in the workspace.
+    """
     from byleave_broker import layers
     from byleave_broker.folders import find_workspace
     from byleave_broker.host import find_place
@@ -171,11 +175,16 @@ def trust(revoke: bool, workspace: str | None, as_json: bool) -> int:
     from byleave_policies.policy import Policy
 
     place = find_place(find_workspace(workspace))
-    path = os.path.join(place.workspace, layers.WORKSPACE_FILE)
-    layer = None if revoke else layers.read_layer(place, path, "workspace")
-    layers.trust(place, layer)
+    path = os.path.abspath(file) if file else os.path.join(place.workspace, layers.WORKSPACE_FILE)
+    layer = None
+    if not revoke:
+        is_gone = not file and not os.path.lexists(path)
+        layer = layers.Layer() if is_gone else layers.read_layer(place, path, "workspace")
+    layers.trust(place, layer, path)
     if as_json:
         print_json({"trusted": not revoke, "files": layer.paths if layer else []})
+    elif layer and not layer.paths:
+        say(f"There is no {layers.WORKSPACE_FILE}. Running sessions drop the rules that it had.")
     elif layer:
         policy = Policy(place, [*presets.documents(layer.preset or "default"), *layer.documents])
         say(writing.merged(policy, preset_rules=False))

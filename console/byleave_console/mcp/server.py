@@ -130,6 +130,7 @@ class Front:
         except pydantic.ValidationError as error:
             fault = error.errors()[0]
             return _failure(params, f"`{'.'.join(map(str, fault['loc']))}`: {fault['msg']}.", invalid=True)
+        await self._session.refresh()
         operation = self._session.preflight.operation
         found = report([operation(await self._find(each.tool), each.args) for each in wanted])
         found = self._session.secrets.redact_all(found)

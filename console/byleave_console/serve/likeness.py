@@ -7,8 +7,9 @@ import time
 from collections.abc import Mapping
 
 from byleave import address
-from byleave_broker import folders, layers
+from byleave_broker import folders
 from byleave_broker.options import Options
+from byleave_broker.sources import Stamp, stamp_of
 from byleave_broker.workspace.guards import expand
 from byleave_console import handover
 from byleave_policies import presets
@@ -42,19 +43,19 @@ class Likeness:
         self._process = _process("self")
         self._environ = dict(os.environ)
         self._ignored: frozenset[str] = frozenset()
-        self._stamps: dict[str, tuple[int, ...]] = {}
+        self._stamps: dict[str, Stamp] = {}
+        self._policy: Policy | None = None
 
     def settle(self, policy: Policy) -> None:
-        place, config = policy.place, folders.config_folder()
-        saved = layers.saved_file(place)
+        """Take in the broker's policy. It follows the policy's own files itself, but not these."""
+        if policy is self._policy:
+            return
+        self._policy, place = policy, policy.place
         sources = (
-            *policy.files,
-            *(config / "policy.toml", config / "config.toml", saved, saved.with_suffix(".trust")),
-            *(f"{place.workspace}/{layers.WORKSPACE_FILE}", f"{place.home}/.gitconfig", handover.__file__),
-            *filter(None, [self._options.pass_file]),
+            *(folders.config_folder() / "config.toml", f"{place.home}/.gitconfig", handover.__file__),
             *(path for each in policy.reveal for path in expand(each, place)),
         )
-        self._stamps = {str(path): _stamp(str(path)) for path in sources}
+        self._stamps = {str(path): stamp_of(str(path)) for path in sources} | self._stamps
         passed = policy.environment.passed
         self._ignored = frozenset(
             n for n in _BOOKKEEPING if not any(fnmatch.fnmatchcase(n, p) for p in passed)
@@ -72,7 +73,7 @@ class Likeness:
         if _process(str(pid)) != self._process:
             return "its user, umask, limits or namespaces differ"
         for path, stamp in self._stamps.items():
-            if _stamp(path) != stamp or (stamp and stamp[0] >= self._began):
+            if stamp_of(path) != stamp or (stamp and stamp[0] >= self._began):
                 return f"{path} has changed since this server started"
         return ""
 
@@ -89,14 +90,6 @@ def _comparable(options: Options, here: str) -> Options:
         denials_ok=False,
         front="",
     )
-
-
-def _stamp(path: str) -> tuple[int, ...]:
-    try:
-        found = os.stat(path)
-    except OSError:
-        return ()
-    return found.st_ctime_ns, found.st_ino, found.st_size
 
 
 def _process(pid: str) -> list[str]:

@@ -236,6 +236,7 @@ async def _carry_out(session: Session, request: messages.Request) -> dict[str, A
         case messages.Call():
             return (await session.call(request.tool, request.args)).to_json()
         case messages.Preflight():
+            await session.refresh()
             if any(":" in each.tool for each in request.operations):
                 _ = session.extras.servers  # Adds the config's tools as they are pinned, and starts nothing.
             operations = []

@@ -43,7 +43,9 @@ async def serve_run(
     try:
         async with AsyncExitStack() as stack:
             with trio.fail_after(HELLO_SECS):
-                options, args, merged = _admit(broker, likeness, await _receive(stream, shared), pid)
+                fields = await _receive(stream, shared)
+                await broker.reloader.refresh()
+                options, args, merged = _admit(broker, likeness, fields, pid)
                 pipes = await _offer_pipes(stream, stack, merged)
                 if await stream.receive_some(1) != handover.GO:
                     return
@@ -83,9 +85,12 @@ def _admit(
     except (ValueError, click.ClickException):
         raise Declined("its command line is not understood") from None
     options = take_options(given, "run")
+    likeness.settle(broker.policy)
     if why := likeness.difference(options, here, environ, pid):
         raise Declined(why)
-    if broker.budget_limits:
+    if not broker.reloader.as_at_a_start:
+        raise Declined("its policy is broken, or is not what a new broker would load")
+    if broker.rules.budget_limits:
         raise Declined("the policy has a budget")
     workspace = broker.policy.place.workspace
     args = run.started_in(here, run.arguments(given.pop("argv"), given.pop("timeout"), given), workspace)
