@@ -82,7 +82,8 @@ class Flow:
         finally:
             self.release(size)
             self._unsent -= size
-            self._waiting.unpark_all()
+            if self._waiting:
+                self._waiting.unpark_all()
 
     async def until_unsent(self, most: int) -> None:
         while self._unsent > most:
@@ -93,13 +94,9 @@ class Flow:
 
         A request waits for its client only here, since one that has begun may hold what others need.
         """
-        try:
-            self._starting.acquire_nowait()  # This spares the usual request a turn of the scheduler.
-        except trio.WouldBlock:
-            await self._starting.acquire()
-        try:
+        if turns.is_free(session) and self._unsent <= UNSENT_BYTES and not self._starting.locked():
+            return
+        async with self._starting:
             async with turns.take(session):
                 pass
             await self.until_unsent(UNSENT_BYTES)
-        finally:
-            self._starting.release()

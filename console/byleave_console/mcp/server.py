@@ -60,7 +60,6 @@ async def _paced(lines: AsyncIterator[bytes | None], flow: Flow) -> AsyncIterato
     """Even a refusal or a ping gets a reply, so a client that takes none is at last not read either."""
     async for line in lines:
         yield line
-        await trio.lowlevel.checkpoint()
         await flow.until_unsent(CLIENT_BYTES // 2)
 
 
