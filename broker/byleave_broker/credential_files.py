@@ -3,7 +3,6 @@
 Files are only scanned with regular expressions, since the broker parses no rich format.
 """
 
-import html
 import json
 import os
 import re
@@ -99,7 +98,9 @@ def _in_settings(text: str) -> Iterator[Found]:
     for *_, name, value in (*_BLOCK.findall(text), *_HEREDOC.findall(text)):
         yield from _in_pair(name, value)
     for tag, content, key, attribute in _ELEMENT.findall(text):
-        for value in {content or attribute, html.unescape(content or attribute)}:
+        from html import unescape  # Rarely needed, and slow to load.
+
+        for value in {content or attribute, unescape(content or attribute)}:
             yield from _in_pair(tag or key, value)
 
 

@@ -98,8 +98,7 @@ def _embedded(text: str) -> Iterator[tuple[int, int]]:
         yield from (match.span(2) for match in _PARAMETER.finditer(text) if is_secret_name(match[1]))
     if "curl " in text:
         yield from (match.span(1) for match in _USER_OPTION.finditer(text) if not match[1].isdigit())
-    lowered = text.lower()
-    if any(hint in lowered for hint in _HEADER_HINTS):
+    if ":" in text and any(map(text.lower().__contains__, _HEADER_HINTS)):
         for match in _HEADER.finditer(text):
             name, scheme, value = match.groups()
             # Source code has such lines too, as in `authorization: str`.

@@ -10,7 +10,7 @@ from byleave_broker import credential_shapes as shapes
 from byleave_broker.masking import MASK
 from byleave_broker.preflight import Operation
 from byleave_broker.questions import Answer
-from byleave_broker.secrets import NOTE, Secrets, map_strings
+from byleave_broker.secrets import NOTE, Secrets, text_of
 from byleave_policies.model import Ruling
 
 MAX_OUTPUT = 4096
@@ -23,7 +23,7 @@ _CONTENT = ("content", "old_string", "new_string", "operations", "body")
 def of_call(operation: Operation, secrets: Secrets) -> dict[str, Any]:
     decision = operation.decision
     args = operation.args
-    map_strings(args, lambda text: _learn_from(text, secrets))
+    _learn_from(text_of(args), secrets)
     if isinstance(args, dict):
         args = {name: _argument(name, value, operation, secrets) for name, value in args.items()}
     whole = {
@@ -56,12 +56,11 @@ def _argument(name: str, value: object, operation: Operation, secrets: Secrets) 
     return value
 
 
-def _learn_from(argument: str, secrets: Secrets) -> str:
+def _learn_from(argument: str, secrets: Secrets) -> None:
     for start, end in shapes.embedded(argument):
         secrets.learn_argument(argument[start:end])
     for token in shapes.ISSUED.findall(argument[:MAX_OUTPUT]):
         secrets.learn_argument(token)
-    return argument
 
 
 def of_ruling(ruling: Ruling) -> dict[str, Any]:
@@ -84,14 +83,18 @@ def of_answer(answer: Answer) -> dict[str, Any]:
 
 
 def of_result(result: Result, diff: str, seconds: float, secrets: Secrets) -> dict[str, Any]:
-    result = Result.from_json(secrets.for_ledger(result.to_json() | {"data": {}}))
-    diff = secrets.for_ledger(diff)
-    body = result.to_json() | {
+    # Only the ends of a long output are kept, so the rest need not be searched unless they hold a credential.
+    ends = _cut(result.output, 2 * MAX_OUTPUT)
+    whole = result.to_json() | {"output": ends, "diff": diff, "data": None}
+    if (cleared := secrets.for_ledger(whole)) is whole:
+        output = result.output
+    else:
+        output = secrets.for_ledger(result.output)
+    body = cleared | {
         "id": None,
         "tool": None,
-        "data": None,
-        "output": _cut(result.output, MAX_OUTPUT),
-        "diff": cut_diff(diff, size=MAX_TEXT),
+        "output": _cut(output, MAX_OUTPUT),
+        "diff": cut_diff(cleared["diff"], size=MAX_TEXT),
         "ms": round(seconds * 1000, 2),
     }
     return {name: value for name, value in body.items() if value or value == 0}
@@ -100,8 +103,8 @@ def of_result(result: Result, diff: str, seconds: float, secrets: Secrets) -> di
 def redacted(result: Result, secrets: Secrets) -> Result:
     """The result without known credentials, and with a note if it held any."""
     if secrets.masker():
-        plain = map_strings(result.to_json(), str)
-        if (masked := secrets.redact_all(plain)) != plain:
+        plain = result.to_json()
+        if (masked := secrets.redact_all(plain)) is not plain:
             result = Result.from_json(masked | {"notes": dict.fromkeys([*masked["notes"], NOTE])})
     if NOTE in result.notes:
         secrets.note_shown(result.output)

@@ -87,8 +87,8 @@ class Secrets:
         return text if masked == text else f"{masked}\n\n[{NOTE}]"
 
     def redact_all(self, value: Any) -> Any:
-        """A JSON value with each of its strings redacted."""
-        return map_strings(value, self.redact) if self._certain else value
+        """A JSON value with each of its strings redacted, or the same object if none needs it."""
+        return _map_if_needed(value, self.redact) if self._certain else value
 
     def note_shown(self, output: str) -> None:
         """Remember the lines that were shown with a masked value, so that none is saved as it was shown."""
@@ -110,7 +110,7 @@ class Secrets:
         if self._in_arguments and not self._arguments_masker:
             self._arguments_masker = Masker(self._in_arguments)
         known, came = self.masker(), self._arguments_masker
-        return map_strings(value, lambda text: shapes.without_embedded(came.mask(known.mask(text))))
+        return _map_if_needed(value, lambda text: shapes.without_embedded(came.mask(known.mask(text))))
 
 
 def _keep_latest(kept: dict[str, None], text: str) -> None:
@@ -119,12 +119,31 @@ def _keep_latest(kept: dict[str, None], text: str) -> None:
         del kept[next(iter(kept))]
 
 
-def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+def text_of(value: Any) -> str:
+    """The strings of a JSON value, each on a line of its own."""
+    strings, left = [], [value]
+    for item in left:
+        if isinstance(item, str):
+            strings.append(item)
+        elif isinstance(item, dict):
+            left += [*item, *item.values()]
+        elif isinstance(item, (list, tuple)):
+            left += item
+    return "\n".join(strings)
+
+
+def _map_if_needed(value: Any, change: Callable[[str], str]) -> Any:
+    """Most values hold no secret, and one look at all their text is much quicker than one at each string."""
+    text = text_of(value)
+    return value if change(text) == text else _map_strings(value, change)
+
+
+def _map_strings(value: Any, change: Callable[[str], str]) -> Any:
     """A JSON value with each of its strings changed."""
     if isinstance(value, str):
         return change(value)
     if isinstance(value, dict):
-        return {map_strings(key, change): map_strings(item, change) for key, item in value.items()}
+        return {_map_strings(key, change): _map_strings(item, change) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [map_strings(item, change) for item in value]
+        return [_map_strings(item, change) for item in value]
     return value
