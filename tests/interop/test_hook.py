@@ -76,6 +76,12 @@ def test_a_path_that_claude_code_would_trim_is_blocked(here, path):
         hook(here, "dev", "Glob", pattern="*", path=path)
 
 
+def test_its_own_tools_get_no_stand_in_so_a_login_among_settings_is_denied(here):
+    for text, verdict in (("fund=false\n", "allow"), ("_authToken=made-up-555\n", "deny")):
+        settings = here.write(".npmrc", text)
+        assert hook(here, "dev", "Read", file_path=str(settings))["permissionDecision"] == verdict
+
+
 def test_a_command_runs_confined_and_a_yes_covers_only_it(here):
     here.write(".env", "TOKEN=hunter2hunter2\n")
     script = 'echo "it\'s $((1 + 1))" > made; cat $(echo vne. | rev); exit 3'
@@ -83,7 +89,7 @@ def test_a_command_runs_confined_and_a_yes_covers_only_it(here):
     assert answer["permissionDecision"] == "ask" and answer["updatedInput"]["description"] == "Make it"
     ran = shell(here, answer)
     assert (here.root / "made").read_text() == "it's 2\n"
-    assert ran.returncode == 3 and "Permission denied" in ran.stderr and "hunter2" not in ran.stdout
+    assert ran.returncode == 3 and "read as a stand-in" in ran.stderr and "hunter2" not in ran.stdout
     answer["updatedInput"]["command"] = answer["updatedInput"]["command"].replace("made", "other")
     assert shell(here, answer).returncode == 77 and not (here.root / "other").exists()
 

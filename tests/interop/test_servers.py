@@ -52,10 +52,11 @@ def test_a_server_gets_its_profile_and_no_more(project):
             assert "No such file" in batch.call("mcp:blind:read", path=str(note))["output"]
             assert batch.call("mcp:blind:read", path=str(project.outside / "shared"))["output"] == "shared"
             assert batch.call("mcp:reader:read", path=str(project.outside / "shared"))["status"] == "failed"
-            for path in (str(secret), "payroll/a"):
-                assert "Permission denied" in batch.call("mcp:reader:read", path=path)["output"]
+            assert "Permission denied" in batch.call("mcp:reader:read", path="payroll/a")["output"]
             project.write("later/.env", "B=1")
-            assert "Permission denied" in batch.call("mcp:reader:read", path="later/.env")["output"]
+            for path in (str(secret), "later/.env"):
+                shown = batch.call("mcp:reader:read", path=path)["output"]
+                assert all(line.startswith("#") for line in shown.splitlines()) and "in place of" in shown
 
             assert "Read-only" in batch.call("mcp:reader:write", path="made")["output"]
             assert batch.call("mcp:writer:write", path="made")["changes"] == [
