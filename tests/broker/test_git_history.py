@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from support.repository import branch, commit, ok, refused
+from support.repository import branch, commit, granting, ok, refused
 
 RULES = '[deny]\nread = ["payroll"]\n[allow]\nexecute = ["git *"]\n'
 KEY = "-----BEGIN PRIVATE KEY-----\nmade-up-pem\n-----END PRIVATE KEY-----\n"
@@ -55,7 +55,7 @@ SHOWING = (
     "git log -p -1 -S made-up",
     "git log -L1,1:.env",
     "git log --follow -p -- .env",
-    "git whatchanged -p",
+    "git whatchanged -p || git log -p",
     "git reflog -p",
     "git diff HEAD~3 HEAD~",
     "git diff clean...old",
@@ -69,6 +69,7 @@ SHOWING = (
     "git stash show -p -u",
     "git stash list -p -m",
     "git format-patch --stdout clean",
+    "git format-patch -q -o $TMPDIR/p -1 old; cat $TMPDIR/p/*",
     "git range-diff --creation-factor=999 clean..old HEAD~..HEAD",
     "git -c alias.s=show -c alias.t=s t old",
     "git -c 'alias.s=!git show' s old",
@@ -204,3 +205,39 @@ def test_a_large_denied_folder_and_a_deleted_file(project):
         output = batch.bash("git diff; git show; git diff HEAD~; git show HEAD:payroll/9")["output"]
     assert "made-up" not in output
     assert output.count("Binary files") == 4
+
+
+def test_a_long_history_is_scanned_once_and_new_commits_count(project):
+    commit(project, {"id_rsa": "made-up-key\n"})
+    first = project.git("rev-parse", "HEAD:id_rsa").strip()
+    commit(project, {"id_rsa": None, "rows.txt": "row\n"})
+    empty = "commit refs/heads/main\ncommitter A <a@b> 2000000000 +0000\ndata 0\n"
+    stream = f"{empty}from HEAD^0\n{empty * 1100}".encode()
+    subprocess.run(["git", "fast-import", "--quiet"], input=stream, cwd=project.root, check=True)
+    with project.batch("--policy", "dev") as batch:
+        assert SAID in ok(batch.bash(f"touch new; git cat-file -p {first}"))
+        assert first in ok(batch.bash("cat ~/.cache/byleave/history-*.json | tail -c 300"))
+        commit(project, {"id_dsa": "made-up-later\n"})
+        second = project.git("rev-parse", "HEAD:id_dsa").strip()
+        commit(project, {"id_dsa": None})
+        output = ok(batch.bash(f"git cat-file -p {first}; git cat-file -p {second}"))
+    assert output.count(SAID) == 2
+    assert "made-up" not in output
+
+
+def test_a_switch_writes_a_secret_only_with_permission(project):
+    commit(project, {"rows.txt": "1\n"})
+    branch(project, "adds", {".env.test": "A=made-up\n"})
+    project.git("switch", "-qc", "passes")
+    commit(project, {"id_rsa": "made-up-key\n"})
+    commit(project, {"id_rsa": None, "other.txt": "1\n"})
+    project.git("switch", "-q", "main")
+    commit(project, {"rows.txt": "2\n"})
+    with project.batch("--policy", granting(project, write=[".env.test"])) as batch:
+        for command in ("git switch adds", "git merge adds", "git cherry-pick adds", "git pull . adds"):
+            assert "would have to write" in batch.bash(command)["output"], command
+            assert not (project.root / ".env.test").exists()
+        ok(batch.bash("git rebase -q main passes && git switch -q main"))
+        ok(batch.call("git_checkout", branch="adds", needs={"write": [".env.test"]}))
+    assert (project.root / ".env.test").read_text() == "A=made-up\n"
+    assert project.git("show", "passes~:id_rsa") == "made-up-key\n"

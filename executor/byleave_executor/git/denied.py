@@ -27,8 +27,7 @@ class Rule:
         likely = [glob for glob in self._globs if _needle(glob) in lowered]
         if not likely:
             return
-        needles = {_needle(glob) for glob in likely}
-        has_needle = re.compile("|".join(map(re.escape, sorted(needles)))).search
+        has_needle = re.compile("|".join(sorted({re.escape(_needle(glob)) for glob in likely}))).search
         fits = re.compile(covering(likely, self._files_only), re.DOTALL).match
         for path in paths:
             if has_needle(path.lower()) and (names := list(filter(fits, self._spellings(path)))):
@@ -59,20 +58,24 @@ def _needle(glob: str) -> str:
 
 
 class Denied:
-    def __init__(self, rules: Iterable[dict[str, Any]], masks: set[str], places: Collection[str]) -> None:
+    def __init__(self, rules: list[dict[str, Any]], masks: set[str], places: Collection[str]) -> None:
         """`places` are the folders that the repository's top stands for: a copy has its origin's too."""
-        self._rules, self._masks, self._places = [*map(Rule, rules)], masks, places
+        self._rules, self._masks, self.places = [*map(Rule, rules)], masks, sorted(places)
+        self.description = rules, sorted(masks)
         self.spared: set[str] = set()
         """The paths seen so far that a rule names as an exception, such as `.env.example`."""
+        self._seen: set[str] = set()
+        self._found: dict[str, set[str]] = {}
 
     def among(self, names: Iterable[str]) -> dict[str, set[str]]:
-        """The denied ones of `names`, each with the patterns of which its content must hold one."""
-        paths = {f"{place}/{name}": name for name in set(names) for place in self._places}
-        found: dict[str, set[str]] = {}
+        """The denied paths seen so far, each with the patterns of which its content must hold one."""
+        new = set(names) - self._seen
+        self._seen |= new
+        paths = {f"{place}/{name}": name for name in new for place in self.places}
         for path, holding in self._denied(paths):
-            found.setdefault(paths[path], set()).add(holding)
-        self.spared -= found.keys()
-        return found
+            self._found.setdefault(paths[path], set()).add(holding)
+        self.spared -= self._found.keys()
+        return self._found
 
     def _denied(self, paths: dict[str, str]) -> Iterator[tuple[str, str]]:
         lowered, ruled = "\0".join(paths).lower(), set()

@@ -98,7 +98,7 @@ class History:
                 if module is None:
                     continue
                 inner = History(self._walls, module)
-                own = inner._versions.denied([*inner._versions.index, *inner._versions.all_changes([])])
+                own = inner._versions.denied(inner._versions.index) | inner._versions.ever_denied()
                 yield from ((blob, f"{name}/{path}") for blob, path in (*own, *inner._in_submodules()))
 
     def archive(self, git: list[str], words: list[str]) -> int:
@@ -129,7 +129,7 @@ class History:
         denied = versions.denied(listing)
         if kind == "commit":
             return denied
-        anywhere = {blob for blob, _ in versions.denied(versions.all_changes([]))} - versions.public
+        anywhere = {blob for blob, _ in versions.ever_denied()} - versions.public
         return denied | {(facts.split()[2], path) for facts, path in listing if facts.split()[2] in anywhere}
 
     def clone(self, git: list[str], words: list[str]) -> int:

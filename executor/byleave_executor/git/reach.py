@@ -59,7 +59,7 @@ class Reach:
         listed = None if loose else self._listed(command, words, commits)
         if listed is None:
             tips = commits | self._unreachable(command, arguments)
-            found |= versions.denied(versions.all_changes(tips))
+            found |= versions.ever_denied(tips)
         else:
             lately = versions.latest_changes(_LATEST) if listed or commits else []
             found |= versions.denied([*versions.changes(listed), *lately])
@@ -101,18 +101,31 @@ class Reach:
             return named
         if any(map(_UNBOUNDED.fullmatch, options)):
             return None
+        if command == "format-patch":
+            return self._patched(words)
         if command not in WALKING:
             return named
-        if self._repository.is_set("log.follow"):
+        if command != "show" and self._repository.is_set("log.follow"):
             return None
         kept = [word for word in options if not _LAYOUT.fullmatch(word)]
         ours = ("--format=%x01%H", "-s", "--no-ext-diff", "--no-textconv")
-        argv = [*self._git, "--no-pager", command, *ours, *kept, *words[len(options) :]]
+        return self._printed([command, *ours, *kept, *words[len(options) :]], rb"\x01([0-9a-f]{40,64})")
+
+    def _patched(self, words: Sequence[str]) -> set[str] | None:
+        if any(word.startswith(("--zero", "--range-diff", "--interdiff")) for word in words):
+            return None
+        pairs = zip(["", *words], words, strict=False)
+        kept = [word for before, word in pairs if before != "-o" and not word.startswith("-o")]
+        return self._printed(["format-patch", "--stdout", *kept], rb"^From ([0-9a-f]{40,64}) ")
+
+    def _printed(self, words: list[str], pattern: bytes) -> set[str] | None:
+        """The commits that a trial run names. Nobody else sees what it prints."""
+        argv = [*self._git, "--no-pager", *words]
         commits: set[str] = set()
         quiet = subprocess.DEVNULL
         with subprocess.Popen(argv, stdin=quiet, stdout=subprocess.PIPE, stderr=quiet) as child:
             for line in child.stdout or ():
-                commits.update(map(os.fsdecode, re.findall(rb"\x01([0-9a-f]{40,64})", line)))
+                commits.update(map(os.fsdecode, re.findall(pattern, line)))
                 if len(commits) > _MOST_LISTED:
                     child.kill()
                     return None

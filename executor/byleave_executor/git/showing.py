@@ -8,7 +8,7 @@ from byleave_executor.git.repository import Arguments, before_paths
 WALKING = ("log", "show", "whatchanged")
 COMPARING = ("diff", "diff-files", "diff-index", "diff-tree", "status", "commit", "stash", "merge-tree")
 READING = ("cat-file", "grep", "blame", "annotate", "unpack-file", "checkout-index", "difftool")
-UNFORESEEN = ("format-patch", "range-diff", "reflog", "request-pull", "fast-export", "diff-pairs")
+UNFORESEEN = ("range-diff", "reflog", "request-pull", "fast-export", "diff-pairs")
 
 
 def shows_content(command: str, words: Sequence[str], plain: Sequence[str]) -> bool:
@@ -30,4 +30,4 @@ def shows_content(command: str, words: Sequence[str], plain: Sequence[str]) -> b
     if command in ("log", "reflog", "stash"):
         options = (word for word in before_paths(words) if word.startswith("-"))
         return not all(any(fnmatch.fnmatchcase(word, each) for each in plain) for word in options)
-    return command in (*WALKING, *COMPARING, *READING, *UNFORESEEN)
+    return command in ("format-patch", *WALKING, *COMPARING, *READING, *UNFORESEEN)

@@ -12,6 +12,7 @@ from byleave_executor.git.repository import Listing, Repository, as_listing
 Version = tuple[str, str]
 """A blob's id, and a path at which it stands."""
 
+_WORTH_KEEPING = 1000
 _EMPTY = {
     "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
     "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
@@ -45,12 +46,20 @@ class Versions:
         words = ("diff-tree", "--stdin", "-r", "-z", "--root", "--no-renames", "--no-commit-id", "--raw")
         return as_listing(self._git.must(*words, merges, stdin="".join(f"{each}\n" for each in commits)))
 
-    def all_changes(self, tips: Iterable[str]) -> Listing:
-        """Of all that any ref, reflog or one of `tips` leads to. A merge counts for what no parent has."""
+    def ever_denied(self, tips: Iterable[str] = ()) -> set[Version]:
+        """In all that any ref, reflog or one of `tips` leads to. A merge counts for what no parent has."""
+        from byleave_executor.git.scans import Scan
+
         asked = "".join(f"{tip}\n" for tip in tips)
-        return self.changes(
-            self._git.must("rev-list", "--all", "--reflog", "--stdin", stdin=asked).split(), "-c"
-        )
+        commits = self._git.must("rev-list", "--all", "--reflog", "--stdin", stdin=asked).split()
+        scan = Scan(self._denied.places, self._denied.description)
+        new = [commit for commit in commits if commit not in scan.commits]
+        scan.denied |= self.denied(self.changes(new, "-c"))
+        self.public |= scan.public
+        if len(new) >= _WORTH_KEEPING:
+            scan.commits, scan.public = set(commits), self.public
+            scan.save()
+        return scan.denied
 
     def latest_changes(self, count: int) -> Listing:
         return self.changes(self._git.must("rev-list", "--all", f"--max-count={count}").split(), "-c")
@@ -102,5 +111,6 @@ def elsewhere(listing: Listing, denied: set[Version]) -> set[str]:
     names = {blob for blob, _ in denied}
     if not names:
         return names
-    entries = ((blob, path) for facts, path in listing for blob in blobs(facts) if blob in names)
+    likely = ((facts, path) for facts, path in listing if not names.isdisjoint(facts.split()))
+    entries = ((blob, path) for facts, path in likely for blob in blobs(facts) if blob in names)
     return {blob for blob, path in entries if (blob, path) not in denied}
