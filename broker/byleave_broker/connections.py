@@ -1,8 +1,10 @@
 """Decides each connection out of a cell's network, for the calls that are running in it."""
 
 import math
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import trio
@@ -175,7 +177,7 @@ class Connections:
         self._nursery = nursery
         self._gate = CallsGate(session)
         self._door: Door | None = None
-        self._own_doors: dict[Door, CallsGate] = {}
+        self._own_doors: dict[Door, tuple[CallsGate, trio.Nursery]] = {}
         self._published: Published | None = None
         self._publishing = trio.CancelScope()
         self._unpublished = trio.Event()
@@ -186,16 +188,15 @@ class Connections:
     async def adopt(self) -> None:
         """Hold the open networks to the session's present policy."""
         ports, egress = self._session.policy.publish, self._session.broker.egress
-        doors = self._own_doors | ({self._door: self._gate} if self._door else {})
-        for door, gate in doors.items():
+        doors = self._own_doors | ({self._door: (self._gate, self._nursery)} if self._door else {})
+        for door, (gate, _) in doors.items():
             door.cut(gate.allows)
-        for door in doors:
-            with suppress(ByleaveError, OSError, RuntimeError):  # Its job has ended meanwhile.
-                await egress.equip(door, ports)
+        for door, (_, nursery) in doors.items():
+            await _unless_closed(nursery, partial(egress.equip, door, ports))
         if self._published and self._published.ports != ports:
             self._publishing.cancel()
             await self._unpublished.wait()
-            await self._open_ports(self._published.doors)
+            await _unless_closed(self._nursery, partial(self._open_ports, self._published.doors))
 
     def sharers(self, decision: Decision) -> tuple[str, ...]:
         """For the question about a call: the running commands that would share its hosts."""
@@ -230,7 +231,7 @@ class Connections:
             nursery = await stack.enter_async_context(trio.open_nursery())
             stack.callback(nursery.cancel_scope.cancel)
             door = await nursery.start(self._session.broker.egress.serve, network, gate, ports)
-            self._own_doors[door] = gate
+            self._own_doors[door] = gate, nursery
             stack.callback(self._own_doors.pop, door)
         else:
             return None
@@ -286,6 +287,17 @@ class Connections:
         doors.remove(door)
         if doors == [self._door]:
             doors[0].take_back()
+
+
+async def _unless_closed(nursery: trio.Nursery, work: Callable[[], Awaitable[object]]) -> None:
+    """A nursery waits for a task that is starting, so the network that outlives it stays open for `work`."""
+
+    async def run(task_status: "trio.TaskStatus[None]") -> None:
+        await work()
+        task_status.started()
+
+    with suppress(RuntimeError, ByleaveError, OSError):  # What is not listened for cannot be reached.
+        await nursery.start(run)
 
 
 def _leave(gate: CallsGate, door: "Door", call: Call) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
+from byleave_broker.background import Overseen
 from byleave_broker.cells.pool import Cells
 from byleave_broker.cells.tiers import hosts_wanted
 from byleave_broker.errors import ByleaveError, UsageError
@@ -96,8 +97,7 @@ class Reloader:
         self.rules, self._setup, self._preset, self.problem = new, setup, preset, ""
         for session in sessions:
             session.adopt(old, changed)
-        with trio.move_on_after(END_SECS):
-            await self._hold_jobs(old, new, sessions)
+        await self._hold_jobs(old, new, sessions)
 
     def _derive(self, setup: Setup) -> Rules:
         if self._cells.tier == "landlock":
@@ -121,9 +121,14 @@ class Reloader:
         await self.tracker.guard_also(change.guards)
         for session in sessions:
             await session.connections.adopt()
-        for job in ending:
-            await job.ended.wait()
+        await _until_ended(ending, len(ending))
         jobs = [job for session in sessions for job in session.jobs.overseen()]
-        killed = self._cells.end_where(change.holds_open) if change.guards else 0
-        while sum(job.ended.is_set() for job in jobs) < min(killed, len(jobs)):
+        if change.guards:
+            await _until_ended(jobs, self._cells.end_where(change.holds_open))
+
+
+async def _until_ended(jobs: list[Overseen], count: int) -> None:
+    """Wait for `count` of `jobs`, so that the next call finds them ended and can say why."""
+    with trio.move_on_after(END_SECS):
+        while sum(job.ended.is_set() for job in jobs) < min(count, len(jobs)):
             await trio.sleep(POLL_SECS)

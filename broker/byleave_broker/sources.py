@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-COARSEST_CLOCK_NS = 2_000_000_000
+SECOND_NS = 1_000_000_000
+TICK_NS = SECOND_NS // 10
 """A file's times advance in ticks. Until its tick is surely over, an edit may leave its stamp as it was."""
 
 Stamp = tuple[int, ...]
@@ -20,6 +21,11 @@ def stamp_of(path: str) -> Stamp:
     except OSError as error:
         return 0, error.errno or 0
     return found.st_ctime_ns, found.st_mtime_ns, found.st_dev, found.st_ino, found.st_size
+
+
+def _end_of_tick(time_ns: int) -> int:
+    """A time with no fraction may come from a filesystem that counts in one or two seconds."""
+    return time_ns + TICK_NS + (0 if time_ns % SECOND_NS else 2 * SECOND_NS)
 
 
 @dataclass
@@ -66,6 +72,6 @@ class Sources:
     def _look(self, path: str) -> _Seen:
         began, stamp = time.time_ns(), stamp_of(path)
         try:
-            return _Seen(stamp, self._read(path), not stamp or began - stamp[0] < COARSEST_CLOCK_NS)
+            return _Seen(stamp, self._read(path), not stamp or began < _end_of_tick(stamp[0]))
         except OSError as error:
             return _Seen(stamp, error, False)

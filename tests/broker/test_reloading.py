@@ -359,13 +359,14 @@ def test_an_edit_that_leaves_the_stamp_as_it_was_is_seen(tmp_path, monkeypatch):
     (path := tmp_path / "policy.toml").write_text("one")
     stamp, reads = sources.stamp_of(str(path)), []
     monkeypatch.setattr(sources, "stamp_of", lambda _: stamp)
+    monkeypatch.setattr(sources, "TICK_NS", 600 * sources.SECOND_NS)
     seen = sources.Sources(lambda name: reads.append(name) or read_file(name))
     assert (seen.read(str(path)), seen.changed()) == (b"one", [])
     path.write_text("two")
     assert seen.changed() == [str(path)]
 
     path.write_text("one")
-    monkeypatch.setattr(sources, "COARSEST_CLOCK_NS", 0)
+    monkeypatch.setattr(sources, "TICK_NS", -3 * sources.SECOND_NS)
     assert seen.changed() == []
     reads.clear()
     assert (seen.changed(), reads) == ([], [])

@@ -20,7 +20,7 @@ class Person:
     """One session, with the model of it. It answers each path's question as `answers` says."""
 
     def __init__(self, path, rules, saved):
-        self.rules, self.granted, self.saved = rules, set(), set(saved)
+        self.rules, self.granted, self.saved = rules, set(), saved
         self.answers, self.asked, self.lock = {}, [], threading.Lock()
         self.client = Client.connect(path, approve=self.approve)
 
@@ -41,20 +41,20 @@ class Person:
 class World:
     def __init__(self, project, chance):
         self.project, self.chance = project, chance
-        self.saved, self.seen = set(), Counter()
+        self.rules, self.saved, self.seen = {}, set(), Counter()
         self.contents = dict.fromkeys(NAMES, "0")
         for name in NAMES:
             project.write(name, "0")
 
     def edit_policy(self):
-        """A running broker keeps the rules that it started with."""
+        """The new rules hold for the sessions that are open, as do the answers that are saved."""
         kinds = [set(), set(), {"ask"}, {"allow"}, {"allow", "ask"}, {"allow", "deny"}]
-        rules = {name: self.chance.choice(kinds) for name in NAMES}
+        self.rules |= {name: self.chance.choice(kinds) for name in NAMES}
         tables = (
-            f"[{verdict}]\nwrite = {[name for name in NAMES if verdict in rules[name]]}\n"
+            f"[{verdict}]\nwrite = {[name for name in NAMES if verdict in self.rules[name]]}\n"
             for verdict in ("allow", "ask", "deny")
         )
-        return rules, self.project.policy("".join(tables))
+        return self.project.policy("".join(tables))
 
     def call(self, person, tool, name, content):
         if tool == "write":
@@ -96,12 +96,12 @@ class World:
             assert decided == [person.verdict(*each) for each in calls]
 
     def serve(self, threads):
-        (rules, policy), saved = self.edit_policy(), set(self.saved)
+        policy = self.edit_policy()
         with serving(self.project, "--policy", policy) as server, ExitStack() as stack:
             people = []
             for step in range(10):
                 if len(people) < 2:
-                    people.append(Person(server.path, rules, saved))
+                    people.append(Person(server.path, self.rules, self.saved))
                     stack.enter_context(people[-1].client)
                 self.calls_at_once(people, threads)
                 if self.chance.random() < 0.2:
