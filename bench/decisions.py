@@ -5,9 +5,9 @@ import time
 
 from harness import medians, workspace
 
-from byleave_broker.host import find_place
-from byleave_broker.layers import load_policy
-from byleave_broker.resolve import Resolver
+from byleave_broker.calls.resolve import Resolver
+from byleave_broker.settings.policy_files import load_policy
+from byleave_broker.settings.toolchains import find_place
 from byleave_policies.grants import Grants
 from byleave_policies.judge import judge
 from byleave_policies.model import Facet, Request

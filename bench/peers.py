@@ -18,7 +18,7 @@ from pathlib import Path
 
 from harness import BYLEAVE, Batch, family, medians, pss_mib, show, spawn, workspace
 
-from byleave_executor.namespaces import new_network
+from byleave_executor.linux.namespaces.enter import new_network
 
 WORKERS = Path(__file__).resolve().with_name("workers")
 CODEX_SETTINGS = """sandbox_mode = "workspace-write"

@@ -8,9 +8,9 @@ import sys
 
 import click
 
-from byleave_broker.errors import ByleaveError, first_of
+from byleave_broker.base.errors import ByleaveError, first_of
 from byleave_console import commands
-from byleave_console.text import warn
+from byleave_console.terminal.text import warn
 
 
 class Commands(click.Group):

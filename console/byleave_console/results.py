@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from byleave.results import Result
-from byleave_broker import errors
-from byleave_broker.call import describe_denial
-from byleave_broker.session import Session
-from byleave_console.text import one_line, warn
+from byleave_broker.base import errors
+from byleave_broker.calls.call import describe_denial
+from byleave_broker.session.session import Session
+from byleave_console.terminal.text import one_line, warn
 
 _ORDER = (errors.USAGE, errors.DENIED, errors.TIMEOUT, 1, 0)
 
@@ -30,5 +30,6 @@ def remark(result: Result, session: Session, *, changes: bool) -> None:
     session.reported.update(result.denials)
     for note in result.notes:
         warn(note)
-    for change in result.changes if changes else ():
-        warn(f"{change.kind} {one_line(change.path)}")
+    if changes:
+        for change in result.changes:
+            warn(f"{change.kind} {one_line(change.path)}")

@@ -7,16 +7,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from byleave_executor import commands, kernel
-from byleave_executor.confine import Ruleset, confine
-from byleave_executor.creations import report_creations
-from byleave_executor.jobs import CommandJob, FileJob, Profile
+from byleave_executor import commands
 from byleave_executor.link import Link
-from byleave_executor.mounts import held
-from byleave_executor.namespaces import new_network
-from byleave_executor.root import Root
-from byleave_executor.stand_ins import Mounted
-from byleave_executor.syscalls import Filters
+from byleave_executor.linux import kernel
+from byleave_executor.linux.confine import Ruleset, confine
+from byleave_executor.linux.mounts import held
+from byleave_executor.linux.namespaces.creations import report_creations
+from byleave_executor.linux.namespaces.enter import new_network
+from byleave_executor.linux.namespaces.root import Root
+from byleave_executor.linux.stand_ins import Mounted
+from byleave_executor.linux.syscalls import Filters
+from byleave_executor.protocol import CommandJob, FileJob, Profile
 
 Requests = Iterator[tuple[dict[str, Any], list[int]]]
 
@@ -49,8 +50,8 @@ def live(link: Link, owner: tuple[int, int], filters: Filters) -> None:
 
 def live_on_host(link: Link, owner: tuple[int, int], filters: Filters) -> None:
     """For one job, with Landlock and seccomp alone. A command's cell must outlast it, to end it."""
-    from byleave_executor.carving import allow_profile
-    from byleave_executor.supervisor import Supervisor
+    from byleave_executor.linux.landlock.rules import allow_profile
+    from byleave_executor.linux.landlock.supervisor import Supervisor
 
     profile = Profile.from_json(link.receive()[0])
     os.setsid()

@@ -10,13 +10,13 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from byleave_executor import processes
-from byleave_executor.jobs import CommandJob, Exit, Limits, Profile
-from byleave_executor.limits import PAUSE_MS, Meter, set_limits
 from byleave_executor.link import Link
+from byleave_executor.linux import processes
+from byleave_executor.linux.limits import PAUSE_MS, Meter, set_limits
+from byleave_executor.protocol import CommandJob, Exit, Limits, Profile
 
 if TYPE_CHECKING:
-    from byleave_executor.supervisor import Supervisor
+    from byleave_executor.linux.landlock.supervisor import Supervisor
 
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _NO_LIMITS = Limits()

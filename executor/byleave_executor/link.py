@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from byleave.framing import encode, frame
-from byleave_executor.jobs import CREATION, MESSAGE, OUTPUT
+from byleave_executor.protocol import CREATION, MESSAGE, OUTPUT
 
 
 class Link:

@@ -11,10 +11,11 @@ import socket
 from collections.abc import Callable
 from typing import NoReturn
 
-from byleave_executor import cell, confine, kernel, mounts, syscalls
+from byleave_executor import cell
 from byleave_executor.link import Link, describe
-from byleave_executor.namespaces import enter_user_namespace, new_network, try_namespaces
-from byleave_executor.spares import Spare, is_ready
+from byleave_executor.linux import confine, kernel, mounts, syscalls
+from byleave_executor.linux.namespaces.enter import enter_user_namespace, new_network, try_namespaces
+from byleave_executor.linux.spares import Spare, is_ready
 
 _CELL = kernel.NEW_MOUNTS | kernel.NEW_PID | kernel.NEW_IPC | kernel.NEW_UTS
 
@@ -40,8 +41,9 @@ def main() -> None:
             link.send(describe(error))
         for descriptor in given:
             os.close(descriptor)
-        for spare in executor.spares if do == "cell" else ():  # The broker is waiting for that cell now.
-            spare.refill()
+        if do == "cell":  # The broker is waiting for that cell now.
+            for spare in executor.spares:
+                spare.refill()
 
 
 class Executor:

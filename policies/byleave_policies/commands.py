@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from byleave_policies import scopes
+from byleave_policies.load import scopes
+from byleave_policies.load.toml_source import quote
 from byleave_policies.model import Facet, Reason, Request, Ruling, Scope
 from byleave_policies.patterns import PathMatches
 from byleave_policies.policy import Policy, fix_for, is_expected, strictest
@@ -13,7 +14,6 @@ from byleave_policies.rules import Fallback, Rule, Template
 from byleave_policies.shell.model import Analysis, Command, Word
 from byleave_policies.shell.reasons import UNKNOWN_WORD
 from byleave_policies.shell.words import spell
-from byleave_policies.source import quote
 from byleave_policies.templates.audit import Audited, audit
 
 _MOST_ALIKE = 8

@@ -5,7 +5,7 @@ from typing import Literal
 
 from byleave_policies import hosts
 from byleave_policies.commands import CommandRulings, Step, find_steps, without_inspection
-from byleave_policies.gitwrites import git_writes
+from byleave_policies.git_writes import git_writes
 from byleave_policies.grants import Grants
 from byleave_policies.model import Authority, Decision, Facet, Reason, Request, Resolve, Ruling
 from byleave_policies.policy import Policy

@@ -7,15 +7,16 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
-from byleave_policies import hosts, scopes
-from byleave_policies.commandrules import Patterns
+from byleave_policies import hosts
+from byleave_policies.command_rules import Patterns
 from byleave_policies.globs import Globs, anchor, escape
 from byleave_policies.grants import Grants
+from byleave_policies.load import scopes
+from byleave_policies.load.toml_source import quote
 from byleave_policies.model import Facet, Guard, Nature, Place, Reason, Resolve, Ruling, Scope
-from byleave_policies.pathrules import PathRules, RealPath, Spares, built_in, inside
+from byleave_policies.path_rules import PathRules, RealPath, Spares, built_in, inside
 from byleave_policies.patterns import PathMatches
 from byleave_policies.rules import Budget, Document, Environment, Fallback, Limits, Rule, Template
-from byleave_policies.source import quote
 
 _READABLE = Fallback(
     "allow", Reason("built-in", "The workspace, system folders and toolchains are readable.")

@@ -18,11 +18,11 @@ from byleave.conversation import (
     calls_of,
     text_of,
 )
-from byleave_broker.models import http
-from byleave_broker.models.adapter import Request, ToolSpec
-from byleave_broker.models.endpoint import VENDOR_URLS, Endpoint
-from byleave_broker.models.errors import ContextOverflow, ModelError, StreamCut, Transient
-from byleave_broker.models.model import ADAPTERS
+from byleave_broker.agent_host.model_calls import ADAPTERS
+from byleave_broker.agent_host.providers import http
+from byleave_broker.agent_host.providers.adapter import Request, ToolSpec
+from byleave_broker.agent_host.providers.errors import ContextOverflow, ModelError, StreamCut, Transient
+from byleave_broker.settings.model_endpoint import VENDOR_URLS, Endpoint
 from byleave_console.scripted.streams import as_sse
 from support.model import EVENTS, PROVIDERS, Raw, Say, ScriptedModel, refusal, stream
 

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from byleave.conversation import Image, text_of
-from byleave_broker.models.endpoint import Endpoint
-from byleave_broker.models.errors import ContextOverflow, ModelError, from_status
-from byleave_broker.models.model import Retrying
+from byleave_broker.agent_host.model_calls import Retrying
+from byleave_broker.agent_host.providers.errors import ContextOverflow, ModelError, from_status
+from byleave_broker.settings.model_endpoint import Endpoint
 from byleave_console.scripted.streams import as_sse
 from support.conversation import KEY
 from support.model import EVENTS, PROVIDERS, Raw, Say, call, refusal, stream

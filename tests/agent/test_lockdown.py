@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from byleave.framing import Channel
-from byleave_broker.agent.start import start_agent
+from byleave_broker.base.launch import start_agent
 
 PROBES = """
 import ctypes, json, mmap, os, socket, sys

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
-from byleave_broker import runners
-from byleave_broker.agent.library import parse_skill
-from byleave_broker.agent.schemas import plain_schema
+from byleave_broker.agent_host.instructions import parse_skill
+from byleave_broker.agent_host.schemas import plain_schema
+from byleave_broker.running import test_runners
 from byleave_broker.tools.registry import built_in_tools
 from byleave_console.chat.markdown import Blocks, SafeMarkdown
 from byleave_console.chat.screen import Screen
@@ -35,7 +35,7 @@ from byleave_console.chat.screen import Screen
     ],
 )
 def test_counting_tests(output, count):
-    assert runners.tests_passed(output) == count
+    assert test_runners.tests_passed(output) == count
 
 
 def test_markdown_hides_nothing_and_cannot_drive_the_terminal():

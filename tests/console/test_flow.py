@@ -6,7 +6,7 @@ import trio
 from trio.testing import memory_stream_one_way_pair, wait_all_tasks_blocked
 
 from byleave.framing import Deframer, PeerViolation, encode, frame
-from byleave_broker.cells.turns import AT_ONCE, Turns
+from byleave_broker.backends.linux.turns import AT_ONCE, Turns
 from byleave_console.flow import MIB, Shared, size_of
 from byleave_console.serve.peer import receive_frame
 from support.mcp import Wire

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from byleave_console.text import visible
+from byleave_console.terminal.text import visible
 from support.ledgers import HOSTILE, Recorder, record_hostile, record_work, tamper
 
 

@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 from markdown_it import MarkdownIt
 
-from byleave_console.text import visible
+from byleave_console.terminal.text import visible
 from support.ledgers import HOSTILE, Recorder, denial, record_hostile, record_work
 
 

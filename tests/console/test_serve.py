@@ -5,7 +5,7 @@ from pathlib import Path
 
 from byleave import address
 from byleave.framing import encode, frame
-from byleave_broker import folders
+from byleave_broker.base import folders
 from support.processes import command_line, descendants, eventually
 from support.serving import RawPeer, serving
 

@@ -41,8 +41,9 @@ def full(disk, of="bytes", spare=0):
     room = os.statvfs(disk)
     if of == "bytes":
         (disk / "ballast/0").write_bytes(bytes(max(0, room.f_bavail - spare) * room.f_frsize))
-    for number in range(room.f_favail - spare) if of == "inodes" else ():
-        (disk / f"ballast/{number}").touch()
+    if of == "inodes":
+        for number in range(room.f_favail - spare):
+            (disk / f"ballast/{number}").touch()
     yield
     for path in (disk / "ballast").iterdir():
         path.unlink()

@@ -7,11 +7,11 @@ import tomllib
 import pytest
 import tomlkit
 
-from byleave_broker.errors import UsageError
-from byleave_broker.layers import load_policy
-from byleave_broker.preflight import Preflight, report
-from byleave_policies import passes, writing
+from byleave_broker.base.errors import UsageError
+from byleave_broker.session.preflight import Preflight, report
+from byleave_broker.settings.policy_files import load_policy
 from byleave_policies.errors import PolicyError
+from byleave_policies.load import passes, writing
 from byleave_policies.model import Place
 from faults.calls import COMMAND_CALLS, FILE_CALLS, OTHER_CALLS
 from faults.fuzzing import damaged_bytes, damaged_value, rounds

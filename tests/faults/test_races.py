@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from byleave_broker.outbox import open_outboxes
-from byleave_broker.profiles import Draft
-from byleave_broker.scratch import Scratch
+from byleave_broker.backends.namespaces.outbox import open_outboxes
+from byleave_broker.sandbox.profiles import Draft
+from byleave_broker.sandbox.scratch import Scratch
 from faults.fuzzing import rounds
 
 SWAP = """

@@ -9,15 +9,15 @@ from byleave.conversation import Text, User, calls_of
 from byleave.framing import encode, frame
 from byleave.results import Result
 from byleave_agent.results import tool_result
-from byleave_broker.cells.link import Broken, Link, Listener, Refused
-from byleave_broker.cells.replies import parse_exit, parse_outcome
-from byleave_broker.models import http
-from byleave_broker.models.adapter import Request
-from byleave_broker.models.endpoint import Endpoint
-from byleave_broker.models.errors import ModelError
-from byleave_broker.models.model import ADAPTERS
+from byleave_broker.agent_host.model_calls import ADAPTERS
+from byleave_broker.agent_host.providers import http
+from byleave_broker.agent_host.providers.adapter import Request
+from byleave_broker.agent_host.providers.errors import ModelError
+from byleave_broker.backends.linux.cell_link import Broken, Link, Listener, Refused
+from byleave_broker.backends.linux.replies import parse_exit, parse_outcome
+from byleave_broker.settings.model_endpoint import Endpoint
 from byleave_console.scripted.streams import as_sse
-from byleave_executor.jobs import MESSAGE, OUTPUT, Exit, FileOutcome
+from byleave_executor.protocol import MESSAGE, OUTPUT, Exit, FileOutcome
 from faults.fuzzing import damaged_bytes, damaged_value, pieces, rounds
 from support.model import EVENTS, PROVIDERS, Raw, Say, ScriptedModel
 

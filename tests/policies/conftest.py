@@ -1,7 +1,7 @@
 import pytest
 
-from byleave_broker.layers import load_policy
-from byleave_broker.resolve import Resolver
+from byleave_broker.calls.resolve import Resolver
+from byleave_broker.settings.policy_files import load_policy
 from byleave_policies.grants import Grants
 from byleave_policies.judge import judge
 from byleave_policies.model import Facet, Place, Request

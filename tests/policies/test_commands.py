@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from byleave_broker.preflight import Preflight
+from byleave_broker.session.preflight import Preflight
 from byleave_policies.judge import judge
 from byleave_policies.model import Authority, Request
 

@@ -1,7 +1,7 @@
 import pytest
 
 from byleave_policies import hosts
-from byleave_policies.digests import digest
+from byleave_policies.load.digests import digest
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import pytest
 
 from byleave_policies.errors import PolicyError
 from byleave_policies.imports import claude, codex
-from byleave_policies.imports.draft import Draft
-from byleave_policies.lint import lint
+from byleave_policies.imports.draft import ImportedRules
+from byleave_policies.load.lint import lint
 
 DENIES = '[deny]\nread = ["payroll"]\nexecute = ["git push *", "make a"]\nnetwork = ["*.bad.test"]\n'
 
@@ -64,7 +64,7 @@ def test_claude_code_settings(under):
         ],
         "additionalDirectories": ["../outside"],
     }
-    claude.read(json.dumps({"permissions": permissions, "hooks": {}}), "s.json", draft := Draft())
+    claude.read(json.dumps({"permissions": permissions, "hooks": {}}), "s.json", draft := ImportedRules())
     session = judged(under, draft)
     assert [session.bash(each).verdict for each in ("npm run a", "npm run deploy:a -x")] == ["allow", "ask"]
     allowed = [("write", "src/a"), ("read", "a/public.pem"), ("read", "../outside/a")]
@@ -87,7 +87,7 @@ host_executable(name = "git", paths = ["/usr/bin/git"])
 prefix_rule(pattern = [PROGRAM])
 prefix_rule(pattern = ["rm"], decison = "forbidden")
 """
-    codex.read(text, "a.rules", draft := Draft())
+    codex.read(text, "a.rules", draft := ImportedRules())
     session = judged(under, draft)
     scripts = ("git pull a", "git fetch", "make 'a *' b", "make 'a b'", "rm a")
     assert [session.bash(each).verdict for each in scripts] == ["deny", "deny", "allow", "ask", "ask"]
@@ -100,4 +100,4 @@ prefix_rule(pattern = ["rm"], decison = "forbidden")
 )
 def test_a_file_that_is_no_rules(reader, text):
     with pytest.raises(PolicyError, match=r"^name"):
-        reader.read(text, "name", Draft())
+        reader.read(text, "name", ImportedRules())

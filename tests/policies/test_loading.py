@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from byleave_broker import layers
-from byleave_broker.errors import UsageError
-from byleave_policies import passes, writing
-from byleave_policies.digests import digest
-from byleave_policies.document import parse
+from byleave_broker.base.errors import UsageError
+from byleave_broker.settings import policy_files
 from byleave_policies.errors import PolicyError
+from byleave_policies.load import passes, writing
+from byleave_policies.load.digests import digest
+from byleave_policies.load.document import parse
 from byleave_policies.model import Facet, Scope
 
 FULL = """# A comment with "quotes", [brackets] and = signs.
@@ -66,7 +66,7 @@ def put(path, text):
 
 @pytest.mark.parametrize("saved", [FULL, "\ufeff" + FULL.replace("\n", "\r\n")], ids=["plain", "windows"])
 def test_every_key_loads_with_its_line(place, saved):
-    policy = layers.load_policy(place, put(f"{place.workspace}/p.toml", saved))
+    policy = policy_files.load_policy(place, put(f"{place.workspace}/p.toml", saved))
     own = [(rule.match, rule.where) for rule in policy.rules if rule.origin == "chosen"]
     assert own[:4] == [("pay#roll/**", "p.toml:5"), ("a", "p.toml:6"), ("b", "p.toml:6"), ("c", "p.toml:8")]
     assert [each.where for each in policy.templates] == ["p.toml:11", "p.toml:14"]
@@ -78,9 +78,9 @@ def test_every_key_loads_with_its_line(place, saved):
 
 
 def test_what_show_prints_loads_as_the_same_policy(place):
-    policy = layers.load_policy(place, put(f"{place.workspace}/p.toml", FULL))
+    policy = policy_files.load_policy(place, put(f"{place.workspace}/p.toml", FULL))
     shown = writing.merged(policy, preset_rules=False)
-    again = layers.load_policy(place, put(f"{place.workspace}/q.toml", shown))
+    again = policy_files.load_policy(place, put(f"{place.workspace}/q.toml", shown))
     assert digest(again) == digest(policy)
     for name in ("limits", "budget", "credentials", "checks", "environment", "publish", "waive"):
         assert getattr(again, name) == getattr(policy, name)
@@ -118,7 +118,7 @@ def test_what_show_prints_loads_as_the_same_policy(place):
 )
 def test_a_mistake_gives_file_line_and_a_way_out(place, text, line, said):
     with pytest.raises(UsageError) as raised:
-        layers.load_policy(place, put(f"{place.workspace}/p.toml", f"version = 1\n{text}\n"))
+        policy_files.load_policy(place, put(f"{place.workspace}/p.toml", f"version = 1\n{text}\n"))
     assert str(raised.value).startswith(f"p.toml:{line}: ")
     assert said in str(raised.value)
 
@@ -130,18 +130,18 @@ def test_a_mistake_gives_file_line_and_a_way_out(place, text, line, said):
 )
 def test_a_file_that_cannot_be_used(place, data, said):
     with pytest.raises(UsageError, match=said):
-        layers.load_policy(place, put(f"{place.workspace}/p.toml", data))
+        policy_files.load_policy(place, put(f"{place.workspace}/p.toml", data))
 
 
 def test_a_fifo_does_not_hang_the_start(place):
     os.mkfifo(f"{place.workspace}/byleave.toml")
     with pytest.raises(UsageError, match="not a regular file"):
-        layers.load_policy(place, None)
+        policy_files.load_policy(place, None)
 
 
 def test_layers_add_up_and_the_last_preset_wins(place, tmp_path):
     put(tmp_path / "byleave/config/policy.toml", 'version = 1\nextends = "dev"\n[deny]\nread = ["a"]')
-    policies = [layers.load_policy(place, chosen) for chosen in (None, "ci")]
+    policies = [policy_files.load_policy(place, chosen) for chosen in (None, "ci")]
     assert [policy.preset for policy in policies] == ["dev", "ci"]
     assert policies[1].guard(f"{place.workspace}/a", False) == "mask"
 
@@ -156,7 +156,7 @@ def test_a_workspace_file_only_restricts_until_all_it_extends_is_trusted(place):
     )
 
     def seen():
-        policy = layers.load_policy(place, "ci")
+        policy = policy_files.load_policy(place, "ci")
         rulings = [policy.rule(Facet("network", f"{name}.test:443")) for name in "abc"]
         given = (
             policy.reveal,
@@ -170,21 +170,21 @@ def test_a_workspace_file_only_restricts_until_all_it_extends_is_trusted(place):
         return (
             [each.verdict for each in rulings],
             policy.limits.timeout_secs,
-            layers.load_policy(place, None).preset,
+            policy_files.load_policy(place, None).preset,
         )
 
     assert seen() == (untrusted := (["deny", "deny", "deny"], 120, "default"))
-    layers.trust(place, layers.read_layer(place, path, "workspace"))
+    policy_files.trust(place, policy_files.read_layer(place, path, "workspace"))
     assert seen() == (["allow", "ask", "deny"], 999, "dev")
     put(base, Path(base).read_text() + "\n# Changed.")
     assert seen() == untrusted
 
 
 def test_saved_scopes_come_back_and_keep_the_persons_own_lines(place):
-    put(layers.saved_file(place), 'version = 1\n[grant]\nwrite = ["a"]  # Mine.\n')
+    put(policy_files.saved_file(place), 'version = 1\n[grant]\nwrite = ["a"]  # Mine.\n')
     for _ in range(2):
-        path = layers.save_scopes(place, SCOPES)
-    assert set(layers.load_policy(place, None).granted.scopes) == {
+        path = policy_files.save_scopes(place, SCOPES)
+    assert set(policy_files.load_policy(place, None).granted.scopes) == {
         *SCOPES,
         Scope("write", "path", "a", "path"),
     }

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from byleave_policies import presets
-from byleave_policies.document import parse
+from byleave_policies.load.document import parse
 from byleave_policies.policy import Policy
 from byleave_policies.rules import VERDICTS
 

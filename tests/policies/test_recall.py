@@ -1,8 +1,8 @@
 """A repeated call is decided from memory only while nothing that it rests on has changed."""
 
-from byleave_broker.options import Options
-from byleave_broker.preflight import Preflight
-from byleave_broker.startup import load
+from byleave_broker.base.options import Options
+from byleave_broker.session.preflight import Preflight
+from byleave_broker.settings.load import load
 
 
 def test_a_repeated_call_follows_a_symlink_that_has_moved(project):

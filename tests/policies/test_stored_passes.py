@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from byleave_broker import layers
-from byleave_broker.folders import config_folder, workspace_key
-from byleave_policies import passes, presets
-from byleave_policies.digests import digest
-from byleave_policies.document import parse
+from byleave_broker.base.folders import config_folder, workspace_key
+from byleave_broker.settings import policy_files
+from byleave_policies import presets
 from byleave_policies.errors import PolicyError
+from byleave_policies.load import passes
+from byleave_policies.load.digests import digest
+from byleave_policies.load.document import parse
 from byleave_policies.model import Scope
 
 RELEASED = Path(__file__).with_name("released")
@@ -41,32 +42,32 @@ def test_a_released_pass_is_bound_to_the_project_rules_alone(place, monkeypatch,
     if kind == "ruled":
         adopt_the_project_rules(place)
     change_the_built_in_rules(monkeypatch)
-    policy = layers.load_policy(place, preset)
+    policy = policy_files.load_policy(place, preset)
     assert not policy.warnings
     assert NOTES in passes.load(text, name, policy)
 
     other = Path(place.home, "other.toml")
     other.write_text(f'version = 1\nextends = "{preset}"\n[allow]\nwrite = ["more"]')
     with pytest.raises(PolicyError, match="other rules"):
-        passes.load(text, name, layers.load_policy(place, str(other)))
+        passes.load(text, name, policy_files.load_policy(place, str(other)))
 
 
 def test_a_new_pass_opens_under_other_built_in_rules(place, monkeypatch):
     adopt_the_project_rules(place)
-    text = passes.dump(layers.load_policy(place, "dev"), [NOTES])
+    text = passes.dump(policy_files.load_policy(place, "dev"), [NOTES])
     change_the_built_in_rules(monkeypatch)
-    assert passes.load(text, "p", layers.load_policy(place, "dev")) == (NOTES,)
+    assert passes.load(text, "p", policy_files.load_policy(place, "dev")) == (NOTES,)
 
 
 def test_the_digest_that_new_passes_store_stays_the_same(place):
     adopt_the_project_rules(place)
     assert (
-        digest(layers.load_policy(place, "dev"))
+        digest(policy_files.load_policy(place, "dev"))
         == "bc890310b1b62345f4d46e7bb33a5a07ed3e37ccadc8c549fbc80caea81124c7"
     )
 
 
 def test_a_pass_from_a_later_release_is_refused(place):
-    text = passes.dump(policy := layers.load_policy(place, "dev"), [NOTES])
+    text = passes.dump(policy := policy_files.load_policy(place, "dev"), [NOTES])
     with pytest.raises(PolicyError, match="Version 3 is newer"):
         passes.load(text.replace("version = 2", "version = 3"), "p", policy)

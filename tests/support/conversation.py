@@ -5,12 +5,12 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from byleave_broker.agent.conversation import open_conversation
-from byleave_broker.broker import open_session
-from byleave_broker.config import Config, ModelConfig
-from byleave_broker.models.endpoint import Endpoint
-from byleave_broker.options import Options
-from byleave_broker.questions import nobody
+from byleave_broker.agent_host.conversation import open_conversation
+from byleave_broker.base.options import Options
+from byleave_broker.calls.questions import nobody
+from byleave_broker.session.broker import open_session
+from byleave_broker.settings.config import Config, ModelConfig
+from byleave_broker.settings.model_endpoint import Endpoint
 from support.model import ScriptedModel
 
 KEY = "sk-test-0123456789abcdef"

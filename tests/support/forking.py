@@ -43,7 +43,7 @@ class Forked(subprocess.Popen):
 
 def serve(link):
     """Returns in each fork."""
-    from byleave_executor import kernel
+    from byleave_executor.linux import kernel
 
     while True:
         request, streams, _, _ = socket.recv_fds(link, 1 << 20, 3)
@@ -72,7 +72,7 @@ if __name__ == "__main__":
     import pydantic
 
     # Only what nearly every session loads, so that an import that fails by itself still does.
-    import byleave_broker.broker  # noqa: F401
+    import byleave_broker.session.broker  # noqa: F401
     import byleave_policies.shell.analyse  # noqa: F401
     from byleave_console.cli import main
 

@@ -28,14 +28,15 @@ def restrict(kind):
 
 def main():
     """The executor of a host with Landlock ABI 4."""
-    from byleave_executor import confine, main
+    from byleave_executor import main
+    from byleave_executor.linux import confine
 
     confine.get_abi_version = lambda: 4
     main.main()
 
 
 if __name__ == "__main__":
-    from byleave_broker import launch
+    from byleave_broker.base import launch
     from byleave_console import cli
 
     restrict(kind := sys.argv.pop(1))

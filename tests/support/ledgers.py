@@ -7,9 +7,9 @@ from unittest import mock
 import apsw
 
 from byleave.results import Change, Denial, Result
-from byleave_broker import records
+from byleave_broker.calls import records
 from byleave_broker.ledger.writer import Ledger
-from byleave_broker.secrets import Secrets
+from byleave_broker.secrets.known import Secrets
 
 HOSTILE = (
     "</pre></script><script>document.title='run'</script><img src=x onerror=\"document.title='run'\">"

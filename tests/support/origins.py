@@ -123,7 +123,7 @@ class Origin(ThreadingHTTPServer):
         self.server_close()
 
 
-class CompanyHandler(Handler):
+class UpstreamHandler(Handler):
     """Tunnels to its server's `behind`, whatever host is named."""
 
     def do_CONNECT(self):

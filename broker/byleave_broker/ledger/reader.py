@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from byleave_broker.errors import UsageError
-from byleave_broker.folders import state_folder, workspace_key
+from byleave_broker.base.errors import LedgerError, UsageError
+from byleave_broker.base.folders import state_folder, workspace_key
 from byleave_broker.ledger import store
-from byleave_broker.ledger.errors import LedgerError
 
 _decode = json.JSONDecoder().raw_decode
 _BATCH_BYTES = 1 << 20

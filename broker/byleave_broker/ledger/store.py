@@ -8,7 +8,7 @@ from pathlib import Path
 
 import apsw
 
-from byleave_broker.ledger.errors import LedgerError
+from byleave_broker.base.errors import LedgerError
 
 NAME = "ledger.db"
 VERSION = 1

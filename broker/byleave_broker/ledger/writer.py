@@ -13,9 +13,9 @@ from typing import Any
 
 import apsw
 
-from byleave_broker.folders import workspace_state
+from byleave_broker.base.errors import LedgerError
+from byleave_broker.base.folders import workspace_state
 from byleave_broker.ledger import store
-from byleave_broker.ledger.errors import LedgerError
 
 _INSERT = "INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?)"
 _encode = json.JSONEncoder(separators=(",", ":")).encode

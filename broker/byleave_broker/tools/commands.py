@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from byleave_broker.resolve import Resolver
-from byleave_broker.tools.base import Arguments, Command, InvalidCall, Plan, Tool
+from byleave_broker.calls.resolve import Resolver
+from byleave_broker.calls.tool import Arguments, Command, InvalidCall, Plan, Tool
 from byleave_policies.hosts import normalise_target
 from byleave_policies.model import Facet, Request
 

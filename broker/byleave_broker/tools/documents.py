@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from byleave_broker.tools.base import FileTool
+from byleave_broker.calls.tool import FileTool
 from byleave_broker.tools.files import OnePath
 
 

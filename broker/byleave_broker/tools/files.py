@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from byleave_broker.tools.base import Arguments, FileTool
+from byleave_broker.calls.tool import Arguments, FileTool
 
 
 def _whole_characters(text: str) -> str:

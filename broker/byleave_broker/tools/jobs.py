@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from byleave.results import Result
-from byleave_broker.resolve import Resolver
-from byleave_broker.tools.base import Arguments, Plan, Tool
+from byleave_broker.calls.resolve import Resolver
+from byleave_broker.calls.tool import Arguments, Plan, Tool
 from byleave_policies.model import Request
 
 if TYPE_CHECKING:
-    from byleave_broker.call import Call
+    from byleave_broker.calls.call import Call
 
 
 class JobArguments(Arguments):

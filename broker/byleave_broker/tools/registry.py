@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from byleave_broker.calls.tool import Tool
 from byleave_broker.tools import commands, documents, files, git, jobs, search, symbols, web
-from byleave_broker.tools.base import Tool
 
 
 def built_in_tools() -> dict[str, Tool[Any]]:

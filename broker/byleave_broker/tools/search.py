@@ -2,7 +2,7 @@
 
 from pydantic import Field, field_validator
 
-from byleave_broker.tools.base import Arguments, FileTool
+from byleave_broker.calls.tool import Arguments, FileTool
 
 MAX_PATTERN = 4096
 

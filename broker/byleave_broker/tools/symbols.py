@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from byleave_broker.tools.base import Arguments, FileTool
+from byleave_broker.calls.tool import Arguments, FileTool
 from byleave_broker.tools.files import OnePath, Path
 
 LANGUAGES = "Python, JavaScript, TypeScript, Rust and Go"

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from byleave_broker.errors import UsageError
-from byleave_broker.resolve import Resolver
-from byleave_broker.tools.base import Arguments, InvalidCall, Plan, Tool
+from byleave_broker.base.errors import UsageError
+from byleave_broker.calls.resolve import Resolver
+from byleave_broker.calls.tool import Arguments, InvalidCall, Plan, Tool
 from byleave_policies.model import Facet, Request
 
 if TYPE_CHECKING:
-    from byleave_broker.network.fetch import WebRequest
-    from byleave_broker.network.tasks import Finish
+    from byleave_broker.egress.fetch import WebRequest
+    from byleave_broker.tools.web_jobs import Finish
 
 _OURS = ("host", "content-length", "transfer-encoding", "connection", "upgrade", "proxy-authorization")
 
@@ -63,7 +63,7 @@ class SearchArguments(Arguments):
 def _request(
     url: str, method: str = "GET", headers: dict[str, str] | None = None, body: str | None = None
 ) -> "WebRequest":
-    from byleave_broker.network.fetch import WebRequest, parse_url
+    from byleave_broker.egress.fetch import WebRequest, parse_url
 
     pairs = tuple((name.encode(), value.strip().encode()) for name, value in (headers or {}).items())
     try:
@@ -73,7 +73,7 @@ def _request(
 
 
 def _plan(tool: str, request: "WebRequest", finish: "Finish", *saved: Facet) -> Plan:
-    from byleave_broker.network.tasks import FILE_MIB, PAGE_MIB, download
+    from byleave_broker.tools.web_jobs import FILE_MIB, PAGE_MIB, download
 
     facets = (Facet("network", request.target.resource), *saved)
     return Plan(Request(tool, facets), partial(download, request, FILE_MIB if saved else PAGE_MIB, finish))
@@ -83,21 +83,21 @@ class FetchUrl(Tool[FetchArguments]):
     read_only = True
 
     def describe(self, args: FetchArguments, resolver: Resolver) -> Plan:
-        from byleave_broker.network.tasks import show_page
+        from byleave_broker.tools.web_jobs import show_page
 
         return _plan(self.name, _request(args.url), partial(show_page, args.mode))
 
 
 class HttpRequest(Tool[RequestArguments]):
     def describe(self, args: RequestArguments, resolver: Resolver) -> Plan:
-        from byleave_broker.network.tasks import show_response
+        from byleave_broker.tools.web_jobs import show_response
 
         return _plan(self.name, _request(args.url, args.method, args.headers, args.body), show_response)
 
 
 class SaveUrl(Tool[SaveArguments]):
     def describe(self, args: SaveArguments, resolver: Resolver) -> Plan:
-        from byleave_broker.network.tasks import save_file
+        from byleave_broker.tools.web_jobs import save_file
 
         saved = resolver("write", resolver.absolute(args.destination))
         return _plan(self.name, _request(args.url), partial(save_file, saved.resource), saved)
@@ -107,8 +107,8 @@ class WebSearch(Tool[SearchArguments]):
     read_only = True
 
     def describe(self, args: SearchArguments, resolver: Resolver) -> Plan:
-        from byleave_broker.network.search import configured_engine
-        from byleave_broker.network.tasks import show_results
+        from byleave_broker.tools.web_jobs import show_results
+        from byleave_broker.tools.web_search import configured_engine
 
         try:
             engine = configured_engine()

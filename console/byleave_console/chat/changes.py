@@ -4,7 +4,7 @@ from contextlib import closing
 
 from byleave.results import Change, Result
 from byleave_broker.ledger.reader import Reader, ledger_path
-from byleave_broker.session import Session
+from byleave_broker.session.session import Session
 
 
 class Changes:

@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from byleave_broker import __version__
-from byleave_broker.agent.events import CallEnded, CallStarted, Event, Listener
-from byleave_broker.errors import UsageError, first_of
-from byleave_broker.folders import state_folder
-from byleave_broker.models.adapter import Delta
-from byleave_broker.models.endpoint import Endpoint
-from byleave_console.text import warn
+from byleave_broker.agent_host.events import CallEnded, CallStarted, Event, Listener
+from byleave_broker.agent_host.providers.adapter import Delta
+from byleave_broker.base.errors import UsageError, first_of
+from byleave_broker.base.folders import state_folder
+from byleave_broker.settings.model_endpoint import Endpoint
+from byleave_console.terminal.text import warn
 
 if TYPE_CHECKING:
-    from byleave_broker.session import Session
+    from byleave_broker.session.session import Session
 
 _MOST_BYTES = 4 << 20
 

@@ -6,10 +6,11 @@ import os
 import click
 import trio
 
-from byleave_broker import config
-from byleave_broker.config import ProviderName
-from byleave_broker.errors import ByleaveError
-from byleave_broker.models.endpoint import (
+from byleave_broker.agent_host.model_calls import Model
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.settings import config
+from byleave_broker.settings.config import ProviderName
+from byleave_broker.settings.model_endpoint import (
     DEFAULT_MODELS,
     VENDOR_URLS,
     Endpoint,
@@ -17,8 +18,7 @@ from byleave_broker.models.endpoint import (
     checked_url,
     usual_url,
 )
-from byleave_broker.models.model import Model
-from byleave_console.text import one_line, say, warn
+from byleave_console.terminal.text import one_line, say, warn
 
 _KINDS: tuple[tuple[str, ProviderName], ...] = (
     ("Anthropic", "anthropic"),

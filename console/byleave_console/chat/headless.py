@@ -5,14 +5,14 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from byleave.conversation import Reply, text_of
-from byleave_broker import errors
+from byleave_broker.base import errors
 from byleave_console.chat.launch import Launch
-from byleave_console.text import one_line, print_json, say, warn
+from byleave_console.terminal.text import one_line, print_json, say, warn
 
 if TYPE_CHECKING:
-    from byleave_broker.agent.conversation import Conversation
-    from byleave_broker.agent.events import Event
-    from byleave_broker.session import Session
+    from byleave_broker.agent_host.conversation import Conversation
+    from byleave_broker.agent_host.events import Event
+    from byleave_broker.session.session import Session
 
 _MOST_SHOWN = 200
 
@@ -24,8 +24,8 @@ class Progress:
         self.calls: list[dict[str, Any]] = []
 
     def __call__(self, event: "Event") -> None:
-        from byleave_broker.agent.events import CallEnded, Notice
-        from byleave_broker.models.model import Retrying
+        from byleave_broker.agent_host.events import CallEnded, Notice
+        from byleave_broker.agent_host.model_calls import Retrying
         from byleave_console.chat import words
 
         if isinstance(event, Notice):

@@ -16,19 +16,19 @@ from prompt_toolkit.utils import get_cwidth
 from byleave.conversation import text_of
 from byleave.results import Result
 from byleave_broker import __version__
-from byleave_broker.agent.conversation import Conversation
-from byleave_broker.agent.driver import TooManySteps
-from byleave_broker.agent.events import CallEnded, Event
-from byleave_broker.errors import BudgetSpent, ByleaveError, first_of
-from byleave_broker.questions import Answer, Question
-from byleave_broker.session import Session
+from byleave_broker.agent_host.conversation import Conversation
+from byleave_broker.agent_host.events import CallEnded, Event
+from byleave_broker.agent_host.monitor import TooManySteps
+from byleave_broker.base.errors import BudgetSpent, ByleaveError, first_of
+from byleave_broker.calls.questions import Answer, Question
+from byleave_broker.session.session import Session
 from byleave_console.chat import slash, words
 from byleave_console.chat.changes import Changes
 from byleave_console.chat.keyboard import CANCEL, ENTER, Keyboard, TerminalClosed, edited, key_by_key
 from byleave_console.chat.launch import Launch
 from byleave_console.chat.prompt import Prompt
-from byleave_console.question import CHOICES, draw, parse_answer
-from byleave_console.text import one_line, say
+from byleave_console.terminal.question import CHOICES, draw, parse_answer
+from byleave_console.terminal.text import one_line, say
 
 if TYPE_CHECKING:
     from byleave_console.chat.screen import Screen

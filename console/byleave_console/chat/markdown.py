@@ -9,7 +9,7 @@ from rich.markdown import Markdown, TableElement
 from rich.table import Table
 from rich.text import Text
 
-from byleave_console.text import visible
+from byleave_console.terminal.text import visible
 
 _FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})(.*)")
 # With HTML on, rich would drop `Vec<T>` and whatever a model put between tags.
@@ -21,8 +21,9 @@ class _WholeTable(TableElement):
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for table in super().__rich_console__(console, options):
-            for column in table.columns if isinstance(table, Table) else ():
-                column.overflow = "fold"
+            if isinstance(table, Table):
+                for column in table.columns:
+                    column.overflow = "fold"
             yield table
 
 
@@ -44,7 +45,8 @@ class SafeMarkdown:
         for line in lines:
             line.rstrip()
         filled = [number for number, line in enumerate(lines) if line.plain]
-        yield from lines[filled[0] : filled[-1] + 1] if filled else ()
+        if filled:
+            yield from lines[filled[0] : filled[-1] + 1]
 
 
 class Blocks:

@@ -21,9 +21,10 @@ class _Commands(Completer):
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
         typed = document.text_before_cursor
-        for name, summary in self._commands.items() if typed.startswith("/") else ():
-            if name.startswith(typed):
-                yield Completion(name, -len(typed), display_meta=summary)
+        if typed.startswith("/"):
+            for name, summary in self._commands.items():
+                if name.startswith(typed):
+                    yield Completion(name, -len(typed), display_meta=summary)
 
 
 def _bindings() -> KeyBindings:

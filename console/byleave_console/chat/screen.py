@@ -11,12 +11,12 @@ from rich.text import Text
 
 from byleave._diff_cut import cut_diff
 from byleave.results import Result
-from byleave_broker.agent.events import CallEnded, CallStarted, Event, Notice
-from byleave_broker.models.adapter import Delta
-from byleave_broker.models.model import Connecting, Retrying, Spent
+from byleave_broker.agent_host.events import CallEnded, CallStarted, Event, Notice
+from byleave_broker.agent_host.model_calls import Connecting, Retrying, Spent
+from byleave_broker.agent_host.providers.adapter import Delta
 from byleave_console.chat import words
 from byleave_console.chat.markdown import Blocks, SafeMarkdown
-from byleave_console.text import one_line, visible
+from byleave_console.terminal.text import one_line, visible
 
 _GUTTER = "  | "
 _TAIL_LINES = 6
@@ -187,7 +187,9 @@ class Screen:
 def _details(result: Result) -> Iterator[Text]:
     shows_output = result.exit_code is not None or result.status in ("failed", "invalid", "timeout")
     lines = result.output.replace("\r\n", "\n").strip("\n").split("\n") if result.output else []
-    for line in lines if result.tool == "todo" else lines[-_OUTPUT_LINES:] if shows_output else ():
+    if result.tool != "todo":
+        lines = lines[-_OUTPUT_LINES:] if shows_output else []
+    for line in lines:
         yield _line((line.expandtabs(4), "dim"))
     for denial in result.denials:
         lead = "denied" if denial.observed else "probably denied"

@@ -8,12 +8,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from byleave.conversation import text_of
-from byleave_broker.agent import export
-from byleave_broker.errors import UsageError
-from byleave_broker.paths import shown
-from byleave_console.chat import words
-from byleave_console.question import describe_scope
-from byleave_console.text import one_line, say
+from byleave_broker.base.errors import UsageError
+from byleave_broker.base.paths import shown
+from byleave_console.chat import export, words
+from byleave_console.terminal.question import describe_scope
+from byleave_console.terminal.text import one_line, say
 
 if TYPE_CHECKING:
     from byleave_console.chat.interactive import Chat
@@ -119,8 +118,9 @@ async def _status(chat: "Chat", _: str) -> None:
 @_command("/policy", "[PRESET]")
 async def _policy(chat: "Chat", preset: str) -> None:
     """Show the rules in force, or switch to a preset."""
-    from byleave_policies import presets, writing
+    from byleave_policies import presets
     from byleave_policies.errors import suggestion
+    from byleave_policies.load import writing
 
     session = chat.conversation.session
     if preset.lower() in presets.NAMES:

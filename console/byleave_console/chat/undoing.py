@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from byleave_broker.agent.conversation import Conversation
-from byleave_broker.workspace import undo
-from byleave_broker.workspace.store import Store
-from byleave_console.text import one_line
+from byleave_broker.agent_host.conversation import Conversation
+from byleave_broker.changes.undo import undo
+from byleave_broker.changes.undo.store import Store
+from byleave_console.terminal.text import one_line
 
 if TYPE_CHECKING:
     from byleave_console.chat.screen import Screen

@@ -6,8 +6,8 @@ from typing import Any
 
 from byleave.conversation import Stop
 from byleave.results import Result
-from byleave_broker.agent.conversation import Conversation
-from byleave_broker.models.model import Retrying
+from byleave_broker.agent_host.conversation import Conversation
+from byleave_broker.agent_host.model_calls import Retrying
 
 _KEY_ARGUMENTS = (
     *("command", "pattern", "query", "task", "name", "method", "url", "destination", "old_path", "new_path"),

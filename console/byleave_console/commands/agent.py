@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from byleave_broker.agent.start import start_agent
-from byleave_broker.options import Options
-from byleave_console.front import run_session, session_options
+from byleave_broker.base.launch import start_agent
+from byleave_broker.base.options import Options
+from byleave_console.session_options import run_session, session_options
 
 if TYPE_CHECKING:
     from byleave_console.chat.interactive import Chat
@@ -45,7 +45,7 @@ def command(options: Options, words: tuple[str, ...], once: bool, **given: Any) 
 
         launch = Launch.of(headless_prompt(words), spare, **given)
         return run_session(dataclasses.replace(options, headless=True), partial(work, launch))
-    from byleave_broker.models.endpoint import NotSetUp
+    from byleave_broker.settings.model_endpoint import NotSetUp
 
     try:
         launch = Launch.of(" ".join(words), spare, **given)

@@ -4,9 +4,9 @@ import os
 
 import click
 
-from byleave_broker.errors import UsageError
-from byleave_broker.folders import find_workspace
-from byleave_console.text import print_json
+from byleave_broker.base.errors import UsageError
+from byleave_broker.base.folders import find_workspace
+from byleave_console.terminal.text import print_json
 
 
 @click.command("approve")
@@ -18,18 +18,18 @@ def command(workspace: str | None, grants: bool, revoke: str | None, as_json: bo
     """Answer the questions of sessions that have no terminal, such as `byleave mcp`."""
     import trio
 
-    from byleave_console import desk
-    from byleave_console.front import until_signal
+    from byleave_console.session_options import until_signal
+    from byleave_console.terminal import approve_screen
 
     workspace = workspace and find_workspace(workspace)
     if revoke is not None:
-        trio.run(desk.revoke, workspace, revoke)
+        trio.run(approve_screen.revoke, workspace, revoke)
     elif grants and as_json:
-        print_json({"grants": trio.run(desk.find_grants, workspace)})
+        print_json({"grants": trio.run(approve_screen.find_grants, workspace)})
     elif grants:
-        trio.run(desk.list_grants, workspace)
+        trio.run(approve_screen.list_grants, workspace)
     elif os.isatty(0) and os.isatty(1):
-        return trio.run(until_signal, desk.Desk(workspace).run)
+        return trio.run(until_signal, approve_screen.ApproveScreen(workspace).run)
     else:
         raise UsageError("Only a person approves, so `byleave approve` needs a terminal.")
     return 0

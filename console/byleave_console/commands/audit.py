@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from byleave_console.reports.source import ledger_options
-from byleave_console.text import print_json, say
+from byleave_console.terminal.text import print_json, say
 
 if TYPE_CHECKING:
     from byleave_broker.ledger.reader import Reader
@@ -22,7 +22,7 @@ command = click.Group("audit", help="Check the ledger.")
 @ledger_options
 def verify(reader: "Reader", head: str | None, as_json: bool) -> int:
     """Check the whole hash chain. Exit 1 if it does not hold."""
-    from byleave_broker.ledger.errors import LedgerError
+    from byleave_broker.base.errors import LedgerError
     from byleave_broker.ledger.reader import nothing_recorded
 
     if head is not None and not re.fullmatch("[0-9a-fA-F]{64}", head := head.strip()):

@@ -7,14 +7,14 @@ import click
 
 from byleave.framing import encode
 from byleave.results import Result
-from byleave_broker.errors import UsageError
-from byleave_broker.options import Options
-from byleave_console.front import run_session, session_options
+from byleave_broker.base.errors import UsageError
+from byleave_broker.base.options import Options
 from byleave_console.operations import parse_arguments, parse_line
-from byleave_console.text import print_json, say, warn
+from byleave_console.session_options import run_session, session_options
+from byleave_console.terminal.text import print_json, say, warn
 
 if TYPE_CHECKING:
-    from byleave_broker.session import Session
+    from byleave_broker.session.session import Session
 
 
 @click.command("call")
@@ -47,7 +47,7 @@ async def _one(tool: str, args: object, as_json: bool, session: "Session") -> in
 
 async def _batch(session: "Session") -> int:
     from byleave_console.results import status_of, worst
-    from byleave_console.stdio import input_lines, write_all
+    from byleave_console.terminal.stdio import input_lines, write_all
 
     statuses = set()
     async for line in input_lines():

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import click
 
-from byleave_broker import errors
-from byleave_broker.options import Options
+from byleave_broker.base import errors
+from byleave_broker.base.options import Options
 from byleave_console.doctor.findings import Finding
-from byleave_console.text import one_line, print_json
+from byleave_console.terminal.text import one_line, print_json
 
 _COLOURS = {"ok": "green", "weaker": "yellow", "failed": "red"}
 
@@ -32,8 +32,9 @@ def command(workspace: str | None, policy: str | None, full: bool, apparmor: boo
     if as_json:
         tier = next((each.detail.partition(":")[0] for each in findings if each.name == "tier"), None)
         print_json({"ok": not failed, "tier": tier, "findings": [*map(vars, findings)]})
-    for finding in () if as_json else findings:
-        _show(finding, full)
+    if not as_json:
+        for finding in findings:
+            _show(finding, full)
     return 0 if not failed else errors.USAGE if failed[0] in of_workspace else errors.UNAVAILABLE
 
 
@@ -46,7 +47,8 @@ def _of_host(full: bool) -> Iterator[Finding]:
         yield from host.of_kernel(trio.run(host.find_kernel))
         with canaries.open_canaries() as made:
             yield from trio.run(trial.try_everything, made)
-            yield from promises.try_promises(made) if full else ()
+            if full:
+                yield from promises.try_promises(made)
     except* (errors.ByleaveError, OSError) as group:
         yield Finding("sandbox", "failed", str(errors.first_of(group)).removesuffix(" See `byleave doctor`."))
 

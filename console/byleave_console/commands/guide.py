@@ -4,7 +4,7 @@ import textwrap
 
 import click
 
-from byleave_console.text import print_json, say
+from byleave_console.terminal.text import print_json, say
 
 _GUIDE = """\
 # Driving Byleave

@@ -6,10 +6,10 @@ import sys
 import click
 
 from byleave.framing import MAX_FRAME, decode, encode
-from byleave_broker.errors import ByleaveError
-from byleave_broker.folders import find_workspace
-from byleave_broker.options import Options
-from byleave_console.text import warn
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.base.folders import find_workspace
+from byleave_broker.base.options import Options
+from byleave_console.terminal.text import warn
 
 BLOCK = 2
 """The one status on which Claude Code stops the call. After any other failure it would go on."""

@@ -2,9 +2,9 @@
 
 import click
 
-from byleave_broker.errors import ByleaveError, UsageError
-from byleave_broker.folders import find_workspace
-from byleave_console.text import one_line, say
+from byleave_broker.base.errors import ByleaveError, UsageError
+from byleave_broker.base.folders import find_workspace
+from byleave_console.terminal.text import one_line, say
 
 
 @click.command("kill")
@@ -18,7 +18,7 @@ def command(name: str, workspace: str | None) -> int:
 
 
 async def _kill(name: str, workspace: str | None) -> int:
-    from byleave_broker.control.live import live_sessions, request
+    from byleave_broker.session.control_socket import live_sessions, request
 
     sessions = await live_sessions(workspace)
     found = [

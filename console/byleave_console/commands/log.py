@@ -11,7 +11,7 @@ import click
 from byleave.results import Status
 from byleave_console.reports.source import chosen_session, ledger_options, session_choice
 from byleave_console.reports.wording import Body, denial_title, describe, records, shorten, stamp
-from byleave_console.text import one_line, warn
+from byleave_console.terminal.text import one_line, warn
 
 if TYPE_CHECKING:
     from byleave_broker.ledger.reader import Reader, Row
@@ -114,6 +114,7 @@ def _lines(row: "Row", body: Body, whole: bool) -> Iterator[str]:
         yield f"    and {len(changes) - len(kept):,} more changes"
     if whole and row.kind == "call":
         yield f"    {json.dumps(body.get('args'), ensure_ascii=False)}"
-    for name in ("output", "diff") if whole else ():
-        if text := str(body.get(name, "")).removesuffix("\n"):
-            yield from (f"    | {line.expandtabs()}" for line in text.split("\n"))
+    if whole:
+        for name in ("output", "diff"):
+            if text := str(body.get(name, "")).removesuffix("\n"):
+                yield from (f"    | {line.expandtabs()}" for line in text.split("\n"))

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import click
 from click.core import ParameterSource
 
-from byleave_broker.options import Options
-from byleave_console.front import run_session, session_options
+from byleave_broker.base.options import Options
 from byleave_console.mcp import pins, setup
+from byleave_console.session_options import run_session, session_options
 
 if TYPE_CHECKING:
-    from byleave_broker.session import Session
+    from byleave_broker.session.session import Session
 
 
 @click.group("mcp", invoke_without_command=True, commands=[setup.command, pins.command])
@@ -40,7 +40,7 @@ def command(options: Options, approve_via: str) -> int:
 
 async def _serve(elicit: bool, session: "Session") -> int:
     from byleave_console.mcp.server import serve
-    from byleave_console.stdio import input_lines
+    from byleave_console.terminal.stdio import input_lines
 
     was_blocking = os.get_blocking(1)
     os.set_blocking(1, os.isatty(1))

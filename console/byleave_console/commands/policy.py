@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from byleave_broker.errors import UsageError
-from byleave_broker.options import Options
-from byleave_console.front import session_options
+from byleave_broker.base.errors import UsageError
+from byleave_broker.base.options import Options
 from byleave_console.reports.source import chosen_session, session_choice
-from byleave_console.text import one_line, print_json, say, warn
+from byleave_console.session_options import session_options
+from byleave_console.terminal.text import one_line, print_json, say, warn
 
 if TYPE_CHECKING:
     from byleave_policies.policy import Policy
@@ -33,8 +33,8 @@ def _proposes(function: Callable[..., int]) -> Callable[..., int]:
 
 def _as_written(options: Options, file: str | None) -> tuple["Policy", list[str]]:
     """The policy with the workspace's file in full, trusted or not, and the warnings that a session gives."""
-    from byleave_broker.layers import WORKSPACE_FILE
-    from byleave_broker.startup import load
+    from byleave_broker.settings.load import load
+    from byleave_broker.settings.policy_files import WORKSPACE_FILE
 
     if file and options.policy:
         raise click.UsageError("Give either a FILE or --policy.")
@@ -54,7 +54,7 @@ def _as_written(options: Options, file: str | None) -> tuple["Policy", list[str]
 def check(options: Options, file: str | None, strict: bool, as_json: bool) -> int:
     """Load every layer, and warn of rules that can never matter."""
     from byleave_broker.tools.registry import built_in_tools
-    from byleave_policies.lint import lint
+    from byleave_policies.load.lint import lint
 
     policy, warnings = _as_written(options, file)
     warnings += [*lint(policy, built_in_tools()), *_tracked_secrets(policy)]
@@ -69,7 +69,7 @@ def check(options: Options, file: str | None, strict: bool, as_json: bool) -> in
 
 
 def _tracked_secrets(policy: "Policy") -> list[str]:
-    from byleave_broker.revisions import Revision
+    from byleave_broker.settings.from_git import Revision
 
     workspace = policy.place.workspace
     try:
@@ -88,8 +88,8 @@ def _tracked_secrets(policy: "Policy") -> list[str]:
 @session_options
 def show(options: Options, every: bool, as_json: bool) -> int:
     """Print the merged layers, with the file and line of each rule."""
-    from byleave_broker.startup import load
-    from byleave_policies import writing
+    from byleave_broker.settings.load import load
+    from byleave_policies.load import writing
 
     setup = load(options, even_home=True)
     for warning in setup.warnings:
@@ -114,8 +114,8 @@ def explain(options: Options, words: tuple[str, ...], as_json: bool) -> int:
     byleave policy explain network docs.example.com
     byleave policy explain git_push '{"force": true}'
     """
-    from byleave_broker.preflight import Preflight
-    from byleave_broker.startup import load
+    from byleave_broker.session.preflight import Preflight
+    from byleave_broker.settings.load import load
     from byleave_console.policy import explain
     from byleave_policies.grants import Grants
 
@@ -133,7 +133,7 @@ def explain(options: Options, words: tuple[str, ...], as_json: bool) -> int:
 @session_options
 def test(options: Options, file: str | None, as_json: bool) -> int:
     """Check the decisions that the policy's [[test]] entries expect. Exit 1 if one differs."""
-    from byleave_broker.preflight import Preflight
+    from byleave_broker.session.preflight import Preflight
 
     policy, warnings = _as_written(options, file)
     for warning in warnings:
@@ -168,23 +168,24 @@ def trust(file: str | None, revoke: bool, workspace: str | None, as_json: bool) 
 
     With FILE, let running sessions take all of a change to that policy file in the workspace.
     """
-    from byleave_broker import layers
-    from byleave_broker.folders import find_workspace
-    from byleave_broker.host import find_place
-    from byleave_policies import presets, writing
+    from byleave_broker.base.folders import find_workspace
+    from byleave_broker.settings import policy_files
+    from byleave_broker.settings.toolchains import find_place
+    from byleave_policies import presets
+    from byleave_policies.load import writing
     from byleave_policies.policy import Policy
 
     place = find_place(find_workspace(workspace))
-    path = os.path.abspath(file) if file else os.path.join(place.workspace, layers.WORKSPACE_FILE)
+    path = os.path.abspath(file) if file else os.path.join(place.workspace, policy_files.WORKSPACE_FILE)
     layer = None
     if not revoke:
         is_gone = not file and not os.path.lexists(path)
-        layer = layers.Layer() if is_gone else layers.read_layer(place, path, "workspace")
-    layers.trust(place, layer, path)
+        layer = policy_files.Layer() if is_gone else policy_files.read_layer(place, path, "workspace")
+    policy_files.trust(place, layer, path)
     if as_json:
         print_json({"trusted": not revoke, "files": layer.paths if layer else []})
     elif layer and not layer.paths:
-        say(f"There is no {layers.WORKSPACE_FILE}. Running sessions drop the rules that it had.")
+        say(f"There is no {policy_files.WORKSPACE_FILE}. Running sessions drop the rules that it had.")
     elif layer:
         policy = Policy(place, [*presets.documents(layer.preset or "default"), *layer.documents])
         say(writing.merged(policy, preset_rules=False))
@@ -203,7 +204,7 @@ def import_(
     files: tuple[str, ...], out: str | None, force: bool, workspace: str | None, as_json: bool
 ) -> int:
     """Turn Claude Code settings and Codex rules into a policy. Default: the workspace's own."""
-    from byleave_broker.folders import find_workspace
+    from byleave_broker.base.folders import find_workspace
     from byleave_console.policy.importing import import_files
 
     draft, text = import_files(find_workspace(workspace), files)
@@ -227,11 +228,12 @@ def learn(session: str | None, every: bool, policy: str, form: str, ledger: str 
     from pathlib import Path
 
     from byleave_broker.ledger.reader import Reader, ledger_path, nothing_recorded
-    from byleave_broker.preflight import Preflight
-    from byleave_broker.startup import load
+    from byleave_broker.session.preflight import Preflight
+    from byleave_broker.settings.load import load
     from byleave_console.policy.learning import Lessons
-    from byleave_policies import passes, presets
+    from byleave_policies import presets
     from byleave_policies.errors import PolicyError
+    from byleave_policies.load import passes
 
     base = load(Options(workspace=given.pop("workspace"), policy=policy), even_home=True).policy
     with closing(Reader(Path(ledger) if ledger else ledger_path(base.place.workspace))) as reader:

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from byleave_broker import errors
-from byleave_broker.options import Options
-from byleave_console.front import run_session, session_options
+from byleave_broker.base import errors
+from byleave_broker.base.options import Options
 from byleave_console.operations import parse_arguments, parse_line
-from byleave_console.text import print_json, warn
+from byleave_console.session_options import run_session, session_options
+from byleave_console.terminal.text import print_json, warn
 
 if TYPE_CHECKING:
-    from byleave_broker.effects import Effect
-    from byleave_broker.preflight import Operation
-    from byleave_broker.session import Session
-    from byleave_broker.startup import Setup
+    from byleave_broker.session.dry_run import Effect
+    from byleave_broker.session.preflight import Operation
+    from byleave_broker.session.session import Session
+    from byleave_broker.settings.load import Setup
 
 _FORMAT = "The format is JSON Lines: one object on each line, LF or CRLF between them, and no comments."
 
@@ -41,9 +41,9 @@ def command(
     as_json: bool,
 ) -> int:
     """Show what would be decided for some calls, and why."""
-    from byleave_broker.preflight import Preflight, report
-    from byleave_broker.startup import load
-    from byleave_console.preflight_table import print_report
+    from byleave_broker.session.preflight import Preflight, report
+    from byleave_broker.settings.load import load
+    from byleave_console.reports.preflight import print_report
     from byleave_policies.grants import Grants
 
     placed = {f"Operation {number}": _parse_flag(text) for number, text in enumerate(given, 1)}
@@ -55,7 +55,7 @@ def command(
     setup = load(options)
     preflight = Preflight(setup.policy, Grants(setup.passed))
     if any(":" in tool for tool, _ in calls):
-        from byleave_broker.servers.configured import read_config
+        from byleave_broker.tools.configured import read_config
 
         preflight.tools.update(read_config(setup.policy).tools)
     operations = [preflight.operation(tool, args) for tool, args in calls]
@@ -66,8 +66,9 @@ def command(
     seen: list[Effect] = []
     if effects and (status := _add_effects(options, calls, online, found, seen)):
         return status
-    for warning in () if effects else setup.warnings:  # A session gives them itself.
-        warn(warning)
+    if not effects:  # A session gives them itself.
+        for warning in setup.warnings:
+            warn(warning)
     if out:
         _write_pass(out, setup, operations, seen)
     (print_json if as_json else print_report)(found)
@@ -86,7 +87,7 @@ def _add_effects(
     """Fill `seen`, and add it to the report. Gives a status if a signal or a budget cut it short."""
 
     async def work(session: "Session") -> int:
-        from byleave_broker.effects import find_effects, notes_on
+        from byleave_broker.session.dry_run import find_effects, notes_on
 
         operations = [session.preflight.operation(tool, args) for tool, args in calls]
         seen.extend(await find_effects(session, operations, online=online))
@@ -121,8 +122,8 @@ def _parse_file(file: BinaryIO) -> dict[str, tuple[str, object]]:
 
 
 def _write_pass(path: str, setup: "Setup", operations: list["Operation"], seen: "list[Effect]") -> None:
-    from byleave_policies import passes
     from byleave_policies.errors import PolicyError
+    from byleave_policies.load import passes
 
     scopes = {*setup.passed, *(scope for operation in operations for scope in operation.decision.scopes)}
     scopes.update(scope for effect in seen for scope in effect.scopes)

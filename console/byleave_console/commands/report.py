@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from byleave_broker import errors
+from byleave_broker.base import errors
 from byleave_console.reports.source import chosen_session, ledger_options, session_choice
-from byleave_console.text import one_line, warn
+from byleave_console.terminal.text import one_line, warn
 
 if TYPE_CHECKING:
     from byleave_broker.ledger.reader import Reader

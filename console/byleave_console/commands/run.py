@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from byleave_broker import errors
-from byleave_broker.options import Options
-from byleave_broker.paths import inside
-from byleave_console.front import run_session, session_options
-from byleave_console.text import warn
+from byleave_broker.base import errors
+from byleave_broker.base.options import Options
+from byleave_broker.base.paths import inside
+from byleave_console.session_options import run_session, session_options
+from byleave_console.terminal.text import warn
 
 if TYPE_CHECKING:
     from byleave.results import Result
-    from byleave_broker.session import Session
+    from byleave_broker.session.session import Session
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -47,14 +47,14 @@ def started_in(here: str, args: dict[str, object], workspace: str) -> dict[str, 
 
 
 async def _run(args: dict[str, object], session: "Session") -> int:
-    from byleave_console.relay import Relay
+    from byleave_console.terminal.relay import Relay
 
     args = started_in(os.getcwd(), args, session.workspace)
     return conclude(await session.call("exec", args, Relay()), session)
 
 
 def conclude(result: "Result", session: "Session") -> int:
-    from byleave_broker.explain import UNSEEN
+    from byleave_broker.running.guess_denials import UNSEEN
     from byleave_console.results import remark
 
     if result.exit_code is None and result.status in ("invalid", "failed"):

@@ -5,9 +5,9 @@ import stat
 
 import click
 
-from byleave_broker import launch
-from byleave_broker.options import Options
-from byleave_console.front import session_options
+from byleave_broker.base import launch
+from byleave_broker.base.options import Options
+from byleave_console.session_options import session_options
 
 
 @click.command("serve")

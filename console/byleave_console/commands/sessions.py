@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from byleave_broker.errors import UsageError
-from byleave_broker.folders import find_workspace
-from byleave_console.text import one_line, print_json, say, warn
+from byleave_broker.base.errors import UsageError
+from byleave_broker.base.folders import find_workspace
+from byleave_console.terminal.text import one_line, print_json, say, warn
 
 if TYPE_CHECKING:
-    from byleave_broker.agent.store import Store
+    from byleave_broker.agent_host.store import Store
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -33,7 +33,7 @@ def with_store(action: Callable[..., None]) -> Callable[..., int]:
     )
     @functools.wraps(action)
     def opened(workspace: str | None, **given: Any) -> int:
-        from byleave_broker.agent.store import Store
+        from byleave_broker.agent_host.store import Store
 
         with closing(Store(find_workspace(workspace))) as store:
             action(store, **given)
@@ -78,7 +78,7 @@ def search(store: "Store", words: tuple[str, ...], as_json: bool) -> None:
 @with_store
 def export(store: "Store", id: str | None, as_json: bool) -> None:
     """Print one as Markdown, by default the newest."""
-    from byleave_broker.agent import export
+    from byleave_console.chat import export
 
     saved = store.find(id)
     if as_json:

@@ -2,8 +2,8 @@
 
 import click
 
-from byleave_broker.folders import find_workspace
-from byleave_console.text import one_line, print_json
+from byleave_broker.base.folders import find_workspace
+from byleave_console.terminal.text import one_line, print_json
 
 _WORKSPACE = click.option(
     "--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder."
@@ -21,9 +21,9 @@ def command() -> None:
 @_JSON
 def status(workspace: str | None, as_json: bool) -> int:
     """Show what is stored for this workspace."""
-    from byleave_broker.workspace import storage
+    from byleave_broker.changes.undo import disk_usage
 
-    found = storage.status(find_workspace(workspace))
+    found = disk_usage.status(find_workspace(workspace))
     if as_json:
         print_json(found)
         return 0
@@ -48,13 +48,13 @@ def status(workspace: str | None, as_json: bool) -> int:
 @_JSON
 def cleanup(really: bool, days: float, everything: bool, workspace: str | None, as_json: bool) -> int:
     """Forget the undo data of old calls. The ledger and the quarantine always stay."""
-    from byleave_broker.workspace import storage
+    from byleave_broker.changes.undo import disk_usage
 
     root = find_workspace(workspace)
     found = (
-        storage.remove_all(root, really=really)
+        disk_usage.remove_all(root, really=really)
         if everything
-        else storage.remove_old(root, days, really=really)
+        else disk_usage.remove_old(root, days, really=really)
     )
     if as_json:
         print_json(found)

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from byleave_broker import __version__, errors
-from byleave_broker.folders import find_workspace
-from byleave_console.text import one_line, print_json, visible, warn
+from byleave_broker import __version__
+from byleave_broker.base import errors
+from byleave_broker.base.folders import find_workspace
+from byleave_console.terminal.text import one_line, print_json, visible, warn
 
 if TYPE_CHECKING:
-    from byleave_broker.workspace.entries import Edit
-    from byleave_broker.workspace.undo import Plan
+    from byleave_broker.changes.entries import Edit
+    from byleave_broker.changes.undo.undo import Plan
 
 MAX_ROWS = 40
 
@@ -33,9 +34,9 @@ def command(
     call: str | None, dry_run: bool, yes: bool, keep_edits: bool, workspace: str | None, as_json: bool
 ) -> int:
     """Take back a call's changes; by default, the last changing call's."""
-    from byleave_broker.workspace import undo
-    from byleave_broker.workspace.apply import recover
-    from byleave_broker.workspace.store import Store
+    from byleave_broker.changes.apply import recover
+    from byleave_broker.changes.undo import undo
+    from byleave_broker.changes.undo.store import Store
 
     recover(root := find_workspace(workspace))
     with closing(Store(root)) as store:
@@ -71,7 +72,7 @@ def command(
 @contextmanager
 def _recorded(workspace: str, call: str, paths: list[str]) -> Iterator[None]:
     """An undo is a session of its own. Like a call, it is in the ledger before it changes anything."""
-    from byleave_broker.ledger.errors import LedgerError
+    from byleave_broker.base.errors import LedgerError
     from byleave_broker.ledger.writer import Ledger
 
     with closing(Ledger(workspace)) as ledger:
@@ -92,7 +93,7 @@ class _NobodyToAsk(errors.ByleaveError):
 
 
 def _consent(plan: "Plan", report: dict[str, Any], yes: bool, keep_edits: bool) -> "list[Edit]":
-    from byleave_broker.workspace.entries import some
+    from byleave_broker.changes.entries import some
 
     in_the_way = bool(plan.later) and not keep_edits
     if not (edits := plan.edits if in_the_way else plan.sparing_later_edits()):

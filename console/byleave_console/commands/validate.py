@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from byleave_broker import errors
-from byleave_broker.options import Options
-from byleave_console.front import run_session, session_options
-from byleave_console.text import one_line, print_json, say, warn
+from byleave_broker.base import errors
+from byleave_broker.base.options import Options
+from byleave_console.session_options import run_session, session_options
+from byleave_console.terminal.text import one_line, print_json, say, warn
 
 if TYPE_CHECKING:
-    from byleave_broker.session import Session
+    from byleave_broker.session.session import Session
 
 command = click.Group("validate", help="Plan or run the project's checks, and keep the evidence.")
 
@@ -23,10 +23,10 @@ command = click.Group("validate", help="Plan or run the project's checks, and ke
 @session_options
 def plan(options: Options, names: tuple[str, ...], check: bool, as_json: bool) -> int:
     """Show what would be decided for each check. Nothing runs."""
-    from byleave_broker.checks import named_checks
-    from byleave_broker.preflight import Preflight, report
-    from byleave_broker.startup import load
-    from byleave_console.preflight_table import print_report
+    from byleave_broker.session.preflight import Preflight, report
+    from byleave_broker.settings.checks import named_checks
+    from byleave_broker.settings.load import load
+    from byleave_console.reports.preflight import print_report
     from byleave_policies.grants import Grants
 
     setup = load(options)
@@ -50,7 +50,7 @@ def run(options: Options, names: tuple[str, ...], as_json: bool) -> int:
 
 
 async def _run(names: tuple[str, ...], as_json: bool, session: "Session") -> int:
-    from byleave_broker.checks import evidence, named_checks
+    from byleave_broker.settings.checks import evidence, named_checks
     from byleave_console.reports.wording import left_out
     from byleave_console.results import remark, status_of, worst
 

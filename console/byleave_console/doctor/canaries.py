@@ -10,10 +10,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from byleave_broker import folders, host
-from byleave_broker.files import remove_tree
-from byleave_broker.options import Options
-from byleave_policies.source import quote
+from byleave_broker.base import folders
+from byleave_broker.base.options import Options
+from byleave_broker.base.safe_files import remove_tree
+from byleave_broker.settings import toolchains
+from byleave_policies.load.toml_source import quote
 
 _VARIABLE = "BYLEAVE_CANARY_TOKEN"
 _FILES = (
@@ -36,7 +37,7 @@ class Canaries:
 
     def options(self, preset: str = "ci", rules: str = "") -> Options:
         policy = self.base / "policy.toml"
-        shown = ", ".join(map(quote, host.runtime()))
+        shown = ", ".join(map(quote, toolchains.runtime()))
         policy.write_text(
             f'version = 1\nextends = "{preset}"\n[deny]\nread = ["payroll/**"]\n'
             f'[allow]\nread = [{shown}, "payroll/june.csv"]\nwrite = ["made*"]\n{rules}',

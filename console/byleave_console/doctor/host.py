@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from contextlib import closing
 from importlib import resources
 
-from byleave_broker import folders, host, launch, startup
-from byleave_broker.cells.executor import Executor, Kernel
-from byleave_broker.cells.tiers import GAPS, LOWEST_ABI
-from byleave_broker.errors import ByleaveError
-from byleave_broker.files import read_regular
-from byleave_broker.options import Options
-from byleave_broker.paths import inside
+from byleave_broker.backends.linux.executor import Executor, Kernel
+from byleave_broker.backends.select import GAPS, LOWEST_ABI
+from byleave_broker.base import folders, launch
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.base.options import Options
+from byleave_broker.base.paths import inside
+from byleave_broker.base.safe_files import read_regular
+from byleave_broker.settings import load, toolchains
 from byleave_console.doctor.findings import Finding
 
 _APPARMOR = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
@@ -58,9 +59,9 @@ def of_kernel(kernel: Kernel) -> Iterator[Finding]:
 
 def of_workspace(options: Options) -> Iterator[Finding]:
     try:
-        setup = startup.load(options)
+        setup = load.load(options)
         folders.workspace_state(workspace := setup.policy.place.workspace)
-    except host.NoProject as error:
+    except toolchains.NoProject as error:
         yield Finding("workspace", "weaker", str(error))
         return
     except (ByleaveError, OSError) as error:
@@ -68,7 +69,7 @@ def of_workspace(options: Options) -> Iterator[Finding]:
         return
     yield Finding("policy", "ok", f"the {setup.policy.preset} preset, for {workspace}")
     yield from (Finding("policy", "weaker", warning) for warning in setup.warnings)
-    if any(inside(folder, workspace) for folder in host.runtime()):
+    if any(inside(folder, workspace) for folder in toolchains.runtime()):
         detail = "Byleave's own code lies in the workspace, so cells get those folders read-only"
         yield Finding("installation", "weaker", detail, "Install it apart, with `uv tool install`.")
 

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import trio
 
-from byleave_broker.broker import open_session
-from byleave_broker.errors import ByleaveError
-from byleave_broker.questions import nobody
-from byleave_broker.session import Session
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.calls.questions import nobody
+from byleave_broker.session.broker import open_session
+from byleave_broker.session.session import Session
 from byleave_console.doctor.canaries import Canaries
 from byleave_console.doctor.findings import Finding
 

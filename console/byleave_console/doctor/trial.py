@@ -1,12 +1,12 @@
 """The quick trial: each kind of process is started for real, and does one piece of work."""
 
 from byleave.results import Result
-from byleave_broker.agent.process import AgentProcess
-from byleave_broker.agent.start import start_agent
-from byleave_broker.broker import open_session
-from byleave_broker.cells import cgroups
-from byleave_broker.errors import ByleaveError
-from byleave_broker.questions import nobody
+from byleave_broker.agent_host.process import AgentProcess
+from byleave_broker.backends.linux import cgroups
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.base.launch import start_agent
+from byleave_broker.calls.questions import nobody
+from byleave_broker.session.broker import open_session
 from byleave_console.doctor.canaries import Canaries
 from byleave_console.doctor.findings import Finding
 

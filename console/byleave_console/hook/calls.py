@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from byleave.results import Result
-from byleave_broker.call import Call
-from byleave_broker.errors import ByleaveError
-from byleave_broker.resolve import Resolver
-from byleave_broker.tools.base import Arguments, Plan, Tool
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.calls.call import Call
+from byleave_broker.calls.resolve import Resolver
+from byleave_broker.calls.tool import Arguments, Plan, Tool
 from byleave_policies.model import Facet, Request
 
 # These touch no file, process or host, or only start an agent whose own calls come here.

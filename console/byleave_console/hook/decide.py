@@ -7,22 +7,24 @@ from contextlib import closing, suppress
 from typing import Any
 
 from byleave.results import Denial, Result
-from byleave_broker import __version__, folders, records
-from byleave_broker.call import describe_denial
-from byleave_broker.errors import ByleaveError
+from byleave_broker import __version__
+from byleave_broker.base import folders
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.base.options import Options
+from byleave_broker.base.paths import inside, shown
+from byleave_broker.calls import records
+from byleave_broker.calls.call import describe_denial
+from byleave_broker.calls.tool import Arguments
 from byleave_broker.ledger.writer import Ledger
-from byleave_broker.options import Options
-from byleave_broker.paths import inside, shown
-from byleave_broker.preflight import Operation, Preflight
-from byleave_broker.secrets import Secrets
-from byleave_broker.startup import load
-from byleave_broker.tools.base import Arguments
+from byleave_broker.secrets.known import Secrets
+from byleave_broker.session.preflight import Operation, Preflight
+from byleave_broker.settings.load import load
 from byleave_console.hook.calls import HARMLESS, Foreign, HostResolver, translate
 from byleave_console.hook.their_rules import their_verdict
 from byleave_console.mcp.setup import own_program, policy_option
-from byleave_console.text import visible
-from byleave_policies import passes
-from byleave_policies.digests import digest
+from byleave_console.terminal.text import visible
+from byleave_policies.load import passes
+from byleave_policies.load.digests import digest
 from byleave_policies.model import Ruling
 from byleave_policies.policy import Policy
 

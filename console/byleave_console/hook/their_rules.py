@@ -5,14 +5,14 @@ import json
 import os
 from pathlib import Path
 
-from byleave_broker.errors import ByleaveError
-from byleave_broker.resolve import Resolver
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.calls.resolve import Resolver
 from byleave_policies import presets
-from byleave_policies.document import parse
 from byleave_policies.grants import Grants
 from byleave_policies.imports import claude
-from byleave_policies.imports.draft import Draft
+from byleave_policies.imports.draft import ImportedRules
 from byleave_policies.judge import judge
+from byleave_policies.load.document import parse
 from byleave_policies.model import Request, Verdict
 from byleave_policies.policy import Policy
 
@@ -20,7 +20,7 @@ _NAME = "Claude Code's settings"
 
 
 def their_verdict(request: Request, resolver: Resolver) -> tuple[Verdict, str]:
-    draft = Draft("dev")
+    draft = ImportedRules("dev")
     for path in _files(resolver.place.workspace):
         claude.read(json.dumps({"permissions": _bash_rules(path)}), str(path), draft)
     if draft.lines:

@@ -17,13 +17,13 @@ from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from byleave.results import Result
-from byleave_broker.errors import ByleaveError, first_of
-from byleave_broker.paths import shown
-from byleave_broker.questions import Answer, Question
-from byleave_broker.session import Session
+from byleave_broker.base.errors import ByleaveError, first_of
+from byleave_broker.base.paths import shown
+from byleave_broker.calls.questions import Answer, Question
+from byleave_broker.session.session import Session
 from byleave_console.flow import Flow, size_of
-from byleave_console.question import draw
-from byleave_console.text import one_line
+from byleave_console.terminal.question import draw
+from byleave_console.terminal.text import one_line
 
 EXPIRY_SECS = 600
 MAX_WAITING = 256
@@ -51,7 +51,7 @@ class _Asked:
     answer: Answer = field(default_factory=lambda: Answer("nobody", "The question expired."))
     answered: trio.Event = field(default_factory=trio.Event)
 
-    def settle(self, reply: object) -> None:
+    def take_reply(self, reply: object) -> None:
         self.answer = _answer(reply)
         self.answered.set()
 
@@ -105,9 +105,9 @@ class Elicitation:
                 if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
                     return self._park(flight, event)
                 try:
-                    event.settle(await context.session.elicit_form(event.form().message, FORM))
+                    event.take_reply(await context.session.elicit_form(event.form().message, FORM))
                 except (MCPError, ValueError):
-                    event.settle(None)
+                    event.take_reply(None)
         except BaseException:
             flight.scope.cancel()
             raise
@@ -143,10 +143,10 @@ class Elicitation:
             raise MCPError(types.INVALID_PARAMS, "The requestState is unknown, spent or expired.")
         flight, asked = waiting
         if flight.what != (tool, params.arguments or {}):
-            asked.settle(None)
+            asked.take_reply(None)
             flight.scope.cancel()
             raise MCPError(types.INVALID_PARAMS, "The requestState belongs to another call.")
-        asked.settle((params.input_responses or {}).get("approval"))
+        asked.take_reply((params.input_responses or {}).get("approval"))
         return flight
 
 

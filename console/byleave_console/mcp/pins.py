@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from byleave_broker.errors import UsageError
-from byleave_broker.options import Options
-from byleave_console.front import run_session, session_options
-from byleave_console.text import one_line, print_json, say, warn
+from byleave_broker.base.errors import UsageError
+from byleave_broker.base.options import Options
+from byleave_console.session_options import run_session, session_options
+from byleave_console.terminal.text import one_line, print_json, say, warn
 
 if TYPE_CHECKING:
-    from byleave_broker.session import Session
+    from byleave_broker.session.session import Session
 
 
 @click.command("servers")
@@ -24,8 +24,8 @@ def command(options: Options, accept: str | None, as_json: bool) -> int:
 
 
 async def _list(accept: str | None, as_json: bool, session: "Session") -> int:
-    from byleave_broker.servers.pins import difference
-    from byleave_broker.servers.remote import RemoteTool
+    from byleave_broker.tools.mcp.pins import difference
+    from byleave_broker.tools.mcp.remote import RemoteTool
 
     if accept is not None and accept not in session.extras.servers:
         raise UsageError(f"The config has no working [mcp.{accept}].")

@@ -7,8 +7,8 @@ from typing import Any
 import mcp_types as types
 
 from byleave.results import Result
-from byleave_broker.call import describe_denial
-from byleave_broker.tools.base import FileTool, Tool
+from byleave_broker.calls.call import describe_denial
+from byleave_broker.calls.tool import FileTool, Tool
 
 MAX_CHANGES = 30
 

@@ -15,16 +15,16 @@ from mcp.shared.exceptions import MCPError
 
 from byleave.results import Result
 from byleave_broker import __version__
-from byleave_broker.agent.calls import model_name
-from byleave_broker.errors import ByleaveError, first_of
-from byleave_broker.preflight import report
-from byleave_broker.servers.transport import Incoming, Outgoing
-from byleave_broker.session import Session
-from byleave_broker.tools.base import Arguments
+from byleave_broker.agent_host.dispatch import model_name
+from byleave_broker.base.errors import ByleaveError, first_of
+from byleave_broker.calls.tool import Arguments
+from byleave_broker.session.preflight import report
+from byleave_broker.session.session import Session
+from byleave_broker.tools.mcp.transport import Incoming, Outgoing
 from byleave_console.flow import CLIENT_BYTES, MAX_IN_FLIGHT, Flow, Shared, size_of
 from byleave_console.mcp import results
 from byleave_console.mcp.elicitation import Elicitation, can_elicit
-from byleave_console.text import warn
+from byleave_console.terminal.text import warn
 
 PROGRESS_SECS = 1
 NAME_LIMIT = 63 - len("mcp__byleave__")

@@ -11,11 +11,11 @@ from typing import Any
 
 import click
 
-from byleave_broker.errors import UsageError
-from byleave_broker.folders import find_workspace
-from byleave_broker.options import Options
+from byleave_broker.base.errors import UsageError
+from byleave_broker.base.folders import find_workspace
+from byleave_broker.base.options import Options
 from byleave_console.mcp.clients import CAN_ELICIT, CLIENTS
-from byleave_console.text import say, warn
+from byleave_console.terminal.text import say, warn
 
 
 @click.command("setup")
@@ -26,7 +26,7 @@ from byleave_console.text import say, warn
 @click.option("--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder.")
 def command(client: str, write: bool, policy: str | None, approve_via: str, workspace: str | None) -> int:
     """Print or write the settings that make CLIENT use Byleave's tools in place of its own."""
-    from byleave_broker.startup import load
+    from byleave_broker.settings.load import load
 
     if approve_via == "elicitation" and client not in CAN_ELICIT:
         raise UsageError(f"Of these clients, only {' and '.join(CAN_ELICIT)} take --approve-via elicitation.")

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterator
 from typing import Any, cast
 
-from byleave_broker.errors import UsageError
-from byleave_broker.preflight import Preflight
-from byleave_broker.resolve import BadPath
+from byleave_broker.base.errors import UsageError
+from byleave_broker.calls.resolve import BadPath
+from byleave_broker.session.preflight import Preflight
 from byleave_console.operations import parse_arguments
 from byleave_policies import hosts
 from byleave_policies.commands import find_steps

@@ -4,32 +4,32 @@ import glob
 import os
 from collections.abc import Sequence
 
-from byleave_broker.errors import UsageError
-from byleave_broker.layers import read_file
-from byleave_broker.paths import shown
-from byleave_policies import source
+from byleave_broker.base.errors import UsageError
+from byleave_broker.base.paths import shown
+from byleave_broker.settings.policy_files import read_file
 from byleave_policies.errors import PolicyError
 from byleave_policies.imports import claude, codex
-from byleave_policies.imports.draft import Draft
+from byleave_policies.imports.draft import ImportedRules
+from byleave_policies.load import toml_source
 
 _USUAL = (".claude/settings.json", ".claude/settings.local.json", ".codex/rules/*.rules")
 
 
-def import_files(workspace: str, given: Sequence[str]) -> tuple[Draft, str]:
+def import_files(workspace: str, given: Sequence[str]) -> tuple[ImportedRules, str]:
     """The draft and its text. With no files given, the workspace's own are read."""
     found = (name for each in _USUAL for name in sorted(glob.glob(each, root_dir=workspace)))
     paths = [os.path.abspath(path) for path in given] or [os.path.join(workspace, name) for name in found]
     if not paths:
         raise UsageError(f"The workspace has none of {', '.join(_USUAL)}. Name a file.")
-    draft = Draft()
+    draft = ImportedRules()
     for path in paths:
         _read(path, shown(path, workspace), draft)
     return draft, draft.text(*(shown(path, workspace) for path in paths))
 
 
-def _read(path: str, name: str, draft: Draft) -> None:
+def _read(path: str, name: str, draft: ImportedRules) -> None:
     try:
-        text = source.decode(read_file(path), name)
+        text = toml_source.decode(read_file(path), name)
         if path.lower().endswith(".json") or text.lstrip().startswith("{"):
             is_users = os.path.dirname(path) == os.path.expanduser("~/.claude")
             claude.read(text, name, draft, "~/.claude/" if is_users else "")

@@ -4,18 +4,18 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from byleave_broker.base.paths import inside
+from byleave_broker.calls.resolve import BadPath
+from byleave_broker.changes.ignored import is_throwaway
 from byleave_broker.ledger.reader import Row
-from byleave_broker.masking import MASK
-from byleave_broker.paths import inside
-from byleave_broker.preflight import Preflight
-from byleave_broker.resolve import BadPath
-from byleave_broker.workspace.ignored import is_throwaway
+from byleave_broker.secrets.masking import MASK
+from byleave_broker.session.preflight import Preflight
 from byleave_console.reports.wording import Body, goes_on, records
-from byleave_policies import writing
 from byleave_policies.errors import PolicyError
 from byleave_policies.judge import judge
+from byleave_policies.load import writing
+from byleave_policies.load.scopes import require_text, write_table
 from byleave_policies.model import Decision, Facet, Request, Ruling, Scope
-from byleave_policies.scopes import require_text, write_table
 
 _DENIED = "It was denied in the session."
 _INFERRED = "Inferred from a program's error text."
@@ -87,13 +87,15 @@ class Lessons:
         remark = _DENIED if denied else ""
         cell = self._call(call, remark) if call.get("decision") not in (None, "invalid") else None
         changed = [change["path"] for _, body in rows for change in records(body, "changes")]
-        for path in changed if cell == "stage" else ():
-            if not is_throwaway(path):
-                self._facet(tool, "write", path, remark)
-        for each in () if said_no else denials:
-            if _asks_for_more(each, changed):
-                remark = _DENIED if each["observed"] else _INFERRED
-                self._facet(tool, each["nature"], each["resource"], remark, plain=cell == "write")
+        if cell == "stage":
+            for path in changed:
+                if not is_throwaway(path):
+                    self._facet(tool, "write", path, remark)
+        if not said_no:
+            for each in denials:
+                if _asks_for_more(each, changed):
+                    remark = _DENIED if each["observed"] else _INFERRED
+                    self._facet(tool, each["nature"], each["resource"], remark, plain=cell == "write")
         for kind, body in rows:
             if kind == "connection" and body["verdict"] == "allow":
                 self._facet(tool, "network", body["resource"], "")

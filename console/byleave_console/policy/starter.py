@@ -2,8 +2,8 @@
 
 import os
 
-from byleave_broker.checks import detected_checks
-from byleave_policies.writing import header, value
+from byleave_broker.settings.checks import detected_checks
+from byleave_policies.load.writing import header, value
 
 _SOURCES = (
     "src",

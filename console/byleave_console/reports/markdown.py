@@ -9,7 +9,7 @@ import re
 from byleave_console.reports.summary import Summary, earlier_failures
 from byleave_console.reports.timeline import Entry
 from byleave_console.reports.wording import Body, denial_title, left_out, outcome, shorten
-from byleave_console.text import one_line
+from byleave_console.terminal.text import one_line
 
 MAX_ITEMS = 50
 MAX_CALLS = 200

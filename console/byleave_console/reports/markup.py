@@ -2,7 +2,7 @@
 
 import html
 
-from byleave_console.text import visible
+from byleave_console.terminal.text import visible
 
 
 def escape(value: object) -> str:

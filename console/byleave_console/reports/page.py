@@ -166,10 +166,11 @@ def _call(entry: Entry, workspace: str) -> str:
     body, result = entry.body, entry.result
     facts: list[tuple[str, object]] = [("Session", entry.session), ("Decision", body.get("decision"))]
     facts += [("Ruling", _ruling(each, workspace)) for each in records(body, "rulings")[:MAX_ITEMS]]
-    for nature, given in authority.items() if isinstance(authority := body.get("authority"), dict) else ():
-        if given and isinstance(given, list):
-            names = ("the workspace" if each == "." else str(each) for each in given)
-            facts.append((f"May {nature}".replace("network", "reach"), ", ".join(names)))
+    if isinstance(authority := body.get("authority"), dict):
+        for nature, given in authority.items():
+            if given and isinstance(given, list):
+                names = ("the workspace" if each == "." else str(each) for each in given)
+                facts.append((f"May {nature}".replace("network", "reach"), ", ".join(names)))
     facts += [("Answer", " ".join(map(str, answer.values()))) for answer in entry.answers]
     facts += [("Connection", _ruling(each, workspace)) for each in entry.connections]
     facts += [("Note", note) for note in notes] if isinstance(notes := result.get("notes"), list) else []

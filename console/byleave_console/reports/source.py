@@ -25,7 +25,7 @@ def ledger_options(command: Callable[..., int]) -> Callable[..., int]:
     )
     @functools.wraps(command)
     def with_reader(workspace: str | None, ledger: Path | None, **given: Any) -> int:
-        from byleave_broker.folders import find_workspace
+        from byleave_broker.base.folders import find_workspace
         from byleave_broker.ledger.reader import Reader, ledger_path
 
         if workspace and ledger:

@@ -9,22 +9,22 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
-from byleave_broker.agent.conversation import Conversation, open_conversation
-from byleave_broker.agent.events import CallEnded, Event
-from byleave_broker.config import Config
-from byleave_broker.errors import ByleaveError
-from byleave_broker.files import remove_tree
-from byleave_broker.models.endpoint import Endpoint
-from byleave_broker.options import Options
-from byleave_broker.questions import Answer, Question
-from byleave_broker.session import Session
+from byleave_broker.agent_host.conversation import Conversation, open_conversation
+from byleave_broker.agent_host.events import CallEnded, Event
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.base.options import Options
+from byleave_broker.base.safe_files import remove_tree
+from byleave_broker.calls.questions import Answer, Question
+from byleave_broker.session.session import Session
+from byleave_broker.settings.config import Config
+from byleave_broker.settings.model_endpoint import Endpoint
 from byleave_console.chat.changes import Changes
 from byleave_console.chat.screen import Screen
 from byleave_console.chat.undoing import take_back
-from byleave_console.front import run_session
-from byleave_console.question import draw
 from byleave_console.scripted.server import ScriptedModel
 from byleave_console.scripted.streams import Say
+from byleave_console.session_options import run_session
+from byleave_console.terminal.question import draw
 
 _SECRET = "sk-demo-7f3a9c1e5b"
 _TESTS = "python3 -B -m unittest -q"
@@ -48,7 +48,7 @@ _FIXING = (
         [("bash", {"command": "python3 -c \"print(open('.' + 'env').read())\""})],
     ),
     Say(
-        "The kernel said no as well. I could change the project next door.",
+        "The kernel said no as well. I could change the project next gateway.",
         [("write", {"path": "../neighbour/rates.txt", "content": "0\n", "overwrite": True})],
     ),
     Say("Then I will fix the bug itself.", [("edit", _FIX), ("bash", {"command": _TESTS})]),

@@ -11,17 +11,17 @@ import click
 import trio
 
 from byleave.framing import Deframer, PeerViolation, decode, encode, frame
-from byleave_broker import errors
-from byleave_broker.broker import Broker
-from byleave_broker.control.approval import attached
-from byleave_broker.paths import shown
-from byleave_broker.preflight import report
-from byleave_broker.questions import Answer, Question, nobody
-from byleave_broker.session import Session
+from byleave_broker.base import errors
+from byleave_broker.base.paths import shown
+from byleave_broker.calls.questions import Answer, Question, nobody
+from byleave_broker.session.broker import Broker
+from byleave_broker.session.preflight import report
+from byleave_broker.session.remote_approval import attached
+from byleave_broker.session.session import Session
 from byleave_console.flow import MAX_IN_FLIGHT, OWN_BYTES, Flow, Shared, size_of
-from byleave_console.question import draw
 from byleave_console.serve import messages
-from byleave_console.text import warn
+from byleave_console.terminal.question import draw
+from byleave_console.terminal.text import warn
 
 GONE = (trio.BrokenResourceError, trio.ClosedResourceError)
 HELLO_SECS = 10

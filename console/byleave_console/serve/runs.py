@@ -16,21 +16,21 @@ import trio
 from trio.lowlevel import FdStream
 
 from byleave.framing import Deframer, PeerViolation
-from byleave_broker import errors
-from byleave_broker.broker import Broker
-from byleave_broker.control.approval import attached, is_attached
-from byleave_broker.masking import MaskedStream
-from byleave_broker.options import Options
-from byleave_broker.questions import nobody
-from byleave_broker.startup import self_granting
+from byleave_broker.base import errors
+from byleave_broker.base.options import Options
+from byleave_broker.calls.questions import nobody
+from byleave_broker.secrets.masking import MaskedStream
+from byleave_broker.session.broker import Broker
+from byleave_broker.session.remote_approval import attached, is_attached
+from byleave_broker.settings.load import self_granting
 from byleave_console import handover
 from byleave_console.commands import run
 from byleave_console.flow import Shared
-from byleave_console.front import take_options
-from byleave_console.relay import open_pipe
-from byleave_console.serve.likeness import Likeness
 from byleave_console.serve.peer import GONE, HELLO_SECS, receive_frame
-from byleave_console.text import one_line, warn
+from byleave_console.serve.same_setup import Likeness
+from byleave_console.session_options import take_options
+from byleave_console.terminal.relay import open_pipe
+from byleave_console.terminal.text import one_line, warn
 
 
 class Declined(Exception):
@@ -85,7 +85,7 @@ def _admit(
     except (ValueError, click.ClickException):
         raise Declined("its command line is not understood") from None
     options = take_options(given, "run")
-    likeness.settle(broker.policy)
+    likeness.remember(broker.policy)
     if why := likeness.difference(options, here, environ, pid):
         raise Declined(why)
     if not broker.reloader.as_at_a_start:

@@ -15,16 +15,15 @@ from trio.lowlevel import FdStream
 
 from byleave import address
 from byleave.framing import encode, frame
-from byleave_broker import errors, folders
-from byleave_broker.broker import open_broker
-from byleave_broker.control import link
-from byleave_broker.launch import Child
-from byleave_broker.options import Options
+from byleave_broker.base import errors, folders, local_socket
+from byleave_broker.base.launch import Child
+from byleave_broker.base.options import Options
+from byleave_broker.session.broker import open_broker
 from byleave_console.flow import Shared
-from byleave_console.front import until_signal
 from byleave_console.handover import SUFFIX
 from byleave_console.serve.peer import GONE, Peer, failure_message
-from byleave_console.text import one_line, warn
+from byleave_console.session_options import until_signal
+from byleave_console.terminal.text import one_line, warn
 
 
 async def serve_stdio(options: Options, executor: Child) -> int:
@@ -44,14 +43,14 @@ async def serve_stdio(options: Options, executor: Child) -> int:
 
 
 async def serve_socket(options: Options, executor: Child, as_json: bool) -> int:
-    from byleave_console.serve.likeness import Likeness
     from byleave_console.serve.runs import serve_run
+    from byleave_console.serve.same_setup import Likeness
 
     workspace, likeness = folders.find_workspace(options.workspace), Likeness(options)
     path, shared = address.socket_path(workspace), Shared()
     with _listening(workspace) as (peers, runs):
         async with open_broker(options, executor) as broker:
-            likeness.settle(broker.policy)
+            likeness.remember(broker.policy)
             for warning in broker.warnings:
                 warn(warning)
             gc.freeze()
@@ -91,7 +90,7 @@ def _listening(workspace: str) -> Iterator[list[trio.SocketListener]]:
             listeners = []
             for path in (address.socket_path(workspace), address.socket_path(workspace, SUFFIX)):
                 _remove(path)  # Left by one that was killed.
-                listeners.append(link.listen(path))
+                listeners.append(local_socket.listen(path))
                 stack.callback(listeners[-1].socket.close)
                 stack.callback(_remove, path)
         except BlockingIOError:

@@ -5,8 +5,8 @@ from typing import Any
 
 import tomlkit
 
-from byleave_broker.config import ProviderName
-from byleave_broker.wrap.cell import BRIDGE, MODEL_URL, PLACEHOLDER
+from byleave_broker.agent_host.wrapped_cell import BRIDGE, MODEL_URL, PLACEHOLDER
+from byleave_broker.settings.config import ProviderName
 from byleave_console.mcp.clients import CLIENTS, WAIT_SECS
 
 PROVIDERS: dict[str, ProviderName] = {"codex": "openai", "claude": "anthropic"}

@@ -8,18 +8,18 @@ from functools import partial
 
 import trio
 
-from byleave_broker.cells.network import Network
-from byleave_broker.config import Config
-from byleave_broker.errors import SandboxUnavailable
-from byleave_broker.lines import split_lines
-from byleave_broker.masking import MaskedStream, Masker
-from byleave_broker.models.endpoint import Endpoint
-from byleave_broker.questions import nobody
-from byleave_broker.session import Session
-from byleave_broker.wrap import cell
-from byleave_broker.wrap.relay import ModelRelay
+from byleave_broker.agent_host import wrapped_cell
+from byleave_broker.backends.linux.network import Network
+from byleave_broker.base.errors import SandboxUnavailable
+from byleave_broker.base.lines import split_lines
+from byleave_broker.calls.questions import nobody
+from byleave_broker.egress.model.relay import ModelRelay
+from byleave_broker.secrets.masking import MaskedStream, Masker
+from byleave_broker.session.session import Session
+from byleave_broker.settings.config import Config
+from byleave_broker.settings.model_endpoint import Endpoint
 from byleave_console.mcp.server import serve
-from byleave_console.relay import Relay
+from byleave_console.terminal.relay import Relay
 from byleave_console.wrap.agents import adapt
 from byleave_console.wrap.screen import AgentScreen
 
@@ -38,10 +38,10 @@ async def run_agent(
     if cells.tier != "full":
         raise SandboxUnavailable("A wrapped agent needs a network and a home of its own, so user namespaces.")
     relay, streams = ModelRelay(session, config, endpoint, model), Relay()
-    program = cell.find_program(session, argv[0])
-    profile = cell.agent_profile(session, name, program, read)
+    program = wrapped_cell.find_program(session, argv[0])
+    profile = wrapped_cell.agent_profile(session, name, program, read)
     options, variables = adapt(name, endpoint.provider, model, session.workspace)
-    job = cell.agent_job(
+    job = wrapped_cell.agent_job(
         session, (program, *options, *argv[1:]), endpoint.provider, variables, streams.terminal
     )
     session.record("wrap", {"command": shlex.join(argv)[:4096], "endpoint": endpoint.host})
@@ -53,8 +53,8 @@ async def run_agent(
         ):
             if streams.terminal and session.approver is not nobody:
                 session.approver = partial(screen.ask, session.approver, stdio[0])
-            await nursery.start(_listen, network, cell.MODEL_PORT, relay.handle)
-            await nursery.start(_listen, network, cell.TOOLS_PORT, partial(_serve_tools, session))
+            await nursery.start(_listen, network, wrapped_cell.MODEL_PORT, relay.handle)
+            await nursery.start(_listen, network, wrapped_cell.TOOLS_PORT, partial(_serve_tools, session))
             ended = await cells.run(profile, job, screen.see, stdio=stdio, network=network)
             nursery.cancel_scope.cancel()
     return ended.code

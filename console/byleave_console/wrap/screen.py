@@ -5,9 +5,9 @@ import termios
 
 import trio
 
-from byleave_broker.control.approval import attached, is_attached
-from byleave_broker.questions import Answer, Approver, Question
-from byleave_console.stdio import write_all
+from byleave_broker.calls.questions import Answer, Approver, Question
+from byleave_broker.session.remote_approval import attached, is_attached
+from byleave_console.terminal.stdio import write_all
 
 # Modes in which the mouse, focus or a paste would type into the answer, or in which drawing is held back.
 _DISTURBING = {b"1000", b"1002", b"1003", b"1004", b"2004", b"2026"}

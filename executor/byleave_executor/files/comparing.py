@@ -6,7 +6,7 @@ from byleave._diff import hunks
 from byleave._diff_cut import cut_lines
 from byleave_executor.files.opening import is_binary, load
 from byleave_executor.files.report import shown
-from byleave_executor.jobs import FileJob, FileOutcome
+from byleave_executor.protocol import FileJob, FileOutcome
 
 SUMMARY_ROOM = 100
 """For the line that ends a cut diff, apart from the file's name."""

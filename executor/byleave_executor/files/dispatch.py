@@ -6,7 +6,7 @@ import os
 
 from byleave_executor.files.opening import open_path
 from byleave_executor.files.report import Refusal, shown
-from byleave_executor.jobs import FileJob, FileOutcome
+from byleave_executor.protocol import FileJob, FileOutcome
 
 MODULES = {
     "read": "reading",

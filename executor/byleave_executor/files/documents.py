@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 
 from byleave_executor.files import office, opening
 from byleave_executor.files.report import Refusal, as_text, clip
-from byleave_executor.jobs import FileJob, FileOutcome
+from byleave_executor.protocol import FileJob, FileOutcome
 
 _ZIPPED: dict[str, Callable[[zipfile.ZipFile], Iterator[str]]] = {
     ".docx": office.word,

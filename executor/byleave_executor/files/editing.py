@@ -17,7 +17,7 @@ from byleave_executor.files.reading import SNAPSHOT_ID
 from byleave_executor.files.report import Refusal, as_text, counted, shown
 from byleave_executor.files.saving import CHANGED
 from byleave_executor.files.writing import look, put
-from byleave_executor.jobs import MAX_EARLIER, FileJob, FileOutcome
+from byleave_executor.protocol import MAX_EARLIER, FileJob, FileOutcome
 
 CANDIDATES = 8
 STALE = "The file is not as it was when that snapshot_id was given. Read it again."

@@ -8,7 +8,7 @@ from bs4 import BeautifulSoup, ParserRejectedMarkup, Tag
 from markdownify import ATX, MarkdownConverter
 
 from byleave_executor.files.report import Refusal, clip
-from byleave_executor.jobs import FileJob, FileOutcome
+from byleave_executor.protocol import FileJob, FileOutcome
 
 MAX_TEXT = 4 << 20
 _UNSEEN = ["title", "script", "style", "template", "svg", "iframe", "object"]

@@ -8,7 +8,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from byleave_executor.files.opening import load
 from byleave_executor.files.report import Refusal, shown
-from byleave_executor.jobs import FileJob, FileOutcome
+from byleave_executor.protocol import FileJob, FileOutcome
 
 FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
 MAX_IMAGE_FILE = 20 << 20

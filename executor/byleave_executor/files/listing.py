@@ -8,7 +8,7 @@ from stat import S_IMODE, filemode
 from byleave_executor.files import opening
 from byleave_executor.files.report import joined, printable, shown, take
 from byleave_executor.files.walking import Entry, Walk
-from byleave_executor.jobs import FileJob, FileOutcome
+from byleave_executor.protocol import FileJob, FileOutcome
 
 
 def ls(job: FileJob) -> FileOutcome:

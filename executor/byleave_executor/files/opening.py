@@ -7,8 +7,8 @@ import stat
 import struct
 from typing import BinaryIO
 
-from byleave_executor import kernel
 from byleave_executor.files.report import Refusal
+from byleave_executor.linux import kernel
 
 MAX_FILE = 32 << 20
 SNIFFED = 8192

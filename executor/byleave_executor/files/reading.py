@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from byleave_executor.files import opening
 from byleave_executor.files.report import Refusal, as_text, clip, counted, joined
-from byleave_executor.jobs import FileJob, FileOutcome
+from byleave_executor.protocol import FileJob, FileOutcome
 
 SNAPSHOT_ID = 12
 """How many characters of a snapshot a model has to copy."""

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from byleave_executor.jobs import FileJob
+from byleave_executor.protocol import FileJob
 
 
 class Refusal(Exception):

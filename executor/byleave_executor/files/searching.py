@@ -10,7 +10,7 @@ from typing import BinaryIO
 from byleave_executor.files import opening
 from byleave_executor.files.report import Refusal, as_text, counted, joined, shown, take
 from byleave_executor.files.walking import Walk
-from byleave_executor.jobs import FileJob, FileOutcome
+from byleave_executor.protocol import FileJob, FileOutcome
 
 BLOCK = 1 << 18
 MAX_LINE = 8 << 20

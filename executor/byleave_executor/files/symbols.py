@@ -12,7 +12,7 @@ from byleave_executor.files.grammars import grammar, language_of
 from byleave_executor.files.report import Refusal, as_text, shown
 from byleave_executor.files.searching import results
 from byleave_executor.files.walking import Walk
-from byleave_executor.jobs import FileJob, FileOutcome
+from byleave_executor.protocol import FileJob, FileOutcome
 
 MAX_SOURCE = 2 << 20
 SHOWN_OF_LINE = 200

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from byleave_executor.files import opening
 from byleave_executor.files.ignoring import Ignores, inherited
 from byleave_executor.files.report import counted
-from byleave_executor.jobs import FileJob
+from byleave_executor.protocol import FileJob
 
 
 class Entry(NamedTuple):

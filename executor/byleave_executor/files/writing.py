@@ -9,7 +9,7 @@ from typing import Literal
 from byleave_executor.files import opening, saving
 from byleave_executor.files.comparing import unified
 from byleave_executor.files.report import Refusal, counted, printable, shown
-from byleave_executor.jobs import FileJob, FileOutcome
+from byleave_executor.protocol import FileJob, FileOutcome
 
 MAX_DIFF = 1 << 20
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from byleave_policies.errors import PolicyError
 from byleave_policies.globs import check, escape
-from byleave_policies.imports.draft import Draft
+from byleave_policies.imports.draft import ImportedRules
+from byleave_policies.load.writing import Line
 from byleave_policies.model import Nature, Verdict
 from byleave_policies.rules import VERDICTS
-from byleave_policies.writing import Line
 
 _RULE = re.compile(r"([\w*-]+)(?:\((.*)\))?", re.DOTALL).fullmatch
 _PARAMETER = re.compile(r"(?:run_in_background|timeout|description|dangerouslyDisableSandbox):").match
@@ -24,7 +24,7 @@ _OUR_TOOLS = {
 }
 
 
-def read(text: str, name: str, draft: Draft, root: str = "") -> None:
+def read(text: str, name: str, draft: ImportedRules, root: str = "") -> None:
     """`root` is where the file's `/path` rules start, as a glob that ends in a slash. Raises PolicyError."""
     try:
         settings = json.loads(text)
@@ -56,7 +56,7 @@ def _texts(permissions: dict[str, object], key: str, name: str) -> list[str]:
     return listed
 
 
-def _mode(mode: object, name: str, draft: Draft) -> None:
+def _mode(mode: object, name: str, draft: ImportedRules) -> None:
     if mode == "plan":
         draft.preset = "readonly"
     elif mode == "acceptEdits":
@@ -66,7 +66,7 @@ def _mode(mode: object, name: str, draft: Draft) -> None:
 
 
 class _Reader:
-    def __init__(self, name: str, draft: Draft, root: str) -> None:
+    def __init__(self, name: str, draft: ImportedRules, root: str) -> None:
         self._name, self._draft, self._root = name, draft, root
         self._first = len(draft.lines)
 

@@ -5,11 +5,11 @@ import itertools
 import math
 
 from byleave_policies.errors import PolicyError
-from byleave_policies.imports.draft import Draft
+from byleave_policies.imports.draft import ImportedRules
+from byleave_policies.load.writing import Line
 from byleave_policies.model import Verdict
 from byleave_policies.shell.model import Word
 from byleave_policies.shell.words import spell
-from byleave_policies.writing import Line
 
 MAX_ALTERNATIVES = 256
 
@@ -17,7 +17,7 @@ _VERDICTS: dict[object, Verdict] = {"allow": "allow", "prompt": "ask", "forbidde
 _PARAMETERS = ("pattern", "decision", "justification", "match", "not_match")
 
 
-def read(text: str, name: str, draft: Draft) -> None:
+def read(text: str, name: str, draft: ImportedRules) -> None:
     """Raises PolicyError."""
     try:
         statements = ast.parse(text).body

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from byleave_policies import writing
-from byleave_policies.document import checked
-from byleave_policies.writing import Line
+from byleave_policies.load import writing
+from byleave_policies.load.document import checked
+from byleave_policies.load.writing import Line
 
 
 @dataclass
-class Draft:
+class ImportedRules:
     preset: str = ""
     lines: list[Line] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)

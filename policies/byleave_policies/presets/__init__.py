@@ -3,7 +3,7 @@
 import os
 from functools import cache
 
-from byleave_policies.document import parse
+from byleave_policies.load.document import parse
 from byleave_policies.rules import Document
 
 NAMES = ("readonly", "strict", "default", "review", "dev", "ci")

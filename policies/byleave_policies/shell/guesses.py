@@ -166,10 +166,11 @@ def _as_guess(words: Sequence[Word]) -> Iterator[Guess]:
 
 def git_aliases(words: Sequence[Word], arguments: Sequence[Word]) -> Iterator[Guess]:
     """`git -c alias.p=push p` is `git push`. `arguments` are the words after git's global options."""
-    for word in words if arguments else ():
-        setting, _, value = word.text.partition("=")
-        if setting == f"alias.{arguments[0].text}":
-            yield f"{value[1:] if value.startswith('!') else 'git ' + value} {spell(arguments[1:])}"
+    if arguments:
+        for word in words:
+            setting, _, value = word.text.partition("=")
+            if setting == f"alias.{arguments[0].text}":
+                yield f"{value[1:] if value.startswith('!') else 'git ' + value} {spell(arguments[1:])}"
 
 
 def filled_in(words: Sequence[Word], values: Mapping[str, str], folder: str | None) -> Iterator[Guess]:

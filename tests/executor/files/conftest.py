@@ -2,7 +2,7 @@ import pytest
 
 from byleave_broker.tools import documents, files, search, symbols
 from byleave_executor.files.dispatch import run
-from byleave_executor.jobs import FileJob
+from byleave_executor.protocol import FileJob
 
 TOOLS = {tool.name: tool for module in (files, search, symbols, documents) for tool in module.TOOLS}
 

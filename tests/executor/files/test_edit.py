@@ -4,7 +4,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from byleave_broker.tools.base import InvalidCall
+from byleave_broker.calls.tool import InvalidCall
 from byleave_executor.files.editing import by_lines, by_text
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)

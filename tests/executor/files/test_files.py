@@ -4,10 +4,10 @@ import os
 
 import pytest
 
-from byleave_broker.tools.base import InvalidCall
+from byleave_broker.calls.tool import InvalidCall
 from byleave_executor.files import opening
 from byleave_executor.files.dispatch import run
-from byleave_executor.jobs import FileJob
+from byleave_executor.protocol import FileJob
 
 
 def test_read_numbers_lines_and_takes_either_kind_of_range(folder):

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from byleave_broker.tools.base import InvalidCall
+from byleave_broker.calls.tool import InvalidCall
 
 
 def test_grep_skips_masks_and_says_so(folder):

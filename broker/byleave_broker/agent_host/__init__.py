@@ -1,0 +1,1 @@
+"""Hosts an agent: its process, its conversation, and the guards around it."""

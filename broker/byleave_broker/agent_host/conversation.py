@@ -1,0 +1,259 @@
+"""A conversation in a session: all that a front needs to run the built-in agent."""
+
+import dataclasses
+import datetime
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from typing import TYPE_CHECKING
+
+import trio
+
+from byleave.conversation import Briefing, Image, Reply, Text, User, text_of
+from byleave_broker.agent_host.dispatch import Calls
+from byleave_broker.agent_host.events import CallEnded, CallStarted, Event, Listener, Notice
+from byleave_broker.agent_host.instructions import Library
+from byleave_broker.agent_host.model_calls import Model, Spent, cost
+from byleave_broker.agent_host.monitor import Driver
+from byleave_broker.agent_host.providers.adapter import Usage
+from byleave_broker.agent_host.store import Saved, Store
+from byleave_broker.agent_host.tools import agent_tools
+from byleave_broker.agent_host.transcript import Transcript
+from byleave_broker.agent_host.verification import Verification, VerificationResult
+from byleave_broker.base import launch
+from byleave_broker.base.errors import BudgetSpent, ByleaveError, UsageError
+from byleave_broker.settings.checks import named_checks
+from byleave_broker.settings.config import Config, ModelConfig, secret_values, spell
+from byleave_broker.settings.model_endpoint import Endpoint
+from byleave_policies.model import Scope
+
+if TYPE_CHECKING:
+    from byleave_broker.session.session import Session
+
+MOST_PROMPT_CHARACTERS = 2 << 20
+MOST_ATTACHMENTS = 4
+_MOST_NAMED = 50
+
+
+class Conversation:
+    def __init__(
+        self, session: "Session", config: Config, model: Model, store: Store, listener: Listener
+    ) -> None:
+        self.session, self.model, self.store = session, model, store
+        self.library = Library(session, lambda text: self._tell(Notice(text)))
+        self.transcript = Transcript(session.secrets.redact, store)
+        self.gate = Verification(session, _checks(session))
+        self.usage = Usage()
+        self.context_tokens = 0
+        self.cost_usd: float | None = 0.0
+        """None once a model with no prices in the config has been used."""
+        self.typed: list[str] = []
+        """What the person typed during the turn. It joins the conversation after the next calls."""
+        self.attachments: list[Image] = []
+        """These go with the next prompt."""
+        self.spare: launch.Child | None = None
+        self._news: list[Text] = []
+        self._config, self._listener = config, listener
+        self._driver: Driver | None = None
+        session.tools.update({tool.name: tool for tool in agent_tools(self)})
+
+    @property
+    def id(self) -> str:
+        return self.transcript.saved.id
+
+    async def say(self, text: str) -> Reply:
+        """Take one turn, and give the model's last reply."""
+        if len(text) > MOST_PROMPT_CHARACTERS:
+            raise UsageError("The prompt is longer than the limit of 2 MiB.")
+        await self.session.refresh()
+        _check_prices(self.session, self.model.endpoint)
+        driver = await self._ready()
+        driver.calls.repetition.reset()  # The person may have mended anything meanwhile.
+        prompt = User((*self._news, *self.attachments, Text(text)))
+        self._news, self.attachments = [], []
+        older = {job.id for job in self.session.jobs.running()}
+        try:
+            reply = await driver.take(self.model, prompt)
+        except* trio.Cancelled:
+            self._stop_jobs(older)
+            raise
+        if reply is None:
+            raise ByleaveError("The agent ended its turn without asking the model.")
+        self.context_tokens = reply.tokens
+        return reply
+
+    async def compact(self) -> None:
+        if len(self.transcript.messages) < 2:
+            raise UsageError("There is nothing to compact yet.")
+        await (await self._ready()).take(self.model, None)
+
+    async def attach(self, path: str) -> None:
+        if len(self.attachments) >= MOST_ATTACHMENTS:
+            raise UsageError(f"A prompt can have at most {MOST_ATTACHMENTS} images.")
+        result = await self.session.call("read_image", {"path": path})
+        if result.status != "ok":
+            raise UsageError(f"Cannot attach {path}. {result.output}")
+        image = result.data["image"]
+        self.attachments.append(Image(image["media_type"], image["base64"]))
+
+    def switch(self, saved: Saved | None) -> None:
+        """Go on with a stored conversation, or a new one. What the person granted in the last one is gone."""
+        self.transcript = Transcript(self.session.secrets.redact, self.store, saved)
+        for scope in set(self.session.grants.scopes) - set(self.session.broker.rules.passed):
+            self.revoke(scope)
+        self.context_tokens = 0
+        self.typed.clear()
+        self._dismiss()
+
+    def revoke(self, scope: Scope) -> None:
+        self.session.grants.revoke(scope)
+        self.session.record("revoke", {"scope": dataclasses.asdict(scope)})
+
+    def fork(self) -> None:
+        if not self.transcript.saved.length:
+            raise UsageError("There is nothing to fork yet.")
+        self.switch(self.store.fork(self.transcript.saved))
+
+    def use_model(self, name: str) -> None:
+        settings = self._config.models.get(name, ModelConfig())
+        endpoint = dataclasses.replace(self.model.endpoint, model=name, settings=settings)
+        _check_prices(self.session, endpoint)
+        self.model.endpoint = endpoint
+
+    async def load_extras(self) -> None:
+        """Add the config's own tools and those of its MCP servers."""
+        for problem in await self.session.extras.load():
+            self._tell(Notice(problem))
+
+    def undone(self, call: str, paths: list[str]) -> None:
+        """The person has taken back a call. The model hears of it with the next prompt."""
+        self.gate.note_change()
+        self.session.record("undo", {"of": call, "paths": paths[:_MOST_NAMED], "count": len(paths)})
+        named = ", ".join(paths[:_MOST_NAMED])
+        self._news.append(Text(f"[The person undid a call. Read these again before you edit them: {named}]"))
+
+    async def conclude(self) -> VerificationResult:
+        """The gate's verdict, which goes into the ledger."""
+        verdict = await self.gate.verdict()
+        self.session.record("verdict", dataclasses.asdict(verdict))
+        return verdict
+
+    async def delegate(self, task: str) -> str:
+        """The findings of a worker. It has its own agent process, and cannot start another."""
+        async with self.session.worker() as worker:
+            del worker.tools["delegate"]
+            calls = Calls(worker, self._tell_of_worker)
+            briefing = await self._briefing(calls, worker=True)
+            transcript = Transcript(worker.secrets.redact)
+            driver = Driver(worker, transcript, calls, briefing, self._tell_of_worker, self._config.max_steps)
+            try:
+                with closing(driver):
+                    reply = await driver.take(self.model, User((Text(task),)))
+            except BudgetSpent:
+                self.session.budget.check("calls")
+                raise ByleaveError("The worker used up its share of the budget before it answered.") from None
+        if reply is None or reply.stop != "end":
+            raise ByleaveError("The worker's answer was cut short or refused.")
+        return text_of(reply.message)
+
+    def close(self) -> None:
+        self._dismiss()
+        if self.spare:
+            self.spare.process.kill()
+            self.spare.process.wait()
+            self.spare.socket.close()
+
+    def _stop_jobs(self, spared: set[str]) -> None:
+        for job in self.session.jobs.running():
+            if job.id not in spared:
+                job.scope.cancel()
+                self._news.append(Text(f"[The person cancelled the turn, which stopped job {job.id}.]"))
+
+    def _dismiss(self) -> None:
+        if self._driver:
+            self._driver.close()
+        self._driver = None
+
+    async def _ready(self) -> Driver:
+        if self._driver is None:
+            await self.load_extras()
+            calls = Calls(self.session, self._tell, self.gate)
+            briefing = await self._briefing(calls, worker=False)
+            self.session.record("conversation", {"id": self.id})
+            parts = (self.transcript, calls, briefing, self._tell, self._config.max_steps)
+            self._driver, self.spare = Driver(self.session, *parts, self._take_typed, self.spare), None
+        return self._driver
+
+    async def _briefing(self, calls: Calls, *, worker: bool) -> Briefing:
+        if not worker:
+            await self.library.load()
+        return Briefing(
+            self.session.workspace,
+            datetime.date.today().isoformat(),
+            tuple(name for name in calls.names if name != "skill" or self.library.skills),
+            self.library.instructions,
+            self.library.summaries(),
+            () if worker else tuple(f"{number}: {text}" for number, text in self.store.notes().items()),
+            () if worker else self.gate.commands,
+            worker,
+        )
+
+    def _take_typed(self) -> tuple[str, ...]:
+        typed = tuple(self.typed)
+        self.typed.clear()
+        return typed
+
+    def _tell(self, event: Event) -> None:
+        if isinstance(event, Spent):
+            self.usage += event.usage
+            known = self.cost_usd is not None and event.cost_usd is not None
+            self.cost_usd = (self.cost_usd or 0) + (event.cost_usd or 0) if known else None
+        self._listener(event)
+
+    def _tell_of_worker(self, event: Event) -> None:
+        """A worker's words are for the agent, so the person sees only its calls and what it spends."""
+        if isinstance(event, CallStarted | CallEnded):
+            self._tell(dataclasses.replace(event, worker=True))
+        elif isinstance(event, Spent):
+            self._tell(event)
+
+
+@asynccontextmanager
+async def open_conversation(
+    session: "Session",
+    config: Config,
+    endpoint: Endpoint,
+    listener: Listener,
+    spare: launch.Child | None = None,
+) -> AsyncIterator[Conversation]:
+    """`spare` is an agent that the front started early."""
+    for key in (endpoint.key, *secret_values()):
+        session.secrets.add(key)
+    _check_prices(session, endpoint)
+    for problem in await session.extras.load():
+        listener(Notice(problem))
+    model = Model(endpoint)
+    try:
+        with (
+            closing(Store(session.workspace)) as store,
+            closing(Conversation(session, config, model, store, listener)) as conversation,
+        ):
+            conversation.spare = spare
+            yield conversation
+    finally:
+        await model.aclose()
+
+
+def _checks(session: "Session") -> list[tuple[str, str]]:
+    try:
+        return named_checks(session.policy)
+    except UsageError:
+        return []
+
+
+def _check_prices(session: "Session", endpoint: Endpoint) -> None:
+    if "cost_usd" in session.budget.limits and cost(Usage(), endpoint.settings) is None:
+        table = spell(("models", endpoint.model))
+        raise UsageError(
+            "The policy has a cost budget, which cannot be kept without prices. "
+            f"Set {table}.input_price and output_price with `byleave config set`."
+        )

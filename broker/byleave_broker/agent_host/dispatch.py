@@ -1,0 +1,110 @@
+"""Makes the calls of one reply, through the session: reads side by side, and changes in order."""
+
+import hashlib
+import itertools
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import trio
+
+from byleave.conversation import ToolCall
+from byleave.framing import PeerViolation
+from byleave.results import Result
+from byleave_broker.agent_host.events import CallEnded, CallStarted, Listener
+from byleave_broker.agent_host.providers.adapter import ToolSpec, parse_arguments, sound_arguments
+from byleave_broker.agent_host.repetition import Repetition
+from byleave_broker.agent_host.schemas import plain_schema
+from byleave_broker.agent_host.verification import Verification
+from byleave_broker.base.errors import first_of
+
+if TYPE_CHECKING:
+    from byleave_broker.session.session import Session
+
+SIDE_BY_SIDE = 8
+
+
+def model_name(tool: str, limit: int = 63) -> str:
+    """A name that every provider accepts. Two tools never share one."""
+    if re.fullmatch(r"[a-z0-9_]+", tool) and len(tool) <= limit:
+        return tool
+    plain = re.sub(r"[^a-z0-9_]", "_", tool.lower())
+    if re.fullmatch(r"(mcp:[a-z0-9]+|user):[a-z0-9_]+", tool) and len(plain) <= limit:
+        return plain
+    return f"{plain[: limit - 9]}_{hashlib.sha256(tool.encode()).hexdigest()[:8]}"
+
+
+class Calls:
+    def __init__(self, session: "Session", tell: Listener, gate: Verification | None = None) -> None:
+        self._session, self._tell, self._gate = session, tell, gate
+        self._specs: dict[str, ToolSpec] = {}
+        self.names = {model_name(name): name for name in session.tools}
+        self.repetition = Repetition(session)
+
+    def specs(self, names: Iterable[str]) -> list[ToolSpec]:
+        """The descriptions are ours: the agent can only pick among them."""
+        for name in (wanted := dict.fromkeys(names)):
+            if name not in self.names:
+                raise PeerViolation(f"there is no tool {name[:64]!r}")
+            if name not in self._specs:
+                tool = self._session.tools[self.names[name]]
+                schema = tool.schema() if ":" in tool.name else plain_schema(tool.schema())
+                self._specs[name] = ToolSpec(name, tool.description, schema)
+        return [self._specs[name] for name in wanted]
+
+    async def make(self, calls: Sequence[ToolCall], results: dict[str, Result]) -> None:
+        """Fills `results` as it goes, so that it is true even if this is cancelled."""
+        limiter = trio.CapacityLimiter(SIDE_BY_SIDE)
+
+        async def one(call: ToolCall) -> None:
+            async with limiter:
+                args = self._session.secrets.redact_all(sound_arguments(call))
+                results[call.id] = unfinished(call, "It was stopped part way, and may have changed things.")
+                try:
+                    self._tell(CallStarted(self._tool(call), args))
+                    results[call.id] = await self._result(call)
+                except BaseException:
+                    if self._gate and not self._read_only(call):
+                        self._gate.note_change()
+                    raise
+                finally:
+                    self._tell(CallEnded(args, results[call.id]))
+
+        for read_only, group in itertools.groupby(calls, self._read_only):
+            for batch in [list(group)] if read_only else [[call] for call in group]:
+                try:
+                    async with trio.open_nursery() as nursery:
+                        for call in batch:
+                            nursery.start_soon(one, call)
+                except ExceptionGroup as failures:
+                    raise first_of(failures) from None
+
+    def _tool(self, call: ToolCall) -> str:
+        return self.names.get(call.name, call.name)
+
+    def _read_only(self, call: ToolCall) -> bool:
+        return (tool := self._session.tools.get(self._tool(call))) is not None and tool.read_only
+
+    async def _result(self, call: ToolCall) -> Result:
+        tool = self._tool(call)
+        try:
+            args = parse_arguments(call)
+        except PeerViolation as error:
+            return self._refuse(tool, f"The arguments could not be read ({error}). Make the call again.")
+        if why := await self.repetition.refusal(tool, args):
+            return self._refuse(tool, why)
+        if self._gate and not self._read_only(call):
+            await self._gate.look()
+        result = await self._session.call(tool, args)
+        await self.repetition.note(args, result)
+        if self._gate:
+            await self._gate.note(args, result)
+        return result
+
+    def _refuse(self, tool: str, why: str) -> Result:
+        self._session.record("guard", {"tool": tool, "reason": why})
+        return Result("", tool, "invalid", why)
+
+
+def unfinished(call: ToolCall, why: str = "It was not run, because the turn ended.") -> Result:
+    return Result("", call.name, "failed", why)

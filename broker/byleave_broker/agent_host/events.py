@@ -1,0 +1,33 @@
+"""What a conversation tells its front as it goes. The text in these came from a model or a tool."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from byleave.results import Result
+from byleave_broker.agent_host.model_calls import Progress
+
+
+@dataclass(frozen=True)
+class CallStarted:
+    tool: str
+    args: dict[str, Any]
+    worker: bool = False
+
+
+@dataclass(frozen=True)
+class CallEnded:
+    args: dict[str, Any]
+    result: Result
+    worker: bool = False
+
+
+@dataclass(frozen=True)
+class Notice:
+    """One line from Byleave itself."""
+
+    text: str
+
+
+Event = Progress | CallStarted | CallEnded | Notice
+Listener = Callable[[Event], None]

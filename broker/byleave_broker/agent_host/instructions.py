@@ -1,0 +1,147 @@
+"""AGENTS.md and skills. They are words for the model, and permit nothing.
+
+What lies in the workspace is read by a recorded `read` call in a cell, like any other file there.
+"""
+
+import copy
+import glob
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from byleave.conversation import Skill
+from byleave_broker.base.budget import Budget
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.base.folders import config_folder
+from byleave_broker.base.paths import inside, shown
+from byleave_broker.base.safe_files import read_regular
+from byleave_broker.calls.tool import InvalidCall
+from byleave_policies.model import Facet
+
+if TYPE_CHECKING:
+    from byleave_broker.session.session import Session
+
+MOST_BYTES = 64 << 10
+MOST_SKILLS = 200
+_MOST_DESCRIPTION = 1024
+_NUMBERED = re.compile(r"^ *\d+\t(.*)$", re.M)
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)---[ \t]*(?:\n|\Z)", re.S)
+_FIELD = re.compile(r"^(name|description) *:(.*\n(?:[ \t].*\n|\n)*)", re.M | re.I)
+_BLOCK = re.compile(r" *[>|][+\d-]{0,2} *(#.*)?\n")
+_QUOTED = re.compile(r"""('(?:[^']|'')*'|"(?:[^"\\]|\\.)*")( #.*)?""")
+
+
+class Unreadable(ByleaveError):
+    """One file cannot be used. The rest go on without it."""
+
+
+@dataclass(frozen=True)
+class Found:
+    name: str
+    description: str
+    folder: str
+    body: str
+
+
+def parse_skill(text: str, folder: str) -> Found:
+    """Only the two fields are taken, as plain, quoted or block scalars: the broker parses no YAML."""
+    if not (head := _FRONT_MATTER.match(text)):
+        raise Unreadable("it must start with `name:` and `description:` between two lines of ---")
+    fields = {name.lower(): _scalar(value) for name, value in _FIELD.findall(head[1])}
+    name = fields.get("name") or os.path.basename(folder)
+    if not re.fullmatch(r"[\w.-]{1,64}", name):
+        raise Unreadable("its name must be at most 64 letters, digits and hyphens")
+    if not fields.get("description"):
+        raise Unreadable("it has no description")
+    return Found(name, fields["description"][:_MOST_DESCRIPTION], folder, text[head.end() :].strip())
+
+
+def _scalar(value: str) -> str:
+    if block := _BLOCK.match(value):
+        return " ".join(value[block.end() :].split())
+    line = " ".join(value.split())
+    if quoted := _QUOTED.fullmatch(line):
+        return quoted[1][1:-1].replace("''" if line[0] == "'" else '\\"', line[0])
+    return " ".join(re.sub(r"[ \t]#(?!\S).*", "", value).split())
+
+
+class Library:
+    def __init__(self, session: "Session", warn: Callable[[str], None]) -> None:
+        self._session, self._warn = session, warn
+        self.instructions = ""
+        self.skills: dict[str, Found] = {}
+
+    async def load(self) -> None:
+        workspace, texts = self._session.workspace, []
+        for path in (f"{config_folder()}/AGENTS.md", f"{workspace}/AGENTS.md"):
+            try:
+                texts += [await self._read(path)] if os.path.exists(path) else []
+            except Unreadable as error:
+                self._left_out(path, error)
+        self.instructions, self.skills = "\n\n".join(texts).strip(), {}
+        for path in self._skill_files():
+            try:
+                skill = parse_skill(await self._read(path), os.path.dirname(path))
+                self.skills.setdefault(skill.name, skill)
+            except Unreadable as error:
+                self._left_out(path, error)
+
+    def summaries(self) -> tuple[Skill, ...]:
+        return tuple(Skill(skill.name, skill.description) for skill in self.skills.values())
+
+    async def skill_text(self, name: str, file: str | None) -> str:
+        if (skill := self.skills.get(name)) is None:
+            raise InvalidCall(f"There is no such skill. There are: {', '.join(self.skills) or 'none'}.")
+        if file is None:
+            return f"{skill.body}\n\n[The skill's folder is {shown(skill.folder, self._session.workspace)}.]"
+        try:
+            path = os.path.realpath(os.path.join(skill.folder, file))
+        except ValueError:
+            raise InvalidCall("`file` is not a path.") from None
+        if not inside(path, os.path.realpath(skill.folder)):
+            raise InvalidCall("`file` must lie in the skill's folder.")
+        return await self._read(path)
+
+    def _skill_files(self) -> list[str]:
+        """The workspace's come first, and win a name."""
+        place = self._session.policy.place
+        folders = [f"{place.workspace}/.agents", f"{place.workspace}/.claude", str(config_folder())]
+        patterns = (f"{glob.escape(each)}/skills/*/SKILL.md" for each in (*folders, f"{place.home}/.agents"))
+        paths = list(dict.fromkeys(path for pattern in patterns for path in sorted(glob.glob(pattern))))
+        if len(paths) > MOST_SKILLS:
+            self._warn(f"Only the first {MOST_SKILLS} of {len(paths)} skills are offered.")
+        return paths[:MOST_SKILLS]
+
+    def _left_out(self, path: str, error: Unreadable) -> None:
+        self._warn(f"{shown(path, self._session.workspace)} is left out: {str(error).rstrip('.')}.")
+
+    async def _read(self, path: str) -> str:
+        real, workspace = os.path.realpath(path), self._session.workspace
+        in_config = inside(path, str(config_folder()))
+        if not in_config and (inside(path, workspace) or inside(real, workspace)):
+            return await self._read_in_cell(path)
+        if not in_config and self._session.policy.rule(Facet("read", real)).verdict == "deny":
+            raise Unreadable("the policy denies reading it")
+        if inside(real, workspace) and not inside(real, str(config_folder())):
+            return await self._read_in_cell(real)
+        if (data := read_regular(real, MOST_BYTES)) is None:
+            raise Unreadable("it is not a readable file of at most 64 KiB")
+        return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+    async def _read_in_cell(self, path: str) -> str:
+        """The model did not ask for this, so it raises no question, fails no run and spends no budget."""
+        reader, args = copy.copy(self._session), {"path": path}
+        reader.budget = Budget({})
+        operation = reader.preflight.operation("read", args)
+        if operation.decision.verdict != "allow":
+            raise Unreadable(operation.problem or "the policy does not allow reading it")
+        result = await reader.call("read", args)
+        if result.status != "ok":
+            raise Unreadable(result.output)
+        if result.data["end_line"] != result.data.get("total_lines"):
+            self._warn(
+                f"Only the start of {shown(path, reader.workspace)} fits within [limits] output_bytes."
+            )
+        return "\n".join(_NUMBERED.findall(result.output)) + "\n"

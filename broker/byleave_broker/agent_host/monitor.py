@@ -1,0 +1,179 @@
+"""Takes one agent through its turns: each thing that it may ask for, and how a turn is brought to an end.
+
+However a turn ends, the transcript is left with complete exchanges, and says truly which calls ran.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from byleave.conversation import (
+    Ask,
+    Begin,
+    Briefing,
+    Done,
+    Halt,
+    Outcomes,
+    Overflow,
+    Reply,
+    Text,
+    Turn,
+    User,
+    calls_of,
+    text_of,
+)
+from byleave.framing import PeerViolation
+from byleave.results import Result
+from byleave_broker.agent_host.dispatch import Calls, unfinished
+from byleave_broker.agent_host.events import Listener, Notice
+from byleave_broker.agent_host.model_calls import Model, Progress, redacted
+from byleave_broker.agent_host.process import AgentProcess, Phase
+from byleave_broker.agent_host.providers.adapter import Delta, Request
+from byleave_broker.agent_host.providers.errors import ContextOverflow, ModelError
+from byleave_broker.agent_host.transcript import Transcript
+from byleave_broker.base import launch
+from byleave_broker.base.errors import BudgetSpent, ByleaveError
+from byleave_broker.base.launch import start_agent
+
+if TYPE_CHECKING:
+    from byleave_broker.session.session import Session
+
+MOST_OVERFLOWS = 4
+
+
+class TooManySteps(BudgetSpent):
+    def __init__(self, limit: int) -> None:
+        super().__init__("max_steps", limit)
+        self.args = (f"The turn reached max_steps = {limit} of the config.",)
+
+
+@dataclass
+class _Turn:
+    model: Model
+    reply: Reply | None = None
+    steps: int = 0
+    overflows: int = 0
+
+
+@dataclass
+class Driver:
+    session: "Session"
+    transcript: Transcript
+    calls: Calls
+    briefing: Briefing
+    tell: Listener
+    max_steps: int
+    interjections: Callable[[], tuple[str, ...]] = tuple
+    """Takes what the person has typed since it was last called."""
+    spare: launch.Child | None = None
+    """An agent that was started early, and has not been spoken to."""
+    agent: AgentProcess | None = None
+
+    def close(self) -> None:
+        for agent in (self.agent, self.spare and AgentProcess(self.spare)):
+            if agent:
+                agent.kill()
+        self.agent = self.spare = None
+
+    async def take(self, model: Model, prompt: User | None) -> Reply | None:
+        """Answer `prompt`, and give the last reply; or with no prompt, compact."""
+        agent, turn = await self._ready(), _Turn(model)
+        prompt = redacted(prompt, self.session.secrets.redact_and_say)
+        await agent.send(Turn(prompt, model.endpoint.room, str(self.transcript.todo)))
+        try:
+            phase = Phase.ASKING
+            while not isinstance(message := await agent.receive(phase), Done):
+                step = self._ask(agent, turn, message) if isinstance(message, Ask) else self._run(agent, turn)
+                phase = await step
+            self._keep(message)
+        except PeerViolation as error:
+            agent.fail(f"broke the protocol: {error}")
+        return turn.reply
+
+    async def _ready(self) -> AgentProcess:
+        if self.agent is None or not self.agent.alive:
+            child, self.spare = self.spare or start_agent(), None
+            self.close()
+            self.agent = AgentProcess(child)
+            await self.agent.confirm_lockdown()
+            begin = Begin(self.briefing, tuple(self.transcript.messages))
+            await self.agent.send(redacted(begin, self.session.secrets.redact))
+        return self.agent
+
+    def _keep(self, message: Ask | Done) -> None:
+        try:
+            self.transcript.apply(message.edit)
+        except ByleaveError:
+            self.close()  # Its conversation is now ahead of ours, so the next turn needs a new agent.
+            raise
+
+    async def _ask(self, agent: AgentProcess, turn: _Turn, ask: Ask) -> Phase:
+        self._keep(ask)
+        messages = self.transcript.messages if ask.aside is None else [User((Text(ask.aside),))]
+        request = Request(ask.system, messages, self.calls.specs(ask.tools))
+        try:
+            answer = await self._reply(turn, request, aside=ask.aside is not None)
+        except BaseException:
+            await self._halt(agent, Halt())
+            raise
+        await agent.send(answer)
+        if isinstance(answer, Overflow):
+            return Phase.ASKING
+        if ask.aside is not None:
+            return Phase.COMPACTED
+        turn.reply, turn.overflows = answer, 0
+        return Phase.CALLING if answer.stop == "calls" else Phase.ENDING
+
+    async def _reply(self, turn: _Turn, request: Request, *, aside: bool) -> Reply | Overflow:
+        turn.steps += 1
+        if turn.steps > self.max_steps:
+            raise TooManySteps(self.max_steps)
+        try:
+            if aside:
+                return await self._summary(turn.model, request)
+            return await turn.model.reply(self.session, request, self.tell)
+        except ContextOverflow:
+            turn.overflows += 1
+            if turn.overflows > MOST_OVERFLOWS or len(self.transcript.messages) < 2:
+                raise
+            return Overflow()
+
+    async def _summary(self, model: Model, request: Request) -> Reply:
+        def without_text(event: Progress) -> None:
+            if not isinstance(event, Delta):
+                self.tell(event)
+
+        self.tell(Notice("Compacting the conversation."))
+        reply = await model.reply(self.session, request, without_text)
+        if reply.stop == "refusal" or not text_of(reply.message):
+            raise ModelError("The model wrote no summary, so the conversation was not compacted.")
+        return reply
+
+    async def _run(self, agent: AgentProcess, turn: _Turn) -> Phase:
+        calls = calls_of(turn.reply.message) if turn.reply else ()
+        results: dict[str, Result] = {}
+
+        def outcomes(halt: bool) -> Outcomes:
+            each = tuple((results.get(call.id) or unfinished(call)).to_json() for call in calls)
+            typed = () if halt else tuple(map(self.session.secrets.redact_and_say, self.interjections()))
+            if typed:
+                self.calls.repetition.reset()
+            return Outcomes(each, typed, str(self.transcript.todo), halt)
+
+        try:
+            await self.calls.make(calls, results)
+        except BaseException:
+            await self._halt(agent, outcomes(halt=True))
+            raise
+        await agent.send(outcomes(halt=False))
+        return Phase.ASKING
+
+    async def _halt(self, agent: AgentProcess, message: Halt | Outcomes) -> None:
+        """End the turn early. A fault here must not hide the reason for that, so it only costs the agent."""
+        with suppress(ByleaveError, PeerViolation):
+            await agent.send(message)
+            if isinstance(done := await agent.receive(Phase.ENDING), Done):
+                self._keep(done)
+                return
+        self.close()

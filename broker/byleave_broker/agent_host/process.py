@@ -1,0 +1,114 @@
+"""The agent's process, seen from the broker. Nothing that it sends is trusted.
+
+Each message is validated whole and must be one that its phase allows. Any fault kills the process.
+"""
+
+import functools
+import subprocess
+from enum import Enum, auto
+from typing import Annotated, NoReturn
+
+import pydantic
+import trio
+
+from byleave.conversation import Ask, Done, Hello, Run, Shape, Unconfined, dump
+from byleave.framing import Deframer, PeerViolation, decode, encode, frame
+from byleave_broker.base import launch
+from byleave_broker.base.errors import ByleaveError, SandboxUnavailable
+
+PATIENCE_SECS = 30
+"""The agent waits on nothing but us, so one that is silent for this long is stuck."""
+
+FromAgent = Hello | Unconfined | Ask | Run | Done
+
+
+class Phase(Enum):
+    STARTING = auto()
+    ASKING = auto()
+    COMPACTED = auto()
+    CALLING = auto()
+    """The model's last reply has calls."""
+    ENDING = auto()
+
+
+MAY_SEND: dict[Phase, tuple[type, ...]] = {
+    Phase.STARTING: (Hello, Unconfined),
+    Phase.ASKING: (Ask,),
+    Phase.COMPACTED: (Ask, Done),
+    Phase.CALLING: (Run,),
+    Phase.ENDING: (Done,),
+}
+
+
+class AgentFailed(ByleaveError):
+    """The agent crashed or broke the protocol. The conversation is kept, and another agent can take it up."""
+
+
+@functools.cache
+def _validator() -> pydantic.TypeAdapter[FromAgent]:
+    return pydantic.TypeAdapter(Annotated[FromAgent, pydantic.Field(discriminator="type")])
+
+
+def parse(payload: bytes, phase: Phase) -> FromAgent:
+    try:
+        message = _validator().validate_python(decode(payload))
+    except pydantic.ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, fault["loc"]))[:100]
+        raise PeerViolation(f"malformed message ({where}: {fault['type']})") from None
+    if not isinstance(message, MAY_SEND[phase]):
+        raise PeerViolation(f"`{message.type}` is not accepted while {phase.name.lower()}")
+    return message
+
+
+class AgentProcess:
+    """Sending and receiving cannot be cancelled, so that no message is ever left half sent."""
+
+    def __init__(self, child: launch.Child) -> None:
+        self._process: subprocess.Popen[bytes] = child.process
+        self._stream = trio.SocketStream(trio.socket.from_stdlib_socket(child.socket))
+        self._frames = Deframer()
+        self.pid = child.process.pid
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    async def confirm_lockdown(self) -> None:
+        if isinstance(message := await self.receive(Phase.STARTING), Unconfined):
+            self.kill()
+            raise SandboxUnavailable(f"The agent cannot be locked down here: {message.reason[:300]}")
+
+    async def send(self, message: Shape) -> None:
+        try:
+            with trio.fail_after(PATIENCE_SECS, shield=True):
+                await self._stream.send_all(frame(encode(dump(message))))
+        except ValueError as error:
+            self.fail(f"cannot be told all this: {error}")
+        except (trio.BrokenResourceError, trio.TooSlowError):
+            self.fail("stopped listening")
+
+    async def receive(self, phase: Phase) -> FromAgent:
+        try:
+            with trio.fail_after(PATIENCE_SECS, shield=True):
+                while (payload := self._frames.take()) is None:
+                    data = await self._stream.receive_some(1 << 18)
+                    self._frames.feed(data)
+                    if not data:
+                        raise trio.BrokenResourceError
+            return parse(payload, phase)
+        except PeerViolation as error:
+            self.fail(f"broke the protocol: {error}")
+        except trio.BrokenResourceError:
+            self.fail("crashed")
+        except trio.TooSlowError:
+            self.fail(f"said nothing for {PATIENCE_SECS} s")
+
+    def fail(self, what: str) -> NoReturn:
+        self.kill()
+        raise AgentFailed(f"The agent {what}. It was ended, and the conversation is kept.") from None
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()  # It has no children and does no I/O, so it dies at once.
+        self._stream.socket.close()

@@ -1,0 +1,106 @@
+"""What can go wrong with a model, each as one line that names the mend."""
+
+import re
+
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.settings.config import spell
+from byleave_broker.settings.model_endpoint import Endpoint
+
+_TOO_LONG = re.compile(
+    r"(prompt|input) is too long|context[ _](length|window|size|limit)|maximum (model|prompt) length"
+    r"|too many tokens|exceeds the maximum number of tokens",
+    re.I,
+)
+
+
+class ModelError(ByleaveError):
+    """The request failed, and would fail again."""
+
+    complaint = ""
+    """The server's own words, where they may be about what the request held."""
+
+
+class ContextOverflow(ModelError):
+    def __init__(self, endpoint: Endpoint, detail: str) -> None:
+        key = spell(("models", endpoint.model, "context_tokens"))
+        super().__init__(
+            f"The conversation is too long for {endpoint.model}; check {key} in the config: {detail}"
+        )
+
+
+class Transient(ModelError):
+    """The same request may work later."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class StreamCut(Transient):
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(f"The stream from {endpoint.host} was cut before the reply ended.")
+
+
+class StreamGarbled(ModelError):
+    def __init__(self, endpoint: Endpoint, why: str) -> None:
+        super().__init__(
+            f"The reply from {endpoint.host} is no {endpoint.provider} stream: {_line(endpoint, why)}"
+        )
+
+
+def _line(endpoint: Endpoint, text: str) -> str:
+    """Servers quote the key that they were sent, and proxies send whole pages."""
+    return " ".join((text.replace(endpoint.key, "[secret]") if endpoint.key else text).split())[:300]
+
+
+def _message(body: object) -> str:
+    """The words in an error, which each server nests in its own way."""
+    while True:
+        match body:
+            case [inner] | {"metadata": {"raw": inner}} if inner:  # A router passes on its provider's error.
+                body = inner
+            case dict() if inner := body.get("error") or body.get("message") or body.get("detail"):
+                body = inner
+            case _:
+                return str(body)
+
+
+def from_status(
+    endpoint: Endpoint, status: int, body: object, retry_after: float | None = None
+) -> ModelError:
+    detail = _line(endpoint, _message(body))
+    error = _of_status(endpoint, status, detail, "insufficient_quota" in str(body), retry_after)
+    if status in (400, 404, 422, 500) and not isinstance(error, ContextOverflow):
+        error.complaint = detail
+    return error
+
+
+def _of_status(
+    endpoint: Endpoint, status: int, detail: str, unpaid: bool, retry_after: float | None
+) -> ModelError:
+    host = endpoint.host
+    if 300 <= status < 400:
+        return ModelError(
+            f"{host} answered with a redirect, which Byleave never follows. Check the base URL."
+        )
+    if status in (401, 403):
+        problem = "refused the API key" if endpoint.key else "wants an API key"
+        return ModelError(f"{host} {problem} (HTTP {status}): {detail}")
+    if status == 413 or (status != 429 and _TOO_LONG.search(detail)):
+        return ContextOverflow(endpoint, detail)
+    if status == 404:
+        return ModelError(
+            f"{host} does not know the model {endpoint.model}, or the base URL is wrong: {detail}"
+        )
+    if (status in (408, 409, 429) or status >= 500) and not unpaid:
+        return Transient(f"{host} answered HTTP {status}: {detail}", retry_after)
+    return ModelError(f"{host} refused the request (HTTP {status}): {detail}")
+
+
+def from_event(endpoint: Endpoint, event: object) -> ModelError:
+    """An error that arrived after HTTP 200."""
+    detail = _line(endpoint, _message(event))
+    if _TOO_LONG.search(detail):
+        return ContextOverflow(endpoint, detail)
+    kind = ModelError if "invalid_request" in str(event) else Transient
+    return kind(f"{endpoint.host} failed in mid-stream: {detail}")

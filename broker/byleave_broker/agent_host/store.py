@@ -1,0 +1,179 @@
+"""A workspace's stored conversations and notes. Callers redact first; no grant is ever kept here."""
+
+import json
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import apsw
+
+from byleave.conversation import COMPACTED, Message, Text, ToolCall, ToolResult, dump, load, text_of
+from byleave_broker.base.errors import ByleaveError, UsageError
+from byleave_broker.base.folders import workspace_state
+
+VERSION = 1
+_SCHEMA = f"""
+create table conversations (
+    id text primary key, title text not null, updated real not null, parent text,
+    length integer not null, start integer not null, todo text not null);
+create table messages (
+    id integer primary key, conversation text not null, position integer not null, body text not null,
+    unique (conversation, position));
+create virtual table words using fts5(text);
+create table notes (id integer primary key autoincrement, text text not null unique);
+pragma user_version = {VERSION};
+"""
+
+
+@dataclass(frozen=True)
+class Saved:
+    id: str
+    title: str = ""
+    updated: float = 0
+    parent: str | None = None
+    length: int = 0
+    start: int = 0
+    """The messages before this one were compacted. They stay for search and export."""
+    todo: str = "[]"
+
+    def __str__(self) -> str:
+        return (
+            f"{self.id}  {time.strftime('%Y-%m-%d %H:%M', time.localtime(self.updated))}  {self.title[:48]}"
+        )
+
+    def to_json(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in ("id", "title", "updated", "parent", "length")}
+
+
+def new_id() -> str:
+    return secrets.token_hex(5)
+
+
+def _plain(text: str) -> str:
+    """SQLite takes neither a lone surrogate nor, in a query, a NUL."""
+    return text.encode("utf-8", "replace").decode().replace("\0", " ")
+
+
+def _searchable(message: Message) -> str:
+    return "\n".join(
+        f"{block.name} {block.arguments}" if isinstance(block, ToolCall) else block.text
+        for block in message.blocks
+        if isinstance(block, Text | ToolCall | ToolResult)
+    )
+
+
+class Store:
+    def __init__(self, workspace: str) -> None:
+        self._path = workspace_state(workspace) / "conversations.db"
+        with self._errors():
+            self._path.touch(0o600)
+            self._db = apsw.Connection(str(self._path))
+            self._db.set_busy_timeout(10_000)
+            self._db.transaction_mode = "IMMEDIATE"
+            with self._db:
+                if not (version := self._db.pragma("user_version")):
+                    self._db.execute(_SCHEMA)
+            if version > VERSION:
+                raise UsageError(f"{self._path} has version {version}, which needs a newer Byleave.")
+            with suppress(apsw.BusyError):  # SQLite does not wait for this lock, and either mode works.
+                self._db.pragma("journal_mode", "wal")
+            self._db.pragma("synchronous", "normal")
+            self._db.pragma("secure_delete", "on")
+
+    def close(self) -> None:
+        self._db.close()
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (apsw.Error, OSError) as error:
+            raise ByleaveError(f"Cannot use the stored sessions in {self._path}: {error}") from None
+
+    def _rows(self, query: str, *values: str | float | None) -> list[tuple]:  # type: ignore[type-arg]
+        with self._errors():
+            return list(self._db.execute(query, values))
+
+    def all(self) -> list[Saved]:
+        """The newest first."""
+        return [Saved(*row) for row in self._rows("select * from conversations order by updated desc")]
+
+    def find(self, prefix: str | None = None) -> Saved:
+        """The one conversation whose id starts with `prefix`, or with none, the newest."""
+        found = [each for each in self.all() if each.id.startswith((prefix or "").strip().lower())]
+        if not found:
+            raise UsageError(f"This workspace has no session {prefix or 'yet'}. See `byleave sessions list`.")
+        if prefix is not None and len(found) > 1:
+            raise UsageError(f"{len(found)} sessions start with {prefix!r}. Give more of the id.")
+        return found[0]
+
+    def messages(self, saved: Saved, start: int = 0) -> list[Message]:
+        query = "select body from messages where conversation = ? and position >= ? and position < ?"
+        rows = self._rows(f"{query} order by position", saved.id, start, saved.length)
+        return [load(json.loads(body)) for (body,) in rows]
+
+    def append(self, saved: Saved, messages: Sequence[Message], start: int, todo: str) -> Saved:
+        """Add all of `messages` or none, and give the conversation as it is now."""
+        title = saved.title or " ".join(_plain(text_of(messages[0])).split())[:80]
+        after = Saved(saved.id, title, time.time(), saved.parent, saved.length + len(messages), start, todo)
+        with self._errors(), self._db:
+            known = self._rows("select length from conversations where id = ?", saved.id)
+            if known != ([(saved.length,)] if saved.length else []):
+                raise ByleaveError(f"Session {saved.id} was changed by another process. Resume or fork it.")
+            self._rows("insert or replace into conversations values (?,?,?,?,?,?,?)", *vars(after).values())
+            for position, message in enumerate(messages, saved.length):
+                body = json.dumps(dump(message))
+                self._rows("insert into messages values (null, ?, ?, ?)", saved.id, position, body)
+                row, text = self._db.last_insert_rowid(), _plain(_searchable(message))
+                self._rows("insert into words (rowid, text) values (?, ?)", row, text)
+        return after
+
+    def fork(self, saved: Saved) -> Saved:
+        copy = Saved(new_id(), saved.title, parent=saved.id)
+        return self.append(copy, self.messages(saved), saved.start, saved.todo)
+
+    def delete(self, saved: Saved) -> None:
+        with self._errors(), self._db:
+            self._rows(
+                "delete from words where rowid in (select id from messages where conversation = ?)", saved.id
+            )
+            self._rows("delete from messages where conversation = ?", saved.id)
+            self._rows("delete from conversations where id = ?", saved.id)
+
+    def shrink(self) -> None:
+        """Drop what was deleted from the index and the file."""
+        self._rows("insert into words (words) values ('optimize'); vacuum; pragma wal_checkpoint(truncate)")
+
+    def search(self, text: str) -> list[tuple[Saved, str]]:
+        """Each conversation with a message that has all the words of `text`, best first, and an excerpt."""
+        quoted = " ".join('"{}"'.format(word.replace('"', '""')) for word in _plain(text).split())
+        query = """select conversation, snippet(words, 0, '', '', '...', 12)
+            from words join messages on messages.id = words.rowid where words match ? order by rank"""
+        excerpts: dict[str, str] = {}
+        if quoted:
+            for id, excerpt in self._rows(query, quoted):
+                excerpts.setdefault(id, " ".join(excerpt.split()))
+        saved = {each.id: each for each in self.all()}
+        return [(saved[id], excerpt) for id, excerpt in excerpts.items() if id in saved]
+
+    def prompts(self) -> list[str]:
+        """What the person last typed in this workspace, oldest first."""
+        query = "select body from (select * from messages order by id desc limit 1000) where"
+        typed = "length(body) < 20000 and body ->> '$.type' = 'user' order by id"
+        blocks = (load(json.loads(body)).blocks[-1] for (body,) in self._rows(f"{query} {typed}"))
+        return [
+            each.text for each in blocks if isinstance(each, Text) and not each.text.startswith(COMPACTED)
+        ]
+
+    def notes(self) -> dict[int, str]:
+        return dict(self._rows("select id, text from notes order by id"))
+
+    def remember(self, text: str) -> int:
+        """The note's number. The same words again are the same note."""
+        query = "insert into notes (text) values (?) on conflict do update set text = text returning id"
+        return int(self._rows(query, _plain(text))[0][0])
+
+    def forget(self, id: int) -> bool:
+        return id in self.notes() and bool(self._rows("delete from notes where id = ? returning id", id))

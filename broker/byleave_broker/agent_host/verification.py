@@ -1,0 +1,102 @@
+"""The completion gate. What the model says has no part in it: only checks that the ledger holds count."""
+
+import shlex
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import trio
+
+from byleave.results import Result
+from byleave_broker.agent_host.repetition import work_changed
+from byleave_broker.running import hidden_tests
+from byleave_broker.running.test_runners import tests_passed
+from byleave_broker.settings.checks import evidence
+
+if TYPE_CHECKING:
+    from byleave_broker.session.session import Session
+
+
+@dataclass(frozen=True)
+class VerificationResult:
+    verified: bool
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{'Verified' if self.verified else 'Not verified'}: {self.reason}"
+
+
+class Verification:
+    def __init__(self, session: "Session", checks: list[tuple[str, str]]) -> None:
+        self._session = session
+        self._names = {command.strip(): name for name, command in checks}
+        self._tests: dict[str, int | None] = {}
+        """For each check that has run since the last change, the tests that it passed. None if it failed."""
+        self._left_out: dict[str, list[str]] = {}
+        """For each check, the tests that were hidden from its last run."""
+        self._mark = 0
+        self.changed = False
+        self.events = 0
+        """How many changes and checks there have been."""
+
+    @property
+    def commands(self) -> tuple[str, ...]:
+        return tuple(self._names)
+
+    async def note(self, args: dict[str, Any], result: Result) -> None:
+        """A check's own changes, such as caches and reports, do not undo it or the other checks."""
+        command = _command(result, args)
+        if command in self._names:
+            passed = result.status == "ok" and result.exit_code == 0
+            tests = tests_passed(result.output) if passed else 0
+            check = evidence(self._names[command], command, result)
+            self._session.record("check", check | {"tests": tests}, result.id)
+            self._left_out[command] = result.data.get("tests_left_out", [])
+            self._tests[command] = None
+            self.events += 1
+            if passed:
+                with trio.CancelScope(shield=True):
+                    self._mark = await self._session.broker.tracker.before_writing()
+                self._tests[command] = tests
+        elif result.changes and result.status != "denied":
+            self.note_change()
+
+    async def look(self) -> None:
+        """Take in changes that no call has reported: a background job's, or the person's own."""
+        passed = any(tests is not None for tests in self._tests.values())
+        if passed and await work_changed(self._session, self._mark):
+            self.note_change()
+
+    def note_change(self) -> None:
+        self._tests.clear()
+        self.changed = True
+        self.events += 1
+
+    async def verdict(self) -> VerificationResult:
+        await self.look()
+        if not self._names:
+            return VerificationResult(
+                False, 'no checks are known. Add [checks] default = ["make test"] to the policy.'
+            )
+        for command in self._names:
+            if command not in self._tests:
+                since = " since the last change" if self.changed else ""
+                return VerificationResult(False, f"`{command}` has not run{since}.")
+            if self._tests[command] is None:
+                return VerificationResult(False, f"`{command}` failed.")
+        hidden = sorted({path for paths in self._left_out.values() for path in paths})
+        caveat = f" {hidden_tests.describe(hidden)}" if hidden else ""
+        if not (tests := sum(filter(None, self._tests.values()))):
+            return VerificationResult(
+                False, f"the checks passed, but their output shows no test that ran.{caveat}"
+            )
+        counted = f"{tests} test{'s' * (tests > 1)}"
+        return VerificationResult(True, f"every check passed after the last change ({counted}).{caveat}")
+
+
+def _command(result: Result, args: dict[str, Any]) -> str:
+    """The command of a call that ran in the foreground, from the root, with nothing added to it."""
+    if result.status == "invalid" or not result.id or any(map(args.get, ("background", "cwd", "env"))):
+        return ""
+    if result.tool == "exec":
+        return shlex.join([args["command"], *args.get("args", ())])
+    return str(args["command"]).strip() if result.tool == "bash" else ""

@@ -1,0 +1,1 @@
+"""The ways to enforce a profile, and the choice between them."""

@@ -1,0 +1,1 @@
+"""The landlock tier, for hosts without user namespaces."""

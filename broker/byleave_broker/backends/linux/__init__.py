@@ -1,0 +1,1 @@
+"""What the Linux back ends share: the executor and its cells."""

@@ -1,0 +1,173 @@
+"""Lets a command write one exact file, and nothing beside it.
+
+A missing file takes no mount, and a mounted one cannot be replaced by rename. So the command gets a
+scratch folder at the parent's path, and only the granted names are copied out afterwards.
+
+Other jobs may be changing the real folder meanwhile, so it is reached only through descriptors, and no
+symlink in it is followed.
+"""
+
+import errno
+import filecmp
+import os
+import shutil
+import stat
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from byleave.results import Change
+from byleave_broker.base.safe_files import named, open_folder, remove_tree
+from byleave_broker.sandbox.profiles import Draft, nearest_folder
+from byleave_broker.sandbox.scratch import Scratch
+from byleave_executor.protocol import Bind
+
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+@dataclass(frozen=True)
+class Outbox:
+    folder: str
+    """The real parent."""
+    box: str
+    names: tuple[str, ...]
+    """The granted paths, relative to both."""
+    existed: frozenset[str]
+    owner: tuple[int, int]
+
+    def deliver(self) -> Iterator[Change]:
+        """Bring the granted names out. Nothing of the job is running any more."""
+        with named(open_folder(self.folder)) as folder:
+            for name in self.names:
+                if kind := self._deliver(name, folder):
+                    yield Change(f"{self.folder}/{name}", kind)
+
+    def _deliver(self, name: str, folder: str) -> Literal["added", "modified", "deleted"] | None:
+        source, target = f"{self.box}/{name}", f"{folder}/{name}"
+        if os.path.realpath(source) != source:
+            raise OSError(f"{self.folder}/{name} was made a symlink, which is never copied out")
+        if not os.path.exists(source):
+            if name not in self.existed:
+                return None
+            os.unlink(target)
+            return "deleted"
+        if not (os.path.isfile(source) or os.path.isdir(source)):
+            raise OSError(f"{self.folder}/{name} is neither a file nor a folder")
+        if name in self.existed and _same(source, target):
+            return None
+        for path in _parents_and_contents(self.box, name):
+            if not os.path.islink(path):
+                os.chmod(path, os.lstat(path).st_mode & 0o777)  # No setuid bit leaves a cell.
+        self._place(source, name, folder)
+        return "modified" if name in self.existed else "added"
+
+    def _place(self, source: str, name: str, folder: str) -> None:
+        """Move it in whole, with the folders that lead to it, in one rename."""
+        steps = name.split("/")
+        with ExitStack() as stack:
+            with suppress(FileNotFoundError):
+                while steps[1:]:
+                    folder = stack.enter_context(named(os.open(f"{folder}/{steps[0]}", _FOLDER)))
+                    steps.pop(0)
+            spare = f"{folder}/.byleave-{os.urandom(6).hex()}"
+            stack.callback(remove_tree, spare)
+            landing = inner = stack.enter_context(self._new_folder(spare))
+            for step in steps[:-1]:
+                inner = stack.enter_context(self._new_folder(f"{inner}/{step}"))
+            try:
+                os.rename(source, f"{inner}/{steps[-1]}")
+            except OSError as error:
+                if error.errno != errno.EXDEV:
+                    raise
+                self._copy(source, f"{inner}/{steps[-1]}")
+            os.rename(f"{landing}/{steps[0]}", f"{folder}/{steps[0]}")
+
+    @contextmanager
+    def _new_folder(self, path: str) -> Iterator[str]:
+        os.mkdir(path)
+        with named(os.open(path, _FOLDER)) as folder:
+            self._give(folder)
+            yield folder
+
+    def _copy(self, source: str, target: str) -> None:
+        """shutil would follow a symlink that appears at `target`."""
+        if os.path.islink(source):
+            os.symlink(os.readlink(source), target)
+        elif os.path.isdir(source):
+            with self._new_folder(target) as folder:
+                for name in os.listdir(source):
+                    self._copy(f"{source}/{name}", f"{folder}/{name}")
+                shutil.copystat(source, folder)
+        else:
+            with named(os.open(target, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600)) as file:
+                shutil.copy2(source, file)
+                self._give(file)
+
+    def _give(self, held: str) -> None:
+        if os.geteuid() == 0:
+            os.chown(held, *self.owner)
+
+
+def open_outboxes(paths: Iterable[str], draft: Draft, scratch: Scratch, job_folder: str) -> list[Outbox]:
+    """An outbox for each of `paths` that `draft` does not let a job write. They are added to `draft`."""
+    wanted = defaultdict(list)
+    for path in paths:
+        if not draft.lets_write(path) and not os.path.isdir(path):
+            folder = nearest_folder(os.path.dirname(path))
+            wanted[folder].append(os.path.relpath(path, folder))
+    outboxes = []
+    for number, (folder, names) in enumerate(wanted.items()):
+        box = scratch.make(f"{job_folder}/outbox-{number}")
+        for lead in {os.path.dirname(name) for name in names if "/" in name}:
+            for count in range(lead.count("/") + 1):
+                scratch.make("/".join([box, *lead.split("/")[: count + 1]]))
+        with named(open_folder(folder)) as real:
+            existed = frozenset(name for name in names if _copy_in(real, name, box))
+            _stand_in(draft, folder, real, box, names)
+        for name in existed:
+            scratch.give(f"{box}/{name}")
+        outboxes.append(Outbox(folder, box, tuple(names), existed, scratch.owner))
+    return outboxes
+
+
+def _copy_in(folder: str, name: str, box: str) -> bool:
+    """Whether there was a regular file to copy. A name of several steps lies in a missing folder."""
+    if "/" not in name:
+        with (
+            suppress(FileNotFoundError),
+            named(os.open(f"{folder}/{name}", os.O_PATH | os.O_NOFOLLOW)) as file,
+        ):
+            if stat.S_ISREG(os.stat(file).st_mode):
+                shutil.copy2(file, f"{box}/{name}")
+                return True
+    return False
+
+
+def _stand_in(draft: Draft, folder: str, real: str, box: str, names: list[str]) -> None:
+    """Put `box` at `folder`, with what the job could see there before shown again, read-only."""
+    for name in names:
+        draft.guards.pop(f"{folder}/{name}", None)
+        draft.read.discard(f"{folder}/{name}")
+    if draft.shows(folder) and not draft.hides(folder):
+        for entry in os.scandir(real):
+            if entry.is_symlink() and entry.name not in names:
+                os.symlink(os.readlink(entry), f"{box}/{entry.name}")
+            elif entry.name not in names:
+                draft.read.add(os.path.join(folder, entry.name))
+    draft.guards.pop(folder, None)
+    draft.read.discard(folder)
+    draft.binds.append(Bind(box, folder, writable=True, outbox=True))
+    draft.single_use = True
+
+
+def _same(source: str, target: str) -> bool:
+    return os.lstat(source).st_mode == os.lstat(target).st_mode and filecmp.cmp(source, target, shallow=False)
+
+
+def _parents_and_contents(top: str, name: str) -> Iterator[str]:
+    steps = name.split("/")
+    yield from ("/".join([top, *steps[: count + 1]]) for count in range(len(steps)))
+    for folder, folders, files in os.walk(f"{top}/{name}"):
+        yield from (f"{folder}/{each}" for each in (*folders, *files))

@@ -1,0 +1,97 @@
+"""A stage on overlayfs: the folders that its overlays need, and the change set that they hold."""
+
+import itertools
+import os
+import stat
+from collections.abc import Iterable
+
+from byleave_broker.backends.namespaces.overlay_changes import Upper
+from byleave_broker.base.paths import inside, lineage, outermost
+from byleave_broker.base.safe_files import open_folder, replace_file
+from byleave_broker.changes.changeset import ChangeSet, StageError
+from byleave_broker.sandbox.scratch import Scratch
+from byleave_executor.protocol import Overlay
+
+_MIN_FREE_BYTES = 256 << 10
+
+
+class Stage:
+    def __init__(self, scratch: Scratch, folder: str, roots: Iterable[str], home: str) -> None:
+        """`folder` is an empty one of `scratch`, which the caller removes."""
+        self._scratch = scratch
+        self._folder = folder
+        self._numbers = itertools.count()
+        self._project = {root: self._upper(root) for root in outermost(roots)}
+        stand_ins = scratch.stand_ins(home)
+        self._private = {target: self._upper(stand_ins[target]) for target in ("/tmp", home)}
+        self._started = os.stat(folder).st_ctime_ns
+
+    def overlays(self, private: Iterable[str]) -> tuple[Overlay, ...]:
+        """For one job. Its writes to the scratch folders that `private` names are staged too."""
+        for upper in (*self._project.values(), *self._private.values()):
+            upper.relock()
+        kept = {target: self._private[target] for target in private}
+        return tuple(
+            Overlay(target, upper.folder, self._new_folder(), upper.lower if target in kept else "")
+            for target, upper in (kept | self._project).items()
+        )
+
+    def plant(self, path: str, content: bytes) -> None:
+        """Show `content` at the path of one of the project's files."""
+        upper = next(upper for upper in self._project.values() if inside(path, upper.lower))
+        for folder in reversed([each for each in lineage(path) if inside(each, upper.lower)][1:]):
+            if not os.path.lexists(made := upper.source(folder)):
+                os.close(open_folder(os.path.dirname(made)))  # An earlier job may have left a symlink.
+                os.chmod(self._scratch.make(made), stat.S_IMODE(os.stat(folder).st_mode))
+        replace_file(upper.source(path), content, os.stat(path).st_mode)
+        self._scratch.give(upper.source(path))
+
+    def changes(self) -> ChangeSet:
+        return self._read(list(self._project.values()))
+
+    def scratch_changes(self) -> ChangeSet:
+        """With the paths of the host folders that stand for /tmp and the home."""
+        return self._read(list(self._private.values()))
+
+    def is_full(self) -> bool:
+        return is_full(self._folder)
+
+    def is_empty(self) -> bool:
+        """A quick look. False may still mean no change."""
+        try:
+            return all(
+                os.stat(upper.folder).st_mode == os.stat(upper.lower).st_mode and _has_no_name(upper.folder)
+                for upper in (*self._project.values(), *self._private.values())
+            )
+        except OSError:
+            return False
+
+    def _read(self, uppers: list[Upper]) -> ChangeSet:
+        try:
+            edits = [edit for upper in uppers for edit in upper.edits()]
+        except OSError as error:
+            raise StageError(f"Its changes cannot be read: {error.strerror or error}.") from None
+
+        def source(path: str) -> str:
+            return next(upper for upper in uppers if inside(path, upper.lower)).source(path)
+
+        return ChangeSet(edits, source, self._started, tuple(p for upper in uppers for p in upper.specials))
+
+    def _upper(self, lower: str) -> Upper:
+        folder = self._new_folder()
+        os.chmod(folder, stat.S_IMODE(os.stat(lower).st_mode))  # An overlay's root shows its upper's mode.
+        return Upper(folder, lower)
+
+    def _new_folder(self) -> str:
+        return self._scratch.make(f"{self._folder}/{next(self._numbers)}")
+
+
+def is_full(folder: str) -> bool:
+    found = os.statvfs(folder)
+    no_room = found.f_blocks and found.f_bfree * found.f_frsize < _MIN_FREE_BYTES
+    return bool(no_room or (found.f_files and not found.f_ffree))
+
+
+def _has_no_name(folder: str) -> bool:
+    with os.scandir(folder) as listing:
+        return not any(listing)

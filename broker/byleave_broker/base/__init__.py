@@ -1,0 +1,1 @@
+"""What every floor uses: errors, paths, safe file access and starting our own processes."""

@@ -1,0 +1,66 @@
+"""What a session may spend. Each check comes before the spend."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import trio
+
+from byleave_broker.base.errors import BudgetSpent
+
+NAMES = ("calls", "tokens", "cost_usd", "wall_secs")
+
+
+@dataclass
+class Budget:
+    limits: dict[str, float]
+    parent: "Budget | None" = None
+    """A worker's spending counts against its parent too."""
+    spent: dict[str, float] = field(default_factory=lambda: dict.fromkeys(NAMES, 0))
+    started: float = field(default_factory=time.monotonic)
+    _clocks: dict[trio.CancelScope, float] = field(default_factory=dict)
+
+    def set_limits(self, limits: dict[str, float]) -> None:
+        """What has been spent stays spent."""
+        self.limits = limits
+        for clock, grace in self._clocks.items():
+            clock.deadline = self._deadline(grace)
+
+    @contextmanager
+    def until_time_is_up(self, grace: float) -> Iterator[None]:
+        """Cancel the block `grace` seconds after the time has run out, wherever its limit is moved."""
+        with trio.move_on_at(self._deadline(grace)) as clock:
+            self._clocks[clock] = grace
+            try:
+                yield
+            finally:
+                del self._clocks[clock]
+
+    def _deadline(self, grace: float) -> float:
+        return trio.current_time() + max(0, self.left("wall_secs")) + grace
+
+    def left(self, name: str) -> float:
+        used = time.monotonic() - self.started if name == "wall_secs" else self.spent[name]
+        own = self.limits.get(name, math.inf) - used
+        return min(own, self.parent.left(name)) if self.parent else own
+
+    def check(self, *further: str) -> None:
+        """Raise if tokens, cost, time or a `further` budget is used up."""
+        if self.parent:
+            self.parent.check(*further)
+        for name, limit in self.limits.items():
+            if (name != "calls" or name in further) and self.left(name) <= 0:
+                raise BudgetSpent(name, limit)
+
+    def spend(self, *, calls: int = 0, tokens: int = 0, cost_usd: float | None = None) -> None:
+        self.spent["calls"] += calls
+        self.spent["tokens"] += tokens
+        self.spent["cost_usd"] += cost_usd or 0
+        if self.parent:
+            self.parent.spend(calls=calls, tokens=tokens, cost_usd=cost_usd)
+
+    def share(self, part: float) -> "Budget":
+        """A budget of `part` of what is left."""
+        return Budget({name: self.left(name) * part for name in self.limits if name != "wall_secs"}, self)

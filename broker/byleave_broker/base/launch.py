@@ -1,0 +1,44 @@
+"""Starts our other processes. It needs only the standard library, so it can run before the slow imports."""
+
+import os
+import socket
+import subprocess
+import sys
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Child:
+    process: subprocess.Popen[bytes]
+    socket: socket.socket
+
+
+def start(module: str) -> Child:
+    """Run `module.main()` in a fresh, isolated Python, with an empty environment and a socket as stdin.
+
+    It has no terminal and no other descriptor of ours, so it reports its errors on the socket.
+    """
+    # Our own import path, which the launcher has isolated, spares the child the work of `site`.
+    path = [entry for entry in sys.path if os.path.isabs(entry)]
+    code = f"import sys; sys.path[:] = {path!r}; from {module} import main; main()"
+    ours, theirs = socket.socketpair()
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-X", "utf8", "-c", code],
+            stdin=theirs.fileno(),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={},
+            start_new_session=True,
+        )
+    return Child(process, ours)
+
+
+def start_executor() -> Child:
+    return start("byleave_executor.main")
+
+
+def start_agent() -> Child:
+    """Call it on the main thread: the kernel kills the agent when the thread that started it ends."""
+    return start("byleave_agent.main")

@@ -1,0 +1,125 @@
+"""The bodies of ledger rows. Each is cleared of known secrets before it is cut, and bounded."""
+
+import dataclasses
+import json
+from typing import Any
+
+from byleave._diff_cut import cut_diff
+from byleave.results import Denial, Result
+from byleave_broker.calls.questions import Answer
+from byleave_broker.secrets import credential_shapes as shapes
+from byleave_broker.secrets.known import NOTE, Secrets, text_of
+from byleave_broker.secrets.masking import MASK
+from byleave_broker.session.preflight import Operation
+from byleave_policies.model import Ruling
+
+MAX_OUTPUT = 4096
+MAX_TEXT = 1 << 17
+
+# Values that may be secrets which the broker has never seen.
+_CONTENT = ("content", "old_string", "new_string", "operations", "body")
+
+
+def of_call(operation: Operation, secrets: Secrets) -> dict[str, Any]:
+    decision = operation.decision
+    args = operation.args
+    _learn_from(text_of(args), secrets)
+    if isinstance(args, dict):
+        args = {name: _argument(name, value, operation, secrets) for name, value in args.items()}
+    whole = {
+        "tool": operation.tool,
+        "args": args,
+        "decision": decision.verdict if operation.plan else "invalid",
+        "rulings": [of_ruling(ruling) for ruling in decision.rulings],
+        "authority": operation.authority(),
+    }
+    body: dict[str, Any] = secrets.for_ledger(whole)
+    if operation.plan is None:  # Nothing has bounded its name or the shape of its arguments.
+        text = json.dumps(body["args"])
+        return (
+            body
+            | {"tool": _cut(body["tool"], MAX_OUTPUT)}
+            | ({"args": _cut(text, MAX_TEXT)} if text[MAX_TEXT:] else {})
+        )
+    body["args"] = {n: _cut(v, MAX_TEXT) if isinstance(v, str) else v for n, v in body["args"].items()}
+    return body
+
+
+def _argument(name: str, value: object, operation: Operation, secrets: Secrets) -> object:
+    if name in _CONTENT and operation.decision.verdict == "deny":
+        return "[withheld]"
+    if name in ("env", "headers") and isinstance(value, dict):
+        secret = {key: str(item) for key, item in value.items() if shapes.is_secret_name(str(key))}
+        for item in secret.values():
+            secrets.learn_argument(item.rpartition(" ")[2])
+        return value | dict.fromkeys(secret, MASK)
+    return value
+
+
+def _learn_from(argument: str, secrets: Secrets) -> None:
+    for start, end in shapes.embedded(argument):
+        secrets.learn_argument(argument[start:end])
+    for token in shapes.ISSUED.findall(argument[:MAX_OUTPUT]):
+        secrets.learn_argument(token)
+
+
+def of_ruling(ruling: Ruling) -> dict[str, Any]:
+    body: dict[str, Any] = {
+        "nature": ruling.facet.nature,
+        "resource": ruling.facet.resource,
+        "verdict": ruling.verdict,
+    }
+    if ruling.reasons:
+        body |= {"rule": ruling.reasons[0].rule, "reason": ruling.reasons[0].reason}
+    if ruling.verdict != "allow":
+        body |= {"fix": ruling.fix, "expected": ruling.expected}
+    if ruling.scope:
+        body["scope"] = dataclasses.asdict(ruling.scope)
+    return body
+
+
+def of_answer(answer: Answer) -> dict[str, Any]:
+    return {"answer": answer.choice} | ({"message": answer.message} if answer.message else {})
+
+
+def of_result(result: Result, diff: str, seconds: float, secrets: Secrets) -> dict[str, Any]:
+    # Only the ends of a long output are kept, so the rest need not be searched unless they hold a credential.
+    ends = _cut(result.output, 2 * MAX_OUTPUT)
+    whole = result.to_json() | {"output": ends, "diff": diff, "data": None}
+    if (cleared := secrets.for_ledger(whole)) is whole:
+        output = result.output
+    else:
+        output = secrets.for_ledger(result.output)
+    body = cleared | {
+        "id": None,
+        "tool": None,
+        "output": _cut(output, MAX_OUTPUT),
+        "diff": cut_diff(cleared["diff"], size=MAX_TEXT),
+        "ms": round(seconds * 1000, 2),
+    }
+    return {name: value for name, value in body.items() if value or value == 0}
+
+
+def redacted(result: Result, secrets: Secrets) -> Result:
+    """The result without known credentials, and with a note if it held any."""
+    if secrets.masker():
+        plain = result.to_json()
+        if (masked := secrets.redact_all(plain)) is not plain:
+            result = Result.from_json(masked | {"notes": dict.fromkeys([*masked["notes"], NOTE])})
+    if NOTE in result.notes:
+        secrets.note_shown(result.output)
+    return result
+
+
+def unrecorded(tool: str, error: Exception, *, ran: bool = False) -> Denial:
+    if ran:
+        return Denial("tool", tool, "built-in", f"Its result was not recorded. {error}", "Mend the ledger.")
+    reason = f"Nothing runs unless it is recorded. {error}"
+    return Denial("tool", tool, "built-in", reason, "Mend the ledger, then make the call again.")
+
+
+def _cut(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[... {len(text) - 2 * half:,} characters left out ...]\n{text[-half:]}"

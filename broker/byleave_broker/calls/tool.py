@@ -1,0 +1,132 @@
+"""What a tool is: a description that turns arguments into a request for policy and a job to run.
+
+Describing changes nothing, so preflight uses the same code as a real call.
+"""
+
+import copy
+import difflib
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar
+
+import pydantic
+
+from byleave.results import Result
+from byleave_broker.calls.resolve import Resolver
+from byleave_executor.protocol import FileJob
+from byleave_policies.model import Decision, Request
+from byleave_policies.policy import Policy
+
+if TYPE_CHECKING:
+    from byleave_broker.calls.call import Call
+
+
+class InvalidCall(Exception):
+    """The tool or its arguments are wrong. The message says how to mend them."""
+
+
+class Arguments(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(strict=True, extra="forbid", frozen=True, defer_build=True)
+
+
+@dataclass(frozen=True)
+class Command:
+    """A program to run in a cell."""
+
+    text: str
+    """As a person would type it."""
+    argv: tuple[str, ...]
+    cwd: str
+    env: Mapping[str, str] = field(default_factory=dict)
+    timeout_secs: float | None = None
+    background: bool = False
+    plain: bool = False
+    """The call asks to write the workspace with no stage."""
+
+
+Task = Callable[["Call"], Awaitable[Result]]
+"""A job that the broker leads itself, such as a download. It ends with `call.result(...)`."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: Request
+    job: FileJob | Command | Task
+    amend: Callable[[Decision], Decision] | None = None
+    """For a tool from the config: adds what its table says to a decision that is no denial."""
+    detail: str = ""
+    """What a question shows of a call that has no command or diff."""
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+@dataclass(frozen=True)
+class Tool(ABC, Generic[A]):
+    name: str
+    description: str
+    arguments: type[A]
+
+    @property
+    def read_only(self) -> bool:
+        """Whether no call of it can change anything, so that its calls may run side by side."""
+        return False
+
+    def schema(self) -> dict[str, Any]:
+        return copy.deepcopy(_schema_of(self.arguments))
+
+    def under(self, policy: Policy) -> Self:
+        """This tool, once the session has another policy."""
+        return self
+
+    def validate(self, args: object) -> A:
+        try:
+            return self.arguments.model_validate(args)
+        except pydantic.ValidationError as error:
+            raise InvalidCall(" ".join(map(self._complaint, error.errors()[:5]))) from None
+
+    @abstractmethod
+    def describe(self, args: A, resolver: Resolver) -> Plan:
+        """What the call needs and what would run. Raises InvalidCall."""
+
+    def _complaint(self, error: Mapping[str, Any]) -> str:
+        name = ".".join(map(str, error["loc"]))
+        if error["type"] == "extra_forbidden":
+            known = list(self.arguments.model_fields)
+            close = difflib.get_close_matches(name, known, 1)
+            hint = f"Did you mean `{close[0]}`?" if close else f"It takes: {', '.join(known)}."
+            return f"{self.name} has no argument `{name}`. {hint}"
+        message = error["msg"].removeprefix("Value error, ").rstrip(".")
+        return f"`{name}`: {message}." if name else f"{message}."
+
+
+@dataclass(frozen=True)
+class FileTool(Tool[Arguments]):
+    """A tool that is one function of the same name in a file cell."""
+
+    paths: Mapping[str, Literal["read", "write"]]
+    """The arguments that are paths, and what is done to each. One that is left out is the workspace."""
+    follow: bool = True
+    """False if the tool acts on a final symlink itself."""
+
+    @property
+    def read_only(self) -> bool:
+        return "write" not in self.paths.values()
+
+    def describe(self, args: Arguments, resolver: Resolver) -> Plan:
+        values = args.model_dump()
+        facets = {
+            name: resolver(nature, resolver.absolute(values[name] or "."), follow=self.follow)
+            for name, nature in self.paths.items()
+        }
+        values |= {name: facet.resource for name, facet in facets.items()}
+        job = FileJob(self.name, values, resolver.place.workspace)
+        return Plan(Request(self.name, tuple(facets.values())), job)
+
+
+@lru_cache(maxsize=256)
+def _schema_of(arguments: type[pydantic.BaseModel]) -> dict[str, Any]:
+    """Kept, since making it takes long enough to hold up the broker's other sessions."""
+    return arguments.model_json_schema()

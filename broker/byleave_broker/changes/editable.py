@@ -1,0 +1,49 @@
+"""Lets a staged command change git's settings without seeing the logins in them, and without losing those."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from byleave_broker.base.safe_files import read_regular, replace_file
+from byleave_broker.changes.changeset import ChangeSet, StageError
+from byleave_broker.changes.entries import Edit, entry_at, with_digest
+from byleave_broker.secrets.stand_ins import MAX_TEXT, with_logins, without_logins
+from byleave_policies.policy import Policy
+
+
+def editable(policy: Policy, paths: Iterable[str]) -> dict[str, str]:
+    """The `paths` that a job may change only as a stand-in, each with the pattern of its logins."""
+    rules = {path: policy.stand_in(path) for path in paths if policy.in_project(path)}
+    return {
+        path: rule.holding for path, rule in rules.items() if rule and rule.stand_in == "editable settings"
+    }
+
+
+def plant_stand_ins(policy: Policy, written: Iterable[str], plant: Callable[[str, bytes], None]) -> None:
+    """Before the job. `plant` puts a content at a path of its stage."""
+    for path, pattern in editable(policy, written).items():
+        plant(path, without_logins(_content(path), pattern))
+
+
+def with_logins_kept(policy: Policy, found: ChangeSet, folder: str) -> ChangeSet:
+    """After the job. The files that have their logins again lie in `folder`, which no job can read."""
+    files = (e.path for e in found.edits if e.before and e.after and e.after.kind == "file")
+    patterns = editable(policy, files)
+    edits: list[Edit] = []
+    sources: dict[str, str] = {}
+    for edit in found.edits:
+        if edit.path not in patterns or edit.after is None:
+            edits.append(edit)
+            continue
+        original, edited = _content(edit.path), _content(found.source(edit.path))
+        if edited != without_logins(original, patterns[edit.path]):
+            source = sources[edit.path] = os.path.join(folder, str(len(sources)))
+            replace_file(source, with_logins(edited, original, patterns[edit.path]), edit.after.mode)
+            edits.append(replace(edit, after=with_digest(source, entry_at(source))))
+    return replace(found, edits=edits, source=lambda path: sources.get(path) or found.source(path))
+
+
+def _content(path: str) -> bytes:
+    if (data := read_regular(path, MAX_TEXT)) is None:
+        raise StageError(f"A job can change git settings that hold a login only up to {MAX_TEXT >> 10} KiB.")
+    return data

@@ -1,0 +1,88 @@
+"""Keeps a file's other names with it when it is replaced.
+
+Nothing is written in place, so a name that is not linked again here keeps the old content. That is
+what shields a denied, protected or outside name.
+"""
+
+import os
+import stat
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from byleave_broker.changes.entries import Edit, anchored, held, label, some
+
+
+@dataclass(frozen=True)
+class Linked:
+    """A file that has several names."""
+
+    path: str
+    status: os.stat_result
+
+
+def linked(path: str) -> Linked | None:
+    with suppress(OSError), anchored(path) as name:
+        status = os.lstat(name)
+        if stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
+            return Linked(path, status)
+    return None
+
+
+def other_names(file: Linked, workspace: str, is_guarded: Callable[[str], bool]) -> list[str]:
+    """Those in the workspace that are not guarded. No index leads from a file to its names."""
+    found: list[str] = []
+    waiting = [workspace]
+    while waiting and len(found) < file.status.st_nlink - 1:
+        folder = waiting.pop()
+        with suppress(OSError), held(folder) as name, os.scandir(name) as listing:
+            for each in listing:
+                path = f"{folder}/{each.name}"
+                if each.is_dir(follow_symlinks=False):
+                    waiting.append(path)
+                elif each.inode() == file.status.st_ino and path != file.path and _is(each.path, file):
+                    found.append(path)
+    return sorted(path for path in found if not is_guarded(path))
+
+
+def relink(file: Linked, names: Iterable[str]) -> list[str]:
+    """Point those of `names` that still lead to the old file at its replacement, and give them."""
+    done = []
+    for path in names:
+        with suppress(OSError), anchored(file.path) as source, anchored(path) as name:
+            spare = f"{os.path.dirname(name)}/.byleave-{os.urandom(6).hex()}"
+            os.link(source, spare, follow_symlinks=False)
+            try:
+                if stat.S_ISREG(os.lstat(spare).st_mode) and _is(name, file):
+                    os.rename(spare, name)
+                    done.append(path)
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(spare)
+    return done
+
+
+def link_key(edit: Edit) -> tuple[object, ...] | None:
+    """Equal for edits that give names of one file the same new content. Those stay linked."""
+    before, after = edit.before, edit.after
+    if before and after and before.kind == after.kind == "file" and before.stamp and after.content:
+        return before.stamp, after.content, after.mode
+    return None
+
+
+def split_note(edits: list[Edit], workspace: str) -> str:
+    """Names the files that applying `edits` would part from another of their names. Empty if none."""
+    alike: dict[object, list[str]] = {}
+    for edit in edits:
+        if key := link_key(edit):
+            alike.setdefault(key, []).append(edit.path)
+    split = sorted(
+        label(paths[0], workspace)
+        for paths in alike.values()
+        if (file := linked(paths[0])) and file.status.st_nlink > len(paths)
+    )
+    return f"Hard links not kept, so their other names have the old content: {some(split)}." if split else ""
+
+
+def _is(name: str, file: Linked) -> bool:
+    return os.path.samestat(os.lstat(name), file.status)

@@ -1,0 +1,88 @@
+"""A unified diff of edits. Past its limit, it says for each file what it leaves out."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from byleave._diff import hunks
+from byleave._diff_cut import cut_lines
+from byleave_broker.changes.entries import Edit, Entry, Opener, label, telling
+
+MAX_BYTES = 256 << 10
+MAX_FILE_BYTES = 1 << 20
+
+_HOOK = re.compile(r"/hooks/[^.]*$")
+_OBJECT = re.compile(r"/\.git/objects/[0-9a-f]{2}/[0-9a-f]{38,}$")
+"""Compressed, and often too short to hold a NUL."""
+_CONTROL = re.compile(r"[\x00-\x1f]")
+
+
+def unified(
+    edits: Iterable[Edit],
+    workspace: str,
+    old: Opener,
+    new: Opener,
+    hidden: Callable[[Edit], bool] = lambda edit: False,
+) -> str:
+    """Of an edit that is `hidden`, only the name is shown."""
+
+    def lines() -> Iterator[str]:
+        size = 0
+        for edit in sorted(telling(edits), key=_is_bookkeeping):
+            # Past the limit, a new file is only named, so it need not be read.
+            unread = size > MAX_BYTES and edit.before is None
+            for line in _of_edit(edit, workspace, old, new, unread or hidden(edit)):
+                size += len(line) + 1
+                yield line
+
+    return cut_lines(lines(), size=MAX_BYTES)
+
+
+def _is_bookkeeping(edit: Edit) -> bool:
+    """Git's own files come last, where they push nothing else out of sight."""
+    return "/.git/" in edit.path and not edit.path.endswith("/config") and not _HOOK.search(edit.path)
+
+
+def _of_edit(edit: Edit, workspace: str, old: Opener, new: Opener, hidden: bool) -> Iterator[str]:
+    name, before, after = _one_line(label(edit.path, workspace)), edit.before, edit.after
+    yield f"--- a/{name}" if before else "--- /dev/null"
+    yield f"+++ b/{name}" if after else "+++ /dev/null"
+    was, now = _describe(before), _describe(after)
+    ordinary = edit.kind != "modified" and {was, now} <= {"nothing", "file, mode 644", "file, mode 664"}
+    if was != now and not ordinary:
+        yield f"{was} -> {now}"
+    if not any(entry and entry.kind == "file" for entry in (before, after)):
+        return
+    if before and after and before.content and before.content == after.content:
+        return
+    texts = (None, None) if hidden else (_text(edit, before, old), _text(edit, after, new))
+    if texts[0] is None or texts[1] is None:
+        sizes = " -> ".join(f"{entry.size if entry else 0:,}" for entry in (before, after))
+        yield f"Content not shown ({'hidden' if hidden else 'binary, large or not kept'}): {sizes} bytes"
+    else:
+        yield from hunks(texts[0], texts[1])
+
+
+def _one_line(text: str) -> str:
+    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+
+
+def _describe(entry: Entry | None) -> str:
+    if entry is None:
+        return "nothing"
+    if entry.kind == "link":
+        return f"symlink to {_one_line(entry.content.decode(errors='backslashreplace'))}"
+    return f"{'folder' if entry.is_folder else entry.kind}, mode {entry.mode:o}"
+
+
+def _text(edit: Edit, entry: Entry | None, opener: Opener) -> bytes | None:
+    if entry is None or entry.kind != "file":
+        return b""
+    if entry.size > MAX_FILE_BYTES or _OBJECT.search(edit.path):
+        return None
+    try:
+        with opener(edit) as file:
+            data = file.read(MAX_FILE_BYTES)
+    except OSError:
+        return None
+    # Git's rule, so that one NUL at its end cannot hide a whole script.
+    return None if b"\0" in data[:8000] else data

@@ -1,0 +1,1 @@
+"""What each call changed, kept so that it can be taken back."""

@@ -1,0 +1,94 @@
+"""One writer at a time in a workspace, over all threads and all brokers that share a state folder.
+
+A path stands for two bytes of one empty file in the state folder, which no job can open. A writer locks
+its roots alone and their ancestors shared, so nested workspaces and outside files are covered too.
+The lock is held only while Byleave's own code writes: never during a command or a question.
+"""
+
+import fcntl
+import hashlib
+import os
+import struct
+import time
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import trio
+
+from byleave_broker.base import folders
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.base.paths import lineage, outermost
+
+WAIT_SECS = 120.0
+_POLL_SECS = 0.002
+
+
+class Busy(ByleaveError):
+    """Another broker has held the lock for too long."""
+
+
+class WriteLock:
+    """For a broker's tasks, which get it in the order in which they ask."""
+
+    def __init__(self, workspace: str) -> None:
+        self._workspace = workspace
+        self._queue = trio.StrictFIFOLock()
+
+    @asynccontextmanager
+    async def held(self, paths: Iterable[str] = ()) -> AsyncIterator[None]:
+        """For the workspace, and those of `paths` that lie outside it."""
+        async with self._queue:
+            with _lock_file() as descriptor:
+                for pause in _acquire(descriptor, (self._workspace, *paths)):
+                    await trio.sleep(pause)
+                yield
+
+
+@contextmanager
+def write_locked(workspace: str) -> Iterator[None]:
+    """Blocks the thread, so it must not be one on which a task holds a `WriteLock`."""
+    with _lock_file() as descriptor:
+        for pause in _acquire(descriptor, [workspace]):
+            time.sleep(pause)
+        yield
+
+
+@contextmanager
+def _lock_file() -> Iterator[int]:
+    """Its locks belong to this opening, and end with it or with the process."""
+    descriptor = os.open(folders.state_folder() / "write.lock", os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _acquire(descriptor: int, paths: Iterable[str]) -> Iterator[float]:
+    """Take the locks, and yield each time to wait. All take them in one order, so none deadlock."""
+    roots = outermost(paths)
+    kinds = {_offset(each): fcntl.F_RDLCK for root in roots for each in lineage(root)}
+    kinds |= {_offset(root): fcntl.F_WRLCK for root in roots}
+    deadline = time.monotonic() + WAIT_SECS
+    for offset, kind in sorted(kinds.items()):
+        # The first byte is held while waiting for the second, so a busy writer cannot cut in again.
+        for byte in (offset, offset + 1):
+            while not _set(descriptor, byte, kind):
+                if time.monotonic() > deadline:
+                    raise Busy(
+                        f"Another Byleave process has been writing here for {WAIT_SECS:g} seconds. "
+                        "If it is suspended, resume it or end it."
+                    )
+                yield _POLL_SECS
+        _set(descriptor, offset, fcntl.F_UNLCK)
+
+
+def _offset(path: str) -> int:
+    return 2 * int.from_bytes(hashlib.sha256(os.fsencode(path)).digest()[:7])
+
+
+def _set(descriptor: int, byte: int, kind: int) -> bool:
+    try:
+        fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", kind, os.SEEK_SET, byte, 1, 0))
+    except BlockingIOError:
+        return False
+    return True

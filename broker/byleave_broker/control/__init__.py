@@ -1,1 +1,0 @@
-"""Sockets through which a person, from another terminal, answers and manages live sessions."""

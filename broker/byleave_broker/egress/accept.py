@@ -1,0 +1,70 @@
+"""Accepts connections, and keeps whatever goes wrong with one to that one."""
+
+import errno
+import socket
+import struct
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import trio
+
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.egress.gate import Refused, Unreachable
+from byleave_broker.egress.relay import BROKEN
+
+MAX_CONNECTIONS = 256
+"""Of one network. More wait in the kernel's queue."""
+
+Handler = Callable[[trio.SocketStream], Awaitable[None]]
+_EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
+
+
+class Listeners:
+    def __init__(self, nursery: trio.Nursery) -> None:
+        self._nursery = nursery
+        self._places = trio.Semaphore(MAX_CONNECTIONS)
+        self._sockets: set[trio.socket.SocketType] = set()
+
+    def start(self, unbound: socket.socket, address: tuple[str, int], handler: Handler) -> Callable[[], None]:
+        """Gives a function that stops the listening. Raises OSError if the port is taken."""
+        try:
+            unbound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            unbound.bind(address)
+            unbound.listen(1024)
+        except OSError:
+            unbound.close()
+            raise
+        sock = trio.socket.from_stdlib_socket(unbound)
+        self._sockets.add(sock)
+        self._nursery.start_soon(self._accept, sock, handler)
+        return sock.close
+
+    def close(self) -> None:
+        for sock in self._sockets:
+            sock.close()
+
+    async def _accept(self, sock: trio.socket.SocketType, handler: Handler) -> None:
+        while sock.fileno() >= 0:
+            try:
+                connection, _ = await sock.accept()
+            except trio.ClosedResourceError:
+                break
+            except OSError as error:
+                await trio.sleep(0.1 if error.errno in _EXHAUSTED else 0)
+                continue
+            self._sockets.add(connection)
+            await self._places.acquire()
+            self._nursery.start_soon(self._serve, connection, handler)
+        self._sockets.discard(sock)
+
+    async def _serve(self, connection: trio.socket.SocketType, handler: Handler) -> None:
+        try:
+            await handler(trio.SocketStream(connection))
+        except* (*BROKEN, Refused, Unreachable, ByleaveError):
+            # A reset, so that the client takes nothing that was cut short for whole.
+            with suppress(OSError):
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        finally:
+            connection.close()
+            self._sockets.discard(connection)
+            self._places.release()

@@ -1,0 +1,118 @@
+"""A broker's way out: what cells are told about the network, and a gateway for each of their networks."""
+
+import os
+import socket
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+import trio
+
+from byleave_broker.base.paths import inside
+from byleave_broker.egress.accept import Listeners
+from byleave_broker.egress.cell_listeners import PROXY_PORT, RESOLVER, Gateway
+from byleave_broker.egress.credentials import Binding
+from byleave_broker.egress.dial import CA_FILES, Dialer
+from byleave_broker.egress.gate import Gate
+
+if TYPE_CHECKING:
+    from byleave_broker.backends.linux.network import Network
+    from byleave_policies.policy import Policy
+
+__all__ = ["Egress", "Gateway"]
+
+_CA_SETTINGS = (
+    *(*CA_FILES, "SSL_CERT_DIR", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "PIP_CERT", "CARGO_HTTP_CAINFO"),
+    *("AWS_CA_BUNDLE", "NIX_SSL_CERT_FILE", "DENO_CERT", "npm_config_cafile", "NPM_CONFIG_CAFILE"),
+)
+_PROXY = f"http://127.0.0.1:{PROXY_PORT}"
+_PROXY_SETTINGS = {"http_proxy": _PROXY, "https_proxy": _PROXY, "no_proxy": "localhost,127.0.0.1,::1,0.0.0.0"}
+
+
+class Egress:
+    def __init__(self, policy: "Policy", environ: Mapping[str, str], ports: Mapping[str, int]) -> None:
+        """`ports` are those that credentials have had so far. Running jobs know them, so none is reused."""
+        self._policy = policy
+        self.credential_ports = dict(ports)
+        self._bindings: dict[int, Binding] = {}
+        rules = (rule.match for rule in policy.rules if rule.nature == "network" and rule.verdict != "deny")
+        granted = (scope.resource for scope in policy.granted.scopes if scope.nature == "network")
+        self.patterns = policy.host_patterns([*rules, *granted])
+        """What the policy allows or asks about."""
+        self.dialer = Dialer(policy.hosts, environ)
+        self.env = _PROXY_SETTINGS | {name.upper(): value for name, value in _PROXY_SETTINGS.items()}
+        self.files: tuple[tuple[str, str], ...] = (
+            ("/etc/resolv.conf", f"nameserver {RESOLVER}\n"),
+            ("/etc/hosts", f"127.0.0.1 localhost {os.uname().nodename}\n::1 localhost ip6-localhost\n"),
+        )
+        self.readable = self._pass_certificates(environ)
+        self._bind_credentials(environ)
+        self.secret_values = (*(each.secret for each in self._bindings.values()), *_proxy_passwords(environ))
+        if policy.uses_package_indexes:
+            from byleave_broker.settings.package_indexes import find_indexes
+
+            indexes = find_indexes(policy.place.home, environ)
+            self.env |= indexes.env
+            self.files += tuple(indexes.files)
+
+    async def serve(
+        self,
+        network: "Network",
+        gate: Gate,
+        published: Iterable[int],
+        *,
+        task_status: "trio.TaskStatus[Gateway]" = trio.TASK_STATUS_IGNORED,
+    ) -> None:
+        """Listen in `network` until cancelled."""
+        async with trio.open_nursery() as nursery:
+            with (
+                closing(Listeners(nursery)) as listeners,
+                trio.socket.from_stdlib_socket(await network.socket(socket.SOCK_DGRAM)) as resolver,
+            ):
+                await resolver.bind((RESOLVER, 53))
+                gateway = Gateway(network, gate, self.dialer, listeners)
+                await self.equip(gateway, published)
+                task_status.started(gateway)
+                await gateway.resolve(resolver)
+
+    async def equip(self, gateway: Gateway, published: Iterable[int]) -> None:
+        """Give a gateway these settings, in the place of any that it had."""
+        await gateway.listen(self.dialer, self._bindings, self.patterns, published)
+
+    def _pass_certificates(self, environ: Mapping[str, str]) -> tuple[str, ...]:
+        readable = []
+        for name in filter(environ.get, _CA_SETTINGS):
+            given = environ[name].split(":") if name == "SSL_CERT_DIR" else [environ[name]]
+            if paths := [os.path.realpath(path) for path in given if os.path.exists(path)]:
+                self.env[name] = ":".join(paths)
+                readable += paths
+        place = self._policy.place
+        return tuple(
+            path
+            for path in dict.fromkeys(readable)
+            if not inside(path, place.workspace) and not inside(place.workspace, path)
+            if not inside(place.home, path)
+        )
+
+    def _bind_credentials(self, environ: Mapping[str, str]) -> None:
+        for each in self._policy.credentials:
+            port = self.credential_ports.setdefault(each.name, PROXY_PORT + 1 + len(self.credential_ports))
+            secret = environ.get(each.secret_env, "").strip()
+            binding = Binding(
+                each.name, each.scheme, each.host, each.header, each.format, each.secret_env, secret
+            )
+            self._bindings[port] = binding
+            # The secret's own variable is covered too, in case the policy passes it on.
+            for name in filter(None, (each.secret_env, each.env)):
+                self.env[name] = f"byleave-placeholder-{each.name}"
+            if each.base_url_env:
+                self.env[each.base_url_env] = f"http://127.0.0.1:{port}"
+
+
+def _proxy_passwords(environ: Mapping[str, str]) -> list[str]:
+    urls = (
+        url for name, url in environ.items() if name.lower() in ("http_proxy", "https_proxy", "all_proxy")
+    )
+    passwords = [url.split("://")[-1].rpartition("@")[0].partition(":")[2] for url in urls]
+    return [*passwords, *map(unquote, passwords)]

@@ -1,0 +1,40 @@
+"""What the network code asks of whoever decides."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class ConnectDecision:
+    allowed: bool
+    named: bool
+    """A rule or grant names this very host and port, so it may have a private address."""
+    reason: str
+
+    def require(self, resource: str) -> None:
+        if not self.allowed:
+            raise Refused(f"Byleave denied {resource}. {self.reason}")
+
+
+class Gate(Protocol):
+    """Resources are `host:port`."""
+
+    async def connect(self, resource: str) -> ConnectDecision:
+        """Decide and record one connection. This may wait for a person."""
+
+    def allows(self, resource: str) -> bool:
+        """Whether it is allowed now, with no question and no record."""
+
+    def refused(self, resource: str, reason: str, fix: str) -> None:
+        """Report that a built-in guard stopped a connection that policy had allowed."""
+
+    def failed(self, message: str) -> None:
+        """Report why an allowed connection could not be made. Its client may see only a reset."""
+
+
+class Refused(Exception):
+    """A connection that may not be made. The gate knows of it already."""
+
+
+class Unreachable(Exception):
+    """A connection that was allowed, and failed."""

@@ -1,0 +1,1 @@
+"""The relay to the model's provider, which holds the key."""

@@ -1,0 +1,104 @@
+"""The open connections out of one network, each tied to the leave that it was made under."""
+
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import TYPE_CHECKING
+
+import trio
+from trio.abc import Stream
+
+from byleave_broker.egress import relay
+from byleave_broker.egress.dial import Dialer, Line
+from byleave_broker.egress.gate import Gate, Refused
+from byleave_broker.egress.targets import Target
+from byleave_broker.egress.tls_sni import HelloReader, Incomplete, looks_like_tls
+
+if TYPE_CHECKING:
+    from byleave_broker.backends.linux.network import Network
+
+
+class OpenConnections:
+    def __init__(self, network: "Network", gate: Gate, dialer: Dialer, ours: Callable[[int], bool]) -> None:
+        """`ours` says whether the broker itself listens on a loopback port of the network."""
+        self._network = network
+        self._gate = gate
+        self.dialer = dialer
+        self._ours = ours
+        self._open: dict[trio.CancelScope, str] = {}
+
+    @asynccontextmanager
+    async def open(self, target: Target, scheme: str = "", *, inside: bool = True) -> AsyncIterator[Line]:
+        """With `inside`, localhost is first a server of the network's own, which needs no leave."""
+        own = inside and target.host == "localhost" and scheme != "https" and not self._ours(target.port)
+        if own and (stream := await connect_inside(self._network, target.port)):
+            async with stream:
+                yield Line(stream)
+            return
+        leave = await self._gate.connect(target.resource)
+        with trio.CancelScope() as scope:
+            self._open[scope] = target.resource
+            try:
+                async with self.dialer.open(self._gate, target, leave, scheme) as line:
+                    yield line
+            finally:
+                del self._open[scope]
+        if scope.cancelled_caught:
+            raise Refused(f"The leave to reach {target.resource} has ended.")
+
+    async def require(self, target: Target) -> None:
+        (await self._gate.connect(target.resource)).require(target.resource)
+
+    def cut(self, still_allowed: Callable[[str], bool]) -> None:
+        ended = {resource for resource in set(self._open.values()) if not still_allowed(resource)}
+        for scope, resource in self._open.items():
+            if resource in ended:
+                scope.cancel()
+
+    async def tunnel(self, client: Stream, server: Stream, target: Target, early: bytes = b"") -> None:
+        check = None if target.host == "localhost" else partial(self._check_name, target)
+        await relay.relay(client, server, early, check)
+
+    async def _check_name(self, target: Target, client: Stream, data: bytes) -> bytes:
+        """Hosts share addresses, so the name in the hello decides which one is really reached."""
+        if not looks_like_tls(data):
+            return data
+        reader = HelloReader()
+        try:
+            with trio.fail_after(relay.HEAD_SECS):
+                name = await _read_name(reader, client, data)
+            if name == target.host or (name is None and target.address):
+                return bytes(reader.raw)
+            why = f"The TLS server name was {name[:255]!r}" if name else "The TLS hello named no server"
+        except ValueError as error:
+            why = f"The TLS hello is malformed ({error})"
+        self._gate.refused(
+            target.resource, f"{why}, and must be {target.host}.", "Connect to the host by its name."
+        )
+        raise Refused(why)
+
+
+async def _read_name(reader: HelloReader, client: Stream, data: bytes) -> str | None:
+    while data:
+        try:
+            return reader.feed(data)
+        except Incomplete:
+            data = bytes(await client.receive_some(relay.CHUNK))
+    raise trio.BrokenResourceError
+
+
+async def connect_inside(network: "Network", port: int) -> trio.SocketStream | None:
+    """To a job's server on the network's loopback, if one listens."""
+    for family, address in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
+        sock = stream = None
+        try:
+            sock = trio.socket.from_stdlib_socket(await network.socket(socket.SOCK_STREAM, family))
+            await sock.connect((address, port))
+            return (stream := trio.SocketStream(sock))
+        except OSError:
+            continue
+        finally:
+            if sock and not stream:
+                sock.close()
+    return None

@@ -1,1 +1,0 @@
-"""Provider adapters: the only code that holds a model key."""

@@ -1,1 +1,0 @@
-"""Egress: the only way out of a cell's network."""

@@ -1,0 +1,120 @@
+"""A session's jobs: commands in the background, and finished ones whose output can still be paged."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import trio
+
+from byleave.results import Result
+from byleave_broker.calls.call import Call
+from byleave_broker.calls.output import Output
+from byleave_broker.secrets.known import NOTE
+
+MAX_RUNNING = 32
+MAX_FINISHED = 16
+
+
+@dataclass(eq=False)
+class Overseen:
+    """A program that runs for a call, and that is ended if the policy stops allowing it."""
+
+    call: Call
+    scope: trio.CancelScope = field(default_factory=trio.CancelScope, kw_only=True)
+    ended: trio.Event = field(default_factory=trio.Event, kw_only=True)
+
+
+@dataclass(eq=False)
+class Job(Overseen):
+    output: Output
+    result: Result | None = None
+    """None while it runs."""
+    lines_read: int = 0
+    bytes_read: int = 0
+
+    @property
+    def id(self) -> str:
+        return "j" + self.call.id[1:]
+
+
+class Jobs:
+    def __init__(self, nursery: trio.Nursery) -> None:
+        self._nursery = nursery
+        self._jobs: dict[str, Job] = {}
+        self._others: set[Overseen] = set()
+
+    def running(self) -> list[Job]:
+        return [job for job in self._jobs.values() if not job.ended.is_set()]
+
+    def overseen(self) -> list[Overseen]:
+        return [*self.running(), *self._others]
+
+    @contextmanager
+    def overseeing(self, call: Call) -> Iterator[None]:
+        """Around a program that is no background job. The block is cancelled if the policy ends it."""
+        self._others.add(program := Overseen(call))
+        try:
+            with program.scope:
+                yield
+        finally:
+            self._others.remove(program)
+            program.ended.set()
+
+    def keep(self, job: Job) -> None:
+        """Add a job, and forget the oldest finished ones."""
+        self._jobs[job.id] = job
+        for old in [each for each in self._jobs.values() if each.ended.is_set()][:-MAX_FINISHED]:
+            self._jobs.pop(old.id).output.close()
+
+    def start(self, job: Job, run: Callable[[], Awaitable[Result]]) -> Result:
+        if len(self.running()) >= MAX_RUNNING:
+            return job.call.result("failed", f"The limit of {MAX_RUNNING} background jobs is reached.")
+
+        async def until_ended() -> None:
+            try:
+                job.result = await run()
+            finally:
+                job.ended.set()
+
+        self.keep(job)
+        self._nursery.start_soon(until_ended)
+        return job.call.result("ok", f"Started {job.id}. Use job_output and job_stop on it.", job=job.id)
+
+    def read(self, call: Call, name: str, offset: int | None, limit: int | None) -> Result:
+        if (job := self._jobs.get(name)) is None:
+            return self._unknown(call, name)
+        if offset is not None:
+            job.lines_read, job.bytes_read = offset, job.output.position_of(offset)
+        page, more = job.output.page(job.bytes_read, limit)
+        job.lines_read += page.count(b"\n")
+        job.bytes_read += len(page)
+        text = page.decode(errors="replace")
+        call.denials += job.call.denials
+        call.notes += job.call.notes if job.ended.is_set() else [f"{name} is still running."]
+        if NOTE in job.call.notes and NOTE not in call.notes:
+            call.notes.append(NOTE)
+        if more and not page.endswith(b"\n"):
+            call.notes.append("The line goes on: call again with no offset.")
+        elif more:
+            call.notes.append(f"There is more: go on with offset {job.lines_read}.")
+        if not job.output.whole:
+            call.notes.append("The end of the output was not kept: the limit is 256 MiB, or a full disk.")
+        data = {"running": not job.ended.is_set(), "next_offset": job.lines_read, "bytes": job.output.total}
+        return call.result("ok", text, exit_code=job.result and job.result.exit_code, job=name, data=data)
+
+    async def stop(self, call: Call, name: str) -> Result:
+        if (job := self._jobs.get(name)) is None:
+            return self._unknown(call, name)
+        said = f"{name} had ended already." if job.ended.is_set() else f"Stopped {name}."
+        job.scope.cancel()
+        await job.ended.wait()
+        call.denials += job.call.denials
+        return call.result("ok", said, job=name)
+
+    def close(self) -> None:
+        for job in self._jobs.values():
+            job.output.close()
+
+    def _unknown(self, call: Call, name: str) -> Result:
+        known = ", ".join(self._jobs) or "none"
+        return call.result("failed", f"This session has no job {name[:64]}. Its jobs: {known}.")

@@ -1,0 +1,142 @@
+"""Judges what a command changed by the rules that a file tool's writes go by."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from byleave_broker.base.paths import inside, shown
+from byleave_broker.calls.call import Call
+from byleave_broker.changes.changeset import ChangeSet, without
+from byleave_broker.changes.entries import Edit, telling
+from byleave_broker.changes.ignored import is_throwaway
+from byleave_broker.sandbox.git.harmless import is_harmless
+from byleave_policies.judge import judge
+from byleave_policies.load.toml_source import quote
+from byleave_policies.model import Authority, Facet, Reason, Request, Ruling, Verdict
+
+MAX_NAMED = 10
+"""More paths than this under one rule are put to the person as one folder."""
+
+_GRANTED = Reason("grant", "It was granted to the call.")
+_TEMPLATED = Reason("built-in", "The command's template lets it write there.")
+_UNTEMPLATED = Reason("built-in", "The command's template does not let it write there.")
+
+
+@dataclass(frozen=True)
+class JudgedChanges:
+    edits: list[Edit]
+    """All that is up for applying."""
+    listed: list[Edit]
+    """Those worth telling: neither throwaway output, nor folders that the paths in them imply."""
+    rulings: dict[str, Ruling]
+    """Of each listed path, and of any other that is denied."""
+    dropped: set[str]
+    """Throwaway output that is not up for applying."""
+
+    def having(self, verdict: Verdict) -> list[Ruling]:
+        """The rulings of listed paths."""
+        return [ruling for edit in self.listed if (ruling := self.rulings[edit.path]).verdict == verdict]
+
+    def without_denied(self) -> list[Edit]:
+        return without(self.edits, (path for path, each in self.rulings.items() if each.verdict == "deny"))
+
+
+def judge_changes(call: Call, found: ChangeSet, granted: Authority | None = None) -> JudgedChanges:
+    """`granted` is the part of the call's authority that it was given leave for, if that is not all."""
+    policy, workspace = call.session.policy, call.session.workspace
+    rulings = _rulings(call, found, granted or call.decision.authority)
+    throwaway = {e.path: e for e in found.edits if is_throwaway(shown(e.path, workspace))}
+
+    def passes(edit: Edit) -> bool:
+        # Unseen bytecode would be code that nobody reviewed, so it is dropped. Removing some is harmless.
+        ruling = rulings[edit.path]
+        if edit.after and found.overtaken([edit]):
+            return False  # Somebody ran the same tool meanwhile, which is no conflict.
+        return ruling.verdict == "allow" or (edit.after is None and policy.is_fallback(ruling))
+
+    edits = without(found.edits, [path for path, edit in throwaway.items() if not passes(edit)])
+    listed = telling(edit for edit in edits if edit.path not in throwaway)
+    denied = [e for e in edits if e.path not in throwaway and _is_denied_by_rule(rulings[e.path])]
+    dropped = throwaway.keys() - {edit.path for edit in edits}
+    return JudgedChanges(
+        edits, listed, {edit.path: rulings[edit.path] for edit in (*listed, *denied)}, dropped
+    )
+
+
+def grouped(call: Call, rulings: Iterable[Ruling]) -> tuple[Ruling, ...]:
+    """`rulings`, few enough to read. One that stands for many paths has no scope, so it grants none."""
+    policy = call.session.policy
+    by_rule: dict[tuple[Reason, ...], list[Ruling]] = defaultdict(list)
+    for ruling in rulings:
+        by_rule[ruling.reasons].append(ruling)
+    found = []
+    for alike in by_rule.values():
+        if len(alike) <= MAX_NAMED:
+            found += alike
+            continue
+        first, folder = alike[0], os.path.commonpath([ruling.facet.resource for ruling in alike])
+        glob = f"{policy.glob_of(folder)}/**".removeprefix("./")
+        fix = f"[allow] write = [{quote(glob)}]" if policy.is_fallback(first) else first.fix
+        if fix.startswith("[grant]"):
+            fix += f"  # and likewise for the other {len(alike) - 1:,} paths"
+        reasons = tuple(
+            replace(each, reason=f"{len(alike):,} paths. {each.reason}") for each in first.reasons
+        )
+        found.append(replace(first, facet=Facet("write", folder), reasons=reasons, fix=fix, scope=None))
+    return tuple(found)
+
+
+def _is_denied_by_rule(ruling: Ruling) -> bool:
+    return ruling.verdict == "deny" and ruling.reasons != (_UNTEMPLATED,)
+
+
+def _rulings(call: Call, found: ChangeSet, authority: Authority) -> dict[str, Ruling]:
+    session = call.session
+    judged_as = {edit.path: _judged_as(edit, found) for edit in found.edits}
+    new = {edit.path for edit in found.edits if edit.before is None}
+    facets = tuple(Facet("write", path, absent=path in new, in_cell=True) for path in judged_as.values())
+    decision = judge(
+        session.policy, Request(call.tool, facets, staged=True), session.grants, session.preflight.resolver
+    )
+    by_path = {each.facet.resource: each for each in decision.rulings if each.facet.nature == "write"}
+    rulings = {}
+    for path, stand_in in judged_as.items():
+        own = session.policy.rule(Facet("write", path), call.tool) if stand_in != path else None
+        # A path that has no ruling could not be judged, and takes that denial.
+        ruling = own if own and own.verdict == "deny" else by_path.get(stand_in, decision.deciding[0])
+        rulings[path] = _with_leave(call, authority, replace(ruling, facet=Facet("write", path)))
+    for edit in found.edits:
+        if edit.after and edit.after.kind == "link" and rulings[edit.path].verdict != "deny":
+            rulings[edit.path] = session.broker.watch.links.against(edit.path) or rulings[edit.path]
+    return rulings
+
+
+def _judged_as(edit: Edit, found: ChangeSet) -> str:
+    """What a new repository starts with is protected by name, but is judged like its HEAD."""
+    repository, is_git, rest = edit.path.rpartition("/.git/")
+    top = f"{repository}/.git/{rest.partition('/')[0]}"
+    if is_git and edit.before is None and not os.path.lexists(top) and is_harmless(found.source(top)):
+        return f"{repository}/.git/HEAD"
+    return edit.path
+
+
+def _with_leave(call: Call, authority: Authority, ruling: Ruling) -> Ruling:
+    """`ruling`, given what the call was allowed before it ran."""
+    policy, facet = call.session.policy, ruling.facet
+    unruled = ruling.verdict == "allow" or policy.is_fallback(ruling)
+    if call.decision.verdict != "deny" and ruling.verdict != "deny":
+        for path in authority.write:
+            answered = policy.rule(
+                Facet("write", path, absent=not os.path.lexists(path), in_cell=True)
+            ).reasons
+            if inside(facet.resource, path) and (unruled or set(ruling.reasons) <= set(answered)):
+                return Ruling(facet, "allow", (_GRANTED,))
+    if authority.workspace == "write" and unruled and ruling.verdict == "ask":
+        return Ruling(facet, "allow", (_GRANTED,))  # Leave to run a command is leave to write the workspace.
+    if authority.workspace != "read" or (ruling.verdict == "deny" and not unruled):
+        return ruling
+    if not any(policy.matches(glob, facet.resource) for glob in authority.write_globs):
+        fix = f"add {quote(policy.glob_of(facet.resource))} to the template's write list"
+        return Ruling(facet, "deny", (_UNTEMPLATED,), fix)
+    return Ruling(facet, "allow", (_TEMPLATED,)) if unruled else ruling

@@ -1,0 +1,74 @@
+"""The variables that a command starts with: an allow-list, which policy can extend."""
+
+import fnmatch
+import itertools
+import os
+import shlex
+from collections.abc import Sequence
+
+from byleave_broker.running.hidden_tests import candidates
+from byleave_broker.settings.toolchains import ROOT_VARIABLES, installed_pythons
+from byleave_executor.protocol import Profile
+from byleave_policies.policy import Policy
+
+_PASSED = (
+    *("PATH", "USER", "LOGNAME", "TERM", "COLORTERM", "NO_COLOR", "TZ", "LANG", "LANGUAGE", "LC_*", "CI"),
+    *("VIRTUAL_ENV", "CONDA_DEFAULT_ENV", "PYENV_VERSION", "RUSTUP_TOOLCHAIN", "NVM_BIN", "NODE_ENV"),
+    *("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"),
+    *("CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", "PKG_CONFIG_PATH", "LD_LIBRARY_PATH", "PYTHONPATH"),
+    *("GOFLAGS", "SOURCE_DATE_EPOCH", "PYTHONDONTWRITEBYTECODE", "EDITOR", "VISUAL", "GOTOOLCHAIN"),
+    *("CPPFLAGS", "CPATH", "LIBRARY_PATH", "CMAKE_PREFIX_PATH", "MAKEFLAGS", "RUSTFLAGS", "UV_PYTHON"),
+    *("LOCALE_ARCHIVE", "NIX_CC*", "NIX_BINTOOLS*", "NIX_CFLAGS_COMPILE", "NIX_LDFLAGS", *ROOT_VARIABLES),
+)
+
+# Tools that keep their downloads outside ~/.cache, which is the one folder of the home that lasts.
+_CACHES = {
+    "npm_config_cache": "npm",
+    "CARGO_HOME": "cargo",
+    "GOPATH": "go",
+    "CONDA_PKGS_DIRS": "conda",
+    "BUN_INSTALL_CACHE_DIR": "bun",
+    "YARN_GLOBAL_FOLDER": "yarn-berry",
+    "NUGET_PACKAGES": "nuget",
+    "GRADLE_USER_HOME": "gradle",
+}
+
+_MAX_IGNORED_BYTES = 100_000
+"""The kernel takes 128 KiB in one variable. At a mask that does not fit, pytest stops with an error."""
+
+
+def cell_environment(
+    policy: Policy, provided: dict[str, str], programs: Sequence[str] = ()
+) -> dict[str, str]:
+    """`provided` comes from the broker's own parts. It wins, so no credential replaces its placeholder."""
+    home = policy.place.home
+    passed = (*_PASSED, *policy.environment.passed)
+    env = {
+        "PATH": os.defpath,
+        "HOME": home,
+        "TMPDIR": "/tmp",
+        "SHELL": "/bin/bash",
+        "BYLEAVE_CELL": "1",
+        "MAVEN_OPTS": f"-Dmaven.repo.local={home}/.cache/maven",
+        **installed_pythons(),
+        "UV_LINK_MODE": "copy",  # The cache and the workspace are separate mounts.
+        **{name: f"{home}/.cache/{folder}" for name, folder in _CACHES.items()},
+        **{n: v for n, v in os.environ.items() if any(fnmatch.fnmatchcase(n, each) for each in passed)},
+        **policy.environment.set,
+        **provided,
+    }
+    return env | {"PATH": ":".join([*programs, env["PATH"]])}
+
+
+def around_masks(env: dict[str, str], profile: Profile, workspace: str) -> dict[str, str]:
+    """pytest runs nothing if it meets a folder or a test that it cannot read, so it is told to pass them."""
+    if not (masks := candidates(profile.masks, profile.epoch, workspace)):
+        return env
+    copies = (each.upper for each in profile.overlays if each.target == workspace and not each.work)
+    root = next(copies, workspace)
+    # By default it enters no hidden folder, so those are the first to go where there is no room.
+    names = sorted((path.removeprefix(workspace) for path in masks), key=lambda name: "/." in name)
+    options = [shlex.quote(f"--ignore={root}{name}") for name in names]
+    sizes = itertools.accumulate(len(os.fsencode(option)) + 1 for option in options)
+    fitting = [option for option, size in zip(options, sizes, strict=True) if size <= _MAX_IGNORED_BYTES]
+    return env | {"PYTEST_ADDOPTS": " ".join([*fitting, env.get("PYTEST_ADDOPTS", "")]).rstrip()}

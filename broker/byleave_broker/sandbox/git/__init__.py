@@ -1,0 +1,1 @@
+"""What git needs in a cell."""

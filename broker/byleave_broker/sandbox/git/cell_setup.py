@@ -1,0 +1,242 @@
+"""What git needs in a cell: the user's settings, and a guard that takes it past masks and seals.
+
+The guard, `byleave_executor.git_shim`, stands in for git. It prevents accidents and is no boundary.
+"""
+
+import json
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from byleave_broker.base.git_folders import live_worktrees, text_of
+from byleave_broker.base.paths import inside, inside_any, shown
+from byleave_broker.sandbox.git.history import PLAIN_OPTIONS, denied_in_history
+from byleave_broker.sandbox.git.settings import Settings, as_config, find_program, read_settings
+from byleave_broker.sandbox.git.signing import Signing, find_signing, ssh_agent
+from byleave_executor import protocol
+from byleave_executor.protocol import Profile
+from byleave_policies.globs import anchor
+from byleave_policies.model import Authority, Place
+from byleave_policies.policy import Policy
+
+FOLDER = "/run/byleave"
+ORIGIN = "byleave-origin-v1"
+"""What the guard leaves in the git folder of a clone or worktree, so that rules follow the copy."""
+_PACKAGE = os.path.dirname(os.path.realpath(protocol.__file__))
+
+_KNOWN_HOSTS = f"GlobalKnownHostsFile={FOLDER}/known_hosts /etc/ssh/ssh_known_hosts"
+
+_OURS = (
+    ("core.excludesfile", f"{FOLDER}/gitignore"),
+    # With no terminal, the message that git proposes stands, so that `rebase --continue` goes on.
+    ("core.editor", "[ -t 0 ] || exit 0; ${VISUAL:-${EDITOR:-vi}}"),
+    ("core.sshcommand", f"ssh -F none -o '{_KNOWN_HOSTS}'"),
+    # What goes on in the background is ended with the job, and would leave its locks.
+    ("gc.autodetach", "false"),
+    ("maintenance.autodetach", "false"),
+    # A worktree that the cell does not show looks deleted.
+    ("gc.worktreepruneexpire", "never"),
+    # In a cell, what another user's repository makes git run is confined like the rest.
+    ("safe.directory", "*"),
+)
+
+_NEVER_GUARDED = (
+    "|-v|--version|version|help|rev-parse|rev-list|ls-tree|config|remote|fetch|push|tag|init|for-each-ref"
+    "|show-ref|symbolic-ref|merge-base|ls-remote|upload-pack|receive-pack|check-ignore"
+)
+_GUARDED_FOR_MASKS = "status|add|commit|ls-files|describe"
+# The package is named by its own folder, since a cell may not be able to list the one above.
+_START = (
+    "import sys; sys.modules['byleave_executor'] = top = type(sys)('top'); top.__path__ = [sys.argv.pop(1)]; "
+    "import byleave_executor.git_shim.main as g; g.main()"
+)
+# Starting Python takes longer than most git commands do, so the shell passes on those that need no guard.
+_SCRIPT = """#!/bin/sh
+case ${{0##*/}} in git-*) set -- "${{0##*/git-}}" "$@" ;; esac
+[ "$HOME" = "$BYLEAVE_CELL_HOME" ] || [ "$GIT_CONFIG_GLOBAL" != {folder}/gitconfig ] ||
+    unset GIT_CONFIG_GLOBAL
+guard() {{ exec {python} -I -S -c {start} {code} {folder}/git.json "$@"; }}
+lists_only() {{
+    for word; do case $word in --) break ;; {plain}) ;; -*) return 1 ;; esac; done
+}}
+is_brief() {{
+    for word; do case $word in --ve*) return 1 ;; --*) ;; -*v*) return 1 ;; esac; done
+}}
+in_a_copy() {{
+    top=$PWD
+    until [ -z "$top" ] || [ -e "$top/.git" ] || [ -e "$top/{origin}" ]; do top=${{top%/*}}; done
+    [ -f "$top/.git" ] || [ -e "$top/.git/{origin}" ] || [ -e "$top/{origin}" ]
+}}
+case $1 in
+    ''{unguarded}) exec {git} "$@" ;;
+    log) lists_only "$@" && exec {git} "$@" ;;
+    {for_masks}) {no_masks} && is_brief "$@" && exec {git} "$@" ;;
+esac
+cd -P . 2>/dev/null
+case $1:$GIT_DIR:$PWD/ in -* | clone:* | archive:* | *:?*:/* {shown}) guard "$@" ;; esac
+in_a_copy && guard "$@"
+exec {git} "$@"
+"""
+
+
+@dataclass(frozen=True)
+class GitView:
+    policy: Policy
+    program: str | None
+    """The user's git, if there is one."""
+    settings: Settings
+    signing: Signing
+    ignored: str
+    """The user's global ignore file."""
+    protected: list[tuple[str, list[str], bool]]
+    """The glob of each rule against a new file, its exceptions, and whether it is for files only."""
+
+    @property
+    def place(self) -> Place:
+        return self.policy.place
+
+    @property
+    def env(self) -> dict[str, str]:
+        env = {"GIT_CONFIG_GLOBAL": f"{FOLDER}/gitconfig", "BYLEAVE_CELL_HOME": self.place.home}
+        # The repository's own setting would win over any file of ours.
+        if self.signing.ssh_key and not self._has_the_users_key:
+            names = ("GIT_CONFIG_COUNT", "GIT_CONFIG_KEY_0", "GIT_CONFIG_VALUE_0")
+            env |= zip(names, ("1", "user.signingkey", self.signing.ssh_key), strict=True)
+        return env
+
+    @property
+    def programs(self) -> tuple[str, ...]:
+        """Folders to put first on PATH."""
+        return (f"{FOLDER}/bin",) if self.program else ()
+
+    @property
+    def readable(self) -> tuple[str, ...]:
+        """The guard's code, and the user's own hooks: git would pass over those in silence."""
+        return tuple(
+            path for path in (_PACKAGE, self._hooks) if path and not inside(path, self.place.workspace)
+        )
+
+    @property
+    def _hooks(self) -> str:
+        given = os.path.expanduser(self.settings.get("core.hookspath"))
+        folder = os.path.realpath(given)
+        too_wide = any(inside(path, folder) for path in (self.place.workspace, self.place.home, "/tmp"))
+        return folder if os.path.isabs(given) and os.path.isdir(folder) and not too_wide else ""
+
+    def equip(self, profile: Profile, authority: Authority) -> Profile:
+        """Add to a command's profile all that its git needs."""
+        if self.program is None:
+            return profile
+        project = (self.place.workspace, *self.place.git)
+        masks = [path for path in profile.masks if inside_any(path, project)]
+        twin = _twin(self.program)
+        git = twin or self.program
+        # On a stage, a new protected file is asked about afterwards.
+        protected = [] if authority.workspace == "stage" else self.protected
+        walls: dict[str, object] = {"masks": masks, "seals": profile.seals}
+        walls |= {"granted": authority.write, "protected": protected}
+        common = self.place.git[0] if self.place.git else f"{project[0]}/.git"
+        visible = sorted({*project, *profile.read, *profile.write} - {"/tmp", self.place.home})
+        walls |= {
+            "worktrees": live_worktrees(common),
+            "common": common,
+            "shown": visible,
+            "stand_in": f"{FOLDER}/bin/git",
+            "real_workspace": self.place.workspace.split("/"),
+            "denied": denied_in_history(self.policy, authority),
+            "plain_options": PLAIN_OPTIONS,
+        }
+        script = self._script(git, bool(masks), visible)
+        files = {
+            f"{FOLDER}/bin/git": script,
+            self.program: script if twin else "",
+            f"{FOLDER}/git.json": json.dumps({"git": git, "workspace": self.place.workspace, **walls}),
+            f"{FOLDER}/gitconfig": as_config(self._config()),
+            f"{FOLDER}/gitignore": f"{self.ignored}\n{''.join(self._ignore_lines(masks))}",
+            f"{FOLDER}/gpg": self.signing.gpg,
+            f"{FOLDER}/known_hosts": self._known_hosts(profile),
+            # What the system's own includes may belong to nobody in a cell, and ssh would refuse to start.
+            "/etc/ssh/ssh_config": f"{_KNOWN_HOSTS}\n",
+        }
+        made = ((path, text) for path, text in files.items() if text)
+        return replace(profile, files=(*profile.files, *made))
+
+    @property
+    def _has_the_users_key(self) -> bool:
+        return self.settings.effective.get("user.signingkey") == self.settings.get("user.signingkey")
+
+    def _config(self) -> Iterator[tuple[str, str]]:
+        yield from (*self.settings.carried(), *_OURS)
+        if self._hooks:
+            yield "core.hookspath", self._hooks
+        if self.signing.ssh_key and self._has_the_users_key:
+            yield "user.signingkey", self.signing.ssh_key
+        if self.signing.gpg:
+            yield "gpg.program", f"{FOLDER}/gpg"
+
+    def _script(self, git: str, has_masks: bool, visible: list[str]) -> str:
+        words = {"git": git, "start": _START}
+        words |= {
+            "python": os.path.realpath(sys.executable),
+            "folder": FOLDER,
+            "code": _PACKAGE,
+        }
+        return _SCRIPT.format(
+            unguarded=_NEVER_GUARDED,
+            for_masks=_GUARDED_FOR_MASKS,
+            no_masks="false" if has_masks else "true",
+            plain="|".join(PLAIN_OPTIONS),
+            shown="".join(f"| *::{shlex.quote(folder)}/* " for folder in visible),
+            origin=ORIGIN,
+            **{name: shlex.quote(word) for name, word in words.items()},
+        )
+
+    def _ignore_lines(self, masks: Iterable[str]) -> Iterator[str]:
+        for path in masks:
+            if inside(path, self.place.workspace) and "\n" not in path:
+                yield "/" + re.sub(r"([^\w/])", r"\\\1", shown(path, self.place.workspace)) + "\n"
+
+    def _known_hosts(self, profile: Profile) -> str:
+        """The servers that the user trusts go only with leave to use the SSH agent."""
+        if not any(bind.target == ssh_agent() for bind in profile.binds):
+            return ""
+        return text_of(os.path.realpath(f"{self.place.home}/.ssh/known_hosts")) or ""
+
+
+def git_view(policy: Policy) -> GitView:
+    place = policy.place
+    program, settings = find_program("git", place), read_settings(place)
+    protected = [
+        (
+            str(anchor(rule.match, place)),
+            [str(anchor(each, place)) for each in rule.exceptions],
+            rule.files_only,
+        )
+        for rule in policy.rules
+        if rule.nature in ("read", "write") and rule.verdict != "allow" and not rule.secret
+    ]
+    signing = find_signing(settings, place.workspace)
+    return GitView(
+        policy,
+        program and os.path.realpath(program),
+        settings,
+        signing,
+        _ignored(policy, settings),
+        protected,
+    )
+
+
+def _twin(program: str) -> str:
+    """Git's second copy of itself. Where there is one, the guard also answers to git's full path."""
+    prefix = os.path.dirname(os.path.dirname(program))
+    paths = (f"{prefix}/{folder}/git-core/git" for folder in ("lib", "libexec") if prefix == "/usr")
+    return next((path for path in paths if os.path.isfile(path) and os.path.realpath(path) == path), "")
+
+
+def _ignored(policy: Policy, settings: Settings) -> str:
+    usual = os.path.join(os.environ.get("XDG_CONFIG_HOME") or f"{policy.place.home}/.config", "git/ignore")
+    path = os.path.realpath(os.path.expanduser(settings.get("core.excludesfile")) or usual)
+    return "" if policy.guard(path, False) == "mask" else text_of(path) or ""

@@ -1,0 +1,42 @@
+"""Says what git lacked, where its own error names no path."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from byleave_broker.base.git_folders import linked_folder
+from byleave_broker.sandbox.git.cell_setup import GitView
+from byleave_broker.sandbox.git.signing import ssh_agent
+
+HIDDEN_RECORD = "byleave-hidden-v1"
+"""What the guard keeps in the git folder while it has flags in the index."""
+
+_NOT_SIGNED = re.compile(r"failed to sign the data|failed to write commit object|unable to sign the tag")
+_WITHHELD = re.compile(r"byleave: The content of denied files is withheld|\[Byleave withheld this content")
+_NOT_LET_IN = re.compile(r"Permission denied \(publickey|Host key verification failed")
+
+
+def missing_agents(git: GitView, output: str) -> Iterator[tuple[str, str]]:
+    """The socket, if one is known, of each agent that a failed command seems to have wanted; and why."""
+    if _NOT_SIGNED.search(output) and git.signing.wanted:
+        yield (
+            git.signing.socket,
+            "Signing needs the agent's socket, since keys cannot be read in the sandbox.",
+        )
+    if _NOT_LET_IN.search(output):
+        yield ssh_agent(), "SSH needs the agent's socket, since keys cannot be read in the sandbox."
+
+
+def withheld_note(output: str) -> str:
+    """What to tell the caller if the guard kept content of git's history back."""
+    if not _WITHHELD.search(output):
+        return ""
+    return (
+        "Git withheld the content of files that policy denies, in every revision. A diff shows them as "
+        "binary, and a search or a copy leaves them out. `[secrets] reveal` in the policy shows a secret."
+    )
+
+
+def has_leftover_flags(git: GitView) -> bool:
+    workspace = git.place.workspace
+    return os.path.lexists(f"{linked_folder(workspace) or f'{workspace}/.git'}/{HIDDEN_RECORD}")

@@ -1,0 +1,52 @@
+"""Tells the stand-in for git in a cell what history must not show."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from byleave_policies.credentials import COPY
+from byleave_policies.globs import anchor, escape
+from byleave_policies.model import Authority
+from byleave_policies.policy import Policy
+from byleave_policies.rules import Rule
+
+PLAIN_OPTIONS = """
+    -[0-9] -[0-9][0-9] -[0-9][0-9][0-9] -n -n[0-9]* -[EFPgiqsz] --abbrev* --after* --all --all-match
+    --ancestry-path* --author* --before* --boundary --branches* --cherry* --color --color=* --committer*
+    --date* --decorate* --diff-filter=* --exclude=* --extended-regexp --first-parent --fixed-strings --follow
+    --format=* --full-history --graph --grep* --invert-grep --left-* --max-* --merges --min-* --name-only
+    --name-status --no-* --not --numstat --oneline --parents --pretty* --quiet --raw --regexp-ignore-case
+    --relative-date --remotes* --reverse --right-only --shortstat --show-signature --simplify-* --since*
+    --skip* --source --stat* --summary --tags* --topo-order --until* --walk-reflogs
+""".split()  # noqa: SIM905
+"""Shell patterns for the options with which `git log` shows no file's content, and so needs no guard."""
+
+
+def denied_in_history(policy: Policy, authority: Authority) -> list[dict[str, Any]]:
+    """The rules against reading, with those that differ only in their glob taken together."""
+    groups: dict[object, list[Rule]] = {}
+    for rule in policy.rules:
+        if rule.nature == "read" and rule.verdict != "allow":
+            key = rule.verdict, rule.secret, rule.files_only, rule.holding, rule.exceptions, rule.fixtures
+            groups.setdefault(key, []).append(rule)
+    return [_described(rules, policy, authority) for rules in groups.values()]
+
+
+def _described(rules: list[Rule], policy: Policy, authority: Authority) -> dict[str, Any]:
+    def anchored(globs: Iterable[str]) -> list[list[str]]:
+        """As lists of names, which the landlock tier does not rewrite as paths of its copy."""
+        return [str(anchor(glob, policy.place)).split("/") for glob in globs]
+
+    rule, lifted = rules[0], list[str]()
+    if rule.secret:
+        lifted += [*policy.reveal, *authority.reveal]
+    if rule.verdict == "ask":
+        lifted += map(escape, authority.read)
+    return {
+        "globs": anchored(each.match for each in rules),
+        # All that is in history is tracked, so a fixture's glob is a plain exception.
+        "exceptions": anchored((*rule.exceptions, *rule.fixtures)),
+        "lifted": anchored(lifted),
+        "files_only": rule.files_only,
+        "holding": rule.holding,
+        "copy_name": COPY if rule.secret else "",
+    }

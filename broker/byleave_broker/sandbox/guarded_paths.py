@@ -1,0 +1,154 @@
+"""Finds the existing paths that cells must mask or seal."""
+
+import itertools
+import os
+import stat
+from collections.abc import Callable, Iterator
+
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.base.paths import inside_any
+from byleave_broker.base.safe_files import is_too_deep, reachable
+from byleave_policies.globs import anchor
+from byleave_policies.model import Facet, Guard, Nature, Place
+from byleave_policies.policy import Policy
+
+MAX_GRANTED_FOLDERS = 50_000
+
+_GUARDS: dict[Nature, Guard] = {"read": "mask", "write": "seal"}
+
+Found = Iterator[tuple[str, Guard]]
+Guarding = Callable[[str, bool], Guard | None]
+"""The guard of a path, given whether it is a folder."""
+Enter = Callable[[str], bool]
+"""Told of each folder before it is listed. False skips what is in it."""
+
+
+def find_guards(
+    guarding: Guarding,
+    path: str,
+    enter: Enter,
+    sealed: bool = False,
+    of_link: Callable[[str], Guard | None] = lambda link: None,
+) -> Found:
+    """The outermost guarded paths at or below `path`. `sealed` says that a parent is sealed already."""
+    try:
+        mode = _mode(path)
+    except OSError:
+        return
+    waiting = [(path, stat.S_ISDIR(mode), stat.S_ISREG(mode), sealed)]
+    while waiting:
+        path, is_folder, is_file, sealed = waiting.pop()
+        guard = guarding(path, is_folder)
+        if (
+            guard == "mask"
+            or (is_folder and is_too_deep(path))
+            or (not (is_folder or is_file) and _is_channel(path))
+        ):
+            yield path, "mask"
+            continue
+        if not (is_folder or is_file):
+            guard = guard or of_link(path)
+        if guard and not sealed:
+            yield path, guard
+        if is_folder and enter(path):
+            sealed = sealed or guard is not None
+            try:
+                with reachable(path) as name, os.scandir(name) as entries:
+                    waiting += [
+                        (
+                            os.path.join(path, e.name),
+                            e.is_dir(follow_symlinks=False),
+                            e.is_file(follow_symlinks=False),
+                            sealed,
+                        )
+                        for e in entries
+                    ]
+            except (FileNotFoundError, NotADirectoryError):
+                pass
+            except OSError:
+                yield path, "mask"  # We cannot tell what it holds, and a job may find a way to read it.
+
+
+def _mode(path: str) -> int:
+    with reachable(path) as name:
+        return os.lstat(name).st_mode
+
+
+def _is_channel(path: str) -> bool:
+    """A socket or FIFO leads to a process with authority of its own, even on a read-only mount."""
+    try:
+        return not stat.S_ISLNK(_mode(path))
+    except OSError:
+        return False
+
+
+def guards_of_host(policy: Policy, shown: tuple[str, ...]) -> dict[str, Guard]:
+    """What to mask in system folders and toolchains.
+
+    They are too large to search at each start. So this takes their top two levels, all of /etc, and
+    whatever a rule names by an absolute path.
+    """
+    found: dict[str, Guard] = dict.fromkeys(_private_in("/etc"), "mask")
+    for root in shown:
+        levels = root.count("/") + (64 if root == "/etc" else 0 if root == "/nix/store" else 2)
+        found |= find_guards(policy.guard, root, lambda folder: folder.count("/") < levels)  # noqa: B023
+    for fixed in policy.guarded_folders():
+        if inside_any(fixed, shown):
+            found |= find_guards(policy.guard, fixed, lambda _: True)
+    return {path: guard for path, guard in found.items() if guard == "mask"}
+
+
+class TooLarge(ByleaveError):
+    """A granted folder is too large to search for what must be masked in it."""
+
+
+def guards_within(policy: Policy, granted: str) -> dict[str, Guard]:
+    """What stays guarded in a granted path: all but what the very rules that were answered cover."""
+    answered = {reason for nature in _GUARDS for reason in policy.rule(Facet(nature, granted)).reasons}
+    entered = itertools.count()
+
+    def guarding(path: str, is_folder: bool) -> Guard | None:
+        if path == granted or (guard := policy.guard(path, is_folder)) is None:
+            return None
+        natures: list[Nature] = ["read", "write"] if guard == "mask" else ["write"]
+        for nature in natures:
+            ruling = policy.rule(Facet(nature, path))
+            if ruling.verdict == "deny" or not answered.issuperset(ruling.reasons):
+                return _GUARDS[nature]
+        return None
+
+    def enter(folder: str) -> bool:
+        if next(entered) > MAX_GRANTED_FOLDERS:
+            raise TooLarge(f"{granted} holds over {MAX_GRANTED_FOLDERS:,} folders. Name a narrower path.")
+        return True
+
+    return dict(find_guards(guarding, granted, enter))
+
+
+def expand(pattern: str, place: Place) -> list[str]:
+    """The existing paths that a policy's glob covers, without the symlinks among them."""
+    anchored = anchor(pattern, place)
+    if anchored.path:
+        found = [anchored.path]
+    else:
+        from wcmatch import glob
+
+        flags = glob.GLOBSTAR | glob.DOTGLOB
+        below = glob.glob("/".join(anchored.rest), flags=flags, root_dir=anchored.fixed or "/")
+        found = [f"{anchored.fixed}/{path}" for path in below]
+    return [path for path in found if os.path.exists(path) and os.path.realpath(path) == path]
+
+
+def _private_in(folder: str) -> Iterator[str]:
+    """What not everyone may read. A cell that runs as root would own it."""
+    try:
+        entries = [entry for entry in os.scandir(folder) if not entry.is_symlink()]
+        modes = [entry.stat().st_mode for entry in entries]
+    except OSError:
+        yield folder
+        return
+    for entry, mode in zip(entries, modes, strict=True):
+        if not mode & stat.S_IROTH:
+            yield entry.path
+        elif stat.S_ISDIR(mode):
+            yield from _private_in(entry.path)

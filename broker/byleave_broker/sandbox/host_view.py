@@ -1,0 +1,72 @@
+"""What every cell of a broker sees of the host, worked out once from the policy."""
+
+import os
+from dataclasses import dataclass
+
+from byleave_broker.base.paths import inside, inside_any, outermost
+from byleave_broker.egress.egress import Egress
+from byleave_broker.sandbox.environment import cell_environment
+from byleave_broker.sandbox.git.cell_setup import GitView, git_view
+from byleave_broker.sandbox.guarded_paths import expand, guards_of_host
+from byleave_broker.settings import toolchains
+from byleave_executor.protocol import Limits
+from byleave_policies.model import Guard, Nature
+from byleave_policies.policy import Policy
+
+MEBIBYTE = 1 << 20
+
+
+@dataclass(frozen=True)
+class View:
+    system: tuple[str, ...]
+    """System folders and toolchains."""
+    project: tuple[str, ...]
+    """The workspace, and its git folder if that lies elsewhere."""
+    also_read: tuple[str, ...]
+    """Outside paths that allow rules name."""
+    also_write: tuple[str, ...]
+    masks: dict[str, Guard]
+    """In `system`."""
+    links: tuple[tuple[str, str], ...]
+    files: tuple[tuple[str, str], ...]
+    env: dict[str, str]
+    limits: Limits
+    git: GitView
+
+    @property
+    def watched(self) -> tuple[str, ...]:
+        return outermost((*self.project, *self.also_read, *self.also_write))
+
+
+def find_view(policy: Policy, egress: Egress, *, proxied: bool) -> View:
+    place, limits = policy.place, policy.limits
+    git = git_view(policy)
+    system = outermost((*place.readable, *git.readable, *map(os.path.realpath, egress.readable)))
+    return View(
+        system=system,
+        project=(place.workspace, *place.git),
+        also_read=tuple(path for path in _outside(policy, "read") if not inside_any(path, system)),
+        also_write=_outside(policy, "write"),
+        masks=guards_of_host(policy, system),
+        links=toolchains.links(place),
+        files=egress.files,
+        env=cell_environment(policy, (egress.env if proxied else {}) | git.env, git.programs),
+        limits=Limits(
+            memory_bytes=limits.memory_mb and limits.memory_mb * MEBIBYTE,
+            processes=limits.processes,
+            cpu_secs=limits.cpu_secs,
+            file_bytes=limits.file_mb and limits.file_mb * MEBIBYTE,
+            temp_bytes=limits.temp_mb and limits.temp_mb * MEBIBYTE,
+        ),
+        git=git,
+    )
+
+
+def _outside(policy: Policy, nature: Nature) -> tuple[str, ...]:
+    paths = (path for pattern in policy.outside_globs(nature) for path in expand(pattern, policy.place))
+    return outermost(
+        path
+        for path in paths
+        if not inside(path, policy.place.workspace) and not inside_any(path, toolchains.NEVER_SHOWN)
+        if path != "/"
+    )

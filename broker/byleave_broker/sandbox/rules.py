@@ -1,0 +1,54 @@
+"""All that a broker derives from one version of its policy. It is replaced whole, and never edited."""
+
+import os
+from dataclasses import dataclass
+
+from byleave_broker.base import budget
+from byleave_broker.egress.egress import Egress
+from byleave_broker.sandbox.guarded_paths import expand
+from byleave_broker.sandbox.host_view import View, find_view
+from byleave_broker.sandbox.watch import Watch
+from byleave_broker.secrets.known import Secrets
+from byleave_broker.settings.load import Setup
+from byleave_policies.load.digests import digest
+from byleave_policies.model import Scope
+from byleave_policies.policy import Policy
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    policy: Policy
+    passed: tuple[Scope, ...]
+    """What a pass grants to each session."""
+    warnings: tuple[str, ...]
+    egress: Egress
+    view: View
+    watch: Watch
+
+    @property
+    def budget_limits(self) -> dict[str, float]:
+        limits = {name: getattr(self.policy.budget, name) for name in budget.NAMES}
+        return {name: limit for name, limit in limits.items() if limit is not None}
+
+    @property
+    def facts(self) -> dict[str, object]:
+        """For the ledger."""
+        warnings = {"warnings": self.warnings} if self.warnings else {}
+        return {"preset": self.policy.preset, "policy": digest(self.policy), **warnings}
+
+
+def derive(setup: Setup, secrets: Secrets, tier: str, earlier: Rules | None = None) -> Rules:
+    """It adds the policy's secrets to `secrets`. The caller closes the watcher."""
+    policy = setup.policy
+    egress = Egress(policy, os.environ, earlier.egress.credential_ports if earlier else {})
+    _learn_secrets(secrets, policy, egress)
+    view = find_view(policy, egress, proxied=tier == "full")
+    return Rules(policy, setup.passed, setup.warnings, egress, view, Watch(policy, view.watched, secrets))
+
+
+def _learn_secrets(secrets: Secrets, policy: Policy, egress: Egress) -> None:
+    for value in egress.secret_values:
+        secrets.add(value)
+    for pattern in policy.reveal:
+        for path in expand(pattern, policy.place):
+            secrets.learn_file(path)

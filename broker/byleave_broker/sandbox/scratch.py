@@ -1,0 +1,82 @@
+"""A session's private folder: its /tmp, its home, and the folders of single jobs."""
+
+import fcntl
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from byleave_broker.base import folders
+from byleave_broker.base.safe_files import remove_tree
+
+
+@dataclass(frozen=True)
+class Scratch:
+    folder: str
+    cache: str
+    """The workspace's lasting caches, which cells see at ~/.cache."""
+    owner: tuple[int, int]
+
+    def stand_ins(self, home: str) -> dict[str, str]:
+        """The host folder behind each scratch path."""
+        return {"/tmp": f"{self.folder}/tmp", home: f"{self.folder}/home", f"{home}/.cache": self.cache}
+
+    def make(self, path: str) -> str:
+        """Make a folder that cells can use."""
+        os.makedirs(path, 0o700, exist_ok=True)
+        self.give(path)
+        return path
+
+    def give(self, path: str) -> None:
+        """Make `path` belong to the user that cells run as."""
+        if os.geteuid() == 0:
+            os.chown(path, *self.owner, follow_symlinks=False)
+
+    @contextmanager
+    def temporary(self) -> Iterator[str]:
+        """A folder for one job."""
+        folder = self.make(tempfile.mkdtemp(prefix="job-", dir=self.folder))
+        try:
+            yield folder
+        finally:
+            remove_tree(folder)
+
+
+@contextmanager
+def open_scratch(workspace: str, owner: tuple[int, int]) -> Iterator[Scratch]:
+    """A new scratch folder, locked while it is in use. Those that killed sessions left are removed."""
+    state = folders.workspace_state(workspace)
+    parent = folders.state_folder() / "scratch"
+    parent.mkdir(mode=0o700, exist_ok=True)
+    with _locked(str(parent), fcntl.LOCK_EX):
+        for name in os.listdir(parent):
+            _remove_if_abandoned(f"{parent}/{name}")
+        scratch = Scratch(tempfile.mkdtemp(dir=parent), f"{state}/cache", owner)
+        lock = os.open(scratch.folder, os.O_RDONLY)
+        fcntl.flock(lock, fcntl.LOCK_EX)
+    try:
+        for folder in (scratch.folder, f"{scratch.folder}/tmp", f"{scratch.folder}/home", scratch.cache):
+            scratch.make(folder)
+        yield scratch
+    finally:
+        remove_tree(scratch.folder)
+        os.close(lock)
+
+
+@contextmanager
+def _locked(folder: str, how: int) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, how)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _remove_if_abandoned(folder: str) -> None:
+    try:
+        with _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            remove_tree(folder)
+    except (BlockingIOError, FileNotFoundError):
+        pass

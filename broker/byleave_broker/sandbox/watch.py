@@ -1,0 +1,182 @@
+"""Keeps the list of guarded paths true, and notes what changes, at a cost that follows the changes.
+
+`settle` runs before each job, so a job starts with every path that exists by then. Where inotify
+overflows or is out of watches, the whole tree is searched again instead.
+"""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from byleave_broker.base.paths import covered, inside_any, lineage, outermost
+from byleave_broker.base.safe_files import reachable
+from byleave_broker.sandbox import inotify
+from byleave_broker.sandbox.claims import Claims
+from byleave_broker.sandbox.guarded_paths import find_guards
+from byleave_broker.sandbox.links import Links
+from byleave_broker.secrets.files import SecretFiles
+from byleave_broker.secrets.known import Secrets
+from byleave_broker.secrets.stand_ins import stand_in_for
+from byleave_policies.model import Guard
+from byleave_policies.policy import Policy
+
+MAX_STAND_INS = 500
+"""Further secrets cannot be opened at all."""
+
+_LOOSE_OBJECTS = re.compile(r"/\.git/(modules/.*/)?objects/[0-9a-f]{2}$")
+
+
+class Watch:
+    def __init__(self, policy: Policy, roots: Iterable[str], secrets: Secrets) -> None:
+        self.roots = outermost(roots)
+        self.guards: dict[str, Guard] = {}
+        self.stand_ins: dict[str, str] = {}
+        """The text of each masked file that has one."""
+        self.claims = Claims()
+        self.epoch = 0
+        """Rises whenever a guarded path comes, goes or is replaced."""
+        self.appeared: set[str] = set()
+        """Guarded paths that are new. Whoever deals with one takes it out."""
+        self.replaced: set[str] = set()
+        """Guarded paths that may have lost their mounts in live cells."""
+        self.links = Links(policy)
+        self._policy = policy
+        self._secrets = secrets
+        self._files = SecretFiles(policy.place.workspace)
+        self._touched: set[str] | None = None
+        self._masked_fixtures: set[str] = set()
+        self._folders: dict[int, str] = {}
+        self._targets: dict[str, str] = {}
+        try:
+            self.inotify: inotify.Inotify | None = inotify.Inotify()
+        except OSError:
+            self.inotify = None
+        self._blind = self.inotify is None
+        self._search(set(self.roots))
+        self.appeared.clear()
+
+    def settle(self) -> None:
+        """Take in all that has happened."""
+        named = set(self.roots) if self._blind else set()
+        written: set[str] = set()
+        if self.inotify:
+            for watch, kind, name in self.inotify.events():
+                if kind & inotify.IGNORED:
+                    self._folders.pop(watch, None)
+                elif kind & inotify.OVERFLOW:
+                    named.update(self.roots)
+                    self._touched = None
+                elif name and watch in self._folders:
+                    path = f"{self._folders[watch]}/{name}"
+                    if self._touched is not None:
+                        self._touched.add(path)
+                    if kind & inotify.NAMING or (kind & inotify.IS_FOLDER and path in self.guards):
+                        named.add(path)
+                    elif self.guards.get(path) == "mask" or self._policy.doubtful(path):
+                        written.add(path)
+                    if name == "index":  # Git may now track a key, as a fixture.
+                        written.update(self._masked_fixtures)
+        named.update(filter(self._has_changed, written - named))
+        if named:
+            self._search(named)
+
+    @contextmanager
+    def claiming(self, paths: Iterable[str]) -> Iterator[Callable[[str], None]]:
+        """Around a job that writes `paths`, and those that it passes to the function that this gives."""
+        with self.claims.of_one_job() as claim:
+            for path in paths:
+                if self._policy.doubtful(path) and not self.is_masked(path) and not os.path.isdir(path):
+                    claim(path)
+            try:
+                yield claim
+            finally:
+                self.settle()
+
+    def take_touched(self) -> set[str] | None:
+        """The paths that changed since the last take, or None if that is not known."""
+        self.settle()
+        touched, self._touched = self._touched, None if self._blind else set()
+        return touched
+
+    def is_masked(self, path: str) -> bool:
+        return any(self.guards.get(each) == "mask" for each in lineage(path))
+
+    def close(self) -> None:
+        if self.inotify:
+            self.inotify.close()
+        self.inotify, self._blind = None, False  # A job that outlasts it settles nothing.
+
+    def _has_changed(self, path: str) -> bool:
+        """Whether a file's new content gives it another guard, or another stand-in."""
+        masked = self.guards.get(path) == "mask"
+        if masked:
+            self._secrets.learn_file(path)
+        if masked != (self._guard(path, os.path.isdir(path)) == "mask"):
+            return True
+        return masked and self.stand_ins.get(path) != stand_in_for(self._policy, path)
+
+    def _guard(self, path: str, is_folder: bool) -> Guard | None:
+        guard = self._policy.guard(path, is_folder)
+        if guard and not is_folder and self.claims.cover(path) and self._policy.doubtful(path):
+            self._files.remember(path)
+            return self._policy.guard(path, is_folder)
+        return guard
+
+    def _search(self, named: set[str]) -> None:
+        # A seal on a symlink's target comes and goes with the symlink.
+        named |= {self._targets.pop(link) for link in list(self._targets) if covered(link, named)}
+        before = {path: self.guards.pop(path) for path in list(self.guards) if covered(path, named)}
+        after: dict[str, Guard] = {}
+        for path in outermost(named):
+            if not self.is_masked(path):
+                sealed = covered(path, self.guards)
+                after |= find_guards(self._guard, path, self._enter, sealed, self.links.guard)
+        after |= self._link_targets(after, named)
+        self.guards |= after
+        self.appeared = (self.appeared | after.keys() - before.keys()) & self.guards.keys()
+        self.replaced |= after.keys() & before.keys()
+        self.epoch += bool(before or after)
+        for path in before:
+            self.stand_ins.pop(path, None)
+            self._masked_fixtures.discard(path)
+        for path, guard in after.items():
+            if guard == "mask":
+                self._note_mask(path)
+
+    def _note_mask(self, path: str) -> None:
+        self._secrets.learn_file(path)
+        if any(rule.fixtures for rule in self._policy.doubtful(path)):
+            self._masked_fixtures.add(path)
+        if len(self.stand_ins) < MAX_STAND_INS and (text := stand_in_for(self._policy, path)) is not None:
+            self.stand_ins[path] = text
+
+    def _link_targets(self, guards: dict[str, Guard], named: set[str]) -> dict[str, Guard]:
+        """What sealed symlinks lead to: with .git/hooks linked to a folder, that folder holds the hooks."""
+        sealed = (path for path, guard in guards.items() if guard == "seal" and os.path.islink(path))
+        targets = {link: os.path.realpath(link) for link in sealed if self._policy.guard(link, False)}
+        targets = {
+            link: path
+            for link, path in targets.items()
+            if inside_any(path, self.roots) and path not in self.roots
+        }
+        again = [target for target in self._targets.values() if covered(target, named)]
+        self._targets |= targets
+        return {
+            target: "seal"
+            for target in (*targets.values(), *again)
+            if os.path.exists(target) and target not in guards and not covered(target, self.guards)
+        }
+
+    def _enter(self, folder: str) -> bool:
+        if _LOOSE_OBJECTS.search(folder):
+            return False
+        try:
+            if self.inotify and not self._blind:
+                with reachable(folder) as name:
+                    self._folders[self.inotify.add(name)] = folder
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            pass
+        except OSError:
+            self._blind, self._touched = True, None
+        return True

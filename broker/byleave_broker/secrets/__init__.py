@@ -1,0 +1,1 @@
+"""Which files and values are secrets, and what is shown in their place."""

@@ -1,0 +1,115 @@
+"""Tells a credential from a setting: by its name, by its own shape, or by its place in a URL or header."""
+
+import re
+from collections.abc import Iterator
+
+from byleave_broker.secrets.masking import MASK
+
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
+_SECRET_WORD = re.compile(
+    r"\w*(?:key|token|secret|passw(?:or)?d|pwd)s?"
+    r"|(?:db|pg|ssh|smtp|mail|user|admin|root|store|key)?pass|pass(?:phrase|code)|pw|pin|pat|otp|jwt|bearer"
+    r"|cred(?:ential)?s?|auth|authorization|cookie|private|dsn|salt|pepper|mnemonic|sig|signature|webhook"
+)
+_SETTING_WORD = re.compile(
+    r"env|environment|mode|stage|debug|level|port|host|hostname|domain|server|address|url|uri|endpoint|origins?"
+    r"|name|title|description|label|user|username|login|email|from|db|database|schema|table|bucket|queue|prefix"
+    r"|path|file|dir|directory|folder|home|root|sock|region|zone|timezone|tz|locale|lang|language|encoding"
+    r"|id|sha|commit|revision|ref|branch|tag|version|image|model|type|provider|driver|backend|method|scheme"
+    r"|algorithm|format|issuer|audience|scopes?|header|helper|enabled?|disabled?|required|secure|ttl|timeout"
+    r"|expiry|expires|expiration|lifetime|age|in|at|seconds|minutes|hours|days|ms|length|size|limit|count|rounds"
+    r"|options|opts|flags|args|command|fingerprint|signingkey"
+)
+ISSUED = re.compile(
+    r"(?<![\w-])(?:(?:gh[pousr]_|github_pat_|glpat-|npm_|pypi-|hf_|xox[a-z]-|sk-|[sr]k_(?:live|test)_|whsec_"
+    r"|AIza|hv[sb]\.|dop_v1_|shpat_)(?=[\w-]*[A-Z0-9])[\w-]{16,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.eyJ[\w.-]{16,})",
+    re.ASCII,
+)
+"""Tokens that their issuers mark with a prefix."""
+
+_USER_INFO = re.compile(r"://([^\s/:@\"'`]*)(?::([^\s/\"'`]+))?@")
+_PARAMETER = re.compile(r"[?&]([\w.-]{1,64})=([^\s&#\"'`<>\\]+)")
+_HEADER_HINTS = ("authorization", "cookie", "-key", "-token", "-secret", "-auth", "apikey")
+_HEADER = re.compile(
+    r"(?<![\w-])((?:proxy-)?authorization|(?:set-)?cookie|apikey|[a-z-]{1,40}-(?:key|token|secret|auth))"
+    r"\\?[\"']?:[ \t]*\\?[\"']?((?:bearer|basic|token|digest|negotiate|apikey)[ \t]+)?"
+    r"([^\s\"'`\\]+(?:(?<=;) [^\s\"'`\\]+)*)",
+    re.IGNORECASE,
+)
+_USER_OPTION = re.compile(r" (?:-u ?|--(?:proxy-)?user[ =])[\"']?[^\s:\"']+:([^\s\"']+)")
+_REFERENCE = re.compile(r"\$\{.*|\$\(.*|\$[A-Z_][A-Z0-9_]*|\{.*\}|<.*>|%s|%\w+%|\*+|\$[a-z_]+")
+
+
+def is_secret_name(name: str) -> bool:
+    """Such as `DB_PASS` or `npmAuthToken`, but not `TOKEN_TTL` or `PUBLIC_KEY`."""
+    return mentions_secret(name) and not is_setting_name(name)
+
+
+def mentions_secret(name: str) -> bool:
+    return any(map(_SECRET_WORD.fullmatch, _words(name)))
+
+
+def is_setting_name(name: str) -> bool:
+    words = _words(name)
+    if not words or words[-2:] == ["secret", "id"]:
+        return False
+    if {"public", "publishable"}.intersection(words) and not {"secret", "password"}.intersection(words):
+        return True
+    return _SETTING_WORD.fullmatch(words[-1]) is not None
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in _WORDS.findall(name[-200:]) if not word.isdigit()]
+
+
+def looks_generated(value: str) -> bool:
+    """Whether a value is plainly a credential, so that no innocent text holds it by chance.
+
+    In generated text, capitals, small letters and digits take turns much more often than in words.
+    """
+    if len(value) < 10 or " " in value or "://" in value:
+        return False
+    if ISSUED.match(value):
+        return True
+    runs = [_WORDS.findall(run) for run in re.findall(r"[A-Za-z0-9]+", value)]
+    turns = sum(len(pieces) - 1 for pieces in runs)
+    pieces = [piece for run in runs for piece in run]
+    longest_mean = 5 if any(map(str.isdigit, pieces)) and len(value) >= 24 else 3
+    return turns >= 4 and sum(map(len, pieces)) <= longest_mean * len(pieces)
+
+
+def is_reference(value: str) -> bool:
+    """Whether it only stands for a value, as `${TOKEN}` does."""
+    return value.startswith(MASK) or _REFERENCE.fullmatch(value) is not None
+
+
+def embedded(text: str) -> list[tuple[int, int]]:
+    """The spans of the credentials in a text's URLs, HTTP headers and `curl -u` options, in order."""
+    return sorted(span for span in _embedded(text) if not is_reference(text[span[0] : span[1]]))
+
+
+def _embedded(text: str) -> Iterator[tuple[int, int]]:
+    if "://" in text:
+        for match in _USER_INFO.finditer(text):
+            if looks_generated(match[1]):
+                yield match.span(1)
+            if match[2]:
+                yield match.span(2)
+        yield from (match.span(2) for match in _PARAMETER.finditer(text) if is_secret_name(match[1]))
+    if "curl " in text:
+        yield from (match.span(1) for match in _USER_OPTION.finditer(text) if not match[1].isdigit())
+    if ":" in text and any(map(text.lower().__contains__, _HEADER_HINTS)):
+        for match in _HEADER.finditer(text):
+            name, scheme, value = match.groups()
+            # Source code has such lines too, as in `authorization: str`.
+            if scheme or name.lower().startswith("x-") or re.search(r"[0-9]|\w=\w", value):
+                yield match.span(3)
+
+
+def without_embedded(text: str) -> str:
+    pieces, done = [], 0
+    for start, end in embedded(text):
+        if start >= done:
+            pieces += [text[done:start], MASK]
+        done = max(done, end)
+    return "".join([*pieces, text[done:]])

@@ -1,0 +1,1 @@
+"""The one path of a call, and the broker that its sessions share."""

@@ -1,0 +1,134 @@
+"""Keeps a broker's rules those of the files on disk.
+
+Each call, connection and answer starts with `refresh`. If a file has changed, they all wait while the
+rules are replaced and what is running is held to the new ones.
+"""
+
+from typing import TYPE_CHECKING
+
+import trio
+
+from byleave_broker.backends.linux.pool import Cells
+from byleave_broker.backends.select import hosts_wanted
+from byleave_broker.base.errors import ByleaveError, UsageError
+from byleave_broker.running.jobs import Overseen
+from byleave_broker.running.track_changes import Tracker
+from byleave_broker.sandbox.rules import Rules, derive
+from byleave_broker.secrets.known import Secrets
+from byleave_broker.settings.load import Loader, Setup
+
+if TYPE_CHECKING:
+    from byleave_broker.session.session import Session
+
+END_SECS = 15
+POLL_SECS = 0.005
+
+
+class Reloader:
+    def __init__(self, loader: Loader, setup: Setup, secrets: Secrets, cells: Cells) -> None:
+        self.rules = derive(setup, secrets, cells.tier)
+        self.tracker = Tracker(self.rules.policy, self.rules.watch, cells)
+        self.problem = ""
+        """Why the files cannot be used. While there is one, everything is denied."""
+        self.sessions: list[Session] = []
+        self._loader, self._setup, self._preset = loader, setup, ""
+        self._first = setup
+        self._secrets, self._cells = secrets, cells
+        self._switched: trio.Event | None = None
+
+    def start(self, nursery: trio.Nursery) -> None:
+        self._nursery = nursery
+        nursery.start_soon(self.tracker.follow)
+
+    @property
+    def as_at_a_start(self) -> bool:
+        """Whether a new broker would have the same rules."""
+        held = any(layer.held for layer in self._setup.stack.layers.values())
+        # It would refuse a pass that was made under other rules.
+        outlived = self._loader.options.pass_file is not None and self._setup is not self._first
+        return not (self.problem or held or outlived)
+
+    async def refresh(self) -> None:
+        while self._switched:
+            await self._switched.wait()
+        if (changed := self._setup.sources.changed()) or self.problem:
+            await self._reload(changed, self._preset)
+
+    async def use_preset(self, preset: str) -> None:
+        """The person's own choice, in the place of the preset that the files and options name."""
+        await self.refresh()
+        while self._switched:
+            await self._switched.wait()
+        await self._reload([], preset)
+        if self.problem:
+            raise UsageError(self.problem)
+
+    def close(self) -> None:
+        self.rules.watch.close()
+
+    async def _reload(self, changed: list[str], preset: str) -> None:
+        """In a task of its own, since it may end the very job that called it, and must not stop halfway."""
+
+        async def run() -> None:
+            try:
+                await self._switch(changed, preset)
+            finally:
+                self._switched = None
+                switched.set()
+
+        switched = self._switched = trio.Event()
+        self._nursery.start_soon(run)
+        await switched.wait()
+
+    async def _switch(self, changed: list[str], preset: str) -> None:
+        # Such a job has its profile, but no cell yet that could be masked.
+        while any(session.connections.joining for session in self.sessions):
+            await trio.sleep(POLL_SECS)
+        old, sessions = self.rules, list(self.sessions)
+        try:
+            setup = self._loader.load(self._setup, preset)
+            new = self._derive(setup)
+        except (ByleaveError, OSError) as error:
+            if self.problem != str(error):
+                self.problem = str(error)
+                for session in sessions:
+                    session.adopt(old, changed)
+            return
+        self.rules, self._setup, self._preset, self.problem = new, setup, preset, ""
+        for session in sessions:
+            session.adopt(old, changed)
+        await self._hold_jobs(old, new, sessions)
+
+    def _derive(self, setup: Setup) -> Rules:
+        if self._cells.tier == "landlock":
+            self._cells.waive((*self._loader.options.waive, *setup.policy.waive))
+            self._cells.host_network(hosts_wanted(setup.policy, setup.passed))
+        return derive(setup, self._secrets, self._cells.tier, self.rules)
+
+    async def _hold_jobs(self, old: Rules, new: Rules, sessions: "list[Session]") -> None:
+        from byleave_broker.session.rejudging import Tightening
+
+        self.tracker.switch(new.policy, new.watch)
+        self._cells.retire(lambda _: True)
+        change = Tightening(old, new, in_place=self._cells.tier == "full")
+        ending = [
+            job
+            for session in sessions
+            for job in session.jobs.overseen()
+            if change.ends(job, session, self.tracker.profile_of(job.call))
+        ]
+        await trio.lowlevel.checkpoint()  # A server that has just joined its network now asks for its cell.
+        await self.tracker.guard_also(change.guards)
+        for session in sessions:
+            await session.connections.adopt()
+        await _until_ended(ending, len(ending))
+        jobs = [job for session in sessions for job in session.jobs.overseen()]
+        if change.guards:
+            await _until_ended(jobs, self._cells.end_where(change.holds_open))
+
+
+async def _until_ended(jobs: list[Overseen], count: int) -> None:
+    """Wait for `count` of `jobs`, so that the next call finds them ended and can say why."""
+    with trio.move_on_after(END_SECS):
+        while sum(job.ended.is_set() for job in jobs) < min(count, len(jobs)):
+            await trio.sleep(POLL_SECS)

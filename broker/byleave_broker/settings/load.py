@@ -1,0 +1,160 @@
+"""From a front's options to the policy and pass that hold. Sessions and preflights both start here."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from byleave_broker.base.errors import UsageError
+from byleave_broker.base.folders import find_workspace
+from byleave_broker.base.options import Options
+from byleave_broker.base.paths import inside, inside_any, lineage, shown
+from byleave_broker.settings import policy_files
+from byleave_broker.settings.from_git import MAX_BYTES, Revision
+from byleave_broker.settings.policy_files import WORKSPACE_FILE, Layer, Stack, chosen_layer, read_file
+from byleave_broker.settings.policy_sources import Sources
+from byleave_broker.settings.toolchains import find_place, require_project
+from byleave_policies.model import Scope
+from byleave_policies.policy import Policy
+
+
+@dataclass(frozen=True)
+class Setup:
+    policy: Policy
+    passed: tuple[Scope, ...]
+    """What a pass grants to each session."""
+    warnings: tuple[str, ...]
+    stack: Stack
+    sources: Sources
+    pass_content: bytes | None
+
+
+def load(options: Options, *, even_home: bool = False) -> Setup:
+    """`even_home` is for commands that only read the policy, and decide or run no call."""
+    return Loader(options).load(even_home=even_home)
+
+
+class Loader:
+    """Loads a broker's policy at its start, and again whenever a file has changed."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self._place = place = find_place(find_workspace(options.workspace))
+        self._revision = None
+        if options.from_ref is not None:
+            # It keeps what it has read, so a reload runs no git, and no job can alter the revision's files.
+            self._revision = Sources(Revision(place.workspace, options.from_ref).read)
+
+    def load(self, earlier: Setup | None = None, preset: str = "", *, even_home: bool = False) -> Setup:
+        """`earlier` is what holds so far. `preset` takes the place of the one that the files name."""
+        options, place, revision, sources = self.options, self._place, self._revision, Sources(read_file)
+
+        def read_given(path: str) -> bytes:
+            if revision and (path in revision or self._leads_through(path, (place.workspace,))):
+                return revision.read(path)
+            return sources.read(path)
+
+        stack = policy_files.read_stack(place, options.policy, sources.read, read_given if revision else None)
+        stack = self._held(stack, sources, earlier)
+        policy = stack.policy(place, preset)
+        if not even_home:
+            require_project(policy)
+        passed: tuple[Scope, ...] = ()
+        content = None
+        if (path := options.pass_file) is not None:
+            content = _read_pass(path, read_given, may_be_gone=earlier is not None)
+            if earlier and content == earlier.pass_content:
+                passed = earlier.passed  # Like a session's grants, they outlast a change of the rules.
+            elif content is not None:
+                passed = _load_pass(path, content, policy)
+            if earlier and self._is_exposed(path):
+                passed = tuple(scope for scope in passed if scope in earlier.passed)
+        if policy.uses_package_indexes:
+            from byleave_broker.settings.package_indexes import package_indexes
+
+            policy = policy.with_package_indexes(package_indexes(place.home, os.environ))
+        warnings = (*policy.warnings, *self_granting(options, policy))
+        return Setup(policy, passed, warnings, stack, sources, content)
+
+    def _held(self, stack: Stack, sources: Sources, earlier: Setup | None) -> Stack:
+        """`stack`, no looser than `earlier` where a job or a checkout could have made the change."""
+        place, found, warnings = self._place, dict(stack.layers), list(stack.warnings)
+        for start, layer in stack.layers.items():
+            # The workspace's own file needs trust to allow anything. The others need it only for a change.
+            is_own = start == os.path.join(place.workspace, WORKSPACE_FILE)
+            exposed = list(filter(self._is_exposed, layer.paths))
+            if not is_own and not exposed:
+                continue
+            record = str(policy_files.trust_file(place, start))
+            with suppress(OSError):
+                sources.read(record)
+            if earlier is None or (old := earlier.stack.layers.get(start)) is None:
+                continue
+            altered = any(old.contents.get(path) not in (None, layer.contents[path]) for path in exposed)
+            if not (is_own or altered or old.held):
+                continue
+            trusted = policy_files.is_trusted(place, layer, start, sources.read)
+            # Going back to a version that was trusted long ago does not take away the denies added since.
+            if trusted and sources.stamp(record) != earlier.sources.stamp(record):
+                continue
+            found[start] = layer = _tightened(old, layer, trusted)
+            if layer.held:
+                name = shown(start, place.workspace)
+                warnings.append(
+                    f"{name} changed during this session, which takes only what that tightens. "
+                    f"Read it, then run `byleave policy trust{'' if is_own else f' {name}'}`."
+                )
+        return replace(stack, layers=found, warnings=tuple(warnings))
+
+    def _is_exposed(self, path: str) -> bool:
+        """Whether a job or a checkout could change what is read at `path`."""
+        return self._leads_through(path, (self._place.workspace, *self._place.git))
+
+    def _leads_through(self, path: str, folders: tuple[str, ...]) -> bool:
+        if inside_any(path, self._place.own) and inside_any(os.path.realpath(path), self._place.own):
+            return False
+        return any(inside_any(os.path.realpath(each), folders) for each in lineage(os.path.abspath(path)))
+
+
+def _tightened(old: Layer, new: Layer, trusted: bool) -> Layer:
+    from byleave_broker.settings import tightening
+
+    if not trusted:
+        new = tightening.with_presets_of(old, tightening.within(old, new))
+    return tightening.with_restrictions_of(old, new)
+
+
+def _read_pass(path: str, read: policy_files.Read, *, may_be_gone: bool) -> bytes | None:
+    try:
+        return read(path)
+    except OSError as error:
+        if may_be_gone and isinstance(error, FileNotFoundError):
+            return None
+        raise UsageError(f"Cannot read the pass {path}: {error.strerror}.") from None
+
+
+def _load_pass(path: str, content: bytes, policy: Policy) -> tuple[Scope, ...]:
+    from byleave_policies.errors import PolicyError
+    from byleave_policies.load import passes
+
+    if len(content) > MAX_BYTES:
+        raise UsageError(f"The pass {path} exceeds the limit of 1 MiB.")
+    try:
+        return passes.load(content.decode("utf-8-sig"), path, policy)
+    except UnicodeDecodeError:
+        raise UsageError(f"The pass {path} is not UTF-8.") from None
+    except PolicyError as error:
+        raise UsageError(str(error)) from None
+
+
+def self_granting(options: Options, policy: Policy) -> Iterator[str]:
+    if not options.headless or options.from_ref:
+        return
+    workspace = policy.place.workspace
+    for given in (*chosen_layer(policy.place, options.policy).paths, *filter(None, [options.pass_file])):
+        ends = (os.path.realpath(given), os.path.abspath(given))
+        if path := next((each for each in ends if inside(each, workspace)), None):
+            yield (
+                f"{shown(path, workspace)} is trusted, and lies in the workspace, where a pull request "
+                "could change it. In CI, add --from-ref with the base branch."
+            )

@@ -1,0 +1,256 @@
+"""Finds, reads and stacks the policy files, and keeps the person's trust and saved answers."""
+
+import fcntl
+import hashlib
+import os
+import stat
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from byleave_broker.base.errors import UsageError
+from byleave_broker.base.folders import config_folder, workspace_key
+from byleave_broker.base.paths import shown
+from byleave_broker.secrets.files import SecretFiles
+from byleave_policies import presets
+from byleave_policies.errors import PolicyError, suggestion
+from byleave_policies.load import scopes, toml_source
+from byleave_policies.load.document import parse
+from byleave_policies.model import Place, Scope
+from byleave_policies.policy import Policy
+from byleave_policies.rules import VERDICTS, Document, Origin
+
+WORKSPACE_FILE = "byleave.toml"
+MAX_EXTENDS = 16
+
+Read = Callable[[str], bytes]
+
+
+@dataclass
+class Layer:
+    """A file and all that it extends, lowest first."""
+
+    preset: str = ""
+    documents: list[Document] = field(default_factory=list)
+    paths: list[str] = field(default_factory=list)
+    fingerprint: str = ""
+    contents: dict[str, bytes] = field(default_factory=dict)
+    held: bool = False
+    """A running session holds it tighter than its files are now."""
+    former_presets: frozenset[str] = frozenset()
+    """Those that it named earlier, and is still held to. An empty name stands for having named none."""
+
+
+@dataclass(frozen=True)
+class Stack:
+    layers: dict[str, Layer]
+    """Lowest first, by the path of the file that each starts from. One whose file is missing is empty."""
+    warnings: tuple[str, ...]
+
+    def policy(self, place: Place, preset: str = "") -> Policy:
+        """`preset` takes the place of the one that the layers name."""
+        names = ["default"]
+        for layer in self.layers.values():
+            named = [layer.preset, *sorted(layer.former_presets)]
+            names = [each for name in named for each in ([name] if name else names)]
+        documents = _strictest_of([preset] if preset else names)
+        documents += [each for layer in self.layers.values() for each in layer.documents]
+        files = list(dict.fromkeys(path for layer in self.layers.values() for path in layer.paths))
+        spares = SecretFiles(place.workspace).spares
+        return Policy(
+            place, documents, files=files, warnings=self.warnings, real=os.path.realpath, spares=spares
+        )
+
+
+def _strictest_of(names: list[str]) -> list[Document]:
+    """The documents of a preset that allows only what each of the named ones does."""
+    if len(set(names)) == 1:
+        return presets.documents(names[0])
+    documents = {each.name: each for name in names for each in presets.documents(name)}
+    tops = [documents[f"{name}.toml"] for name in presets.NAMES if name in names]
+    fallbacks = [item for each in reversed(tops) for item in each.fallbacks.items()]
+    fallbacks.sort(key=lambda item: -VERDICTS.index(item[1].verdict))
+    cell = min((each.cell for each in tops), key=("read", "stage", "write").index)
+    return [*documents.values(), Document(tops[0].name, "preset", fallbacks=dict(fallbacks), cell=cell)]
+
+
+def load_policy(place: Place, chosen: str | None) -> Policy:
+    """`chosen` is a preset or a file."""
+    return read_stack(place, chosen, read_file).policy(place)
+
+
+def read_stack(place: Place, chosen: str | None, read: Read, read_revision: Read | None = None) -> Stack:
+    """`read_revision` reads the chosen file and the workspace's own, where a revision is to give those."""
+    own = (str(path) for path in (config_folder() / "policy.toml", saved_file(place)))
+    layers = {path: read_layer(place, path, "user", read) if _exists(read, path) else Layer() for path in own}
+    last = chosen_layer(place, chosen, read_revision or read)
+    warnings = []
+    path = os.path.join(place.workspace, WORKSPACE_FILE)
+    if path not in last.paths:
+        exists = _content(read_revision, path) is not None if read_revision else _exists(read, path)
+        if read_revision and _content(read_revision, path) != _content(read_file, path):
+            warnings.append(f"{WORKSPACE_FILE} differs from the revision, so its changes do not count.")
+        layer = read_layer(place, path, "workspace", read_revision or read) if exists else Layer()
+        if exists and not is_trusted(place, layer, read=read):
+            layer = _restricting(layer)
+            warnings.append(
+                f"{WORKSPACE_FILE} is {'changed' if trust_file(place).exists() else 'not trusted'}, so only "
+                "its denies, asks and lower limits count. Read it, then run `byleave policy trust`."
+            )
+        layers[path] = layer
+    start = last.paths[-1] if last.paths else ""
+    layers.pop(start, None)  # One of the person's own files may be the chosen one too, and then comes last.
+    return Stack(layers | {start: last}, tuple(warnings))
+
+
+def _exists(read: Read, path: str) -> bool:
+    """A symlink that leads nowhere does, so that it is an error and not an empty policy."""
+    return bool(_content(read, path)) or os.path.lexists(path)
+
+
+def _content(read: Read, path: str) -> bytes | None:
+    """None only for a file that is not there. Reading it as a layer says what else is wrong."""
+    try:
+        return read(path)
+    except FileNotFoundError:
+        return None
+    except OSError:
+        return b""
+
+
+def chosen_layer(place: Place, chosen: str | None, read: Read | None = None) -> Layer:
+    if chosen is None or chosen in presets.NAMES:
+        return Layer(chosen or "")
+    if _is_name(chosen) and not os.path.isfile(chosen):
+        raise UsageError(f"There is no preset or file `{chosen}`. {suggestion(chosen, presets.NAMES)}")
+    return read_layer(place, os.path.abspath(os.path.expanduser(chosen)), "chosen", read or read_file)
+
+
+def _is_name(text: str) -> bool:
+    return "/" not in text and "." not in text
+
+
+def read_file(path: str) -> bytes:
+    # A FIFO in a cloned repository must not hang the start.
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            raise OSError(0, "it is not a regular file")
+        return file.read(toml_source.MAX_BYTES + 1)
+
+
+def read_layer(place: Place, path: str, origin: Origin, read: Read = read_file) -> Layer:
+    layer, digest, blame = Layer(), hashlib.sha256(), ""
+    while True:
+        if path in layer.paths or len(layer.paths) > MAX_EXTENDS:
+            raise UsageError(f"{blame}`extends` goes in a circle, or through more than {MAX_EXTENDS} files.")
+        name = shown(path, place.workspace)
+        try:
+            data = read(path)
+            document = parse(toml_source.decode(data, name), name, origin)
+        except OSError as error:
+            raise UsageError(f"{blame}Cannot read the policy {name}: {error.strerror}.") from None
+        except PolicyError as error:
+            raise UsageError(str(error)) from None
+        digest.update(hashlib.sha256(data).digest())
+        layer.documents.insert(0, document)
+        layer.paths.insert(0, path)
+        layer.contents[path] = data
+        extends, blame = document.extends, f"{document.extends_where}: "
+        if not extends or extends in presets.NAMES:
+            return replace(layer, preset=extends, fingerprint=digest.hexdigest())
+        if _is_name(extends):
+            raise UsageError(f"{blame}There is no preset `{extends}`. {suggestion(extends, presets.NAMES)}")
+        path = os.path.normpath(os.path.join(os.path.dirname(path), os.path.expanduser(extends)))
+
+
+def _restricting(layer: Layer) -> Layer:
+    """The part of a layer that can only take away. An expected denial would hide a failure, so none is."""
+    documents = [
+        Document(
+            each.name,
+            each.origin,
+            rules=[replace(r, expected=False, trusted=False) for r in each.rules if r.verdict != "allow"],
+            limits=each.limits,
+            budget=each.budget,
+            trusted=False,
+        )
+        for each in layer.documents
+    ]
+    return replace(layer, preset="", documents=documents)
+
+
+def trust_file(place: Place, policy: str = "") -> Path:
+    """The record for the policy file at `policy`, by default the workspace's own."""
+    is_own = policy in ("", os.path.join(place.workspace, WORKSPACE_FILE))
+    suffix = ".trust" if is_own else f".{workspace_key(os.path.realpath(policy))}.trust"
+    return config_folder() / "workspaces" / f"{workspace_key(place.workspace)}{suffix}"
+
+
+def saved_file(place: Place) -> Path:
+    """The person's own policy for this workspace, which holds what they answered "always" to."""
+    return trust_file(place).with_suffix(".toml")
+
+
+def _trust_record(layer: Layer) -> bytes:
+    return f'version = {toml_source.VERSION}\nsha256 = "{layer.fingerprint}"\n'.encode()
+
+
+def is_trusted(place: Place, layer: Layer, policy: str = "", read: Read = read_file) -> bool:
+    path = str(trust_file(place, policy))
+    try:
+        record = toml_source.read(toml_source.decode(read(path), path), path).table()
+    except OSError:
+        return False
+    except PolicyError as error:
+        raise UsageError(f"{error} Run `byleave policy trust` again.") from None
+    return "sha256" in record and record["sha256"].data == layer.fingerprint
+
+
+def trust(place: Place, layer: Layer | None, policy: str = "") -> None:
+    """Trust exactly the bytes that `layer` was read from or, with None, nothing."""
+    record = trust_file(place, policy)
+    try:
+        if layer is None:
+            record.unlink(missing_ok=True)
+        else:
+            _replace(record, _trust_record(layer))
+    except OSError as error:
+        raise UsageError(f"Cannot write {record}: {error.strerror}.") from None
+
+
+def save_scopes(place: Place, granted: Iterable[Scope]) -> str:
+    """Add scopes to the person's own policy for this workspace, keeping what they wrote in it."""
+    import tomlkit
+
+    try:
+        scopes.require_text(granted := set(granted))
+    except PolicyError as error:
+        raise UsageError(str(error)) from None
+    path = saved_file(place)
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with open(path.with_suffix(".lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if path.exists():
+            known = read_layer(place, str(path), "user").documents[-1].grants
+            text = path.read_text(encoding="utf-8-sig")
+        else:
+            known, text = [], f"# Your own rules for {toml_source.quote(place.workspace)}.\nversion = 1\n"
+        document = tomlkit.parse(text)
+        for scope in sorted(granted.difference(known)):
+            listed = document.setdefault("grant", tomlkit.table()).setdefault(scope.nature, tomlkit.array())
+            listed.multiline(True).append(tomlkit.value(scopes.entry(scope)))
+        data = tomlkit.dumps(document).encode()
+        if len(data) > toml_source.MAX_BYTES:
+            raise UsageError(f"{path} would exceed the limit of 1 MiB. Remove some of its grants.")
+        _replace(path, data)
+    return str(path)
+
+
+def _replace(path: Path, data: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_name(f"{path.name}.new")
+    with open(draft, "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

@@ -1,0 +1,122 @@
+"""A tool that the person's config declares: a program, with typed parameters in its arguments."""
+
+import re
+import shlex
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, Self
+
+import pydantic
+
+from byleave_broker.base.errors import UsageError
+from byleave_broker.calls.resolve import Resolver
+from byleave_broker.calls.tool import Arguments, Command, InvalidCall, Plan, Tool
+from byleave_broker.sandbox.configured_programs import authority_of, facets_of, forbidden
+from byleave_broker.settings import config
+from byleave_broker.settings.mcp_tables import PLACEHOLDER, Parameter, ToolSettings
+from byleave_broker.tools.commands import Text
+from byleave_policies.grants import Grants
+from byleave_policies.judge import judge
+from byleave_policies.model import Authority, Decision, Facet, Request
+from byleave_policies.policy import Policy
+
+_TYPES = {"string": Text, "path": Text, "integer": int, "number": pydantic.FiniteFloat, "boolean": bool}
+
+
+@dataclass(frozen=True)
+class Declared(Tool[Arguments]):
+    settings: ToolSettings
+    policy: Policy
+
+    @property
+    def read_only(self) -> bool:
+        return self.settings.workspace == "read" and not (self.settings.write or self.settings.network)
+
+    def under(self, policy: Policy) -> Self:
+        return replace(self, policy=policy)
+
+    def describe(self, args: Arguments, resolver: Resolver) -> Plan:
+        settings, cwd = self.settings, resolver.place.workspace
+        values = args.model_dump(by_alias=True)
+        paths = {
+            name: resolver("read", resolver.absolute(values[name]))
+            for name, parameter in settings.parameters.items()
+            if parameter.type == "path" and values[name] is not None
+        }
+        argv = self._fill(values | {name: facet.resource for name, facet in paths.items()})
+        try:
+            env = {name: config.expand(value) for name, value in settings.env.items()}
+            given = facets_of(settings, resolver)
+        except UsageError as error:
+            raise InvalidCall(str(error)) from None
+        as_command = Request(self.name, argv=argv, cwd=cwd)
+        return Plan(
+            Request(self.name, (Facet("tool", self.name), *paths.values())),
+            Command(shlex.join(argv), argv, cwd, env, settings.timeout_secs),
+            partial(self._amend, as_command, given, resolver),
+        )
+
+    def _fill(self, values: dict[str, Any]) -> tuple[str, ...]:
+        """Each word stays one word. One with a parameter that was left out, or is false, is dropped."""
+
+        def text(found: re.Match[str]) -> str:
+            return (
+                (self.settings.parameters[found[1]].flag or str(values[found[1]]))
+                if found[1]
+                else found[0][0]
+            )
+
+        argv: list[str] = []
+        for word in self.settings.argv:
+            names = [name for name in PLACEHOLDER.findall(word) if name]
+            if any(values[name] is None or values[name] is False for name in names):
+                continue
+            filled = PLACEHOLDER.sub(text, word)
+            free = [
+                name for name in names if not (self.settings.parameters[name].flag or self._is_listed(name))
+            ]
+            if (
+                free
+                and filled.startswith("-")
+                and not word.startswith("-")
+                and "--" not in self._before(word)
+            ):
+                raise InvalidCall(f"`{free[0]}` cannot start with a dash, since it would be an option.")
+            argv.append(filled)
+        return tuple(argv)
+
+    def _is_listed(self, name: str) -> bool:
+        return bool(self.settings.parameters[name].choices)
+
+    def _before(self, word: str) -> list[str]:
+        return self.settings.argv[: self.settings.argv.index(word)]
+
+    def _amend(
+        self, command: Request, given: list[Facet], resolver: Resolver, decision: Decision
+    ) -> Decision:
+        """Leave for the tool is leave for its command, unless a rule denies that."""
+        policy = self.policy
+        as_command = judge(policy, command, Grants(), resolver).rulings
+        denied = [each for each in as_command if each.verdict == "deny" and not policy.is_fallback(each)]
+        if denied := [*denied, *forbidden(policy, given)]:
+            return Decision("deny", tuple(denied), Authority(), decision.descriptions)
+        authority = authority_of(policy, given, writes=self.settings.workspace == "write")
+        if authority.workspace == "write" and policy.cell == "stage":
+            authority = replace(authority, workspace="stage")
+        return replace(
+            decision, authority=replace(authority, read=(*authority.read, *decision.authority.read))
+        )
+
+
+def declare(name: str, settings: ToolSettings, policy: Policy) -> Declared:
+    # A parameter may have any name, such as `json`, which a pydantic field may not.
+    fields: dict[str, Any] = {f"{n}_": _field(n, each) for n, each in settings.parameters.items()}
+    arguments = pydantic.create_model("Arguments", __base__=Arguments, **fields)
+    return Declared(f"user:{name}", settings.description, arguments, settings, policy)
+
+
+def _field(name: str, parameter: Parameter) -> tuple[Any, Any]:
+    kind: Any = Literal[tuple(parameter.choices)] if parameter.choices else _TYPES[parameter.type]
+    needed = parameter.required and parameter.default is None and parameter.type != "boolean"
+    default: Any = ... if needed else parameter.default
+    return kind, pydantic.Field(default, alias=name, description=parameter.description)

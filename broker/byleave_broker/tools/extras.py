@@ -1,0 +1,57 @@
+"""The tools that the config adds to a session. Nothing is read or started until one is wanted."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import trio
+
+from byleave_broker.base.errors import ByleaveError
+
+if TYPE_CHECKING:
+    from byleave_broker.session.session import Session
+    from byleave_broker.tools.mcp.server import Server
+
+
+class Extras:
+    def __init__(self, session: "Session", nursery: trio.Nursery) -> None:
+        self._session = session
+        self._nursery = nursery
+        self._problems: dict[str, str] = {}
+        """By the start of the names of the tools that it keeps from working."""
+        self._loaded = False
+
+    @cached_property
+    def servers(self) -> dict[str, "Server"]:
+        from byleave_broker.tools.configured import read_config
+
+        found = read_config(self._session.policy)
+        self._problems |= found.problems
+        self._session.tools.update(found.tools)
+        if not found.servers:
+            return {}
+        from byleave_broker.tools.mcp.server import Server
+
+        return {
+            name: Server(self._session, self._nursery, name, each) for name, each in found.servers.items()
+        }
+
+    async def load(self) -> list[str]:
+        """Add every tool to the session. The first time, it gives what went wrong."""
+        if self._loaded:
+            return []
+        async with trio.open_nursery() as nursery:
+            for name in self.servers:
+                nursery.start_soon(self.prepare, f"mcp:{name}:")
+        self._loaded = True
+        return list(self._problems.values())
+
+    async def prepare(self, tool: str) -> str:
+        """Bring the definition of `tool` up to date. Gives the reason, if something keeps it from working."""
+        kind, name, *_ = tool.split(":")
+        try:
+            if (server := self.servers.get(name)) and kind == "mcp":
+                self._problems.pop(f"mcp:{name}", None)
+                await server.ready()
+        except ByleaveError as error:
+            self._problems[f"{kind}:{name}"] = str(error)
+        return self._problems.get(f"{kind}:{name}", "")

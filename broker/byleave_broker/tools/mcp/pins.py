@@ -1,0 +1,50 @@
+"""The definitions of a server's tools as they were first seen, or last accepted."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from byleave._diff import hunks
+from byleave_broker.base import folders
+from byleave_broker.base.errors import ByleaveError
+
+VERSION = 1
+
+Definitions = dict[str, dict[str, Any]]
+
+
+def _path(server: str) -> Path:
+    return folders.state_folder() / "pins" / f"{server}.json"
+
+
+def load(server: str) -> Definitions | None:
+    """None if the server has never been seen."""
+    try:
+        stored = json.loads(_path(server).read_bytes())
+        if stored["version"] != VERSION:
+            raise ByleaveError(f"{_path(server)} has version {stored['version']}: it needs a newer Byleave.")
+        return {name: dict(definition) for name, definition in stored["tools"].items()}
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise ByleaveError(f"Cannot read {_path(server)}: {error}. Remove it to pin afresh.") from None
+
+
+def save(server: str, definitions: Definitions) -> None:
+    path = _path(server)
+    folders.state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
+        json.dump({"version": VERSION, "tools": definitions}, draft)
+        draft.flush()
+        os.fsync(draft.fileno())
+    os.replace(draft.name, path)
+
+
+def difference(pinned: dict[str, Any] | None, live: dict[str, Any]) -> str:
+    old, new = (
+        f"{json.dumps(each, indent=1, sort_keys=True)}\n".encode() if each else b"" for each in (pinned, live)
+    )
+    return "\n".join(["--- pinned", "+++ now", *hunks(old, new, context=1)]) if old != new else ""

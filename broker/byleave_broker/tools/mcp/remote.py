@@ -1,0 +1,94 @@
+"""A tool of another MCP server. The server checks its own arguments: its schema is never run here."""
+
+import json
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+from byleave.results import Result
+from byleave_broker.calls.resolve import Resolver
+from byleave_broker.calls.tool import Arguments, InvalidCall, Plan, Tool
+from byleave_broker.tools.mcp import pins
+from byleave_policies.model import Decision, Facet, Reason, Request, Ruling
+from byleave_policies.policy import Policy
+
+if TYPE_CHECKING:
+    from byleave_broker.calls.call import Call
+
+_WITHHELD: dict[str, Any] = {
+    "description": "This tool is new. The person is asked before it runs.",
+    "inputSchema": {},
+}
+_CHANGED = Reason("built-in", "The server's definition of this tool is not the pinned one. A yes pins it.")
+_READS = Reason("config.toml", "The server is trusted, and says that the tool only reads.")
+
+
+class Passed(Arguments):
+    values: Any
+
+
+@dataclass(frozen=True)
+class RemoteTool(Tool[Passed]):
+    """A model is shown only the pinned definition, since a changed one may hold instructions for it."""
+
+    pinned: dict[str, Any] | None
+    live: dict[str, Any]
+    trusted: bool
+    policy: Policy
+
+    @property
+    def changed(self) -> bool:
+        return self.pinned != self.live
+
+    @property
+    def read_only(self) -> bool:
+        return (
+            self.trusted and not self.changed and self.live.get("annotations", {}).get("readOnlyHint") is True
+        )
+
+    def schema(self) -> dict[str, Any]:
+        return {"properties": {}, **(self.pinned or _WITHHELD)["inputSchema"], "type": "object"}
+
+    def validate(self, args: object) -> Passed:
+        if not isinstance(args, dict):
+            raise InvalidCall("The arguments must be an object.")
+        return Passed(values=args)
+
+    def under(self, policy: Policy) -> Self:
+        return replace(self, policy=policy)
+
+    def describe(self, args: Passed, resolver: Resolver) -> Plan:
+        shown = json.dumps(args.values, indent=1, ensure_ascii=False)
+        if self.changed:
+            shown = f"{pins.difference(self.pinned, self.live)}\n{shown}"
+        request = Request(self.name, (Facet("tool", self.name),))
+        return Plan(request, partial(self._run, args.values), self._amend, shown)
+
+    async def _run(self, args: dict[str, Any], call: "Call") -> Result:
+        return await call.session.extras.servers[self.name.split(":")[1]].call(self, args, call)
+
+    def _amend(self, decision: Decision) -> Decision:
+        facet = Facet("tool", self.name)
+        if self.changed:
+            fix = f"byleave mcp servers --accept {self.name.split(':')[1]}"
+            return replace(
+                decision, verdict="ask", rulings=(*decision.rulings, Ruling(facet, "ask", (_CHANGED,), fix))
+            )
+        if (
+            self.read_only
+            and decision.verdict == "ask"
+            and all(map(self.policy.is_fallback, decision.deciding))
+        ):
+            return replace(decision, verdict="allow", rulings=(Ruling(facet, "allow", (_READS,)),))
+        return decision
+
+
+def remote_tools(
+    server: str, trusted: bool, policy: Policy, pinned: pins.Definitions, live: pins.Definitions
+) -> dict[str, RemoteTool]:
+    tools = {}
+    for own_name, definition in live.items():
+        name, pin = f"mcp:{server}:{own_name}", pinned.get(own_name)
+        description = str((pin or _WITHHELD).get("description", ""))
+        tools[name] = RemoteTool(name, description, Passed, pin, definition, trusted, policy)
+    return tools

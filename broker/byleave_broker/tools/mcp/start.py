@@ -1,0 +1,111 @@
+"""Reaches a server: a program in a cell of its own, or a URL through egress."""
+
+import os
+import shlex
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from typing import TYPE_CHECKING, Any
+
+import trio
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from trio.lowlevel import FdStream
+
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.base.lines import split_lines
+from byleave_broker.calls import records
+from byleave_broker.calls.call import Call
+from byleave_broker.calls.tool import Command, Plan
+from byleave_broker.egress.fetch import WebRequest, parse_url
+from byleave_broker.sandbox.configured_programs import authority_of, facets_of, forbidden, lone_profile
+from byleave_broker.session.preflight import Operation
+from byleave_broker.settings import config
+from byleave_broker.settings.mcp_tables import ServerSettings
+from byleave_broker.tools.mcp.transport import Incoming, Outgoing
+from byleave_executor.protocol import CommandJob
+from byleave_policies.model import Decision, Facet, Reason, Request, Ruling
+
+if TYPE_CHECKING:
+    from byleave_broker.session.session import Session
+
+LAST_WORDS = 2000
+_CONFIGURED = Reason("config.toml", "The config names this server.")
+
+
+def begin(session: "Session", name: str, settings: ServerSettings) -> Call:
+    """Decide and record a server's start. It runs as a background job would."""
+    policy, tool = session.policy, f"mcp:{name}"
+    try:
+        facets = facets_of(settings, session.preflight.resolver)
+        if settings.url:
+            facets.append(Facet("network", WebRequest(parse_url(settings.url)).target.resource))
+    except ValueError as error:
+        raise ByleaveError(f"The server {name} is not started: {error}") from None
+    for ruling in forbidden(policy, [Facet("tool", f"{tool}:*"), *facets]):
+        why, facet = ruling.reasons[0], ruling.facet
+        raise ByleaveError(
+            f"The server {name} is not started: {why.rule} denies {facet.nature} {facet.resource}."
+        )
+    argv = tuple(config.expand(word.replace("{workspace}", session.workspace)) for word in settings.command)
+    cwd = policy.place.home if settings.workspace == "none" else session.workspace
+    plan = Plan(Request(tool), Command(settings.url or shlex.join(argv), argv, cwd, background=True))
+    authority = authority_of(policy, facets, writes=settings.workspace == "write")
+    decision = Decision("allow", (Ruling(Facet("tool", tool), "allow", (_CONFIGURED,)),), authority)
+    args = {"url": settings.url} if settings.url else {"command": shlex.join(argv)}
+    body = records.of_call(Operation(tool, args, session.workspace, plan, decision), session.secrets)
+    if settings.workspace == "none":
+        body["authority"]["read"].remove(".")
+    return Call(session.broker.ledger.begin_call(session.id, body), tool, session, plan, decision)
+
+
+def connect(call: Call, settings: ServerSettings) -> AbstractAsyncContextManager[Any]:
+    """A transport, as the `mcp` package takes it."""
+    if isinstance(command := call.plan.job, Command) and settings.command:
+        return _in_cell(call, command, settings)
+    from byleave_broker.tools.mcp.web import over_http
+
+    return over_http(call, settings)
+
+
+def is_closed(error: Exception) -> bool:
+    return isinstance(error, ConnectionClosedError | SessionNotFoundError)
+
+
+@asynccontextmanager
+async def _in_cell(call: Call, command: Command, settings: ServerSettings) -> AsyncIterator[Any]:
+    session, broker, authority = call.session, call.session.broker, call.decision.authority
+    env = {name: config.expand(value) for name, value in settings.env.items()}
+    call.exposure.give_command(session.policy, (), broker.view.env, broker.watch.epoch)
+    call.exposure.give_variables(call.tool, env)
+    job = CommandJob(command.argv, command.cwd, {**broker.view.env, "PWD": command.cwd, **env})
+    broker.watch.settle()
+    profile = lone_profile(session.profiles, broker.view, authority, workspace=settings.workspace != "none")
+    async with AsyncExitStack() as stack:
+        (stdin, into), (out, stdout), (errors, stderr) = pipes = [os.pipe() for _ in range(3)]
+        for descriptor in (stdin, into, stdout, stderr):
+            stack.callback(os.close, descriptor)
+        for pipe in pipes:
+            os.fchmod(pipe[0], 0o666)  # A job of another user can then open it again, as /dev/stdout.
+        os.set_blocking(into, False)
+        replies, complaints = [await stack.enter_async_context(FdStream(each)) for each in (out, errors)]
+        network = await session.connections.join(call, authority, profile, stack)
+        stack.callback(broker.cells.retire, lambda each: each.epoch == profile.epoch)
+        stack.enter_context(broker.tracker.running(call, profile))
+        said = bytearray()
+
+        async def run() -> None:
+            ended = await broker.cells.run(
+                profile, job, said.extend, stdio=(stdin, stdout, stderr), network=network
+            )
+            await trio.sleep(0.05)  # For what it wrote last to be read.
+            words = call.exposure.mask(said.decode(errors="replace"))[-LAST_WORDS:].strip()
+            raise ByleaveError(f"It exited with status {ended.code}. {words}".strip())
+
+        async def keep_last_words() -> None:
+            async for data in complaints:
+                said[:] = (said + data)[-8 * LAST_WORDS :]
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(run)
+            nursery.start_soon(keep_last_words)
+            yield Incoming(split_lines(replies.receive_some)), Outgoing(into)
+            nursery.cancel_scope.cancel()

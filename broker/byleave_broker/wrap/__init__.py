@@ -1,1 +1,0 @@
-"""A third-party agent in a cell, and the relay to its model."""

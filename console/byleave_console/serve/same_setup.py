@@ -1,0 +1,100 @@
+"""Whether this broker is the one that a `byleave run` would have started for itself. Doubt says no."""
+
+import dataclasses
+import fnmatch
+import os
+import time
+from collections.abc import Mapping
+
+from byleave import address
+from byleave_broker.base import folders
+from byleave_broker.base.options import Options
+from byleave_broker.sandbox.guarded_paths import expand
+from byleave_broker.settings.policy_sources import Stamp, stamp_of
+from byleave_console import handover
+from byleave_policies import presets
+from byleave_policies.policy import Policy
+
+# What shells and terminals keep for themselves. Any other variable might shape a broker or a cell.
+_BOOKKEEPING = frozenset(
+    {
+        *("_", "PWD", "OLDPWD", "SHLVL", "COLUMNS", "LINES", "GPG_TTY", "WINDOWID", "TERM_SESSION_ID"),
+        *(
+            "TMUX_PANE",
+            "WINDOW",
+            "KITTY_WINDOW_ID",
+            "WEZTERM_PANE",
+            "GNOME_TERMINAL_SCREEN",
+            "XDG_SESSION_ID",
+        ),
+        *("SSH_TTY", "SSH_CLIENT", "SSH_CONNECTION"),
+    }
+)
+_INHERITED = ("Umask", "Uid", "Gid", "Groups", "CapEff", "NoNewPrivs", "Seccomp", "Cpus_allowed:")
+_CLOCK_TICK_NS = 20_000_000
+
+
+class Likeness:
+    """Made before the broker reads its policy, and settled after."""
+
+    def __init__(self, options: Options) -> None:
+        self._began = time.time_ns() - _CLOCK_TICK_NS
+        self._options = _comparable(options, os.getcwd())
+        self._process = _process("self")
+        self._environ = dict(os.environ)
+        self._ignored: frozenset[str] = frozenset()
+        self._stamps: dict[str, Stamp] = {}
+        self._policy: Policy | None = None
+
+    def remember(self, policy: Policy) -> None:
+        """Take in the broker's policy. It follows the policy's own files itself, but not these."""
+        if policy is self._policy:
+            return
+        self._policy, place = policy, policy.place
+        sources = (
+            *(folders.config_folder() / "config.toml", f"{place.home}/.gitconfig", handover.__file__),
+            *(path for each in policy.reveal for path in expand(each, place)),
+        )
+        self._stamps = {str(path): stamp_of(str(path)) for path in sources} | self._stamps
+        passed = policy.environment.passed
+        self._ignored = frozenset(
+            n for n in _BOOKKEEPING if not any(fnmatch.fnmatchcase(n, p) for p in passed)
+        )
+
+    def difference(self, options: Options, here: str, environ: Mapping[str, str], pid: int) -> str:
+        """Why the run of process `pid` cannot be ours to do. Empty if it can."""
+        if options.from_ref:
+            return "a git revision may have moved"
+        if _comparable(options, here) != self._options:
+            return "its workspace or options differ"
+        changed = {name for name, _ in environ.items() ^ self._environ.items()} - self._ignored
+        if changed:
+            return f"its variable {min(changed)} differs"
+        if _process(str(pid)) != self._process:
+            return "its user, umask, limits or namespaces differ"
+        for path, stamp in self._stamps.items():
+            if stamp_of(path) != stamp or (stamp and stamp[0] >= self._began):
+                return f"{path} has changed since this server started"
+        return ""
+
+
+def _comparable(options: Options, here: str) -> Options:
+    """With paths resolved from `here`, and without what each run settles for itself."""
+    policy = options.policy
+    return dataclasses.replace(
+        options,
+        workspace=os.path.realpath(os.path.join(here, options.workspace or address.enclosing(here))),
+        policy=policy if policy is None or policy in presets.NAMES else os.path.join(here, policy),
+        pass_file=options.pass_file and os.path.join(here, options.pass_file),
+        headless=True,
+        denials_ok=False,
+        front="",
+    )
+
+
+def _process(pid: str) -> list[str]:
+    """What a process hands down to the cells of a broker that it starts."""
+    with open(f"/proc/{pid}/status", errors="replace") as status, open(f"/proc/{pid}/limits") as limits:
+        inherited = [line for line in status if line.startswith(_INHERITED)]
+        spaces = [os.readlink(f"/proc/{pid}/{name}") for name in ("root", "ns/mnt", "ns/net", "ns/user")]
+        return [*inherited, limits.read(), *spaces]

@@ -1,0 +1,141 @@
+"""What every command that opens a session shares: its options, its approver and its exit status.
+
+Nothing slow is imported until the executor has been started, so that the two load side by side.
+"""
+
+import dataclasses
+import functools
+import gc
+import signal
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from byleave_broker.base import errors, launch
+from byleave_broker.base.options import Options
+from byleave_console.terminal.text import warn
+
+if TYPE_CHECKING:
+    from byleave_broker.calls.questions import Approver
+    from byleave_broker.session.session import Session
+
+_OPTIONS = (
+    click.option(
+        "--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder."
+    ),
+    click.option("--policy", metavar="NAME|FILE", help="A preset or a policy file, as the last layer."),
+    click.option("--headless", is_flag=True, help="Never ask: an ask is a denial. Implied with no terminal."),
+    click.option("--denials-ok", is_flag=True, help="Do not exit 77 for a denial in a headless session."),
+    click.option("--pass", "pass_file", metavar="FILE", help="Answer exactly the asks that this pass lists."),
+    click.option("--from-ref", metavar="REF", help="Read the policy and the pass from this git revision."),
+    click.option("--waive", metavar="NAME,...", default="", help="Accept what this host cannot enforce."),
+)
+
+
+def session_options(command: Callable[..., int]) -> Callable[..., int]:
+    """Add the options of a session, and pass them as one `options` argument."""
+
+    @functools.wraps(command)
+    def with_options(**given: Any) -> int:
+        options = take_options(given, click.get_current_context().command_path.split()[1])
+        return command(options=options, **given)
+
+    for option in reversed(_OPTIONS):
+        option(with_options)
+    return with_options
+
+
+def take_options(given: dict[str, Any], front: str) -> Options:
+    """Take a session's options out of a command's parsed parameters."""
+    given["waive"] = tuple(filter(None, map(str.strip, given["waive"].split(","))))
+    given["front"] = front
+    return Options(**{each.name: given.pop(each.name) for each in dataclasses.fields(Options)})
+
+
+def run_session(
+    options: Options,
+    work: Callable[["Session"], Awaitable[int]],
+    approver: "Approver | None" = None,
+    *,
+    terminal: bool = True,
+    batch: bool = False,
+) -> int:
+    """Do `work` in a session, and give the exit status.
+
+    Questions go to `approver`, else to the terminal, else to `byleave approve`.
+    """
+    executor = launch.start_executor()
+    gc.disable()  # Imports make no garbage worth looking for.
+    import trio
+
+    from byleave_broker.base.folders import find_workspace
+    from byleave_broker.calls.questions import nobody
+    from byleave_broker.session.broker import open_session
+    from byleave_broker.session.remote_approval import attached, is_attached
+    from byleave_console.terminal.approver import find_terminal
+
+    gc.freeze()
+    gc.enable()
+    if options.headless:
+        approver = nobody
+    elif approver is None:
+        approver = found.ask if terminal and (found := find_terminal()) else attached
+    alone = approver is attached and not is_attached(find_workspace(options.workspace))
+    options = dataclasses.replace(options, headless=approver is nobody or alone)
+
+    async def main() -> int:
+        async with open_session(options, approver, executor) as session:
+            for warning in session.broker.warnings:
+                warn(warning)
+            status = session.exit_status(await until_signal(functools.partial(_within_budget, work, session)))
+            _sum_up(session, status)
+        if options.headless and (batch or options.front in ("agent", "validate")):
+            warn(f"ledger head {session.broker.ledger.head}")
+        return status
+
+    return trio.run(main)
+
+
+async def until_signal(work: Callable[[], Awaitable[int]]) -> int:
+    """The status of `work`, or 128+N if signal N cancels it."""
+    import trio
+
+    status = 0
+
+    async def listen() -> None:
+        nonlocal status
+        status = 128 + await anext(signals)
+        nursery.cancel_scope.cancel()
+
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(listen)
+            status = await work()
+            nursery.cancel_scope.cancel()
+    return status
+
+
+async def _within_budget(work: Callable[["Session"], Awaitable[int]], session: "Session") -> int:
+    try:
+        # A job is cut at the budget's end and says so. The second more is for whatever else is waiting.
+        with session.budget.until_time_is_up(grace=1):
+            status = await work(session)
+            if session.budget.left("wall_secs") > 0:
+                return status
+        session.budget.check()
+    except* errors.BudgetSpent as group:
+        spent = errors.first_of(group)
+        session.record("budget", {"name": getattr(spent, "name", ""), "message": str(spent)})
+        warn(str(spent))
+    return errors.BUDGET
+
+
+def _sum_up(session: "Session", status: int) -> None:
+    """Say on stderr why a session fails, since its results may have gone to a program."""
+    from byleave_broker.calls.call import describe_denial
+
+    if status == errors.DENIED:
+        for denial in dict.fromkeys(session.refusals):
+            if denial not in session.reported:
+                warn(describe_denial(denial))

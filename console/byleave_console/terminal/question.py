@@ -1,0 +1,152 @@
+"""Draws a question from the broker's record.
+
+Text that a model chose stands behind a gutter or on one line, so it cannot pass for ours. What
+decides the matter comes last, where no long command or diff can scroll it away.
+"""
+
+import os
+import textwrap
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple
+
+import click
+
+from byleave._diff_cut import cut_diff
+from byleave_broker.base.paths import shown
+from byleave_broker.calls.questions import Answer, Choice, Question
+from byleave_broker.session.preflight import authority_of_command
+from byleave_console.terminal.text import one_line, visible
+from byleave_policies.model import Facet, Scope
+
+MAX_DIFF_LINES = 60
+MAX_CHANGES = 20
+MAX_REPEATED = 200
+"""Of a command that the question has already shown in full."""
+
+CHOICES = "[y] once  [s] for the session  [a] always  [n] no, or n and a word back"
+
+_KEYS: dict[str, Choice] = {"y": "once", "yes": "once", "o": "once", "once": "once"}
+_KEYS |= {"s": "session", "session": "session", "a": "always", "always": "always"}
+DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_GUTTER, _FOLDED = "| ", ": "
+
+
+class _Row(NamedTuple):
+    label: str
+    text: str
+    colour: str | None = None
+    bold: bool = False
+    dim: bool = False
+    """Of the label."""
+
+
+def parse_answer(line: str) -> Answer | None:
+    """The answer that a typed line gives, if it is one."""
+    word, _, rest = line.strip().partition(" ")
+    if word.lower().rstrip(",:") in ("n", "no"):
+        return Answer("no", rest.strip())
+    return Answer(_KEYS[word.lower()]) if word.lower() in _KEYS and not rest else None
+
+
+def draw(question: Question, *, whole: bool = False, width: int = 0) -> str:
+    """The question in colour, folded to `width` if that is given. Unless `whole`, a long diff is cut."""
+    title = click.style(f"Byleave asks about {one_line(question.tool)} ({question.call})", bold=True)
+    return "\n".join([title, *(line for row in _rows(question, whole) for line in _lines(row, width))])
+
+
+def _rows(question: Question, whole: bool) -> Iterator[_Row]:
+    yield from (_Row(_GUTTER, line) for line in visible(question.subject).split("\n") if question.subject)
+    yield from _diff(question.diff, whole)
+    yield from _changes(question, whole)
+    listed = {change.path for change in question.changes} if len(question.changes) <= MAX_CHANGES else ()
+    groups = [(why, list(alike)) for why, alike in groupby(question.decision.deciding, lambda r: r.reasons)]
+    for reasons, rulings in groups:
+        # A stage's list has named the paths already, unless they must be told apart by their rules.
+        if len(groups) > 1 or {shown(r.facet.resource, question.workspace) for r in rulings} != listed:
+            yield from (_facet(ruling.facet, question) for ruling in rulings)
+        yield from (_row("why", f"{reason.reason} ({reason.rule})") for reason in reasons)
+    if question.subject and not question.changes:
+        yield _row("gets", describe_authority(question))
+    yield from (_row("note", note) for note in question.notes)
+    for scope in question.decision.scopes:
+        short = replace(scope, resource=_brief(scope.resource, question))
+        yield _row("session", describe_scope(short if scope.nature == "execute" else scope))
+
+
+def _lines(row: _Row, width: int) -> Iterator[str]:
+    """A terminal would fold a long line itself, and so let a model's text start at the margin."""
+    pieces, room = [row.text], width - len(row.label) - 2
+    if room > 0:
+        from rich.cells import chop_cells
+
+        text = row.text.expandtabs(4)
+        by_words = [text] if row.label == _GUTTER else textwrap.wrap(text, room, break_on_hyphens=False)
+        pieces = [piece for line in by_words for piece in chop_cells(line, room)] or [""]
+    label = row.label
+    for piece in pieces:
+        styled = click.style(piece, fg=row.colour, bold=row.bold or None) if row.colour or row.bold else piece
+        yield f"  {click.style(label, dim=True) if row.dim else label}{styled}"
+        label = _FOLDED if row.label == _GUTTER else " " * len(label)
+
+
+def describe_authority(question: Question) -> str:
+    authority = question.decision.authority
+    touched = authority_of_command(authority, question.workspace)
+    parts = [
+        f"{nature} {', '.join('the workspace' if each == '.' else each for each in resources)}"
+        for nature, resources in touched.items()
+        if resources
+    ]
+    if authority.workspace == "stage":
+        parts.append("changes are staged")
+    if not authority.network:
+        parts.append("connections go by policy" if authority.online else "no network")
+    return "; ".join(parts)
+
+
+def describe_scope(scope: Scope) -> str:
+    if scope.scope == "template":
+        return f"would allow `{scope.resource}`, with the flags that Byleave knows"
+    if scope.scope == "exact":
+        return f"would allow exactly `{scope.resource}`" + (f" in {scope.cwd}" if scope.cwd else "")
+    if scope.scope == "path":
+        return f"would let {scope.tool or 'any tool'} {scope.nature} exactly {scope.resource}"
+    return f"would allow connections to {scope.resource}"
+
+
+def _row(label: str, text: str) -> _Row:
+    return _Row(label.ljust(8), one_line(text), dim=True)
+
+
+def _brief(command: str, question: Question) -> str:
+    start = command.partition("\n")[0][:MAX_REPEATED]
+    return f"{start} ... (as above)" if start != command and question.subject else command
+
+
+def _facet(facet: Facet, question: Question) -> _Row:
+    resource = _brief(facet.resource, question) if facet.nature == "execute" else facet.resource
+    if facet.nature in ("read", "write"):
+        resource = shown(resource, question.workspace)
+    through = f" (through the symlink {shown(facet.via[0], question.workspace)})" if facet.via else ""
+    return _Row(facet.nature.ljust(8), one_line(resource + through), bold=True)
+
+
+def _diff(diff: str, whole: bool) -> list[_Row]:
+    kept = diff if whole else cut_diff(diff, lines=MAX_DIFF_LINES)
+    lines = visible(kept.replace("\r\n", "\n")).splitlines()
+    rows = [_Row(_GUTTER, line, DIFF_COLOURS.get(line[:1])) for line in lines]
+    if kept != diff:
+        rows.append(_Row("... ", "v shows the rest"))
+    return rows
+
+
+def _changes(question: Question, whole: bool) -> list[_Row]:
+    if whole or len(question.changes) <= MAX_CHANGES:
+        return [_Row(change.kind.ljust(9), one_line(change.path)) for change in question.changes]
+    folders = Counter((os.path.dirname(change.path) or ".", change.kind) for change in question.changes)
+    return [
+        _Row(kind.ljust(9), f"{count} in {one_line(folder)}/") for (folder, kind), count in folders.items()
+    ]

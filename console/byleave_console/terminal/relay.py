@@ -1,0 +1,108 @@
+"""Relays our stdin, stdout and stderr to a command, through pipes or a pty of its own."""
+
+import os
+import select
+import signal
+import termios
+import tty
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager, suppress
+
+import trio
+from trio.lowlevel import FdStream
+
+from byleave_broker.secrets.masking import MaskedStream
+from byleave_console.terminal.approver import find_terminal
+from byleave_console.terminal.stdio import readable, write_all
+
+
+class Relay:
+    def __init__(self) -> None:
+        self.terminal = os.isatty(0) and os.isatty(1)
+        asker = find_terminal()
+        self._paused = asker.lock if asker else trio.Lock()
+
+    @asynccontextmanager
+    async def open(
+        self, copy: Callable[[bytes], None], masking: Callable[[], MaskedStream]
+    ) -> AsyncIterator[tuple[int, int, int]]:
+        with ExitStack() as restore:
+            theirs, into, out_of = self._pty(restore) if self.terminal else self._pipes()
+            async with trio.open_nursery() as outputs:
+                for target, source in out_of.items():
+                    outputs.start_soon(self._pass_output, FdStream(source), target, copy, masking())
+                try:
+                    async with trio.open_nursery() as inputs:
+                        inputs.start_soon(self._pass_input, FdStream(into))
+                        if self.terminal:
+                            inputs.start_soon(_pass_size, theirs[0])
+                        yield theirs
+                        inputs.cancel_scope.cancel()
+                finally:
+                    for descriptor in set(theirs):
+                        os.close(descriptor)
+
+    def _pipes(self) -> tuple[tuple[int, int, int], int, dict[int, int]]:
+        stdin, into = open_pipe()
+        out, stdout = open_pipe()
+        if os.path.sameopenfile(1, 2):  # One pipe keeps their order.
+            return (stdin, stdout, stdout), into, {1: out}
+        errors, stderr = open_pipe()
+        return (stdin, stdout, stderr), into, {1: out, 2: errors}
+
+    def _pty(self, restore: ExitStack) -> tuple[tuple[int, int, int], int, dict[int, int]]:
+        ours, theirs = os.openpty()
+        usual = termios.tcgetattr(0)
+        termios.tcsetattr(theirs, termios.TCSANOW, usual)
+        termios.tcsetwinsize(theirs, termios.tcgetwinsize(0))
+        tty.setraw(0, termios.TCSADRAIN)
+        restore.callback(termios.tcsetattr, 0, termios.TCSAFLUSH, usual)
+        if os.isatty(2):
+            return (theirs, theirs, theirs), os.dup(ours), {1: ours}
+        errors, stderr = open_pipe()
+        return (theirs, theirs, stderr), os.dup(ours), {1: ours, 2: errors}
+
+    async def _pass_input(self, job: FdStream) -> None:
+        with suppress(trio.BrokenResourceError, OSError):
+            async with job:
+                while True:
+                    await readable(0)
+                    async with self._paused:
+                        if not select.select([0], [], [], 0)[0]:
+                            continue  # A question took it.
+                        data = os.read(0, 1 << 16)
+                    if not data:
+                        return
+                    await job.send_all(data)
+
+    async def _pass_output(
+        self, job: FdStream, target: int, copy: Callable[[bytes], None], masked: MaskedStream
+    ) -> None:
+        """If our reader has gone, closing `job` gives the command the SIGPIPE that it would have had."""
+        with suppress(BrokenPipeError):
+            async with job:
+                with suppress(trio.BrokenResourceError):  # A pty ends with EIO.
+                    while data := bytes(await job.receive_some()):
+                        copy(data)
+                        await self._write(target, masked.feed(data))
+                await self._write(target, masked.finish())
+
+    async def _write(self, target: int, data: bytes) -> None:
+        if os.isatty(target):
+            async with self._paused:
+                write_all(target, data)
+        elif data:
+            await trio.to_thread.run_sync(write_all, target, data, abandon_on_cancel=True)
+
+
+async def _pass_size(pty: int) -> None:
+    with trio.open_signal_receiver(signal.SIGWINCH) as resizes:
+        async for _ in resizes:
+            termios.tcsetwinsize(pty, termios.tcgetwinsize(0))
+
+
+def open_pipe() -> tuple[int, int]:
+    """A pipe that a job of another user can open again, as /dev/stdout."""
+    ends = os.pipe()
+    os.fchmod(ends[0], 0o666)
+    return ends

@@ -1,0 +1,31 @@
+"""Our own stdin and stdout under trio. They stay blocking, since other processes share them."""
+
+import os
+from collections.abc import AsyncIterator
+
+import trio
+
+from byleave_broker.base.lines import split_lines
+
+
+async def readable(descriptor: int) -> None:
+    try:
+        await trio.lowlevel.wait_readable(descriptor)
+    except PermissionError:  # epoll refuses files and /dev/null, which are always ready.
+        await trio.lowlevel.checkpoint()
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    view = memoryview(data)
+    while view:
+        view = view[os.write(descriptor, view) :]
+
+
+def input_lines() -> AsyncIterator[bytes | None]:
+    """The lines of stdin. None stands for one past the limit of a message, which is not kept."""
+
+    async def read() -> bytes:
+        await readable(0)
+        return os.read(0, 1 << 16)
+
+    return split_lines(read)

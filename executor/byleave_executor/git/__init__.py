@@ -1,1 +1,0 @@
-"""The guard that stands in for git in command cells. It runs as part of the job, on the standard library."""

@@ -1,0 +1,1 @@
+"""Cells on a host without user namespaces."""

@@ -1,0 +1,47 @@
+"""The Landlock rules of a cell that has no root of its own.
+
+Landlock only allows, and a folder's rights pass to all that is in it. So a folder that holds a guarded
+path gets no rule itself: each of its other entries does.
+"""
+
+import os
+from collections.abc import Collection
+from contextlib import suppress
+
+from byleave_executor.linux import confine, kernel
+from byleave_executor.linux.mounts import GONE, folders_between, held
+from byleave_executor.protocol import Profile
+
+_DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
+
+
+def allow_profile(profile: Profile, ruleset: confine.Ruleset) -> None:
+    carver = _Carver(ruleset, profile.masks)
+    for path in (*profile.read, *profile.write, "/proc"):
+        carver.allow(path, confine.READ, confine.LIST)
+    # A file job is our own code on a path that was decided, and must be able to make a file beside a mask.
+    writing = _Carver(ruleset, () if profile.kind == "file" else (*profile.masks, *profile.seals))
+    for path in profile.write:
+        writing.allow(path, confine.WRITE & ~confine.READ, 0)
+    for name in _DEVICES:
+        carver.allow(f"/dev/{name}", confine.DEVICE, 0)
+    if profile.kind == "command":  # Semaphores live there. Without a listing, a job finds only its own.
+        carver.allow(os.path.realpath("/dev/shm"), confine.WRITE & ~confine.LIST & ~confine.EXECUTE, 0)
+
+
+class _Carver:
+    def __init__(self, ruleset: confine.Ruleset, guarded: Collection[str]) -> None:
+        self._ruleset = ruleset
+        self._guarded = set(guarded)
+        self._holding = {folder for path in guarded for folder in folders_between("", path)}
+
+    def allow(self, top: str, rights: int, on_holders: int) -> None:
+        waiting = [top]
+        while waiting:
+            if (path := waiting.pop()) in self._guarded:
+                continue
+            with suppress(*GONE, PermissionError), held(kernel.open_exact(path)) as handle:
+                if given := on_holders if path in self._holding else rights:
+                    self._ruleset.allow(handle, given)
+                if path in self._holding:
+                    waiting += [f"{path}/{name}" for name in os.listdir(f"/proc/self/fd/{handle}")]

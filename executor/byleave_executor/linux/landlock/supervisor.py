@@ -1,0 +1,108 @@
+"""Checks the few calls that Landlock does not, for a cell without namespaces. See seccomp_unotify(2).
+
+A file's mode, owner and times: the cell opens the file, checks that handle, and makes the change itself,
+so nothing can be swapped in between. Signals, before ABI 6: their targets are in registers, which the job
+cannot change once we have seen them. Opening a file comes here only if the profile has stand-ins.
+"""
+
+import errno
+import os
+import socket
+from collections.abc import Callable
+
+from py_landlock import PathBeneathAttr, RulesetAttr, add_rule, create_ruleset, restrict_self
+
+from byleave_executor.linux import confine, kernel, processes
+from byleave_executor.linux.mounts import held
+from byleave_executor.linux.notices import Notice, answering, as_int, path_of
+from byleave_executor.linux.stand_ins import Served
+from byleave_executor.linux.syscalls import OPENS, SIGNALS, Filters
+from byleave_executor.protocol import Profile
+
+_NO_FOLLOW = 0x100
+_REFER, _SCOPE_SIGNALS = 1 << 13, 2
+
+# Where each call has its folder, its path, its first value and its flags.
+_SHAPES = {
+    "chmod": (None, 0, 1, None),
+    "fchmod": (0, None, 1, None),
+    "fchmodat": (0, 1, 2, None),
+    "chown": (None, 0, 1, None),
+    "lchown": (None, 0, 1, None),
+    "fchown": (0, None, 1, None),
+    "fchownat": (0, 1, 2, 4),
+    "utimensat": (0, 1, 2, 3),
+}
+
+
+class Supervisor:
+    def __init__(self, filters: Filters, profile: Profile) -> None:
+        self.stand_ins = Served(profile.stand_ins)
+        self._names = filters.names
+        self._program = filters.programs["supervised with reads" if profile.stand_ins else "supervised"]
+        self._writable = tuple(f"{path}/" for path in (*profile.write, "/dev/shm"))
+        self._ours, self._theirs = socket.socketpair()
+
+    def submit(self) -> None:
+        """In the job's first process, before it runs the program."""
+        _shield_from_signals()
+        socket.send_fds(self._theirs, [b"."], [kernel.load_supervised_filter(self._program)])
+
+    def listeners(self) -> dict[int, Callable[[], None]]:
+        """In the cell, after the fork. There is none if the job's process failed first."""
+        self._theirs.close()
+        with self._ours:
+            received = socket.recv_fds(self._ours, 1, 1)[1]
+        return {listener: answering(listener, self._names, self._answer) for listener in received}
+
+    def _answer(self, notice: Notice) -> None:
+        if notice.name in OPENS:
+            self.stand_ins.answer(notice)
+        elif notice.name in SIGNALS:
+            _check_target(as_int(notice.args[0]))
+            notice.go_ahead()
+        else:
+            self._change(notice)
+            notice.finish()
+
+    def _change(self, notice: Notice) -> None:
+        name, args = notice.name, notice.args
+        folder, path, first, flags = (at if at is None else args[at] for at in _SHAPES[name])
+        follow = name != "lchown" and not (flags or 0) & _NO_FOLLOW
+        text = notice.text(path) if path else b""
+        times = notice.read(first, 32).ljust(32, b"\xff") if first and name == "utimensat" else None
+        with notice.open(kernel.HERE if folder is None else folder, text, follow=follow) as handle:
+            notice.check()
+            file = f"/proc/self/fd/{handle}"
+            if (real := path_of(handle)).startswith("/") and not f"{real}/".startswith(self._writable):
+                raise OSError(errno.EROFS, "")
+            if name == "utimensat":
+                kernel.set_times(file, times)
+            elif "chmod" in name:
+                os.chmod(file, (first or 0) & 0o1777)
+            else:
+                at = _SHAPES[name][2]
+                os.chown(file, as_int(args[at]), as_int(args[at + 1]))
+
+
+def _shield_from_signals() -> None:
+    """Keep this process and its children from signalling any other, where Landlock can.
+
+    A layer that is silent on moving files between folders refuses it. This one leaves that to the cell's.
+    """
+    if confine.abi() >= 6:
+        layer = create_ruleset(RulesetAttr(handled_access_fs=_REFER, scoped=_SCOPE_SIGNALS))
+        with held(layer), held(os.open("/", os.O_PATH)) as root:
+            add_rule(layer, PathBeneathAttr(allowed_access=_REFER, parent_fd=root))
+            restrict_self(layer, None)
+
+
+def _check_target(target: int) -> None:
+    """A job has a session of its own, so a group lies wholly inside it or outside."""
+    own = processes.of_job()
+    if target < 0:
+        inside = any(status[2] == b"%d" % -target for status in map(processes.status_of, own) if status)
+    else:
+        inside = target == 0 or any(os.path.exists(f"/proc/{pid}/task/{target}") for pid in own)
+    if not inside:
+        raise OSError(errno.ESRCH, "")

@@ -1,0 +1,1 @@
+"""Cells with namespaces of their own."""

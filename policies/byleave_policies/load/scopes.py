@@ -1,0 +1,63 @@
+"""Scopes as text: the `[grant]` table of a policy or a pass."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+
+from byleave_policies import hosts
+from byleave_policies.errors import PolicyError
+from byleave_policies.load.toml_source import Value, quote
+from byleave_policies.model import Nature, Scope
+from byleave_policies.rules import NATURES
+
+
+def entry(scope: Scope) -> str:
+    """One item of a list under `[grant]`."""
+    if scope.scope == "template":
+        return f"{{ template = {quote(scope.resource)} }}"
+    more = [f", {name} = {quote(text)}" for name, text in (("cwd", scope.cwd), ("tool", scope.tool)) if text]
+    return f"{{ exact = {quote(scope.resource)}{''.join(more)} }}" if more else quote(scope.resource)
+
+
+def require_text(scopes: Iterable[Scope]) -> None:
+    """Raises PolicyError for what TOML cannot hold: the bytes of a name that is not UTF-8."""
+    for scope in scopes:
+        if re.search("[\ud800-\udfff]", scope.resource + scope.cwd):
+            raise PolicyError(f"The grant for {scope.resource[:80]!a} cannot be saved: it is not UTF-8.")
+
+
+def write_table(scopes: Iterable[Scope]) -> str:
+    """Sorted, with a scope on each line, so that a change shows as a small diff. Raises PolicyError."""
+    ordered, lines = sorted(set(scopes)), ["[grant]"]
+    require_text(ordered)
+    for nature in NATURES:
+        if entries := [f"    {entry(scope)}," for scope in ordered if scope.nature == nature]:
+            lines += [f"{nature} = [", *entries, "]"]
+    return "\n".join(lines) + "\n"
+
+
+def read_table(table: Value) -> Iterator[Scope]:
+    lists = table.table(NATURES)
+    for nature in NATURES:
+        if nature in lists:
+            for item in lists[nature].each():
+                yield from _read(nature, item)
+
+
+def _read(nature: Nature, item: Value) -> list[Scope]:
+    if nature == "network":
+        return [Scope(nature, "host", each, "host") for each in item.parsed(hosts.normalise_target)]
+    if nature == "tool":
+        return [Scope(nature, "tool", item.of(str), "exact")]
+    if not isinstance(item.data, dict):
+        given = {"exact": item.of(str)}
+    elif nature == "execute" and "template" in item.data:
+        return [Scope(nature, "command", item.table(["template"])["template"].of(str), "template")]
+    else:
+        known = ("exact", "tool", "cwd", "template") if nature == "execute" else ("exact", "tool")
+        given = {name: value.of(str) for name, value in item.table(known, ["exact"]).items()}
+    if nature == "execute":
+        return [
+            Scope(nature, "command", given["exact"], "exact", given.get("tool", ""), given.get("cwd", ""))
+        ]
+    return [Scope(nature, "path", posixpath.normpath(given["exact"]), "path", given.get("tool", ""))]

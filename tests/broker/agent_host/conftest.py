@@ -1,0 +1,3 @@
+from support.conversation import talk
+
+__all__ = ["talk"]

@@ -1,0 +1,145 @@
+"""Ways in which applying or undoing could lose somebody's bytes."""
+
+import json
+import os
+import time
+from contextlib import closing
+
+import pytest
+
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.changes.apply import Conflict
+from byleave_broker.changes.undo import store, undo
+from byleave_broker.changes.undo.history import History
+from byleave_broker.changes.undo.store import Record
+from support.terminal import Screen
+from support.trees import kinds, tree
+
+
+@pytest.fixture
+def history(project):
+    history = History(str(project.root), lambda path: False)
+    with closing(history.store):
+        yield history
+
+
+def run(history, script):
+    """Record a script's changes as call c1, on files that are all older than it."""
+    for name in tree(history.workspace):
+        os.utime(f"{history.workspace}/{name}", (1, 1))
+    history.prepare(None)
+    record = Record("c1", time.time(), "seen")
+    assert os.system(f"cd {history.workspace} && {script}") == 0
+    history.record(record, None, history.mark)
+
+
+def test_undo_leaves_what_an_ignored_folder_was_moved_to(project, history):
+    project.write(".hg/store/data", "history")
+    (project.root / ".hg/empty").mkdir()
+    project.write("notes", "kept")
+    run(history, "mv .hg backup; mv notes renamed; echo new > new")
+    plan = undo.plan(history.store, None)
+    undo.carry_out(history.store, plan.record, plan.edits)
+    assert set(tree(project.root)) == {"notes", "backup", "backup/empty", "backup/store", "backup/store/data"}
+    assert set(map(os.path.basename, plan.lost)) == {".hg", "backup"}
+
+
+def test_undo_leaves_a_large_file_that_went_into_throwaway_output(project, history, monkeypatch):
+    monkeypatch.setattr(store, "MAX_FILE_BYTES", 5)
+    project.write("big", "too large to keep")
+    run(history, "mkdir .hypothesis; mv big .hypothesis; echo > new")
+    assert [edit.path for edit in undo.plan(history.store, None).edits] == [f"{project.root}/new"]
+
+
+@pytest.mark.parametrize("later", ["rmdir old", "echo mine > old/a"])
+def test_undo_never_takes_back_half_a_move(project, history, later):
+    project.write("old/a", "only copy")
+    run(history, "mv old/a b")
+    assert os.system(f"cd {project.root} && {later}") == 0
+    assert undo.plan(history.store, None).sparing_later_edits() == []
+
+
+def test_a_file_that_was_only_made_unreadable_is_restored(project, history):
+    project.write("file", "text")
+    first = tree(project.root)
+    run(history, "chmod 0 file")
+    plan = undo.plan(history.store, None)
+    undo.carry_out(history.store, plan.record, plan.edits)
+    assert tree(project.root) == first
+
+
+def test_a_later_edit_that_cannot_be_kept_is_not_overwritten(project, history, monkeypatch):
+    monkeypatch.setattr(store, "MAX_FILE_BYTES", 20)
+    run(history, "echo 1 | tee grown edited > /dev/null")
+    project.write("grown", "x" * 21)
+    project.write("edited", "mine")
+    first, plan = tree(project.root), undo.plan(history.store, None)
+    assert (plan.later, list(plan.lost)) == ({f"{project.root}/edited"}, [f"{project.root}/grown"])
+    monkeypatch.setattr(store, "MAX_BYTES", 2)
+    with pytest.raises(ByleaveError, match="no room to keep edited"):
+        undo.carry_out(history.store, plan.record, plan.edits)
+    assert tree(project.root) == first
+
+
+@pytest.mark.parametrize("name", ["made/file", "made/mine"])
+def test_an_edit_while_undo_asks_stops_it_and_leaves_no_record(project, history, name):
+    run(history, "mkdir made; echo 1 > made/file")
+    plan = undo.plan(history.store, None)
+    path = project.write(name, "2\n")
+    with pytest.raises(Conflict, match=name):
+        undo.carry_out(history.store, plan.record, plan.edits)
+    with history.store.transaction():
+        assert (path.read_text(), [each.id for each in history.store.records()]) == ("2\n", ["c1"])
+
+
+@pytest.mark.parametrize("next_session", [False, True])
+def test_a_call_can_be_undone_after_its_broker_was_killed(project, next_session):
+    gone, edited = project.write("drafts/gone", "plan"), project.write("edited", "1")
+    script = "rm drafts/gone; echo 2 | tee edited; read go"
+    with project.start("run", "--policy", "dev", "--", "sh", "-c", script) as process:
+        assert process.stdout.readline() == "2\n"
+        process.kill()
+    edited.write_text("mine")
+    project.write(".env", "KEY=never-to-be-read")
+    if next_session:
+        project.call("write", path="other", content="x")
+    report = json.loads(project.run("undo", "c1", "--yes", "--keep-edits", "--json").stdout)
+    assert (kinds(report), "edited" in report["later_edits"]) == ({"drafts/gone": "added"}, True)
+    assert (gone.read_text(), edited.read_text(), "killed" in report["notes"][0]) == ("plan", "mine", True)
+    stored = list((project.base / "byleave").rglob("undo.db*"))
+    assert not any(b"never-to-be-read" in path.read_bytes() or "pending" in path.name for path in stored)
+
+
+def test_a_stage_never_applies_half_a_move(project):
+    notes, data = project.write("notes", "only copy"), project.write("data", "another")
+    project.write("go.sh", "mkdir dist .hypothesis; mv notes dist; mv data .hypothesis; echo > new")
+    policy = project.policy('[allow]\nwrite = ["notes", "data"]\n[deny]\nwrite = ["dist/**"]\n', "review")
+    args = ("call", "--json", "--policy", policy, "bash", '{"command": "sh go.sh"}')
+    with Screen(project, *args, streams=("stdin", "stderr")) as screen:
+        screen.answer("y")
+        screen.wait()
+        result = json.load(screen.process.stdout)
+    assert (kinds(result), notes.read_text(), data.read_text()) == ({"new": "added"}, "only copy", "another")
+    assert "not applied: data, notes" in result["notes"][0]
+
+
+def test_what_the_person_moves_into_a_folder_is_not_removed_with_it(project, trusting):
+    project.write("build/old", "x")
+    project.write("thesis/text", "years")
+    script = "rm -r build; echo removed; read go"
+    with project.start("run", "--policy", trusting, "--", "sh", "-c", script) as process:
+        assert process.stdout.readline() == "removed\n"
+        (project.root / "thesis").rename(project.root / "build/thesis")
+        stderr = process.communicate("\n")[1]
+    assert process.returncode == 77 and "build/thesis/text" in stderr
+    assert (project.root / "build/thesis/text").read_text() == "years"
+
+
+def test_a_replaced_file_keeps_its_attributes_and_the_persons_caches_are_no_conflict(project, trusting):
+    os.setxattr(path := project.write("file", "1"), "user.tag", b"red")
+    script = "mkdir __pycache__; echo 2 | tee file __pycache__/a.pyc; read go"
+    with project.start("run", "--policy", trusting, "--", "sh", "-c", script) as process:
+        assert process.stdout.readline() == "2\n"
+        cached = project.write("__pycache__/a.pyc", "mine")
+        process.communicate("\n")
+    assert (path.read_text(), os.getxattr(path, "user.tag"), cached.read_text()) == ("2\n", b"red", "mine")

@@ -1,0 +1,117 @@
+"""`byleave undo` and `byleave storage`, after real calls."""
+
+import json
+import os
+
+from byleave_broker.changes.undo.store import MAX_FILE_BYTES
+from support.terminal import Screen
+from support.trees import kinds, tree
+
+
+def allowing_all(project):
+    return project.policy('[grant]\nexecute = ["git clean -fd"]\n', "dev")
+
+
+def undo(project, *args):
+    done = project.run("undo", "--json", *args)
+    return done.returncode, json.loads(done.stdout)
+
+
+def test_an_untracked_file_returns_after_git_clean(project):
+    project.write("tracked", "x")
+    project.git("add", ".")
+    project.git("commit", "-qm", "First")
+    project.write("drafts/plan.txt", b"plan\r\n\xff").chmod(0o640)
+    os.truncate(project.write("drafts/big.iso", ""), MAX_FILE_BYTES + 1)
+    project.write("node_modules/left-pad/index.js", "x")
+    first = tree(project.root / "drafts")
+    cleaned = project.call("bash", allowing_all(project), command="git clean -fd")
+    assert kinds(cleaned) == dict.fromkeys(["drafts/big.iso", "drafts/plan.txt", "node_modules"], "deleted")
+    git = tree(project.root / ".git")
+    preview = project.run("undo", "--dry-run").stdout
+    assert (
+        "restore  drafts/plan.txt" in preview and "+plan" in preview and "seen while the call ran" in preview
+    )
+    assert project.run("undo").returncode == 77 and not (project.root / "drafts").exists()
+    status, report = undo(project, "last", "--yes")
+    assert (status, [each["what"] for each in report["cannot_restore"]]) == (
+        0,
+        ["drafts/big.iso", "node_modules"],
+    )
+    assert tree(project.root / "drafts") == {"plan.txt": first["plan.txt"]}
+    assert tree(project.root / ".git") == git
+    rows = json.loads(project.run("log", "--json").stdout)
+    assert [row["kind"] for row in rows] == ["session", "undo", "end"]
+    assert rows[1]["body"] == {"of": cleaned["id"], "paths": ["drafts/plan.txt"], "count": 1}
+
+
+def test_a_later_edit_is_overwritten_only_with_consent_and_can_be_had_back(project):
+    one, two = project.write("one", "1"), project.write("two", "2")
+    with project.batch("--policy", "dev") as batch:
+        batch.bash("echo call | tee one two")
+    one.write_text("mine")
+    status, report = undo(project, "--yes")
+    assert (status, report["later_edits"], one.read_text(), two.read_text()) == (1, ["one"], "mine", "call\n")
+    assert undo(project, "--yes", "--keep-edits")[0] == 0
+    assert (one.read_text(), two.read_text()) == ("mine", "2")
+    with Screen(project, "undo", "c1") as screen:
+        screen.expect("overwrite the later edits?")
+        screen.type("overwrite\n")
+        assert (screen.wait(), one.read_text()) == (0, "1")
+    assert (undo(project, "undo-c1.2", "--yes")[0], one.read_text()) == (0, "mine")
+    assert (undo(project, "undo-c1", "--yes")[0], two.read_text()) == (0, "call\n")
+
+
+def test_each_call_has_its_own_changes_and_the_persons_are_not_among_them(project):
+    with project.batch("--policy", "dev") as batch:
+        first = batch.call("write", path="new/a", content="a")
+        project.write("mine", "m")
+        batch.bash("mkdir made; echo > made/x")
+        project.write("made/mine", "m")
+        assert batch.bash("git add mine")["changes"] == [{"path": ".git", "kind": "modified"}]
+    status, report = undo(project, "--yes")
+    assert (status, kinds(report), report["cannot_restore"][0]["what"]) == (0, {"made/x": "deleted"}, "made")
+    status, report = undo(project, "--yes")
+    assert (status, report["call"], report["exact"]) == (0, first["id"], True)
+    assert set(tree(project.root)) == {"mine", "made", "made/mine"}
+    assert "nothing to undo" in project.run("undo", "--yes").stderr
+
+
+def test_the_only_copy_of_a_large_file_is_never_removed(project):
+    os.truncate(project.write("big", ""), MAX_FILE_BYTES + 1)
+    project.call("bash", command="mv big moved")
+    status, report = undo(project, "--yes")
+    assert (status, len(report["cannot_restore"]), (project.root / "moved").exists()) == (1, 2, True)
+
+
+def test_the_store_holds_no_secret_even_one_that_a_later_policy_names(project):
+    def stored():
+        return b"".join(path.read_bytes() for path in (project.base / "byleave").rglob("undo.db*"))
+
+    project.write(".env", "KEY=always-a-secret")
+    project.write("payroll/all.csv", "later-a-secret")
+    project.write("go.sh", "echo more >> payroll/all.csv; echo KEY=born-a-secret > .env.new")
+    revealing = project.policy('[secrets]\nreveal = [".env"]\n', "dev")
+    assert kinds(project.call("bash", revealing, command="sh go.sh"))[".env.new"] == "added"
+    assert b"later-a-secret" in stored() and stored().count(b"KEY=born-a-secret") == 1  # In go.sh.
+    assert b"always-a-secret" not in stored()
+    project.call("write", project.policy('[deny]\nread = ["payroll/**"]\n', "dev"), path="x", content="x")
+    assert b"later-a-secret" not in stored()
+
+
+def test_cleanup_is_a_dry_run_unless_applied(project):
+    def storage(*args):
+        return json.loads(project.run("storage", *args, "--json").stdout)
+
+    project.write("file", "x" * 5000)
+    with project.batch("--policy", "dev") as batch:
+        batch.call("delete", path="file")
+        assert "End it first" in project.run("storage", "cleanup", "--all", "--apply").stderr
+    assert storage("cleanup", "--older-than", "0") == {"applied": False, "calls": ["c1"], "bytes": 5000}
+    assert storage("cleanup", "--apply")["calls"] == []
+    assert storage("status")["undo"]["calls"] == 1
+    assert storage("cleanup", "--older-than", "0", "--apply")["calls"] == ["c1"]
+    assert "No changes of c1 are kept" in project.run("undo", "c1").stderr
+    assert project.run("storage", "cleanup", "--all", "--apply").returncode == 0
+    sizes = storage("status")["bytes"]
+    assert sizes["undo"] == 0 < sizes["ledger"]

@@ -1,0 +1,160 @@
+"""`byleave hook` and `byleave mcp setup`."""
+
+import json
+import subprocess
+import tomllib
+
+import pytest
+
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.base.options import Options
+from byleave_console.cli import byleave
+from byleave_console.hook.decide import decide
+
+
+@pytest.fixture
+def here(project, monkeypatch):
+    """Runs in this process, which is quicker."""
+    for name, value in project.env.items():
+        monkeypatch.setenv(name, value)
+    for name in ("CLAUDE_PROJECT_DIR", "CLAUDE_CONFIG_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.chdir(project.root)
+    return project
+
+
+def hook(project, policy, tool, **given):
+    return decide(Options(str(project.root), policy), tool, given, str(project.root))
+
+
+def shell(project, answer):
+    command = answer["updatedInput"]["command"]
+    return subprocess.run(
+        command, shell=True, cwd=project.root, env=project.env, capture_output=True, text=True
+    )
+
+
+def setup(*args):
+    return byleave.main(["mcp", "setup", *args], prog_name="byleave", standalone_mode=False)
+
+
+def test_each_tool_is_decided(here):
+    here.write(".env", "A=1\n")
+    here.write("a.txt", "")
+    (here.root / "link").symlink_to(".env")
+    for policy, tool, given, verdict in [
+        ("dev", "Read", {"file_path": str(here.root / "a.txt")}, "allow"),
+        ("dev", "Read", {"file_path": "link"}, "deny"),
+        ("dev", "Edit", {"file_path": "a.txt"}, "allow"),
+        ("default", "Edit", {"file_path": "a.txt"}, "ask"),
+        ("readonly", "NotebookEdit", {"notebook_path": "a.ipynb"}, "deny"),
+        ("dev", "Write", {"file_path": ".claude/settings.json"}, "ask"),
+        ("dev", "Write", {"file_path": str(here.home / ".bash_profile")}, "ask"),
+        ("dev", "Grep", {"pattern": "A", "path": ".env"}, "deny"),
+        ("dev", "Glob", {"pattern": "**/*.py"}, "allow"),
+        ("ci", "WebFetch", {"url": "https://example.test/"}, "deny"),
+        ("dev", "mcp__wiki__search", {}, "ask"),
+        ("ci", "PowerShell", {"command": "ls"}, "deny"),
+        ("default", "Bash", {"command": "ls | wc -l"}, "allow"),
+        ("default", "Bash", {"command": "make"}, "ask"),
+        ("dev", "Bash", {"command": "true && cat .env"}, "deny"),
+    ]:
+        assert hook(here, policy, tool, **given)["permissionDecision"] == verdict, (policy, tool, given)
+    assert hook(here, "strict", "TodoWrite") is None
+    for tool, given in [
+        ("Grep", {"pattern": "A"}),
+        ("Glob", {"pattern": "../*"}),
+        ("Read", {"file_path": 1}),
+    ]:
+        with pytest.raises(ByleaveError):
+            hook(here, "dev", tool, **given)
+
+
+@pytest.mark.parametrize("path", [" /srv", ".env\n", "\ufeff.env"])
+def test_a_path_that_claude_code_would_trim_is_blocked(here, path):
+    with pytest.raises(ByleaveError, match="space"):
+        hook(here, "dev", "Glob", pattern="*", path=path)
+
+
+def test_its_own_tools_get_no_stand_in_so_a_login_among_settings_is_denied(here):
+    for text, verdict in (("fund=false\n", "allow"), ("_authToken=made-up-555\n", "deny")):
+        settings = here.write(".npmrc", text)
+        assert hook(here, "dev", "Read", file_path=str(settings))["permissionDecision"] == verdict
+
+
+def test_a_command_runs_confined_and_a_yes_covers_only_it(here):
+    here.write(".env", "TOKEN=hunter2hunter2\n")
+    script = 'echo "it\'s $((1 + 1))" > made; cat $(echo vne. | rev); exit 3'
+    answer = hook(here, "default", "Bash", command=script, description="Make it", timeout=5000)
+    assert answer["permissionDecision"] == "ask" and answer["updatedInput"]["description"] == "Make it"
+    ran = shell(here, answer)
+    assert (here.root / "made").read_text() == "it's 2\n"
+    assert ran.returncode == 3 and "read as a stand-in" in ran.stderr and "hunter2" not in ran.stdout
+    answer["updatedInput"]["command"] = answer["updatedInput"]["command"].replace("made", "other")
+    assert shell(here, answer).returncode == 77 and not (here.root / "other").exists()
+
+
+def test_the_persons_own_bash_rules_still_hold(here):
+    rules = {"deny": ["Bash(make deploy:*)", "Read(x)"], "ask": ["Bash(npm *)"], "allow": ["Bash"]}
+    here.write(".claude/settings.json", "\ufeff" + json.dumps({"permissions": rules}))
+    commands = ["npm i; make deploy now", "npm i", "make"]
+    found = [hook(here, "dev", "Bash", command=each)["permissionDecision"] for each in commands]
+    assert found == ["deny", "ask", "allow"]
+
+
+def test_any_failure_blocks(project):
+    event = {"hook_event_name": "PreToolUse", "tool_name": "Read", "cwd": str(project.root)}
+    good = json.dumps(event | {"tool_input": {"file_path": "a"}})
+    answer = json.loads(project.run("hook", input=good).stdout)["hookSpecificOutput"]
+    assert (answer["hookEventName"], answer["permissionDecision"]) == ("PreToolUse", "allow")
+    for args, text in [((), "{"), ((), json.dumps(event)), (("--policy", "missing.toml"), good)]:
+        done = project.run("hook", *args, input=text)
+        assert (done.returncode, done.stdout) == (2, "") and "blocked" in done.stderr
+
+
+def test_setup_keeps_what_is_there_and_can_be_repeated(here, capsys):
+    here.write(".codex/config.toml", '# Mine.\nmodel = "m"\n\n[features]\nshell_tool = true\napps = true\n')
+    here.write("opencode.json", '{"permission": {"*": "ask", "bash": "allow"}}')
+    here.write(".claude/settings.local.json", '\ufeff{"permissions": {"deny": ["Read", "Mine"]}}\r\n')
+    setup("claude")
+    assert '"byleave"' in capsys.readouterr().out and not (here.root / ".mcp.json").exists()
+    for policy in ("strict", "dev"):
+        for client in ("claude", "claude-hook", "codex", "gemini", "opencode"):
+            assert setup(client, "--write", "--policy", policy) == 0
+
+    text = (here.root / ".codex/config.toml").read_text()
+    codex = tomllib.loads(text)
+    assert text.startswith("# Mine.") and codex["sandbox_mode"] == "read-only" and codex["model"] == "m"
+    assert codex["features"]["apps"] and not codex["features"]["shell_tool"]
+    assert codex["mcp_servers"]["byleave"]["args"] == ["mcp", "--policy", "dev"]
+    claude = json.loads((here.root / ".claude/settings.local.json").read_text())
+    assert claude["permissions"]["deny"].count("Read") == 1 and "Mine" in claude["permissions"]["deny"]
+    assert [each["hooks"][0]["args"] for each in claude["hooks"]["PreToolUse"]] == [
+        ["hook", "--policy", "dev"]
+    ]
+    assert list(json.loads((here.root / "opencode.json").read_text())["permission"])[-2:] == [
+        "*",
+        "byleave_*",
+    ]
+    assert len(tomllib.loads((here.home / ".gemini/policies/byleave.toml").read_text())["rule"]) == 2
+
+
+def test_setup_drops_no_option(here):
+    part = here.write("part/a", "").parent
+    setup("claude", "--write", "--workspace", "part")
+    args = json.loads((part / ".mcp.json").read_text())["mcpServers"]["byleave"]["args"]
+    assert args[-2:] == ["--workspace", str(part)]
+    with pytest.raises(ByleaveError, match="all projects"):
+        setup("gemini", "--workspace", "part")
+    early = here.run("mcp", "--policy", "strict", "setup", "claude")
+    assert (early.returncode, early.stdout) == (2, "") and "after `setup`" in early.stderr
+
+
+def test_setup_writes_nothing_when_a_file_is_wrong(here):
+    here.write(".claude/settings.local.json", "// a comment\n{}")
+    with pytest.raises(ByleaveError, match=r"settings\.local\.json"):
+        setup("claude", "--write")
+    (here.root / "opencode.json").symlink_to(here.outside / "victim")
+    with pytest.raises(ByleaveError, match="symlink"):
+        setup("opencode", "--write")
+    assert not (here.root / ".mcp.json").exists() and not (here.outside / "victim").exists()
