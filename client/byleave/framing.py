@@ -30,24 +30,36 @@ class Deframer:
     def __init__(self) -> None:
         self._buffer = bytearray()
 
-    def feed(self, data: bytes) -> None:
+    def feed(self, data: bytes | bytearray) -> None:
         """Add received bytes. Empty bytes mean that the stream has ended."""
         if not data and self._buffer:
             raise PeerViolation("the stream ended inside a message")
         self._buffer += data
 
+    @property
+    def buffered(self) -> int:
+        """How many bytes have been fed and not taken."""
+        return len(self._buffer)
+
+    def has_frame(self) -> bool:
+        """Whether a whole frame can be taken."""
+        return self._end_of_frame() is not None
+
     def take(self) -> bytes | None:
         """The next whole payload, or None until more is fed."""
+        if (end := self._end_of_frame()) is None:
+            return None
+        payload = bytes(self._buffer[4:end])
+        del self._buffer[:end]
+        return payload
+
+    def _end_of_frame(self) -> int | None:
         if len(self._buffer) < 4:
             return None
         size = int.from_bytes(self._buffer[:4], "big")
         if size > MAX_FRAME:
             raise PeerViolation(f"a message of {size} bytes exceeds the limit of 32 MiB")
-        if len(self._buffer) < 4 + size:
-            return None
-        payload = bytes(self._buffer[4 : 4 + size])
-        del self._buffer[: 4 + size]
-        return payload
+        return 4 + size if len(self._buffer) >= 4 + size else None
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -5,7 +5,8 @@ from contextlib import ExitStack
 import trio
 from trio.testing import memory_stream_one_way_pair, wait_all_tasks_blocked
 
-from byleave.framing import Deframer, PeerViolation, encode, frame
+from byleave._channel import Channel
+from byleave.framing import PeerViolation, encode, frame
 from byleave_broker.backends.linux.turns import AT_ONCE, Turns
 from byleave_console.flow import MIB, Shared, size_of
 from byleave_console.serve.peer import receive_frame
@@ -103,7 +104,7 @@ async def test_few_large_messages_arrive_at_once_and_a_stalled_one_gives_way(aut
         sender, receiver = memory_stream_one_way_pair()
         await sender.send_all(data)
         try:
-            ends.append(len(await receive_frame(Sips(receiver), Deframer(), shared)))
+            ends.append(len(await receive_frame(Channel(Sips(receiver)), shared)))
         except PeerViolation:
             ends.append("stalled")
 

@@ -9,16 +9,17 @@ from typing import Any, Self
 
 import trio
 
-from byleave.framing import Deframer, PeerViolation, decode, encode, frame
+from byleave._channel import BROKEN as BROKEN
+from byleave._channel import Channel
+from byleave.framing import PeerViolation
 
 VERSION = 1
-BROKEN = (OSError, PeerViolation, trio.BrokenResourceError, trio.ClosedResourceError)
 
 
 class Link:
     def __init__(self, stream: trio.SocketStream) -> None:
         self._stream = stream
-        self._frames = Deframer()
+        self._channel = Channel(stream)
 
     def __enter__(self) -> Self:
         return self
@@ -32,14 +33,11 @@ class Link:
         return bool(struct.unpack("iII", credentials)[1] == os.geteuid())
 
     async def send(self, message: dict[str, Any]) -> None:
-        await self._stream.send_all(frame(encode(message | {"version": VERSION})))
+        await self._channel.send(message | {"version": VERSION})
 
     async def receive(self) -> dict[str, Any]:
-        while (payload := self._frames.take()) is None:
-            if not (data := await self._stream.receive_some()):
-                raise PeerViolation("the other end closed")
-            self._frames.feed(data)
-        message = decode(payload)
+        if (message := await self._channel.receive()) is None:
+            raise PeerViolation("the other end closed")
         if message.pop("version", None) != VERSION:
             raise PeerViolation("the other end is another version of Byleave")
         return message

@@ -1,7 +1,6 @@
 """One peer and its session. Whatever goes wrong here, or waits here, touches no other peer."""
 
 import dataclasses
-import math
 import signal
 import traceback
 from contextlib import suppress
@@ -10,7 +9,8 @@ from typing import Any
 import click
 import trio
 
-from byleave.framing import Deframer, PeerViolation, decode, encode, frame
+from byleave._channel import Channel
+from byleave.framing import PeerViolation, decode, encode, frame
 from byleave_broker.base import errors
 from byleave_broker.base.paths import shown
 from byleave_broker.calls.questions import Answer, Question, nobody
@@ -48,7 +48,7 @@ class Peer:
     def __init__(self, broker: Broker, stream: trio.abc.Stream, shared: Shared) -> None:
         self._broker, self._stream, self._shared = broker, stream, shared
         self._flow = Flow(shared)
-        self._frames = Deframer()
+        self._channel = Channel(stream)
         self._sending = trio.StrictFIFOLock()
         self._inside_frame = False
         self._in_flight: dict[int, trio.CancelScope] = {}
@@ -201,33 +201,21 @@ class Peer:
 
     async def _receive(self) -> tuple[messages.Message, int] | None:
         """The next message and its size, or None once the peer has closed."""
-        if (payload := await receive_frame(self._stream, self._frames, self._shared)) is None:
+        if (payload := await receive_frame(self._channel, self._shared)) is None:
             return None
         return messages.parse(value := decode(payload)), size_of(value)
 
 
-async def receive_frame(stream: trio.abc.ReceiveStream, frames: Deframer, shared: Shared) -> bytes | None:
+async def receive_frame(channel: Channel, shared: Shared) -> bytes | None:
     """None once the peer has closed. Only a few peers at a time may be part way through a large frame."""
-    if (payload := frames.take()) is not None:
+    if channel.ready:
         await trio.lowlevel.checkpoint()  # A peer that sends in bulk takes turns with the others.
-        return payload
-    received = 0
-
-    async def receive_up_to(most: float) -> bytes | None:
-        nonlocal received
-        while (payload := frames.take()) is None and received <= most:
-            data = await stream.receive_some()
-            frames.feed(bytes(data))
-            if not data:
-                return None
-            received += len(data)
-        return payload
-
-    if (payload := await receive_up_to(OWN_BYTES)) is not None or received <= OWN_BYTES:
-        return payload
+    await channel.read_ahead(OWN_BYTES)
+    if channel.ready:
+        return await channel.receive_frame()
     async with shared.large_messages:
         with trio.move_on_after(LARGE_MESSAGE_SECS):
-            return await receive_up_to(math.inf)
+            return await channel.receive_frame()
     raise PeerViolation(f"a large message must arrive within {LARGE_MESSAGE_SECS} s")
 
 

@@ -15,7 +15,8 @@ import click
 import trio
 from trio.lowlevel import FdStream
 
-from byleave.framing import Deframer, PeerViolation
+from byleave._channel import Channel
+from byleave.framing import PeerViolation
 from byleave_broker.base import errors
 from byleave_broker.base.options import Options
 from byleave_broker.calls.questions import nobody
@@ -68,7 +69,7 @@ def _tell_once(why: str) -> None:
 
 
 async def _receive(stream: trio.SocketStream, shared: Shared) -> list[str]:
-    if (payload := await receive_frame(stream, Deframer(), shared)) is None:
+    if (payload := await receive_frame(Channel(stream), shared)) is None:
         raise PeerViolation("the launcher went away")
     return os.fsdecode(payload).split("\0")
 

@@ -6,9 +6,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import trio
-
-from byleave.framing import Deframer, PeerViolation, decode, encode, frame
+from byleave._channel import Channel, DescriptorStream
+from byleave.framing import PeerViolation, decode
 from byleave_broker.base.errors import ByleaveError
 from byleave_executor.protocol import CREATION, MESSAGE, OUTPUT
 
@@ -29,23 +28,15 @@ class Listener(NamedTuple):
 
 class Link:
     def __init__(self, sock: socket.socket) -> None:
-        sock.setblocking(False)
-        self._socket = sock
-        self._frames = Deframer()
-        self._descriptors: list[int] = []
+        self._stream = DescriptorStream(sock, max_descriptors=2)
+        self._channel = Channel(self._stream)
 
     async def send(self, message: object, descriptors: Sequence[int] = ()) -> None:
+        self._stream.attach(descriptors)
         try:
-            data = memoryview(frame(encode(message)))
+            await self._channel.send(message)
         except ValueError as error:
             raise ByleaveError(f"The job is too large: {error}.") from None
-        try:
-            sent = (
-                socket.send_fds(self._socket, [data], descriptors) if descriptors else self._socket.send(data)
-            )
-            while data := data[sent:]:
-                await trio.lowlevel.wait_writable(self._socket)
-                sent = self._socket.send(data)
         except OSError as error:
             raise Broken(error.strerror) from None
 
@@ -53,9 +44,9 @@ class Link:
         """The next message. What a command does until then goes to `hear`."""
         try:
             while True:
-                if (payload := self._frames.take()) is None:
-                    await self._fill()
-                elif payload[:1] == OUTPUT and hear:
+                if (payload := await self._channel.receive_frame()) is None:
+                    raise Broken("it ended")
+                if payload[:1] == OUTPUT and hear:
                     hear.output(payload[1:])
                 elif payload[:1] == CREATION and hear:
                     hear.creation(os.fsdecode(payload[1:]))
@@ -70,24 +61,11 @@ class Link:
 
     def take_descriptors(self) -> list[int]:
         """Those that came with the last message. The caller must close them."""
-        taken, self._descriptors = self._descriptors, []
-        return taken
+        return self._stream.take_descriptors()
 
     def hang_up(self) -> None:
         with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
+            self._stream.socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
-        self._socket.close()
-        for descriptor in self.take_descriptors():
-            os.close(descriptor)
-
-    async def _fill(self) -> None:
-        await trio.lowlevel.wait_readable(self._socket)
-        data, descriptors, _, _ = socket.recv_fds(self._socket, 1 << 16, 2)
-        for descriptor in descriptors:
-            os.set_inheritable(descriptor, False)
-        self._descriptors += descriptors
-        if not data or len(self._descriptors) > 2:
-            raise Broken("too many descriptors" if data else "it ended")
-        self._frames.feed(data)
+        self._stream.close()
