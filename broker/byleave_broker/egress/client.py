@@ -2,18 +2,50 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
 
 import h11
 
+from byleave_broker import __version__
 from byleave_broker.egress.dial import Dialer
-from byleave_broker.egress.fetch import WebRequest
 from byleave_broker.egress.gate import Gate, Unreachable
-from byleave_broker.egress.http import Peer, header
-from byleave_broker.egress.proxy import addressed
+from byleave_broker.egress.http import Headers, Peer, header, without
+from byleave_broker.egress.proxy import Route, addressed
 from byleave_broker.egress.relay import BROKEN
+from byleave_broker.egress.targets import Target
+from byleave_broker.egress.url import Url
 
 PLAIN = (b"Accept-Encoding", b"identity")
-"""A request must carry this, since a packed response is refused."""
+"""A request for `exchange` must carry this, since a compressed response is refused."""
+_USUAL = [
+    (b"User-Agent", f"byleave/{__version__}".encode()),
+    (b"Accept", b"*/*"),
+    (b"Accept-Encoding", b"gzip"),
+]
+
+
+@dataclass(frozen=True)
+class WebRequest:
+    url: Url
+    method: str = "GET"
+    headers: tuple[tuple[bytes, bytes], ...] = ()
+    body: bytes | None = None
+
+    @property
+    def route(self) -> Route:
+        url = self.url
+        return Route(url.scheme, url.authority.encode(), f"{url.path or '/'}{url.query}".encode())
+
+    @property
+    def target(self) -> Target:
+        return self.url.target
+
+    def all_headers(self) -> Headers:
+        usual = without(_USUAL, *(name.lower() for name, _ in self.headers))
+        headers = [(b"Host", self.url.authority.encode()), *usual, *self.headers]
+        if self.body is not None or self.method in ("POST", "PUT", "PATCH"):
+            headers.append((b"Content-Length", b"%d" % len(self.body or b"")))
+        return [*headers, (b"Connection", b"close")]
 
 
 class Reply:
@@ -25,6 +57,10 @@ class Reply:
     def is_events(self) -> bool:
         return header(self.head.headers, b"content-type").lower().startswith(b"text/event-stream")
 
+    @property
+    def encoding(self) -> bytes:
+        return header(self.head.headers, b"content-encoding").lower() or b"identity"
+
     async def read(self) -> bytes:
         """The next part of the body, or nothing at its end."""
         with _translated(self._resource):
@@ -34,6 +70,15 @@ class Reply:
 
 @asynccontextmanager
 async def exchange(dialer: Dialer, gate: Gate, request: WebRequest) -> AsyncIterator[Reply]:
+    """As `send`, for a caller that does not decompress."""
+    async with send(dialer, gate, request) as reply:
+        if reply.encoding != b"identity":
+            raise Unreachable(f"{request.target.resource} packed its response, though it was asked not to.")
+        yield reply
+
+
+@asynccontextmanager
+async def send(dialer: Dialer, gate: Gate, request: WebRequest) -> AsyncIterator[Reply]:
     """Raises Refused or Unreachable."""
     target = request.target
     async with dialer.open(gate, target, await gate.connect(target.resource), request.url.scheme) as line:
@@ -45,8 +90,6 @@ async def exchange(dialer: Dialer, gate: Gate, request: WebRequest) -> AsyncIter
                 pass
         if not isinstance(head, h11.Response):
             raise Unreachable(f"{target.resource} gave no HTTP response.")
-        if header(head.headers, b"content-encoding").lower() not in (b"", b"identity"):
-            raise Unreachable(f"{target.resource} packed its response, though it was asked not to.")
         yield Reply(server, head, target.resource)
 
 
@@ -56,5 +99,7 @@ def _translated(resource: str) -> Iterator[None]:
         yield
     except h11.LocalProtocolError:  # Its message would quote the header, which may be a key.
         raise Unreachable(f"A header for {resource} holds a character that HTTP does not allow.") from None
-    except (h11.RemoteProtocolError, *BROKEN) as error:
+    except h11.RemoteProtocolError as error:
+        raise Unreachable(f"{resource} gave no valid HTTP response: {str(error)[:200]}") from None
+    except BROKEN as error:
         raise Unreachable(f"The connection to {resource} broke: {str(error)[:200]}") from None

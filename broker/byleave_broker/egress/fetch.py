@@ -1,56 +1,24 @@
-"""The broker's own HTTP client, for the web tools. Every hop goes through a gate, as a cell's would."""
+"""Whole responses for the web tools, with redirects and gzip. Every hop goes through the gate."""
 
 import codecs
 import zlib
 from dataclasses import dataclass, replace
 from email.message import Message
 
-import h11
-import httpx
-
-from byleave_broker import __version__
+from byleave_broker.egress.client import Reply, WebRequest, send
 from byleave_broker.egress.dial import Dialer
 from byleave_broker.egress.gate import Gate, Unreachable
-from byleave_broker.egress.http import Headers, Peer, header, without
-from byleave_broker.egress.proxy import Route, addressed
-from byleave_broker.egress.relay import BROKEN
-from byleave_broker.egress.targets import Target
+from byleave_broker.egress.http import Headers, header, without
+from byleave_broker.egress.url import Url, parse_url
 
 MAX_REDIRECTS = 10
 _NOT_CHARSETS = ("punycode", "idna", "unicode-escape", "raw-unicode-escape")
 """Codecs of Python's own that a server could name. The first takes quadratic time."""
-_USUAL = [
-    (b"User-Agent", f"byleave/{__version__}".encode()),
-    (b"Accept", b"*/*"),
-    (b"Accept-Encoding", b"gzip"),
-]
-
-
-@dataclass(frozen=True)
-class WebRequest:
-    url: httpx.URL
-    method: str = "GET"
-    headers: tuple[tuple[bytes, bytes], ...] = ()
-    body: bytes | None = None
-
-    @property
-    def route(self) -> Route:
-        return Route(self.url.scheme, self.url.netloc, self.url.raw_path)
-
-    @property
-    def target(self) -> Target:
-        return self.route.target
-
-    def all_headers(self) -> Headers:
-        usual = without(_USUAL, *(name.lower() for name, _ in self.headers))
-        has_body = self.body is not None or self.method in ("POST", "PUT", "PATCH")
-        length = [(b"Content-Length", b"%d" % len(self.body or b""))] * has_body
-        return [(b"Host", self.url.netloc), *usual, *self.headers, *length, (b"Connection", b"close")]
 
 
 @dataclass(frozen=True)
 class WebResponse:
-    url: httpx.URL
+    url: Url
     status: int
     reason: str
     headers: Headers
@@ -72,40 +40,20 @@ class WebResponse:
             return self.body.decode("utf-8", "replace")
 
 
-def parse_url(text: str, base: httpx.URL | None = None) -> httpx.URL:
-    """Raises ValueError."""
-    try:
-        url = base.join(text) if base else httpx.URL(text)
-    except httpx.InvalidURL as error:
-        raise ValueError(str(error)) from None
-    if url.scheme not in ("http", "https"):
-        raise ValueError("only http:// and https:// URLs can be fetched")
-    if url.userinfo:
-        raise ValueError("a URL cannot hold a user or a password; send an Authorization header")
-    _ = WebRequest(url).target
-    return url
-
-
 async def fetch(dialer: Dialer, gate: Gate, request: WebRequest, limit: int) -> WebResponse:
     """Follows redirects. `limit` is in MiB, and bounds the body as sent and as unpacked."""
     for _ in range(MAX_REDIRECTS + 1):
-        target = request.target
-        async with dialer.open(gate, target, await gate.connect(target.resource), request.url.scheme) as line:
-            server = Peer(line.stream, h11.CLIENT)
-            try:
-                start = addressed(line, request.method.encode(), request.route, request.all_headers())
-                await server.send(start, h11.Data(request.body or b""), h11.EndOfMessage())
-                while not isinstance(head := await server.receive(), h11.Response):
-                    if not isinstance(head, h11.InformationalResponse):
-                        raise Unreachable(f"{target.resource} gave no HTTP response.")
-                location = header(head.headers, b"location")
-                if head.status_code not in (301, 302, 303, 307, 308) or not location:
-                    body = await _read_body(server, head, limit)
-                    reason = head.reason.decode("latin-1")
-                    return WebResponse(request.url, head.status_code, reason, head.headers.raw_items(), body)
-            except (h11.ProtocolError, zlib.error, *BROKEN) as error:
-                why = str(error)[:200] or "the connection broke"
-                raise Unreachable(f"{target.resource} gave no valid HTTP response: {why}") from None
+        async with send(dialer, gate, request) as reply:
+            head = reply.head
+            location = header(head.headers, b"location")
+            if head.status_code not in (301, 302, 303, 307, 308) or not location:
+                try:
+                    body = await _read_body(reply, limit)
+                except zlib.error as error:
+                    resource = request.target.resource
+                    raise Unreachable(f"{resource} gave no valid HTTP response: {error}") from None
+                reason = head.reason.decode("latin-1")
+                return WebResponse(request.url, head.status_code, reason, head.headers.raw_items(), body)
         request = _redirected(request, head.status_code, location)
     raise Unreachable(f"There were more redirects than the limit of {MAX_REDIRECTS}.")
 
@@ -124,19 +72,19 @@ def _redirected(request: WebRequest, status: int, location: bytes) -> WebRequest
     return moved
 
 
-async def _read_body(server: Peer, head: h11.Response, limit: int) -> bytes:
-    encoding = header(head.headers, b"content-encoding").lower() or b"identity"
+async def _read_body(reply: Reply, limit: int) -> bytes:
+    encoding = reply.encoding
     if encoding not in (b"identity", b"gzip"):
         raise Unreachable(
             f"The response has the encoding {encoding[:40].decode('latin-1')!r}, which is not read."
         )
     most, body, received = limit << 20, bytearray(), 0
-    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 16) if encoding == b"gzip" else None
-    while isinstance(event := await server.receive(), h11.Data):
-        received += len(event.data)
-        body += unpacker.decompress(event.data, most + 1 - len(body)) if unpacker else event.data
+    gzip = zlib.decompressobj(zlib.MAX_WBITS | 16) if encoding == b"gzip" else None
+    while data := await reply.read():
+        received += len(data)
+        body += gzip.decompress(data, most + 1 - len(body)) if gzip else data
         if max(received, len(body)) > most:
             raise Unreachable(f"The response is larger than the limit of {limit} MiB.")
-    if unpacker and received and (not unpacker.eof or unpacker.unused_data):
+    if gzip and received and (not gzip.eof or gzip.unused_data):
         raise zlib.error("it is not one whole gzip stream")
     return bytes(body)

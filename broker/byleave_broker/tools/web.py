@@ -14,7 +14,7 @@ from byleave_broker.calls.tool import Arguments, InvalidCall, Plan, Tool
 from byleave_policies.model import Facet, Request
 
 if TYPE_CHECKING:
-    from byleave_broker.egress.fetch import WebRequest
+    from byleave_broker.egress.client import WebRequest
     from byleave_broker.tools.web_jobs import Finish
 
 _OURS = ("host", "content-length", "transfer-encoding", "connection", "upgrade", "proxy-authorization")
@@ -63,7 +63,8 @@ class SearchArguments(Arguments):
 def _request(
     url: str, method: str = "GET", headers: dict[str, str] | None = None, body: str | None = None
 ) -> "WebRequest":
-    from byleave_broker.egress.fetch import WebRequest, parse_url
+    from byleave_broker.egress.client import WebRequest
+    from byleave_broker.egress.url import parse_url
 
     pairs = tuple((name.encode(), value.strip().encode()) for name, value in (headers or {}).items())
     try:

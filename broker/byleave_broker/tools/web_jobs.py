@@ -8,7 +8,8 @@ import trio
 
 from byleave.results import Result, Status
 from byleave_broker.calls.call import Call
-from byleave_broker.egress.fetch import WebRequest, WebResponse, fetch
+from byleave_broker.egress.client import WebRequest
+from byleave_broker.egress.fetch import WebResponse, fetch
 from byleave_broker.egress.gate import Refused, Unreachable
 from byleave_broker.running import commands
 from byleave_broker.running.jobs import Job

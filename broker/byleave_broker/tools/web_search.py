@@ -2,13 +2,17 @@
 
 import json
 import os
+from dataclasses import replace
 from typing import Literal
+from urllib.parse import urlencode
 
 import pydantic
 
 from byleave_broker.base.errors import UsageError
-from byleave_broker.egress.fetch import WebRequest, WebResponse, parse_url
+from byleave_broker.egress.client import WebRequest
+from byleave_broker.egress.fetch import WebResponse
 from byleave_broker.egress.gate import Unreachable
+from byleave_broker.egress.url import parse_url
 from byleave_broker.settings import config
 
 _TAVILY = "https://api.tavily.com"
@@ -39,7 +43,8 @@ class Engine(config.Table):
             )
         headers = ((b"Authorization", f"Bearer {key}".encode()),) * bool(key)
         if self.provider == "searxng":
-            return WebRequest(url.copy_with(params={"q": query, "format": "json"}), headers=headers)
+            url = replace(url, query="?" + urlencode({"q": query, "format": "json"}))
+            return WebRequest(url, headers=headers)
         body = json.dumps({"query": query, "max_results": count}).encode()
         return WebRequest(url, "POST", (*headers, (b"Content-Type", b"application/json")), body)
 

@@ -11,13 +11,13 @@ from byleave.framing import MAX_FRAME, PeerViolation, decode, encode
 from byleave.results import Denial
 from byleave_broker.agent_host.model_calls import cost
 from byleave_broker.agent_host.providers.adapter import Usage
-from byleave_broker.egress.client import PLAIN, Reply, exchange
-from byleave_broker.egress.fetch import WebRequest, parse_url
+from byleave_broker.egress.client import PLAIN, Reply, WebRequest, exchange
 from byleave_broker.egress.gate import ConnectDecision, Refused, Unreachable
 from byleave_broker.egress.http import Headers, Peer
 from byleave_broker.egress.model.meter import Meter
 from byleave_broker.egress.model.vetting import Unsafe, vet
 from byleave_broker.egress.relay import BROKEN
+from byleave_broker.egress.url import parse_url
 from byleave_broker.secrets.masking import MaskedStream
 from byleave_broker.session.session import Session
 from byleave_broker.settings.config import Config, ModelConfig

@@ -15,7 +15,8 @@ from byleave_broker.base.lines import split_lines
 from byleave_broker.calls import records
 from byleave_broker.calls.call import Call
 from byleave_broker.calls.tool import Command, Plan
-from byleave_broker.egress.fetch import WebRequest, parse_url
+from byleave_broker.egress.client import WebRequest
+from byleave_broker.egress.url import parse_url
 from byleave_broker.sandbox.configured_programs import authority_of, facets_of, forbidden, lone_profile
 from byleave_broker.session.preflight import Operation
 from byleave_broker.settings import config

@@ -14,11 +14,11 @@ from mcp.client.streamable_http import streamable_http_client
 from byleave.framing import MAX_FRAME
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.calls.call import Call
-from byleave_broker.egress.client import PLAIN, Reply, exchange
+from byleave_broker.egress.client import PLAIN, Reply, WebRequest, exchange
 from byleave_broker.egress.dial import Dialer
-from byleave_broker.egress.fetch import WebRequest, parse_url
 from byleave_broker.egress.gate import Gate, Refused, Unreachable
 from byleave_broker.egress.http import without
+from byleave_broker.egress.url import parse_url
 from byleave_broker.running.network_gate import CallsGate
 from byleave_broker.settings import config
 from byleave_broker.settings.mcp_tables import ServerSettings
