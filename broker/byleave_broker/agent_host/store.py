@@ -4,17 +4,15 @@ import json
 import secrets
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-import apsw
-
 from byleave.conversation import COMPACTED, Message, Text, ToolCall, ToolResult, dump, load, text_of
+from byleave_broker.base import database
 from byleave_broker.base.errors import ByleaveError, UsageError
 from byleave_broker.base.folders import workspace_state
 
-VERSION = 1
-_SCHEMA = f"""
+_SCHEMA = """
 create table conversations (
     id text primary key, title text not null, updated real not null, parent text,
     length integer not null, start integer not null, todo text not null);
@@ -23,8 +21,8 @@ create table messages (
     unique (conversation, position));
 create virtual table words using fts5(text);
 create table notes (id integer primary key autoincrement, text text not null unique);
-pragma user_version = {VERSION};
 """
+_FORMAT = database.Format(1, _SCHEMA, pragmas=("secure_delete = on",))
 
 
 @dataclass(frozen=True)
@@ -68,19 +66,8 @@ class Store:
     def __init__(self, workspace: str) -> None:
         self._path = workspace_state(workspace) / "conversations.db"
         with self._errors():
-            self._path.touch(0o600)
-            self._db = apsw.Connection(str(self._path))
-            self._db.set_busy_timeout(10_000)
-            self._db.transaction_mode = "IMMEDIATE"
-            with self._db:
-                if not (version := self._db.pragma("user_version")):
-                    self._db.execute(_SCHEMA)
-            if version > VERSION:
-                raise UsageError(f"{self._path} has version {version}, which needs a newer Byleave.")
-            with suppress(apsw.BusyError):  # SQLite does not wait for this lock, and either mode works.
-                self._db.pragma("journal_mode", "wal")
-            self._db.pragma("synchronous", "normal")
-            self._db.pragma("secure_delete", "on")
+            self._db = database.open_to_write(self._path, _FORMAT)
+        self._db.transaction_mode = "IMMEDIATE"
 
     def close(self) -> None:
         self._db.close()
@@ -89,7 +76,10 @@ class Store:
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except (apsw.Error, OSError) as error:
+        except database.NewerFormat as newer:
+            why = f"{self._path} has version {newer.version}, which needs a newer Byleave."
+            raise UsageError(why) from None
+        except database.FAILURES as error:
             raise ByleaveError(f"Cannot use the stored sessions in {self._path}: {error}") from None
 
     def _rows(self, query: str, *values: str | float | None) -> list[tuple]:  # type: ignore[type-arg]

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from byleave_broker.base import database
 from byleave_broker.base.errors import LedgerError, UsageError
 from byleave_broker.base.folders import state_folder, workspace_key
 from byleave_broker.ledger import store
@@ -121,7 +122,7 @@ class Reader:
                     if (size := size + 100 + len(str(row[5]))) > _BATCH_BYTES:
                         break
                 cursor.close(force=True)
-            except store.FAILURES as error:
+            except database.FAILURES as error:
                 raise store.explain(self.path, error) from error
             if not batch:
                 return
@@ -133,15 +134,14 @@ class Reader:
     def _query(self, query: str, *values: object) -> list[Any]:
         try:
             return list(self._database.execute(query, values)) if self._is_open() else []
-        except store.FAILURES as error:
+        except database.FAILURES as error:
             raise store.explain(self.path, error) from error
 
     def _is_open(self) -> bool:
         try:
             if self._database is None and self.path.exists():
-                database = store.connect(self.path)
-                self._database = None if store.is_blank(database, self.path) else database
-        except store.FAILURES as error:
+                self._database = database.open_to_read(self.path, store.FORMAT)
+        except database.FAILURES as error:
             raise store.explain(self.path, error) from error
         return self._database is not None
 

@@ -4,15 +4,15 @@ A row is committed when its method returns, and survives the death of any proces
 cut can lose the newest rows: they are synced at checkpoints, not one by one.
 """
 
-import contextlib
 import json
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import apsw
 
+from byleave_broker.base import database
 from byleave_broker.base.errors import LedgerError
 from byleave_broker.base.folders import workspace_state
 from byleave_broker.ledger import store
@@ -30,7 +30,7 @@ class Ledger:
             raise LedgerError(f"The ledger's folder cannot be made: {error}.") from error
         try:
             self._open()
-        except store.FAILURES as error:
+        except database.FAILURES as error:
             raise store.explain(self.path, error) from error
 
     @property
@@ -53,42 +53,11 @@ class Ledger:
         self._database.close(force=True)
 
     def _open(self) -> None:
-        # Never open a file that exists: closing it would drop this process's SQLite locks on it.
-        with contextlib.suppress(FileExistsError):
-            os.close(os.open(self.path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        database.create_file(self.path)
         self._inode = os.stat(self.path).st_ino
-        self._database = store.connect(self.path)
-        self._database.pragma("synchronous", "NORMAL")
-        self._database.pragma("journal_size_limit", 8 << 20)
-        if store.is_blank(self._database, self.path):
-            self._use_write_ahead_log()
-        with self._transaction():
-            if store.is_blank(self._database, self.path):
-                self._database.execute(store.SCHEMA)
+        self._database = database.open_to_write(self.path, store.FORMAT)
+        with database.transaction(self._database):
             self._catch_up()
-
-    @contextlib.contextmanager
-    def _transaction(self) -> Iterator[None]:
-        """On a full disk SQLite rolls back by itself, and apsw's own `with` would then hide the cause."""
-        self._database.execute("BEGIN IMMEDIATE")
-        try:
-            yield
-            self._database.execute("COMMIT")
-        finally:
-            if self._database.in_transaction:
-                self._database.execute("ROLLBACK")
-
-    def _use_write_ahead_log(self) -> None:
-        """SQLite does not wait for the lock that this switch takes, so brokers that start together retry."""
-        deadline = time.monotonic() + store.BUSY_SECS
-        while True:
-            try:
-                self._database.pragma("journal_mode", "WAL")
-                return
-            except apsw.BusyError:
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(0.005)
 
     def _write(self, session: str | None, call: str | None, kind: str, body: Mapping[str, object]) -> None:
         try:
@@ -103,13 +72,13 @@ class Ledger:
                 self._insert(session, call, kind, text)
             except apsw.ConstraintError:  # Another broker has taken that place in the chain.
                 self._insert_after_others(session, call, kind, text)
-        except store.FAILURES as error:
+        except database.FAILURES as error:
             raise store.explain(self.path, error) from error
 
     def _insert_after_others(self, session: str | None, call: str | None, kind: str, text: str) -> None:
         before = self._seq, self._hash, self._sessions, self._calls
         try:
-            with self._transaction():
+            with database.transaction(self._database):
                 self._catch_up()
                 self._insert(session, call, kind, text)
         except BaseException:

@@ -18,11 +18,10 @@ from typing import Any, BinaryIO, Literal
 
 import apsw
 
-from byleave_broker.base import folders
+from byleave_broker.base import database, folders
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.changes.entries import Edit, Entry, same
 
-VERSION = 1
 FILE_NAME = "undo.db"
 MAX_FILE_BYTES = 16 << 20
 MAX_BYTES = 2 << 30
@@ -31,7 +30,6 @@ MAX_CALLS = 1000
 RECENT_CHANGES = 2000
 UNCLAIMED_SECS = 24 * 3600
 """How long a change waits for a call that may still be running."""
-WAIT_MILLISECS = 120_000
 
 _ENTRY = "kind, mode, size, content, stamp"
 _SCHEMA = f"""
@@ -45,8 +43,10 @@ create table changes(
 create index changes_by_call on changes(call, seq);
 create table calls(seq integer primary key, id text unique, time real, how text, what text, hosts text,
     undone integer default 0);
-pragma user_version = {VERSION};
 """
+_FORMAT = database.Format(
+    1, _SCHEMA, pragmas=("auto_vacuum = incremental", "secure_delete = on"), busy_secs=120
+)
 
 How = Literal["exact", "seen", "background", "killed", "undo"]
 """`seen` and `background` changes happened while the call ran, and may be another program's.
@@ -97,19 +97,18 @@ class Store:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         try:
-            self._run("begin immediate")
-            try:
-                self._check_version()
+            with database.transaction(self._db):
+                database.refuse_newer(self._db, _FORMAT)  # It may have been upgraded since it was opened.
                 [totals] = self._run("select bytes, paths, has_baseline from totals")
                 self.bytes, self.paths, self.has_baseline = totals
                 yield
                 if (now := (self.bytes, self.paths, self.has_baseline)) != totals:
                     self._run("update totals set bytes = ?, paths = ?, has_baseline = ?", *now)
-                self._run("commit")
-            finally:
-                if self._db.in_transaction:
-                    self._run("rollback")
-        except (apsw.Error, OSError) as error:
+        except database.NewerFormat:
+            self.close()
+            path = store_path(self.workspace)
+            raise StoreError(f"The undo store {path} is from a newer Byleave. Upgrade.") from None
+        except (apsw.Error, OSError, database.ForeignFile) as error:
             self.close()  # A connection that could not make its write-ahead log never recovers.
             advice = "`byleave storage cleanup` frees room; with --all, it starts the store anew."
             raise StoreError(
@@ -259,20 +258,8 @@ class Store:
     def _db(self) -> apsw.Connection:
         if self._connection is None:
             self._held.enter_context(hold(self.workspace))
-            connection = apsw.Connection(str(store_path(self.workspace)))
-            connection.set_busy_timeout(WAIT_MILLISECS)
-            pragmas = ("auto_vacuum = incremental", "journal_mode = wal", "synchronous = normal")
-            for pragma in (*pragmas, "secure_delete = on", "journal_size_limit = 8000000"):
-                connection.execute(f"pragma {pragma}").fetchall()
-            self._connection = connection
+            self._connection = database.open_to_write(store_path(self.workspace), _FORMAT)
         return self._connection
-
-    def _check_version(self) -> None:
-        [(version,)] = self._run("pragma user_version")
-        if version > VERSION:
-            raise StoreError(f"The undo store {store_path(self.workspace)} is from a newer Byleave. Upgrade.")
-        if not version:
-            self._run(_SCHEMA)
 
     def _run(self, query: str, *values: Any) -> list[Any]:
         return self._db.execute(query, values).fetchall()
