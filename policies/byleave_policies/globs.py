@@ -3,7 +3,7 @@
 All the globs of a policy form one automaton over the names in a path. Its states are made when first
 needed and kept, so a file costs one dictionary look-up and one regular expression, however many rules
 there are. wcmatch cannot do this: it says whether any glob matches, not which, so each file would cost a
-match for each rule. The tests hold the automaton to wcmatch, with which the broker expands the same globs.
+match for each rule. The tests hold the automaton to wcmatch.
 """
 
 import fnmatch
@@ -20,6 +20,8 @@ T = TypeVar("T")
 _WILD = re.compile(r"[*?\[]").search
 _BRACKETS = re.compile(r"\[!?\]?[^\]/]*\]")
 _ESCAPED = re.compile(r"\[\\?([*?\[{\\ ])\]")
+_TOKEN = re.compile(rf"{_BRACKETS.pattern}|.", re.DOTALL)
+_ONE_LETTER = re.compile(r"\[([A-Za-z])(?i:\1)\]")
 _MOST_KEPT = 20_000
 
 
@@ -38,6 +40,29 @@ class Anchored(NamedTuple):
         if any(_WILD(_ESCAPED.sub("", name)) for name in self.rest):
             return None
         return "/".join([self.fixed, *(_ESCAPED.sub(r"\1", name) for name in self.rest)]) or "/"
+
+    @property
+    def regex(self) -> str:
+        """Matches the paths that the glob names, but not what is in them. It is for code without `Globs`."""
+        names = ("(?:/[^/]+)*" if name == "**" else "/" + _TOKEN.sub(_translate, name) for name in self.rest)
+        return re.escape(self.fixed) + "".join(names)
+
+    @property
+    def needle(self) -> str:
+        """Text that every matching path holds, in lower case. It rules most paths out without `regex`."""
+        if not (names := [name for name in self.rest if name.strip("*")]):
+            return self.fixed.rpartition("/")[2].lower()
+        last = _BRACKETS.sub("*", _ONE_LETTER.sub(r"\1", names[-1]))
+        return max(re.split(r"[*?]", last), key=len).lower()
+
+
+def _translate(found: re.Match[str]) -> str:
+    token = found[0]
+    if len(token) == 1:
+        return {"*": "[^/]*", "?": "[^/]"}.get(token) or re.escape(token)
+    if token[1:-1].isalnum():
+        return token
+    return "(?!/)" + fnmatch.translate(token)[:-2]  # Without its anchor at the end.
 
 
 def escape(path: str) -> str:
@@ -114,6 +139,11 @@ class Match(Generic[T]):
         """Where a name leads that no glob mentions."""
 
     @cached_property
+    def continues(self) -> bool:
+        """Whether some glob has names left, for a path below this one."""
+        return any(node.repeats or node.literal or node.wild for node in self.nodes)
+
+    @cached_property
     def mentions(self) -> Callable[[str], object]:
         names = {name for node in self.nodes for name in node.literal}
         wild = sorted({name for node in self.nodes for name in node.wild})
@@ -163,7 +193,8 @@ class Globs(Generic[T]):
             return match.other
         nodes = [node for node in match.nodes if node.repeats]
         for node in match.nodes:
-            nodes += [node.literal[name]] if name in node.literal else []
+            if name in node.literal:
+                nodes.append(node.literal[name])
             nodes += [child for wild, child in node.wild.items() if fnmatch.fnmatchcase(name, wild)]
         return self._match(nodes, match.folder)
 

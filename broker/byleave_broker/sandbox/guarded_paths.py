@@ -4,11 +4,12 @@ import itertools
 import os
 import stat
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import inside_any
 from byleave_broker.base.safe_files import is_too_deep, reachable
-from byleave_policies.globs import anchor
+from byleave_policies.globs import Anchored, Globs, anchor
 from byleave_policies.model import Facet, Guard, Nature, Place
 from byleave_policies.policy import Policy
 
@@ -128,15 +129,23 @@ def guards_within(policy: Policy, granted: str) -> dict[str, Guard]:
 def expand(pattern: str, place: Place) -> list[str]:
     """The existing paths that a policy's glob covers, without the symlinks among them."""
     anchored = anchor(pattern, place)
-    if anchored.path:
-        found = [anchored.path]
-    else:
-        from wcmatch import glob
-
-        flags = glob.GLOBSTAR | glob.DOTGLOB
-        below = glob.glob("/".join(anchored.rest), flags=flags, root_dir=anchored.fixed or "/")
-        found = [f"{anchored.fixed}/{path}" for path in below]
+    found = [anchored.path] if anchored.path else _search(anchored)
     return [path for path in found if os.path.exists(path) and os.path.realpath(path) == path]
+
+
+def _search(glob: Anchored) -> list[str]:
+    """Follows no symlink below the glob's literal folder."""
+    globs = Globs([(glob, glob, True)])  # As for files only, so that a folder does not match for its content.
+    found, folders = [], [glob.fixed]
+    while folders:
+        with suppress(OSError), os.scandir(folders.pop() or "/") as entries:
+            for entry in entries:
+                match = globs.find(entry.path)
+                if match.file:
+                    found.append(entry.path)
+                if match.continues and entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+    return found
 
 
 def _private_in(folder: str) -> Iterator[str]:

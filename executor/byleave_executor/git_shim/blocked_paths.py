@@ -2,11 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
-
-_WILDCARDS = {"/**": "(?:/[^/]+)*", "*": "[^/]*", "?": "[^/]"}
 
 
 def lineage(path: str) -> Iterator[str]:
@@ -30,9 +28,9 @@ class Walls:
         self.denied: list[dict[str, Any]] = described["denied"]
         self.plain_options: list[str] = described["plain_options"]
         self._shown = tuple(f"{folder}/" for folder in described["shown"])
-        self._real_workspace = "/".join(described["real_workspace"])
+        self._real_workspace = joined(described["real_workspace"])
         self._granted = set(described["granted"])
-        self._protected: list[tuple[str, list[str], bool]] = described["protected"]
+        self._protected: list[tuple[list[str], list[str]]] = described["protected"]
 
     def is_the_hosts(self, path: str) -> bool:
         """Whether `path` is no scratch space."""
@@ -54,25 +52,14 @@ class Walls:
             if each in self.masks or each in self.seals:
                 return True
         in_workspace = path.startswith(f"{self.workspace}/")
-        return in_workspace and bool(self._rules.match(path))
+        return in_workspace and bool(self._rules.match(self.on_the_host(path)))
 
     @cached_property
     def _rules(self) -> re.Pattern[str]:
-        rules = (
-            f"(?!{covering(spared, files_only)}){covering([glob], files_only)}"
-            for glob, spared, files_only in self._protected
-        )
-        return re.compile("|".join(rules) or "(?!)", re.DOTALL)
+        rules = (f"(?!{joined(spared)}){joined(covered)}" for covered, spared in self._protected)
+        return re.compile("|".join(rules) or "(?!)")
 
 
-def covering(globs: Iterable[str], files_only: bool) -> str:
-    expressions = "|".join(re.sub(r"/\*\*|\[!?\]?[^\]]*\]|.", _translate, glob) for glob in globs)
-    return f"(?:{expressions or '(?!)'}){'$' if files_only else '(?:/|$)'}"
-
-
-def _translate(found: re.Match[str]) -> str:
-    token = found[0]
-    if token.startswith("[") and len(token) > 2:
-        members = re.escape(token[1:-1].removeprefix("!")).replace("\\-", "-")
-        return f"[{'^/' * (token[1] == '!')}{members}]"
-    return _WILDCARDS.get(token) or re.escape(token)
+def joined(pieces: list[str]) -> str:
+    """A path or a regular expression, which the broker sends split at its slashes."""
+    return "/".join(pieces)

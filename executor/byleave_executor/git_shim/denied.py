@@ -2,33 +2,29 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
-from byleave_executor.git_shim.blocked_paths import covering, lineage
-
-_ONE_LETTER = re.compile(r"\[([A-Za-z])(?i:\1)\]")
-_WILD = re.compile(r"\[!?\]?[^\]]*\]|[*?]")
+from byleave_executor.git_shim.blocked_paths import joined, lineage
 
 
 class Rule:
     """Read rules that differ only in their glob. Compiling all globs would take longer than git does."""
 
     def __init__(self, described: dict[str, Any]) -> None:
-        self._globs = ["/".join(names) for names in described["globs"]]
+        self._globs: list[tuple[str, list[str]]] = described["globs"]
+        """For each, text that its paths hold in lower case, and its regular expression."""
         self.holding: str = described["holding"]
         self._copy_name: str = described["copy_name"]
-        self._files_only: bool = described["files_only"]
-        self._exceptions = ["/".join(names) for names in described["exceptions"]]
-        self._lifted = ["/".join(names) for names in described["lifted"]]
+        self._exceptions, self._lifted = joined(described["exceptions"]), joined(described["lifted"])
 
     def matching(self, paths: Collection[str], lowered: str) -> Iterator[tuple[str, bool]]:
         """Each path that a glob matches, and whether it is spared. `lowered` is all paths in lower case."""
-        likely = [glob for glob in self._globs if _needle(glob) in lowered]
+        likely = [(needle, regex) for needle, regex in self._globs if needle in lowered]
         if not likely:
             return
-        has_needle = re.compile("|".join(sorted({re.escape(_needle(glob)) for glob in likely}))).search
-        fits = re.compile(covering(likely, self._files_only), re.DOTALL).match
+        has_needle = re.compile("|".join(sorted({re.escape(needle) for needle, _ in likely}))).search
+        fits = re.compile("|".join(joined(regex) for _, regex in likely)).match
         for path in paths:
             if has_needle(path.lower()) and (names := list(filter(fits, self._spellings(path)))):
                 yield path, all(map(self._excepts, names)) or bool(self._lifts(path))
@@ -43,18 +39,11 @@ class Rule:
 
     @cached_property
     def _excepts(self) -> Callable[[str], object]:
-        return re.compile(covering(self._exceptions, self._files_only), re.DOTALL).match
+        return re.compile(self._exceptions).match
 
     @cached_property
     def _lifts(self) -> Callable[[str], object]:
-        return re.compile(covering(self._lifted, False), re.DOTALL).match
-
-
-@cache
-def _needle(glob: str) -> str:
-    """Text that every path that `glob` matches holds, in lower case."""
-    names = [name for name in _ONE_LETTER.sub(r"\1", glob).split("/") if name.strip("*")]
-    return max(_WILD.split(names[-1]), key=len).lower() if names else ""
+        return re.compile(self._lifted).match
 
 
 class Denied:

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from byleave_broker.sandbox.git.harmless import is_harmless
+from byleave_broker.sandbox.git.patterns import covering
 from byleave_executor.git_shim.blocked_paths import Walls
 from byleave_policies.git_writes import git_writes
 from byleave_policies.model import Place
@@ -74,9 +75,12 @@ def test_a_new_pointer_stays_only_if_it_leads_to_a_guarded_folder(project):
 
 
 def test_the_guard_reads_globs_as_policy_does(tmp_path):
-    protected = [("/w/**/gen/*.[ch]", ["/w/keep"], False), ("/**/.git", [], True), ("/w/a[[]1]", [], False)]
+    rules = [("/w/**/gen/*.[ch]", ["/w/keep"], False), ("/**/.git", [], True), ("/w/a[[]1]", [], False)]
+    place = Place("/w", "/h")
+    protected = [(covering([glob], place, only), covering(but, place, only)) for glob, but, only in rules]
     lists = {"masks": ["/w/m"], "seals": ["/w/s"], "granted": ["/w/s/ok"], "protected": protected}
-    lists |= dict.fromkeys(("stand_in", "common", "denied", "plain_options", "shown", "real_workspace"), "")
+    lists |= dict.fromkeys(("stand_in", "common", "denied", "plain_options", "shown"), "")
+    lists["real_workspace"] = ["", "w"]
     (tmp_path / "walls").write_text(json.dumps({"git": "", "workspace": "/w", "worktrees": [], **lists}))
     blocked = ["/w/gen/a.c", "/w/x/y/gen/a.h", "/w/x/.git", "/w/a[1]/f", "/w/m/f", "/w/s/f"]
     free = ["/w/gen/x/a.c", "/w/keep/gen/a.c", "/w/.git/index", "/w/a1", "/w/mm", "/w/s/ok"]

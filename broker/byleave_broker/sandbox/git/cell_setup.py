@@ -14,11 +14,11 @@ from dataclasses import dataclass, replace
 from byleave_broker.base.git_folders import live_worktrees, text_of
 from byleave_broker.base.paths import inside, inside_any, shown
 from byleave_broker.sandbox.git.history import PLAIN_OPTIONS, denied_in_history
+from byleave_broker.sandbox.git.patterns import covering
 from byleave_broker.sandbox.git.settings import Settings, as_config, find_program, read_settings
 from byleave_broker.sandbox.git.signing import Signing, find_signing, ssh_agent
 from byleave_executor import protocol
 from byleave_executor.protocol import Profile
-from byleave_policies.globs import anchor
 from byleave_policies.model import Authority, Place
 from byleave_policies.policy import Policy
 
@@ -91,8 +91,8 @@ class GitView:
     signing: Signing
     ignored: str
     """The user's global ignore file."""
-    protected: list[tuple[str, list[str], bool]]
-    """The glob of each rule against a new file, its exceptions, and whether it is for files only."""
+    protected: list[tuple[list[str], list[str]]]
+    """For each rule against a new file, the expressions for what it covers and for its exceptions."""
 
     @property
     def place(self) -> Place:
@@ -210,11 +210,7 @@ def git_view(policy: Policy) -> GitView:
     place = policy.place
     program, settings = find_program("git", place), read_settings(place)
     protected = [
-        (
-            str(anchor(rule.match, place)),
-            [str(anchor(each, place)) for each in rule.exceptions],
-            rule.files_only,
-        )
+        (covering([rule.match], place, rule.files_only), covering(rule.exceptions, place, rule.files_only))
         for rule in policy.rules
         if rule.nature in ("read", "write") and rule.verdict != "allow" and not rule.secret
     ]

@@ -1,10 +1,10 @@
 """Tells the stand-in for git in a cell what history must not show."""
 
-from collections.abc import Iterable
 from typing import Any
 
+from byleave_broker.sandbox.git.patterns import covering, with_needle
 from byleave_policies.credentials import COPY
-from byleave_policies.globs import anchor, escape
+from byleave_policies.globs import escape
 from byleave_policies.model import Authority
 from byleave_policies.policy import Policy
 from byleave_policies.rules import Rule
@@ -32,21 +32,16 @@ def denied_in_history(policy: Policy, authority: Authority) -> list[dict[str, An
 
 
 def _described(rules: list[Rule], policy: Policy, authority: Authority) -> dict[str, Any]:
-    def anchored(globs: Iterable[str]) -> list[list[str]]:
-        """As lists of names, which the landlock tier does not rewrite as paths of its copy."""
-        return [str(anchor(glob, policy.place)).split("/") for glob in globs]
-
-    rule, lifted = rules[0], list[str]()
+    rule, place, lifted = rules[0], policy.place, list[str]()
     if rule.secret:
         lifted += [*policy.reveal, *authority.reveal]
     if rule.verdict == "ask":
         lifted += map(escape, authority.read)
     return {
-        "globs": anchored(each.match for each in rules),
+        "globs": [with_needle(each.match, place, rule.files_only) for each in rules],
         # All that is in history is tracked, so a fixture's glob is a plain exception.
-        "exceptions": anchored((*rule.exceptions, *rule.fixtures)),
-        "lifted": anchored(lifted),
-        "files_only": rule.files_only,
+        "exceptions": covering((*rule.exceptions, *rule.fixtures), place, rule.files_only),
+        "lifted": covering(lifted, place, files_only=False),
         "holding": rule.holding,
         "copy_name": COPY if rule.secret else "",
     }
