@@ -6,7 +6,9 @@ so that denies still see the commands around it and inside it.
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import cast
 
 from byleave_policies.shell import reasons
 from byleave_policies.shell.model import Word
@@ -91,8 +93,9 @@ class Scanner:
     def _commands(self) -> bool:
         """Reads to the end of the script or, giving True, to the parenthesis that closes a substitution."""
         command, unclosed = Simple(), 0
-        while match := _NEXT(self._script, self._at):
-            kind, self._at = match.lastgroup or "", match.end()
+        while True:
+            match = self._take(_NEXT)
+            kind = match.lastgroup or ""
             text = match[kind]
             if kind == "plain" and command.words:
                 command.words.append(Word(text))
@@ -113,7 +116,6 @@ class Scanner:
                     return kind != "end"
                 self._operator(text, command)
                 command = Simple()
-        return False
 
     def _operator(self, text: str, before: Simple) -> None:
         if text == "\r":
@@ -139,7 +141,7 @@ class Scanner:
         elif outline in KEYWORDS:
             self.tokens.append(outline)
         elif outline == "time" and previous not in ("|", "|&"):
-            self._skip(_TIME_OPTIONS(self._script, self._at))
+            self._take(_TIME_OPTIONS)
         elif outline in _OTHER_KEYWORDS:
             self._other_keyword(command, outline)
         else:
@@ -148,17 +150,19 @@ class Scanner:
     def _other_keyword(self, command: Simple, keyword: str) -> None:
         self._refuse(reasons.FUNCTION if keyword == "function" else reasons.KEYWORD.format(keyword))
         if keyword == "function":
-            self._skip(_BLANKS(self._script, self._at))
+            self._take(_BLANKS)
             self._word()
         elif keyword != "coproc":
             command.words.append(Word(keyword))
 
-    def _skip(self, match: re.Match[str] | None) -> None:
-        if match:
-            self._at = match.end()
+    def _take(self, pattern: Callable[[str, int], re.Match[str] | None]) -> re.Match[str]:
+        """Moves past a pattern that cannot fail to match here."""
+        match = cast("re.Match[str]", pattern(self._script, self._at))
+        self._at = match.end()
+        return match
 
     def _redirect(self, command: Simple, operator: str) -> None:
-        self._skip(_BLANKS(self._script, self._at))
+        self._take(_BLANKS)
         start = self._at
         outline, words = self._word()
         if len(words) != 1 or not outline or outline.startswith("#"):
@@ -276,11 +280,10 @@ class Scanner:
         return True
 
     def _c_string(self, pieces: Pieces) -> None:
-        if match := _C_STRING(self._script, self._at):
-            if not match[2]:
-                self._refuse(reasons.UNCLOSED)
-            pieces.quoted(_C_ESCAPE.sub(self._c_escape, match[1]))
-            self._at = match.end()
+        match = self._take(_C_STRING)
+        if not match[2]:
+            self._refuse(reasons.UNCLOSED)
+        pieces.quoted(_C_ESCAPE.sub(self._c_escape, match[1]))
 
     def _c_escape(self, match: re.Match[str]) -> str:
         code = match[1]
