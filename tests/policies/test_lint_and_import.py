@@ -41,7 +41,7 @@ tool = ["mcp:*", "gr*"]"""
 
 
 def judged(under, draft):
-    return under(draft.preset, draft.text("a").partition(f'extends = "{draft.preset}"')[2])
+    return under("strict", draft.text("a").partition("version = 1\n")[2])
 
 
 def test_claude_code_settings(under):
