@@ -2,6 +2,11 @@ import os
 
 import hypothesis
 
+from support import measuring
+
+if measuring.ENVIRONMENT:
+    measuring.start()
+
 pytest_plugins = ["support.project"]
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)

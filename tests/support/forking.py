@@ -20,11 +20,14 @@ _turn = threading.Lock()
 @functools.cache
 def _server():
     """It ends when our end of the socket closes."""
+    from support import measuring  # The server runs this file as a script, with no way to import it.
+
+    env = ENVIRONMENT | measuring.ENVIRONMENT
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         command = [sys.executable, "-I", __file__, str(theirs.fileno())]
-        return ours, subprocess.Popen(command, env=ENVIRONMENT, cwd="/", pass_fds=[theirs.fileno()], **pipes)
+        return ours, subprocess.Popen(command, env=env, cwd="/", pass_fds=[theirs.fileno()], **pipes)
 
 
 class Forked(subprocess.Popen):

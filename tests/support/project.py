@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import forking
+from support import forking, measuring
 
 BYLEAVE = str(Path(sys.executable).with_name("byleave"))
 
@@ -27,6 +27,7 @@ class Project:
             "BYLEAVE_HOME": str(base / "byleave"),
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), "/usr/local/bin", "/usr/bin", "/bin"]),
             **forking.ENVIRONMENT,
+            **measuring.ENVIRONMENT,
         }
         self.program = [BYLEAVE]
         self.forks = not os.environ.get("BYLEAVE_TEST_COLD")
