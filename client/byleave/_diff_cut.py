@@ -116,9 +116,9 @@ def _summary(omitted: Iterable[_Omitted]) -> Iterator[str]:
             others.files += 1 if each.kind else each.files
             others.lines += 0 if each.kind else each.lines
     if others.files:
-        yield f"{_lead(others)} {others.files:,} more file{'s' * (others.files > 1)}"
+        yield f"{_lead(others)} {others.files:,} more file{'s' if others.files > 1 else ''}"
     elif lines := others.lines + others.removed + others.added:
-        yield f"[not shown] {lines:,} more line{'s' * (lines > 1)}"
+        yield f"[not shown] {lines:,} more line{'s' if lines > 1 else ''}"
 
 
 def _lead(omitted: _Omitted) -> str:

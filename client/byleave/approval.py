@@ -14,7 +14,7 @@ Choice = Literal["once", "session", "always", "no"]
 
 @dataclass(frozen=True)
 class Ask:
-    """One thing that needs leave, and the rule that says so."""
+    """One thing that needs permission, and the rule that says so."""
 
     nature: str
     resource: str

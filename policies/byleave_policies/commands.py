@@ -112,7 +112,7 @@ class CommandRulings:
         return self._fell(facet, fallback, [*(rule.why for rule in risks), *doubts], scope, command)
 
     def _wrapper(self, step: Step) -> Ruling | None:
-        """An outer spelling needs no leave of its own, but may be stopped."""
+        """An outer spelling needs no permission of its own, but may be stopped."""
         facet = Facet("execute", step.command.text)
         risks = step.risks if self._why_opaque else ()  # Otherwise the command inside answers for them.
         fallback = self._policy.fallbacks["risky" if risks else "execute"]

@@ -149,7 +149,7 @@ class _Script:
         return None if given else ruling
 
     def _named_ruling(self, use: PathUse, facet: Facet) -> Ruling | None:
-        """The ruling on a path in the script's text, unless the leave to run it settles the matter."""
+        """The ruling on a path in the script's text, unless permission to run the script covers it."""
         if facet.resource == "/" and facet.nature == "read":
             return None  # The cell's own root.
         if not use.certain and facet.absent and facet.nature == "read":

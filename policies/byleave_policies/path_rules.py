@@ -46,9 +46,8 @@ def built_in(place: Place, files: Iterable[str]) -> Iterator[Rule]:
     runtime = replace(own, nature="write", reason="Byleave runs its own code from there.")
     for path in place.runtime:
         # A workspace in /usr/src is no part of the Python in /usr.
-        spared = (
-            (escape(place.workspace),) if path != place.workspace and inside(place.workspace, path) else ()
-        )
+        holds_workspace = path != place.workspace and inside(place.workspace, path)
+        spared = (escape(place.workspace),) if holds_workspace else ()
         yield replace(runtime, match=escape(path), exceptions=spared)
     policy = replace(runtime, verdict="ask", reason="It is a policy file of this session.")
     yield from (replace(policy, match=escape(path)) for path in files)
@@ -72,7 +71,8 @@ class PathRules:
         for rule in rules:
             spellings = list(self._spellings(rule))
             entries += [(glob, rule, rule.files_only) for glob in spellings]
-            self.masking += spellings if _masks(rule) else []
+            if _masks(rule):
+                self.masking += spellings
             lists |= {(rule.exceptions, rule.files_only), (rule.fixtures, rule.files_only)}
         for texts, files_only in lists:
             globs = (glob for text in texts for glob in self._in_git_folders(text))

@@ -121,7 +121,8 @@ class Pattern:
 
     def example(self, filler: str) -> list[str]:
         """The words of a command that it describes, with `filler` for each `*`."""
-        return [filler.join(part.pieces) for part in self._parts] + [filler, filler] * self._open
+        words = [filler.join(part.pieces) for part in self._parts]
+        return [*words, filler, filler] if self._open else words
 
     def allows(self, command: Command, path_matches: PathMatches) -> bool:
         """Whether an allow rule or a template with this pattern covers the command."""
@@ -196,7 +197,8 @@ def _split(text: str) -> list[_Part]:
         value = match[kind]
         _check_piece(text, match, inside_word=bool(pieces))
         if kind == "blank":
-            parts += [_Part(tuple(pieces))] if pieces else []
+            if pieces:
+                parts.append(_Part(tuple(pieces)))
             pieces = []
         elif kind == "path":
             parts.append(_Part((value,), value.removeprefix("{path:").removesuffix("}")))

@@ -115,10 +115,10 @@ async def _forward(
         server = Peer(line.stream, h11.CLIENT)
         async with trio.open_nursery() as nursery:
             outgoing = addressed(line, request.method, route, headers)
-            patience = relay.Patience(nursery.cancel_scope)
-            nursery.start_soon(_send_request, client, server, outgoing, patience)
+            timer = relay.IdleTimer(nursery.cancel_scope)
+            nursery.start_soon(_send_request, client, server, outgoing, timer)
             try:
-                await _send_response(server, client, binding, patience)
+                await _send_response(server, client, binding, timer)
             except (h11.RemoteProtocolError, *relay.BROKEN):
                 raise Unreachable(f"{route.target.resource} gave no valid HTTP response.") from None
             nursery.cancel_scope.cancel()
@@ -137,7 +137,7 @@ def addressed(line: Line, method: bytes, route: Route, headers: Headers) -> h11.
     return h11.Request(method=method, target=route.path, headers=headers)
 
 
-async def _send_request(client: Peer, server: Peer, event: h11.Event, patience: relay.Patience) -> None:
+async def _send_request(client: Peer, server: Peer, event: h11.Event, timer: relay.IdleTimer) -> None:
     while True:
         try:
             await server.send(event)
@@ -146,17 +146,15 @@ async def _send_request(client: Peer, server: Peer, event: h11.Event, patience: 
         if isinstance(event, h11.EndOfMessage):
             break
         event = await client.receive()
-        patience.renew()
+        timer.renew()
     # Without this, a client that has gone would hold its place until a silent server spoke.
     if data := await client.stream.receive_some(relay.CHUNK):
         client.state.receive_data(bytes(data))
     else:
-        patience.shorten()
+        timer.shorten()
 
 
-async def _send_response(
-    server: Peer, client: Peer, binding: Binding | None, patience: relay.Patience
-) -> None:
+async def _send_response(server: Peer, client: Peer, binding: Binding | None, timer: relay.IdleTimer) -> None:
     while isinstance(head := await server.receive(), h11.InformationalResponse):
         if head.status_code == 101:
             return await client.send(head)
@@ -172,7 +170,7 @@ async def _send_response(
     while data := await server.receive_body():
         if data := body.feed(data) if body else data:
             await client.send(h11.Data(data))
-        patience.renew()
+        timer.renew()
     if body and (rest := body.finish()):
         await client.send(h11.Data(rest))
     return await client.send(h11.EndOfMessage())

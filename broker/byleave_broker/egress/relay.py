@@ -19,7 +19,7 @@ Opening = Callable[[Stream, bytes], Awaitable[bytes]]
 """Checks the first bytes of a client, reading more if it must. Gives all that it has read."""
 
 
-class Patience:
+class IdleTimer:
     """One timer for a whole connection, since a timer for each chunk costs more than the copying."""
 
     def __init__(self, scope: trio.CancelScope) -> None:
@@ -51,16 +51,16 @@ async def relay(client: Stream, server: Stream, early: bytes = b"", opening: Ope
                 if sink is client:
                     raise
                 break  # The server has closed, but the client may still be reading its last words.
-            patience.renew()
+            timer.renew()
             data = await source.receive_some(CHUNK)
         await _finish(sink)
         if source is client:
-            patience.shorten()
+            timer.shorten()
             if data:
                 await _drain(client)
 
     async with trio.open_nursery() as nursery:
-        patience = Patience(nursery.cancel_scope)
+        timer = IdleTimer(nursery.cancel_scope)
         nursery.start_soon(copy, client, server, early, opening)
         await copy(server, client, b"", None)
     if nursery.cancel_scope.cancelled_caught:

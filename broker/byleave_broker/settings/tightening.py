@@ -39,7 +39,7 @@ def with_presets_of(old: Layer, new: Layer) -> Layer:
 
 
 def within(old: Layer, new: Layer) -> Layer:
-    """`new`, without the leave that `old` does not give."""
+    """`new`, without the permissions that `old` does not give."""
     documents = [_within(old, new, document) for document in new.documents]
     if documents == new.documents:
         return new
@@ -57,7 +57,7 @@ def _within(old: Layer, new: Layer, document: Document) -> Document:
         return document
     before = [each for each in old.documents if each.trusted]
     rules = {_meaning(rule): rule for rule in _rules(old)}
-    templates = {_gift(template) for each in before for template in each.templates}
+    templates = {_what_it_allows(template) for each in before for template in each.templates}
 
     def common(setting: Callable[[Document], Iterable[T]]) -> list[T]:
         known = [item for each in before for item in setting(each)]
@@ -77,7 +77,7 @@ def _within(old: Layer, new: Layer, document: Document) -> Document:
         extends=document.extends,
         extends_where=document.extends_where,
         rules=[rule for each in document.rules if (rule := _no_looser(each, rules.get(_meaning(each))))],
-        templates=[template for template in document.templates if _gift(template) in templates],
+        templates=[template for template in document.templates if _what_it_allows(template) in templates],
         grants=common(lambda each: each.grants),
         reveal=common(lambda each: each.reveal),
         limits=capped("limits"),
@@ -131,5 +131,5 @@ def _meaning(rule: Rule) -> tuple[object, ...]:
     return rule.verdict, rule.nature, rule.match, rule.exceptions, rule.files_only, rule.secret
 
 
-def _gift(template: Template) -> tuple[object, ...]:
+def _what_it_allows(template: Template) -> tuple[object, ...]:
     return template.pattern.text, template.write, template.network, template.reveal

@@ -28,7 +28,7 @@ from byleave_console import handover
 from byleave_console.commands import run
 from byleave_console.flow import Shared
 from byleave_console.serve.peer import GONE, HELLO_SECS, receive_frame
-from byleave_console.serve.same_setup import Likeness
+from byleave_console.serve.same_setup import ServerSetup
 from byleave_console.session_options import take_options
 from byleave_console.terminal.relay import open_pipe
 from byleave_console.terminal.text import one_line, warn
@@ -39,14 +39,14 @@ class Declined(Exception):
 
 
 async def serve_run(
-    broker: Broker, likeness: Likeness, shared: Shared, stream: trio.SocketStream, pid: int
+    broker: Broker, setup: ServerSetup, shared: Shared, stream: trio.SocketStream, pid: int
 ) -> None:
     try:
         async with AsyncExitStack() as stack:
             with trio.fail_after(HELLO_SECS):
                 fields = await _receive(stream, shared)
                 await broker.reloader.refresh()
-                options, args, merged = _admit(broker, likeness, fields, pid)
+                options, args, merged = _admit(broker, setup, fields, pid)
                 pipes = await _offer_pipes(stream, stack, merged)
                 if await stream.receive_some(1) != handover.GO:
                     return
@@ -75,7 +75,7 @@ async def _receive(stream: trio.SocketStream, shared: Shared) -> list[str]:
 
 
 def _admit(
-    broker: Broker, likeness: Likeness, fields: list[str], pid: int
+    broker: Broker, setup: ServerSetup, fields: list[str], pid: int
 ) -> tuple[Options, dict[str, object], bool]:
     if fields[0] != handover.__file__:
         raise Declined("it is another installation of Byleave")
@@ -86,8 +86,8 @@ def _admit(
     except (ValueError, click.ClickException):
         raise Declined("its command line is not understood") from None
     options = take_options(given, "run")
-    likeness.remember(broker.policy)
-    if why := likeness.difference(options, here, environ, pid):
+    setup.remember(broker.policy)
+    if why := setup.difference(options, here, environ, pid):
         raise Declined(why)
     if not broker.reloader.as_at_a_start:
         raise Declined("its policy is broken, or is not what a new broker would load")

@@ -34,8 +34,8 @@ _INHERITED = ("Umask", "Uid", "Gid", "Groups", "CapEff", "NoNewPrivs", "Seccomp"
 _CLOCK_TICK_NS = 20_000_000
 
 
-class Likeness:
-    """Made before the broker reads its policy, and settled after."""
+class ServerSetup:
+    """Make it before the broker reads its policy, and call `remember` after."""
 
     def __init__(self, options: Options) -> None:
         self._began = time.time_ns() - _CLOCK_TICK_NS
@@ -79,7 +79,7 @@ class Likeness:
 
 
 def _comparable(options: Options, here: str) -> Options:
-    """With paths resolved from `here`, and without what each run settles for itself."""
+    """With paths resolved from `here`, and without what each run chooses for itself."""
     policy = options.policy
     return dataclasses.replace(
         options,

@@ -44,13 +44,13 @@ async def serve_stdio(options: Options, executor: Child) -> int:
 
 async def serve_socket(options: Options, executor: Child, as_json: bool) -> int:
     from byleave_console.serve.runs import serve_run
-    from byleave_console.serve.same_setup import Likeness
+    from byleave_console.serve.same_setup import ServerSetup
 
-    workspace, likeness = folders.find_workspace(options.workspace), Likeness(options)
+    workspace, setup = folders.find_workspace(options.workspace), ServerSetup(options)
     path, shared = address.socket_path(workspace), Shared()
     with _listening(workspace) as (peers, runs):
         async with open_broker(options, executor) as broker:
-            likeness.remember(broker.policy)
+            setup.remember(broker.policy)
             for warning in broker.warnings:
                 warn(warning)
             gc.freeze()
@@ -61,7 +61,7 @@ async def serve_socket(options: Options, executor: Child, as_json: bool) -> int:
                 )
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(_accept, peers, lambda stream, _: Peer(broker, stream, shared).serve())
-                    nursery.start_soon(_accept, runs, partial(serve_run, broker, likeness, shared))
+                    nursery.start_soon(_accept, runs, partial(serve_run, broker, setup, shared))
                 return 0
 
             return await until_signal(accept)

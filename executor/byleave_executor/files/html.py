@@ -25,7 +25,9 @@ def convert_html(job: FileJob) -> FileOutcome:
         text = _markdown(page, args["url"]) if args["mode"] == "markdown" else _plain(page)
     except (RecursionError, ParserRejectedMarkup, ValueError):
         raise Refusal("The page is malformed, or nested too deeply to convert. Use mode `raw`.") from None
-    text = f"Title: {title}\n\n" * bool(title) + re.sub(r"\n{3,}", "\n\n", text).strip()
+    text = re.sub(r"\n{3,}", "\n\n", text).strip()
+    if title:
+        text = f"Title: {title}\n\n{text}"
     kept = clip(text, MAX_TEXT)
     return FileOutcome(True, kept + ("\n" if len(kept) == len(text) else "\n[Cut at the limit of 4 MiB.]\n"))
 

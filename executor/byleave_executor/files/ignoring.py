@@ -31,7 +31,7 @@ class Ignores:
 
     def covers(self, path: str, is_folder: bool) -> bool:
         for skip, spec, any_rule in self.layers:
-            relative = path[skip:] + "/" * is_folder
+            relative = path[skip:] + ("/" if is_folder else "")
             if any_rule.search(relative) and (verdict := spec.check_file(relative).include) is not None:
                 return verdict
         return False

@@ -44,7 +44,7 @@ def _listing(job: FileJob, lines: Iterable[str], walk: Walk) -> FileOutcome:
 
 
 def _label(entry: Entry, name: str) -> str:
-    label = printable(name) + "/" * (entry.kind == "folder")
+    label = printable(name) + ("/" if entry.kind == "folder" else "")
     if entry.masked:
         return f"{label} (withheld)"
     try:

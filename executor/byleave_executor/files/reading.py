@@ -42,8 +42,11 @@ def _page(job: FileJob, stream: BinaryIO, data: bytes | None) -> FileOutcome:
     if data is not None:
         total = data.count(b"\n") + (bool(lines) and not data.endswith(b"\n"))
         snapshot_id = opening.snapshot_of(data)[:SNAPSHOT_ID]
-        facts[0] += f" of {total}" if lines else ""
-        facts += [*(["CRLF"] if b"\r\n" in data else []), f"snapshot_id: {snapshot_id}"]
+        if lines:
+            facts[0] += f" of {total}"
+        if b"\r\n" in data:
+            facts.append("CRLF")
+        facts.append(f"snapshot_id: {snapshot_id}")
         found |= {"total_lines": total, "snapshot_id": snapshot_id}
     return FileOutcome(True, joined([*lines, f"[{'; '.join(facts)}]"]), tuple(notes), found)
 

@@ -51,7 +51,7 @@ def glob(job: FileJob) -> FileOutcome:
                 if entry.masked and (match or (entry.kind == "folder" and entry.depth != depth)):
                     walk.withhold(entry)
                 elif match:
-                    yield shown(entry.path, job) + "/" * (entry.kind == "folder")
+                    yield shown(entry.path, job) + ("/" if entry.kind == "folder" else "")
 
     nothing = "No matches." if depth is None else "No matches. Only **/ looks deeper."
     if re.search(r"(?<!\\)\[", pattern):
@@ -117,4 +117,4 @@ def _excerpt(line: str, expression: re.Pattern[str]) -> str:
         return line
     start = max(0, match.start() - SHOWN_OF_LINE // 4)
     end = start + SHOWN_OF_LINE
-    return "…" * (start > 0) + line[start:end] + "…" * (end < len(line))
+    return ("…" if start > 0 else "") + line[start:end] + ("…" if end < len(line) else "")

@@ -19,8 +19,10 @@ _TRIES = 20
 
 def _entries(repository: Repository, masks: list[str], tags: str) -> dict[str, str]:
     """The tag, mode, object and stage of each tracked path in `masks` whose tag is among `tags`."""
+    if not masks:
+        return {}
     known = set(masks)
-    listed = (line.split("\t", 1) for line in (repository.listed(masks, "-v", "--stage") if masks else ()))
+    listed = (line.split("\t", 1) for line in repository.listed(masks, "-v", "--stage"))
     return {path: facts for facts, path in listed if facts[0] in tags and not known.isdisjoint(lineage(path))}
 
 

@@ -60,7 +60,9 @@ class Moves:
         return self._git.commit("HEAD") or self._nothing
 
     def _diff(self, *words: str) -> set[str]:
-        changes = as_listing(self._git.text("diff", *_RAW, *words, *(() if "--" in words else ("--",))))
+        if "--" not in words:
+            words = (*words, "--")
+        changes = as_listing(self._git.text("diff", *_RAW, *words))
         self.compared += changes
         return {path for _, path in changes}
 
@@ -69,7 +71,8 @@ class Moves:
         changes = as_listing(
             self._git.text("log", *_RAW, "--format=", "--no-show-signature", *revisions, "--")
         )
-        self.compared += changes if stays else []
+        if stays:
+            self.compared += changes
         return {path for _, path in changes}
 
     def _dirty(self, *paths: str) -> set[str]:
@@ -83,7 +86,9 @@ class Moves:
 
     def _put_back(self, source: str | None, paths: list[str], *, removes: bool) -> set[str]:
         """Restoring `paths` from the index or a commit. `removes` is whether what that lacks is deleted."""
-        words = [*([source] if source else []), *([] if removes else ["--diff-filter=a"])]
+        words = [source] if source else []
+        if not removes:
+            words.append("--diff-filter=a")
         return self._diff(*words, "--", *paths) if paths else set()
 
     def _checkout(self, arguments: Arguments) -> set[str]:
@@ -159,7 +164,7 @@ class Moves:
             return self._touched(f"{stopped}..{start}") | (
                 self._dirty() if arguments.has("--skip") else set()
             )
-        names = [*(["@{upstream}"] if not arguments.operands else []), *arguments.operands, "HEAD"]
+        names = [*(arguments.operands or ["@{upstream}"]), "HEAD"]
         upstream, branch = self.target(names[0]), self.target(names[1])
         if arguments.has("--edit-todo --show-current-patch --root") or not (upstream and branch):
             return set()

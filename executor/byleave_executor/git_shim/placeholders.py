@@ -33,7 +33,8 @@ class Placeholders:
         self._paths: dict[str, set[str]] = {}
         self._events = -1
         self.options = [f"--git-dir={self._folder}", "-c", "core.useReplaceRefs=true"]
-        self.options += [f"--work-tree={repository.top}"] if repository.top else []
+        if repository.top:
+            self.options.append(f"--work-tree={repository.top}")
         others = os.environ.get("GIT_ALTERNATE_OBJECT_DIRECTORIES")
         self.env = {name: value for name, value in os.environ.items() if name != "GIT_NO_REPLACE_OBJECTS"} | {
             "GIT_ALTERNATE_OBJECT_DIRECTORIES": ":".join(filter(None, (self._objects, others))),

@@ -79,7 +79,8 @@ class Repository:
         self._env = env
         settings = (word for at, word in enumerate(options) if "-c" in options[max(at - 1, 0) : at + 1])
         self.command = [git, "-C", here, f"--git-dir={self.folder}", *settings]
-        self.command += [f"--work-tree={self.top}"] if self.top else []
+        if self.top:
+            self.command.append(f"--work-tree={self.top}")
         self.command += ["-c", "diff.relative=false", "-c", "sparse.expectFilesOutsideOfPatterns=true"]
 
     @classmethod

@@ -24,7 +24,7 @@ _OUR_TOOLS = {
 }
 
 
-def read(text: str, name: str, draft: ImportedRules, root: str = "") -> None:
+def read(text: str, name: str, imported: ImportedRules, root: str = "") -> None:
     """`root` is where the file's `/path` rules start, as a glob that ends in a slash. Raises PolicyError."""
     try:
         settings = json.loads(text)
@@ -36,9 +36,9 @@ def read(text: str, name: str, draft: ImportedRules, root: str = "") -> None:
         raise PolicyError(f'{name} has no "permissions" object, so there is nothing to import.')
     others = [key for key in settings if key in ("hooks", "sandbox", "env")]
     others += [key for key in permissions if key not in (*VERDICTS, "defaultMode", "additionalDirectories")]
-    draft.left_out += [f"{name}: {key}: It is not a permission rule." for key in others]
-    _mode(permissions.get("defaultMode", "default"), name, draft)
-    reader = _Reader(name, draft, root)
+    imported.left_out += [f"{name}: {key}: It is not a permission rule." for key in others]
+    _mode(permissions.get("defaultMode", "default"), name, imported)
+    reader = _Reader(name, imported, root)
     for verdict in VERDICTS:
         for rule in _texts(permissions, verdict, name):
             reader.rule(verdict, rule)
@@ -56,19 +56,21 @@ def _texts(permissions: dict[str, object], key: str, name: str) -> list[str]:
     return listed
 
 
-def _mode(mode: object, name: str, draft: ImportedRules) -> None:
+def _mode(mode: object, name: str, imported: ImportedRules) -> None:
     if mode == "plan":
-        draft.preset = "readonly"
+        imported.preset = "readonly"
     elif mode == "acceptEdits":
-        draft.add(Line("allow", "write", "**"))
+        imported.add(Line("allow", "write", "**"))
     elif mode not in ("default", "manual"):
-        draft.left_out.append(f"{name}: defaultMode {mode}: Pick a preset with `extends`, such as dev or ci.")
+        imported.left_out.append(
+            f"{name}: defaultMode {mode}: Pick a preset with `extends`, such as dev or ci."
+        )
 
 
 class _Reader:
-    def __init__(self, name: str, draft: ImportedRules, root: str) -> None:
-        self._name, self._draft, self._root = name, draft, root
-        self._first = len(draft.lines)
+    def __init__(self, name: str, imported: ImportedRules, root: str) -> None:
+        self._name, self._imported, self._root = name, imported, root
+        self._first = len(imported.lines)
 
     def rule(self, verdict: Verdict, rule: str) -> None:
         try:
@@ -76,9 +78,10 @@ class _Reader:
                 raise ValueError("It is not of the form Tool or Tool(specifier).")
             change = self._carry(verdict, found[1], found[2] or "")
         except ValueError as error:
-            self._draft.left_out.append(f"{self._name}: {verdict} {rule}: {error}")
+            self._imported.left_out.append(f"{self._name}: {verdict} {rule}: {error}")
         else:
-            self._draft.changed += [f"{self._name}: {verdict} {rule}: {change}"] * bool(change)
+            if change:
+                self._imported.changed.append(f"{self._name}: {verdict} {rule}: {change}")
 
     def _carry(self, verdict: Verdict, tool: str, specifier: str) -> str:
         """Adds the rule, and says how its meaning changed, if it did."""
@@ -87,19 +90,19 @@ class _Reader:
         if tool == "Edit" or (tool == "Read" and specifier):
             self._path(verdict, "read" if tool == "Read" else "write", specifier or "./**")
         elif tool == "WebFetch" and specifier.startswith("domain:"):
-            self._draft.add(Line(verdict, "network", specifier.removeprefix("domain:").lower()))
+            self._imported.add(Line(verdict, "network", specifier.removeprefix("domain:").lower()))
             return "It holds for commands too, not only for fetching."
         elif specifier:
             raise ValueError("Byleave has no rule of this kind.")
         elif tool.startswith("mcp__"):
             server, _, name = tool.removeprefix("mcp__").partition("__")
-            self._draft.add(Line(verdict, "tool", f"mcp:{server}:{name or '*'}"))
+            self._imported.add(Line(verdict, "tool", f"mcp:{server}:{name or '*'}"))
         elif tool not in _OUR_TOOLS:
             raise ValueError("Byleave has no such tool.")
         elif verdict == "allow":
             raise ValueError("A tool is judged by what it touches. Allow those paths or hosts.")
         else:
-            self._draft.lines += [Line(verdict, "tool", name) for name in _OUR_TOOLS[tool]]
+            self._imported.lines += [Line(verdict, "tool", name) for name in _OUR_TOOLS[tool]]
         return ""
 
     def _command(self, verdict: Verdict, text: str) -> str:
@@ -107,16 +110,17 @@ class _Reader:
             raise ValueError("Byleave has no rules on a tool's parameters.")
         text = text.removesuffix(":*") + " *" if text.endswith(":*") else text
         # Their `*` runs over spaces, so `ls*` takes arguments too.
-        text += " *" if text.endswith("*") and text.split()[-1] != "*" else ""
-        self._draft.add(Line(verdict, "execute", text))
+        if text.endswith("*") and text.split()[-1] != "*":
+            text += " *"
+        self._imported.add(Line(verdict, "execute", text))
         inner = any("*" in word for word in text.split()[:-2]) or "*" in text.split()[-2:-1]
         return "A * before the end stays within one word." if inner else ""
 
     def _path(self, verdict: Verdict, nature: Nature, text: str) -> None:
         if not text.startswith("!"):
-            self._draft.add(Line(verdict, nature, self._glob(verdict, text)))
+            self._imported.add(Line(verdict, nature, self._glob(verdict, text)))
             return
-        lines, glob = self._draft.lines, self._glob(verdict, text[1:])
+        lines, glob = self._imported.lines, self._glob(verdict, text[1:])
         earlier = [
             place
             for place, line in enumerate(lines[self._first :], self._first)

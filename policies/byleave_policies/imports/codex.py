@@ -17,7 +17,7 @@ _VERDICTS: dict[object, Verdict] = {"allow": "allow", "prompt": "ask", "forbidde
 _PARAMETERS = ("pattern", "decision", "justification", "match", "not_match")
 
 
-def read(text: str, name: str, draft: ImportedRules) -> None:
+def read(text: str, name: str, imported: ImportedRules) -> None:
     """Raises PolicyError."""
     try:
         statements = ast.parse(text).body
@@ -25,15 +25,15 @@ def read(text: str, name: str, draft: ImportedRules) -> None:
         raise PolicyError(f"{name}:{error.lineno or 1}: This is not a rules file: {error.msg}.") from None
     except (ValueError, RecursionError, MemoryError):
         raise PolicyError(f"{name} is not a rules file, or is nested too deeply.") from None
-    before = len(draft.lines)
+    before = len(imported.lines)
     for statement in statements:
         try:
             for line in _lines(_arguments(statement)):
-                draft.add(line)
+                imported.add(line)
         except ValueError as error:
-            draft.left_out.append(f"{name}:{statement.lineno}: {error}")
-    if any(line.verdict == "allow" for line in draft.lines[before:]):
-        draft.changed.append(
+            imported.left_out.append(f"{name}:{statement.lineno}: {error}")
+    if any(line.verdict == "allow" for line in imported.lines[before:]):
+        imported.changed.append(
             f"{name}: Codex runs an allowed command unconfined. Here it stays in the sandbox."
         )
 
@@ -42,7 +42,8 @@ def _arguments(statement: ast.stmt) -> dict[str | None, object]:
     match statement:
         case ast.Expr(ast.Call(ast.Name("prefix_rule"), [] | [_] as first, keywords)):
             nodes = {keyword.arg: keyword.value for keyword in keywords}
-            nodes |= {"pattern": first[0]} if first else {}
+            if first:
+                nodes["pattern"] = first[0]
         case _:
             raise ValueError("Only plain calls of prefix_rule carry over.")
     if unknown := [key for key in nodes if key not in _PARAMETERS]:

@@ -85,11 +85,11 @@ def merged(policy: Policy, *, preset_rules: bool) -> str:
     parts += rule_tables(_line(rule) for rule in rules if not rule.secret)
     secrets = [_line(rule) for rule in rules if rule.secret]
     if secrets or policy.reveal:
-        parts.append(
-            "[secrets]\n" + _pairs({"reveal": policy.reveal}) + _listed("paths", secrets) * bool(secrets)
-        )
+        paths = _listed("paths", secrets) if secrets else ""
+        parts.append("[secrets]\n" + _pairs({"reveal": policy.reveal}) + paths)
     parts += [f"[[template]]  {comment(each.pop('rule'))}\n{_pairs(each)}" for each in _templates(policy)]
-    parts += [write_table(policy.granted.scopes)] * bool(policy.granted.scopes)
+    if policy.granted.scopes:
+        parts.append(write_table(policy.granted.scopes))
     parts += [f"[[credential]]\n{_pairs(dataclasses.asdict(each))}" for each in policy.credentials]
     parts += [f"[{name}]\n{body}" for name, table in _settings(policy).items() if (body := _pairs(table))]
     return "\n".join(parts)

@@ -131,7 +131,8 @@ class _Reader:
             self._refuse(reasons.SYNTAX, context)
         elif not is_own(name := head.words[0].text):
             self._refuse(reasons.ASSIGNMENT.format(name), context)
-        self._paths += operands.named_paths(head.words, here[0] if here else None) if head.words else ()
+        if head.words:
+            self._paths += operands.named_paths(head.words, here[0] if here else None)
 
     def _simple(self, simple: Simple, here: Folders, outer: _Context) -> Outcome:
         self._substitutions(simple, here, outer)

@@ -37,7 +37,7 @@ class PathUse:
     certain: bool
     """True for a redirect or a known operand. False for a word that merely looks like a path."""
     redirect: bool = False
-    """The shell opens it, not a command, so leave to run the command does not cover it."""
+    """The shell opens it, not a command, so permission to run the command does not cover it."""
 
 
 @dataclass(frozen=True, slots=True)
