@@ -11,8 +11,8 @@ from byleave_broker.agent_host.instructions import parse_skill
 from byleave_broker.agent_host.schemas import plain_schema
 from byleave_broker.running import test_runners
 from byleave_broker.tools.registry import built_in_tools
-from byleave_console.chat.markdown import Blocks, SafeMarkdown
-from byleave_console.chat.screen import Screen
+from byleave_console.screen.drawing import Screen
+from byleave_console.screen.markdown import Blocks, SafeMarkdown
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_the_schemas_that_a_model_gets_are_flat_and_keep_every_argument():
 
 
 def test_a_long_line_of_a_question_stays_behind_its_gutter(capsys):
-    screen = Screen(str, str)
+    screen = Screen()
     screen.console.width = 30
     screen.question("  | " + "x" * 26 + "  gets    nothing " + "y" * 40)
     rows = capsys.readouterr().out.strip("\n").split("\n")

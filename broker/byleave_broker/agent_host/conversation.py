@@ -54,7 +54,9 @@ class Conversation:
         self._news: list[Text] = []
         self._config, self._listener = config, listener
         self._driver: Driver | None = None
-        session.tools.update({tool.name: tool for tool in agent_tools(self)})
+        redact = session.secrets.redact
+        tools = agent_tools(store, self.library, redact, lambda: self.transcript.todo, self.delegate)
+        session.tools.update({tool.name: tool for tool in tools})
 
     @property
     def id(self) -> str:

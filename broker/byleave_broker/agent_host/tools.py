@@ -2,19 +2,18 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import Field
 
 from byleave.results import Result
-from byleave_broker.agent_host.todo import MOST_ITEMS, Item, check_order
+from byleave_broker.agent_host.instructions import Library
+from byleave_broker.agent_host.store import Store
+from byleave_broker.agent_host.todo import MOST_ITEMS, Item, Todo, check_order
+from byleave_broker.calls.call import Call
 from byleave_broker.calls.resolve import Resolver
 from byleave_broker.calls.tool import A, Arguments, InvalidCall, Plan, Tool
 from byleave_policies.model import Request
-
-if TYPE_CHECKING:
-    from byleave_broker.agent_host.conversation import Conversation
-    from byleave_broker.calls.call import Call
 
 MOST_NOTES = 100
 
@@ -30,7 +29,7 @@ class AgentTool(Tool[A]):
         return self.changes_nothing
 
     def describe(self, args: A, resolver: Resolver) -> Plan:
-        async def task(call: "Call") -> Result:
+        async def task(call: Call) -> Result:
             try:
                 return call.result("ok", await self.act(args))
             except InvalidCall as error:
@@ -60,13 +59,17 @@ class DelegateArguments(Arguments):
     task: str = Field(min_length=1, description="The whole question: the worker knows nothing else.")
 
 
-def agent_tools(conversation: "Conversation") -> list[AgentTool[Any]]:
-    store, redact = conversation.store, conversation.session.secrets.redact
-
+def agent_tools(
+    store: Store,
+    library: Library,
+    redact: Callable[[str], str],
+    current_todo: Callable[[], Todo],
+    ask_worker: Callable[[str], Awaitable[str]],
+) -> list[AgentTool[Any]]:
     async def todo(args: TodoArguments) -> str:
         check_order(args.items)
-        conversation.transcript.todo.items = args.items
-        return str(conversation.transcript.todo) or "The list is empty."
+        current_todo().items = args.items
+        return str(current_todo()) or "The list is empty."
 
     async def remember(args: RememberArguments) -> str:
         if len(store.notes()) >= MOST_NOTES:
@@ -79,10 +82,10 @@ def agent_tools(conversation: "Conversation") -> list[AgentTool[Any]]:
         return "Forgotten."
 
     async def skill(args: SkillArguments) -> str:
-        return await conversation.library.skill_text(args.name, args.file)
+        return await library.skill_text(args.name, args.file)
 
     async def delegate(args: DelegateArguments) -> str:
-        return await conversation.delegate(args.task)
+        return await ask_worker(args.task)
 
     return [
         AgentTool("todo", "Replace your to-do list. Use it for work of several steps.", TodoArguments, todo),

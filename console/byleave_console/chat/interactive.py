@@ -1,17 +1,16 @@
-"""The agent on a terminal: prompt, turn, prompt again. A failed or cancelled turn keeps the conversation."""
+"""The agent on a terminal: prompt, turn, prompt again. A failed or cancelled turn keeps the conversation.
 
-import errno
-import os
+This runs in the broker's process, which alone holds the terminal. The screen process draws all but questions.
+"""
+
+import re
 import signal
-from collections.abc import Awaitable, Callable
-from functools import cached_property
-from typing import TYPE_CHECKING
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
 
-import click
 import trio
-from prompt_toolkit.key_binding import KeyPress
-from prompt_toolkit.keys import Keys
-from prompt_toolkit.utils import get_cwidth
 
 from byleave.conversation import text_of
 from byleave.results import Result
@@ -20,75 +19,103 @@ from byleave_broker.agent_host.conversation import Conversation
 from byleave_broker.agent_host.events import CallEnded, Event
 from byleave_broker.agent_host.monitor import TooManySteps
 from byleave_broker.base.errors import BudgetSpent, ByleaveError, first_of
+from byleave_broker.base.launch import Child
 from byleave_broker.calls.questions import Answer, Question
 from byleave_broker.session.session import Session
-from byleave_console.chat import slash, words
+from byleave_console.chat import words
 from byleave_console.chat.changes import Changes
-from byleave_console.chat.keyboard import CANCEL, ENTER, Keyboard, TerminalClosed, edited, key_by_key
+from byleave_console.chat.display import Display
+from byleave_console.chat.keyboard import Keyboard, TerminalClosed, key_by_key
+from byleave_console.chat.keys import Press, edited
 from byleave_console.chat.launch import Launch
-from byleave_console.chat.prompt import Prompt
+from byleave_console.chat.screen_process import ScreenProcess, show, show_styled, terminal_width
 from byleave_console.terminal.question import CHOICES, draw, parse_answer
-from byleave_console.terminal.text import one_line, say
-
-if TYPE_CHECKING:
-    from byleave_console.chat.screen import Screen
+from byleave_console.terminal.text import one_line
+from byleave_console.terminal.width import columns
 
 _REDRAW_SECS = 0.1
+_DRAFT_SHOWN = 1000
+_RECALLED = 600
+
+
+def is_command(line: str) -> bool:
+    """`/etc/hosts is wrong` is a prompt."""
+    return re.match(r"/[A-Za-z]+(\s|$)", line) is not None
 
 
 class Chat:
     conversation: Conversation
     changes: Changes
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: Launch, screen: Child) -> None:
         self.launch = launch
         self.keyboard = Keyboard()
+        self._process = ScreenProcess(screen)
+        self.screen = Display(self._process.send, self._new_diff)
         self.over = False
         self._diff_seen: set[str] = set()
         self._turn: trio.CancelScope | None = None
 
-    @cached_property
-    def screen(self) -> "Screen":
-        """Made at first use, so that the prompt does not wait for rich."""
-        from byleave_console.chat.screen import Screen
-
-        return Screen(self._new_diff, lambda: self.keyboard.draft)
-
     async def work(self, session: Session) -> int:
         self.changes = Changes(session)
+        status = 0
         try:
-            async with self.launch.open(session, self._tell) as self.conversation:
+            async with self._process.running(), self.launch.open(session, self._tell) as self.conversation:
                 with key_by_key():
                     await self._converse()
-        except (TerminalClosed, OSError) as error:
-            if isinstance(error, OSError) and error.errno != errno.EIO:
-                raise
-            with open(os.devnull, "w") as nowhere:  # What is still buffered can never be written.
-                os.dup2(nowhere.fileno(), 1)
-            return 128 + signal.SIGHUP
-        return 0
+        except* TerminalClosed:
+            status = 128 + signal.SIGHUP
+        return status
 
     async def _converse(self) -> None:
         conversation = self.conversation
         model, preset = conversation.model.endpoint.model, conversation.session.policy.preset
-        say(f"Byleave {__version__}: {model}, {preset} policy. /help lists the commands.")
+        self.screen.say(f"Byleave {__version__}: {model}, {preset} policy. /help lists the commands.")
         if conversation.transcript.messages:
-            slash.recall(self)
-        prompt = Prompt(self.keyboard, conversation.store.prompts(), slash.summaries())
+            self.recall()
+        self._process.send("history", conversation.store.prompts())
         line: str | None = self.launch.prompt
+        typed = self.launch.prompt.strip()
         while line is not None and not self.over:
             if line.strip():
-                await self._take(line.strip())
+                await self._take(line.strip(), typed)
             if conversation.typed:  # It came too late to join the turn.
                 line = conversation.typed.pop(0)
             elif not self.over:
-                line = await self.keyboard.share(prompt.read)
+                line = await self.keyboard.share(self._prompt)
+                typed = self.keyboard.typed.take()
         if conversation.transcript.saved.length:
-            say(f"To go on later: byleave --resume {conversation.id}")
+            self.screen.say(f"To go on later: byleave --resume {conversation.id}")
 
-    async def _take(self, line: str) -> None:
+    def recall(self) -> None:
+        """Remind the person where a stored conversation stands."""
+        transcript = self.conversation.transcript
+        self.screen.say(f"Resumed {one_line(str(transcript.saved))}")
+        if last := next(filter(None, map(text_of, reversed(transcript.messages))), ""):
+            self.screen.note(("..." if len(last) > _RECALLED else "") + last[-_RECALLED:])
+
+    async def _prompt(self) -> str | None:
+        self._process.start_prompt(self.keyboard.draft)
         try:
-            await (slash.run(self, line) if slash.is_command(line) else self._answer(line))
+            with key_by_key(for_prompt=True):
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(self.keyboard.forward, partial(self._process.send, "keys"))
+                    line = await self._process.line()
+                    nursery.cancel_scope.cancel()
+        except ExceptionGroup as failures:
+            raise first_of(failures) from None
+        self.keyboard.draft = ""
+        return line
+
+    async def _take(self, line: str, typed: str) -> None:
+        """`typed` is the line as the broker itself saw the keys spell it."""
+        try:
+            if is_command(line):
+                from byleave_console.chat import slash
+
+                await slash.run(self, line, typed)
+            else:
+                await self._answer(line)
         except ByleaveError as error:
             if isinstance(error, BudgetSpent) and not isinstance(error, TooManySteps):
                 raise
@@ -97,6 +124,7 @@ class Chat:
 
     async def _answer(self, line: str) -> None:
         conversation, before = self.conversation, self.conversation.gate.events
+        started = time.monotonic()
 
         async def turn() -> None:
             reply = await conversation.say(line)
@@ -109,22 +137,23 @@ class Chat:
         if conversation.gate.events > before and conversation.gate.commands:
             verdict = await conversation.conclude()
             self.screen.note(str(verdict), "green" if verdict.verified else "yellow")
-        self.screen.note(f"{self.screen.elapsed:.1f}s; so far {words.spending(conversation)}")
+        self.screen.note(f"{time.monotonic() - started:.1f}s; so far {words.spending(conversation)}")
 
     async def cancellable(self, work: Callable[[], Awaitable[None]]) -> bool:
         """Do `work` while progress shows and keys are taken. False if Esc or Ctrl+C cancelled it."""
+        self._process.send("turn_started")
         try:
-            with self.screen.turn():
-                async with trio.open_nursery() as nursery:
-                    nursery.start_soon(self.keyboard.share, self._listen)
-                    nursery.start_soon(self._redraw)
-                    with trio.CancelScope() as self._turn:
-                        await work()
-                    nursery.cancel_scope.cancel()
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self.keyboard.share, self._listen)
+                nursery.start_soon(self._redraw)
+                with trio.CancelScope() as self._turn:
+                    await work()
+                nursery.cancel_scope.cancel()
         except ExceptionGroup as failures:
             raise first_of(failures) from None
         finally:
             turn, self._turn = self._turn, None
+            self._process.send("turn_ended")
         if turn and turn.cancelled_caught:
             self._unsend()
             self.screen.note("Cancelled.", "yellow")
@@ -138,62 +167,71 @@ class Chat:
 
     async def _redraw(self) -> None:
         while True:
-            self.screen.refresh()
+            if self._process.drawing:
+                self._process.send("refresh", self.keyboard.draft[-_DRAFT_SHOWN:])
             await trio.sleep(_REDRAW_SECS)
 
     async def _listen(self) -> None:
         while True:
             self._key(await self.keyboard.press())
 
-    def _key(self, press: KeyPress) -> None:
+    def _key(self, press: Press) -> None:
         draft = self.keyboard.draft
-        if press.key in CANCEL and self._turn:
+        if press.key == "cancel" and self._turn:
             self._turn.cancel()
-        elif press.key in ENTER and draft.endswith("\\"):
+        elif press.key == "enter" and draft.endswith("\\"):
             self.keyboard.draft = f"{draft[:-1]}\n"
-        elif press.key in ENTER and self._turn and draft.strip() and not slash.is_command(draft.strip()):
+        elif press.key == "enter" and self._turn and draft.strip() and not is_command(draft.strip()):
             self.conversation.typed.append(draft.strip())
             self.keyboard.draft = ""
             self.screen.note(f"you> {draft.strip()}", "bold")
         else:
             self.keyboard.draft = edited(draft, press)
 
+    @asynccontextmanager
+    async def own_terminal(self) -> AsyncIterator[None]:
+        """Meanwhile the screen process gets no key, and nothing of its own is printed."""
+        async with self.keyboard.seize(), self._process.paused() as draft:
+            if draft is not None:
+                self.keyboard.draft = draft
+            yield
+
     async def ask(self, question: Question) -> Answer:
         """The session's approver."""
-        self._diff_seen.update([question.call] * bool(question.diff))
-        async with self.keyboard.seize():
-            with self.screen.paused():
-                self.screen.question(draw(question))
-                while True:
-                    try:
-                        line = await self._reply(f"{CHOICES}\n> ")
-                    except TerminalClosed:
-                        return Answer("nobody", "The terminal closed before anyone answered.")
-                    if answer := Answer("no") if line is None else parse_answer(line):
-                        _show("\n")
-                        return answer
-                    if line and line.strip() == "v":
-                        self.screen.question(draw(question, whole=True))
+        if question.diff:
+            self._diff_seen.add(question.call)
+        async with self.own_terminal():
+            show_styled(f"\n{draw(question, width=terminal_width())}")
+            while True:
+                try:
+                    line = await self._reply(f"{CHOICES}\n> ")
+                except TerminalClosed:
+                    return Answer("nobody", "The terminal closed before anyone answered.")
+                if answer := Answer("no") if line is None else parse_answer(line):
+                    show("\n")
+                    return answer
+                if line and line.strip() == "v":
+                    show_styled(f"\n{draw(question, whole=True, width=terminal_width())}")
 
     async def confirm(self, text: str) -> bool:
-        async with self.keyboard.seize():
-            line = await self._reply(f"{text} [y/N] ")
+        """Call it within `own_terminal`."""
+        line = await self._reply(f"{text} [y/N] ")
         return (line or "").strip().lower() in ("y", "yes")
 
     async def _reply(self, invitation: str) -> str | None:
         """A line typed after `invitation` showed. None if the person cancelled instead."""
         await self.keyboard.until_quiet(self._key)
-        _show(invitation)
+        show(invitation)
         line = ""
-        while (press := await self.keyboard.press()).key not in ENTER:
-            if press.key in (*CANCEL, Keys.ControlD):
-                _show("\n")
+        while (press := await self.keyboard.press()).key != "enter":
+            if press.key in ("cancel", "end"):
+                show("\n")
                 if self._turn:
                     self._turn.cancel()
                 return None
             before, line = line, edited(line, press)  # A key only adds to the end, or takes from it.
-            _show("\b \b" * get_cwidth(one_line(before[len(line) :])) + one_line(line[len(before) :]))
-        _show("\n")
+            show("\b \b" * columns(one_line(before[len(line) :])) + one_line(line[len(before) :]))
+        show("\n")
         return line
 
     def _tell(self, event: Event) -> None:
@@ -203,7 +241,3 @@ class Chat:
 
     def _new_diff(self, result: Result) -> str:
         return "" if result.id in self._diff_seen else self.changes.diff(result.id)
-
-
-def _show(text: str) -> None:
-    click.echo(text, nl=False)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from byleave_broker.base.launch import start_agent
+from byleave_broker.base.launch import start, start_agent
 from byleave_broker.base.options import Options
 from byleave_console.session_options import run_session, session_options
 
@@ -45,6 +45,7 @@ def command(options: Options, words: tuple[str, ...], once: bool, **given: Any) 
 
         launch = Launch.of(headless_prompt(words), spare, **given)
         return run_session(dataclasses.replace(options, headless=True), partial(work, launch))
+    screen = start("byleave_console.screen.main")
     from byleave_broker.settings.model_endpoint import NotSetUp
 
     try:
@@ -60,6 +61,6 @@ def command(options: Options, words: tuple[str, ...], once: bool, **given: Any) 
         """Made once the executor has been started, so that the two load side by side."""
         from byleave_console.chat.interactive import Chat
 
-        return Chat(launch)
+        return Chat(launch, screen)
 
     return run_session(options, lambda session: chat().work(session), lambda question: chat().ask(question))

@@ -9,6 +9,8 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
+import click
+
 from byleave_broker.agent_host.conversation import Conversation, open_conversation
 from byleave_broker.agent_host.events import CallEnded, Event
 from byleave_broker.base.errors import ByleaveError
@@ -19,8 +21,9 @@ from byleave_broker.session.session import Session
 from byleave_broker.settings.config import Config
 from byleave_broker.settings.model_endpoint import Endpoint
 from byleave_console.chat.changes import Changes
-from byleave_console.chat.screen import Screen
+from byleave_console.chat.display import Display
 from byleave_console.chat.undoing import take_back
+from byleave_console.screen.drawing import Screen
 from byleave_console.scripted.server import ScriptedModel
 from byleave_console.scripted.streams import Say
 from byleave_console.session_options import run_session
@@ -76,7 +79,11 @@ class _Demo:
     def __init__(self, base: Path, model: ScriptedModel) -> None:
         self._base, self._model = base, model
         self._changes: Changes | None = None
-        self._screen = Screen(lambda result: self._changes.diff(result.id) if self._changes else "", str)
+        self._screen = Screen()
+        self._display = Display(
+            lambda name, *args: getattr(self._screen, name)(*args),
+            lambda result: self._changes.diff(result.id) if self._changes else "",
+        )
         self._screen.console.width = min(self._screen.console.width, 80)
         self._outputs: list[str] = []
 
@@ -110,7 +117,7 @@ class _Demo:
         async with self._turn(session, "2. Under the review policy, then an undo", "Tidy up.") as talk:
             self._confirm(not self._intact("shop/NOTES.md"), "After the yes, NOTES.md is gone.")
             self._screen.note("\nyou> /undo", "bold")
-            await take_back(talk, None, self._screen, self._agree)
+            await take_back(talk, None, click.echo, self._screen.console.width, self._agree)
         self._confirm(self._intact("shop/NOTES.md"), "NOTES.md is back.")
         return 0
 
@@ -125,7 +132,7 @@ class _Demo:
     def _tell(self, event: Event) -> None:
         if isinstance(event, CallEnded):
             self._outputs.append(event.result.output)
-        self._screen(event)
+        self._display(event)
 
     async def _approve(self, question: Question) -> Answer:
         self._confirm(self._intact("shop/NOTES.md"), "The command ran on a stage. NOTES.md is still there.")

@@ -19,6 +19,7 @@ from byleave_broker.base.paths import shown
 from byleave_broker.calls.questions import Answer, Choice, Question
 from byleave_broker.session.preflight import authority_of_command
 from byleave_console.terminal.text import one_line, visible
+from byleave_console.terminal.width import fold
 from byleave_policies.model import Facet, Scope
 
 MAX_DIFF_LINES = 60
@@ -80,11 +81,9 @@ def _lines(row: _Row, width: int) -> Iterator[str]:
     """A terminal would fold a long line itself, and so let a model's text start at the margin."""
     pieces, room = [row.text], width - len(row.label) - 2
     if room > 0:
-        from rich.cells import chop_cells
-
         text = row.text.expandtabs(4)
         by_words = [text] if row.label == _GUTTER else textwrap.wrap(text, room, break_on_hyphens=False)
-        pieces = [piece for line in by_words for piece in chop_cells(line, room)] or [""]
+        pieces = [piece for line in by_words for piece in fold(line, room)] or [""]
     label = row.label
     for piece in pieces:
         styled = click.style(piece, fg=row.colour, bold=row.bold or None) if row.colour or row.bold else piece

@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -11,11 +11,8 @@ from rich.text import Text
 
 from byleave._diff_cut import cut_diff
 from byleave.results import Result
-from byleave_broker.agent_host.events import CallEnded, CallStarted, Event, Notice
-from byleave_broker.agent_host.model_calls import Connecting, Retrying, Spent
-from byleave_broker.agent_host.providers.adapter import Delta
-from byleave_console.chat import words
-from byleave_console.chat.markdown import Blocks, SafeMarkdown
+from byleave_console.screen.commands import COMMANDS, KEYS
+from byleave_console.screen.markdown import Blocks, SafeMarkdown
 from byleave_console.terminal.text import one_line, visible
 
 _GUTTER = "  | "
@@ -23,6 +20,7 @@ _TAIL_LINES = 6
 _OUTPUT_LINES = 4
 _DIFF_LINES = 24
 _MOST_CHANGES = 8
+_NARROW = 50
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _ENDING_STYLES = {"denied": "red", "invalid": "yellow"}
 
@@ -34,67 +32,81 @@ def _line(*parts: tuple[str, str]) -> Text:
 
 
 class Screen:
-    def __init__(self, diff_of: Callable[[Result], str], draft: Callable[[], str]) -> None:
-        self.console = Console(markup=False, emoji=False, highlight=False)
-        self._diff_of, self._draft = diff_of, draft
+    def __init__(self) -> None:
+        self.console = Console(markup=False, emoji=False, highlight=False, legacy_windows=False)
         self._blocks = Blocks()
         self._doing = ""
-        self._running: list[CallStarted] = []
+        self._draft = ""
+        self._running: dict[int, str] = {}
         self._started = 0.0
+        self._in_turn = False
         self._after_calls = False
         self._live: Live | None = None
 
-    def __call__(self, event: Event) -> None:
-        match event:
-            case Connecting():
-                self._doing = f"waiting for {event.model}"
-            case Delta(thinking=True):
-                self._doing = "thinking"
-            case Delta():
-                self._doing = "writing"
-                for block in self._blocks.feed(event.text):
-                    self.markdown(block)
-            case Spent():
-                self.markdown(self._blocks.take())
-                self._doing = "working"
-            case Retrying():
-                self.note(words.retrying(event), "yellow")
-                self._doing = f"retry {event.attempt} of {event.of}"
-            case CallStarted():
-                self._running.append(event)
-            case CallEnded():
-                self._running = [each for each in self._running if each.args is not event.args]
-                self._call(event)
-            case Notice():
-                self.note(event.text, "yellow")
-
-    @contextmanager
-    def turn(self) -> Iterator[None]:
-        self._started, self._doing, self._after_calls = time.monotonic(), "starting", True
+    def turn_started(self) -> None:
+        self._started, self._doing, self._draft = time.monotonic(), "starting", ""
+        self._in_turn = self._after_calls = True
         self._show()
-        try:
-            yield
-        finally:
-            self._hide()
 
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        """Nothing is redrawn meanwhile."""
-        shown = self._live is not None
+    def turn_ended(self) -> None:
+        self._in_turn = False
         self._hide()
-        try:
-            yield
-        finally:
-            if shown:
-                self._show()
 
-    @property
-    def elapsed(self) -> float:
-        return time.monotonic() - self._started
+    def pause(self) -> None:
+        self._hide()
 
-    def refresh(self) -> None:
+    def resume(self) -> None:
+        if self._in_turn:
+            self._show()
+
+    def refresh(self, draft: str) -> None:
+        self._draft = draft
         if self._live:
             self._live.refresh()
+
+    def doing(self, what: str) -> None:
+        self._doing = what
+
+    def reply_text(self, text: str) -> None:
+        self._doing = "writing"
+        for block in self._blocks.feed(text):
+            self.markdown(block)
+
+    def reply_ended(self) -> None:
+        self.markdown(self._blocks.take())
+        self._doing = "working"
+
+    def call_started(self, key: int, description: str) -> None:
+        self._running[key] = description
+
+    def call_ended(
+        self, key: int, fields: dict[str, Any], subject: str, ending: str, diff: str, worker: bool
+    ) -> None:
+        self._running.pop(key, None)
+        result = Result.from_json(fields)
+        head = _line(
+            ("  worker " if worker else "  ", "dim"),
+            (result.tool, "bold"),
+            (f" [{ending}]" if ending else "", _ENDING_STYLES.get(ending, "yellow")),
+            (f" {subject}", ""),
+        )
+        self.console.print(head, no_wrap=True, overflow="ellipsis")
+        self._indented(list(_details(result)))
+        self.diff(diff, _DIFF_LINES)
+        self._after_calls = True
+
+    def help(self) -> None:
+        for name, command in COMMANDS.items():
+            usage = f"{name} {command.takes}"
+            if self.console.width < _NARROW:
+                self.rows([usage, f"  {command.summary}"], 2)
+            else:
+                self.rows([f"{usage:20}{command.summary}"], 20)
+        self.note(KEYS, "")
+
+    def say(self, text: str) -> None:
+        """As it is: the terminal folds it."""
+        self.console.print(Text(visible(text)), soft_wrap=True)
 
     def note(self, text: str, style: str = "dim") -> None:
         self.console.print(Text(visible(text), style))
@@ -134,20 +146,6 @@ class Screen:
             else:
                 self._hanging(Text("    ") + line, "    ")
 
-    def _call(self, event: CallEnded) -> None:
-        result, ending = event.result, words.ending(event.result)
-        head = _line(
-            ("  worker " if event.worker else "  ", "dim"),
-            (result.tool, "bold"),
-            (f" [{ending}]" if ending else "", _ENDING_STYLES.get(ending, "yellow")),
-            (f" {words.key_arguments(result.tool, event.args)}", ""),
-        )
-        self.console.print(head, no_wrap=True, overflow="ellipsis")
-        self._indented(list(_details(result)))
-        if result.changes:
-            self.diff(self._diff_of(result), _DIFF_LINES)
-        self._after_calls = True
-
     def _show(self) -> None:
         self._live = Live(
             console=self.console,
@@ -173,12 +171,9 @@ class Screen:
     def _below(self) -> RenderableType:
         pending = "\n".join(line[-1000:] for line in self._blocks.tail(_TAIL_LINES)).strip("\n")
         rows = list(Text(visible(pending)).wrap(self.console, self.console.width))[-_TAIL_LINES:]
-        doing = self._doing
-        if self._running:
-            call = self._running[-1]
-            doing = f"{call.tool} {words.key_arguments(call.tool, call.args)}"
-        status = _line((f"{self.elapsed:.0f}s, Esc cancels: ", "dim"), (doing, "cyan"))
-        draft = self._draft()[-max(1, self.console.width - 8) :]
+        doing = next(reversed(self._running.values()), self._doing)
+        status = _line((f"{time.monotonic() - self._started:.0f}s, Esc cancels: ", "dim"), (doing, "cyan"))
+        draft = self._draft[-max(1, self.console.width - 8) :]
         return Group(
             *(rows if pending else ()), status, *([_line(("you> ", "bold"), (draft, ""))] * bool(draft))
         )

@@ -1,0 +1,89 @@
+"""The size of the trusted core: what the process that holds the keys loads in a chat.
+
+The chat runs on a pty against the scripted model, and makes one `bash` call and one `edit`. Lines are
+counted whole, with blanks and comments. `--modules` lists each module.
+"""
+
+import json
+import os
+import select
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from harness import workspace
+
+from byleave_console.scripted.server import ScriptedModel
+from byleave_console.scripted.streams import Say
+
+# As the launcher starts it, but that it lists its modules as it exits.
+BROKER = """
+import atexit, json, sys
+def report(path=sys.argv.pop(1)):
+    files = {name: getattr(module, "__file__", None) for name, module in sys.modules.items()}
+    with open(path, "w") as file:
+        json.dump(files, file)
+atexit.register(report)
+from byleave_console.cli import main
+main()
+"""
+STEPS = (
+    Say("Looking.", [("bash", {"command": "cat note.txt"})]),
+    Say("Editing.", [("edit", {"path": "note.txt", "old_string": "old", "new_string": "new"})]),
+    Say("It is **done**."),
+)
+
+
+def expect(master, wanted):
+    shown = b""
+    while wanted not in shown:
+        if not select.select([master], [], [], 60)[0]:
+            raise RuntimeError(f"{wanted} never came: {shown}")
+        shown += os.read(master, 1 << 16)
+    return shown
+
+
+def loaded():
+    """The file of each module."""
+    with workspace() as root, ScriptedModel(*STEPS) as model, tempfile.NamedTemporaryFile() as listing:
+        (root / "note.txt").write_text("old\n")
+        master, slave = os.openpty()
+        command = [sys.executable, "-I", "-c", BROKER, listing.name, "--policy", "dev", *model.flags()]
+        environment = os.environ | {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
+        with subprocess.Popen(command, stdin=slave, stdout=slave, env=environment) as chat:
+            try:
+                expect(master, b"you>")
+                os.write(master, b"Renew the note.\r")
+                if b"you>" not in expect(master, b"tokens in").rpartition(b"tokens in")[2]:
+                    expect(master, b"you>")
+                os.write(master, b"\x04")
+                expect(master, b"--resume")
+                chat.wait(60)
+            finally:
+                chat.kill()
+        if (root / "note.txt").read_text() != "new\n":
+            raise RuntimeError("The edit was not made.")
+        return {name: file for name, file in json.load(listing).items() if file}
+
+
+def main():
+    files = loaded()
+    own = {
+        name: len(Path(file).read_text().splitlines())
+        for name, file in files.items()
+        if name.startswith("byleave")
+    }
+    packages = Counter()
+    for name, lines in own.items():
+        packages[name if "--modules" in sys.argv else name.partition(".")[0]] += lines
+    for name, lines in sorted(packages.items()):
+        print(f"{lines:7,}  {name}")
+    print(f"{packages.total():7,}  own lines, in {len(own)} modules")
+    tops = {name.partition(".")[0] for name in files.keys() - own.keys()} - sys.stdlib_module_names
+    print("third party:", ", ".join(sorted(name for name in tops if not name.startswith("_"))))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+"""Tells the screen what to draw, in plain values. Each name that is sent is a method of `Screen`."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from byleave.results import Result
+from byleave_broker.agent_host.events import CallEnded, CallStarted, Event, Notice
+from byleave_broker.agent_host.model_calls import Connecting, Retrying, Spent
+from byleave_broker.agent_host.providers.adapter import Delta
+from byleave_console.chat import words
+
+_MOST_OUTPUT = 1 << 20
+_MOST_SUBJECT = 1000
+
+
+class Display:
+    def __init__(self, send: Callable[..., None], diff_of: Callable[[Result], str]) -> None:
+        self.send, self._diff_of = send, diff_of
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case Connecting():
+                self.send("doing", f"waiting for {event.model}")
+            case Delta(thinking=True):
+                self.send("doing", "thinking")
+            case Delta():
+                self.send("reply_text", event.text)
+            case Spent():
+                self.send("reply_ended")
+            case Retrying():
+                self.note(words.retrying(event), "yellow")
+                self.send("doing", f"retry {event.attempt} of {event.of}")
+            case CallStarted():
+                subject = words.key_arguments(event.tool, event.args)[:_MOST_SUBJECT]
+                self.send("call_started", id(event.args), f"{event.tool} {subject}")
+            case CallEnded():
+                self._call_ended(event)
+            case Notice():
+                self.note(event.text, "yellow")
+
+    def say(self, text: str) -> None:
+        self.send("say", text)
+
+    def note(self, text: str, style: str = "dim") -> None:
+        self.send("note", text, style)
+
+    def rows(self, lines: Iterable[str], hang: int = 11) -> None:
+        self.send("rows", list(lines), hang)
+
+    def diff(self, diff: str) -> None:
+        self.send("diff", diff)
+
+    def _call_ended(self, event: CallEnded) -> None:
+        """The start and the end of a call share one `args` object, whose id therefore pairs them."""
+        result = event.result
+        subject = words.key_arguments(result.tool, event.args)[:_MOST_SUBJECT]
+        brief = replace(result, output=result.output[-_MOST_OUTPUT:], data={}).to_json()
+        diff = self._diff_of(result) if result.changes else ""
+        self.send("call_ended", id(event.args), brief, subject, words.ending(result), diff, event.worker)

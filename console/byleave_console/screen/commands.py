@@ -1,0 +1,32 @@
+"""The slash commands as the person sees them. What each one does to the session is in `chat/slash.py`."""
+
+from typing import NamedTuple
+
+
+class Command(NamedTuple):
+    takes: str
+    summary: str
+
+
+COMMANDS = {
+    "/help": Command("", "List the commands and keys."),
+    "/model": Command("[NAME]", "List the endpoint's models, or change to one."),
+    "/status": Command("", "Show the session, spending, checks and to-do list."),
+    "/policy": Command("[PRESET]", "Show the rules in force, or switch to a preset."),
+    "/grants": Command("[revoke N]", "List what you have granted, or revoke one, or all."),
+    "/diff": Command("", "Show what each call of this run changed."),
+    "/undo": Command("[CALL]", "Take back a call's changes; by default, the last."),
+    "/compact": Command("", "Put a summary in the place of the conversation."),
+    "/new": Command("", "Start a new conversation, with no grants."),
+    "/resume": Command("[ID]", "List stored conversations, or go on with one."),
+    "/fork": Command("", "Go on in a copy of this conversation, with no grants."),
+    "/skills": Command("", "List the skills that the model can load."),
+    "/mcp": Command("", "List the configured MCP servers and their tools."),
+    "/notes": Command("[delete N]", "List the model's lasting notes, or delete one."),
+    "/attach": Command("IMAGE", "Send an image with the next prompt."),
+    "/export": Command("[FILE]", "Save the conversation as Markdown, or as .json."),
+    "/exit": Command("", "Leave. The conversation is kept."),
+}
+KEYS = """\
+Enter sends. Alt+Enter, or \\ and Enter, starts a new line. Up recalls a prompt.
+During a turn, type to add a message; Esc or Ctrl+C cancels. Ctrl+D exits."""

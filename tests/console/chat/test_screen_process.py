@@ -1,0 +1,183 @@
+"""The screen process has no key and no terminal, and the broker believes little of what it says."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import termios
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from byleave_console.chat.keys import KeyParser, edited
+from support.conversation import KEY
+from support.model import Say, ScriptedModel, call
+from support.processes import command_line, descendants, eventually
+from support.terminal import Screen
+
+PROBES = """
+import json, os, socket, sys
+from byleave_console.screen.confine import confine
+
+mode, folder = sys.argv[1:]
+probes = {
+    "read": lambda: open(f"{folder}/secret").read(),
+    "list": lambda: os.listdir(folder),
+    "write": lambda: open(f"{folder}/{mode}", "w").close(),
+    "chmod": lambda: os.chmod(f"{folder}/secret", 0o600),
+    "socket": socket.socket,
+    "spawn": lambda: os.posix_spawn("/bin/true", ["true"], {}),
+    "signal": lambda parent=os.getppid(): os.kill(parent, 0),
+    "terminal": lambda: os.get_terminal_size(0),
+}
+if mode == "confined":
+    confine()
+import pygments.lexers.rust
+worked = {}
+for name, probe in probes.items():
+    try:
+        probe()
+        worked[name] = True
+    except OSError:
+        worked[name] = False
+print(json.dumps(worked))
+"""
+# `byleave`, with a script in the place of its screen process.
+WITH_SCREEN = """
+import socket, subprocess, sys
+from byleave_broker.base import launch
+
+def start(module, usual=launch.start, script=sys.argv.pop(1)):
+    if module != "byleave_console.screen.main":
+        return usual(module)
+    ours, theirs = socket.socketpair()
+    with theirs:
+        return launch.Child(subprocess.Popen([sys.executable, "-c", script], stdin=theirs), ours)
+
+launch.start = start
+from byleave_console.cli import main
+main()
+"""
+SCRIPTED_SCREEN = """
+import socket
+from byleave.framing import Channel
+
+channel, replies = Channel(socket.socket(fileno=0)), {replies!r}
+while message := channel.receive():
+    if message["do"] == "say":
+        channel.send(dict(type="output", text=message["args"][0] + "\\n"))
+    if replies.get(message["do"]):
+        for reply in replies[message["do"]].pop(0):
+            channel.send(reply)
+    elif message["do"] == "pause":
+        channel.send(dict(type="paused", draft=None))
+"""
+
+
+@pytest.fixture(autouse=True)
+def terminal(project):
+    project.env |= {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
+
+
+def script_screen(project, **replies):
+    project.program = [sys.executable, "-I", "-c", WITH_SCREEN, SCRIPTED_SCREEN.format(replies=replies)]
+
+
+def line(text):
+    return {"type": "line", "text": text}
+
+
+def screen_of(screen):
+    (pid,) = (each for each in descendants(screen.process.pid) if "screen.main" in command_line(each))
+    return pid
+
+
+@pytest.mark.parametrize("mode", ["free", "confined"])
+def test_it_can_load_a_lexer_and_do_nothing_else(tmp_path, mode):
+    (tmp_path / "secret").write_text("x")
+    master, slave = os.openpty()
+    with open(master), open(slave):
+        printed = subprocess.check_output([sys.executable, "-I", "-c", PROBES, mode, tmp_path], stdin=slave)
+    worked = json.loads(printed)
+    assert worked == dict.fromkeys(worked, mode == "free")
+
+
+def test_it_has_no_key_and_no_terminal_and_dies_with_the_broker(project):
+    project.env["ANTHROPIC_API_KEY"] = KEY
+    with (
+        ScriptedModel(Say("```rust\nfn main() {}\n```\n\n```nothing\nx\n```\n\n" + "word " * 12)) as model,
+        Screen(project, "--policy", "dev", *model.flags()) as screen,
+    ):
+        screen.expect("you>")
+        termios.tcsetwinsize(screen.slave, (40, 30))
+        screen.type("\x1b[200~" + "long " * 20_000 + "\x1b[201~\x15Go.\r")
+        assert "\nword word word word word word\n" in screen.expect("tokens")
+        assert "\x1b[94mfn" in screen.raw
+        pid = screen_of(screen)
+        assert KEY in Path(f"/proc/{screen.process.pid}/environ").read_text()
+        assert KEY not in Path(f"/proc/{pid}/environ").read_text()
+        assert os.ttyname(screen.slave) not in map(os.readlink, Path(f"/proc/{pid}/fd").iterdir())
+        assert os.getsid(pid) == pid and "Seccomp:\t2" in Path(f"/proc/{pid}/status").read_text()
+        os.kill(pid, signal.SIGSTOP)  # So that it cannot leave by itself.
+        screen.process.kill()
+        eventually(lambda: not command_line(pid))
+
+
+def test_the_chat_ends_when_its_screen_does(project):
+    with ScriptedModel() as model, Screen(project, "--policy", "dev", *model.flags()) as screen:
+        screen.expect("you>")
+        os.kill(screen_of(screen), signal.SIGKILL)
+        screen.expect("screen crashed")
+        assert screen.wait() == 1 and termios.tcgetattr(screen.slave)[3] & termios.ECHO
+
+
+@pytest.mark.parametrize("message", [line("y"), {"type": "output", "text": "y"}, {"type": "answer"}])
+def test_a_message_during_a_question_answers_nothing_and_ends_the_chat(project, message):
+    script_screen(project, pause=[[{"type": "paused", "draft": None}, message]])
+    with (
+        ScriptedModel(call("write", path="made", content="x")) as model,
+        Screen(project, "Make it.", "--policy", "strict", *model.flags()) as screen,
+    ):
+        screen.expect("The chat's screen")
+        assert screen.wait() == 1 and not (project.root / "made").exists()
+
+
+def test_a_change_that_was_not_typed_needs_a_yes_at_the_terminal(project):
+    palette = {"type": "output", "text": "\x1b]4;0;red\x07\x1b(0\x1b[1mbold\n"}
+    lines = [[palette, line("/policy dev")], [line("/export x.md")], [line("/policy dev")], [line(None)]]
+    script_screen(project, prompt=lines)
+    with ScriptedModel() as model, Screen(project, "--policy", "strict", *model.flags()) as screen:
+        for command, answer in (("/policy dev", "n"), ("/export x.md", "n"), ("/policy dev", "y")):
+            assert "The preset is" not in screen.expect(f"Run `{command}`? [y/N] ")
+            screen.type(f"{answer}\r")
+        screen.expect("The preset is dev")
+        assert screen.wait() == 0
+    assert "\x1b[1mbold" in screen.raw and "\x1b]" not in screen.raw and "\x1b(0" not in screen.raw
+
+
+def test_a_completed_command_counts_as_typed_and_a_recalled_one_does_not(project):
+    with ScriptedModel() as model, Screen(project, "--policy", "strict", *model.flags()) as screen:
+        screen.expect("you>")
+        screen.type("/pol\t")
+        screen.expect("icy")
+        screen.type(" dev\r")
+        screen.expect("The preset is dev")
+        screen.expect("you>")
+        screen.type("\x1b[A")
+        screen.expect("/policy dev")
+        screen.type("\r")
+        screen.expect("Run `/policy dev`?")
+
+
+@given(st.lists(st.integers(0, 60)))
+def test_keys_are_the_same_however_the_bytes_are_split(cuts):
+    text = "ab\x7f\x1b[1;5C\x1bOA\x1b[[A\x1bx\t\x1b\r\x1b[200~y\r\n\x03\x1b[201~ word\x17é\x1b"
+    parser, ends, typed = KeyParser(), sorted(cuts), ""
+    for start, end in zip([0, *ends], [*ends, None], strict=True):
+        for press in parser.feed(text[start:end]):
+            assert press.key not in ("enter", "cancel")
+            typed = edited(typed, press)
+    assert typed == "a\ny\n\x03 é" and [press.key for press in parser.flush()] == ["cancel"]
