@@ -29,7 +29,6 @@ from byleave_console.chat.keyboard import Keyboard, TerminalClosed, key_by_key
 from byleave_console.chat.keys import Press, edited
 from byleave_console.chat.launch import Launch
 from byleave_console.chat.screen_process import ScreenProcess, show, show_styled, terminal_width
-from byleave_console.terminal.question import CHOICES, draw, parse_answer
 from byleave_console.terminal.text import one_line
 from byleave_console.terminal.width import columns
 
@@ -198,6 +197,8 @@ class Chat:
 
     async def ask(self, question: Question) -> Answer:
         """The session's approver."""
+        from byleave_console.terminal.question import CHOICES, draw, parse_answer
+
         if question.diff:
             self._diff_seen.add(question.call)
         async with self.own_terminal():

@@ -50,10 +50,11 @@ class Launch:
     @asynccontextmanager
     async def open(self, session: "Session", listener: "Listener") -> AsyncIterator["Conversation"]:
         from byleave_broker.agent_host.conversation import open_conversation
-        from byleave_console.chat.debug import debug_log
 
         with ExitStack() as stack:
             if self.debug:
+                from byleave_console.chat.debug import debug_log
+
                 listener = stack.enter_context(debug_log(session, self.endpoint, listener))
             async with open_conversation(session, self.config, self.endpoint, listener, self.spare) as talk:
                 if self.latest or self.resume is not None:
