@@ -47,7 +47,7 @@ class Channel:
     async def receive_frame(self) -> bytes | None:
         """The next payload, or None once the peer has closed."""
         while (payload := self._frames.take()) is None and not self._ended:
-            await self._fill()
+            self._feed(await self._stream.receive_some())
         return payload
 
     @property
@@ -58,10 +58,9 @@ class Channel:
     async def read_ahead(self, limit: int) -> None:
         """Read until the channel is `ready`, or holds more than `limit` bytes of the next frame."""
         while not self.ready and self._frames.buffered <= limit:
-            await self._fill()
+            self._feed(await self._stream.receive_some())
 
-    async def _fill(self) -> None:
-        data = await self._stream.receive_some()
+    def _feed(self, data: bytes | bytearray) -> None:
         self._frames.feed(data)
         self._ended = not data
 

@@ -42,24 +42,22 @@ class Deframer:
         return len(self._buffer)
 
     def has_frame(self) -> bool:
-        """Whether a whole frame can be taken."""
-        return self._end_of_frame() is not None
+        """Whether `take` has an answer: a whole frame, or the refusal of one that is too large."""
+        size = int.from_bytes(self._buffer[:4], "big")
+        return len(self._buffer) >= 4 + size or size > MAX_FRAME
 
     def take(self) -> bytes | None:
         """The next whole payload, or None until more is fed."""
-        if (end := self._end_of_frame()) is None:
-            return None
-        payload = bytes(self._buffer[4:end])
-        del self._buffer[:end]
-        return payload
-
-    def _end_of_frame(self) -> int | None:
         if len(self._buffer) < 4:
             return None
         size = int.from_bytes(self._buffer[:4], "big")
         if size > MAX_FRAME:
             raise PeerViolation(f"a message of {size} bytes exceeds the limit of 32 MiB")
-        return 4 + size if len(self._buffer) >= 4 + size else None
+        if len(self._buffer) < 4 + size:
+            return None
+        payload = bytes(self._buffer[4 : 4 + size])
+        del self._buffer[: 4 + size]
+        return payload
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

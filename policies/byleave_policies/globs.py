@@ -20,7 +20,8 @@ T = TypeVar("T")
 _WILD = re.compile(r"[*?\[]").search
 _BRACKETS = re.compile(r"\[!?\]?[^\]/]*\]")
 _ESCAPED = re.compile(r"\[\\?([*?\[{\\ ])\]")
-_TOKEN = re.compile(rf"{_BRACKETS.pattern}|.", re.DOTALL)
+_TOKEN = re.compile(rf"((?:\w|\[\w+\])+)|{_BRACKETS.pattern}|.", re.DOTALL)
+"""The group holds a run that means the same in a glob and in a regular expression."""
 _ONE_LETTER = re.compile(r"\[([A-Za-z])(?i:\1)\]")
 _MOST_KEPT = 20_000
 
@@ -58,10 +59,10 @@ class Anchored(NamedTuple):
 
 def _translate(found: re.Match[str]) -> str:
     token = found[0]
+    if found[1]:
+        return token
     if len(token) == 1:
         return {"*": "[^/]*", "?": "[^/]"}.get(token) or re.escape(token)
-    if token[1:-1].isalnum():
-        return token
     return "(?!/)" + fnmatch.translate(token)[:-2]  # Without its anchor at the end.
 
 
