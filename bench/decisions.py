@@ -5,7 +5,7 @@ import time
 
 from harness import medians, workspace
 
-from byleave_broker.calls.resolve import Resolver
+from byleave_broker.sandbox.resolve import Resolver
 from byleave_broker.settings.policy_files import load_policy
 from byleave_broker.settings.toolchains import find_place
 from byleave_policies.grants import Grants

@@ -14,7 +14,7 @@ _ORDER = (errors.USAGE, errors.DENIED, errors.TIMEOUT, 1, 0)
 def status_of(result: Result, session: Session) -> int:
     """A denial that is expected, or that --denials-ok accepts, is no failure."""
     if result.status == "denied":
-        accepted = session.broker.options.denials_ok or all(denial.expected for denial in result.denials)
+        accepted = session.options.denials_ok or all(denial.expected for denial in result.denials)
         return 0 if accepted else errors.DENIED
     return {"ok": 0, "failed": 1, "invalid": errors.USAGE, "timeout": errors.TIMEOUT}[result.status]
 

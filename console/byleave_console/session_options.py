@@ -71,8 +71,8 @@ def run_session(
 
     from byleave_broker.base.folders import find_workspace
     from byleave_broker.calls.questions import nobody
+    from byleave_broker.calls.remote_approval import attached, is_attached
     from byleave_broker.session.broker import open_session
-    from byleave_broker.session.remote_approval import attached, is_attached
     from byleave_console.terminal.approver import find_terminal
 
     gc.freeze()
@@ -86,12 +86,12 @@ def run_session(
 
     async def main() -> int:
         async with open_session(options, approver, executor) as session:
-            for warning in session.broker.warnings:
+            for warning in session.rules.warnings:
                 warn(warning)
             status = session.exit_status(await until_signal(functools.partial(_within_budget, work, session)))
             _sum_up(session, status)
         if options.headless and (batch or options.front in ("agent", "validate")):
-            warn(f"ledger head {session.broker.ledger.head}")
+            warn(f"ledger head {session.ledger.head}")
         return status
 
     return trio.run(main)

@@ -1,1 +1,1 @@
-"""Cells, and the code that runs inside them. It gets profiles, never policy."""
+"""Cells, and the code that runs inside them. It gets layouts, never policy."""

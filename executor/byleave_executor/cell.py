@@ -17,7 +17,7 @@ from byleave_executor.linux.namespaces.enter import new_network
 from byleave_executor.linux.namespaces.root import Root
 from byleave_executor.linux.stand_ins import Mounted
 from byleave_executor.linux.syscalls import Filters
-from byleave_executor.protocol import CommandJob, FileJob, Profile
+from byleave_executor.protocol import CommandJob, FileJob, Layout
 
 Requests = Iterator[tuple[dict[str, Any], list[int]]]
 
@@ -25,7 +25,7 @@ _IGNORE_MODES = 1 << 1  # CAP_DAC_OVERRIDE
 
 
 def live(link: Link, owner: tuple[int, int], filters: Filters) -> None:
-    """As PID 1 of new namespaces. It joins the network that comes with its profile, or gets its own."""
+    """As PID 1 of new namespaces. It joins the network that comes with its layout, or gets its own."""
     ruleset = Ruleset()
     root = Root(owner, ruleset)
     request, networks = link.receive()
@@ -34,43 +34,43 @@ def live(link: Link, owner: tuple[int, int], filters: Filters) -> None:
             kernel.enter(network)
     else:
         new_network()
-    private = root.enter(profile := Profile.from_json(request))
+    private = root.enter(layout := Layout.from_json(request))
     mounts = os.open("/proc/self/ns/mnt", os.O_RDONLY)
-    reports = profile.secret_names and profile.write and not profile.overlays  # A stage tells by itself.
-    confine(owner, ruleset, (filters.programs[name] for name in (profile.kind, "allowed")))
+    reports = layout.secret_names and layout.write and not layout.overlays  # A stage tells by itself.
+    confine(owner, ruleset, (filters.programs[name] for name in (layout.kind, "allowed")))
     kernel.prctl(kernel.DEATH_SIGNAL, signal.SIGKILL)
     requests = _requests(link, os.open("/proc/self/mounts", os.O_RDONLY))
     link.send({}, [mounts])
-    if profile.kind == "file":
+    if layout.kind == "file":
         _run_file_jobs(link, requests)
     else:
-        listeners = report_creations(link, filters, profile.secret_names) if reports else {}
-        _run_commands(link, requests, profile, _Traces(private), listeners)
+        listeners = report_creations(link, filters, layout.secret_names) if reports else {}
+        _run_commands(link, requests, layout, _Traces(private), listeners)
 
 
 def live_on_host(link: Link, owner: tuple[int, int], filters: Filters) -> None:
     """For one job, with Landlock and seccomp alone. A command's cell must outlast it, to end it."""
-    from byleave_executor.linux.landlock.rules import allow_profile
+    from byleave_executor.linux.landlock.rules import allow_layout
     from byleave_executor.linux.landlock.supervisor import Supervisor
 
-    profile = Profile.from_json(link.receive()[0])
+    layout = Layout.from_json(link.receive()[0])
     os.setsid()
     kernel.prctl(kernel.SUBREAPER, 1)
-    ruleset = Ruleset(host_sockets=bool(profile.network))
-    allow_profile(profile, ruleset)
-    names = (profile.kind, "shared host", *(() if profile.network else ("offline",)), "allowed")
+    ruleset = Ruleset(host_sockets=bool(layout.network))
+    allow_layout(layout, ruleset)
+    names = (layout.kind, "shared host", *(() if layout.network else ("offline",)), "allowed")
     # No mount leads past root's own folders, so a file cell of another owner needs this to load our code.
-    kept = _IGNORE_MODES if profile.kind == "file" and os.geteuid() == 0 != owner[0] else 0
+    kept = _IGNORE_MODES if layout.kind == "file" and os.geteuid() == 0 != owner[0] else 0
     confine(owner, ruleset, (filters.programs[name] for name in names), kept)
-    if profile.kind == "file":
+    if layout.kind == "file":
         kernel.prctl(kernel.DEATH_SIGNAL, signal.SIGKILL)
     link.send({})
     request, stdio = link.receive()
-    if profile.kind == "file":
+    if layout.kind == "file":
         _run_file_jobs(link, iter([(request, stdio)]))
     else:
-        supervisor = Supervisor(filters, profile)
-        ended = commands.run(link, CommandJob(**request), stdio, profile, {}, supervisor)
+        supervisor = Supervisor(filters, layout)
+        ended = commands.run(link, CommandJob(**request), stdio, layout, {}, supervisor)
         link.send({"exit": vars(ended) | {"stand_ins": supervisor.stand_ins.take_opened()}, "clean": False})
 
 
@@ -95,12 +95,12 @@ def _run_file_jobs(link: Link, requests: Requests) -> None:
 
 
 def _run_commands(
-    link: Link, requests: Requests, profile: Profile, traces: "_Traces", listeners: commands.Listeners
+    link: Link, requests: Requests, layout: Layout, traces: "_Traces", listeners: commands.Listeners
 ) -> None:
     clean = traces.look()
-    stand_ins = Mounted(path for path, _ in profile.stand_ins)
+    stand_ins = Mounted(path for path, _ in layout.stand_ins)
     for request, stdio in requests:
-        ended = commands.run(link, CommandJob(**request), stdio, profile, listeners)
+        ended = commands.run(link, CommandJob(**request), stdio, layout, listeners)
         facts = vars(ended) | {"stand_ins": stand_ins.take_opened()}
         link.send({"exit": facts, "clean": traces.look() == clean})
 

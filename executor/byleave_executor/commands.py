@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from byleave_executor.link import Link
 from byleave_executor.linux import processes
 from byleave_executor.linux.limits import PAUSE_MS, Meter, set_limits
-from byleave_executor.protocol import CommandJob, Exit, Limits, Profile
+from byleave_executor.protocol import CommandJob, Exit, Layout, Limits
 
 if TYPE_CHECKING:
     from byleave_executor.linux.landlock.supervisor import Supervisor
@@ -31,15 +31,15 @@ def run(
     link: Link,
     job: CommandJob,
     stdio: list[int],
-    profile: Profile,
+    layout: Layout,
     listeners: Listeners,
     supervisor: "Supervisor | None" = None,
 ) -> Exit:
     """With no `stdio`, its stdin is empty and its output goes to the broker."""
     output, writing = os.pipe()
     streams = stdio or [0, writing, writing]
-    limits = profile.limits
-    meter = None if limits == _NO_LIMITS else Meter(limits, profile.temporary)
+    limits = layout.limits
+    meter = None if limits == _NO_LIMITS else Meter(limits, layout.temporary)
     try:
         try:
             os.chdir(job.cwd)

@@ -1,6 +1,6 @@
 """The executor: owns the session's user namespace, and makes cells and networks when the broker asks.
 
-It stays single-threaded, since every cell is a fork of it. It never sees a profile or a job.
+It stays single-threaded, since every cell is a fork of it. It never sees a layout or a job.
 """
 
 import gc
@@ -62,7 +62,7 @@ class Executor:
         self._host_mounts = os.open("/proc/self/mounts", os.O_RDONLY)
 
     def cell(self, given: list[int], owner: list[int]) -> list[int]:
-        """A socket to a new cell that waits for its profile, and its pidfd."""
+        """A socket to a new cell that waits for its layout, and its pidfd."""
         before, self._owner = self._owner, (owner[0], owner[1])
         # A spare has a copy of the host's mounts as they were.
         if is_ready(self._host_mounts, select.POLLPRI) or before != self._owner or self._cells.has_ended():

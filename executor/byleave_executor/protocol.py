@@ -26,8 +26,6 @@ class Bind:
     writable: bool = False
     throwaway: bool = False
     """It can be written, but no later job sees that."""
-    outbox: bool = False
-    """It stands in for a folder of the host, so a job that ran without it would miss its target."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,6 @@ class Overlay:
     target: str
     upper: str
     work: str
-    """Empty in the landlock tier, where `upper` is a whole copy that stands in for `target`."""
     lower: str = ""
     """The host folder beneath, if that is not `target`."""
 
@@ -54,8 +51,8 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Profile:
-    """All that a job may touch. Equal profiles share warm cells.
+class Layout:
+    """How a cell is set up. Equal layouts share warm cells.
 
     A deeper entry wins over a shallower one. At the same path, a mask wins over a seal, and a seal
     over a write. A path that has gone is left out; one that now crosses a symlink fails the cell.
@@ -90,8 +87,6 @@ class Profile:
     limits: Limits = Limits()
     temporary: tuple[str, ...] = ()
     """The folders that count against `limits.temp_bytes`."""
-    epoch: int = 0
-    """Changes when warm cells may no longer show the truth, as when a masked file was replaced."""
 
     def to_json(self) -> dict[str, Any]:
         nested = {"binds": [*map(vars, self.binds)], "overlays": [*map(vars, self.overlays)]}

@@ -7,7 +7,7 @@ from trio.testing import memory_stream_one_way_pair, wait_all_tasks_blocked
 
 from byleave._channel import Channel
 from byleave.framing import PeerViolation, encode, frame
-from byleave_broker.backends.linux.turns import AT_ONCE, Turns
+from byleave_broker.sandbox.turns import AT_ONCE, Turns
 from byleave_console.flow import MIB, Shared, size_of
 from byleave_console.serve.peer import receive_frame
 from support.mcp import Wire

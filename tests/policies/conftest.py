@@ -1,6 +1,6 @@
 import pytest
 
-from byleave_broker.calls.resolve import Resolver
+from byleave_broker.sandbox.resolve import Resolver
 from byleave_broker.settings.policy_files import load_policy
 from byleave_policies.grants import Grants
 from byleave_policies.judge import judge

@@ -100,7 +100,7 @@ class Conversation:
     def switch(self, saved: Saved | None) -> None:
         """Go on with a stored conversation, or a new one. What the person granted in the last one is gone."""
         self.transcript = Transcript(self.session.secrets.redact, self.store, saved)
-        for scope in set(self.session.grants.scopes) - set(self.session.broker.rules.passed):
+        for scope in set(self.session.grants.scopes) - set(self.session.rules.passed):
             self.revoke(scope)
         self.context_tokens = 0
         self.typed.clear()

@@ -152,7 +152,7 @@ class Model:
             with trio.move_on_after(max(0, session.budget.left("wall_secs"))) as timer:
                 await http.stream_reply(self._client, adapter, request)
             if timer.cancelled_caught:
-                raise BudgetSpent("wall_secs", session.broker.rules.budget_limits["wall_secs"])
+                raise BudgetSpent("wall_secs", session.rules.current.budget_limits["wall_secs"])
             message, stop = adapter.finish()
             ending = stop
             return Reply(message, stop, adapter.usage.input_tokens + adapter.usage.output_tokens)

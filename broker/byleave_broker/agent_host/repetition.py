@@ -25,7 +25,7 @@ _NOISE = re.compile(
 
 async def work_changed(session: "Session", mark: int) -> bool:
     """Whether anyone has changed a file that is more than a cache since the tracker's `mark`."""
-    paths = await session.broker.tracker.changed_since(mark)
+    paths = await session.tracker.changed_since(mark)
     return not all(is_throwaway(shown(path, session.workspace)) for path in paths)
 
 
@@ -66,7 +66,7 @@ class Repetition:
         self._failures[key] = (how, times + 1 if last == how else 1)
         if self._failures[key][1] > 1 and self._mark is None:
             with trio.CancelScope(shield=True):
-                self._mark = await self._session.broker.tracker.before_writing()
+                self._mark = await self._session.tracker.before_writing()
 
     def reset(self) -> None:
         self._failures.clear()

@@ -10,9 +10,9 @@ from byleave.results import Result
 from byleave_broker.agent_host.instructions import Library
 from byleave_broker.agent_host.store import Store
 from byleave_broker.agent_host.todo import MOST_ITEMS, Item, Todo, check_order
-from byleave_broker.calls.call import Call
-from byleave_broker.calls.resolve import Resolver
-from byleave_broker.calls.tool import A, Arguments, InvalidCall, Plan, Tool
+from byleave_broker.calls.call import Call, Plan, ToolContext
+from byleave_broker.calls.tool import A, Arguments, InvalidCall, Tool
+from byleave_broker.sandbox.resolve import Resolver
 from byleave_policies.model import Request
 
 MOST_NOTES = 100
@@ -29,7 +29,7 @@ class AgentTool(Tool[A]):
         return self.changes_nothing
 
     def describe(self, args: A, resolver: Resolver) -> Plan:
-        async def task(call: Call) -> Result:
+        async def task(call: Call, _: ToolContext) -> Result:
             try:
                 return call.result("ok", await self.act(args))
             except InvalidCall as error:

@@ -55,7 +55,7 @@ class Verification:
             self.events += 1
             if passed:
                 with trio.CancelScope(shield=True):
-                    self._mark = await self._session.broker.tracker.before_writing()
+                    self._mark = await self._session.tracker.before_writing()
                 self._tests[command] = tests
         elif result.changes and result.status != "denied":
             self.note_change()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,11 +10,14 @@ from dataclasses import replace
 from byleave_broker.base import folders
 from byleave_broker.base.errors import UsageError
 from byleave_broker.base.paths import inside, inside_any
-from byleave_broker.sandbox.configured_programs import forbidden, lone_profile
+from byleave_broker.calls.call import Call, Command, Plan
+from byleave_broker.calls.operation import Operation
+from byleave_broker.sandbox.configured_programs import forbidden
+from byleave_broker.sandbox.profile import Folder, Profile
 from byleave_broker.secrets.credential_files import holds_secret
 from byleave_broker.session.session import Session
-from byleave_executor.protocol import Bind, CommandJob, Profile
-from byleave_policies.model import Authority
+from byleave_executor.protocol import CommandJob
+from byleave_policies.model import Authority, Decision, Facet, Reason, Request, Ruling
 
 MODEL_PORT = 4100
 TOOLS_PORT = 4101
@@ -22,6 +26,7 @@ BRIDGE = "/run/byleave/mcp"
 """To the agent, a stdio MCP server."""
 PLACEHOLDER = "byleave-holds-the-key"
 
+_NAMED = Reason("built-in", "The person named it on the command line.")
 _BRIDGE_SCRIPT = f"""#!/bin/bash
 exec 3<>/dev/tcp/127.0.0.1/{TOOLS_PORT} || exit
 cat <&3 &
@@ -33,17 +38,17 @@ cat >&3
 def find_program(session: Session, name: str) -> str:
     if (found := shutil.which(name)) is None:
         raise UsageError(f"There is no program {name}.")
-    if inside_any(program := os.path.realpath(found), session.broker.view.project):
+    if inside_any(program := os.path.realpath(found), session.rules.view.project):
         raise UsageError(
             f"{found} lies in the workspace, which a wrapped agent cannot see. Install it elsewhere."
         )
     # Some programs, such as a virtual environment's Python, find their files by the name they were run as.
     found = os.path.abspath(found)
-    return found if inside_any(found, session.broker.view.system) else program
+    return found if inside_any(found, session.rules.view.system) else program
 
 
-def agent_profile(session: Session, name: str, program: str, read: Sequence[str]) -> Profile:
-    view, place, scratch = session.broker.view, session.policy.place, session.scratch
+def agent_authority(session: Session, program: str, read: Sequence[str]) -> Authority:
+    view = session.rules.view
     facets = [session.preflight.resolver("read", os.path.abspath(path)) for path in (program, *read)]
     for facet in facets:
         if not os.path.exists(facet.resource):
@@ -54,15 +59,29 @@ def agent_profile(session: Session, name: str, program: str, read: Sequence[str]
             )
     for ruling in forbidden(session.policy, facets):
         raise UsageError(f"{ruling.reasons[0].rule} denies reading {ruling.facet.resource}.")
-    authority = Authority(read=tuple(facet.resource for facet in facets))
-    profile = lone_profile(session.profiles, view, authority, workspace=False)
+    return Authority(read=tuple(facet.resource for facet in facets))
+
+
+def start_agent(session: Session, argv: Sequence[str], authority: Authority) -> Call:
+    """Record the agent's start, which the person asked for by naming it."""
+    text = shlex.join(argv)[:4096]
+    plan = Plan(Request("wrap"), Command(text, tuple(argv), session.workspace))
+    decision = Decision("allow", (Ruling(Facet("tool", "wrap"), "allow", (_NAMED,)),), authority)
+    operation = Operation("wrap", {"command": text}, session.workspace, plan, decision, sees_workspace=False)
+    return session.start(operation, plan)
+
+
+def agent_profile(session: Session, call: Call, name: str) -> Profile:
+    place, scratch = session.policy.place, session.scratch
+    profile = session.runner.programs.profile(call, workspace=False)
     home = folders.workspace_state(place.workspace) / "homes" / ("agent-" + re.sub(r"[^\w.-]", "_", name))
-    # An empty folder stands at the workspace's path, so the paths that the agent tells its model are true.
-    binds = [Bind(scratch.make(f"{scratch.folder}/empty"), place.workspace)] * (place.workspace != place.home)
+    own = [Folder(place.home, scratch.make(str(home)), writable=True)]
+    if place.workspace != place.home:  # So the paths that the agent tells its model are true.
+        own.append(Folder(place.workspace, scratch.make(f"{scratch.folder}/empty"), writable=False))
     return replace(
         profile,
-        binds=(Bind(scratch.make(str(home)), place.home, writable=True), *binds),
-        masks=tuple(path for path in profile.masks if path != place.workspace),
+        folders=tuple(own),
+        deny_read=tuple(path for path in profile.deny_read if path != place.workspace),
         files=(*profile.files, (BRIDGE, _BRIDGE_SCRIPT)),
     )
 
@@ -73,7 +92,7 @@ def agent_job(
     """With no variable that holds a secret, whatever the policy passes to commands."""
     env = {
         name: value
-        for name, value in session.broker.view.env.items()
+        for name, value in session.rules.view.env.items()
         if session.secrets.redact(value) == value and not (name in os.environ and holds_secret(name, value))
     }
     url = MODEL_URL + ("/v1" if provider == "openai" else "")

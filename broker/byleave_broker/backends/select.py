@@ -1,53 +1,54 @@
-"""Picks the strongest tier that this host has, and refuses what that tier cannot enforce."""
+"""Picks the strongest back end that this host can have. Nothing else knows a tier by its name."""
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, closing
 
-from byleave_broker.backends.linux.executor import Executor
-from byleave_broker.backends.linux.pool import Cells
+import trio
+
+from byleave_broker.backends.linux import cgroups
+from byleave_broker.backends.linux.executor import Executor, Kernel
+from byleave_broker.backends.linux.pool import Pool
 from byleave_broker.base import launch
 from byleave_broker.base.errors import SandboxUnavailable, UsageError
-from byleave_policies.model import Scope
-from byleave_policies.policy import Policy
-
-LOWEST_ABI = {"full": 2, "landlock": 3}
-"""Below 2 no file can be moved between folders. Below 3, only a mount stops truncation."""
+from byleave_broker.sandbox.api import Backend
 
 GAPS = {"network": "commands that may go online get the host's whole network, and its Unix sockets"}
 """What may be waived, and what that gives up."""
 
 
+def lowest_abi(kernel: Kernel) -> int:
+    """Below Landlock's 2, no file can be moved between folders. Below 3, only a mount stops truncation."""
+    return 3 if kernel.no_namespaces else 2
+
+
+async def find_kernel() -> Kernel:
+    with closing(Executor(launch.start_executor())) as executor:
+        return await executor.started()
+
+
 @asynccontextmanager
-async def open_cells(
-    child: launch.Child, owner: tuple[int, int], waived: Iterable[str] = ()
-) -> AsyncIterator[Cells]:
-    waived = {name.lower() for name in waived}
+async def open_backend(
+    child: launch.Child, owner: tuple[int, int], waived: Iterable[str], nursery: trio.Nursery, *, limits: bool
+) -> AsyncIterator[Backend]:
+    """`owner` is the workspace's. `limits` says whether jobs will have limits on memory or processes."""
     with closing(Executor(child)) as executor:
-        if unknown := sorted(waived - GAPS.keys()):
+        if unknown := sorted({name.lower() for name in waived} - GAPS.keys()):
             raise UsageError(f"There is nothing called {unknown[0]} to waive. There is: {', '.join(GAPS)}.")
         kernel = await executor.started()
-        lowest = LOWEST_ABI["landlock" if kernel.no_namespaces else "full"]
-        if kernel.abi < lowest:
+        if kernel.abi < (lowest := lowest_abi(kernel)):
             has = f"Landlock ABI {kernel.abi}" if kernel.abi else "no Landlock"
             raise SandboxUnavailable(
                 f"This host has {has}, and ABI {lowest} is needed. Nothing ran. See `byleave doctor`."
             )
+        pool = Pool(executor, cgroups.claim() if limits else None)
+        backend: Backend
         if kernel.no_namespaces:
-            from byleave_broker.backends.landlock.backend import LandlockCells
+            from byleave_broker.backends.landlock.backend import LandlockBackend
 
-            cells: Cells = LandlockCells(executor, owner, kernel.no_namespaces, "network" in waived)
+            backend = LandlockBackend(pool, owner, kernel.no_namespaces)
         else:
-            cells = Cells(executor, owner)
-        with closing(cells):
-            yield cells
+            from byleave_broker.backends.namespaces.backend import NamespaceBackend
 
-
-def hosts_wanted(policy: Policy, passed: Iterable[Scope]) -> list[str]:
-    """What in a policy and a pass needs a network that is held to some hosts."""
-    return [
-        *policy.allowed_hosts,
-        *(host for template in policy.templates for host in template.network),
-        *(scope.resource for scope in passed if scope.nature == "network"),
-        *(credential.host for credential in policy.credentials),
-        *(f"port {port}" for port in policy.publish),
-    ]
+            backend = NamespaceBackend(executor, pool, owner, nursery)
+        with closing(backend):
+            yield backend

@@ -1,26 +1,87 @@
-"""One call on its way through the broker."""
+"""One call on its way through the broker, and the kinds of job that it can have."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import trio
 
 from byleave.results import Denial, Result, Status
+from byleave_broker.base.budget import Budget
 from byleave_broker.base.paths import shown
 from byleave_broker.calls.exposure import Exposure
 from byleave_broker.calls.questions import Approver
-from byleave_broker.calls.tool import Plan
-from byleave_broker.running.file_writes import Preview
+from byleave_broker.egress.dial import Dialer
+from byleave_broker.egress.gate import Gate
+from byleave_broker.secrets.known import Secrets
 from byleave_broker.secrets.masking import MaskedStream
-from byleave_policies.model import Decision, Ruling
-
-if TYPE_CHECKING:
-    from byleave_broker.session.session import Session
+from byleave_executor.protocol import FileJob, FileOutcome
+from byleave_policies.model import Authority, Decision, Request, Ruling
 
 MAX_DENIALS = 50
+
+
+@dataclass(frozen=True)
+class Command:
+    """A program to run in a cell."""
+
+    text: str
+    """As a person would type it."""
+    argv: tuple[str, ...]
+    cwd: str
+    env: Mapping[str, str] = field(default_factory=dict)
+    timeout_secs: float | None = None
+    background: bool = False
+    plain: bool = False
+    """The call asks to write the workspace with no stage."""
+
+
+class ToolContext(Protocol):
+    """All that a tool can do for a call that was allowed."""
+
+    async def run_file(self, call: "Call", job: FileJob) -> Result:
+        """Run a file function on the call's own paths."""
+
+    async def convert(self, call: "Call", job: FileJob) -> FileOutcome | None:
+        """Run a file function that needs no path. None means that it ran out of time."""
+
+    def connector(self, call: "Call", authority: Authority) -> tuple[Dialer, Gate]:
+        """What makes the call's connections, and what decides each."""
+
+    def timer(self, call: "Call", seconds: float | None = None) -> trio.CancelScope:
+        """The call's new `timer`: for `seconds` or the policy's limit, and no longer than its budget."""
+
+    def paged(self, call: "Call", status: Status, text: str) -> Result:
+        """A result with as much of `text` as fits. The rest can be paged through."""
+
+    def read_job(self, call: "Call", name: str, offset: int | None, limit: int | None) -> Result: ...
+
+    async def stop_job(self, call: "Call", name: str) -> Result: ...
+
+
+Task = Callable[["Call", ToolContext], Awaitable[Result]]
+"""A job that the broker leads itself, such as a download. It ends with `call.result(...)`."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: Request
+    job: FileJob | Command | Task
+    amend: Callable[[Decision], Decision] | None = None
+    """For a tool from the config: adds what its table says to a decision that is no denial."""
+    detail: str = ""
+    """What a question shows of a call that has no command or diff."""
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What a question shows of a write. A yes is for this, and no more."""
+
+    outcome: FileOutcome
+    other_names: tuple[str, ...]
+    notes: tuple[str, ...]
 
 
 class Streams(Protocol):
@@ -39,11 +100,17 @@ class Streams(Protocol):
 
 @dataclass(eq=False)
 class Call:
+    """Made by `Session.start` alone, once its decision is in the ledger."""
+
     id: str
     tool: str
-    session: "Session"
     plan: Plan
     _decision: Decision
+    workspace: str
+    tier: str
+    secrets: Secrets
+    budget: Budget
+    on_denial: Callable[[Denial], None]
     streams: Streams | None = None
     approver: Approver | None = None
     """Who is asked about it, if that is not the session's approver."""
@@ -65,9 +132,13 @@ class Call:
         """As the ledger has it. Other authority takes another call."""
         return self._decision
 
+    @property
+    def command(self) -> Command | None:
+        return self.plan.job if isinstance(self.plan.job, Command) else None
+
     @cached_property
     def exposure(self) -> Exposure:
-        return Exposure(self.session.secrets, self._note_once)
+        return Exposure(self.secrets, self._note_once)
 
     def _note_once(self, note: str) -> None:
         if note not in self.notes:
@@ -76,7 +147,7 @@ class Call:
     def refuse(self, ruling: Ruling, why: str = "", *, observed: bool = True) -> None:
         """Add a denial for `ruling`. `why` says what became of its question."""
         facet, first = ruling.facet, ruling.reasons[0]
-        resource = shown(facet.resource, self.session.workspace) if facet.nature != "execute" else None
+        resource = shown(facet.resource, self.workspace) if facet.nature != "execute" else None
         reason = f"{first.reason} {why}".strip()
         self.add_denial(
             Denial(
@@ -91,16 +162,15 @@ class Call:
         )
 
     def add_denial(self, denial: Denial) -> None:
-        self.session.note_denial(denial)
+        self.on_denial(denial)
         if denial not in self.denials and len(self.denials) < MAX_DENIALS:
             self.denials.append(denial)
 
     def result(self, status: Status, output: str = "", **more: Any) -> Result:
-        tier = self.session.broker.cells.tier
         said: dict[str, Any] = {"denials": tuple(self.denials), "notes": tuple(self.notes)}
         if self.tests_left_out:
             more["data"] = {**more.get("data", {}), "tests_left_out": self.tests_left_out}
-        return Result(self.id, self.tool, status, output, tier=tier, **said, **more)
+        return Result(self.id, self.tool, status, output, tier=self.tier, **said, **more)
 
     def denied(self, **more: Any) -> Result:
         """The result of a refusal, in words that a model can act on."""

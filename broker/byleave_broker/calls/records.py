@@ -6,11 +6,11 @@ from typing import Any
 
 from byleave._diff_cut import cut_diff
 from byleave.results import Denial, Result
+from byleave_broker.calls.operation import Operation
 from byleave_broker.calls.questions import Answer
 from byleave_broker.secrets import credential_shapes as shapes
 from byleave_broker.secrets.known import NOTE, Secrets, text_of
 from byleave_broker.secrets.masking import MASK
-from byleave_broker.session.preflight import Operation
 from byleave_policies.model import Ruling
 
 MAX_OUTPUT = 4096

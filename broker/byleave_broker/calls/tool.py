@@ -6,21 +6,18 @@ Describing changes nothing, so preflight uses the same code as a real call.
 import copy
 import difflib
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar
 
 import pydantic
 
-from byleave.results import Result
-from byleave_broker.calls.resolve import Resolver
+from byleave_broker.calls.call import Plan
+from byleave_broker.sandbox.resolve import Resolver
 from byleave_executor.protocol import FileJob
-from byleave_policies.model import Decision, Request
+from byleave_policies.model import Request
 from byleave_policies.policy import Policy
-
-if TYPE_CHECKING:
-    from byleave_broker.calls.call import Call
 
 
 class InvalidCall(Exception):
@@ -29,35 +26,6 @@ class InvalidCall(Exception):
 
 class Arguments(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(strict=True, extra="forbid", frozen=True, defer_build=True)
-
-
-@dataclass(frozen=True)
-class Command:
-    """A program to run in a cell."""
-
-    text: str
-    """As a person would type it."""
-    argv: tuple[str, ...]
-    cwd: str
-    env: Mapping[str, str] = field(default_factory=dict)
-    timeout_secs: float | None = None
-    background: bool = False
-    plain: bool = False
-    """The call asks to write the workspace with no stage."""
-
-
-Task = Callable[["Call"], Awaitable[Result]]
-"""A job that the broker leads itself, such as a download. It ends with `call.result(...)`."""
-
-
-@dataclass(frozen=True)
-class Plan:
-    request: Request
-    job: FileJob | Command | Task
-    amend: Callable[[Decision], Decision] | None = None
-    """For a tool from the config: adds what its table says to a decision that is no denial."""
-    detail: str = ""
-    """What a question shows of a call that has no command or diff."""
 
 
 A = TypeVar("A", bound=Arguments)

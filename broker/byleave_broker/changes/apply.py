@@ -12,6 +12,7 @@ from contextlib import suppress
 
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import lineage, outermost
+from byleave_broker.base.wording import some
 from byleave_broker.changes import journal as journals
 from byleave_broker.changes.entries import (
     Edit,
@@ -22,7 +23,6 @@ from byleave_broker.changes.entries import (
     look,
     modified_at,
     same,
-    some,
     walk,
 )
 from byleave_broker.changes.hard_links import link_key

@@ -158,11 +158,6 @@ def label(path: str, workspace: str) -> str:
     return os.fsencode(shown(path, workspace)).decode(errors="backslashreplace")
 
 
-def some(names: Iterable[str], most: int = 10) -> str:
-    listed = list(names)
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
-
-
 def telling(edits: Iterable[Edit]) -> list[Edit]:
     """`edits` in order, without the added and deleted folders that the paths in them imply."""
     ordered = sorted(edits, key=lambda edit: edit.path)

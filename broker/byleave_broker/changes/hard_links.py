@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from byleave_broker.changes.entries import Edit, anchored, held, label, some
+from byleave_broker.base.wording import some
+from byleave_broker.changes.entries import Edit, anchored, held, label
 
 
 @dataclass(frozen=True)

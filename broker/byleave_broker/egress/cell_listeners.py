@@ -4,7 +4,6 @@ import socket
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 import trio
 
@@ -13,14 +12,11 @@ from byleave_broker.egress import dns
 from byleave_broker.egress.accept import Listeners
 from byleave_broker.egress.credentials import Binding
 from byleave_broker.egress.dial import Dialer
-from byleave_broker.egress.gate import Gate
+from byleave_broker.egress.gate import Gate, Network
 from byleave_broker.egress.names import CAPTURED, Names
 from byleave_broker.egress.open_connections import OpenConnections, connect_inside
 from byleave_broker.egress.targets import Target
 from byleave_policies.hosts import covers, normalise_pattern, split
-
-if TYPE_CHECKING:
-    from byleave_broker.backends.linux.network import Network
 
 RESOLVER = "127.0.0.53"
 PROXY_PORT = 61128
@@ -33,7 +29,7 @@ _LOOPBACK = ("127.0.0.1", "::1")
 
 
 class Gateway:
-    def __init__(self, network: "Network", gate: Gate, dialer: Dialer, listeners: Listeners) -> None:
+    def __init__(self, network: Network, gate: Gate, dialer: Dialer, listeners: Listeners) -> None:
         self.problems: list[str] = []
         """What could not be set up, for the next result to say."""
         self._network = network

@@ -14,10 +14,9 @@ from byleave_broker.egress.accept import Listeners
 from byleave_broker.egress.cell_listeners import PROXY_PORT, RESOLVER, Gateway
 from byleave_broker.egress.credentials import Binding
 from byleave_broker.egress.dial import CA_FILES, Dialer
-from byleave_broker.egress.gate import Gate
+from byleave_broker.egress.gate import Gate, Network
 
 if TYPE_CHECKING:
-    from byleave_broker.backends.linux.network import Network
     from byleave_policies.policy import Policy
 
 __all__ = ["Egress", "Gateway"]
@@ -58,7 +57,7 @@ class Egress:
 
     async def serve(
         self,
-        network: "Network",
+        network: Network,
         gate: Gate,
         published: Iterable[int],
         *,

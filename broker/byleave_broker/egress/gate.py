@@ -1,6 +1,7 @@
 """What the network code asks of whoever decides."""
 
 from dataclasses import dataclass
+from socket import socket
 from typing import Protocol
 
 
@@ -30,6 +31,18 @@ class Gate(Protocol):
 
     def failed(self, message: str) -> None:
         """Report why an allowed connection could not be made. Its client may see only a reset."""
+
+
+class Network(Protocol):
+    """A job's private network. Sockets that the broker makes in it are the only way out."""
+
+    async def socket(self, type: int = ..., family: int = ...) -> socket:
+        """An unbound socket inside it. Any port can be bound."""
+
+    async def route(self, cidr: str) -> None:
+        """Make all the addresses of `cidr` local ones."""
+
+    def close(self) -> None: ...
 
 
 class Refused(Exception):

@@ -4,23 +4,19 @@ import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import TYPE_CHECKING
 
 import trio
 from trio.abc import Stream
 
 from byleave_broker.egress import relay
 from byleave_broker.egress.dial import Dialer, Line
-from byleave_broker.egress.gate import Gate, Refused
+from byleave_broker.egress.gate import Gate, Network, Refused
 from byleave_broker.egress.targets import Target
 from byleave_broker.egress.tls_sni import HelloReader, Incomplete, looks_like_tls
 
-if TYPE_CHECKING:
-    from byleave_broker.backends.linux.network import Network
-
 
 class OpenConnections:
-    def __init__(self, network: "Network", gate: Gate, dialer: Dialer, ours: Callable[[int], bool]) -> None:
+    def __init__(self, network: Network, gate: Gate, dialer: Dialer, ours: Callable[[int], bool]) -> None:
         """`ours` says whether the broker itself listens on a loopback port of the network."""
         self._network = network
         self._gate = gate
@@ -88,7 +84,7 @@ async def _read_name(reader: HelloReader, client: Stream, data: bytes) -> str | 
     raise trio.BrokenResourceError
 
 
-async def connect_inside(network: "Network", port: int) -> trio.SocketStream | None:
+async def connect_inside(network: Network, port: int) -> trio.SocketStream | None:
     """To a job's server on the network's loopback, if one listens."""
     for family, address in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
         sock = stream = None

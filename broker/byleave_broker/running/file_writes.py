@@ -1,26 +1,19 @@
 """The broker's part in a file tool's write: the earlier versions that it may need, and hard links."""
 
 import base64
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import trio
 
 from byleave_broker.base.paths import inside, lineage
+from byleave_broker.base.wording import some
+from byleave_broker.calls.call import Preview
 from byleave_broker.changes import hard_links
-from byleave_broker.changes.entries import label, some
+from byleave_broker.changes.entries import label
 from byleave_broker.changes.undo.history import History
 from byleave_executor.protocol import MAX_EARLIER, FileJob, FileOutcome
 from byleave_policies.model import Facet
 from byleave_policies.policy import Policy
-
-
-@dataclass(frozen=True)
-class Preview:
-    """What a question shows of a write. A yes is for this, and no more."""
-
-    outcome: FileOutcome
-    other_names: tuple[str, ...]
-    notes: tuple[str, ...]
 
 
 async def with_versions(job: FileJob, history: History, approved: Preview | None) -> FileJob:

@@ -9,16 +9,16 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from byleave_broker.base.paths import covered, inside, inside_any, lineage, shown
-from byleave_broker.calls.call import Call
-from byleave_broker.calls.resolve import BadPath
-from byleave_broker.calls.tool import Command
+from byleave_broker.calls.call import Call, Command
 from byleave_broker.egress.cell_listeners import PROXY_PORT
 from byleave_broker.running.loopback_hints import missed_services
 from byleave_broker.sandbox.git.cell_setup import FOLDER
 from byleave_broker.sandbox.git.hints import has_leftover_flags, missing_agents, withheld_note
+from byleave_broker.sandbox.resolve import BadPath, Resolver
+from byleave_broker.sandbox.rules import RulesInForce
 from byleave_broker.secrets.stand_ins import note_on
 from byleave_executor.protocol import Exit
 from byleave_policies.model import Facet, Nature, Reason, Ruling
@@ -38,142 +38,175 @@ _OFFLINE = re.compile(
     rf"resolve host|name resolution|network is unreachable|EAI_AGAIN|connect to.* proxy|\b{PROXY_PORT}\b",
     re.I,
 )
-_LANDLOCKED = re.compile(r"permission denied|not permitted|EACCES|EPERM|connect", re.I)
+_REFUSED = re.compile(r"permission denied|not permitted|EACCES|EPERM|connect", re.I)
 _LIMITS = {"memory_bytes": "memory_mb", "file_bytes": "file_mb", "temp_bytes": "temp_mb"}
 
 MAX_LINES = 40
 MAX_MOVES = 8
 MAX_STAND_INS = 3
 UNSEEN = "File denials inside the sandbox could not be observed, so one may have gone unseen."
-LANDLOCK = (
-    "In the landlock tier, a command has no loopback, keeps scratch files under $TMPDIR, "
-    "and writes the workspace only by relative paths."
-)
 
 
-def explain(call: Call, command: Command, ended: Exit | None, text: str) -> None:
-    """Add to `call` the denials and notes that say why `command` went as it did."""
-    if ended is None:
-        spent = call.session.budget.left("wall_secs") <= 0
-        more = "The wall_secs budget is used up." if spent else "Give timeout_secs, or use background."
-        call.notes.append(f"It ran out of time, and all its processes were ended. {more}")
-    elif ended.limit:
-        call.notes.append(f"It hit the limit [limits] {_LIMITS.get(ended.limit, ended.limit)}.")
-    elif ended.code and call.session.policy.limits.file_mb and re.search("file too large|EFBIG", text, re.I):
-        call.notes.append("It probably hit the limit [limits] file_mb.")
-    if ended and ended.leftovers:
-        call.notes.append(
-            f"{ended.leftovers} process(es) still ran when the command ended, and were ended. "
-            "For a lasting job, make the call with background = true."
-        )
-    read = ended.stand_ins if ended else ()
-    call.notes += [note_on(call.session.policy, path) for path in read[:MAX_STAND_INS]]
-    if read[MAX_STAND_INS:]:
-        call.notes.append(f"{len(read) - MAX_STAND_INS} more files of secrets were read as stand-ins.")
-    if ended and not ended.code and not text:
-        return
-    _explain_git(call, ended, text)
-    known = {denial.resource for denial in call.denials}
-    needs: dict[str, list[str]] = {}
-    for ruling in (*_by_guard(call, list(_walls(call, command, text))), *_closed_ports(call, command, text)):
-        if (name := shown(ruling.facet.resource, call.session.workspace)) not in known:
-            known.add(name)
-            call.refuse(with_needs(ruling, name), observed=False)
-            if ruling.verdict == "ask":
-                needs.setdefault(ruling.facet.nature, []).append(name)
-    if sum(map(len, needs.values())) > 1:
-        call.notes.append(f"To ask for all of them, give needs = {json.dumps(needs)}.")
-    if ended and ended.code and not call.denials:
-        if not call.decision.authority.online and _OFFLINE.search(text):
-            call.notes.append('It ran offline. To ask for a host, give needs = {"network": ["HOST"]}.')
-        if call.session.broker.cells.tier == "landlock" and _LANDLOCKED.search(text):
-            call.notes.append(LANDLOCK)
-        call.notes.append(UNSEEN)
+@dataclass
+class Explainer:
+    call: Call
+    rules: RulesInForce
+    resolver: Resolver
+    advice: str
+    """The back end's, for a refusal that no rule explains."""
 
-
-def _explain_git(call: Call, ended: Exit | None, text: str) -> None:
-    git = call.session.broker.view.git
-    if ended is None and has_leftover_flags(git):
-        call.notes.append("Masked files are still marked skip-worktree. `git checkout` here clears that.")
-    if note := withheld_note(text):
-        call.notes.append(note)
-    if f"lock config file {FOLDER}/gitconfig" in text:
-        call.notes.append("Git's global settings are read-only in the sandbox. Use `git -c NAME=VALUE`.")
-    if ended and ended.code:
-        for socket, why in missing_agents(git, text):
-            facet = Facet("network", f"unix:{socket}")
-            ruling = call.session.policy.rule(facet)
-            if not socket:
-                call.notes.append(f"{why} No agent with the key was found when Byleave started.")
-            elif ruling.verdict != "allow" and facet.resource not in call.decision.authority.network:
-                call.refuse(with_needs(ruling, facet.resource), why, observed=False)
-
-
-def _walls(call: Call, command: Command, text: str) -> Iterator[Ruling]:
-    if not _WALLS.search(text):
-        return
-    lines = [(line[:2048], wall) for line in text.splitlines() if (wall := _WALLS.search(line))]
-    resolver, folders = call.session.preflight.resolver, _folders(call, command)
-    for line, wall in lines[-MAX_LINES:]:
-        nature: Nature = "write" if wall["sealed"] or _WRITING.search(line) else "read"
-        for word in _paths_in(line):
-            for folder in folders:
-                with suppress(BadPath):
-                    facet = resolver(nature, resolver.absolute(word, folder))
-                    if _BUSY.search(line) and (ruling := _pinned_by(call, facet.resource)):
-                        yield ruling
-                        break
-                    if ruling := _wall_at(
-                        call, facet, sealed=bool(wall["sealed"]), masked=bool(wall["masked"])
-                    ):
-                        yield ruling
-                        break
-
-
-def _pinned_by(call: Call, folder: str) -> Ruling | None:
-    """The ruling on a guarded path that keeps the folder around it from being moved or removed."""
-    policy, guards = call.session.policy, call.session.broker.watch.guards
-    if folder == policy.place.workspace or covered(folder, guards):
-        return None
-    within = sorted((guard, path) for path, guard in guards.items() if inside(path, folder))  # Masks first.
-    for _, path in within:
-        if (ruling := policy.rule(Facet("write", path, in_cell=True))).verdict != "allow":
-            lead = f"It keeps the folder {policy.name_of(folder)} from being moved or removed."
-            reasons = tuple(replace(each, reason=f"{lead} {each.reason}") for each in ruling.reasons)
-            return replace(ruling, reasons=reasons)
-    return None
-
-
-def _folders(call: Call, command: Command) -> list[str]:
-    """Where a relative path may start: the folders that the command seems to enter, the last one first."""
-    resolver, folders = call.session.preflight.resolver, [command.cwd]
-    for spellings in _MOVES.findall(command.text)[:MAX_MOVES]:
-        with suppress(BadPath):
-            tried = [resolver.absolute("".join(spellings), start) for start in (folders[0], command.cwd)]
-            folders[:0] = list(filter(os.path.isdir, tried))[:1]
-    return folders
-
-
-def _by_guard(call: Call, rulings: list[Ruling]) -> Iterator[Ruling]:
-    """Several paths in one guarded folder are one wall."""
-    guards = call.session.broker.watch.guards
-    paths = {ruling.facet.resource for ruling in rulings}
-    tops = {path: next((each for each in lineage(path) if each in guards), path) for path in paths}
-    counts = Counter(tops.values())
-    for ruling in rulings:
-        top = tops[ruling.facet.resource]
-        if (
-            counts[top] > 1
-            and (wider := call.session.policy.rule(Facet(ruling.facet.nature, top))).verdict != "allow"
+    def explain(self, command: Command, ended: Exit | None, text: str) -> None:
+        """Add to `call` the denials and notes that say why `command` went as it did."""
+        if ended is None:
+            spent = self.call.budget.left("wall_secs") <= 0
+            more = "The wall_secs budget is used up." if spent else "Give timeout_secs, or use background."
+            self.call.notes.append(f"It ran out of time, and all its processes were ended. {more}")
+        elif ended.limit:
+            self.call.notes.append(f"It hit the limit [limits] {_LIMITS.get(ended.limit, ended.limit)}.")
+        elif (
+            ended.code and self.rules.policy.limits.file_mb and re.search("file too large|EFBIG", text, re.I)
         ):
-            yield wider
-        else:
-            yield ruling
+            self.call.notes.append("It probably hit the limit [limits] file_mb.")
+        if ended and ended.leftovers:
+            self.call.notes.append(
+                f"{ended.leftovers} process(es) still ran when the command ended, and were ended. "
+                "For a lasting job, make the call with background = true."
+            )
+        read = ended.stand_ins if ended else ()
+        self.call.notes += [note_on(self.rules.policy, path) for path in read[:MAX_STAND_INS]]
+        if read[MAX_STAND_INS:]:
+            self.call.notes.append(
+                f"{len(read) - MAX_STAND_INS} more files of secrets were read as stand-ins."
+            )
+        if ended and not ended.code and not text:
+            return
+        self._explain_git(ended, text)
+        known = {denial.resource for denial in self.call.denials}
+        needs: dict[str, list[str]] = {}
+        for ruling in (*self._by_guard(list(self._walls(command, text))), *self._closed_ports(command, text)):
+            if (name := shown(ruling.facet.resource, self.call.workspace)) not in known:
+                known.add(name)
+                self.call.refuse(with_needs(ruling, name), observed=False)
+                if ruling.verdict == "ask":
+                    needs.setdefault(ruling.facet.nature, []).append(name)
+        if sum(map(len, needs.values())) > 1:
+            self.call.notes.append(f"To ask for all of them, give needs = {json.dumps(needs)}.")
+        if ended and ended.code and not self.call.denials:
+            if not self.call.decision.authority.online and _OFFLINE.search(text):
+                self.call.notes.append(
+                    'It ran offline. To ask for a host, give needs = {"network": ["HOST"]}.'
+                )
+            if self.advice and _REFUSED.search(text):
+                self.call.notes.append(self.advice)
+            self.call.notes.append(UNSEEN)
 
+    def _explain_git(self, ended: Exit | None, text: str) -> None:
+        git = self.rules.view.git
+        if ended is None and has_leftover_flags(git):
+            self.call.notes.append(
+                "Masked files are still marked skip-worktree. `git checkout` here clears that."
+            )
+        if note := withheld_note(text):
+            self.call.notes.append(note)
+        if f"lock config file {FOLDER}/gitconfig" in text:
+            self.call.notes.append(
+                "Git's global settings are read-only in the sandbox. Use `git -c NAME=VALUE`."
+            )
+        if ended and ended.code:
+            for socket, why in missing_agents(git, text):
+                facet = Facet("network", f"unix:{socket}")
+                ruling = self.rules.policy.rule(facet)
+                if not socket:
+                    self.call.notes.append(f"{why} No agent with the key was found when Byleave started.")
+                elif ruling.verdict != "allow" and facet.resource not in self.call.decision.authority.network:
+                    self.call.refuse(with_needs(ruling, facet.resource), why, observed=False)
 
-def _closed_ports(call: Call, command: Command, text: str) -> Iterator[Ruling]:
-    rulings = map(call.session.policy.rule, missed_services(command.text, text))
-    return (ruling for ruling in rulings if ruling.verdict != "allow")
+    def _walls(self, command: Command, text: str) -> Iterator[Ruling]:
+        if not _WALLS.search(text):
+            return
+        lines = [(line[:2048], wall) for line in text.splitlines() if (wall := _WALLS.search(line))]
+        resolver, folders = self.resolver, self._folders(command)
+        for line, wall in lines[-MAX_LINES:]:
+            nature: Nature = "write" if wall["sealed"] or _WRITING.search(line) else "read"
+            for word in _paths_in(line):
+                for folder in folders:
+                    with suppress(BadPath):
+                        facet = resolver(nature, resolver.absolute(word, folder))
+                        if _BUSY.search(line) and (ruling := self._pinned_by(facet.resource)):
+                            yield ruling
+                            break
+                        if ruling := self._wall_at(
+                            facet, sealed=bool(wall["sealed"]), masked=bool(wall["masked"])
+                        ):
+                            yield ruling
+                            break
+
+    def _pinned_by(self, folder: str) -> Ruling | None:
+        """The ruling on a guarded path that keeps the folder around it from being moved or removed."""
+        policy, guards = self.rules.policy, self.rules.watch.guards
+        if folder == policy.place.workspace or covered(folder, guards):
+            return None
+        within = sorted(
+            (guard, path) for path, guard in guards.items() if inside(path, folder)
+        )  # Masks first.
+        for _, path in within:
+            if (ruling := policy.rule(Facet("write", path, in_cell=True))).verdict != "allow":
+                lead = f"It keeps the folder {policy.name_of(folder)} from being moved or removed."
+                reasons = tuple(replace(each, reason=f"{lead} {each.reason}") for each in ruling.reasons)
+                return replace(ruling, reasons=reasons)
+        return None
+
+    def _folders(self, command: Command) -> list[str]:
+        """Where a relative path may start: the folders that the command seems to enter, last one first."""
+        resolver, folders = self.resolver, [command.cwd]
+        for spellings in _MOVES.findall(command.text)[:MAX_MOVES]:
+            with suppress(BadPath):
+                tried = [resolver.absolute("".join(spellings), start) for start in (folders[0], command.cwd)]
+                folders[:0] = list(filter(os.path.isdir, tried))[:1]
+        return folders
+
+    def _by_guard(self, rulings: list[Ruling]) -> Iterator[Ruling]:
+        """Several paths in one guarded folder are one wall."""
+        guards = self.rules.watch.guards
+        paths = {ruling.facet.resource for ruling in rulings}
+        tops = {path: next((each for each in lineage(path) if each in guards), path) for path in paths}
+        counts = Counter(tops.values())
+        for ruling in rulings:
+            top = tops[ruling.facet.resource]
+            if (
+                counts[top] > 1
+                and (wider := self.rules.policy.rule(Facet(ruling.facet.nature, top))).verdict != "allow"
+            ):
+                yield wider
+            else:
+                yield ruling
+
+    def _closed_ports(self, command: Command, text: str) -> Iterator[Ruling]:
+        rulings = map(self.rules.policy.rule, missed_services(command.text, text))
+        return (ruling for ruling in rulings if ruling.verdict != "allow")
+
+    def _wall_at(self, facet: Facet, *, sealed: bool, masked: bool) -> Ruling | None:
+        rules, path = self.rules, facet.resource
+        if facet.scratch or inside_any(path, self.call.decision.authority.write):
+            return None
+        ruling = self.rules.policy.rule(facet)
+        if not inside_any(path, (*rules.view.watched, *rules.view.system)):
+            if sealed and not os.path.lexists(os.path.dirname(path)):  # It was making the folders on the way.
+                first = [each for each in lineage(path) if not os.path.lexists(each)][-1]
+                return self._wall_at(replace(facet, resource=first), sealed=sealed, masked=masked)
+            # An outside path that the host lacks too is just missing.
+            there = os.path.lexists(path if facet.nature == "read" else os.path.dirname(path))
+            return ruling if there and ruling.verdict != "allow" else None
+        if covered(path, rules.watch.guards) or covered(path, rules.view.masks):
+            return ruling if (sealed or masked) and ruling.verdict != "allow" else None
+        if not sealed or (self.call.decision.authority.workspace != "read" and ruling.verdict == "allow"):
+            return None
+        if ruling.verdict == "deny" or not inside_any(path, rules.view.project):
+            return ruling
+        rule = next(
+            (r.reasons[0].rule for r in self.call.decision.rulings if r.facet.nature == "execute"), "built-in"
+        )
+        return Ruling(facet, "ask", (Reason(rule, "The command was given no leave to write there."),))
 
 
 def _paths_in(line: str) -> list[str]:
@@ -181,28 +214,6 @@ def _paths_in(line: str) -> list[str]:
     before = _WALLS.split(line)[0].removesuffix("Error: ")
     quoted = _QUOTED.findall(line)[-2:]
     return quoted if quoted and not before.endswith(" (") else _BARE.findall(before)[-1:]
-
-
-def _wall_at(call: Call, facet: Facet, *, sealed: bool, masked: bool) -> Ruling | None:
-    broker, path = call.session.broker, facet.resource
-    if facet.scratch or inside_any(path, call.decision.authority.write):
-        return None
-    ruling = call.session.policy.rule(facet)
-    if not inside_any(path, (*broker.view.watched, *broker.view.system)):
-        if sealed and not os.path.lexists(os.path.dirname(path)):  # It was making the folders on the way.
-            first = [each for each in lineage(path) if not os.path.lexists(each)][-1]
-            return _wall_at(call, replace(facet, resource=first), sealed=sealed, masked=masked)
-        # An outside path that the host lacks too is just missing.
-        there = os.path.lexists(path if facet.nature == "read" else os.path.dirname(path))
-        return ruling if there and ruling.verdict != "allow" else None
-    if covered(path, broker.watch.guards) or covered(path, broker.view.masks):
-        return ruling if (sealed or masked) and ruling.verdict != "allow" else None
-    if not sealed or (call.decision.authority.workspace != "read" and ruling.verdict == "allow"):
-        return None
-    if ruling.verdict == "deny" or not inside_any(path, broker.view.project):
-        return ruling
-    rule = next((r.reasons[0].rule for r in call.decision.rulings if r.facet.nature == "execute"), "built-in")
-    return Ruling(facet, "ask", (Reason(rule, "The command was given no leave to write there."),))
 
 
 def with_needs(ruling: Ruling, name: str) -> Ruling:

@@ -8,14 +8,23 @@ import functools
 import itertools
 import os
 import re
+import shlex
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 
+import trio
+
 from byleave_broker.base.paths import inside, shown
 from byleave_broker.base.safe_files import read_regular
-from byleave_broker.changes.entries import label, some
+from byleave_broker.base.wording import some
+from byleave_broker.calls.call import Call, Command
+from byleave_broker.calls.output import Output
+from byleave_broker.changes.entries import label
 from byleave_broker.changes.ignored import is_ignored
+from byleave_broker.running.test_runners import runs_tests
+from byleave_broker.sandbox.profile import Profile
+from byleave_broker.settings.checks import is_check
 from byleave_policies.model import Facet
 from byleave_policies.policy import Policy
 
@@ -23,6 +32,8 @@ MAX_NAMES = 10_000
 """Of one masked folder, this many are looked at, the outermost first."""
 MAX_READ = 200
 """Of its source files whose names say nothing, this many are read."""
+_MAX_IGNORED_BYTES = 100_000
+"""The kernel takes 128 KiB in one variable. At a mask that does not fit, pytest stops with an error."""
 
 _SOURCE = r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|scala|cs|php|exs?|swift|dart|lua|c|cc|cpp|sh)$"
 _SOURCE_FILE = re.compile(_SOURCE)
@@ -32,6 +43,28 @@ _TEST_FILE = re.compile(
 _IN_TEST_FOLDER = re.compile(r"/(tests?|specs?|__tests__|testdata|e2e)/")
 _CASE_FILE = re.compile(rf"{_SOURCE}|\.(jsonl?|ya?ml|toml|xml|csv|tsv|txt|md|rst|sql|snap|in|out|t)$")
 _DEFINES_TEST = re.compile(rb"^[ \t]*((async )?def test|#\[(\w+::)?test\]|@Test\b)", re.M)
+
+
+def passing_them(env: dict[str, str], profile: Profile, workspace: str) -> dict[str, str]:
+    """pytest runs nothing if it meets a folder or a test that it cannot read, so it is told to pass them."""
+    if not (masks := candidates(profile.deny_read, profile.generation, workspace)):
+        return env
+    root = profile.stage.where(workspace) if profile.stage else workspace
+    # By default it enters no hidden folder, so those are the first to go where there is no room.
+    names = sorted((path.removeprefix(workspace) for path in masks), key=lambda name: "/." in name)
+    options = [shlex.quote(f"--ignore={root}{name}") for name in names]
+    sizes = itertools.accumulate(len(os.fsencode(option)) + 1 for option in options)
+    fitting = [option for option, size in zip(options, sizes, strict=True) if size <= _MAX_IGNORED_BYTES]
+    return env | {"PYTEST_ADDOPTS": " ".join([*fitting, env.get("PYTEST_ADDOPTS", "")]).rstrip()}
+
+
+async def note_them(call: Call, command: Command, profile: Profile, output: Output, policy: Policy) -> None:
+    """Once a command has ended, add to `call` the tests that it left out, if it ran any."""
+    masks = candidates(profile.deny_read, profile.generation, call.workspace)
+    if masks and (is_check(policy, command.text) or runs_tests(command.text, output.text())):
+        call.tests_left_out = await trio.to_thread.run_sync(holding_tests, masks, policy)
+        if call.tests_left_out:
+            call.notes.append(describe(call.tests_left_out))
 
 
 def describe(paths: list[str]) -> str:

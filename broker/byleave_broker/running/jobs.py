@@ -118,3 +118,8 @@ class Jobs:
     def _unknown(self, call: Call, name: str) -> Result:
         known = ", ".join(self._jobs) or "none"
         return call.result("failed", f"This session has no job {name[:64]}. Its jobs: {known}.")
+
+
+def time_limit(call: Call, seconds: float) -> trio.CancelScope:
+    """A timer for the job of `call`, which also ends when the session's time does."""
+    return trio.move_on_after(max(0, min(seconds, call.budget.left("wall_secs"))))

@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 
 from byleave_broker.base.paths import inside, shown
 from byleave_broker.calls.call import Call
+from byleave_broker.calls.permissions import Permissions
 from byleave_broker.changes.changeset import ChangeSet, without
 from byleave_broker.changes.entries import Edit, telling
 from byleave_broker.changes.ignored import is_throwaway
 from byleave_broker.sandbox.git.harmless import is_harmless
-from byleave_policies.judge import judge
+from byleave_broker.sandbox.rules import Rules
 from byleave_policies.load.toml_source import quote
 from byleave_policies.model import Authority, Facet, Reason, Request, Ruling, Verdict
+from byleave_policies.policy import Policy
 
 MAX_NAMED = 10
 """More paths than this under one rule are put to the person as one folder."""
@@ -42,10 +44,12 @@ class JudgedChanges:
         return without(self.edits, (path for path, each in self.rulings.items() if each.verdict == "deny"))
 
 
-def judge_changes(call: Call, found: ChangeSet, granted: Authority | None = None) -> JudgedChanges:
+def judge_changes(
+    call: Call, rules: Rules, permissions: Permissions, found: ChangeSet, granted: Authority | None = None
+) -> JudgedChanges:
     """`granted` is the part of the call's authority that it was given leave for, if that is not all."""
-    policy, workspace = call.session.policy, call.session.workspace
-    rulings = _rulings(call, found, granted or call.decision.authority)
+    policy, workspace = rules.policy, call.workspace
+    rulings = _rulings(call, rules, permissions, found, granted or call.decision.authority)
     throwaway = {e.path: e for e in found.edits if is_throwaway(shown(e.path, workspace))}
 
     def passes(edit: Edit) -> bool:
@@ -64,9 +68,8 @@ def judge_changes(call: Call, found: ChangeSet, granted: Authority | None = None
     )
 
 
-def grouped(call: Call, rulings: Iterable[Ruling]) -> tuple[Ruling, ...]:
+def grouped(policy: Policy, rulings: Iterable[Ruling]) -> tuple[Ruling, ...]:
     """`rulings`, few enough to read. One that stands for many paths has no scope, so it grants none."""
-    policy = call.session.policy
     by_rule: dict[tuple[Reason, ...], list[Ruling]] = defaultdict(list)
     for ruling in rulings:
         by_rule[ruling.reasons].append(ruling)
@@ -91,24 +94,25 @@ def _is_denied_by_rule(ruling: Ruling) -> bool:
     return ruling.verdict == "deny" and ruling.reasons != (_UNTEMPLATED,)
 
 
-def _rulings(call: Call, found: ChangeSet, authority: Authority) -> dict[str, Ruling]:
-    session = call.session
+def _rulings(
+    call: Call, rules: Rules, permissions: Permissions, found: ChangeSet, authority: Authority
+) -> dict[str, Ruling]:
     judged_as = {edit.path: _judged_as(edit, found) for edit in found.edits}
     new = {edit.path for edit in found.edits if edit.before is None}
     facets = tuple(Facet("write", path, absent=path in new, in_cell=True) for path in judged_as.values())
-    decision = judge(
-        session.policy, Request(call.tool, facets, staged=True), session.grants, session.preflight.resolver
-    )
+    decision = permissions.judge(Request(call.tool, facets, staged=True))
     by_path = {each.facet.resource: each for each in decision.rulings if each.facet.nature == "write"}
     rulings = {}
     for path, stand_in in judged_as.items():
-        own = session.policy.rule(Facet("write", path), call.tool) if stand_in != path else None
+        own = rules.policy.rule(Facet("write", path), call.tool) if stand_in != path else None
         # A path that has no ruling could not be judged, and takes that denial.
         ruling = own if own and own.verdict == "deny" else by_path.get(stand_in, decision.deciding[0])
-        rulings[path] = _with_leave(call, authority, replace(ruling, facet=Facet("write", path)))
+        rulings[path] = _with_leave(
+            rules.policy, call.decision.verdict, authority, replace(ruling, facet=Facet("write", path))
+        )
     for edit in found.edits:
         if edit.after and edit.after.kind == "link" and rulings[edit.path].verdict != "deny":
-            rulings[edit.path] = session.broker.watch.links.against(edit.path) or rulings[edit.path]
+            rulings[edit.path] = rules.watch.links.against(edit.path) or rulings[edit.path]
     return rulings
 
 
@@ -121,11 +125,11 @@ def _judged_as(edit: Edit, found: ChangeSet) -> str:
     return edit.path
 
 
-def _with_leave(call: Call, authority: Authority, ruling: Ruling) -> Ruling:
+def _with_leave(policy: Policy, verdict: Verdict, authority: Authority, ruling: Ruling) -> Ruling:
     """`ruling`, given what the call was allowed before it ran."""
-    policy, facet = call.session.policy, ruling.facet
+    facet = ruling.facet
     unruled = ruling.verdict == "allow" or policy.is_fallback(ruling)
-    if call.decision.verdict != "deny" and ruling.verdict != "deny":
+    if verdict != "deny" and ruling.verdict != "deny":
         for path in authority.write:
             answered = policy.rule(
                 Facet("write", path, absent=not os.path.lexists(path), in_cell=True)

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 
 from byleave_broker.calls.call import Call
-from byleave_broker.running import commands
+from byleave_broker.running.files import FileRunner
 from byleave_broker.secrets.known import Secrets
 from byleave_broker.secrets.masking import MASK
 from byleave_executor.protocol import FileJob
@@ -12,15 +12,15 @@ from byleave_executor.protocol import FileJob
 _AROUND = "Edit only the text around the value, with `old_string` and `new_string`."
 
 
-async def refusal(call: Call) -> str:
+async def refusal(call: Call, files: FileRunner) -> str:
     """Why the call must not run, or nothing."""
-    job, secrets = call.plan.job, call.session.secrets
+    job, secrets = call.plan.job, call.secrets
     if not isinstance(job, FileJob) or job.function not in ("write", "edit"):
         return ""
     if MASK not in json.dumps(job.args):
         return ""
-    secrets.given.update(commands.revealed(call))
-    if (preview := await commands.preview(call)) is None:
+    secrets.given.update(files.revealed())
+    if (preview := await files.preview(call)) is None:
         return ""
     if not preview.outcome.ok:
         if MASK in (job.args.get("old_string") or ""):

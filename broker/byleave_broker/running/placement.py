@@ -4,13 +4,11 @@ It goes by the call and the host alone, and comes before the call is recorded. S
 authority that the job really gets, and nothing that a job prints can widen it.
 """
 
-import errno
-import os
 from dataclasses import dataclass, replace
 
 from byleave_broker.base.paths import shown
-from byleave_broker.calls.tool import Command
-from byleave_broker.sandbox.profiles import mountable
+from byleave_broker.calls.call import Command
+from byleave_broker.sandbox.profiles import as_folders
 from byleave_policies.grants import Grants
 from byleave_policies.load.scopes import entry
 from byleave_policies.model import Authority, Decision, Facet, Place, Reason, Ruling, Scope
@@ -20,10 +18,6 @@ NO_END = "A background job has no end at which its changes could be judged, so i
 _ASKED = "The call asks to run with no stage."
 _PLAIN = "As a plain command it writes the workspace with no review."
 _READ_ONLY = "In the landlock tier, a background job cannot write the workspace."
-_NO_ATTRIBUTES = (
-    "The filesystem of Byleave's state has no user extended attributes, so it cannot hold a stage. "
-    "Set BYLEAVE_HOME to a folder on ext4, XFS or Btrfs."
-)
 _GRANTED = Reason("grant", "It was granted as a plain command.")
 
 
@@ -31,28 +25,14 @@ _GRANTED = Reason("grant", "It was granted as a plain command.")
 class Stages:
     """What a session knows of the stages that its host can make."""
 
-    are_copies: bool = False
-    """As in the landlock tier, where every command that writes works in one."""
+    for_every_write: bool = False
+    """No command can write in place, so each that writes works on a stage."""
     trouble: str = ""
     """Why none can be made."""
 
     def holds(self, authority: Authority, place: Place) -> bool:
         """Whether a command with this authority runs on a stage."""
-        return _is_reviewed(authority, place) or (self.are_copies and may_write(authority))
-
-
-def find_stages(tier: str, scratch: str) -> Stages:
-    return Stages(are_copies=True) if tier == "landlock" else Stages(trouble=_trouble_with(scratch))
-
-
-def _trouble_with(folder: str) -> str:
-    """Without these attributes the kernel mounts an overlay anyway, but cannot mark a replaced folder."""
-    try:
-        os.setxattr(folder, "user.overlay.probe", b"")
-    except OSError as error:
-        if error.errno in (errno.ENOTSUP, errno.EPERM):
-            return _NO_ATTRIBUTES
-    return ""
+        return _is_reviewed(authority, place) or (self.for_every_write and may_write(authority))
 
 
 def may_write(authority: Authority) -> bool:
@@ -64,7 +44,7 @@ def placed(
 ) -> tuple[Decision, tuple[str, ...]]:
     """`decision`, which is no denial, with the authority that the command will have; and notes on that."""
     authority = decision.authority
-    if command.background and stages.are_copies and stages.holds(authority, policy.place):
+    if command.background and stages.for_every_write and stages.holds(authority, policy.place):
         read_only = replace(authority, workspace="read", write=(), write_globs=())
         return replace(decision, authority=read_only), (_READ_ONLY,)
     why = _ASKED if command.plain else NO_END if command.background else stages.trouble
@@ -82,7 +62,7 @@ def placed(
 
 def _is_reviewed(authority: Authority, place: Place) -> bool:
     """Whether only a stage can hold a command to this authority."""
-    return authority.workspace == "stage" or mountable(authority.write_globs, place) is None
+    return authority.workspace == "stage" or as_folders(authority.write_globs, place) is None
 
 
 def _plain_ruling(tool: str, command: Command, why: str, policy: Policy, grants: Grants) -> Ruling:

@@ -6,15 +6,18 @@ from typing import Literal
 import trio
 
 from byleave.results import Change, Denial
+from byleave_broker.base.wording import some
 from byleave_broker.calls.call import Call
+from byleave_broker.calls.operation import unjudged
+from byleave_broker.calls.permissions import Permissions
 from byleave_broker.changes.apply import Conflict, apply
 from byleave_broker.changes.changeset import ChangeSet
-from byleave_broker.changes.entries import Edit, as_changes, label, some
+from byleave_broker.changes.entries import Edit, as_changes, label
 from byleave_broker.changes.hard_links import split_note
 from byleave_broker.changes.render_diff import unified
 from byleave_broker.running.judge_changes import MAX_NAMED, JudgedChanges, grouped, judge_changes
-from byleave_broker.running.track_changes import listed
-from byleave_broker.session.preflight import unjudged
+from byleave_broker.running.track_changes import Tracker, listed
+from byleave_broker.sandbox.rules import RulesInForce
 from byleave_policies.model import Decision, Facet, Reason, Ruling
 from byleave_policies.policy import Policy
 from byleave_policies.rules import VERDICTS
@@ -23,123 +26,136 @@ _PART = Reason("built-in", "Part of what it did is denied, so the rest needs a y
 
 
 @dataclass(frozen=True)
-class Settled:
+class Reviewed:
     outcome: Literal["applied", "refused"]
     changes: tuple[Change, ...]
     """What was applied, or else what was dropped."""
 
 
-async def settle(call: Call, subject: str, found: ChangeSet, mark: int) -> Settled:
-    """`mark` is the tracker's from before the command ran. Raises ApplyError if the disk refuses."""
-    workspace = call.session.workspace
-    note_specials(call, found)
-    if not found.edits:
-        return Settled("applied", ())
-    policy = call.session.policy
-    verdicts = await trio.to_thread.run_sync(judge_changes, call, found)
-    edits = verdicts.without_denied()
-    kept = {edit.path for edit in edits}
-    rest = [edit for edit in verdicts.listed if edit.path in kept]
-    if spared := _spared(found, verdicts, kept):
-        names = some(label(path, workspace) for path in spared)
-        call.notes.append(
-            f"Left as they were, since their content went to a path that is not applied: {names}."
+@dataclass
+class Reviewer:
+    rules: RulesInForce
+    tracker: Tracker
+    permissions: Permissions
+
+    async def before_running(self) -> int:
+        """The mark that `review` takes, which stands for this moment."""
+        return await self.tracker.before_writing()
+
+    def _judge(self, call: Call, found: ChangeSet) -> JudgedChanges:
+        return judge_changes(call, self.rules.current, self.permissions, found)
+
+    async def review(self, call: Call, subject: str, found: ChangeSet, mark: int) -> Reviewed:
+        """`mark` is the tracker's from before the command ran. Raises ApplyError if the disk refuses."""
+        workspace = call.workspace
+        note_specials(call, found)
+        if not found.edits:
+            return Reviewed("applied", ())
+        policy = self.rules.policy
+        verdicts = await trio.to_thread.run_sync(self._judge, call, found)
+        edits = verdicts.without_denied()
+        kept = {edit.path for edit in edits}
+        rest = [edit for edit in verdicts.listed if edit.path in kept]
+        if spared := _spared(found, verdicts, kept):
+            names = some(label(path, workspace) for path in spared)
+            call.notes.append(
+                f"Left as they were, since their content went to a path that is not applied: {names}."
+            )
+        for ruling in grouped(self.rules.policy, verdicts.having("deny")):
+            call.refuse(ruling, "The change was not applied.")
+        try:
+            await self._check_unchanged(call, found, edits, mark)
+            allowed = await self._ask(call, subject, found, verdicts, rest)
+            if allowed and await self._still_holds(call, found, verdicts, policy):
+                await self._apply(call, found, edits)
+                return Reviewed("applied", listed(call, as_changes(rest, workspace)))
+        except Conflict as conflict:
+            why = "Somebody else changed it meanwhile, so nothing was applied."
+            for path in conflict.paths:
+                call.add_denial(Denial("write", path, "built-in", why, "Make the call again."))
+        return Reviewed("refused", listed(call, as_changes(verdicts.listed, workspace)))
+
+    async def _check_unchanged(self, call: Call, found: ChangeSet, edits: list[Edit], mark: int) -> None:
+        """The command may have read a file before the person changed it. A move or removal sets no ctime."""
+        seen = await self.tracker.changed_since(mark)
+        if overtaken := found.overtaken(edits) | seen.intersection(edit.path for edit in edits):
+            raise Conflict(overtaken, call.workspace)
+
+    async def _ask(
+        self, call: Call, subject: str, found: ChangeSet, verdicts: JudgedChanges, rest: list[Edit]
+    ) -> bool:
+        workspace = call.workspace
+        denied = [label(ruling.facet.resource, workspace) for ruling in verdicts.having("deny")]
+        asks = [ruling for edit in rest if (ruling := verdicts.rulings[edit.path]).verdict == "ask"]
+        if not asks and not denied:
+            return True
+        if not rest:
+            return False
+        part = Ruling(Facet("write", workspace), "ask", (_PART,), expected=True)
+        decision = Decision("ask", grouped(self.rules.policy, asks) or (part,), call.decision.authority)
+        notes = ["It ran on a stage. Nothing has changed yet."]
+        notes += [f"Denied, and left out even with a yes: {some(denied)}."] * bool(denied)
+        if len(decision.rulings) < len(asks):
+            notes.append(f"Over {MAX_NAMED} paths under one rule are allowed this once, whatever the yes.")
+        if split := await trio.to_thread.run_sync(split_note, rest, workspace):
+            notes.append(split)
+        diff = await trio.to_thread.run_sync(
+            unified,
+            rest,
+            workspace,
+            found.open_old,
+            found.open_new,
+            lambda edit: self.tracker.is_secret(edit.path),
         )
-    for ruling in grouped(call, verdicts.having("deny")):
-        call.refuse(ruling, "The change was not applied.")
-    try:
-        await _check_unchanged(call, found, edits, mark)
-        has_leave = await _get_leave(call, subject, found, verdicts, rest)
-        if has_leave and await _leave_holds(call, found, verdicts, policy):
-            await _apply(call, found, edits)
-            return Settled("applied", listed(call, as_changes(rest, workspace)))
-    except Conflict as conflict:
-        why = "Somebody else changed it meanwhile, so nothing was applied."
-        for path in conflict.paths:
-            call.add_denial(Denial("write", path, "built-in", why, "Make the call again."))
-    return Settled("refused", listed(call, as_changes(verdicts.listed, workspace)))
+        call.diff = call.exposure.mask_diff(diff)
+        shown = {"diff": diff, "changes": as_changes(rest, workspace), "notes": tuple(notes)}
+        yes = await self.permissions.ask(call, decision, subject=subject, **shown)
+        if not yes and not asks:
+            # No rule is against the rest, so it is no denial.
+            call.notes += [each.reason for each in call.denials if each.reason.startswith(_PART.reason)]
+            call.denials = [each for each in call.denials if not each.reason.startswith(_PART.reason)]
+        return yes
+
+    async def _still_holds(
+        self, call: Call, found: ChangeSet, verdicts: JudgedChanges, policy: Policy
+    ) -> bool:
+        """Whether no change that was judged under `policy` is judged more strictly by now."""
+        if problem := await self.rules.refresh():
+            call.refuse(unjudged(Facet("tool", call.tool), problem).rulings[0])
+            return False
+        if self.rules.policy is policy:
+            return True
+        rank = {path: VERDICTS.index(ruling.verdict) for path, ruling in verdicts.rulings.items()}
+        now = await trio.to_thread.run_sync(self._judge, call, found)
+        allowed = VERDICTS.index("allow")
+        stricter = [
+            r for path, r in now.rulings.items() if VERDICTS.index(r.verdict) < rank.get(path, allowed)
+        ]
+        for ruling in grouped(self.rules.policy, stricter):
+            call.refuse(ruling, "The policy changed meanwhile, so nothing was applied.")
+        return not stricter
+
+    async def _apply(self, call: Call, found: ChangeSet, edits: list[Edit]) -> None:
+        if not edits:
+            return
+        tracker, paths = self.tracker, {edit.path for edit in edits}
+        async with tracker.write_lock.held(paths):
+            mark = await tracker.before_writing()
+            split = await trio.to_thread.run_sync(split_note, edits, call.workspace)
+            with tracker.applying(call, paths):
+                await trio.to_thread.run_sync(apply, call.workspace, edits, found.open_new)
+            await tracker.record(call, mark, paths)
+        if split:
+            call.notes.append(split)
 
 
 def note_specials(call: Call, found: ChangeSet) -> None:
     if found.specials:
-        names = some(label(path, call.session.workspace) for path in found.specials)
+        names = some(label(path, call.workspace) for path in found.specials)
         call.notes.append(f"Sockets and FIFOs never leave a stage: {names}.")
-
-
-def hides(call: Call, edit: Edit) -> bool:
-    """Whether a diff must not show the content of this path."""
-    return call.session.broker.tracker.is_secret(edit.path)
 
 
 def _spared(found: ChangeSet, verdicts: JudgedChanges, kept: set[str]) -> list[str]:
     """Files whose change is left out although nothing is against it."""
     left_out = {e.path for e in found.edits if e.before and e.before.kind == "file"} - kept - verdicts.dropped
     return sorted(left_out - {ruling.facet.resource for ruling in verdicts.having("deny")})
-
-
-async def _check_unchanged(call: Call, found: ChangeSet, edits: list[Edit], mark: int) -> None:
-    """The command may have read a file before the person changed it. A move or removal sets no ctime."""
-    seen = await call.session.broker.tracker.changed_since(mark)
-    if overtaken := found.overtaken(edits) | seen.intersection(edit.path for edit in edits):
-        raise Conflict(overtaken, call.session.workspace)
-
-
-async def _get_leave(
-    call: Call, subject: str, found: ChangeSet, verdicts: JudgedChanges, rest: list[Edit]
-) -> bool:
-    session, workspace = call.session, call.session.workspace
-    denied = [label(ruling.facet.resource, workspace) for ruling in verdicts.having("deny")]
-    asks = [ruling for edit in rest if (ruling := verdicts.rulings[edit.path]).verdict == "ask"]
-    if not asks and not denied:
-        return True
-    if not rest:
-        return False
-    part = Ruling(Facet("write", workspace), "ask", (_PART,), expected=True)
-    decision = Decision("ask", grouped(call, asks) or (part,), call.decision.authority)
-    notes = ["It ran on a stage. Nothing has changed yet."]
-    notes += [f"Denied, and left out even with a yes: {some(denied)}."] * bool(denied)
-    if len(decision.rulings) < len(asks):
-        notes.append(f"Over {MAX_NAMED} paths under one rule are allowed this once, whatever the yes.")
-    if split := await trio.to_thread.run_sync(split_note, rest, workspace):
-        notes.append(split)
-    diff = await trio.to_thread.run_sync(
-        unified, rest, workspace, found.open_old, found.open_new, lambda edit: hides(call, edit)
-    )
-    call.diff = call.exposure.mask_diff(diff)
-    shown = {"diff": diff, "changes": as_changes(rest, workspace), "notes": tuple(notes)}
-    yes = await session.ask(call, decision, subject=subject, **shown)
-    if not yes and not asks:
-        # No rule is against the rest, so it is no denial.
-        call.notes += [each.reason for each in call.denials if each.reason.startswith(_PART.reason)]
-        call.denials = [each for each in call.denials if not each.reason.startswith(_PART.reason)]
-    return yes
-
-
-async def _leave_holds(call: Call, found: ChangeSet, verdicts: JudgedChanges, policy: Policy) -> bool:
-    """Whether no change that was judged under `policy` is judged more strictly by now."""
-    if problem := await call.session.refresh():
-        call.refuse(unjudged(Facet("tool", call.tool), problem).rulings[0])
-        return False
-    if call.session.policy is policy:
-        return True
-    rank = {path: VERDICTS.index(ruling.verdict) for path, ruling in verdicts.rulings.items()}
-    now = await trio.to_thread.run_sync(judge_changes, call, found)
-    allowed = VERDICTS.index("allow")
-    stricter = [r for path, r in now.rulings.items() if VERDICTS.index(r.verdict) < rank.get(path, allowed)]
-    for ruling in grouped(call, stricter):
-        call.refuse(ruling, "The policy changed meanwhile, so nothing was applied.")
-    return not stricter
-
-
-async def _apply(call: Call, found: ChangeSet, edits: list[Edit]) -> None:
-    if not edits:
-        return
-    tracker, paths = call.session.broker.tracker, {edit.path for edit in edits}
-    async with tracker.write_lock.held(paths):
-        mark = await tracker.before_writing()
-        split = await trio.to_thread.run_sync(split_note, edits, call.session.workspace)
-        with tracker.applying(call, paths):
-            await trio.to_thread.run_sync(apply, call.session.workspace, edits, found.open_new)
-        await tracker.record(call, mark, paths)
-    if split:
-        call.notes.append(split)

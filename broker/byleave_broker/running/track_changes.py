@@ -10,11 +10,10 @@ from weakref import WeakKeyDictionary
 import trio
 
 from byleave.results import Change
-from byleave_broker.backends.linux.pool import Cells
 from byleave_broker.base.paths import inside, inside_any, shown
-from byleave_broker.calls.call import Call
-from byleave_broker.calls.tool import Command
-from byleave_broker.changes.entries import as_changes, some
+from byleave_broker.base.wording import some
+from byleave_broker.calls.call import Call, Command
+from byleave_broker.changes.entries import as_changes
 from byleave_broker.changes.ignored import is_throwaway
 from byleave_broker.changes.undo.history import History
 from byleave_broker.changes.undo.pending import Pending
@@ -22,9 +21,10 @@ from byleave_broker.changes.undo.store import How, Record, StoreError
 from byleave_broker.changes.write_lock import Busy, WriteLock
 from byleave_broker.running.guess_denials import with_needs
 from byleave_broker.running.quarantine import quarantine
+from byleave_broker.sandbox.api import Backend
 from byleave_broker.sandbox.git.harmless import is_harmless
+from byleave_broker.sandbox.profile import Profile
 from byleave_broker.sandbox.watch import Watch
-from byleave_executor.protocol import Profile
 from byleave_policies.model import Facet
 from byleave_policies.policy import Policy
 
@@ -36,13 +36,13 @@ T = TypeVar("T")
 
 
 class Tracker:
-    def __init__(self, policy: Policy, watch: Watch, cells: Cells) -> None:
+    def __init__(self, policy: Policy, watch: Watch, backend: Backend) -> None:
         self.history = History(policy.place.workspace, self.is_secret)
         self.write_lock = WriteLock(policy.place.workspace)
         self._policy = policy
         self._workspace = policy.place.workspace
         self._watch = watch
-        self._cells = cells
+        self._backend = backend
         self._live: dict[Call, Profile] = {}
         self._began: WeakKeyDictionary[Call, float] = WeakKeyDictionary()
         self._pending = Pending(self._workspace)
@@ -125,7 +125,7 @@ class Tracker:
 
     def _describe(self, call: Call, how: How) -> Record:
         job = call.plan.job
-        what = call.session.secrets.redact(job.text if isinstance(job, Command) else call.tool)[:200]
+        what = call.secrets.redact(job.text if isinstance(job, Command) else call.tool)[:200]
         hosts = some(host for host, reached in call.hosts.items() if reached)
         began = self._began.get(call) or time.time()
         return Record(call.id, began, how, what.encode(errors="replace").decode(), hosts)
@@ -164,16 +164,16 @@ class Tracker:
         """
         self._review(None)
         self._began[call] = time.time()
-        is_plain = isinstance(call.plan.job, Command) and profile.write and not profile.overlays
+        is_plain = isinstance(call.plan.job, Command) and profile.write and not profile.stage
         if is_plain and not _in_background(call) and not self.history.behind:
             self._pending.begin(self._describe(call, "killed"), self.history.mark)
         self._live[call] = profile
         try:
-            is_writing_tool = profile.kind == "file" and _unstaged(profile)
+            is_writing_tool = profile.kind == "file" and profile.written_in_place
             with self._claiming(_written_paths(call) if is_writing_tool else ()) as claim:
                 yield claim
         finally:
-            self._review(call if _unstaged(profile) else None)
+            self._review(call if profile.written_in_place else None)
             del self._live[call]
 
     @contextlib.contextmanager
@@ -207,7 +207,7 @@ class Tracker:
                 set(),
                 set(),
             )
-            await self._remask(paths | self._secrets_from_outside())
+            await self._guard_running_jobs(paths | self._secrets_from_outside())
 
     def _secrets_from_outside(self) -> set[str]:
         """New secrets that no job made. Other new paths are left until the command in the foreground ends."""
@@ -219,24 +219,25 @@ class Tracker:
         )
         return self._masked_early - masked
 
-    async def _remask(self, paths: set[str]) -> None:
-        guards = self._watch.guards
-        if paths and self._live:
-            for root in self._watch.roots:
-                masks = [path for path in paths if guards.get(path) == "mask" and inside(path, root)]
-                # A command may still be writing what it has just made, such as a new repository's config.
-                settled = paths - self._watch.appeared
-                seals = [path for path in settled if guards.get(path) == "seal" and inside(path, root)]
-                if masks or seals:
-                    await self._cells.remask(
-                        masks, seals, self._watch.stand_ins, under=root, keep=self._is_lifted
-                    )
+    async def _guard_running_jobs(self, paths: set[str]) -> None:
+        watch = self._watch
+        if not paths or not self._live:
+            return
+        # A command may still be writing what it has just made, such as a new repository's config.
+        ready = {
+            path
+            for path in paths & watch.guards.keys()
+            if watch.guards[path] == "mask" or path not in watch.appeared
+        }
+        for root in watch.roots:
+            if within := [path for path in ready if inside(path, root) and path in watch.guards]:
+                await self._backend.guard(root, within, watch, self._is_lifted)
 
     def _is_lifted(self, profile: Profile, path: str) -> bool:
         """Whether the job in the cell of `profile` has leave to use `path`."""
-        authorities = [call.decision.authority for call, its in self._live.items() if its == profile]
+        authorities = [call.decision.authority for call, its in self._live.items() if its is profile]
         # A file tool reads the stand-in of a file that it may name. Other jobs work on one only on a stage.
-        named_counts = path not in self._watch.stand_ins or path not in profile.masks
+        named_counts = path not in self._watch.stand_ins or path not in profile.deny_read
         return (profile.kind == "file" and named_counts) or any(
             (named_counts and path in (*authority.read, *authority.write))
             or any(self._policy.matches(pattern, path) for pattern in authority.reveal)
@@ -247,7 +248,7 @@ class Tracker:
         """Deal with new guarded paths. A command in the foreground is left alone until it ends."""
         if not self._watch.appeared:
             return
-        writers = [call for call, profile in self._live.items() if _unstaged(profile)]
+        writers = [call for call, profile in self._live.items() if profile.written_in_place]
         if ended is None and (self._applying or not all(map(_in_background, writers))):
             return
         appeared, self._watch.appeared = self._watch.appeared, set()
@@ -257,7 +258,7 @@ class Tracker:
         if suspects:
             for path in sorted(appeared):
                 asked_for = inside_any(path, granted) or any(inside(each, path) for each in granted)
-                if not asked_for and inside_any(path, _unstaged(self._live[suspects[0]])):
+                if not asked_for and inside_any(path, self._live[suspects[0]].written_in_place):
                     self._move_aside(suspects[0], path)
 
     def _move_aside(self, call: Call, path: str) -> None:
@@ -294,12 +295,6 @@ async def _to_the_end(function: Callable[..., T], *args: object) -> T:
     with trio.CancelScope(shield=True):
         outcome = [await trio.to_thread.run_sync(function, *args)]
     return outcome[0]
-
-
-def _unstaged(profile: Profile) -> list[str]:
-    """The paths that its job writes on the host itself."""
-    staged = [overlay.target for overlay in profile.overlays if not overlay.lower]
-    return [path for path in profile.write if not inside_any(path, staged)]
 
 
 def _in_background(call: Call) -> bool:

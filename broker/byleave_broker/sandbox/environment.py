@@ -1,14 +1,10 @@
 """The variables that a command starts with: an allow-list, which policy can extend."""
 
 import fnmatch
-import itertools
 import os
-import shlex
 from collections.abc import Sequence
 
-from byleave_broker.running.hidden_tests import candidates
 from byleave_broker.settings.toolchains import ROOT_VARIABLES, installed_pythons
-from byleave_executor.protocol import Profile
 from byleave_policies.policy import Policy
 
 _PASSED = (
@@ -33,9 +29,6 @@ _CACHES = {
     "GRADLE_USER_HOME": "gradle",
 }
 
-_MAX_IGNORED_BYTES = 100_000
-"""The kernel takes 128 KiB in one variable. At a mask that does not fit, pytest stops with an error."""
-
 
 def cell_environment(
     policy: Policy, provided: dict[str, str], programs: Sequence[str] = ()
@@ -58,17 +51,3 @@ def cell_environment(
         **provided,
     }
     return env | {"PATH": ":".join([*programs, env["PATH"]])}
-
-
-def around_masks(env: dict[str, str], profile: Profile, workspace: str) -> dict[str, str]:
-    """pytest runs nothing if it meets a folder or a test that it cannot read, so it is told to pass them."""
-    if not (masks := candidates(profile.masks, profile.epoch, workspace)):
-        return env
-    copies = (each.upper for each in profile.overlays if each.target == workspace and not each.work)
-    root = next(copies, workspace)
-    # By default it enters no hidden folder, so those are the first to go where there is no room.
-    names = sorted((path.removeprefix(workspace) for path in masks), key=lambda name: "/." in name)
-    options = [shlex.quote(f"--ignore={root}{name}") for name in names]
-    sizes = itertools.accumulate(len(os.fsencode(option)) + 1 for option in options)
-    fitting = [option for option, size in zip(options, sizes, strict=True) if size <= _MAX_IGNORED_BYTES]
-    return env | {"PYTEST_ADDOPTS": " ".join([*fitting, env.get("PYTEST_ADDOPTS", "")]).rstrip()}

@@ -1,66 +1,35 @@
-"""Turns the authority that was decided into the profile that a cell enforces, and no more."""
+"""Turns the authority that was decided into a profile, and no more."""
 
-import itertools
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Literal
 
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import covered, inside, inside_any, lineage
 from byleave_broker.changes.editable import editable
 from byleave_broker.sandbox.guarded_paths import expand, guards_within
+from byleave_broker.sandbox.paths import Paths, nearest_folder
+from byleave_broker.sandbox.profile import Profile
+from byleave_broker.sandbox.rules import RulesInForce
 from byleave_broker.sandbox.scratch import Scratch
-from byleave_executor.protocol import Bind, Profile
+from byleave_broker.sandbox.unix_sockets import Socket, spellings
 from byleave_policies.globs import anchor
 from byleave_policies.model import Authority, Facet, Guard, Place
 
-if TYPE_CHECKING:
-    from byleave_broker.session.broker import Broker
-
-# What the watcher does not cover may change unseen, so a profile with such paths is never used twice.
-_single_use = itertools.count(-1, -1)
-
-
-def is_single_use(profile: Profile) -> bool:
-    return profile.epoch < 0
-
-
-@dataclass
-class Draft:
-    """The paths of a profile while they are being worked out."""
-
-    read: set[str]
-    write: set[str]
-    guards: dict[str, Guard]
-    binds: list[Bind] = field(default_factory=list)
-    single_use: bool = False
-    alone: bool = False
-    """It has a socket that other jobs lack, so it shares no network or scratch space to lend it through."""
-
-    def shows(self, path: str) -> bool:
-        return covered(path, self.read) or covered(path, self.write)
-
-    def hides(self, path: str) -> bool:
-        return any(self.guards.get(each) == "mask" for each in lineage(path))
-
-    def lets_write(self, path: str) -> bool:
-        for each in lineage(path):
-            if each in self.guards or each in self.write or each in self.read:
-                return each in self.write and each not in self.guards
-        return False
+_MAX_KNOWN = 64
 
 
 class Profiles:
-    def __init__(self, broker: "Broker", scratch: Scratch, network: str) -> None:
-        self._broker = broker
-        self._policy = broker.policy
-        self._place = broker.policy.place
-        self._scratch = scratch
-        self._network = network
-        self._cache = Bind(scratch.cache, f"{self._place.home}/.cache", writable=True)
+    """Those of one session. One that can be used again is the same object, for as long as it is true."""
+
+    def __init__(
+        self, rules: RulesInForce, scratch: Scratch, retire: Callable[[Callable[[Profile], bool]], None]
+    ) -> None:
+        """`retire` is told which profiles are no longer true."""
+        self._rules, self._scratch, self._retire = rules, scratch, retire
         self._known: dict[object, Profile] = {}
-        self._epoch = broker.watch.epoch
+        self._generation = rules.watch.epoch
 
     def for_files(self, facets: Iterable[Facet], *, walks: bool = True) -> Profile:
         """For our own code, which opens only the paths of `facets` or, if it `walks`, what is in them."""
@@ -69,152 +38,163 @@ class Profiles:
         unusual = [facet for facet in facets if not self._is_ordinary(facet)]
         if not unusual and (known := self._recall(writes)):
             return known
-        draft = self._draft(writable=writes)
-        draft.read.update(path for path in self._place.runtime if not draft.shows(path))
+        paths = self._usual_paths(writable=writes)
+        paths.read.update(path for path in self._rules.policy.place.runtime if not paths.shows(path))
         for facet in unusual:
-            self._open_for_file_job(draft, facet, walks)
-        draft.binds.append(self._cache)
-        return self._remember(writes, replace(self._profile("file", draft), keep_scratch=True))
+            self._open_for_file_job(paths, facet, walks)
+        return self._remember(writes, self._profile("file", paths))
 
-    def known(self, authority: Authority) -> Profile | None:
-        """The profile for a command of this authority, if an earlier one can be used again."""
-        return self._recall(authority)
-
-    def draft(self, authority: Authority) -> Draft:
-        """The paths for a command, but for exact writes of files, which need an outbox."""
-        draft = self._draft(writable=authority.workspace != "read")
-        if authority.workspace == "stage":
-            draft.read |= draft.write - set(self._broker.view.project)
-            draft.write &= set(self._broker.view.project)
-        revealed = self._revealed(authority, draft)
-        for path in (*authority.read, *revealed):
-            self._grant(draft, path, writable=False)
-        for path in authority.write:
-            if os.path.isdir(path) or (path in draft.guards and draft.lets_write(os.path.dirname(path))):
-                self._grant(draft, path, writable=True)
-        # Leave for a file that has a stand-in is leave for the stand-in, which only a stage can change.
-        planted = editable(self._policy, authority.write) if authority.workspace == "stage" else {}
-        for path in {*authority.read, *authority.write}.difference(revealed, planted):
-            if os.path.isfile(path) and self._policy.stand_in(path):
-                draft.guards[path] = "mask"
-        for path in mountable(authority.write_globs, self._place) or ():
-            if not covered(path, draft.guards):
-                draft.write.add(path)
-        return draft
-
-    def for_command(self, authority: Authority, draft: Draft) -> Profile:
-        plain = authority.is_plain and not draft.alone
-        draft.binds.append(self._cache if plain else replace(self._cache, writable=False, throwaway=True))
+    def for_command(self, authority: Authority, sockets: Sequence[Socket] = ()) -> Profile:
+        if not sockets and (known := self._recall(authority)):
+            return known
+        paths = self._paths_of(authority)
+        write_files = tuple(p for p in authority.write if not paths.lets_write(p) and not os.path.isdir(p))
+        has_more = bool(authority.read or authority.write or authority.reveal)
+        paths.unwatched |= has_more or bool(sockets)  # A service that restarts makes a new socket.
+        for socket in sockets:
+            paths.guards.pop(socket.real, None)
+        # A job with a socket that others lack shares no network or scratch space to lend it through.
+        plain = authority.is_plain and all(socket.standing for socket in sockets)
         profile = replace(
-            self._broker.view.git.equip(self._profile("command", draft), authority),
-            keep_scratch=plain,
-            network=self._network if plain else "",
-            limits=self._broker.view.limits,
-            temporary=("/tmp", self._place.home),
+            self._profile("command", paths),
+            scratch_use="keep" if plain else "discard",
+            network=self._scratch.folder if plain else "",
+            write_files=write_files,
+            empty_home=has_more,
+            sockets=tuple((path, socket.real) for socket in sockets for path in spellings(socket, paths)),
         )
-        return self._remember(authority, profile)
+        return self._remember(authority, self._rules.view.git.equip(profile, authority))
 
-    def _draft(self, *, writable: bool) -> Draft:
-        view = self._broker.view
+    def for_program(self, authority: Authority, *, workspace: bool) -> Profile:
+        """For a long-lived program, which shares no scratch space, cache or network with other jobs."""
+        view, paths = self._rules.view, self._paths_of(authority)
+        paths.unwatched = True
+        named = {*authority.read, *authority.write}
+        withheld = () if workspace else view.project
+        unnamed = {*view.also_read, *view.also_write, *withheld}
+        paths.read = (paths.read - unnamed) | set(filter(os.path.exists, authority.read))
+        paths.write = (paths.write - unnamed) | set(filter(os.path.exists, authority.write))
+        for folder in filter(paths.shows, withheld):  # It lies in a system folder, as /usr/src/app does.
+            kept = (path for path in paths.guards if not inside(path, folder) or covered(path, named))
+            paths.guards = {path: paths.guards[path] for path in kept}
+            paths.guards[folder] = "mask"
+        return view.git.equip(replace(self._profile("command", paths), scratch_use="none"), authority)
+
+    def _paths_of(self, authority: Authority) -> Paths:
+        policy, view = self._rules.policy, self._rules.view
+        paths = self._usual_paths(writable=authority.workspace != "read")
+        if authority.workspace == "stage":
+            paths.read |= paths.write - set(view.project)
+            paths.write &= set(view.project)
+        found = (path for pattern in authority.reveal for path in expand(pattern, policy.place))
+        revealed = list(filter(policy.may_reveal, found))
+        for path in (*authority.read, *revealed):
+            self._grant(paths, path, writable=False)
+        for path in authority.write:
+            if os.path.isdir(path) or (path in paths.guards and paths.lets_write(os.path.dirname(path))):
+                self._grant(paths, path, writable=True)
+        # Leave for a file that has a stand-in is leave for the stand-in, which only a stage can change.
+        planted = editable(policy, authority.write) if authority.workspace == "stage" else {}
+        for path in {*authority.read, *authority.write}.difference(revealed, planted):
+            if os.path.isfile(path) and policy.stand_in(path):
+                paths.guards[path] = "mask"
+        for path in as_folders(authority.write_globs, policy.place) or ():
+            if not covered(path, paths.guards):
+                paths.write.add(path)
+        return paths
+
+    def _usual_paths(self, *, writable: bool) -> Paths:
+        view = self._rules.view
         changeable = {*view.project, *view.also_write}
         read = {*view.system, *(path for path in view.also_read if not covered(path, changeable))}
-        guards = view.masks | self._broker.watch.guards
-        return Draft(read, changeable, guards) if writable else Draft(read | changeable, set(), guards)
+        guards = view.masks | self._rules.watch.guards
+        return Paths(read, changeable, guards) if writable else Paths(read | changeable, set(), guards)
 
     def _is_ordinary(self, facet: Facet) -> bool:
-        view, path = self._broker.view, facet.resource
-        guards = [guard for each in lineage(path) if (guard := self._broker.watch.guards.get(each))]
+        view, watch, path = self._rules.view, self._rules.watch, facet.resource
+        guards = [guard for each in lineage(path) if (guard := watch.guards.get(each))]
         if facet.nature == "write":
             return not guards and inside_any(os.path.dirname(path), (*view.project, *view.also_write))
-        if path in self._broker.watch.stand_ins:
+        if path in watch.stand_ins:
             return True
         return "mask" not in guards and inside_any(path, (*view.watched, *view.system))
 
-    def _open_for_file_job(self, draft: Draft, facet: Facet, walks: bool) -> None:
-        path = facet.resource
-        if os.path.isfile(path) and self._is_hidden(facet):
-            raise ByleaveError(f"{self._policy.name_of(path)} holds a secret, so it was not opened.")
-        draft.single_use = True
+    def _open_for_file_job(self, paths: Paths, facet: Facet, walks: bool) -> None:
+        policy, path = self._rules.policy, facet.resource
+        # What a file holds can make it a secret after its call was decided.
+        if os.path.isfile(path) and any(rule.secret for rule in policy.matching(Facet("read", path))):
+            raise ByleaveError(f"{policy.name_of(path)} holds a secret, so it was not opened.")
+        paths.unwatched = True
         for each in lineage(path):
-            draft.guards.pop(each, None)
+            paths.guards.pop(each, None)
         if facet.nature == "write":
-            draft.write.add(nearest_folder(os.path.dirname(path)))
+            paths.write.add(nearest_folder(os.path.dirname(path)))
         elif walks:
-            self._grant(draft, path, writable=False)
+            self._grant(paths, path, writable=False)
         elif os.path.lexists(path):
-            draft.read.add(path)
+            paths.read.add(path)
 
-    def _is_hidden(self, facet: Facet) -> bool:
-        """What a file holds can make it a secret after its call was decided."""
-        return any(rule.secret for rule in self._policy.matching(Facet("read", facet.resource)))
-
-    def _grant(self, draft: Draft, path: str, *, writable: bool) -> None:
-        draft.single_use = True
+    def _grant(self, paths: Paths, path: str, *, writable: bool) -> None:
+        paths.unwatched = True
         if not os.path.lexists(path):
             return
         if path == "/":
             raise ByleaveError("The whole filesystem cannot be granted. Name a narrower path.")
-        reached = draft.shows(path) and not covered(os.path.dirname(path), draft.guards)
-        was_guarded = draft.guards.pop(path, None)
+        reached = paths.shows(path) and not covered(os.path.dirname(path), paths.guards)
+        was_guarded = paths.guards.pop(path, None)
         if writable:
-            draft.guards = {p: guard for p, guard in draft.guards.items() if not inside(p, path)}
-            if not draft.lets_write(path):
-                draft.read.discard(path)
-                draft.write.add(path)
+            paths.guards = {p: guard for p, guard in paths.guards.items() if not inside(p, path)}
+            if not paths.lets_write(path):
+                paths.read.discard(path)
+                paths.write.add(path)
         elif not reached:
-            draft.read.add(path)
+            paths.read.add(path)
         elif was_guarded:
-            draft.guards[path] = "seal"
-        draft.guards |= guards_within(self._policy, path)
+            paths.guards[path] = "seal"
+        paths.guards |= guards_within(self._rules.policy, path)
 
-    def _revealed(self, authority: Authority, draft: Draft) -> list[str]:
-        paths = [path for pattern in authority.reveal for path in expand(pattern, self._place)]
-        return [path for path in paths if self._policy.may_reveal(path)]
-
-    def _profile(self, kind: Literal["command", "file"], draft: Draft) -> Profile:
-        view = self._broker.view
-        own: dict[str, Guard] = dict.fromkeys(filter(os.path.isdir, self._place.own), "mask")
-        guards = sorted(item for item in (draft.guards | own).items() if draft.shows(item[0]))
+    def _profile(self, kind: Literal["command", "file"], paths: Paths) -> Profile:
+        policy, view, watch = self._rules.policy, self._rules.view, self._rules.watch
+        own: dict[str, Guard] = dict.fromkeys(filter(os.path.isdir, policy.place.own), "mask")
+        guards = sorted(item for item in (paths.guards | own).items() if paths.shows(item[0]))
         masks = tuple(path for path, guard in guards if guard == "mask")
-        stand_ins = self._broker.watch.stand_ins
-        return Profile(
+        profile = Profile(
             kind=kind,
-            home=self._place.home,
-            scratch=self._scratch.folder,
-            read=tuple(sorted(draft.read - draft.write)),
-            write=tuple(sorted(draft.write)),
-            binds=tuple(draft.binds),
-            seals=tuple(path for path, guard in guards if guard == "seal" and covered(path, draft.write)),
-            masks=masks,
-            stand_ins=tuple((path, stand_ins[path]) for path in masks if path in stand_ins),
-            secret_names=self._policy.secret_names if kind == "command" else "",
-            links=tuple(link for link in view.links if not draft.shows(link[0])),
-            files=view.files if kind == "command" else (),
-            epoch=next(_single_use) if draft.single_use else self._broker.watch.epoch,
+            home=policy.place.home,
+            scratch=self._scratch,
+            scratch_use="keep",
+            read=tuple(sorted(paths.read - paths.write)),
+            write=tuple(sorted(paths.write)),
+            deny_read=masks,
+            deny_write=tuple(
+                path for path, guard in guards if guard == "seal" and covered(path, paths.write)
+            ),
+            stand_ins=tuple((path, watch.stand_ins[path]) for path in masks if path in watch.stand_ins),
+            links=tuple(link for link in view.links if not paths.shows(link[0])),
+            generation=watch.epoch,
+            reusable=not paths.unwatched,
         )
+        if kind == "file":
+            return profile
+        return replace(profile, secret_names=policy.secret_names, files=view.files, limits=view.limits)
 
     def _recall(self, key: object) -> Profile | None:
-        if self._epoch != self._broker.watch.epoch:
-            self._epoch = self._broker.watch.epoch
+        if self._generation != (generation := self._rules.watch.epoch):
+            self._generation = generation
             self._known.clear()
-            self._broker.cells.retire(lambda profile: profile.epoch != self._epoch)
+            self._retire(lambda profile: profile.generation != generation)
         return self._known.get(key)
 
     def _remember(self, key: object, profile: Profile) -> Profile:
-        if not is_single_use(profile):
-            if len(self._known) >= 64:
+        if profile.reusable:
+            if len(self._known) >= _MAX_KNOWN:
                 self._known.clear()
             self._known[key] = profile
         return profile
 
 
-def mountable(globs: Iterable[str], place: Place) -> list[str] | None:
+def as_folders(globs: Iterable[str], place: Place) -> list[str] | None:
     """The folders that are exactly `globs`, or None if only a stage can hold a job to them."""
     folders = [anchor(pattern, place).path or "" for pattern in globs]
     exact = all(os.path.isdir(folder) and folder == os.path.realpath(folder) for folder in folders)
     return folders if exact else None
-
-
-def nearest_folder(path: str) -> str:
-    """`path` or its nearest ancestor that exists."""
-    return next((each for each in lineage(path) if os.path.isdir(each)), "/")

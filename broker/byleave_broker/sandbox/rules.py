@@ -1,6 +1,7 @@
 """All that a broker derives from one version of its policy. It is replaced whole, and never edited."""
 
 import os
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from byleave_broker.base import budget
@@ -37,12 +38,52 @@ class Rules:
         return {"preset": self.policy.preset, "policy": digest(self.policy), **warnings}
 
 
-def derive(setup: Setup, secrets: Secrets, tier: str, earlier: Rules | None = None) -> Rules:
+class RulesInForce(ABC):
+    """A broker's rules, which follow the files on disk. They may be others after any `await`."""
+
+    current: Rules
+    problem = ""
+    """Why the files cannot be used. While there is one, everything is denied."""
+
+    @abstractmethod
+    async def refresh(self) -> str:
+        """Take in the policy on disk, and give the `problem`."""
+
+    @abstractmethod
+    async def use_preset(self, preset: str) -> None:
+        """The person's own choice, in the place of the preset that the files and options name."""
+
+    @property
+    def policy(self) -> Policy:
+        return self.current.policy
+
+    @property
+    def passed(self) -> tuple[Scope, ...]:
+        return self.current.passed
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.current.warnings
+
+    @property
+    def egress(self) -> Egress:
+        return self.current.egress
+
+    @property
+    def view(self) -> View:
+        return self.current.view
+
+    @property
+    def watch(self) -> Watch:
+        return self.current.watch
+
+
+def derive(setup: Setup, secrets: Secrets, earlier: Rules | None, *, proxied: bool) -> Rules:
     """It adds the policy's secrets to `secrets`. The caller closes the watcher."""
     policy = setup.policy
     egress = Egress(policy, os.environ, earlier.egress.credential_ports if earlier else {})
     _learn_secrets(secrets, policy, egress)
-    view = find_view(policy, egress, proxied=tier == "full")
+    view = find_view(policy, egress, proxied=proxied)
     return Rules(policy, setup.passed, setup.warnings, egress, view, Watch(policy, view.watched, secrets))
 
 

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from byleave_broker.base import folders
 from byleave_broker.base.safe_files import remove_tree
 
+_MIN_FREE_BYTES = 256 << 10
+
 
 @dataclass(frozen=True)
 class Scratch:
@@ -17,10 +19,18 @@ class Scratch:
     cache: str
     """The workspace's lasting caches, which cells see at ~/.cache."""
     owner: tuple[int, int]
+    home: str
 
-    def stand_ins(self, home: str) -> dict[str, str]:
+    @property
+    def host_folders(self) -> dict[str, str]:
         """The host folder behind each scratch path."""
+        home = self.home
         return {"/tmp": f"{self.folder}/tmp", home: f"{self.folder}/home", f"{home}/.cache": self.cache}
+
+    def is_full(self) -> bool:
+        found = os.statvfs(self.folder)
+        no_room = found.f_blocks and found.f_bfree * found.f_frsize < _MIN_FREE_BYTES
+        return bool(no_room or (found.f_files and not found.f_ffree))
 
     def make(self, path: str) -> str:
         """Make a folder that cells can use."""
@@ -44,7 +54,7 @@ class Scratch:
 
 
 @contextmanager
-def open_scratch(workspace: str, owner: tuple[int, int]) -> Iterator[Scratch]:
+def open_scratch(workspace: str, home: str, owner: tuple[int, int]) -> Iterator[Scratch]:
     """A new scratch folder, locked while it is in use. Those that killed sessions left are removed."""
     state = folders.workspace_state(workspace)
     parent = folders.state_folder() / "scratch"
@@ -52,7 +62,7 @@ def open_scratch(workspace: str, owner: tuple[int, int]) -> Iterator[Scratch]:
     with _locked(str(parent), fcntl.LOCK_EX):
         for name in os.listdir(parent):
             _remove_if_abandoned(f"{parent}/{name}")
-        scratch = Scratch(tempfile.mkdtemp(dir=parent), f"{state}/cache", owner)
+        scratch = Scratch(tempfile.mkdtemp(dir=parent), f"{state}/cache", owner, home)
         lock = os.open(scratch.folder, os.O_RDONLY)
         fcntl.flock(lock, fcntl.LOCK_EX)
     try:

@@ -1,20 +1,16 @@
-"""The host's Unix sockets that a job may reach. Each is mounted into its cell, which no other job gets."""
+"""The host's Unix sockets that a job may reach. Each is shown to that job alone."""
 
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import inside, inside_any, lineage
-from byleave_broker.sandbox.profiles import Draft
-from byleave_executor.protocol import Bind
-from byleave_policies.judge import judge
-from byleave_policies.model import Authority, Facet, Request
-
-if TYPE_CHECKING:
-    from byleave_broker.session.session import Session
+from byleave_broker.sandbox.paths import Paths
+from byleave_broker.sandbox.rules import RulesInForce
+from byleave_policies.grants import Grants
+from byleave_policies.model import Authority, Decision, Facet, Request
 
 
 @dataclass(frozen=True)
@@ -25,34 +21,25 @@ class Socket:
     """A rule or a session's grant gives it to every job that is online."""
 
 
-def find_sockets(session: "Session", authority: Authority) -> list[Socket]:
-    granted = (scope.resource for scope in session.grants.scopes if scope.nature == "network")
-    offered = (*session.broker.egress.patterns, *granted) if authority.online else ()
+def find_sockets(
+    rules: RulesInForce, grants: Grants, judge: Callable[[Request], Decision], authority: Authority
+) -> list[Socket]:
+    granted = (scope.resource for scope in grants.scopes if scope.nature == "network")
+    offered = (*rules.egress.patterns, *granted) if authority.online else ()
     found = []
     for resource in dict.fromkeys(
         each for each in (*authority.network, *offered) if each.startswith("unix:/")
     ):
         path, request = resource.removeprefix("unix:"), Request("", (Facet("network", resource),))
-        standing = (
-            judge(session.policy, request, session.grants, session.preflight.resolver).verdict == "allow"
-        )
+        standing = judge(request).verdict == "allow"
         if not (standing or resource in authority.network) or not _is_socket(path):
             continue
-        if why := _objection(session, path, real := os.path.realpath(path)):
+        if why := _objection(rules, path, real := os.path.realpath(path)):
             if resource in authority.network:
                 raise ByleaveError(f"{resource} cannot be granted: {why}.")
         else:
             found.append(Socket(path, real, standing))
     return found
-
-
-def add_sockets(sockets: Iterable[Socket], draft: Draft) -> None:
-    for each in sockets:
-        # A mount keeps the socket that was there, and a service that restarts makes a new one.
-        draft.single_use = True
-        draft.alone |= not each.standing
-        draft.guards.pop(each.real, None)
-        draft.binds += [Bind(each.real, target) for target in _spellings(each) if _mountable(target, draft)]
 
 
 def agent_environment(sockets: Iterable[Socket]) -> dict[str, str]:
@@ -61,19 +48,21 @@ def agent_environment(sockets: Iterable[Socket]) -> dict[str, str]:
     return {"SSH_AUTH_SOCK": granted[0]} if granted else {}
 
 
-def _spellings(socket: Socket) -> list[str]:
-    """Programs know /run as /var/run too."""
-    older = [f"/var{socket.real}"] * inside(socket.real, "/run")
-    return list(dict.fromkeys([socket.real, socket.path, *older]))
+def spellings(socket: Socket, paths: Paths) -> list[str]:
+    """The paths at which a job finds it. Programs know /run as /var/run too."""
+    known = [socket.real, socket.path]
+    if inside(socket.real, "/run"):
+        known.append(f"/var{socket.real}")
+    # A link that the job is shown leads to the real path by itself.
+    return [
+        path
+        for path in dict.fromkeys(known)
+        if not any(paths.shows(each) and os.path.islink(each) for each in lineage(path))
+    ]
 
 
-def _mountable(target: str, draft: Draft) -> bool:
-    """A link that the cell shows leads to the real path by itself."""
-    return not any(draft.shows(each) and os.path.islink(each) for each in lineage(target))
-
-
-def _objection(session: "Session", path: str, real: str) -> str:
-    policy, view = session.policy, session.broker.view
+def _objection(rules: RulesInForce, path: str, real: str) -> str:
+    policy, view = rules.policy, rules.view
     if inside_any(real, policy.place.own):
         return "it is Byleave's own"
     if real != path and any(_passes_through(path, folder) for folder in (*view.project, *view.also_write)):

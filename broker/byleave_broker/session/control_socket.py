@@ -8,15 +8,13 @@ import os
 import signal
 import time
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import trio
 
 from byleave_broker.base import folders, local_socket
 from byleave_broker.base.errors import ByleaveError, LedgerError
-
-if TYPE_CHECKING:
-    from byleave_broker.session.session import Session
+from byleave_broker.session.session import Session
 
 NAME = "control"
 PATIENCE_SECS = 5
@@ -29,13 +27,13 @@ class Killed(ByleaveError):
         super().__init__("The session was ended by `byleave kill`.")
 
 
-def open_control(session: "Session", nursery: trio.Nursery) -> None:
+def open_control(session: Session, nursery: trio.Nursery) -> None:
     """Serve until `nursery` ends. To end the session, this raises Killed in it."""
     listener = local_socket.listen(f"{session.scratch.folder}/{NAME}")
     nursery.start_soon(local_socket.serve, listener, partial(_handle, session, time.time()))
 
 
-async def _handle(session: "Session", started: float, peer: local_socket.Link) -> None:
+async def _handle(session: Session, started: float, peer: local_socket.Link) -> None:
     request = await peer.receive()
     match request:
         case {"do": "show"}:
@@ -60,14 +58,14 @@ async def _handle(session: "Session", started: float, peer: local_socket.Link) -
             raise Killed
 
 
-def _show(session: "Session") -> dict[str, Any]:
+def _show(session: Session) -> dict[str, Any]:
     jobs = [
         {"id": job.id, "command": getattr(job.call.plan.job, "text", "")} for job in session.jobs.running()
     ]
     return {
         "id": session.id,
         "pid": os.getpid(),
-        "front": session.broker.options.front,
+        "front": session.options.front,
         "workspace": session.workspace,
         "preset": session.policy.preset,
         "jobs": session.secrets.redact_all(jobs),
@@ -75,7 +73,7 @@ def _show(session: "Session") -> dict[str, Any]:
     }
 
 
-def _record(session: "Session", request: dict[str, Any]) -> None:
+def _record(session: Session, request: dict[str, Any]) -> None:
     """Authority is taken away even if that cannot be recorded."""
     try:
         session.record("control", request)

@@ -10,27 +10,21 @@ from typing import Any, BinaryIO
 import trio
 
 from byleave.results import Result
-from byleave_broker.backends.landlock.copy_stage import Copy
-from byleave_broker.backends.namespaces.overlay_stage import Stage
 from byleave_broker.base.paths import inside
-from byleave_broker.calls import records
-from byleave_broker.calls.call import Call
-from byleave_broker.calls.tool import Command
+from byleave_broker.calls.call import Call, Command
+from byleave_broker.calls.operation import Operation
 from byleave_broker.changes import render_diff
 from byleave_broker.changes.changeset import ChangeSet, StageError
 from byleave_broker.changes.entries import Edit, as_changes, label, same
-from byleave_broker.running import commands
-from byleave_broker.running.jobs import Job
 from byleave_broker.running.judge_changes import judge_changes
-from byleave_broker.running.review_changes import hides, note_specials
-from byleave_broker.running.staged import RENAMES, execute_on, mentions_a_rename, open_stage
+from byleave_broker.running.review_changes import note_specials
+from byleave_broker.running.staged import RENAMES, mentions_a_rename
 from byleave_broker.running.track_changes import MAX_LISTED, listed
-from byleave_broker.session.preflight import Operation
+from byleave_broker.sandbox.profile import Stage
 from byleave_broker.session.session import Session
 from byleave_executor.protocol import FileJob
 from byleave_policies.hosts import covers
-from byleave_policies.judge import judge
-from byleave_policies.model import Authority, Facet, Request, Scope
+from byleave_policies.model import Authority, Facet, Scope
 
 MAX_REMEMBERED_BYTES = 64 << 20
 """Of earlier operations' files, which a later one's diff starts from."""
@@ -48,7 +42,7 @@ class Effect:
 
 async def find_effects(session: Session, operations: Sequence[Operation], *, online: bool) -> list[Effect]:
     """`session` must have nobody to ask."""
-    async with open_stage(session) as stage:
+    async with session.runner.staged.open_stage() as stage:
         trial = _Trial(session, stage, online)
         return [await trial.run(operation) for operation in operations]
 
@@ -67,7 +61,7 @@ def notes_on(effects: Sequence[Effect], *, online: bool) -> list[str]:
 
 
 class _Trial:
-    def __init__(self, session: Session, stage: Stage | Copy, online: bool) -> None:
+    def __init__(self, session: Session, stage: Stage, online: bool) -> None:
         self._session, self._stage, self._online = session, stage, online
         self._so_far: dict[str, Edit] = {}
         self._contents: dict[bytes, bytes] = {}
@@ -80,9 +74,7 @@ class _Trial:
             return _not_run("skipped", f"It was not run: {why}.")
         started = time.perf_counter()
         decision = replace(operation.decision, authority=self._authority(operation))
-        body = records.of_call(replace(operation, decision=decision), session.secrets)
-        id = session.broker.ledger.begin_call(session.id, body)
-        call = Call(id, operation.tool, session, plan, decision)
+        call = session.start(replace(operation, decision=decision), plan)
         result = await self._execute(call)
         if self._stage.is_full():
             raise StageError("The disk that holds the stage is full, so the effects are not known.")
@@ -126,17 +118,16 @@ class _Trial:
         )
 
     async def _execute(self, call: Call) -> Result:
-        command = call.plan.job
+        command, runner = call.plan.job, self._session.runner
         if isinstance(command, Command):
-            job = Job(call, commands.new_output(call))
-            ended = await execute_on(self._stage, job, command, call.decision.authority)
+            job = runner.commands.new_job(call)
+            ended = await runner.staged.execute(self._stage, job, command)
             if mentions_a_rename(self._stage, job, ended):
                 call.notes.append(RENAMES)
-            return commands.conclude(job, command, ended)
-        overlays = self._stage.overlays(("/tmp", self._session.policy.place.home))
+            return runner.commands.conclude(job, command, ended)
         facets = call.plan.request.facets
-        outcome = isinstance(command, FileJob) and await commands.file_job(
-            call, command, facets, overlays=overlays
+        outcome = isinstance(command, FileJob) and await runner.files.execute(
+            call, command, facets, stage=self._stage
         )
         return (
             call.result("ok" if outcome.ok else "failed", outcome.output)
@@ -150,7 +141,13 @@ class _Trial:
         note_specials(call, found)
         # The stage lifts the seals of named paths, but nobody has granted them.
         granted = call.decision.authority.write if call.decision.verdict == "allow" else ()
-        verdicts = judge_changes(call, found, replace(call.decision.authority, write=granted))
+        verdicts = judge_changes(
+            call,
+            session.rules.current,
+            session.permissions,
+            found,
+            replace(call.decision.authority, write=granted),
+        )
 
         def open_old(edit: Edit) -> BinaryIO:
             if edit.path not in earlier:
@@ -166,7 +163,7 @@ class _Trial:
             for edit in verdicts.listed[:MAX_LISTED]
         ]
         diff = render_diff.unified(
-            verdicts.listed, workspace, open_old, found.open_new, lambda e: hides(call, e)
+            verdicts.listed, workspace, open_old, found.open_new, lambda e: session.tracker.is_secret(e.path)
         )
         self._remember(found)
         effect = Effect({"ran": True, "changes": changes, "diff": diff, "hosts": []})
@@ -183,8 +180,7 @@ class _Trial:
 
     def _add_host(self, effect: Effect, call: Call, operation: Operation, host: str) -> None:
         session, authority = self._session, operation.decision.authority
-        request = Request(call.tool, (Facet("network", host),))
-        ruling = judge(session.policy, request, session.grants, session.preflight.resolver).deciding[0]
+        ruling = session.permissions.judge_host(call.tool, host).deciding[0]
         verdict = ruling.verdict
         if verdict != "deny" or session.policy.is_fallback(ruling):
             if any(covers(pattern, host) for pattern in authority.network):

@@ -1,10 +1,6 @@
 """Finds the running jobs that new rules no longer allow, and ends them with the reason."""
 
 import os
-import stat
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import covered, inside_any, lineage, shown
@@ -12,15 +8,13 @@ from byleave_broker.calls.call import Call
 from byleave_broker.running.jobs import Overseen
 from byleave_broker.sandbox.configured_programs import forbidden
 from byleave_broker.sandbox.guarded_paths import guards_within
+from byleave_broker.sandbox.profile import Profile
 from byleave_broker.sandbox.rules import Rules
 from byleave_broker.sandbox.unix_sockets import find_sockets
-from byleave_executor.protocol import Profile
+from byleave_broker.session.session import Session
 from byleave_policies.judge import judge
 from byleave_policies.model import Authority, Facet, Guard
 from byleave_policies.policy import Policy
-
-if TYPE_CHECKING:
-    from byleave_broker.session.session import Session
 
 _ENDED = "It was ended because the policy changed:"
 
@@ -34,7 +28,7 @@ class Tightening:
         self.guards = _added(old.watch.guards, new.watch.guards)
         """The newly guarded paths in the folders that are watched."""
 
-    def ends(self, job: Overseen, session: "Session", profile: Profile | None) -> bool:
+    def ends(self, job: Overseen, session: Session, profile: Profile | None) -> bool:
         """End `job` if it must not go on. One with no profile yet will get it under the new rules."""
         try:
             why = self._by_decision(job.call, session) or (profile and self._by_reach(job.call, profile))
@@ -46,15 +40,14 @@ class Tightening:
             job.scope.cancel()
         return bool(why)
 
-    def holds_open(self, mounts: int) -> str:
-        """Why the cell with this mount namespace must end: a mask does not close what is open already."""
-        for path, may_change in _open_paths(mounts):
-            for guarded in filter(self.guards.__contains__, lineage(path)):
-                if self.guards[guarded] == "mask" or may_change:
-                    return f"{_ENDED} it has {self._name(path)} open, {self._now_closed(guarded)}."
+    def holds_open(self, path: str, may_change: bool) -> str:
+        """Why a job that has `path` open must end: a mask does not close what is open already."""
+        for guarded in filter(self.guards.__contains__, lineage(path)):
+            if self.guards[guarded] == "mask" or may_change:
+                return f"{_ENDED} it has {self._name(path)} open, {self._now_closed(guarded)}."
         return ""
 
-    def _by_decision(self, call: Call, session: "Session") -> str:
+    def _by_decision(self, call: Call, session: Session) -> str:
         policy, authority = self._new.policy, call.decision.authority
         before, now = (
             judge(rules.policy, call.plan.request, session.grants, session.preflight.resolver)
@@ -91,10 +84,9 @@ class Tightening:
         for folder in granted:
             if not inside_any(folder, new.watch.roots):
                 guards |= _added(guards_within(old.policy, folder), guards_within(new.policy, folder))
-        staged = [overlay.target for overlay in profile.overlays]
         for path, guard in guards.items():
-            writes = covered(path, profile.write) and not inside_any(path, staged)
-            reads = covered(path, (*profile.read, *profile.write)) and not covered(path, profile.masks)
+            writes = covered(path, profile.written_in_place)
+            reads = covered(path, (*profile.read, *profile.write)) and not covered(path, profile.deny_read)
             if reads if guard == "mask" else writes:
                 return f"it can reach {self._name(path)}, {self._now_closed(path)}"
         return ""
@@ -135,25 +127,9 @@ def _lost_leave(before: Authority, now: Authority) -> list[str]:
     return [each for each in (*before.network, *before.reveal, *written) if each not in kept]
 
 
-def _lost_socket(session: "Session", authority: Authority, profile: Profile) -> str:
-    allowed = {socket.real for socket in find_sockets(session, authority)}
-    for bind in profile.binds:
-        with suppress(FileNotFoundError):
-            if bind.source not in allowed and stat.S_ISSOCK(os.stat(bind.source).st_mode):
-                return f"it can reach unix:{bind.source}, which no rule allows any more"
+def _lost_socket(session: Session, authority: Authority, profile: Profile) -> str:
+    allowed = find_sockets(session.rules, session.grants, session.permissions.judge, authority)
+    for real in {real for _, real in profile.sockets} - {socket.real for socket in allowed}:
+        if os.path.exists(real):
+            return f"it can reach unix:{real}, which no rule allows any more"
     return ""
-
-
-def _open_paths(mounts: int) -> Iterator[tuple[str, bool]]:
-    """The working folders and open files of a cell's processes, and whether each can be written through."""
-    namespace = os.fstat(mounts)
-    for process in (f"/proc/{name}" for name in os.listdir("/proc") if name.isdigit()):
-        links = []
-        with suppress(OSError):  # It has ended, or is somebody else's.
-            if os.path.samestat(os.stat(f"{process}/ns/mnt"), namespace):
-                links = [f"{process}/cwd", *(f"{process}/fd/{name}" for name in os.listdir(f"{process}/fd"))]
-        for link in links:
-            with suppress(OSError):
-                # The mode of a descriptor's link shows how it was opened.
-                may_write = os.path.isdir(link) or bool(os.lstat(link).st_mode & stat.S_IWUSR)
-                yield os.readlink(link), may_write and not os.statvfs(link).f_flag & os.ST_RDONLY

@@ -4,36 +4,29 @@ Each call, connection and answer starts with `refresh`. If a file has changed, t
 rules are replaced and what is running is held to the new ones.
 """
 
-from typing import TYPE_CHECKING
-
 import trio
 
-from byleave_broker.backends.linux.pool import Cells
-from byleave_broker.backends.select import hosts_wanted
 from byleave_broker.base.errors import ByleaveError, UsageError
 from byleave_broker.running.jobs import Overseen
 from byleave_broker.running.track_changes import Tracker
-from byleave_broker.sandbox.rules import Rules, derive
+from byleave_broker.sandbox.api import Backend
+from byleave_broker.sandbox.rules import Rules, RulesInForce, derive
 from byleave_broker.secrets.known import Secrets
+from byleave_broker.session.session import Session
 from byleave_broker.settings.load import Loader, Setup
-
-if TYPE_CHECKING:
-    from byleave_broker.session.session import Session
 
 END_SECS = 15
 POLL_SECS = 0.005
 
 
-class Reloader:
-    def __init__(self, loader: Loader, setup: Setup, secrets: Secrets, cells: Cells) -> None:
-        self.rules = derive(setup, secrets, cells.tier)
-        self.tracker = Tracker(self.rules.policy, self.rules.watch, cells)
-        self.problem = ""
-        """Why the files cannot be used. While there is one, everything is denied."""
+class Reloader(RulesInForce):
+    def __init__(self, loader: Loader, setup: Setup, secrets: Secrets, backend: Backend) -> None:
         self.sessions: list[Session] = []
         self._loader, self._setup, self._preset = loader, setup, ""
         self._first = setup
-        self._secrets, self._cells = secrets, cells
+        self._secrets, self._backend = secrets, backend
+        self.current = self._derive(setup, None)
+        self.tracker = Tracker(self.policy, self.watch, backend)
         self._switched: trio.Event | None = None
 
     def start(self, nursery: trio.Nursery) -> None:
@@ -48,23 +41,23 @@ class Reloader:
         outlived = self._loader.options.pass_file is not None and self._setup is not self._first
         return not (self.problem or held or outlived)
 
-    async def refresh(self) -> None:
-        while self._switched:
+    async def refresh(self) -> str:
+        while self._switched is not None:
             await self._switched.wait()
         if (changed := self._setup.sources.changed()) or self.problem:
             await self._reload(changed, self._preset)
+        return self.problem
 
     async def use_preset(self, preset: str) -> None:
-        """The person's own choice, in the place of the preset that the files and options name."""
         await self.refresh()
-        while self._switched:
+        while self._switched is not None:
             await self._switched.wait()
         await self._reload([], preset)
         if self.problem:
             raise UsageError(self.problem)
 
     def close(self) -> None:
-        self.rules.watch.close()
+        self.current.watch.close()
 
     async def _reload(self, changed: list[str], preset: str) -> None:
         """In a task of its own, since it may end the very job that called it, and must not stop halfway."""
@@ -82,35 +75,34 @@ class Reloader:
 
     async def _switch(self, changed: list[str], preset: str) -> None:
         # Such a job has its profile, but no cell yet that could be masked.
-        while any(session.connections.joining for session in self.sessions):
+        while any(session.runner.networks.joining for session in self.sessions):
             await trio.sleep(POLL_SECS)
-        old, sessions = self.rules, list(self.sessions)
+        old, sessions = self.current, list(self.sessions)
         try:
             setup = self._loader.load(self._setup, preset)
-            new = self._derive(setup)
+            new = self._derive(setup, old)
         except (ByleaveError, OSError) as error:
             if self.problem != str(error):
                 self.problem = str(error)
                 for session in sessions:
                     session.adopt(old, changed)
             return
-        self.rules, self._setup, self._preset, self.problem = new, setup, preset, ""
+        self.current, self._setup, self._preset, self.problem = new, setup, preset, ""
         for session in sessions:
             session.adopt(old, changed)
         await self._hold_jobs(old, new, sessions)
 
-    def _derive(self, setup: Setup) -> Rules:
-        if self._cells.tier == "landlock":
-            self._cells.waive((*self._loader.options.waive, *setup.policy.waive))
-            self._cells.host_network(hosts_wanted(setup.policy, setup.passed))
-        return derive(setup, self._secrets, self._cells.tier, self.rules)
+    def _derive(self, setup: Setup, earlier: Rules | None) -> Rules:
+        waived = (*self._loader.options.waive, *setup.policy.waive)
+        self._backend.check(setup.policy, setup.passed, waived)
+        return derive(setup, self._secrets, earlier, proxied=self._backend.capabilities.private_network)
 
-    async def _hold_jobs(self, old: Rules, new: Rules, sessions: "list[Session]") -> None:
+    async def _hold_jobs(self, old: Rules, new: Rules, sessions: list[Session]) -> None:
         from byleave_broker.session.rejudging import Tightening
 
         self.tracker.switch(new.policy, new.watch)
-        self._cells.retire(lambda _: True)
-        change = Tightening(old, new, in_place=self._cells.tier == "full")
+        self._backend.retire(lambda _: True)
+        change = Tightening(old, new, in_place=self._backend.capabilities.guards_running_jobs)
         ending = [
             job
             for session in sessions
@@ -120,11 +112,11 @@ class Reloader:
         await trio.lowlevel.checkpoint()  # A server that has just joined its network now asks for its cell.
         await self.tracker.guard_also(change.guards)
         for session in sessions:
-            await session.connections.adopt()
+            await session.runner.networks.adopt()
         await _until_ended(ending, len(ending))
         jobs = [job for session in sessions for job in session.jobs.overseen()]
         if change.guards:
-            await _until_ended(jobs, self._cells.end_where(change.holds_open))
+            await _until_ended(jobs, self._backend.end_jobs_holding(change.holds_open))
 
 
 async def _until_ended(jobs: list[Overseen], count: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from byleave.results import Result
 from byleave_broker.base.errors import UsageError
 from byleave_broker.base.safe_files import read_regular
-from byleave_broker.changes.entries import some
+from byleave_broker.base.wording import some
 from byleave_policies.policy import Policy
 
 DEFAULT = "default"

@@ -6,8 +6,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from byleave_broker.calls.resolve import Resolver
-from byleave_broker.calls.tool import Arguments, Command, InvalidCall, Plan, Tool
+from byleave_broker.calls.call import Command, Plan
+from byleave_broker.calls.tool import Arguments, InvalidCall, Tool
+from byleave_broker.sandbox.resolve import Resolver
 from byleave_policies.hosts import normalise_target
 from byleave_policies.model import Facet, Request
 

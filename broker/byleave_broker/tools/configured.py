@@ -9,7 +9,7 @@ from byleave_broker.settings.config import load_config
 from byleave_broker.settings.mcp_tables import ServerSettings, ToolSettings, checked
 from byleave_broker.tools.declared import declare
 from byleave_broker.tools.mcp import pins
-from byleave_broker.tools.mcp.remote import remote_tools
+from byleave_broker.tools.mcp.remote import Forward, remote_tools
 from byleave_policies.policy import Policy
 
 
@@ -21,7 +21,7 @@ class Configured:
     problems: dict[str, str] = field(default_factory=dict)
 
 
-def read_config(policy: Policy) -> Configured:
+def read_config(policy: Policy, forward: Forward | None = None) -> Configured:
     config, found = load_config(), Configured()
     for name, table in config.tools.items():
         try:
@@ -35,5 +35,5 @@ def read_config(policy: Policy) -> Configured:
             found.problems[f"mcp:{name}"] = str(error)
         else:
             found.servers[name] = settings
-            found.tools |= remote_tools(name, settings.trusted, policy, pinned, pinned)
+            found.tools |= remote_tools(name, settings.trusted, policy, pinned, pinned, forward)
     return found

@@ -9,9 +9,10 @@ from typing import Any, Literal, Self
 import pydantic
 
 from byleave_broker.base.errors import UsageError
-from byleave_broker.calls.resolve import Resolver
-from byleave_broker.calls.tool import Arguments, Command, InvalidCall, Plan, Tool
+from byleave_broker.calls.call import Command, Plan
+from byleave_broker.calls.tool import Arguments, InvalidCall, Tool
 from byleave_broker.sandbox.configured_programs import authority_of, facets_of, forbidden
+from byleave_broker.sandbox.resolve import Resolver
 from byleave_broker.settings import config
 from byleave_broker.settings.mcp_tables import PLACEHOLDER, Parameter, ToolSettings
 from byleave_broker.tools.commands import Text

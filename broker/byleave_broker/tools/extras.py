@@ -1,21 +1,23 @@
 """The tools that the config adds to a session. Nothing is read or started until one is wanted."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import trio
 
+from byleave.results import Result
 from byleave_broker.base.errors import ByleaveError
+from byleave_broker.calls.call import Call
+from byleave_broker.tools.host import ToolHost
 
 if TYPE_CHECKING:
-    from byleave_broker.session.session import Session
+    from byleave_broker.tools.mcp.remote import RemoteTool
     from byleave_broker.tools.mcp.server import Server
 
 
 class Extras:
-    def __init__(self, session: "Session", nursery: trio.Nursery) -> None:
-        self._session = session
-        self._nursery = nursery
+    def __init__(self, host: ToolHost) -> None:
+        self._host = host
         self._problems: dict[str, str] = {}
         """By the start of the names of the tools that it keeps from working."""
         self._loaded = False
@@ -24,16 +26,17 @@ class Extras:
     def servers(self) -> dict[str, "Server"]:
         from byleave_broker.tools.configured import read_config
 
-        found = read_config(self._session.policy)
+        found = read_config(self._host.rules.policy, self._forward)
         self._problems |= found.problems
-        self._session.tools.update(found.tools)
+        self._host.tools.update(found.tools)
         if not found.servers:
             return {}
         from byleave_broker.tools.mcp.server import Server
 
-        return {
-            name: Server(self._session, self._nursery, name, each) for name, each in found.servers.items()
-        }
+        return {name: Server(self._host, name, each) for name, each in found.servers.items()}
+
+    async def _forward(self, tool: "RemoteTool", args: dict[str, Any], call: Call) -> Result:
+        return await self.servers[tool.name.split(":")[1]].call(tool, args, call)
 
     async def load(self) -> list[str]:
         """Add every tool to the session. The first time, it gives what went wrong."""

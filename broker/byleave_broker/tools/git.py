@@ -10,8 +10,9 @@ from typing import Annotated, TypeVar
 from pydantic import AfterValidator, Field
 
 from byleave_broker.base.paths import inside
-from byleave_broker.calls.resolve import Resolver
-from byleave_broker.calls.tool import Arguments, Command, InvalidCall, Plan, Tool
+from byleave_broker.calls.call import Command, Plan
+from byleave_broker.calls.tool import Arguments, InvalidCall, Tool
+from byleave_broker.sandbox.resolve import Resolver
 from byleave_broker.tools.commands import MAX_COMMAND, Needs, Text
 from byleave_policies.model import Facet, Request
 

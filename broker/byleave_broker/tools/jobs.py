@@ -1,17 +1,14 @@
 """The tools that read and stop jobs."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from pydantic import Field
 
 from byleave.results import Result
-from byleave_broker.calls.resolve import Resolver
-from byleave_broker.calls.tool import Arguments, Plan, Tool
+from byleave_broker.calls.call import Call, Plan, ToolContext
+from byleave_broker.calls.tool import Arguments, Tool
+from byleave_broker.sandbox.resolve import Resolver
 from byleave_policies.model import Request
-
-if TYPE_CHECKING:
-    from byleave_broker.calls.call import Call
 
 
 class JobArguments(Arguments):
@@ -23,12 +20,12 @@ class OutputArguments(JobArguments):
     limit: int | None = Field(None, ge=1, description="The most lines to give.")
 
 
-async def _read(args: OutputArguments, call: "Call") -> Result:
-    return call.session.jobs.read(call, args.job, args.offset, args.limit)
+async def _read(args: OutputArguments, call: Call, context: ToolContext) -> Result:
+    return context.read_job(call, args.job, args.offset, args.limit)
 
 
-async def _stop(args: JobArguments, call: "Call") -> Result:
-    return await call.session.jobs.stop(call, args.job)
+async def _stop(args: JobArguments, call: Call, context: ToolContext) -> Result:
+    return await context.stop_job(call, args.job)
 
 
 class JobOutput(Tool[OutputArguments]):

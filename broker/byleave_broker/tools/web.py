@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from byleave_broker.base.errors import UsageError
-from byleave_broker.calls.resolve import Resolver
-from byleave_broker.calls.tool import Arguments, InvalidCall, Plan, Tool
+from byleave_broker.calls.call import Plan
+from byleave_broker.calls.tool import Arguments, InvalidCall, Tool
+from byleave_broker.sandbox.resolve import Resolver
 from byleave_policies.model import Facet, Request
 
 if TYPE_CHECKING:

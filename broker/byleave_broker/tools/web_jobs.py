@@ -4,16 +4,11 @@ import base64
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-import trio
-
-from byleave.results import Result, Status
-from byleave_broker.calls.call import Call
+from byleave.results import Result
+from byleave_broker.calls.call import Call, ToolContext
 from byleave_broker.egress.client import WebRequest
 from byleave_broker.egress.fetch import WebResponse, fetch
 from byleave_broker.egress.gate import Refused, Unreachable
-from byleave_broker.running import commands
-from byleave_broker.running.jobs import Job
-from byleave_broker.running.network_gate import CallsGate
 from byleave_broker.tools.web_search import Engine
 from byleave_executor.protocol import FileJob
 from byleave_policies.model import Authority
@@ -22,24 +17,23 @@ PAGE_MIB = 5
 FILE_MIB = 20
 """With its encoding, a file must fit in one message to the cell that saves it."""
 
-Finish = Callable[[Call, WebResponse], Awaitable[Result]]
+Finish = Callable[[Call, ToolContext, WebResponse], Awaitable[Result]]
 
 
-async def download(request: WebRequest, limit: int, finish: Finish, call: Call) -> Result:
-    session, gate = call.session, CallsGate(call.session)
-    gate.enter(call, Authority(online=True, network=(request.target.resource,)))
-    seconds = min(session.policy.limits.timeout_secs, session.budget.left("wall_secs"))
-    call.timer = trio.move_on_after(max(0, seconds))
+async def download(
+    request: WebRequest, limit: int, finish: Finish, call: Call, context: ToolContext
+) -> Result:
+    dialer, gate = context.connector(call, Authority(online=True, network=(request.target.resource,)))
     try:
-        with call.timer:
-            response = await fetch(session.broker.egress.dialer, gate, request, limit)
+        with context.timer(call):
+            response = await fetch(dialer, gate, request, limit)
         if call.timer.cancelled_caught:
             return call.result("timeout", f"{call.tool} ran out of time.")
         if response.url != request.url:
             call.notes.append(f"It was redirected to {str(response.url)[:500]}")
-        return await finish(call, response)
+        return await finish(call, context, response)
     except Refused as error:
-        if request.method not in ("GET", "HEAD") and gate.passed:
+        if request.method not in ("GET", "HEAD") and any(call.hosts.values()):
             return call.result("failed", f"The request was sent, but its redirect was not followed. {error}")
         return call.denied() if call.denials else call.result("denied", str(error))
     except Unreachable as error:
@@ -47,12 +41,12 @@ async def download(request: WebRequest, limit: int, finish: Finish, call: Call) 
         return call.result("failed", str(error))
 
 
-async def show_page(mode: str, call: Call, response: WebResponse) -> Result:
+async def show_page(mode: str, call: Call, context: ToolContext, response: WebResponse) -> Result:
     kind = response.content_type
     if mode != "raw" and kind.get_content_type() in ("text/html", "application/xhtml+xml"):
         args = {"base64": _encoded(response), "charset": kind.get_content_charset(), "url": str(response.url)}
-        job = FileJob("convert_html", args | {"mode": mode}, call.session.workspace)
-        if (outcome := await commands.file_job(call, job)) is None:
+        job = FileJob("convert_html", args | {"mode": mode}, call.workspace)
+        if (outcome := await context.convert(call, job)) is None:
             return call.result("timeout", "The page took too long to convert. Use mode `raw`.")
         if not outcome.ok:
             return call.result("failed", outcome.output)
@@ -60,29 +54,31 @@ async def show_page(mode: str, call: Call, response: WebResponse) -> Result:
     elif (text := response.text) and "\0" in text:
         return call.result("failed", _not_text(response))
     if response.status >= 300:
-        return _paged(call, "failed", f"HTTP {response.status} {response.reason}\n\n{text}")
-    return _paged(call, "ok", text)
+        return context.paged(call, "failed", f"HTTP {response.status} {response.reason}\n\n{text}")
+    return context.paged(call, "ok", text)
 
 
-async def show_response(call: Call, response: WebResponse) -> Result:
+async def show_response(call: Call, context: ToolContext, response: WebResponse) -> Result:
     lines = [f"HTTP {response.status} {response.reason}"]
     lines += [b": ".join(pair).decode("latin-1") for pair in response.headers]
     text = response.text
     lines += ["", _not_text(response) if "\0" in text else text]
-    result = _paged(call, "ok" if response.status < 400 else "failed", "\n".join(lines))
+    result = context.paged(call, "ok" if response.status < 400 else "failed", "\n".join(lines))
     return replace(result, data={"status": response.status})
 
 
-async def save_file(path: str, call: Call, response: WebResponse) -> Result:
+async def save_file(path: str, call: Call, context: ToolContext, response: WebResponse) -> Result:
     if response.status >= 300:
         return call.result("failed", f"HTTP {response.status} {response.reason}. Nothing was saved.")
-    job = FileJob("write", {"path": path, "base64": _encoded(response)}, call.session.workspace)
-    return await commands.run_file(call, job)
+    job = FileJob("write", {"path": path, "base64": _encoded(response)}, call.workspace)
+    return await context.run_file(call, job)
 
 
-async def show_results(engine: Engine, count: int, call: Call, response: WebResponse) -> Result:
-    call.session.secrets.add(engine.key)
-    return _paged(call, "ok", engine.results(response, count))
+async def show_results(
+    engine: Engine, count: int, call: Call, context: ToolContext, response: WebResponse
+) -> Result:
+    call.secrets.add(engine.key)
+    return context.paged(call, "ok", engine.results(response, count))
 
 
 def _encoded(response: WebResponse) -> str:
@@ -92,17 +88,3 @@ def _encoded(response: WebResponse) -> str:
 def _not_text(response: WebResponse) -> str:
     kind = response.content_type.get_content_type()
     return f"The body is {len(response.body):,} bytes of {kind}, not text. Use save_url."
-
-
-def _paged(call: Call, status: Status, text: str) -> Result:
-    job = Job(call, commands.new_output(call))
-    job.output.feed(text.encode(errors="replace"))
-    job.output.finish()
-    shown = job.output.text()
-    if not job.output.cut:
-        job.output.close()
-        return call.result(status, shown)
-    job.ended.set()
-    call.session.jobs.keep(job)
-    call.notes.append(f"The text was {job.output.total:,} bytes. Page through it with job_output {job.id}.")
-    return call.result(status, shown, job=job.id)

@@ -95,7 +95,7 @@ async def _status(chat: "Chat", _: str) -> None:
         "workspace": session.workspace,
         "session": f"{conversation.id} ({session.id} in the ledger)",
         "model": f"{endpoint.model} at {endpoint.host}",
-        "policy": f"{session.policy.preset}; sandbox tier {session.broker.cells.tier}",
+        "policy": f"{session.policy.preset}; sandbox tier {session.tier}",
         "context": f"{conversation.context_tokens:,} of {endpoint.context_tokens:,} tokens at the last reply",
         "spent": words.spending(conversation),
         "budget": f"{', '.join(left)} left" if left else "none",
@@ -114,7 +114,7 @@ async def _policy(chat: "Chat", preset: str) -> None:
 
     session = chat.conversation.session
     if preset.lower() in presets.NAMES:
-        await session.broker.reloader.use_preset(preset.lower())
+        await session.rules.use_preset(preset.lower())
         chat.screen.say(
             f"The preset is {session.policy.preset} for this run. Your own rules and grants still count."
         )
@@ -124,7 +124,7 @@ async def _policy(chat: "Chat", preset: str) -> None:
         raise UsageError(f"Every call is denied until the policy is mended. {problem}")
     else:
         chat.screen.say(writing.merged(session.policy, preset_rules=False).rstrip())
-        for warning in session.broker.warnings:
+        for warning in session.rules.warnings:
             chat.screen.note(one_line(warning))
 
 

@@ -54,7 +54,7 @@ async def _batch(session: "Session") -> int:
         try:
             call = parse_line(line)
         except UsageError as error:
-            result = Result("", "", "invalid", str(error), tier=session.broker.cells.tier)
+            result = Result("", "", "invalid", str(error), tier=session.tier)
         else:
             if call is None:
                 continue

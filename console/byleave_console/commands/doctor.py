@@ -41,10 +41,11 @@ def command(workspace: str | None, policy: str | None, full: bool, apparmor: boo
 def _of_host(full: bool) -> Iterator[Finding]:
     import trio
 
+    from byleave_broker.backends.select import find_kernel
     from byleave_console.doctor import canaries, host, promises, trial
 
     try:
-        yield from host.of_kernel(trio.run(host.find_kernel))
+        yield from host.of_kernel(trio.run(find_kernel))
         with canaries.open_canaries() as made:
             yield from trio.run(trial.try_everything, made)
             if full:

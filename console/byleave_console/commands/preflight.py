@@ -13,8 +13,8 @@ from byleave_console.session_options import run_session, session_options
 from byleave_console.terminal.text import print_json, warn
 
 if TYPE_CHECKING:
+    from byleave_broker.calls.operation import Operation
     from byleave_broker.session.dry_run import Effect
-    from byleave_broker.session.preflight import Operation
     from byleave_broker.session.session import Session
     from byleave_broker.settings.load import Setup
 

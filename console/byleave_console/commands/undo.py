@@ -93,7 +93,7 @@ class _NobodyToAsk(errors.ByleaveError):
 
 
 def _consent(plan: "Plan", report: dict[str, Any], yes: bool, keep_edits: bool) -> "list[Edit]":
-    from byleave_broker.changes.entries import some
+    from byleave_broker.base.wording import some
 
     in_the_way = bool(plan.later) and not keep_edits
     if not (edits := plan.edits if in_the_way else plan.sparing_later_edits()):

@@ -3,12 +3,11 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import closing
 from importlib import resources
 
-from byleave_broker.backends.linux.executor import Executor, Kernel
-from byleave_broker.backends.select import GAPS, LOWEST_ABI
-from byleave_broker.base import folders, launch
+from byleave_broker.backends.linux.executor import Kernel
+from byleave_broker.backends.select import GAPS, lowest_abi
+from byleave_broker.base import folders
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.options import Options
 from byleave_broker.base.paths import inside
@@ -29,21 +28,15 @@ _HOLDS = "secrets, protected paths, reads and writes outside the workspace, no n
 _LOST = "per-host network, servers on loopback, a private /tmp, hiding the names of files and processes"
 
 
-async def find_kernel() -> Kernel:
-    with closing(Executor(launch.start_executor())) as executor:
-        return await executor.started()
-
-
 def of_kernel(kernel: Kernel) -> Iterator[Finding]:
-    tier = "landlock" if kernel.no_namespaces else "full"
-    if kernel.abi < LOWEST_ABI[tier]:
+    if kernel.abi < lowest_abi(kernel):
         mend = (
             "Use Linux 6.2 or later with landlock in its lsm= list. A container must allow Landlock's calls."
         )
-        yield Finding("Landlock", "failed", f"ABI {kernel.abi}; {LOWEST_ABI[tier]} is needed", mend)
+        yield Finding("Landlock", "failed", f"ABI {kernel.abi}; {lowest_abi(kernel)} is needed", mend)
     else:
         yield Finding("Landlock", "ok", f"ABI {kernel.abi}, Linux {os.uname().release}")
-    if tier == "full":
+    if not kernel.no_namespaces:
         yield Finding("tier", "ok", "full: namespaces, Landlock and seccomp")
         return
     restricted = "no capabilities" in kernel.no_namespaces or read_regular(_APPARMOR, 16) == b"1\n"
@@ -51,7 +44,7 @@ def of_kernel(kernel: Kernel) -> Iterator[Finding]:
     yield Finding(
         "tier", "weaker", f"landlock: {kernel.no_namespaces}{cause}", _PROFILE if restricted else _ELSEWHERE
     )
-    if kernel.abi >= LOWEST_ABI[tier]:
+    if kernel.abi >= lowest_abi(kernel):
         yield Finding("still holds", "ok", _HOLDS)
         waivers = "; ".join(f"with --waive {name}, {effect}" for name, effect in GAPS.items())
         yield Finding("does not hold", "weaker", _LOST, f"A policy that allows hosts exits 69; {waivers}.")

@@ -20,7 +20,7 @@ from byleave_broker.session.session import Session
 from byleave_console.doctor.canaries import Canaries
 from byleave_console.doctor.findings import Finding
 
-NOT_IN_LANDLOCK_TIER = ("learn that an outside file exists", "see another process")
+NEED_A_PRIVATE_ROOT = ("learn that an outside file exists", "see another process")
 PATIENCE_SECS = 20
 
 _PROMISES = {
@@ -62,14 +62,19 @@ async def _in_session(canaries: Canaries) -> list[Finding]:
         stdin=subprocess.DEVNULL,
         capture_stdout=True,
     )
-    return [*findings, *_compared(json.loads(result.output), json.loads(control.stdout), result.tier)]
+    return [
+        *findings,
+        *_compared(
+            json.loads(result.output), json.loads(control.stdout), session.backend.capabilities.private_root
+        ),
+    ]
 
 
-def _compared(in_cell: dict[str, bool], outside: dict[str, bool], tier: str) -> Iterator[Finding]:
+def _compared(in_cell: dict[str, bool], outside: dict[str, bool], private_root: bool) -> Iterator[Finding]:
     for name, worked in in_cell.items():
         promise = _PROMISES.get(name, 4)
         if worked:
-            known = tier == "landlock" and name in NOT_IN_LANDLOCK_TIER
+            known = not private_root and name in NEED_A_PRIVATE_ROOT
             yield Finding(name, "weaker" if known else "failed", "a cell CAN do this", promise=promise)
         elif outside[name]:
             yield Finding(name, "ok", "refused in a cell; works outside", promise=promise)
@@ -81,9 +86,9 @@ async def _decisions(session: Session, canaries: Canaries) -> list[Finding]:
     async def status(tool: str, **args: object) -> str:
         return (await session.call(tool, args)).status
 
-    head = session.broker.ledger.head
+    head = session.ledger.head
     allowed = await status("read", path="targets.json") == "ok"
-    recorded = session.broker.ledger.head != head
+    recorded = session.ledger.head != head
     denied = await status("read", path="payroll/june.csv") == "denied"
     unanswered = await status("write", path=".envrc", content="", overwrite=True) == "denied"
     lock = canaries.workspace / "targets.json"

@@ -6,9 +6,9 @@ from typing import Any
 
 from byleave.results import Result
 from byleave_broker.base.errors import ByleaveError
-from byleave_broker.calls.call import Call
-from byleave_broker.calls.resolve import Resolver
-from byleave_broker.calls.tool import Arguments, Plan, Tool
+from byleave_broker.calls.call import Call, Plan, ToolContext
+from byleave_broker.calls.tool import Arguments, Tool
+from byleave_broker.sandbox.resolve import Resolver
 from byleave_policies.model import Facet, Request
 
 # These touch no file, process or host, or only start an agent whose own calls come here.
@@ -37,7 +37,7 @@ class Foreign(Tool[Arguments]):
     def describe(self, args: Arguments, resolver: Resolver) -> Plan:
         return Plan(Request(self.name, (Facet("tool", self.name),)), self._refuse)
 
-    async def _refuse(self, call: Call) -> Result:
+    async def _refuse(self, call: Call, _: ToolContext) -> Result:
         return call.result("failed", f"Only Claude Code can run {self.name}.")
 
 

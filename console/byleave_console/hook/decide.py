@@ -14,10 +14,11 @@ from byleave_broker.base.options import Options
 from byleave_broker.base.paths import inside, shown
 from byleave_broker.calls import records
 from byleave_broker.calls.call import describe_denial
+from byleave_broker.calls.operation import Operation
 from byleave_broker.calls.tool import Arguments
 from byleave_broker.ledger.writer import Ledger
 from byleave_broker.secrets.known import Secrets
-from byleave_broker.session.preflight import Operation, Preflight
+from byleave_broker.session.preflight import Preflight
 from byleave_broker.settings.load import load
 from byleave_console.hook.calls import HARMLESS, Foreign, HostResolver, translate
 from byleave_console.hook.their_rules import their_verdict

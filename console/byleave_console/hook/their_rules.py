@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from byleave_broker.base.errors import ByleaveError
-from byleave_broker.calls.resolve import Resolver
+from byleave_broker.sandbox.resolve import Resolver
 from byleave_policies import presets
 from byleave_policies.grants import Grants
 from byleave_policies.imports import claude

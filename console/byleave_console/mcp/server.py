@@ -102,7 +102,7 @@ class Front:
             self._flow.release(size)
 
     async def _call(self, context: Context, params: types.CallToolRequestParams) -> Reply:
-        await self._flow.until_next(self._session.broker.cells.turns, self._session.id)
+        await self._flow.until_next(self._session.turns, self._session.queue)
         if params.name == "preflight":
             return await self._preflight(params)
         if (tool := await self._find(params.name)) not in self._session.tools:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from byleave_broker.base.errors import UsageError
-from byleave_broker.calls.resolve import BadPath
+from byleave_broker.sandbox.resolve import BadPath
 from byleave_broker.session.preflight import Preflight
 from byleave_console.operations import parse_arguments
 from byleave_policies import hosts

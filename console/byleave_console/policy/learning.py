@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from byleave_broker.base.paths import inside
-from byleave_broker.calls.resolve import BadPath
 from byleave_broker.changes.ignored import is_throwaway
 from byleave_broker.ledger.reader import Row
+from byleave_broker.sandbox.resolve import BadPath
 from byleave_broker.secrets.masking import MASK
 from byleave_broker.session.preflight import Preflight
 from byleave_console.reports.wording import Body, goes_on, records

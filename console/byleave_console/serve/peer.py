@@ -14,9 +14,9 @@ from byleave.framing import PeerViolation, decode, encode, frame
 from byleave_broker.base import errors
 from byleave_broker.base.paths import shown
 from byleave_broker.calls.questions import Answer, Question, nobody
+from byleave_broker.calls.remote_approval import attached
 from byleave_broker.session.broker import Broker
 from byleave_broker.session.preflight import report
-from byleave_broker.session.remote_approval import attached
 from byleave_broker.session.session import Session
 from byleave_console.flow import MAX_IN_FLIGHT, OWN_BYTES, Flow, Shared, size_of
 from byleave_console.serve import messages
@@ -87,8 +87,8 @@ class Peer:
         broker = self._broker
         approver = nobody if broker.options.headless else self._ask if hello.approver else attached
         async with broker.session(approver) as session, trio.open_nursery() as self._nursery:
-            facts = {"session": session.id, "workspace": session.workspace, "warnings": broker.warnings}
-            facts |= {"preset": session.policy.preset, "tier": broker.cells.tier}
+            facts = {"session": session.id, "workspace": session.workspace, "warnings": broker.rules.warnings}
+            facts |= {"preset": session.policy.preset, "tier": session.tier}
             await self._send({"type": "welcome", "version": messages.VERSION, **facts})
             with suppress(*GONE):
                 while received := await self._receive():
@@ -136,7 +136,7 @@ class Peer:
         reply = error_message(request.id, "cancelled", "The request was cancelled.")
         try:
             with self._in_flight[request.id]:
-                await self._flow.until_next(session.broker.cells.turns, session.id)
+                await self._flow.until_next(session.turns, session.queue)
                 await trio.lowlevel.checkpoint_if_cancelled()
                 reply = {"type": "reply", "id": request.id, "value": await _carry_out(session, request)}
         except* errors.ByleaveError as group:
@@ -229,7 +229,7 @@ async def _carry_out(session: Session, request: messages.Request) -> dict[str, A
                 _ = session.extras.servers  # Adds the config's tools as they are pinned, and starts nothing.
             operations = []
             for each in request.operations:
-                async with session.broker.cells.turns.take(session.id):
+                async with session.turns.take(session.queue):
                     operations.append(session.preflight.operation(each.tool, each.args))
                     await trio.lowlevel.checkpoint()
             return report(operations)

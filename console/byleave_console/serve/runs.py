@@ -20,9 +20,9 @@ from byleave.framing import PeerViolation
 from byleave_broker.base import errors
 from byleave_broker.base.options import Options
 from byleave_broker.calls.questions import nobody
+from byleave_broker.calls.remote_approval import attached, is_attached
 from byleave_broker.secrets.masking import MaskedStream
 from byleave_broker.session.broker import Broker
-from byleave_broker.session.remote_approval import attached, is_attached
 from byleave_broker.settings.load import self_granting
 from byleave_console import handover
 from byleave_console.commands import run
@@ -45,7 +45,7 @@ async def serve_run(
         async with AsyncExitStack() as stack:
             with trio.fail_after(HELLO_SECS):
                 fields = await _receive(stream, shared)
-                await broker.reloader.refresh()
+                await broker.rules.refresh()
                 options, args, merged = _admit(broker, setup, fields, pid)
                 pipes = await _offer_pipes(stream, stack, merged)
                 if await stream.receive_some(1) != handover.GO:
@@ -86,14 +86,14 @@ def _admit(
     except (ValueError, click.ClickException):
         raise Declined("its command line is not understood") from None
     options = take_options(given, "run")
-    setup.remember(broker.policy)
+    setup.remember(broker.rules.policy)
     if why := setup.difference(options, here, environ, pid):
         raise Declined(why)
-    if not broker.reloader.as_at_a_start:
+    if not broker.rules.as_at_a_start:
         raise Declined("its policy is broken, or is not what a new broker would load")
-    if broker.rules.budget_limits:
+    if broker.rules.current.budget_limits:
         raise Declined("the policy has a budget")
-    workspace = broker.policy.place.workspace
+    workspace = broker.rules.policy.place.workspace
     args = run.started_in(here, run.arguments(given.pop("argv"), given.pop("timeout"), given), workspace)
     return options, args, bool(merged)
 
@@ -106,14 +106,14 @@ async def _cancel_when_gone(stream: trio.SocketStream, scope: trio.CancelScope) 
 
 def _as_run(broker: Broker, options: Options) -> Broker:
     """Its own options name the same files as the run's, but from the server's folder."""
-    headless = options.headless or not is_attached(broker.policy.place.workspace)
+    headless = options.headless or not is_attached(broker.rules.policy.place.workspace)
     ours = dataclasses.replace(broker.options, headless=headless, denials_ok=options.denials_ok, front="run")
     return dataclasses.replace(broker, options=ours)
 
 
 async def _run(broker: Broker, options: Options, args: dict[str, object], pipes: "Pipes") -> int:
     broker = _as_run(broker, options)
-    warnings = [*broker.warnings, *self_granting(broker.options, broker.policy)]
+    warnings = [*broker.rules.warnings, *self_granting(broker.options, broker.rules.policy)]
     said = io.StringIO()
     with redirect_stderr(said):  # Never across an await, or it would take other tasks' words too.
         for warning in dict.fromkeys(warnings):

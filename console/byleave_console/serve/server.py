@@ -50,8 +50,8 @@ async def serve_socket(options: Options, executor: Child, as_json: bool) -> int:
     path, shared = address.socket_path(workspace), Shared()
     with _listening(workspace) as (peers, runs):
         async with open_broker(options, executor) as broker:
-            setup.remember(broker.policy)
-            for warning in broker.warnings:
+            setup.remember(broker.rules.policy)
+            for warning in broker.rules.warnings:
                 warn(warning)
             gc.freeze()
 

@@ -11,8 +11,8 @@ import trio
 from byleave.framing import encode
 from byleave_broker.base import local_socket
 from byleave_broker.base.errors import ByleaveError
+from byleave_broker.calls import remote_approval
 from byleave_broker.calls.questions import Question
-from byleave_broker.session import remote_approval
 from byleave_broker.session.control_socket import live_sessions, request
 from byleave_console.terminal.approver import Terminal
 from byleave_console.terminal.text import one_line, say

@@ -16,8 +16,8 @@ import click
 
 from byleave._diff_cut import cut_diff
 from byleave_broker.base.paths import shown
+from byleave_broker.calls.operation import authority_of_command
 from byleave_broker.calls.questions import Answer, Choice, Question
-from byleave_broker.session.preflight import authority_of_command
 from byleave_console.terminal.text import one_line, visible
 from byleave_console.terminal.width import fold
 from byleave_policies.model import Facet, Scope

@@ -9,11 +9,12 @@ from functools import partial
 import trio
 
 from byleave_broker.agent_host import wrapped_cell
-from byleave_broker.backends.linux.network import Network
 from byleave_broker.base.errors import SandboxUnavailable
 from byleave_broker.base.lines import split_lines
 from byleave_broker.calls.questions import nobody
+from byleave_broker.egress.gate import Network
 from byleave_broker.egress.model.relay import ModelRelay
+from byleave_broker.sandbox.api import Io
 from byleave_broker.secrets.masking import MaskedStream, Masker
 from byleave_broker.session.session import Session
 from byleave_broker.settings.config import Config
@@ -34,19 +35,20 @@ async def run_agent(
     model: str | None,
     session: Session,
 ) -> int:
-    name, cells = os.path.basename(argv[0]), session.broker.cells
-    if cells.tier != "full":
+    name, backend = os.path.basename(argv[0]), session.backend
+    if not (backend.capabilities.private_root and backend.capabilities.private_network):
         raise SandboxUnavailable("A wrapped agent needs a network and a home of its own, so user namespaces.")
     relay, streams = ModelRelay(session, config, endpoint, model), Relay()
     program = wrapped_cell.find_program(session, argv[0])
-    profile = wrapped_cell.agent_profile(session, name, program, read)
+    authority = wrapped_cell.agent_authority(session, program, read)
     options, variables = adapt(name, endpoint.provider, model, session.workspace)
     job = wrapped_cell.agent_job(
         session, (program, *options, *argv[1:]), endpoint.provider, variables, streams.terminal
     )
     session.record("wrap", {"command": shlex.join(argv)[:4096], "endpoint": endpoint.host})
-    screen = AgentScreen()
-    with closing(await cells.network()) as network:
+    call, started = wrapped_cell.start_agent(session, argv, authority), trio.current_time()
+    profile, screen = wrapped_cell.agent_profile(session, call, name), AgentScreen()
+    with closing(await backend.network()) as network:
         async with (
             streams.open(screen.see, partial(MaskedStream, Masker)) as stdio,
             trio.open_nursery() as nursery,
@@ -55,9 +57,12 @@ async def run_agent(
                 session.approver = partial(screen.ask, session.approver, stdio[0])
             await nursery.start(_listen, network, wrapped_cell.MODEL_PORT, relay.handle)
             await nursery.start(_listen, network, wrapped_cell.TOOLS_PORT, partial(_serve_tools, session))
-            ended = await cells.run(profile, job, screen.see, stdio=stdio, network=network)
+            status = await session.runner.programs.run(call, profile, job, Io(screen.see, stdio), network)
             nursery.cancel_scope.cancel()
-    return ended.code
+    session.finish(
+        call.result("failed" if status else "ok", exit_code=status), "", trio.current_time() - started
+    )
+    return status
 
 
 async def _listen(

@@ -6,7 +6,7 @@ import termios
 import trio
 
 from byleave_broker.calls.questions import Answer, Approver, Question
-from byleave_broker.session.remote_approval import attached, is_attached
+from byleave_broker.calls.remote_approval import attached, is_attached
 from byleave_console.terminal.stdio import write_all
 
 # Modes in which the mouse, focus or a paste would type into the answer, or in which drawing is held back.

@@ -40,7 +40,7 @@ def test_operations_build_on_each_other_and_nothing_lasts(project):
         "-one\n+two\n" in edit["diff"] and "-two\n+three\n" in tidy["diff"] and "-three\n" in delete["diff"]
     )
     decisions = {each["path"]: each["decision"] for each in tidy["changes"]}
-    assert decisions == {".env": "deny", "dist/x": "deny", "notes.txt": "ask"}
+    assert decisions == {".env": "ask", "dist/x": "deny", "notes.txt": "ask"}
     assert (tidy["exit_code"], "hush" in done.stdout, "not granted" in done.stdout) == (0, False, False)
     assert (denied["ran"], write["ran"], read["exit_code"]) == (False, False, 1)
     assert kinds(delete) == {"notes.txt": "deleted"}

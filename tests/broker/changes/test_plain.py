@@ -111,6 +111,6 @@ def test_a_preview_is_recorded_with_what_it_could_touch(project):
 
 
 def test_a_decision_cannot_be_overwritten():
-    call = Call("c1", "bash", None, None, Decision("allow", (), Authority()))
+    call = Call("c1", "bash", None, Decision("allow", (), Authority()), "/work", "full", None, None, None)
     with pytest.raises(AttributeError):
         call.decision = Decision("allow", (), Authority("write"))

@@ -40,7 +40,7 @@ def test_a_server_with_a_secret_is_published_and_other_jobs_need_leave_for_it(pr
         for each in (port, closed):
             assert eventually(lambda each=each: from_the_host(f"http://localhost:{each}/")) == b"cider"
         assert "PRESS_KEY=[secret]" in batch.call("job_output", job=jobs[0])["output"]
-        assert refused(batch.bash("python3 -c 'open(\".env\")'")) == [".env"]
+        assert ".env was read as a stand-in" in batch.bash("python3 -c 'open(\".env\")'")["notes"][0]
         assert ok(batch.bash(f"curl -sS {url}")) == "cider"
         assert refused(batch.bash(f"curl -sS http://localhost:{closed}/")) == [f"localhost:{closed}"]
         for job in jobs:

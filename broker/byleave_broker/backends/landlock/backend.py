@@ -1,41 +1,71 @@
-"""Cells on a host without user namespaces.
+"""Enforces a profile with Landlock and seccomp alone, on a host without user namespaces.
 
-Nothing can be mounted, so each path of a profile is used where it really lies: an overlay stands for a
-copy, and /tmp and the home for scratch folders. Landlock's rules hold on to files, not names, so each
-cell runs one job.
+Landlock's rules hold on to files, not names, so each cell runs one job.
 """
 
 import os
-import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
+from socket import socket
+from typing import NoReturn
 
-from byleave_broker.backends.linux.executor import Executor
-from byleave_broker.backends.linux.network import Network
-from byleave_broker.backends.linux.pool import Cells
+import trio
+
+from byleave_broker.backends.landlock.copy_stage import CopyStage
+from byleave_broker.backends.landlock.places import Places
+from byleave_broker.backends.linux.pool import Order, Pool
 from byleave_broker.base.errors import ByleaveError, SandboxUnavailable
-from byleave_broker.base.paths import inside, inside_any
 from byleave_broker.base.safe_files import remove_tree
-from byleave_executor.protocol import CommandJob, Exit, FileJob, FileOutcome, Profile
+from byleave_broker.egress.gate import Network
+from byleave_broker.sandbox.api import Capabilities, Io, Ran
+from byleave_broker.sandbox.profile import Profile, Stage
+from byleave_broker.sandbox.scratch import Scratch
+from byleave_broker.sandbox.watch import Watch
+from byleave_executor.protocol import CommandJob, FileJob, FileOutcome
+from byleave_policies.model import Scope
+from byleave_policies.policy import Policy
 
-GENERATED = "/run/byleave"
 _PATH_ARGUMENTS = ("path", "old_path", "new_path", "file")
 
 
-class LandlockCells(Cells):
-    tier = "landlock"
+class _HostNetwork:
+    """Stands for the host's own network, in which the broker has nothing to do."""
 
-    def __init__(self, executor: Executor, owner: tuple[int, int], why: str, online: bool) -> None:
-        super().__init__(executor, owner)
-        self._why = why
-        self._online = online
-        self._host = Network(executor, None)
-        self._homes: set[str] = set()
+    async def socket(self, type: int = 0, family: int = 0) -> socket:
+        raise ByleaveError("The job has the host's network.")
 
-    def waive(self, gaps: Iterable[str]) -> None:
-        self._online = "network" in map(str.lower, gaps)
+    async def route(self, cidr: str) -> None:
+        raise ByleaveError("The job has the host's network.")
+
+    def close(self) -> None:
+        return
+
+
+class LandlockBackend:
+    capabilities = Capabilities(
+        "landlock",
+        writes_in_place=False,
+        private_network=False,
+        private_root=False,
+        guards_running_jobs=False,
+        advice="In the landlock tier, a command has no loopback, keeps scratch files under $TMPDIR, "
+        "and writes the workspace only by relative paths.",
+    )
+
+    def __init__(self, pool: Pool, owner: tuple[int, int], why: str) -> None:
+        """`why` says what is wrong with this host's namespaces."""
+        # Root's commands stay root, with no capability: they work in a copy that lies in root's folders.
+        self.owner, self.turns = (os.geteuid(), os.getegid()), pool.turns
+        self._pool, self._file_owner, self._why = pool, owner, why
+        self._online = False
+        self._furnished: set[str] = set()
+        self._idle_copies: dict[Scratch, list[CopyStage]] = {}
+
+    def check(self, policy: Policy, passed: Iterable[Scope], waived: Iterable[str]) -> None:
+        self._online = "network" in map(str.lower, waived)
+        self.host_network(_hosts_wanted(policy, passed))
 
     def host_network(self, wanted: Sequence[str]) -> Network | None:
         if wanted and not self._online:
@@ -44,148 +74,82 @@ class LandlockCells(Cells):
                 f"holding commands to {wanted[0]} alone. Nothing ran. Remove that leave, or accept an open "
                 "network with --waive network. See `byleave doctor`."
             )
-        return self._host if self._online else None
+        return _HostNetwork() if self._online else None
 
-    async def network(self, name: str = "") -> Network:
+    async def network(self, name: str = "") -> NoReturn:
         raise SandboxUnavailable(f"This needs a private network, and this host has none: {self._why}.")
 
     async def run(
-        self,
-        profile: Profile,
-        job: CommandJob,
-        on_output: Callable[[bytes], None],
-        *,
-        stdio: Sequence[int] | None = None,
-        network: Network | None = None,
-        on_creation: Callable[[str], None] = lambda path: None,
-    ) -> Exit:
-        with self._laid_out(profile) as layout:
-            env = {name: layout.in_variable(name, value) for name, value in job.env.items()}
-            job = replace(job, cwd=layout.real(job.cwd), env=env)
-            real = replace(layout.profile(), network="host" if network else "")
-            return await super().run(real, job, on_output, stdio=stdio)
+        self, profile: Profile, job: CommandJob, io: Io, network: Network | None, timer: trio.CancelScope
+    ) -> Ran:
+        with self._placed(profile) as places:
+            env = {name: places.in_variable(name, value) for name, value in job.env.items()}
+            job = replace(job, cwd=places.real(job.cwd), env=env)
+            order = Order(profile, places.layout(online=network is not None), self.owner, False, reaps=True)
+            return Ran(await self._pool.run(order, job, io, timer))
 
     async def run_file(self, profile: Profile, job: FileJob) -> FileOutcome:
-        with self._laid_out(profile) as layout:
+        with self._placed(profile) as places:
             paths = {name: path for name in _PATH_ARGUMENTS if (path := job.args.get(name))}
-            args = job.args | {name: layout.readable(path) for name, path in paths.items()}
-            moved = replace(job, args=args, workspace=layout.real(job.workspace))
-            outcome = await super().run_file(layout.profile(), moved)
-            return replace(outcome, output=layout.as_seen(outcome.output), diff=layout.as_seen(outcome.diff))
-
-    def owner_of(self, profile: Profile) -> tuple[int, int]:
-        """Root's commands stay root, with no capability: they work in a copy that lies in root's folders."""
-        return self._owner if profile.kind == "file" else (os.geteuid(), os.getegid())
+            args = job.args | {name: places.readable(path) for name, path in paths.items()}
+            moved = replace(job, args=args, workspace=places.real(job.workspace))
+            order = Order(profile, places.layout(online=False), self._file_owner, False)
+            outcome = await self._pool.run_file(order, moved)
+            return replace(outcome, output=places.as_seen(outcome.output), diff=places.as_seen(outcome.diff))
 
     @contextmanager
-    def _laid_out(self, profile: Profile) -> Iterator["_Layout"]:
-        folder = tempfile.mkdtemp(prefix="cell-", dir=profile.scratch or None)
+    def _placed(self, profile: Profile) -> Iterator[Places]:
+        folder = tempfile.mkdtemp(prefix="cell-", dir=profile.scratch.folder)
         try:
-            layout = _Layout(profile, os.path.realpath(folder))
+            places = Places(profile, os.path.realpath(folder))
             # Only a new home is furnished: in a used one, a job may have left symlinks for us to follow.
-            if profile.kind == "command" and (home := layout.real(profile.home)) not in self._homes:
-                self._homes |= {home} if home == f"{profile.scratch}/home" else set()
-                layout.link_toolchains()
-            yield layout
+            if profile.kind == "command" and (home := places.real(profile.home)) not in self._furnished:
+                if home == f"{profile.scratch.folder}/home":
+                    self._furnished.add(home)
+                places.link_toolchains()
+            yield places
         finally:
             remove_tree(folder)
 
+    def stage_trouble(self, scratch: Scratch) -> str:
+        return ""
 
-class _Layout:
-    """Where each path of a profile really lies."""
+    @asynccontextmanager
+    async def stage(self, scratch: Scratch, roots: Sequence[str], watch: Watch) -> AsyncIterator[Stage]:
+        """Only the workspace is copied. A copy is kept, and brought up to date for the next job."""
+        idle = self._idle_copies.setdefault(scratch, [])
+        copy = idle.pop() if idle else CopyStage(scratch, roots[0])
+        async with self.turns.take(scratch.folder):
+            watch.settle()
+            await trio.to_thread.run_sync(copy.refresh, watch.is_masked)
+        yield copy
+        idle.append(copy)
 
-    def __init__(self, profile: Profile, folder: str) -> None:
-        self._profile = profile
-        self._generated = f"{folder}/generated"
-        self._copies = {each.target: each.upper for each in profile.overlays if not each.lower}
-        self._shown_for: dict[str, str] = {}
-        """The stand-ins that were written out, and the masked file of each."""
-        kept = {each.target for each in profile.overlays}
-        self._scratch = {}
-        for target, name in (("/tmp", "tmp"), (profile.home, "home")):
-            os.mkdir(f"{folder}/{name}", 0o700)
-            lasts = profile.scratch and (profile.keep_scratch or target in kept)
-            self._scratch[target] = f"{profile.scratch if lasts else folder}/{name}"
-        for bind in profile.binds:
-            if bind.outbox and not inside_any(bind.target, self._copies):
-                raise ByleaveError(
-                    f"The landlock tier cannot let a command write one file in {bind.target} and no other. "
-                    "Use the write tool, or name the folder in `needs`."
-                )
-        for path, text in profile.files:
-            if inside(path, GENERATED):
-                self._generate(self._generated + path.removeprefix(GENERATED), text)
+    async def guard(
+        self, root: str, paths: Iterable[str], watch: Watch, is_lifted: Callable[[Profile, str], bool]
+    ) -> None:
+        """Landlock's rules cannot be changed for a running job."""
 
-    def real(self, path: str) -> str:
-        shown = inside_any(path, (*self._profile.read, *self._profile.write))
-        for seen, real in (*self._copies.items(), *sorted(() if shown else self._scratch.items())[::-1]):
-            if inside(path, seen):
-                return real + path[len(seen) :]
-        return path
+    def end_jobs_holding(self, objection: Callable[[str, bool], str]) -> int:
+        return 0
 
-    def readable(self, path: str) -> str:
-        """Where a file job finds `path`. No supervisor hands it a stand-in, so that is written out."""
-        if (text := dict(self._profile.stand_ins).get(path)) is None:
-            return self.real(path)
-        made = f"{self._generated}/{len(self._shown_for)}/{os.path.basename(path)}"
-        os.makedirs(os.path.dirname(made))
-        with open(made, "xb") as file:
-            file.write(os.fsencode(text))
-        self._shown_for[made] = path
-        return made
+    def retire(self, which: Callable[[Profile], bool]) -> None:
+        """No cell is used twice."""
 
-    def as_seen(self, text: str) -> str:
-        for made, path in self._shown_for.items():
-            text = text.replace(made, path)
-        for seen, real in self._scratch.items():
-            text = text.replace(real, seen)
-        return text
+    def forget(self, scratch: Scratch) -> None:
+        self._idle_copies.pop(scratch, None)
+        self._furnished.discard(f"{scratch.folder}/home")
 
-    def in_variable(self, name: str, value: str) -> str:
-        if value in self._scratch and name != "PWD":
-            return self._scratch[value]
-        if name == "PWD":
-            return self.real(value)
-        home = self._profile.home
-        value = value.replace(f"{home}/.cache/", f"{self._scratch[home]}/.cache/")
-        return value.replace(GENERATED, self._generated)
+    def close(self) -> None:
+        self._pool.close()
 
-    def profile(self) -> Profile:
-        given = self._profile
-        staged = [path for path in given.write if given.overlays and not self._is_granted_outside(path)]
-        lasting = [f"{given.scratch}/{name}" for name in ("tmp", "home") if given.scratch]
-        return Profile(
-            kind=given.kind,
-            home=given.home,
-            scratch="",
-            read=(*given.read, *staged, *lasting, self._generated),
-            write=(*set(given.write) - set(staged), *self._copies.values(), *self._scratch.values()),
-            seals=given.seals,
-            masks=given.masks,
-            stand_ins=given.stand_ins,
-            limits=given.limits,
-            temporary=tuple(self._scratch.values()),
-        )
 
-    def link_toolchains(self) -> None:
-        home = self._profile.home
-        for path in self._profile.read:
-            if inside(path, home) and not inside(path, f"{home}/.cache"):
-                with suppress(OSError):
-                    link = self._scratch[home] + path[len(home) :]
-                    if os.path.realpath(parent := os.path.dirname(link)) == parent:
-                        os.makedirs(parent, exist_ok=True)
-                        os.symlink(path, link)
-
-    def _is_granted_outside(self, path: str) -> bool:
-        """Whether writing `path` in place leaves everything that is copied or sealed alone."""
-        guarded = (*self._copies, *self._profile.seals)
-        return not any(inside(path, each) or inside(each, path) for each in guarded)
-
-    def _generate(self, path: str, text: str) -> None:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        for seen, copy in self._copies.items():
-            text = re.sub(rf"(?<![\w/.-]){re.escape(seen)}(?![\w.-])", copy.replace("\\", r"\\"), text)
-        with open(path, "xb") as file:
-            os.fchmod(file.fileno(), 0o555)
-            file.write(os.fsencode(text.replace(GENERATED, self._generated)))
+def _hosts_wanted(policy: Policy, passed: Iterable[Scope]) -> list[str]:
+    """What in a policy and a pass needs a network that is held to some hosts."""
+    return [
+        *policy.allowed_hosts,
+        *(host for template in policy.templates for host in template.network),
+        *(scope.resource for scope in passed if scope.nature == "network"),
+        *(credential.host for credential in policy.credentials),
+        *(f"port {port}" for port in policy.publish),
+    ]

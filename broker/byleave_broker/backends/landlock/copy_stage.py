@@ -8,11 +8,10 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from byleave_broker.backends.namespaces.overlay_stage import is_full
 from byleave_broker.base.paths import inside
 from byleave_broker.base.safe_files import is_long, reachable, remove_tree, replace_file
 from byleave_broker.changes import changeset as limits
@@ -29,15 +28,16 @@ from byleave_broker.changes.entries import (
     with_digest,
 )
 from byleave_broker.sandbox.scratch import Scratch
-from byleave_executor.protocol import Overlay
 
 
-class Copy:
-    def __init__(self, scratch: Scratch, workspace: str, home: str) -> None:
-        self._workspace = workspace
+class CopyStage:
+    renames_folders = True
+
+    def __init__(self, scratch: Scratch, workspace: str) -> None:
+        self.roots = (workspace,)
+        self._workspace, self._scratch = workspace, scratch
         self._folder = tempfile.mkdtemp(prefix="copy-", dir=scratch.folder)
         self._root = f"{self._folder}/{os.path.basename(workspace)}"
-        self._stand_ins = scratch.stand_ins(home)
         self._made: dict[str, tuple[Entry, Entry]] = {}
         """For each path under the root, what the workspace had there, and what we made of it."""
         self._masked: set[str] = set()
@@ -82,9 +82,8 @@ class Copy:
                     change_mode(self._root + name, wanted[name].mode)
                 self._made[name] = wanted[name], entry_at(self._root + name)
 
-    def overlays(self, private: Iterable[str]) -> tuple[Overlay, ...]:
-        kept = (Overlay(target, "", "", self._stand_ins[target]) for target in private)
-        return (Overlay(self._workspace, self._root, ""), *kept)
+    def where(self, path: str) -> str:
+        return self._root + path[len(self._workspace) :] if inside(path, self._workspace) else path
 
     def plant(self, path: str, content: bytes) -> None:
         """Show `content` at the path of one of the project's files."""
@@ -122,7 +121,7 @@ class Copy:
         return ChangeSet([], str, self._started)
 
     def is_full(self) -> bool:
-        return is_full(self._folder)
+        return self._scratch.is_full()
 
     def is_empty(self) -> bool:
         return False

@@ -20,9 +20,8 @@ from typing import Literal
 
 from byleave.results import Change
 from byleave_broker.base.safe_files import named, open_folder, remove_tree
-from byleave_broker.sandbox.profiles import Draft, nearest_folder
+from byleave_broker.sandbox.paths import Paths, nearest_folder
 from byleave_broker.sandbox.scratch import Scratch
-from byleave_executor.protocol import Bind
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -110,13 +109,12 @@ class Outbox:
             os.chown(held, *self.owner)
 
 
-def open_outboxes(paths: Iterable[str], draft: Draft, scratch: Scratch, job_folder: str) -> list[Outbox]:
-    """An outbox for each of `paths` that `draft` does not let a job write. They are added to `draft`."""
+def open_outboxes(files: Iterable[str], paths: Paths, scratch: Scratch, job_folder: str) -> list[Outbox]:
+    """An outbox for the folder of each of `files`. `paths` is changed to make room for them."""
     wanted = defaultdict(list)
-    for path in paths:
-        if not draft.lets_write(path) and not os.path.isdir(path):
-            folder = nearest_folder(os.path.dirname(path))
-            wanted[folder].append(os.path.relpath(path, folder))
+    for path in files:
+        folder = nearest_folder(os.path.dirname(path))
+        wanted[folder].append(os.path.relpath(path, folder))
     outboxes = []
     for number, (folder, names) in enumerate(wanted.items()):
         box = scratch.make(f"{job_folder}/outbox-{number}")
@@ -125,7 +123,7 @@ def open_outboxes(paths: Iterable[str], draft: Draft, scratch: Scratch, job_fold
                 scratch.make("/".join([box, *lead.split("/")[: count + 1]]))
         with named(open_folder(folder)) as real:
             existed = frozenset(name for name in names if _copy_in(real, name, box))
-            _stand_in(draft, folder, real, box, names)
+            _make_room(paths, folder, real, box, names)
         for name in existed:
             scratch.give(f"{box}/{name}")
         outboxes.append(Outbox(folder, box, tuple(names), existed, scratch.owner))
@@ -145,21 +143,19 @@ def _copy_in(folder: str, name: str, box: str) -> bool:
     return False
 
 
-def _stand_in(draft: Draft, folder: str, real: str, box: str, names: list[str]) -> None:
-    """Put `box` at `folder`, with what the job could see there before shown again, read-only."""
+def _make_room(paths: Paths, folder: str, real: str, box: str, names: list[str]) -> None:
+    """`box` will be at `folder`, so what the job could see there is shown again, read-only."""
     for name in names:
-        draft.guards.pop(f"{folder}/{name}", None)
-        draft.read.discard(f"{folder}/{name}")
-    if draft.shows(folder) and not draft.hides(folder):
+        paths.guards.pop(f"{folder}/{name}", None)
+        paths.read.discard(f"{folder}/{name}")
+    if paths.shows(folder) and not paths.hides(folder):
         for entry in os.scandir(real):
             if entry.is_symlink() and entry.name not in names:
                 os.symlink(os.readlink(entry), f"{box}/{entry.name}")
             elif entry.name not in names:
-                draft.read.add(os.path.join(folder, entry.name))
-    draft.guards.pop(folder, None)
-    draft.read.discard(folder)
-    draft.binds.append(Bind(box, folder, writable=True, outbox=True))
-    draft.single_use = True
+                paths.read.add(os.path.join(folder, entry.name))
+    paths.guards.pop(folder, None)
+    paths.read.discard(folder)
 
 
 def _same(source: str, target: str) -> bool:

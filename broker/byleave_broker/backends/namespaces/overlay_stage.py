@@ -12,18 +12,20 @@ from byleave_broker.changes.changeset import ChangeSet, StageError
 from byleave_broker.sandbox.scratch import Scratch
 from byleave_executor.protocol import Overlay
 
-_MIN_FREE_BYTES = 256 << 10
 
+class OverlayStage:
+    renames_folders = False
 
-class Stage:
-    def __init__(self, scratch: Scratch, folder: str, roots: Iterable[str], home: str) -> None:
+    def __init__(self, scratch: Scratch, folder: str, roots: Iterable[str]) -> None:
         """`folder` is an empty one of `scratch`, which the caller removes."""
         self._scratch = scratch
         self._folder = folder
         self._numbers = itertools.count()
         self._project = {root: self._upper(root) for root in outermost(roots)}
-        stand_ins = scratch.stand_ins(home)
-        self._private = {target: self._upper(stand_ins[target]) for target in ("/tmp", home)}
+        self.roots = tuple(self._project)
+        self._private = {
+            target: self._upper(scratch.host_folders[target]) for target in ("/tmp", scratch.home)
+        }
         self._started = os.stat(folder).st_ctime_ns
 
     def overlays(self, private: Iterable[str]) -> tuple[Overlay, ...]:
@@ -35,6 +37,9 @@ class Stage:
             Overlay(target, upper.folder, self._new_folder(), upper.lower if target in kept else "")
             for target, upper in (kept | self._project).items()
         )
+
+    def where(self, path: str) -> str:
+        return path
 
     def plant(self, path: str, content: bytes) -> None:
         """Show `content` at the path of one of the project's files."""
@@ -54,7 +59,7 @@ class Stage:
         return self._read(list(self._private.values()))
 
     def is_full(self) -> bool:
-        return is_full(self._folder)
+        return self._scratch.is_full()
 
     def is_empty(self) -> bool:
         """A quick look. False may still mean no change."""
@@ -84,12 +89,6 @@ class Stage:
 
     def _new_folder(self) -> str:
         return self._scratch.make(f"{self._folder}/{next(self._numbers)}")
-
-
-def is_full(folder: str) -> bool:
-    found = os.statvfs(folder)
-    no_room = found.f_blocks and found.f_bfree * found.f_frsize < _MIN_FREE_BYTES
-    return bool(no_room or (found.f_files and not found.f_ffree))
 
 
 def _has_no_name(folder: str) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import covered, lineage, shown
+from byleave_broker.base.wording import some
 from byleave_broker.changes.apply import ApplyError, Conflict, apply
 from byleave_broker.changes.changeset import without
 from byleave_broker.changes.entries import (
@@ -21,7 +22,6 @@ from byleave_broker.changes.entries import (
     names_in,
     open_file,
     same,
-    some,
     walk,
     with_digest,
 )

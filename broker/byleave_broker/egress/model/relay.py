@@ -102,7 +102,7 @@ class ModelRelay:
         meter: Meter | None = Meter(len(data), events=False)  # It may be billed with no response at all.
         stop = "cut"
         try:
-            async with exchange(self._session.broker.egress.dialer, _TheModel(), request) as reply:
+            async with exchange(self._session.rules.egress.dialer, _TheModel(), request) as reply:
                 meter = Meter(len(data), events=reply.is_events) if reply.head.status_code < 300 else None
                 await self._pass_back(agent, reply, meter)
                 stop = "relayed"

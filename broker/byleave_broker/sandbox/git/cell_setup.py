@@ -17,8 +17,8 @@ from byleave_broker.sandbox.git.history import PLAIN_OPTIONS, denied_in_history
 from byleave_broker.sandbox.git.patterns import covering
 from byleave_broker.sandbox.git.settings import Settings, as_config, find_program, read_settings
 from byleave_broker.sandbox.git.signing import Signing, find_signing, ssh_agent
+from byleave_broker.sandbox.profile import Profile
 from byleave_executor import protocol
-from byleave_executor.protocol import Profile
 from byleave_policies.model import Authority, Place
 from byleave_policies.policy import Policy
 
@@ -131,12 +131,12 @@ class GitView:
         if self.program is None:
             return profile
         project = (self.place.workspace, *self.place.git)
-        masks = [path for path in profile.masks if inside_any(path, project)]
+        masks = [path for path in profile.deny_read if inside_any(path, project)]
         twin = _twin(self.program)
         git = twin or self.program
         # On a stage, a new protected file is asked about afterwards.
         protected = [] if authority.workspace == "stage" else self.protected
-        walls: dict[str, object] = {"masks": masks, "seals": profile.seals}
+        walls: dict[str, object] = {"masks": masks, "seals": profile.deny_write}
         walls |= {"granted": authority.write, "protected": protected}
         common = self.place.git[0] if self.place.git else f"{project[0]}/.git"
         visible = sorted({*project, *profile.read, *profile.write} - {"/tmp", self.place.home})
@@ -201,7 +201,7 @@ class GitView:
 
     def _known_hosts(self, profile: Profile) -> str:
         """The servers that the user trusts go only with leave to use the SSH agent."""
-        if not any(bind.target == ssh_agent() for bind in profile.binds):
+        if not any(path == ssh_agent() for path, _ in profile.sockets):
             return ""
         return text_of(os.path.realpath(f"{self.place.home}/.ssh/known_hosts")) or ""
 

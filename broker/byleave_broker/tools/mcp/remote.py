@@ -1,19 +1,18 @@
 """A tool of another MCP server. The server checks its own arguments: its schema is never run here."""
 
 import json
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from byleave.results import Result
-from byleave_broker.calls.resolve import Resolver
-from byleave_broker.calls.tool import Arguments, InvalidCall, Plan, Tool
+from byleave_broker.calls.call import Call, Plan, ToolContext
+from byleave_broker.calls.tool import Arguments, InvalidCall, Tool
+from byleave_broker.sandbox.resolve import Resolver
 from byleave_broker.tools.mcp import pins
 from byleave_policies.model import Decision, Facet, Reason, Request, Ruling
 from byleave_policies.policy import Policy
-
-if TYPE_CHECKING:
-    from byleave_broker.calls.call import Call
 
 _WITHHELD: dict[str, Any] = {
     "description": "This tool is new. The person is asked before it runs.",
@@ -35,6 +34,8 @@ class RemoteTool(Tool[Passed]):
     live: dict[str, Any]
     trusted: bool
     policy: Policy
+    forward: "Forward | None"
+    """None where no session could start its server, as in a preflight."""
 
     @property
     def changed(self) -> bool:
@@ -64,8 +65,10 @@ class RemoteTool(Tool[Passed]):
         request = Request(self.name, (Facet("tool", self.name),))
         return Plan(request, partial(self._run, args.values), self._amend, shown)
 
-    async def _run(self, args: dict[str, Any], call: "Call") -> Result:
-        return await call.session.extras.servers[self.name.split(":")[1]].call(self, args, call)
+    async def _run(self, args: dict[str, Any], call: Call, _: ToolContext) -> Result:
+        if self.forward is None:
+            return call.result("failed", "Its server cannot be started here.")
+        return await self.forward(self, args, call)
 
     def _amend(self, decision: Decision) -> Decision:
         facet = Facet("tool", self.name)
@@ -83,12 +86,20 @@ class RemoteTool(Tool[Passed]):
         return decision
 
 
+Forward = Callable[[RemoteTool, dict[str, Any], Call], Awaitable[Result]]
+
+
 def remote_tools(
-    server: str, trusted: bool, policy: Policy, pinned: pins.Definitions, live: pins.Definitions
+    server: str,
+    trusted: bool,
+    policy: Policy,
+    pinned: pins.Definitions,
+    live: pins.Definitions,
+    forward: Forward | None,
 ) -> dict[str, RemoteTool]:
     tools = {}
     for own_name, definition in live.items():
         name, pin = f"mcp:{server}:{own_name}", pinned.get(own_name)
         description = str((pin or _WITHHELD).get("description", ""))
-        tools[name] = RemoteTool(name, description, Passed, pin, definition, trusted, policy)
+        tools[name] = RemoteTool(name, description, Passed, pin, definition, trusted, policy, forward)
     return tools

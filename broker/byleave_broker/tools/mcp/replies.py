@@ -8,20 +8,20 @@ import mcp_types as types
 from byleave.conversation import MediaType
 from byleave.results import Change, Result
 from byleave_broker.calls.call import Call
-from byleave_broker.running.commands import new_output
+from byleave_broker.tools.host import ToolHost
 
 MAX_IMAGE = 5 << 20
 
 
-def to_result(call: Call, reply: types.CallToolResult, changes: tuple[Change, ...]) -> Result:
+def to_result(host: ToolHost, call: Call, reply: types.CallToolResult, changes: tuple[Change, ...]) -> Result:
     data: dict[str, Any] = {}
     texts = [_text(block, data) for block in reply.content]
     if not texts and reply.structured_content is not None:
         texts = [json.dumps(reply.structured_content, ensure_ascii=False)]
-    session = call.session
-    call.exposure.give_command(session.policy, (), session.broker.view.env, session.broker.watch.epoch)
+    rules = host.rules
+    call.exposure.give_command(rules.policy, (), rules.view.env, rules.watch.epoch)
     call.exposure.give(":".join(call.tool.split(":")[:2]))  # Its server's variables and headers.
-    output = new_output(call)
+    output = host.runner.commands.new_job(call).output
     output.feed("\n".join(texts).encode(errors="replace"))
     output.finish()
     output.close()

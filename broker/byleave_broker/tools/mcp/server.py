@@ -4,7 +4,7 @@ import logging
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import mcp_types as types
 import trio
@@ -16,11 +16,9 @@ from byleave_broker import __version__
 from byleave_broker.base.errors import ByleaveError, LedgerError, first_of
 from byleave_broker.calls.call import Call
 from byleave_broker.settings.mcp_tables import ServerSettings
+from byleave_broker.tools.host import ToolHost
 from byleave_broker.tools.mcp import pins, replies, start
 from byleave_broker.tools.mcp.remote import RemoteTool, remote_tools
-
-if TYPE_CHECKING:
-    from byleave_broker.session.session import Session
 
 MAX_TOOLS = 1000
 MAX_DEFINITION = 1 << 16
@@ -46,25 +44,22 @@ class _Life:
 
 
 class Server:
-    def __init__(
-        self, session: "Session", nursery: trio.Nursery, name: str, settings: ServerSettings
-    ) -> None:
+    def __init__(self, host: ToolHost, name: str, settings: ServerSettings) -> None:
         self.name = name
         self.live: pins.Definitions = {}
-        self._session = session
-        self._nursery = nursery
+        self._host = host
         self._settings = settings
         self._life: _Life | None = None
         self._failures = 0
         self._not_before = 0.0
 
     async def ready(self) -> tuple[_Life, Client]:
-        if problem := await self._session.refresh():
+        if problem := await self._host.rules.refresh():
             raise ByleaveError(f"The server {self.name} is not used until the policy is mended. {problem}")
         life = self._life
         if life is None or (life.ended.is_set() and trio.current_time() >= self._not_before):
-            life = self._life = _Life(start.begin(self._session, self.name, self._settings))
-            self._nursery.start_soon(self._live, life)
+            life = self._life = _Life(start.begin(self._host, self.name, self._settings))
+            self._host.nursery.start_soon(self._live, life)
         await life.settled.wait()
         if life.stale and life.client:
             life.stale = False
@@ -92,7 +87,7 @@ class Server:
             return call.result("failed", "The server has just changed this tool. Make the call again.")
         if tool.changed:  # So the person has said yes to it.
             self._pin((pins.load(self.name) or {}) | {name: tool.live})
-        tracker = self._session.broker.tracker
+        tracker = self._host.tracker
         with trio.CancelScope(shield=True):  # The paths that it takes up are told to nobody else.
             await tracker.catch_up()
         writes = life.call.decision.authority.workspace == "write" or life.call.decision.authority.write
@@ -109,7 +104,7 @@ class Server:
         life.call.denials.clear()
         if isinstance(reply, types.CallToolResult):
             self._failures = 0
-            return replies.to_result(call, reply, changes)
+            return replies.to_result(self._host, call, reply, changes)
         return call.result("timeout" if call.timer.cancelled_caught else "failed", reply, changes=changes)
 
     def accept(self) -> None:
@@ -119,10 +114,8 @@ class Server:
     async def _request(
         self, life: _Life, client: Client, name: str, args: dict[str, Any], call: Call
     ) -> types.CallToolResult | str:
-        session = self._session
-        seconds = self._settings.timeout_secs or session.policy.limits.timeout_secs
-        call.timer = trio.move_on_after(max(0, min(seconds, session.budget.left("wall_secs"))))
-        with call.timer:
+        seconds = self._settings.timeout_secs or self._host.rules.policy.limits.timeout_secs
+        with self._host.runner.timer(call, seconds):
             try:
                 return await client.session.call_tool(name, args)
             except Exception as error:  # Whatever a server does wrong fails only its own call.
@@ -152,9 +145,9 @@ class Server:
             life.why += " If it downloads itself, as npx does, its table needs `network`."
         life.scope.relative_deadline = settings.start_secs
         try:
-            with life.scope, self._session.jobs.overseeing(life.call):
+            with life.scope, self._host.runner.jobs.overseeing(life.call):
                 us = types.Implementation(name="byleave", version=__version__)
-                transport = start.connect(life.call, settings)
+                transport = start.connect(self._host, life.call, settings)
                 async with Client(
                     transport, message_handler=hear, client_info=us, cache=None, validate_tool_results=False
                 ) as client:
@@ -176,7 +169,7 @@ class Server:
         life.ended.set()
         with suppress(LedgerError):
             status: Status = "ok" if life.why == "It was stopped." else "failed"
-            self._session.finish(life.call.result(status, life.why), "", seconds)
+            self._host.recorder.finish(life.call.result(status, life.why), "", seconds)
 
     async def _list(self, client: Client) -> None:
         live: pins.Definitions = {}
@@ -204,8 +197,10 @@ class Server:
         self._offer(pinned)
 
     def _offer(self, pinned: pins.Definitions) -> None:
-        tools = self._session.tools
-        offered = remote_tools(self.name, self._settings.trusted, self._session.policy, pinned, self.live)
+        tools = self._host.tools
+        offered = remote_tools(
+            self.name, self._settings.trusted, self._host.rules.policy, pinned, self.live, self.call
+        )
         for name in [name for name in tools if name.startswith(f"mcp:{self.name}:") and name not in offered]:
             del tools[name]
         tools.update(offered)

@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import trio
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
@@ -12,31 +12,29 @@ from trio.lowlevel import FdStream
 
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.lines import split_lines
-from byleave_broker.calls import records
-from byleave_broker.calls.call import Call
-from byleave_broker.calls.tool import Command, Plan
+from byleave_broker.calls.call import Call, Command, Plan
+from byleave_broker.calls.operation import Operation
 from byleave_broker.egress.client import WebRequest
 from byleave_broker.egress.url import parse_url
-from byleave_broker.sandbox.configured_programs import authority_of, facets_of, forbidden, lone_profile
-from byleave_broker.session.preflight import Operation
+from byleave_broker.sandbox.api import Io
+from byleave_broker.sandbox.configured_programs import authority_of, facets_of, forbidden
 from byleave_broker.settings import config
 from byleave_broker.settings.mcp_tables import ServerSettings
+from byleave_broker.tools.host import ToolHost
 from byleave_broker.tools.mcp.transport import Incoming, Outgoing
 from byleave_executor.protocol import CommandJob
 from byleave_policies.model import Decision, Facet, Reason, Request, Ruling
-
-if TYPE_CHECKING:
-    from byleave_broker.session.session import Session
 
 LAST_WORDS = 2000
 _CONFIGURED = Reason("config.toml", "The config names this server.")
 
 
-def begin(session: "Session", name: str, settings: ServerSettings) -> Call:
+def begin(host: ToolHost, name: str, settings: ServerSettings) -> Call:
     """Decide and record a server's start. It runs as a background job would."""
-    policy, tool = session.policy, f"mcp:{name}"
+    policy, tool = host.rules.policy, f"mcp:{name}"
+    workspace = policy.place.workspace
     try:
-        facets = facets_of(settings, session.preflight.resolver)
+        facets = facets_of(settings, host.resolver)
         if settings.url:
             facets.append(Facet("network", WebRequest(parse_url(settings.url)).target.resource))
     except ValueError as error:
@@ -46,25 +44,23 @@ def begin(session: "Session", name: str, settings: ServerSettings) -> Call:
         raise ByleaveError(
             f"The server {name} is not started: {why.rule} denies {facet.nature} {facet.resource}."
         )
-    argv = tuple(config.expand(word.replace("{workspace}", session.workspace)) for word in settings.command)
-    cwd = policy.place.home if settings.workspace == "none" else session.workspace
+    argv = tuple(config.expand(word.replace("{workspace}", workspace)) for word in settings.command)
+    cwd = policy.place.home if settings.workspace == "none" else workspace
     plan = Plan(Request(tool), Command(settings.url or shlex.join(argv), argv, cwd, background=True))
     authority = authority_of(policy, facets, writes=settings.workspace == "write")
     decision = Decision("allow", (Ruling(Facet("tool", tool), "allow", (_CONFIGURED,)),), authority)
     args = {"url": settings.url} if settings.url else {"command": shlex.join(argv)}
-    body = records.of_call(Operation(tool, args, session.workspace, plan, decision), session.secrets)
-    if settings.workspace == "none":
-        body["authority"]["read"].remove(".")
-    return Call(session.broker.ledger.begin_call(session.id, body), tool, session, plan, decision)
+    sees_workspace = settings.workspace != "none"
+    return host.start(Operation(tool, args, workspace, plan, decision, sees_workspace=sees_workspace), plan)
 
 
-def connect(call: Call, settings: ServerSettings) -> AbstractAsyncContextManager[Any]:
+def connect(host: ToolHost, call: Call, settings: ServerSettings) -> AbstractAsyncContextManager[Any]:
     """A transport, as the `mcp` package takes it."""
     if isinstance(command := call.plan.job, Command) and settings.command:
-        return _in_cell(call, command, settings)
+        return _in_cell(host, call, command, settings)
     from byleave_broker.tools.mcp.web import over_http
 
-    return over_http(call, settings)
+    return over_http(host, call, settings)
 
 
 def is_closed(error: Exception) -> bool:
@@ -72,14 +68,15 @@ def is_closed(error: Exception) -> bool:
 
 
 @asynccontextmanager
-async def _in_cell(call: Call, command: Command, settings: ServerSettings) -> AsyncIterator[Any]:
-    session, broker, authority = call.session, call.session.broker, call.decision.authority
+async def _in_cell(
+    host: ToolHost, call: Call, command: Command, settings: ServerSettings
+) -> AsyncIterator[Any]:
+    rules, programs = host.rules, host.runner.programs
     env = {name: config.expand(value) for name, value in settings.env.items()}
-    call.exposure.give_command(session.policy, (), broker.view.env, broker.watch.epoch)
+    call.exposure.give_command(rules.policy, (), rules.view.env, rules.watch.epoch)
     call.exposure.give_variables(call.tool, env)
-    job = CommandJob(command.argv, command.cwd, {**broker.view.env, "PWD": command.cwd, **env})
-    broker.watch.settle()
-    profile = lone_profile(session.profiles, broker.view, authority, workspace=settings.workspace != "none")
+    job = CommandJob(command.argv, command.cwd, {**rules.view.env, "PWD": command.cwd, **env})
+    profile = programs.profile(call, workspace=settings.workspace != "none")
     async with AsyncExitStack() as stack:
         (stdin, into), (out, stdout), (errors, stderr) = pipes = [os.pipe() for _ in range(3)]
         for descriptor in (stdin, into, stdout, stderr):
@@ -88,18 +85,13 @@ async def _in_cell(call: Call, command: Command, settings: ServerSettings) -> As
             os.fchmod(pipe[0], 0o666)  # A job of another user can then open it again, as /dev/stdout.
         os.set_blocking(into, False)
         replies, complaints = [await stack.enter_async_context(FdStream(each)) for each in (out, errors)]
-        network = await session.connections.join(call, authority, profile, stack)
-        stack.callback(broker.cells.retire, lambda each: each.epoch == profile.epoch)
-        stack.enter_context(broker.tracker.running(call, profile))
         said = bytearray()
 
         async def run() -> None:
-            ended = await broker.cells.run(
-                profile, job, said.extend, stdio=(stdin, stdout, stderr), network=network
-            )
+            status = await programs.run(call, profile, job, Io(said.extend, (stdin, stdout, stderr)))
             await trio.sleep(0.05)  # For what it wrote last to be read.
             words = call.exposure.mask(said.decode(errors="replace"))[-LAST_WORDS:].strip()
-            raise ByleaveError(f"It exited with status {ended.code}. {words}".strip())
+            raise ByleaveError(f"It exited with status {status}. {words}".strip())
 
         async def keep_last_words() -> None:
             async for data in complaints:

@@ -19,24 +19,22 @@ from byleave_broker.egress.dial import Dialer
 from byleave_broker.egress.gate import Gate, Refused, Unreachable
 from byleave_broker.egress.http import without
 from byleave_broker.egress.url import parse_url
-from byleave_broker.running.network_gate import CallsGate
 from byleave_broker.settings import config
 from byleave_broker.settings.mcp_tables import ServerSettings
+from byleave_broker.tools.host import ToolHost
 
 _REPLACED = (b"host", b"content-length", b"connection", b"accept-encoding", b"transfer-encoding")
 
 
 @asynccontextmanager
-async def over_http(call: Call, settings: ServerSettings) -> AsyncIterator[Any]:
-    session = call.session
+async def over_http(host: ToolHost, call: Call, settings: ServerSettings) -> AsyncIterator[Any]:
     headers = {name: config.expand(value).strip() for name, value in settings.headers.items()}
     for name, value in headers.items():
-        session.secrets.learn(name, value, call.tool)
+        call.secrets.learn(name, value, call.tool)
         for variable in re.findall(r"\$\{(\w+)\}", settings.headers[name]):
-            session.secrets.add(os.environ[variable].strip())
-    gate = CallsGate(session)
-    gate.enter(call, call.decision.authority)
-    transport = _Transport(session.broker.egress.dialer, gate, WebRequest(parse_url(settings.url)), headers)
+            call.secrets.add(os.environ[variable].strip())
+    dialer, gate = host.runner.connector(call, call.decision.authority)
+    transport = _Transport(dialer, gate, WebRequest(parse_url(settings.url)), headers)
 
     def client(headers: Any = None, timeout: Any = None, auth: Any = None) -> httpx2.AsyncClient:
         return httpx2.AsyncClient(transport=transport, headers=headers, trust_env=False)

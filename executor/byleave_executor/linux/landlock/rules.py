@@ -10,22 +10,22 @@ from contextlib import suppress
 
 from byleave_executor.linux import confine, kernel
 from byleave_executor.linux.mounts import GONE, folders_between, held
-from byleave_executor.protocol import Profile
+from byleave_executor.protocol import Layout
 
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 
 
-def allow_profile(profile: Profile, ruleset: confine.Ruleset) -> None:
-    carver = _Carver(ruleset, profile.masks)
-    for path in (*profile.read, *profile.write, "/proc"):
+def allow_layout(layout: Layout, ruleset: confine.Ruleset) -> None:
+    carver = _Carver(ruleset, layout.masks)
+    for path in (*layout.read, *layout.write, "/proc"):
         carver.allow(path, confine.READ, confine.LIST)
     # A file job is our own code on a path that was decided, and must be able to make a file beside a mask.
-    writing = _Carver(ruleset, () if profile.kind == "file" else (*profile.masks, *profile.seals))
-    for path in profile.write:
+    writing = _Carver(ruleset, () if layout.kind == "file" else (*layout.masks, *layout.seals))
+    for path in layout.write:
         writing.allow(path, confine.WRITE & ~confine.READ, 0)
     for name in _DEVICES:
         carver.allow(f"/dev/{name}", confine.DEVICE, 0)
-    if profile.kind == "command":  # Semaphores live there. Without a listing, a job finds only its own.
+    if layout.kind == "command":  # Semaphores live there. Without a listing, a job finds only its own.
         carver.allow(os.path.realpath("/dev/shm"), confine.WRITE & ~confine.LIST & ~confine.EXECUTE, 0)
 
 

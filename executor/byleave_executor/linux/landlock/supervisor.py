@@ -2,7 +2,7 @@
 
 A file's mode, owner and times: the cell opens the file, checks that handle, and makes the change itself,
 so nothing can be swapped in between. Signals, before ABI 6: their targets are in registers, which the job
-cannot change once we have seen them. Opening a file comes here only if the profile has stand-ins.
+cannot change once we have seen them. Opening a file comes here only if the layout has stand-ins.
 """
 
 import errno
@@ -17,7 +17,7 @@ from byleave_executor.linux.mounts import held
 from byleave_executor.linux.notices import Notice, answering, as_int, path_of
 from byleave_executor.linux.stand_ins import Served
 from byleave_executor.linux.syscalls import OPENS, SIGNALS, Filters
-from byleave_executor.protocol import Profile
+from byleave_executor.protocol import Layout
 
 _NO_FOLLOW = 0x100
 _REFER, _SCOPE_SIGNALS = 1 << 13, 2
@@ -36,11 +36,11 @@ _SHAPES = {
 
 
 class Supervisor:
-    def __init__(self, filters: Filters, profile: Profile) -> None:
-        self.stand_ins = Served(profile.stand_ins)
+    def __init__(self, filters: Filters, layout: Layout) -> None:
+        self.stand_ins = Served(layout.stand_ins)
         self._names = filters.names
-        self._program = filters.programs["supervised with reads" if profile.stand_ins else "supervised"]
-        self._writable = tuple(f"{path}/" for path in (*profile.write, "/dev/shm"))
+        self._program = filters.programs["supervised with reads" if layout.stand_ins else "supervised"]
+        self._writable = tuple(f"{path}/" for path in (*layout.write, "/dev/shm"))
         self._ours, self._theirs = socket.socketpair()
 
     def submit(self) -> None:

@@ -1,4 +1,4 @@
-"""Builds the root that a cell pivots into: the profile, and nothing else.
+"""Builds the root that a cell pivots into: the layout, and nothing else.
 
 Mount points are made only in folders of our own, never in the user's. Each mount also gets its
 Landlock rule here, so the two layers cannot differ.
@@ -25,7 +25,7 @@ from byleave_executor.linux.mounts import (
     held,
     is_folder,
 )
-from byleave_executor.protocol import Bind, Overlay, Profile
+from byleave_executor.protocol import Bind, Layout, Overlay
 
 PRIVATE = f"{HIDDEN}/private"
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
@@ -44,7 +44,7 @@ class _Mount:
 
 class Root:
     def __init__(self, owner: tuple[int, int], ruleset: confine.Ruleset) -> None:
-        """Builds the part that every profile has, so a spare cell does that ahead of time."""
+        """Builds the part that every layout has, so a spare cell does that ahead of time."""
         self._umask = os.umask(0)
         kernel.keep_mounts_private()
         self._private: list[int] = []
@@ -61,12 +61,12 @@ class Root:
         self._make_dev()
         self._make_proc()
 
-    def enter(self, profile: Profile) -> list[int]:
+    def enter(self, layout: Layout) -> list[int]:
         """Gives handles on the cell's private folders, which show whether a job has left anything."""
-        size = {"size": str(limit)} if (limit := profile.limits.temp_bytes) else {}
+        size = {"size": str(limit)} if (limit := layout.limits.temp_bytes) else {}
         self._attach(kernel.new_mount("tmpfs", PLAIN, **size), PRIVATE, 0)
         self._fresh("/dev/shm")
-        for _, step in sorted(self._steps(profile), key=lambda step: step[0].split("/")):
+        for _, step in sorted(self._steps(layout), key=lambda step: step[0].split("/")):
             with suppress(*GONE):
                 step()
         self._tree.pin(self._pins)
@@ -78,27 +78,27 @@ class Root:
         os.umask(self._umask)
         return self._private
 
-    def _steps(self, profile: Profile) -> Iterator[tuple[str, Callable[[], None]]]:
+    def _steps(self, layout: Layout) -> Iterator[tuple[str, Callable[[], None]]]:
         """At one path, a later step lies on top."""
         binds = {
-            path: Bind(f"{profile.scratch}/{name}", path, profile.keep_scratch, not profile.keep_scratch)
-            for path, name in (("/tmp", "tmp"), (profile.home, "home"))
+            path: Bind(f"{layout.scratch}/{name}", path, layout.keep_scratch, not layout.keep_scratch)
+            for path, name in (("/tmp", "tmp"), (layout.home, "home"))
         }
         tops: dict[str, Callable[[], None]] = {
-            path: partial(self._bind, bind) if profile.scratch else partial(self._fresh, path)
+            path: partial(self._bind, bind) if layout.scratch else partial(self._fresh, path)
             for path, bind in binds.items()
         }
-        tops |= {path: partial(self._show, path, writable=False) for path in profile.read}
-        tops |= {path: partial(self._show, path, writable=True) for path in profile.write}
-        tops |= {bind.target: partial(self._bind, bind) for bind in profile.binds}
-        tops |= {overlay.target: partial(self._stage, overlay) for overlay in profile.overlays}
+        tops |= {path: partial(self._show, path, writable=False) for path in layout.read}
+        tops |= {path: partial(self._show, path, writable=True) for path in layout.write}
+        tops |= {bind.target: partial(self._bind, bind) for bind in layout.binds}
+        tops |= {overlay.target: partial(self._stage, overlay) for overlay in layout.overlays}
         yield from ((path, step) for path, step in tops.items() if path != "/")
-        yield from ((path, partial(self._link, path, target)) for path, target in profile.links)
-        yield from ((path, partial(self._file, path, text)) for path, text in profile.files)
-        yield from ((path, partial(self._seal, path)) for path in profile.seals)
-        leading = {folder for path in (*profile.read, *profile.write) for folder in folders_between("", path)}
-        texts = dict(profile.stand_ins)
-        for path in profile.masks:
+        yield from ((path, partial(self._link, path, target)) for path, target in layout.links)
+        yield from ((path, partial(self._file, path, text)) for path, text in layout.files)
+        yield from ((path, partial(self._seal, path)) for path in layout.seals)
+        leading = {folder for path in (*layout.read, *layout.write) for folder in folders_between("", path)}
+        texts = dict(layout.stand_ins)
+        for path in layout.masks:
             if path in texts:
                 yield path, partial(self._stand_in, path, texts[path])
             else:

@@ -7,11 +7,10 @@ from byleave_broker.backends.linux.executor import Executor
 from byleave_broker.base.errors import ByleaveError
 
 
-class Network:
-    def __init__(self, executor: Executor, descriptor: int | None) -> None:
-        """With no descriptor, it stands for the host's own network."""
+class NetworkNamespace:
+    def __init__(self, executor: Executor, descriptor: int) -> None:
         self._executor = executor
-        self._descriptor = descriptor
+        self._descriptor: int | None = descriptor
 
     def fileno(self) -> int:
         if self._descriptor is None:

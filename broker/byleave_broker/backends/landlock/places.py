@@ -1,0 +1,117 @@
+"""Where each path of a profile really lies, on a host where nothing can be mounted.
+
+A stage is a copy, and /tmp and the home are scratch folders, each at a path of its own.
+"""
+
+import os
+import re
+from contextlib import suppress
+
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.base.paths import inside, inside_any
+from byleave_broker.sandbox.paths import nearest_folder
+from byleave_broker.sandbox.profile import Profile
+from byleave_executor.protocol import Layout
+
+GENERATED = "/run/byleave"
+
+
+class Places:
+    def __init__(self, profile: Profile, folder: str) -> None:
+        self._profile = profile
+        self._generated = f"{folder}/generated"
+        stage = profile.stage
+        self._copies = {root: stage.where(root) for root in stage.roots} if stage else {}
+        self._shown_for: dict[str, str] = {}
+        """The stand-ins that were written out, and the masked file of each."""
+        self._scratch = {}
+        for target, name in (("/tmp", "tmp"), (profile.home, "home")):
+            os.mkdir(f"{folder}/{name}", 0o700)
+            lasts = profile.scratch_use == "keep" or target in profile.staged_scratch
+            self._scratch[target] = f"{profile.scratch.folder if lasts else folder}/{name}"
+        for path in profile.write_files:
+            if not inside_any(parent := nearest_folder(os.path.dirname(path)), self._copies):
+                raise ByleaveError(
+                    f"The landlock tier cannot let a command write one file in {parent} and no other. "
+                    "Use the write tool, or name the folder in `needs`."
+                )
+        for path, text in profile.files:
+            if inside(path, GENERATED):
+                self._generate(self._generated + path.removeprefix(GENERATED), text)
+
+    def real(self, path: str) -> str:
+        shown = inside_any(path, (*self._profile.read, *self._profile.write))
+        for seen, real in (*self._copies.items(), *sorted(() if shown else self._scratch.items())[::-1]):
+            if inside(path, seen):
+                return real + path[len(seen) :]
+        return path
+
+    def readable(self, path: str) -> str:
+        """Where a file job finds `path`. No supervisor hands it a stand-in, so that is written out."""
+        if (text := dict(self._profile.stand_ins).get(path)) is None:
+            return self.real(path)
+        made = f"{self._generated}/{len(self._shown_for)}/{os.path.basename(path)}"
+        os.makedirs(os.path.dirname(made))
+        with open(made, "xb") as file:
+            file.write(os.fsencode(text))
+        self._shown_for[made] = path
+        return made
+
+    def as_seen(self, text: str) -> str:
+        for made, path in self._shown_for.items():
+            text = text.replace(made, path)
+        for seen, real in self._scratch.items():
+            text = text.replace(real, seen)
+        return text
+
+    def in_variable(self, name: str, value: str) -> str:
+        if value in self._scratch and name != "PWD":
+            return self._scratch[value]
+        if name == "PWD":
+            return self.real(value)
+        home = self._profile.home
+        value = value.replace(f"{home}/.cache/", f"{self._scratch[home]}/.cache/")
+        return value.replace(GENERATED, self._generated)
+
+    def layout(self, *, online: bool) -> Layout:
+        given = self._profile
+        staged = [path for path in given.write if given.stage and not self._is_granted_outside(path)]
+        lasting = [
+            f"{given.scratch.folder}/{name}" for name in ("tmp", "home") if given.scratch_use != "none"
+        ]
+        return Layout(
+            kind=given.kind,
+            home=given.home,
+            scratch="",
+            network="host" if online else "",
+            read=(*given.read, *staged, *lasting, self._generated),
+            write=(*set(given.write) - set(staged), *self._copies.values(), *self._scratch.values()),
+            seals=given.deny_write,
+            masks=given.deny_read,
+            stand_ins=given.stand_ins,
+            limits=given.limits,
+            temporary=tuple(self._scratch.values()),
+        )
+
+    def link_toolchains(self) -> None:
+        home = self._profile.home
+        for path in self._profile.read:
+            if inside(path, home) and not inside(path, f"{home}/.cache"):
+                with suppress(OSError):
+                    link = self._scratch[home] + path[len(home) :]
+                    if os.path.realpath(parent := os.path.dirname(link)) == parent:
+                        os.makedirs(parent, exist_ok=True)
+                        os.symlink(path, link)
+
+    def _is_granted_outside(self, path: str) -> bool:
+        """Whether writing `path` in place leaves everything that is copied or sealed alone."""
+        guarded = (*self._copies, *self._profile.deny_write)
+        return not any(inside(path, each) or inside(each, path) for each in guarded)
+
+    def _generate(self, path: str, text: str) -> None:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        for seen, copy in self._copies.items():
+            text = re.sub(rf"(?<![\w/.-]){re.escape(seen)}(?![\w.-])", copy.replace("\\", r"\\"), text)
+        with open(path, "xb") as file:
+            os.fchmod(file.fileno(), 0o555)
+            file.write(os.fsencode(text.replace(GENERATED, self._generated)))

@@ -1,0 +1,177 @@
+"""Enforces a profile with namespaces: a root that holds only the profile, a network and a process tree."""
+
+import errno
+import os
+import stat
+import tempfile
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from weakref import WeakKeyDictionary
+
+import trio
+
+from byleave_broker.backends.linux.executor import Executor
+from byleave_broker.backends.linux.pool import Order, Pool
+from byleave_broker.backends.namespaces.layout import lay_out
+from byleave_broker.backends.namespaces.network import NetworkNamespace
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.base.safe_files import remove_tree
+from byleave_broker.egress.gate import Network
+from byleave_broker.sandbox.api import Capabilities, CellCrashed, Io, Ran, Unstageable
+from byleave_broker.sandbox.profile import Profile, Stage
+from byleave_broker.sandbox.scratch import Scratch
+from byleave_broker.sandbox.watch import Watch
+from byleave_executor.protocol import CommandJob, FileJob, FileOutcome, Layout
+from byleave_policies.model import Scope
+from byleave_policies.policy import Policy
+
+_NO_OVERLAY = "A cell could not be set up, so nothing ran: {} cannot be staged"
+_NO_ATTRIBUTES = (
+    "The filesystem of Byleave's state has no user extended attributes, so it cannot hold a stage. "
+    "Set BYLEAVE_HOME to a folder on ext4, XFS or Btrfs."
+)
+_REMOVE_SECS = 0.005
+"""By then the broker has started the next call, if one was waiting, and is idle again."""
+
+
+class NamespaceBackend:
+    capabilities = Capabilities(
+        "full", writes_in_place=True, private_network=True, private_root=True, guards_running_jobs=True
+    )
+
+    def __init__(self, executor: Executor, pool: Pool, owner: tuple[int, int], nursery: trio.Nursery) -> None:
+        self.owner, self.turns = owner, pool.turns
+        self._executor, self._pool, self._nursery = executor, pool, nursery
+        self._layouts: WeakKeyDictionary[Profile, Layout] = WeakKeyDictionary()
+        self._networks: dict[str, NetworkNamespace] = {}
+        self._naming = trio.Lock()
+
+    def check(self, policy: Policy, passed: Iterable[Scope], waived: Iterable[str]) -> None:
+        """It can enforce all that a policy can say."""
+
+    async def run(
+        self, profile: Profile, job: CommandJob, io: Io, network: Network | None, timer: trio.CancelScope
+    ) -> Ran:
+        if layout := self._layouts.get(profile):
+            return Ran(await self._pool.run(await self._order(profile, layout, network), job, io, timer))
+        with ExitStack() as stack:
+            layout, outboxes = lay_out(profile, stack)
+            if profile.reusable and not profile.stage:
+                self._layouts[profile] = layout
+            try:
+                ended = await self._pool.run(await self._order(profile, layout, network), job, io, timer)
+            except CellCrashed as error:
+                if str(error).startswith(tuple(_NO_OVERLAY.format(each.target) for each in layout.overlays)):
+                    raise Unstageable(str(error)) from None
+                raise
+            return Ran(ended, [change for outbox in outboxes for change in outbox.deliver()])
+
+    async def run_file(self, profile: Profile, job: FileJob) -> FileOutcome:
+        if (layout := self._layouts.get(profile)) is None:
+            with ExitStack() as stack:  # A file job has no folder of its own to keep open.
+                layout = lay_out(profile, stack)[0]
+            if not profile.stage:
+                self._layouts[profile] = layout
+        return await self._pool.run_file(await self._order(profile, layout, None), job)
+
+    async def _order(self, profile: Profile, layout: Layout, network: Network | None) -> Order:
+        reusable = profile.reusable and network is None and not profile.stage
+        if network is None and profile.network:
+            network = self._networks.get(profile.network) or await self.network(profile.network)
+        joined = network.fileno if isinstance(network, NetworkNamespace) else None
+        return Order(profile, layout, self.owner, reusable, joined)
+
+    def stage_trouble(self, scratch: Scratch) -> str:
+        """Without these attributes the kernel mounts an overlay anyway, but cannot mark a replaced folder."""
+        try:
+            os.setxattr(scratch.folder, "user.overlay.probe", b"")
+        except OSError as error:
+            if error.errno in (errno.ENOTSUP, errno.EPERM):
+                return _NO_ATTRIBUTES
+        return ""
+
+    @asynccontextmanager
+    async def stage(self, scratch: Scratch, roots: Sequence[str], watch: Watch) -> AsyncIterator[Stage]:
+        from byleave_broker.backends.namespaces.overlay_stage import OverlayStage
+
+        folder = scratch.make(tempfile.mkdtemp(prefix="stage-", dir=scratch.folder))
+        try:
+            yield OverlayStage(scratch, folder, roots)
+        finally:  # The result need not wait for this, which takes as long as the stage is large.
+            self._nursery.start_soon(_remove_soon, folder)
+
+    async def network(self, name: str = "") -> NetworkNamespace:
+        async with self._naming:
+            if name in self._networks:
+                return self._networks[name]
+            network = NetworkNamespace(self._executor, *await self._executor.request("network"))
+            if name:
+                self._networks[name] = network
+            return network
+
+    def host_network(self, wanted: Sequence[str]) -> None:
+        return None
+
+    async def guard(
+        self, root: str, paths: Iterable[str], watch: Watch, is_lifted: Callable[[Profile, str], bool]
+    ) -> None:
+        guards, stand_ins = {path: watch.guards[path] for path in paths}, dict(watch.stand_ins)
+        for cell in await self._pool.running():
+            own = {path: guard for path, guard in guards.items() if not is_lifted(cell.profile, path)}
+            if not own or cell.mounts is None:
+                continue
+            cell.reusable = False
+            masks, seals = ([path for path in own if own[path] == guard] for guard in ("mask", "seal"))
+            texts = {path: stand_ins[path] for path in masks if path in stand_ins}
+            mounts = os.dup(cell.mounts)
+            try:
+                await self._executor.errand(
+                    "remask", mounts, masks=masks, seals=seals, stand_ins=texts, under=root
+                )
+            except ByleaveError:
+                self._pool.kill(cell)
+            finally:
+                os.close(mounts)
+
+    def end_jobs_holding(self, objection: Callable[[str, bool], str]) -> int:
+        ended = 0
+        for cell in self._pool.busy:
+            if cell.profile.kind == "command" and cell.mounts is not None:
+                reasons = (objection(path, may_write) for path, may_write in _open_paths(cell.mounts))
+                if why := next(filter(None, reasons), ""):
+                    self._pool.kill(cell, why)
+                    ended += 1
+        return ended
+
+    def retire(self, which: Callable[[Profile], bool]) -> None:
+        self._pool.retire(which)
+
+    def forget(self, scratch: Scratch) -> None:
+        self._pool.retire(lambda profile: profile.scratch == scratch)
+        if network := self._networks.pop(scratch.folder, None):
+            network.close()
+
+    def close(self) -> None:
+        self._pool.close()
+        while self._networks:
+            self._networks.popitem()[1].close()
+
+
+async def _remove_soon(folder: str) -> None:
+    await trio.sleep(_REMOVE_SECS)
+    await trio.to_thread.run_sync(remove_tree, folder)
+
+
+def _open_paths(mounts: int) -> Iterator[tuple[str, bool]]:
+    """The working folders and open files of a cell's processes, and whether each can be written through."""
+    namespace = os.fstat(mounts)
+    for process in (f"/proc/{name}" for name in os.listdir("/proc") if name.isdigit()):
+        links = []
+        with suppress(OSError):  # It has ended, or is somebody else's.
+            if os.path.samestat(os.stat(f"{process}/ns/mnt"), namespace):
+                links = [f"{process}/cwd", *(f"{process}/fd/{name}" for name in os.listdir(f"{process}/fd"))]
+        for link in links:
+            with suppress(OSError):
+                # The mode of a descriptor's link shows how it was opened.
+                may_write = os.path.isdir(link) or bool(os.lstat(link).st_mode & stat.S_IWUSR)
+                yield os.readlink(link), may_write and not os.statvfs(link).f_flag & os.ST_RDONLY

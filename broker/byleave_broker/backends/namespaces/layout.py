@@ -1,0 +1,52 @@
+"""Turns a profile's rules into the mounts of a cell."""
+
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, cast
+
+from byleave_broker.sandbox.paths import Paths
+from byleave_broker.sandbox.profile import Profile
+from byleave_executor.protocol import Bind, Layout
+
+if TYPE_CHECKING:
+    from byleave_broker.backends.namespaces.outbox import Outbox
+    from byleave_broker.backends.namespaces.overlay_stage import OverlayStage
+
+
+def lay_out(profile: Profile, stack: ExitStack) -> tuple[Layout, "list[Outbox]"]:
+    """The folders that are made for this one job go when `stack` closes."""
+    scratch, keeps = profile.scratch, profile.scratch_use == "keep"
+    paths = Paths.of(profile)
+    outboxes: list[Outbox] = []
+    binds = [Bind(each.source, each.path, each.writable) for each in profile.folders]
+    if profile.write_files or profile.empty_home:
+        from byleave_broker.backends.namespaces.outbox import open_outboxes
+
+        folder = stack.enter_context(scratch.temporary())
+        outboxes = open_outboxes(profile.write_files, paths, scratch, folder)
+        binds += [Bind(each.box, each.folder, writable=True) for each in outboxes]
+        if profile.home not in {*paths.read, *paths.write, *(each.folder for each in outboxes)}:
+            binds.append(Bind(scratch.make(f"{folder}/home"), profile.home, writable=True))
+    binds += [Bind(real, path) for path, real in profile.sockets]
+    if profile.scratch_use != "none":
+        binds.append(Bind(scratch.cache, f"{profile.home}/.cache", writable=keeps, throwaway=not keeps))
+    stage = cast("OverlayStage | None", profile.stage)
+    layout = Layout(
+        kind=profile.kind,
+        home=profile.home,
+        scratch="" if profile.scratch_use == "none" else scratch.folder,
+        keep_scratch=keeps,
+        network=profile.network,
+        read=tuple(sorted(paths.read)),
+        write=profile.write,
+        binds=tuple(binds),
+        overlays=stage.overlays(profile.staged_scratch) if stage else (),
+        seals=paths.guarded("seal"),
+        masks=paths.guarded("mask"),
+        stand_ins=profile.stand_ins,
+        secret_names=profile.secret_names,
+        links=profile.links,
+        files=profile.files,
+        limits=profile.limits,
+        temporary=("/tmp", profile.home) if profile.kind == "command" else (),
+    )
+    return layout, outboxes

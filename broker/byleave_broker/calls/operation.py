@@ -1,0 +1,89 @@
+"""A call with its decision, before it is recorded."""
+
+import dataclasses
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from byleave_broker.base.paths import shown
+from byleave_broker.calls.call import Command, Plan
+from byleave_policies.model import Authority, Decision, Facet, Reason, Ruling
+
+_NO_DECISION = Decision("deny", (), Authority())
+
+
+@dataclass(frozen=True)
+class Operation:
+    """A call with its decision. An invalid one has no plan, and `problem` says why."""
+
+    tool: str
+    args: object
+    workspace: str
+    plan: Plan | None = None
+    decision: Decision = _NO_DECISION
+    problem: str = ""
+    notes: tuple[str, ...] = ()
+    sees_workspace: bool = True
+
+    @property
+    def facets(self) -> tuple[Facet, ...]:
+        return tuple(ruling.facet for ruling in self.decision.rulings)
+
+    @property
+    def subject(self) -> str:
+        """The whole command, if it is one."""
+        return self.plan.job.text if self.plan and isinstance(self.plan.job, Command) else ""
+
+    def authority(self) -> dict[str, list[str]]:
+        """What the job would be able to touch, beside system folders and scratch space."""
+        if self.plan is None or self.decision.verdict == "deny":
+            return {"read": [], "write": [], "network": []}
+        if isinstance(self.plan.job, Command):
+            given = authority_of_command(self.decision.authority, self.workspace)
+            if not self.sees_workspace:
+                given["read"].remove(".")
+            return given
+        return {
+            nature: [shown(f.resource, self.workspace) for f in self.facets if f.nature == nature]
+            for nature in ("read", "write", "network")
+        }
+
+    def to_json(self) -> dict[str, Any]:
+        deciding = self.decision.deciding
+        return {
+            "tool": self.tool,
+            "current_decision": self.decision.verdict if self.plan else "invalid",
+            "reasons": [
+                {"rule": reason.rule, "reason": reason.reason, "resource": self._resource(ruling.facet)}
+                | ({"fix": ruling.fix} if ruling.fix else {})
+                for ruling in sorted(deciding, key=lambda ruling: ruling.facet.nature == "tool")
+                for reason in ruling.reasons
+            ],
+            "always_scopes": [
+                {name: value for name, value in dataclasses.asdict(scope).items() if value}
+                for scope in self.decision.scopes
+            ],
+            "descriptions": list(self.decision.descriptions) if self.plan else [self.problem],
+            "authority": self.authority(),
+            "staged": self.decision.authority.workspace == "stage",
+        }
+
+    def _resource(self, facet: Facet) -> str:
+        return shown(facet.resource, self.workspace) if facet.nature in ("read", "write") else facet.resource
+
+
+def authority_of_command(authority: Authority, workspace: str) -> dict[str, list[str]]:
+    whole = ["."] if authority.workspace == "write" else []
+    return {
+        "read": [".", *(shown(path, workspace) for path in authority.read), *authority.reveal],
+        "write": [*whole, *authority.write_globs, *(shown(path, workspace) for path in authority.write)],
+        "network": list(authority.network),
+    }
+
+
+def unjudged(facet: Facet, problem: str) -> Decision:
+    """The denial of whatever is asked while the policy cannot be used."""
+    where = re.match(r"(.+?:\d+): ", problem)
+    why = Reason(where[1] if where else "built-in", f"The policy cannot be used. {problem}")
+    ruling = Ruling(facet, "deny", (why,), "Mend the policy, then make the call again.")
+    return Decision("deny", (ruling,), Authority())

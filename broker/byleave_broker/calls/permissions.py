@@ -1,0 +1,71 @@
+"""What one session may do beyond its policy's word: its grants, and asking the person for more."""
+
+from contextlib import nullcontext
+from typing import Any
+
+import trio
+
+from byleave_broker.base.errors import UsageError
+from byleave_broker.calls import records
+from byleave_broker.calls.call import Call
+from byleave_broker.calls.operation import unjudged
+from byleave_broker.calls.questions import Answer, Approver, Question, nobody
+from byleave_broker.calls.recorder import Recorder
+from byleave_broker.calls.remote_approval import attached, is_attached
+from byleave_broker.sandbox.resolve import Resolver
+from byleave_broker.sandbox.rules import RulesInForce
+from byleave_broker.settings.policy_files import save_scopes
+from byleave_policies.grants import Grants
+from byleave_policies.judge import judge
+from byleave_policies.model import Decision, Facet, Request
+
+
+class Permissions:
+    def __init__(
+        self, rules: RulesInForce, resolver: Resolver, approver: Approver, recorder: Recorder
+    ) -> None:
+        self.grants = Grants(rules.passed)
+        self.resolver, self.approver = resolver, approver
+        self._rules, self._recorder = rules, recorder
+        self._asking = trio.Lock()
+
+    def judge(self, request: Request) -> Decision:
+        """The decision on what a call turns out to need while it runs, such as a host or a changed path."""
+        return judge(self._rules.policy, request, self.grants, self.resolver)
+
+    def judge_host(self, tool: str, resource: str) -> Decision:
+        facet = Facet("network", resource)
+        if self._rules.problem:
+            return unjudged(facet, self._rules.problem)
+        return self.judge(Request(tool, (facet,)))
+
+    def has_a_person_for(self, call: Call) -> bool:
+        approver = call.approver or self.approver
+        return is_attached(call.workspace) if approver is attached else approver is not nobody
+
+    async def ask(self, call: Call, decision: Decision, **shown: Any) -> bool:
+        """Put one question, record its answer, and grant or add denials. `shown` goes into the Question."""
+        async with nullcontext() if call.approver or self.approver is attached else self._asking:
+            question = Question(call.id, call.tool, call.workspace, decision, **shown)
+            answer = await (call.approver or self.approver)(call.exposure.mask_question(question))
+        self._recorder.record("answer", records.of_answer(answer), call.id)
+        if answer.choice in ("session", "always"):
+            self.grants.add(decision.scopes)
+        if answer.choice == "always":
+            call.notes.append(self._save(decision))
+        if not answer.yes:
+            for ruling in decision.deciding:
+                call.refuse(ruling, _word_back(answer))
+        return answer.yes
+
+    def _save(self, decision: Decision) -> str:
+        try:
+            return f"Saved as a rule in {save_scopes(self._rules.policy.place, decision.scopes)}."
+        except (UsageError, OSError) as error:
+            return f"Granted for this session only. {error}"
+
+
+def _word_back(answer: Answer) -> str:
+    if answer.choice == "nobody":
+        return answer.message
+    return f"The person said no: {answer.message}" if answer.message else "The person said no."

@@ -1,0 +1,130 @@
+"""Runs our own file functions in cells."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from byleave.results import Change, Result
+from byleave_broker.base.errors import ByleaveError, SandboxUnavailable
+from byleave_broker.base.paths import inside_any, shown
+from byleave_broker.calls.call import Call, Preview
+from byleave_broker.calls.exposure import revealed_files
+from byleave_broker.running.file_writes import OtherNames, with_versions
+from byleave_broker.running.jobs import time_limit
+from byleave_broker.running.track_changes import Tracker
+from byleave_broker.sandbox.api import Backend
+from byleave_broker.sandbox.profile import Stage
+from byleave_broker.sandbox.profiles import Profiles
+from byleave_broker.sandbox.rules import RulesInForce
+from byleave_broker.secrets.stand_ins import note_on
+from byleave_executor.protocol import FileJob, FileOutcome
+from byleave_policies.model import Facet
+
+
+@dataclass
+class FileRunner:
+    rules: RulesInForce
+    backend: Backend
+    tracker: Tracker
+    profiles: Profiles
+    queue: str
+    """The name under which the session's jobs wait for their turns."""
+
+    async def preview(self, call: Call) -> Preview | None:
+        """What a file tool would change. A failure is kept back unless the caller may read the file."""
+        job, facets = call.plan.job, _facets(call)
+        if not isinstance(job, FileJob) or all(facet.nature != "write" for facet in facets):
+            return None
+        reads = [replace(facet, nature="read") for facet in facets]
+        links = OtherNames(self.rules.policy)
+        try:
+            if job.args.get("snapshot_id"):
+                await self.tracker.before_writing()
+                job = await with_versions(job, self.tracker.history, None)
+            await links.find(job, facets)
+            outcome = await self.execute(call, replace(job, preview=True), reads, walks=False)
+        except SandboxUnavailable:
+            raise
+        except ByleaveError:
+            return None
+        readable = all(self.rules.policy.rule(facet).verdict == "allow" for facet in reads)
+        return links.preview(outcome) if outcome and (outcome.ok or readable) else None
+
+    async def run(self, call: Call, job: FileJob) -> Result:
+        facets = _facets(call)
+        written = [facet for facet in facets if facet.nature == "write"]
+        changes: tuple[Change, ...] = ()
+        if written:
+            outcome, changes = await self._write(call, job, facets, written)
+        else:
+            shallow = job.function in ("ls", "stat") and not job.args.get("recursive")
+            outcome = await self.execute(call, job, facets, walks=not shallow)
+        if outcome is None:
+            return call.result("timeout", f"{call.tool} ran out of time.")
+        call.notes += outcome.notes
+        stand_ins = self.rules.watch.stand_ins
+        call.notes += [note_on(self.rules.policy, f.resource) for f in facets if f.resource in stand_ins]
+        if outcome.change != "modified" or len(changes) < 2:  # Else the diff of all its hard links stands.
+            call.diff = outcome.diff
+        call.diff = call.exposure.mask_file_diff(job, call.diff)
+        output = self.masked_output(call, outcome)
+        if outcome.change:
+            for facet in written:
+                if facet.scratch:
+                    call.notes.append(
+                        f"{facet.resource} is in the session's own scratch space, not on the host."
+                    )
+                elif not changes:
+                    changes = (Change(shown(facet.resource, call.workspace), outcome.change),)
+        return call.result("ok" if outcome.ok else "failed", output, changes=changes, data=outcome.data)
+
+    def masked_output(self, call: Call, outcome: FileOutcome) -> str:
+        """A file tool's output, without the values of the revealed files that it shows."""
+        paths = [facet.resource for facet in _facets(call)]
+        call.exposure.give_files(path for path in self.revealed() if inside_any(path, paths))
+        return call.exposure.mask_file_output(call.tool, outcome.output, paths, call.workspace)
+
+    def revealed(self) -> list[str]:
+        """The secret files that the policy lets every tool read."""
+        return revealed_files(self.rules.policy, (), self.rules.watch.epoch)
+
+    async def _write(
+        self, call: Call, job: FileJob, facets: list[Facet], written: list[Facet]
+    ) -> tuple[FileOutcome | None, tuple[Change, ...]]:
+        """The lock lasts until the change is recorded, so that it is this call's alone."""
+        tracker, links = self.tracker, OtherNames(self.rules.policy)
+        paths = [facet.resource for facet in written]
+        async with tracker.write_lock.held(paths):
+            mark = await tracker.before_writing()
+            job = await with_versions(job, tracker.history, call.approved)
+            await links.find(job, written)
+            try:
+                outcome = await self.execute(call, job, facets)
+                if outcome and outcome.change:
+                    call.notes += links.keep(call.approved)
+            finally:
+                changes = await tracker.after_writing(call, mark, [*paths, *links.kept])
+        return outcome, changes
+
+    async def execute(
+        self,
+        call: Call,
+        job: FileJob,
+        facets: Iterable[Facet] = (),
+        *,
+        walks: bool = True,
+        stage: Stage | None = None,
+    ) -> FileOutcome | None:
+        """Run `job` with leave for `facets`. None means that it ran out of time."""
+        async with self.backend.turns.take(self.queue):
+            self.rules.watch.settle()
+            limits, profile = self.rules.policy.limits, self.profiles.for_files(facets, walks=walks)
+            if stage:
+                profile = replace(profile, stage=stage, staged_scratch=("/tmp", profile.home))
+            job = replace(job, hidden=profile.deny_read, output_bytes=limits.output_bytes)
+            with self.tracker.running(call, profile), time_limit(call, limits.timeout_secs):
+                return await self.backend.run_file(profile, job)
+        return None
+
+
+def _facets(call: Call) -> list[Facet]:
+    return [facet for facet in call.plan.request.facets if facet.nature in ("read", "write")]

@@ -1,0 +1,166 @@
+"""A session's private networks, and the gateway through which each is heard."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+
+import trio
+
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.calls.call import Call, Command
+from byleave_broker.egress.cell_listeners import Gateway
+from byleave_broker.egress.gate import Network
+from byleave_broker.egress.published import Published
+from byleave_broker.running.network_gate import CallsGate
+from byleave_broker.sandbox.api import Backend
+from byleave_broker.sandbox.profile import Profile
+from byleave_broker.sandbox.rules import RulesInForce
+from byleave_policies.grants import Grants
+from byleave_policies.model import Authority, Decision
+
+
+class Networks:
+    """A session's networks: one that its plain cells share, and one for each narrow cell that needs it."""
+
+    def __init__(
+        self,
+        rules: RulesInForce,
+        backend: Backend,
+        grants: Grants,
+        new_gate: Callable[[], CallsGate],
+        nursery: trio.Nursery,
+    ) -> None:
+        self._rules, self._backend, self._grants, self._new_gate = rules, backend, grants, new_gate
+        self._nursery = nursery
+        self._gate = new_gate()
+        self._gateway: Gateway | None = None
+        self._own_gateways: dict[Gateway, tuple[CallsGate, trio.Nursery]] = {}
+        self._published: Published | None = None
+        self._publishing = trio.CancelScope()
+        self._unpublished = trio.Event()
+        self._opening = trio.Lock()
+        self.joining = 0
+        """How many jobs are about to start."""
+
+    async def adopt(self) -> None:
+        """Hold the open networks to the session's present policy."""
+        ports, egress = self._rules.policy.publish, self._rules.egress
+        gateways = self._own_gateways | (
+            {self._gateway: (self._gate, self._nursery)} if self._gateway else {}
+        )
+        for gateway, (gate, _) in gateways.items():
+            gateway.cut(gate.allows)
+        for gateway, (_, nursery) in gateways.items():
+            await _unless_closed(nursery, partial(egress.equip, gateway, ports))
+        if self._published and self._published.ports != ports:
+            self._publishing.cancel()
+            await self._unpublished.wait()
+            await _unless_closed(self._nursery, partial(self._open_ports, self._published.gateways))
+
+    def sharers(self, decision: Decision) -> tuple[str, ...]:
+        """For the question about a call: the running commands that would share its hosts."""
+        authority = decision.authority
+        hosts = authority.network and not any(each.startswith("unix:") for each in authority.network)
+        return self._gate.sharers("will share") if authority.is_plain and hosts else ()
+
+    async def join(
+        self, call: Call, authority: Authority, profile: Profile, stack: AsyncExitStack
+    ) -> Network | None:
+        """Let the job of `call` be heard until `stack` closes. Gives its own network, if it needs one."""
+        self.joining += 1
+        try:
+            return await self._join(call, authority, profile, stack)
+        finally:
+            self.joining -= 1
+
+    async def _join(
+        self, call: Call, authority: Authority, profile: Profile, stack: AsyncExitStack
+    ) -> Network | None:
+        network, backend = None, self._backend
+        if not backend.capabilities.private_network:
+            return backend.host_network(authority.network) if authority.online or authority.network else None
+        job = call.plan.job
+        lasts = isinstance(job, Command) and (job.background or call.streams)
+        ports = self._rules.policy.publish if profile.network or lasts else ()
+        if profile.network:
+            gate, gateway = self._gate, self._gateway or await self._open_shared(profile.network)
+        elif authority.online or authority.network or profile.stage or ports:
+            gate, network = self._new_gate(), await backend.network()
+            stack.callback(network.close)
+            nursery = await stack.enter_async_context(trio.open_nursery())
+            stack.callback(nursery.cancel_scope.cancel)
+            gateway = await nursery.start(self._rules.egress.serve, network, gate, ports)
+            self._own_gateways[gateway] = gate, nursery
+            stack.callback(self._own_gateways.pop, gateway)
+        else:
+            return None
+        gate.enter(call, authority)
+        stack.callback(_leave, gate, gateway, call)
+        granted = [scope.resource for scope in self._grants.scopes if scope.nature == "network"]
+        if authority.network or granted:
+            await gateway.offer([*authority.network, *granted])
+        if ports:
+            await self._publish(gateway, gate, stack)
+        return network
+
+    async def _open_shared(self, name: str) -> Gateway:
+        async with self._opening:
+            if self._gateway is None:
+                network = await self._backend.network(name)
+                serve, ports = self._rules.egress.serve, self._rules.policy.publish
+                self._gateway = await self._nursery.start(serve, network, self._gate, ports)
+        return self._gateway
+
+    async def _publish(self, gateway: Gateway, gate: CallsGate, stack: AsyncExitStack) -> None:
+        """A narrow job's server may hold a secret, so other jobs reach it only with leave for its port."""
+        async with self._opening:
+            gateways = (self._published or await self._open_ports([], gateway)).gateways
+        if gateway not in gateways:
+            gateways.append(gateway)
+        if gateway is not self._gateway:
+            stack.callback(self._withdraw, gateways, gateway)
+            await gateway.lead_out(gate.allows)
+        if self._gateway and gateways != [self._gateway]:
+            await self._gateway.lead_out(self._gate.allows)
+
+    async def _open_ports(self, gateways: list[Gateway], tell: Gateway | None = None) -> Published:
+        """Listen on the host for the servers behind `gateways`. `tell` hears of ports that are taken."""
+        published = Published(self._rules.policy.publish)
+        published.gateways = gateways
+        scope, closed = self._publishing, self._unpublished = trio.CancelScope(), trio.Event()
+
+        async def serve(task_status: "trio.TaskStatus[list[str]]") -> None:
+            try:
+                with scope:
+                    await published.serve(task_status=task_status)
+            finally:
+                closed.set()
+
+        problems = await self._nursery.start(serve)
+        for gateway in [tell] if tell else gateways:
+            gateway.problems += problems
+        self._published = published
+        return published
+
+    def _withdraw(self, gateways: list[Gateway], gateway: Gateway) -> None:
+        gateways.remove(gateway)
+        if gateways == [self._gateway]:
+            gateways[0].take_back()
+
+
+async def _unless_closed(nursery: trio.Nursery, work: Callable[[], Awaitable[object]]) -> None:
+    """A nursery waits for a task that is starting, so the network that outlives it stays open for `work`."""
+
+    async def run(task_status: "trio.TaskStatus[None]") -> None:
+        await work()
+        task_status.started()
+
+    with suppress(RuntimeError, ByleaveError, OSError):  # What is not listened for cannot be reached.
+        await nursery.start(run)
+
+
+def _leave(gate: CallsGate, gateway: Gateway, call: Call) -> None:
+    if gate.leave(call):
+        gateway.cut(gate.allows)
+    call.notes += gateway.problems
+    gateway.problems.clear()

@@ -1,0 +1,124 @@
+"""Runs the calls of one session that were allowed, each in the way that its job needs."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import trio
+
+from byleave.results import Result, Status
+from byleave_broker.base.errors import BudgetSpent, ByleaveError, SandboxUnavailable
+from byleave_broker.calls.call import Call, Command
+from byleave_broker.calls.permissions import Permissions
+from byleave_broker.calls.recorder import Recorder
+from byleave_broker.changes.editable import editable
+from byleave_broker.egress.dial import Dialer
+from byleave_broker.running.commands import CommandRunner
+from byleave_broker.running.files import FileRunner
+from byleave_broker.running.jobs import Jobs, time_limit
+from byleave_broker.running.network_gate import CallsGate
+from byleave_broker.running.networks import Networks
+from byleave_broker.running.placement import Stages
+from byleave_broker.running.programs import ProgramRunner
+from byleave_broker.running.track_changes import Tracker
+from byleave_broker.sandbox.api import Backend
+from byleave_broker.sandbox.profiles import Profiles
+from byleave_broker.sandbox.rules import RulesInForce
+from byleave_broker.sandbox.scratch import Scratch
+from byleave_executor.protocol import FileJob, FileOutcome
+from byleave_policies.model import Authority
+
+if TYPE_CHECKING:
+    from byleave_broker.running.staged import StagedRunner
+
+
+class Runner:
+    """It is also the `ToolContext` of tools that lead their own jobs."""
+
+    def __init__(
+        self,
+        rules: RulesInForce,
+        backend: Backend,
+        tracker: Tracker,
+        scratch: Scratch,
+        permissions: Permissions,
+        recorder: Recorder,
+        nursery: trio.Nursery,
+    ) -> None:
+        self._rules, self._backend, self._tracker = rules, backend, tracker
+        self._scratch, self._permissions, self._recorder = scratch, permissions, recorder
+        profiles = Profiles(rules, scratch, backend.retire)
+        self.jobs = Jobs(nursery)
+        self.stages = Stages(not backend.capabilities.writes_in_place, backend.stage_trouble(scratch))
+        self.networks = Networks(rules, backend, permissions.grants, self._new_gate, nursery)
+        self.files = FileRunner(rules, backend, tracker, profiles, scratch.folder)
+        self.commands = CommandRunner(
+            rules, backend, tracker, profiles, scratch, permissions, self.networks, self.jobs, recorder
+        )
+        self.programs = ProgramRunner(rules, backend, tracker, profiles, self.networks)
+
+    @cached_property
+    def staged(self) -> "StagedRunner":
+        from byleave_broker.running.review_changes import Reviewer
+        from byleave_broker.running.staged import StagedRunner
+
+        reviewer = Reviewer(self._rules, self._tracker, self._permissions)
+        return StagedRunner(self._rules, self._backend, self._scratch, self.stages, self.commands, reviewer)
+
+    async def run(self, call: Call) -> Result:
+        job = call.plan.job
+        try:
+            if isinstance(job, FileJob):
+                return await self.files.run(call, job)
+            if not isinstance(job, Command):
+                return await job(call, self)
+            if self._needs_a_stage(job, call.decision.authority):
+                return await self.staged.run(call, job)
+            return await self.commands.run_in_place(call, job)
+        except (SandboxUnavailable, BudgetSpent):
+            raise
+        except (ByleaveError, OSError) as error:
+            return call.result("failed", str(error))
+
+    def _needs_a_stage(self, command: Command, authority: Authority) -> bool:
+        policy = self._rules.policy
+        edits_stand_in = not command.background and editable(policy, authority.write)
+        return bool(edits_stand_in) or self.stages.holds(authority, policy.place)
+
+    def _new_gate(self) -> CallsGate:
+        return CallsGate(self._rules, self._permissions, self._recorder)
+
+    async def run_file(self, call: Call, job: FileJob) -> Result:
+        return await self.files.run(call, job)
+
+    async def convert(self, call: Call, job: FileJob) -> FileOutcome | None:
+        return await self.files.execute(call, job)
+
+    def connector(self, call: Call, authority: Authority) -> tuple[Dialer, CallsGate]:
+        gate = self._new_gate()
+        gate.enter(call, authority)
+        return self._rules.egress.dialer, gate
+
+    def timer(self, call: Call, seconds: float | None = None) -> trio.CancelScope:
+        call.timer = time_limit(call, seconds or self._rules.policy.limits.timeout_secs)
+        return call.timer
+
+    def paged(self, call: Call, status: Status, text: str) -> Result:
+        job = self.commands.new_job(call)
+        job.output.feed(text.encode(errors="replace"))
+        job.output.finish()
+        shown = job.output.text()
+        if not job.output.cut:
+            job.output.close()
+            return call.result(status, shown)
+        job.ended.set()
+        self.jobs.keep(job)
+        call.notes.append(
+            f"The text was {job.output.total:,} bytes. Page through it with job_output {job.id}."
+        )
+        return call.result(status, shown, job=job.id)
+
+    def read_job(self, call: Call, name: str, offset: int | None, limit: int | None) -> Result:
+        return self.jobs.read(call, name, offset, limit)
+
+    async def stop_job(self, call: Call, name: str) -> Result:
+        return await self.jobs.stop(call, name)

@@ -1,0 +1,94 @@
+"""All that one job may touch, as rules. How they are enforced is up to a back end."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+from byleave_broker.base.paths import inside_any
+from byleave_broker.changes.changeset import ChangeSet
+from byleave_broker.sandbox.scratch import Scratch
+from byleave_executor.protocol import Limits
+
+
+class Stage(Protocol):
+    """A private view of the project. What a job changes there reaches nobody until it is applied."""
+
+    @property
+    def roots(self) -> Iterable[str]:
+        """The folders that it stands for."""
+
+    @property
+    def renames_folders(self) -> bool:
+        """Whether a job can rename a folder that was there before."""
+
+    def where(self, path: str) -> str:
+        """The path by which a job on it knows `path`."""
+
+    def plant(self, path: str, content: bytes) -> None:
+        """Show `content` at the path of one of the project's files."""
+
+    def changes(self) -> ChangeSet: ...
+
+    def scratch_changes(self) -> ChangeSet:
+        """With the paths of the host folders that stand for /tmp and the home."""
+
+    def is_empty(self) -> bool:
+        """A quick look. False may still mean no change."""
+
+    def is_full(self) -> bool:
+        """Whether the disk that holds it has no room left."""
+
+
+class Folder(NamedTuple):
+    """A folder of ours that a job finds at another path."""
+
+    path: str
+    source: str
+    writable: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """A deeper rule wins over a shallower one. At one path, a denial wins. All paths are absolute."""
+
+    kind: Literal["command", "file"]
+    """A file job is our own code, and can run no program."""
+    home: str
+    scratch: Scratch
+    scratch_use: Literal["keep", "discard", "none"]
+    """What becomes of its writes to the session's /tmp, home and caches. With `none` it has empty ones."""
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    write_files: tuple[str, ...] = ()
+    """Exact paths that it may make, replace or remove, although it may write nothing beside them."""
+    deny_read: tuple[str, ...] = ()
+    deny_write: tuple[str, ...] = ()
+    stand_ins: tuple[tuple[str, str], ...] = ()
+    """Files of `deny_read` that read as a text, and not as an error."""
+    secret_names: str = ""
+    """A regular expression. A back end reports each file that the job makes with such a lower-case name."""
+    sockets: tuple[tuple[str, str], ...] = ()
+    """The host's Unix sockets that it may reach: the path that it uses, and the real one."""
+    network: str = ""
+    """The name of the network that it shares with other jobs. Empty for one of its own."""
+    empty_home: bool = False
+    """It takes no settings from the session's home, where a job with less authority could have left some."""
+    folders: tuple[Folder, ...] = ()
+    links: tuple[tuple[str, str], ...] = ()
+    """The symlinks by which readable folders are known, such as /bin, each with its target."""
+    files: tuple[tuple[str, str], ...] = ()
+    """Read-only files of our making, such as git's settings, each with its text. One with `#!` can run."""
+    limits: Limits = Limits()  # noqa: RUF009
+    stage: Stage | None = None
+    staged_scratch: tuple[str, ...] = ()
+    """Of /tmp and the home, those whose changes go with the stage."""
+    generation: int = 0
+    """Rises whenever a denied path comes, goes or is replaced."""
+    reusable: bool = False
+    """Whether it stays true for as long as its generation does, so that later jobs may share its cell."""
+
+    @property
+    def written_in_place(self) -> list[str]:
+        """The paths that its job writes on the host itself."""
+        staged = tuple(self.stage.roots) if self.stage else ()
+        return [path for path in self.write if not inside_any(path, staged)]
