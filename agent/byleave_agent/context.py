@@ -56,13 +56,13 @@ class Context:
         self.edit()
 
     def _clear(self) -> None:
-        self._messages: list[Message] = []
+        self.messages: list[Message] = []
         self.tokens = self._image_bytes = self._sent = 0
         self._restarted = True
 
     def add(self, message: Message, measured: int = 0) -> None:
         """`measured` is the provider's own count up to and including `message`, which beats our estimate."""
-        self._messages.append(message)
+        self.messages.append(message)
         self.tokens = measured or self.tokens + sum(map(_tokens, message.blocks))
         self._image_bytes += sum(len(image.base64) for image in _images(message))
 
@@ -73,24 +73,24 @@ class Context:
 
     def unread(self, room: int) -> tuple[Message, ...]:
         """The last calls and their results, if the model has yet to see those and they are small enough."""
-        results = tuple(block for block in self._messages[-1].blocks if isinstance(block, ToolResult))
-        exchange = (self._messages[-2], User(results)) if results else ()
+        results = tuple(block for block in self.messages[-1].blocks if isinstance(block, ToolResult))
+        exchange = (self.messages[-2], User(results)) if results else ()
         size = Context(exchange)
         fits = size.tokens <= room * _KEPT_SHARE and size._image_bytes <= MOST_IMAGE_BYTES * _KEPT_SHARE
         return exchange if fits else ()
 
     def edit(self) -> Edit:
         """What has changed since the last time this was called."""
-        edit = Edit(tuple(self._messages[self._sent :]), self._restarted)
-        self._sent, self._restarted = len(self._messages), False
+        edit = Edit(tuple(self.messages[self._sent :]), self._restarted)
+        self._sent, self._restarted = len(self.messages), False
         return edit
 
     def crowds(self, room: int) -> bool:
         """Whether it is time to compact. A lone message has nothing before it to sum up."""
         full = self.tokens > room * CROWDED or self._image_bytes > MOST_IMAGE_BYTES
-        return full and len(self._messages) > 1
+        return full and len(self.messages) > 1
 
     def digest(self, room: int) -> str:
         """The conversation as plain text that fits well within `room`."""
-        text = "\n\n".join(line for message in self._messages for line in _lines(message))
+        text = "\n\n".join(line for message in self.messages for line in _lines(message))
         return _shorten(text, int(room * _DIGEST_SHARE * CHARACTERS_PER_TOKEN))

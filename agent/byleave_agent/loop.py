@@ -1,73 +1,77 @@
 """The model loop: ask, run what the reply calls for, and ask again. It trusts the broker."""
 
-from typing import Any
+import json
 
 from byleave.conversation import (
     Ask,
     Begin,
     Done,
-    Halt,
+    ListModels,
+    OfferedTool,
     Outcomes,
-    Overflow,
     Reply,
     Run,
-    Shape,
     Text,
     Turn,
     User,
     calls_of,
-    dump,
-    load,
     text_of,
 )
 from byleave.framing import Channel
 from byleave.results import Result
 from byleave_agent import prompts
 from byleave_agent.context import Context
+from byleave_agent.link import Halted, Link, Overflowed
+from byleave_agent.model import ModelClient, list_models
+from byleave_agent.providers.adapter import Request, ToolSpec
+from byleave_agent.providers.schemas import plain_schema
 from byleave_agent.results import tool_result
-
-
-class _Halted(Exception):
-    """The broker has ended the turn."""
-
-
-def _receive(channel: Channel) -> Any:
-    if (message := channel.receive()) is None:
-        raise SystemExit
-    return load(message)
 
 
 def serve(channel: Channel) -> None:
     """Take turns until the broker hangs up."""
-    agent = Agent(channel, _receive(channel))
+    link = Link(channel)
+    if isinstance(first := link.receive(), ListModels):
+        link.send(list_models(link, first.endpoint))
+        return
+    agent = Agent(link, first)
     while True:
-        agent.take(_receive(channel))
+        agent.take(link.receive())
+
+
+def _spec(tool: OfferedTool) -> ToolSpec:
+    schema = json.loads(tool.schema)
+    return ToolSpec(tool.name, tool.description, plain_schema(schema) if tool.built_in else schema)
 
 
 class Agent:
-    def __init__(self, channel: Channel, begin: Begin) -> None:
-        self._channel = channel
-        self._tools = begin.briefing.tools
+    def __init__(self, link: Link, begin: Begin) -> None:
+        self._link = link
+        self._model = ModelClient(link)
+        self._tools = tuple(map(_spec, begin.tools))
         self._system = prompts.system(begin.briefing)
         self._context = Context(begin.history)
         self._todo = ""
 
     def take(self, turn: Turn) -> None:
-        self._todo = turn.todo
+        self._todo, self._endpoint = turn.todo, turn.endpoint
         try:
             if turn.prompt is None:
                 self._compact(turn.room, None)
             else:
                 self._answer(turn.prompt, turn.room)
-        except _Halted:
+        except Halted:
             pass
-        self._channel.send(dump(Done(self._context.edit())))
+        self._link.send(Done(self._context.edit()))
 
-    def _exchange(self, message: Shape) -> Any:
-        self._channel.send(dump(message))
-        if isinstance(answer := _receive(self._channel), Halt):
-            raise _Halted
-        return answer
+    def _put(self, request: Request, *, aside: bool = False) -> Reply | None:
+        """One step. None if the model refused the request as too long."""
+        self._link.send(Ask(self._context.edit(), aside))
+        try:
+            reply: Reply = self._link.exchange(self._model.ask(self._endpoint, request))
+        except Overflowed:
+            return None
+        return reply
 
     def _answer(self, prompt: User, room: int) -> None:
         self._context.add(prompt)
@@ -80,8 +84,7 @@ class Agent:
         if self._context.crowds(room):
             self._compact(room, prompt)
         while True:
-            reply: Reply | Overflow = self._exchange(Ask(self._context.edit(), self._system, self._tools))
-            if isinstance(reply, Reply):
+            if reply := self._put(Request(self._system, self._context.messages, self._tools)):
                 return reply
             # The model has less room than we were told.
             room = min(room, self._context.tokens)
@@ -89,7 +92,7 @@ class Agent:
 
     def _run(self, reply: Reply) -> tuple[Text, ...]:
         """Gives what the person typed meanwhile."""
-        outcomes: Outcomes = self._exchange(Run())
+        outcomes: Outcomes = self._link.exchange(Run())
         pairs = zip(calls_of(reply.message), outcomes.results, strict=True)
         results = (tool_result(call.id, Result.from_json(result)) for call, result in pairs)
         self._context.add(reply.message, reply.tokens)
@@ -97,15 +100,14 @@ class Agent:
         self._context.add(User((*results, *typed)))
         self._todo = outcomes.todo
         if outcomes.halt:
-            raise _Halted
+            raise Halted
         return typed
 
     def _compact(self, room: int, prompt: User | None) -> None:
         """Put a summary in the place of the conversation. The prompt being answered stays word for word."""
         while True:
             aside = prompts.summary_request(self._context.digest(room))
-            reply: Reply | Overflow = self._exchange(Ask(self._context.edit(), prompts.SUMMARISER, (), aside))
-            if isinstance(reply, Reply):
+            if reply := self._put(Request(prompts.SUMMARISER, [User((Text(aside),))]), aside=True):
                 break
             room //= 2
         summary = Text(prompts.summary(text_of(reply.message), self._todo, prompt is not None))

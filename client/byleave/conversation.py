@@ -1,7 +1,7 @@
 """The one format of a conversation, and the messages between the agent and the broker.
 
-A conversation can hold only text, inline images and calls of our own tools. It has no way to name a
-URL, a model or a provider's own tool, so an agent that speaks only this cannot ask for one.
+A conversation can hold only text, inline images and calls of tools. The agent turns it into a provider's
+request, which the broker vets and sends, and parses the bytes that the broker passes back.
 """
 
 from dataclasses import dataclass
@@ -10,6 +10,9 @@ from typing import Any, ClassVar, Literal
 MediaType = Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
 Stop = Literal["end", "calls", "length", "refusal"]
 """Why a reply ended. Only a reply that ends with `calls` has any."""
+FailureKind = Literal["error", "cut", "overflow"]
+MOST_BLOCKS = 256
+LONGEST_WAIT_SECS = 120
 COMPACTED = "[The conversation was compacted. This is a summary of it.]"
 
 _SHAPES: dict[str, type] = {}
@@ -116,11 +119,48 @@ class Briefing(Shape):
 
 
 @dataclass(frozen=True)
+class OfferedTool(Shape):
+    name: str
+    description: str
+    schema: str
+    """As JSON."""
+    built_in: bool
+    type: Literal["offered_tool"] = "offered_tool"
+
+
+@dataclass(frozen=True)
+class ModelSetup(Shape):
+    """What the agent needs to know of the endpoint, to write requests and to word errors."""
+
+    provider: str
+    model: str
+    host: str
+    is_vendor: bool
+    has_key: bool
+    output_limit: int
+    """The most tokens that a request must ask for, or 0 to name no limit."""
+    thinking: bool
+    retries: int
+    context_setting: str
+    """The config's key for the size of the model's context."""
+    type: Literal["model_setup"] = "model_setup"
+
+
+@dataclass(frozen=True)
+class ListModels(Shape):
+    """Sent in the place of `Begin`, to an agent that has only this to do."""
+
+    endpoint: ModelSetup
+    type: Literal["list_models"] = "list_models"
+
+
+@dataclass(frozen=True)
 class Begin(Shape):
     """Sent once. The agent's own start-up is over, and this is the conversation so far."""
 
     briefing: Briefing
     history: tuple[Message, ...]
+    tools: tuple[OfferedTool, ...]
     type: Literal["begin"] = "begin"
 
 
@@ -131,11 +171,42 @@ class Turn(Shape):
     prompt: User | None
     room: int
     todo: str
+    endpoint: ModelSetup
     type: Literal["turn"] = "turn"
 
 
 @dataclass(frozen=True)
+class Response(Shape):
+    """The head of the provider's response to a `Send`."""
+
+    status: int
+    is_events: bool
+    retry_after: str
+    now: float
+    """The time, since the agent may be unable to read a clock."""
+    type: Literal["response"] = "response"
+
+
+@dataclass(frozen=True)
+class NoResponse(Shape):
+    reason: str
+    transient: bool
+    type: Literal["no_response"] = "no_response"
+
+
+@dataclass(frozen=True)
+class Body(Shape):
+    """The answer to a `Read`: the next bytes as Latin-1, or none, with the reason that there are no more."""
+
+    data: str = ""
+    end: Literal["", "whole", "cut", "too_long"] = ""
+    type: Literal["body"] = "body"
+
+
+@dataclass(frozen=True)
 class Reply(Shape):
+    """The agent's `Parsed` without secrets. The conversation goes on from this."""
+
     message: Assistant
     stop: Stop
     tokens: int
@@ -199,18 +270,81 @@ class Edit(Shape):
 
 @dataclass(frozen=True)
 class Ask(Shape):
-    """Put the conversation to the model, or, if `aside` is given, only that text."""
+    """Begins a step, and a `Send` follows. An `aside` asks for a summary, which the person is not shown."""
 
     edit: Edit
-    system: str
-    tools: tuple[str, ...]
-    aside: str | None = None
+    aside: bool = False
     type: Literal["ask"] = "ask"
 
 
 @dataclass(frozen=True)
+class Send(Shape):
+    """A request's body in the provider's protocol, as JSON.
+
+    It is empty for the list of models, and for a request that would not fit in a frame.
+    """
+
+    body: str
+    type: Literal["send"] = "send"
+
+
+@dataclass(frozen=True)
+class Piece(Shape):
+    """More of the reply's text, or of its reasoning."""
+
+    text: str
+    thinking: bool = False
+    type: Literal["piece"] = "piece"
+
+
+@dataclass(frozen=True)
+class Read(Shape):
+    """Asks for more of the response, and tells what the last bytes held."""
+
+    pieces: tuple[Piece, ...] = ()
+    characters: int = 0
+    """How much the model has written so far."""
+    enough: bool = False
+    """The agent wants no more bytes."""
+    type: Literal["read"] = "read"
+
+
+@dataclass(frozen=True)
+class Parsed(Shape):
+    message: Assistant
+    stop: Stop
+    type: Literal["parsed"] = "parsed"
+
+
+@dataclass(frozen=True)
+class Failure(Shape):
+    kind: FailureKind
+    reason: str
+    type: Literal["failure"] = "failure"
+
+
+@dataclass(frozen=True)
+class Retry(Shape):
+    """The request failed, and another `Send` follows, which the broker holds back for `wait_secs`."""
+
+    failure: Failure
+    attempt: int
+    of: int
+    wait_secs: float
+    type: Literal["retry"] = "retry"
+
+
+@dataclass(frozen=True)
+class Models(Shape):
+    """Each model's name, and its context size, or 0 if that is not given."""
+
+    sizes: tuple[tuple[str, int], ...]
+    type: Literal["models"] = "models"
+
+
+@dataclass(frozen=True)
 class Run(Shape):
-    """Make the calls of the last reply. The broker takes them from its own record."""
+    """Make the calls of the last `Reply`."""
 
     type: Literal["run"] = "run"
 

@@ -18,13 +18,17 @@ from byleave.conversation import (
     calls_of,
     text_of,
 )
-from byleave_broker.agent_host.model_calls import ADAPTERS
-from byleave_broker.agent_host.providers import http
-from byleave_broker.agent_host.providers.adapter import Request, ToolSpec
-from byleave_broker.agent_host.providers.errors import ContextOverflow, ModelError, StreamCut, Transient
+from byleave_agent.model import ADAPTERS, write_body
+from byleave_agent.providers import sse
+from byleave_agent.providers.adapter import Request, ToolSpec
+from byleave_agent.providers.errors import ContextOverflow, ModelError, StreamCut, Transient
+from byleave_broker.agent_host.model_calls import protocol_headers, setup_of
+from byleave_broker.egress.model.built_in import vet_built_in
+from byleave_broker.egress.model.relay import key_headers
 from byleave_broker.settings.model_endpoint import VENDOR_URLS, Endpoint
 from byleave_console.scripted.streams import as_sse
 from support.model import EVENTS, PROVIDERS, Raw, Say, ScriptedModel, refusal, stream
+from support.relayed import relayed
 
 KEY = "sk-test-0123456789abcdef"
 HELLO = Request("Be brief.", [User((Text("Hello"),))])
@@ -41,14 +45,8 @@ MID_STREAM = {
 
 def ours(provider, server, request=HELLO):
     endpoint = Endpoint(provider, server.url(provider), "scripted", KEY)
-    adapter = ADAPTERS[provider](endpoint, lambda delta: None)
-
-    async def exchange():
-        async with http.open_client(endpoint) as client:
-            await http.stream_reply(client, adapter, request)
-
-    trio.run(exchange)
-    return *adapter.finish(), adapter.usage
+    adapter, usage = trio.run(relayed, endpoint, request)
+    return *adapter.finish(), usage
 
 
 def summary(message, usage):
@@ -103,8 +101,9 @@ def test_a_stream_means_what_the_vendors_sdk_says(provider):
             assert (text_of(message), stop) == (say.text, "calls" if say.calls else "end")
     mine, theirs = server.requests[:2]
     assert mine.path == theirs.path
-    vendor = ADAPTERS[provider](Endpoint(provider, VENDOR_URLS[provider], "scripted", KEY), print)
-    assert all(theirs.headers[name.lower()] == value for name, value in vendor.headers().items())
+    vendor = Endpoint(provider, VENDOR_URLS[provider], "scripted", KEY)
+    headers = [each for each in protocol_headers(vendor) + key_headers(vendor) if each[0] != b"User-Agent"]
+    assert all(theirs.headers[name.decode().lower()] == value.decode() for name, value in headers)
     assert mine.headers["authorization"] == theirs.headers["authorization"]
 
 
@@ -169,7 +168,7 @@ def test_a_refusal_is_one_clear_line_without_the_key(response, kind, words):
 
 
 def fed(provider, events):
-    adapter = ADAPTERS[provider](Endpoint(provider, "http://127.0.0.1", "scripted"), lambda delta: None)
+    adapter = ADAPTERS[provider](setup_of(Endpoint(provider, "http://127.0.0.1", "scripted")))
     for event in events:
         adapter.feed(event if isinstance(event, str) else json.dumps(event))
     return adapter.finish()
@@ -218,6 +217,29 @@ def test_fuzzed_streams_give_a_sound_reply_or_a_model_error(provider):
             calls = calls_of(message)
             assert (stop == "calls") == bool(calls) and len({call.id for call in calls}) == len(calls)
             assert all(isinstance(value, str | bool) for b in message.blocks for value in vars(b).values())
-            again = ADAPTERS[provider](Endpoint(provider, "http://127.0.0.1", "scripted"), print)
-            assert json.dumps(again.body(Request("", [*HELLO.messages, message])))
+            again = ADAPTERS[provider](setup_of(Endpoint(provider, "http://127.0.0.1", "scripted")))
+            body = write_body(again, Request("", [*HELLO.messages, message]))
+            assert body
+            vet_built_in(Endpoint(provider, "http://127.0.0.1", "scripted"), json.loads(body))
     assert 100 < replies < 1400
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_events_are_the_same_however_the_bytes_are_split(end):
+    lines = [
+        "\ufeffevent: a",
+        ": remark",
+        "data:  漢",
+        "data",
+        "id: 1",
+        "",
+        "",
+        "data:b",
+        "",
+        "data: cut",
+        "",
+    ]
+    data = end.join(lines).encode()
+    for size in (1, 2, 3, 1000):
+        chunks = [data[at : at + size] for at in range(0, len(data), size)]
+        assert list(sse.events(chunks)) == [("a", " 漢\n"), ("", "b")]

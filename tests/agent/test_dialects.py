@@ -5,8 +5,8 @@ import json
 import pytest
 
 from byleave.conversation import Image, text_of
-from byleave_broker.agent_host.model_calls import Retrying
-from byleave_broker.agent_host.providers.errors import ContextOverflow, ModelError, from_status
+from byleave_agent.providers.errors import ContextOverflow, from_status
+from byleave_broker.agent_host.model_calls import ModelError, Retrying, setup_of
 from byleave_broker.settings.model_endpoint import Endpoint
 from byleave_console.scripted.streams import as_sse
 from support.conversation import KEY
@@ -100,4 +100,5 @@ async def test_a_model_that_takes_no_image_goes_on_without_and_the_person_is_tol
     ],
 )
 def test_an_overflow_is_known_in_each_servers_words(body):
-    assert isinstance(from_status(Endpoint("openai", "http://127.0.0.1", "m"), 400, body), ContextOverflow)
+    endpoint = setup_of(Endpoint("openai", "http://127.0.0.1", "m"))
+    assert isinstance(from_status(endpoint, 400, body), ContextOverflow)

@@ -8,11 +8,9 @@ import pytest
 from byleave.conversation import Text, User, calls_of
 from byleave.framing import encode, frame
 from byleave.results import Result
+from byleave_agent.providers.adapter import Request
+from byleave_agent.providers.errors import ModelError
 from byleave_agent.results import tool_result
-from byleave_broker.agent_host.model_calls import ADAPTERS
-from byleave_broker.agent_host.providers import http
-from byleave_broker.agent_host.providers.adapter import Request
-from byleave_broker.agent_host.providers.errors import ModelError
 from byleave_broker.backends.linux.cell_link import Broken, Link, Listener, Refused
 from byleave_broker.backends.linux.replies import parse_exit, parse_outcome
 from byleave_broker.settings.model_endpoint import Endpoint
@@ -20,6 +18,7 @@ from byleave_console.scripted.streams import as_sse
 from byleave_executor.protocol import MESSAGE, OUTPUT, Exit, FileOutcome
 from faults.fuzzing import damaged_bytes, damaged_value, pieces, rounds
 from support.model import EVENTS, PROVIDERS, Raw, Say, ScriptedModel
+from support.relayed import relayed
 
 DATA = {"snapshot_id": "0123456789ab", "end_line": 3, "image": {"media_type": "image/png", "base64": "AAAA"}}
 OUTCOME = vars(FileOutcome(True, "pear", ["Cut."], DATA, "added", "+pear", "absent"))
@@ -56,26 +55,25 @@ async def test_a_damaged_stream_gives_a_reply_or_a_model_error(provider):
     events, outcomes = list(EVENTS[provider](say)), set()
     with ScriptedModel() as server:
         endpoint = Endpoint(provider, server.url(provider), "scripted", "made-up")
-        async with http.open_client(endpoint) as client:
-            for chance in rounds(100):
-                by_value = chance.random() < 0.5
-                sent = "".join(map(as_sse, events))
-                if by_value:
-                    at = chance.randrange(len(events))
-                    head, _, _ = as_sse(events[at]).partition("data: ")
-                    odd = f"{head}data: {encode(damaged_value(events[at], chance)).decode()}\n\n"
-                    sent = sent.replace(as_sse(events[at]), odd)
-                else:
-                    sent = damaged_bytes(sent.encode(), chance).decode(errors="replace")
-                server.steps.append(Raw(pieces(sent, chance), chance.choice([200] * 9 + [400, 429, 500])))
-                adapter = ADAPTERS[provider](endpoint, lambda _: None)
-                try:
-                    await http.stream_reply(client, adapter, Request("", [User((Text("Hello"),))]))
-                    message, stop = adapter.finish()
-                except ModelError:
-                    stop = "error"
-                else:
-                    assert (stop == "calls") == bool(calls_of(message))
-                assert all(0 <= float(each or 0) < 1e300 for each in vars(adapter.usage).values())
-                outcomes.add(stop)
+        for chance in rounds(100):
+            by_value = chance.random() < 0.5
+            sent = "".join(map(as_sse, events))
+            if by_value:
+                at = chance.randrange(len(events))
+                head, _, _ = as_sse(events[at]).partition("data: ")
+                odd = f"{head}data: {encode(damaged_value(events[at], chance)).decode()}\n\n"
+                sent = sent.replace(as_sse(events[at]), odd)
+            else:
+                sent = damaged_bytes(sent.encode(), chance).decode(errors="replace")
+            server.steps.append(Raw(pieces(sent, chance), chance.choice([200] * 9 + [400, 429, 500])))
+            usages = []
+            try:
+                adapter, _ = await relayed(endpoint, Request("", [User((Text("Hello"),))]), usages.append)
+                message, stop = adapter.finish()
+            except ModelError:
+                stop = "error"
+            else:
+                assert (stop == "calls") == bool(calls_of(message))
+            assert all(0 <= float(each or 0) < 1e300 for each in vars(usages[0]).values())
+            outcomes.add(stop)
     assert outcomes >= {"calls", "error"}

@@ -12,15 +12,15 @@ from byleave.conversation import Briefing, Image, Reply, Text, User, text_of
 from byleave_broker.agent_host.dispatch import Calls
 from byleave_broker.agent_host.events import CallEnded, CallStarted, Event, Listener, Notice
 from byleave_broker.agent_host.instructions import Library
-from byleave_broker.agent_host.model_calls import Model, Spent, cost
+from byleave_broker.agent_host.model_calls import Model, Spent
 from byleave_broker.agent_host.monitor import Driver
-from byleave_broker.agent_host.providers.adapter import Usage
 from byleave_broker.agent_host.store import Saved, Store
 from byleave_broker.agent_host.tools import agent_tools
 from byleave_broker.agent_host.transcript import Transcript
 from byleave_broker.agent_host.verification import Verification, VerificationResult
 from byleave_broker.base import launch
 from byleave_broker.base.errors import BudgetSpent, ByleaveError, UsageError
+from byleave_broker.egress.model.meter import Usage, cost
 from byleave_broker.settings.checks import named_checks
 from byleave_broker.settings.config import Config, ModelConfig, secret_values, spell
 from byleave_broker.settings.model_endpoint import Endpoint

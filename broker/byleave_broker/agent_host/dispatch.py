@@ -2,19 +2,18 @@
 
 import hashlib
 import itertools
+import json
 import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import trio
 
-from byleave.conversation import ToolCall
-from byleave.framing import PeerViolation
+from byleave.conversation import OfferedTool, ToolCall
+from byleave.framing import PeerViolation, decode
 from byleave.results import Result
 from byleave_broker.agent_host.events import CallEnded, CallStarted, Listener
-from byleave_broker.agent_host.providers.adapter import ToolSpec, parse_arguments, sound_arguments
 from byleave_broker.agent_host.repetition import Repetition
-from byleave_broker.agent_host.schemas import plain_schema
 from byleave_broker.agent_host.verification import Verification
 from byleave_broker.base.errors import first_of
 
@@ -37,20 +36,15 @@ def model_name(tool: str, limit: int = 63) -> str:
 class Calls:
     def __init__(self, session: "Session", tell: Listener, gate: Verification | None = None) -> None:
         self._session, self._tell, self._gate = session, tell, gate
-        self._specs: dict[str, ToolSpec] = {}
         self.names = {model_name(name): name for name in session.tools}
         self.repetition = Repetition(session)
 
-    def specs(self, names: Iterable[str]) -> list[ToolSpec]:
-        """The descriptions are ours: the agent can only pick among them."""
-        for name in (wanted := dict.fromkeys(names)):
-            if name not in self.names:
-                raise PeerViolation(f"there is no tool {name[:64]!r}")
-            if name not in self._specs:
-                tool = self._session.tools[self.names[name]]
-                schema = tool.schema() if ":" in tool.name else plain_schema(tool.schema())
-                self._specs[name] = ToolSpec(name, tool.description, schema)
-        return [self._specs[name] for name in wanted]
+    def offered(self, names: Iterable[str]) -> tuple[OfferedTool, ...]:
+        tools = {name: self._session.tools[self.names[name]] for name in names}
+        return tuple(
+            OfferedTool(name, tool.description, json.dumps(tool.schema()), ":" not in tool.name)
+            for name, tool in tools.items()
+        )
 
     async def make(self, calls: Sequence[ToolCall], results: dict[str, Result]) -> None:
         """Fills `results` as it goes, so that it is true even if this is cancelled."""
@@ -58,7 +52,7 @@ class Calls:
 
         async def one(call: ToolCall) -> None:
             async with limiter:
-                args = self._session.secrets.redact_all(sound_arguments(call))
+                args = self._session.secrets.redact_all(_shown_arguments(call))
                 results[call.id] = unfinished(call, "It was stopped part way, and may have changed things.")
                 try:
                     self._tell(CallStarted(self._tool(call), args))
@@ -88,7 +82,7 @@ class Calls:
     async def _result(self, call: ToolCall) -> Result:
         tool = self._tool(call)
         try:
-            args = parse_arguments(call)
+            args = _arguments(call)
         except PeerViolation as error:
             return self._refuse(tool, f"The arguments could not be read ({error}). Make the call again.")
         if why := await self.repetition.refusal(tool, args):
@@ -104,6 +98,18 @@ class Calls:
     def _refuse(self, tool: str, why: str) -> Result:
         self._session.record("guard", {"tool": tool, "reason": why})
         return Result("", tool, "invalid", why)
+
+
+def _arguments(call: ToolCall) -> dict[str, Any]:
+    """Raises PeerViolation unless the model wrote a JSON object."""
+    return decode(call.arguments.encode("utf-8", "replace"))
+
+
+def _shown_arguments(call: ToolCall) -> dict[str, Any]:
+    try:
+        return _arguments(call)
+    except PeerViolation:
+        return {}
 
 
 def unfinished(call: ToolCall, why: str = "It was not run, because the turn ended.") -> Result:

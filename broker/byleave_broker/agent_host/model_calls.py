@@ -1,37 +1,83 @@
-"""The one way to a model: check the budget, redact, send, retry, spend and record."""
+"""Carries the built-in agent's requests to the relay, and the responses back to it as bytes."""
 
-import dataclasses
-import random
+import os
+import re
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import partial
 
 import trio
 
-from byleave.conversation import Image, Reply, Shape
-from byleave_broker.agent_host.providers.adapter import Adapter, Delta, Request, Usage
-from byleave_broker.agent_host.providers.anthropic import Anthropic
-from byleave_broker.agent_host.providers.errors import ModelError, StreamCut, Transient
-from byleave_broker.agent_host.providers.openai import OpenAI
-from byleave_broker.agent_host.providers.refused import Refused
-from byleave_broker.base.errors import BudgetSpent
-from byleave_broker.settings.config import ModelConfig
+from byleave.conversation import (
+    LONGEST_WAIT_SECS,
+    MOST_BLOCKS,
+    Body,
+    Failure,
+    ListModels,
+    Models,
+    ModelSetup,
+    NoResponse,
+    Parsed,
+    Read,
+    Reply,
+    Response,
+    Retry,
+    Send,
+    calls_of,
+)
+from byleave.framing import PeerViolation
+from byleave_broker.agent_host.process import AgentProcess, FromAgent, Phase
+from byleave_broker.agent_host.transcript import redacted
+from byleave_broker.base.budget import Budget
+from byleave_broker.base.errors import BudgetSpent, ByleaveError
+from byleave_broker.base.launch import start_agent
+from byleave_broker.egress.gate import Refused, Unreachable
+from byleave_broker.egress.http import Headers, header
+from byleave_broker.egress.model.built_in import Forbidden, output_limit, vet_built_in
+from byleave_broker.egress.model.kept_connection import KeepingDialer
+from byleave_broker.egress.model.meter import Meter, Usage
+from byleave_broker.egress.model.relay import ModelRelay, Unusable, Vetted
+from byleave_broker.secrets.known import Secrets
+from byleave_broker.secrets.masking import Masker
+from byleave_broker.settings.config import spell
 from byleave_broker.settings.model_endpoint import Endpoint
 
-if TYPE_CHECKING:
-    import httpx
+MOST_RESPONSE_BYTES = 32 << 20
+MOST_SECONDS = 3600
+SILENT_SECS = 600  # A local model can take minutes over a long prompt.
+_DRAIN_SECS = 0.5
+_RETRIES_WITHOUT_PARTS = 2  # Once without images, and once without earlier reasoning.
+CHAT_PATHS = {"anthropic": "/v1/messages", "openai": "/chat/completions"}
+_LIST_PATHS = {"anthropic": "/v1/models?limit=1000", "openai": "/models"}
 
-    from byleave_broker.session.session import Session
 
-ADAPTERS: dict[str, type[Adapter]] = {"anthropic": Anthropic, "openai": OpenAI}
-LONGEST_WAIT_SECS = 120
-T = TypeVar("T")
+class ModelError(ByleaveError):
+    """A request to the model failed, and is not tried again."""
+
+
+class StreamCut(ModelError):
+    """The response ended before the reply did."""
+
+
+class ContextOverflow(ModelError):
+    """The request was refused as too long."""
+
+
+_ERRORS = {"error": ModelError, "cut": StreamCut, "overflow": ContextOverflow}
 
 
 @dataclass(frozen=True)
 class Connecting:
     model: str
+
+
+@dataclass(frozen=True)
+class Delta:
+    """More of the reply's text, or of its reasoning."""
+
+    text: str
+    thinking: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,116 +101,194 @@ class Spent:
 Progress = Connecting | Retrying | Delta | Spent
 
 
-def redacted(value: T, redact: Callable[[str], str]) -> T:
-    """A shape, or a tuple of them, without secrets in what people, models and tools wrote."""
-    if isinstance(value, tuple):
-        items = tuple(redacted(item, redact) for item in value)
-        return value if items == value else items  # type: ignore[return-value]
-    if not isinstance(value, Shape) or isinstance(value, Image):
-        return value
-    fields = vars(value)
-    clean: dict[str, Any] = {
-        name: redact(item) if isinstance(item, str) and name != "type" else redacted(item, redact)
-        for name, item in fields.items()
-    }
-    return value if clean == fields else type(value)(**clean)
+def setup_of(endpoint: Endpoint) -> ModelSetup:
+    return ModelSetup(
+        endpoint.provider,
+        endpoint.model,
+        endpoint.host,
+        endpoint.is_vendor,
+        bool(endpoint.key),
+        output_limit(endpoint),
+        bool(endpoint.settings.thinking),
+        endpoint.retries,
+        spell(("models", endpoint.model, "context_tokens")),
+    )
 
 
-def cost(usage: Usage, prices: ModelConfig) -> float | None:
-    """Cached tokens with no price of their own are counted at the input price."""
-    if prices.input_price is None or prices.output_price is None:
-        return None
-    total = usage.output_tokens * prices.output_price
-    fresh = usage.input_tokens
-    for tokens, price in (
-        (usage.cache_read_tokens, prices.cache_read_price),
-        (usage.cache_write_tokens, prices.cache_write_price),
-    ):
-        if price is not None:
-            total, fresh = total + tokens * price, fresh - tokens
-    return (total + max(fresh, 0) * prices.input_price) / 1e6
+def protocol_headers(endpoint: Endpoint) -> Headers:
+    """The vendor gets what its SDK sends. Other servers may know only what older SDKs send."""
+    headers = [(b"User-Agent", b"byleave")]
+    if endpoint.provider == "anthropic":
+        headers.append((b"anthropic-version", b"2026-10-21" if endpoint.is_vendor else b"2023-06-01"))
+    return headers
 
 
 class Model:
-    """Holds the key and the connection. Close it with `aclose`."""
+    """The endpoint in use, and the connection to it. Close it with `aclose`."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
-        self._refused: dict[str, Refused] = {}
-
-    @cached_property
-    def _client(self) -> "httpx.AsyncClient":
-        from byleave_broker.agent_host.providers import http
-
-        return http.open_client(self.endpoint)
+        self.dialer = KeepingDialer(os.environ, use_proxy=not endpoint.is_loopback)
 
     async def aclose(self) -> None:
-        if client := vars(self).pop("_client", None):
-            with trio.CancelScope(shield=True):
-                await client.aclose()
+        await self.dialer.aclose()
+
+    def relay(self, secrets: Secrets, budget: Budget, record: Callable[..., object]) -> ModelRelay:
+        return ModelRelay(self.endpoint, self.dialer, secrets, budget, record, any_address=True)
 
     async def discover(self) -> dict[str, int]:
         """The models that the endpoint offers, each with its context size, or 0 if that is not given."""
-        from byleave_broker.agent_host.providers import http
-
-        return await http.list_models(self._client, self._adapter(lambda _: None))
-
-    async def reply(self, session: "Session", request: Request, tell: Callable[[Progress], None]) -> Reply:
-        """Raises ModelError and BudgetSpent."""
-        redact = session.secrets.redact
-        system, messages = redact(request.system), redacted(tuple(request.messages), redact)
-        refused, attempt = self._refused.setdefault(self.endpoint.model, Refused()), 0
-        while True:
-            session.budget.check()
-            request = Request(system, refused.strip(messages), request.tools)
-            try:
-                return redacted(await self._attempt(session, request, tell), redact)
-            except ModelError as error:
-                if left_out := refused.learn(error, request.messages):
-                    why = f"{self.endpoint.model} goes on without {left_out}, for it said: {error.complaint}"
-                    tell(Retrying(1, 1, 0, redact(why)))
-                    continue
-                if not isinstance(error, Transient):
-                    raise
-                attempt += 1
-                wait = self._wait(error, attempt)
-                tell(Retrying(attempt, self.endpoint.retries, wait, redact(str(error))))
-            await trio.sleep(min(wait, max(0, session.budget.left("wall_secs"))))
-
-    def _adapter(self, on_delta: Callable[[Delta], None]) -> Adapter:
-        return ADAPTERS[self.endpoint.provider](self.endpoint, on_delta)
-
-    def _wait(self, error: Transient, attempt: int) -> float:
-        if attempt > self.endpoint.retries:
-            raise error
-        if error.retry_after is None:
-            return min(0.5 * 2.0 ** (attempt - 1), 30) * random.uniform(0.75, 1)
-        if error.retry_after > LONGEST_WAIT_SECS:
-            raise ModelError(f"{error} It asks for a wait of {error.retry_after:.0f} s.")
-        return error.retry_after
-
-    async def _attempt(self, session: "Session", request: Request, tell: Callable[[Progress], None]) -> Reply:
-        from byleave_broker.agent_host.providers import http
-
-        tell(Connecting(self.endpoint.model))
-        adapter, ending = self._adapter(tell), "cancelled"
+        secrets = Secrets()
+        secrets.add(self.endpoint.key)
+        agent, relay = AgentProcess(start_agent()), self.relay(secrets, Budget({}), lambda *_: None)
         try:
-            with trio.move_on_after(max(0, session.budget.left("wall_secs"))) as timer:
-                await http.stream_reply(self._client, adapter, request)
-            if timer.cancelled_caught:
-                raise BudgetSpent("wall_secs", session.rules.current.budget_limits["wall_secs"])
-            message, stop = adapter.finish()
-            ending = stop
-            return Reply(message, stop, adapter.usage.input_tokens + adapter.usage.output_tokens)
-        except ModelError as error:
-            ending = "cut" if isinstance(error, StreamCut) else "error"
-            raise
+            await agent.confirm_lockdown()
+            await agent.exchange(ListModels(setup_of(self.endpoint)), Phase.SENDING)
+            transfer = _Transfer(agent, relay, self.dialer, lambda _: None)
+            found = await transfer.carry(_LIST_PATHS[self.endpoint.provider], None, Phase.LISTING)
         finally:
-            tell(self._account(session, adapter.usage_or_estimate(request), ending))
+            agent.kill()
+        if isinstance(found, Failure):
+            raise ModelError(_reason(found, relay))
+        return dict(found.sizes) if isinstance(found, Models) else {}
 
-    def _account(self, session: "Session", usage: Usage, stop: str) -> Spent:
-        spent = Spent(usage, cost(usage, self.endpoint.settings))
-        session.budget.spend(tokens=usage.input_tokens + usage.output_tokens, cost_usd=spent.cost_usd)
-        facts = {"model": self.endpoint.model, **dataclasses.asdict(usage), "cost_usd": spent.cost_usd}
-        session.record("model", {**facts, "stop": stop})
-        return spent
+
+@dataclass
+class Step:
+    """One question to the model, with its retries. Whenever this raises, the agent awaits an answer."""
+
+    agent: AgentProcess
+    relay: ModelRelay
+    dialer: KeepingDialer
+    tell: Callable[[Progress], None]
+
+    async def reply(self, send: Send) -> Reply:
+        """Raises ModelError, BudgetSpent and PeerViolation."""
+        for _ in range(1 + self.relay.endpoint.retries + _RETRIES_WITHOUT_PARTS):
+            if isinstance(outcome := await self._attempt(self._admit(send)), Reply):
+                return redacted(outcome, self.relay.secrets.redact)
+            if isinstance(outcome, Failure):
+                raise _ERRORS[outcome.kind](_reason(outcome, self.relay))
+            retry, send = outcome
+            if not 0 <= retry.wait_secs <= LONGEST_WAIT_SECS:
+                raise PeerViolation("it asks for too long a wait")
+            self.tell(Retrying(retry.attempt, retry.of, retry.wait_secs, _reason(retry.failure, self.relay)))
+            await trio.sleep(min(retry.wait_secs, max(0, self.relay.budget.left("wall_secs"))))
+        raise PeerViolation("it retries more often than the config allows")
+
+    def _admit(self, send: Send) -> Vetted:
+        if not send.body:
+            raise ContextOverflow("The conversation cannot be sent: it exceeds the limit of 32 MiB.")
+        try:
+            return self.relay.admit(
+                send.body.encode(errors="replace"), partial(vet_built_in, self.relay.endpoint)
+            )
+        except Forbidden:
+            raise
+        except PeerViolation as error:  # A long conversation can pass the limits of our own JSON reader.
+            raise ContextOverflow(f"The conversation cannot be sent: {error}.") from None
+
+    async def _attempt(self, body: Vetted) -> Reply | Failure | tuple[Retry, Send]:
+        endpoint, budget = self.relay.endpoint, self.relay.budget
+        transfer, stop = _Transfer(self.agent, self.relay, self.dialer, self.tell), "cancelled"
+        self.tell(Connecting(endpoint.model))
+        try:
+            with trio.move_on_after(max(0, budget.left("wall_secs"))):
+                outcome = await transfer.carry(CHAT_PATHS[endpoint.provider], body, Phase.PARSING)
+                if isinstance(outcome, Parsed):
+                    stop = outcome.stop
+                    return _checked(outcome, transfer.meter.reported() if transfer.meter else Usage())
+                if isinstance(outcome, Retry):
+                    stop = "cut" if outcome.failure.kind == "cut" else "error"
+                    return outcome, await self.agent.receive_send()
+                if isinstance(outcome, Failure):
+                    stop = "cut" if outcome.kind == "cut" else "error"
+                    return outcome
+            while budget.parent:  # A worker has no time limit of its own.
+                budget = budget.parent
+            raise BudgetSpent("wall_secs", budget.limits.get("wall_secs", 0))
+        finally:
+            usage = Usage()
+            if transfer.meter:
+                usage = transfer.meter.usage_of_text(body.image_bytes, transfer.characters)
+            self.tell(Spent(usage, self.relay.charge(endpoint.model, endpoint.settings, usage, stop)))
+
+
+@dataclass
+class _Transfer:
+    """One request, and its response as the agent asks for it."""
+
+    agent: AgentProcess
+    relay: ModelRelay
+    dialer: KeepingDialer
+    tell: Callable[[Delta], None]
+    meter: Meter | None = None
+    """Set once a stream of events has begun."""
+    characters: int = 0
+
+    async def carry(self, path: str, body: Vetted | None, then: Phase) -> FromAgent:
+        """Gives what the agent made of the response, which must be a message of the phase `then`."""
+        endpoint, answered = self.relay.endpoint, False
+        last: Body | NoResponse = NoResponse(f"Cannot reach {endpoint.host}: it did not answer in time", True)
+        end = trio.current_time() + MOST_SECONDS
+        try:
+            with trio.move_on_after(SILENT_SECS) as timer:
+                async with self.relay.send(
+                    path, protocol_headers(endpoint), body, keep_alive=True
+                ) as response:
+                    reply, size = response.reply, 0
+                    answered, last = True, Body(end="cut")
+                    if reply.head.status_code == 200 and reply.is_events:
+                        self.meter = response.meter
+                    wait = self.relay.secrets.redact(
+                        header(reply.head.headers, b"retry-after").decode("latin-1")
+                    )
+                    part: Response | Body = Response(
+                        reply.head.status_code, reply.is_events, wait, time.time()
+                    )
+                    while size <= MOST_RESPONSE_BYTES:
+                        if await self._pass(part):
+                            # The usage may be still to come, and only a whole response frees the connection.
+                            last, timer.deadline = Body(end="whole"), trio.current_time() + _DRAIN_SECS
+                            while await response.read():
+                                pass
+                        else:
+                            timer.deadline = min(end, trio.current_time() + SILENT_SECS)
+                        if not (data := await response.read()):
+                            break
+                        part, size = Body(data.decode("latin-1")), size + len(data)
+                    last = Body(end="whole" if size <= MOST_RESPONSE_BYTES else "too_long")
+                    if reply.reusable:
+                        self.dialer.keep(reply.stream)
+        except (Refused, Unreachable) as error:
+            if not answered:
+                last = NoResponse(self.relay.secrets.redact(str(error)), not isinstance(error, Unusable))
+        return await self.agent.exchange(last, then)
+
+    async def _pass(self, part: Response | Body) -> bool:
+        """Whether the agent has had enough."""
+        read = await self.agent.exchange(part, Phase.READING)
+        if not isinstance(read, Read):
+            raise PeerViolation("it does not read the response")
+        self.characters = min(read.characters, MOST_RESPONSE_BYTES)
+        for piece in read.pieces:
+            self.tell(Delta(piece.text, piece.thinking))
+        return read.enough
+
+
+def _checked(parsed: Parsed, usage: Usage) -> Reply:
+    names = (call.name for call in calls_of(parsed.message))
+    # One more block than the limit may hold the signatures of the others.
+    if len(parsed.message.blocks) > MOST_BLOCKS + 1 or not all(
+        map(re.compile(r"[\w-]{1,64}", re.A).fullmatch, names)
+    ):
+        raise PeerViolation("its reply has too many parts, or a call with a bad name")
+    return Reply(parsed.message, parsed.stop, usage.input_tokens + usage.output_tokens)
+
+
+def _reason(failure: Failure, relay: ModelRelay) -> str:
+    """The agent's words, as one short line."""
+    reason, endpoint = relay.secrets.redact(failure.reason), relay.endpoint
+    if endpoint.key not in endpoint.host:  # A dummy key such as `ollama` may be the host's name too.
+        reason = Masker([endpoint.key]).mask(reason)
+    return " ".join(reason[:1000].split())

@@ -17,7 +17,7 @@ from byleave.conversation import (
     Outcomes,
     Overflow,
     Reply,
-    Text,
+    Send,
     Turn,
     User,
     calls_of,
@@ -27,11 +27,17 @@ from byleave.framing import PeerViolation
 from byleave.results import Result
 from byleave_broker.agent_host.dispatch import Calls, unfinished
 from byleave_broker.agent_host.events import Listener, Notice
-from byleave_broker.agent_host.model_calls import Model, Progress, redacted
-from byleave_broker.agent_host.process import AgentProcess, Phase
-from byleave_broker.agent_host.providers.adapter import Delta, Request
-from byleave_broker.agent_host.providers.errors import ContextOverflow, ModelError
-from byleave_broker.agent_host.transcript import Transcript
+from byleave_broker.agent_host.model_calls import (
+    ContextOverflow,
+    Delta,
+    Model,
+    ModelError,
+    Progress,
+    Step,
+    setup_of,
+)
+from byleave_broker.agent_host.process import AgentFailed, AgentProcess, Phase
+from byleave_broker.agent_host.transcript import Transcript, redacted
 from byleave_broker.base import launch
 from byleave_broker.base.errors import BudgetSpent, ByleaveError
 from byleave_broker.base.launch import start_agent
@@ -80,7 +86,9 @@ class Driver:
         """Answer `prompt`, and give the last reply; or with no prompt, compact."""
         agent, turn = await self._ready(), _Turn(model)
         prompt = redacted(prompt, self.session.secrets.redact_and_say)
-        await agent.send(Turn(prompt, model.endpoint.room, str(self.transcript.todo)))
+        await agent.send(
+            Turn(prompt, model.endpoint.room, str(self.transcript.todo), setup_of(model.endpoint))
+        )
         try:
             phase = Phase.ASKING
             while not isinstance(message := await agent.receive(phase), Done):
@@ -97,7 +105,9 @@ class Driver:
             self.close()
             self.agent = AgentProcess(child)
             await self.agent.confirm_lockdown()
-            begin = Begin(self.briefing, tuple(self.transcript.messages))
+            begin = Begin(
+                self.briefing, tuple(self.transcript.messages), self.calls.offered(self.briefing.tools)
+            )
             await self.agent.send(redacted(begin, self.session.secrets.redact))
         return self.agent
 
@@ -110,42 +120,43 @@ class Driver:
 
     async def _ask(self, agent: AgentProcess, turn: _Turn, ask: Ask) -> Phase:
         self._keep(ask)
-        messages = self.transcript.messages if ask.aside is None else [User((Text(ask.aside),))]
-        request = Request(ask.system, messages, self.calls.specs(ask.tools))
+        send = await agent.receive_send()
         try:
-            answer = await self._reply(turn, request, aside=ask.aside is not None)
+            answer = await self._reply(agent, turn, send, aside=ask.aside)
+        except (PeerViolation, AgentFailed):
+            raise
         except BaseException:
             await self._halt(agent, Halt())
             raise
         await agent.send(answer)
         if isinstance(answer, Overflow):
             return Phase.ASKING
-        if ask.aside is not None:
+        if ask.aside:
             return Phase.COMPACTED
         turn.reply, turn.overflows = answer, 0
         return Phase.CALLING if answer.stop == "calls" else Phase.ENDING
 
-    async def _reply(self, turn: _Turn, request: Request, *, aside: bool) -> Reply | Overflow:
+    async def _reply(self, agent: AgentProcess, turn: _Turn, send: Send, *, aside: bool) -> Reply | Overflow:
         turn.steps += 1
         if turn.steps > self.max_steps:
             raise TooManySteps(self.max_steps)
+        relay = turn.model.relay(self.session.secrets, self.session.budget, self.session.record)
+        step = Step(agent, relay, turn.model.dialer, self._tell_without_text if aside else self.tell)
         try:
-            if aside:
-                return await self._summary(turn.model, request)
-            return await turn.model.reply(self.session, request, self.tell)
+            return await (self._summary(step, send) if aside else step.reply(send))
         except ContextOverflow:
             turn.overflows += 1
             if turn.overflows > MOST_OVERFLOWS or len(self.transcript.messages) < 2:
                 raise
             return Overflow()
 
-    async def _summary(self, model: Model, request: Request) -> Reply:
-        def without_text(event: Progress) -> None:
-            if not isinstance(event, Delta):
-                self.tell(event)
+    def _tell_without_text(self, event: Progress) -> None:
+        if not isinstance(event, Delta):
+            self.tell(event)
 
+    async def _summary(self, step: Step, send: Send) -> Reply:
         self.tell(Notice("Compacting the conversation."))
-        reply = await model.reply(self.session, request, without_text)
+        reply = await step.reply(send)
         if reply.stop == "refusal" or not text_of(reply.message):
             raise ModelError("The model wrote no summary, so the conversation was not compacted.")
         return reply

@@ -6,12 +6,26 @@ Each message is validated whole and must be one that its phase allows. Any fault
 import functools
 import subprocess
 from enum import Enum, auto
-from typing import Annotated, NoReturn
+from typing import Annotated, NoReturn, cast
 
 import pydantic
 import trio
 
-from byleave.conversation import Ask, Done, Hello, Run, Shape, Unconfined, dump
+from byleave.conversation import (
+    Ask,
+    Done,
+    Failure,
+    Hello,
+    Models,
+    Parsed,
+    Read,
+    Retry,
+    Run,
+    Send,
+    Shape,
+    Unconfined,
+    dump,
+)
 from byleave.framing import Deframer, PeerViolation, decode, encode, frame
 from byleave_broker.base import launch
 from byleave_broker.base.errors import ByleaveError, SandboxUnavailable
@@ -19,12 +33,17 @@ from byleave_broker.base.errors import ByleaveError, SandboxUnavailable
 PATIENCE_SECS = 30
 """The agent waits on nothing but us, so one that is silent for this long is stuck."""
 
-FromAgent = Hello | Unconfined | Ask | Run | Done
+FromAgent = Hello | Unconfined | Ask | Send | Read | Parsed | Retry | Failure | Models | Run | Done
 
 
 class Phase(Enum):
     STARTING = auto()
     ASKING = auto()
+    SENDING = auto()
+    READING = auto()
+    PARSING = auto()
+    """The response is over, and the agent says what it held."""
+    LISTING = auto()
     COMPACTED = auto()
     CALLING = auto()
     """The model's last reply has calls."""
@@ -34,6 +53,10 @@ class Phase(Enum):
 MAY_SEND: dict[Phase, tuple[type, ...]] = {
     Phase.STARTING: (Hello, Unconfined),
     Phase.ASKING: (Ask,),
+    Phase.SENDING: (Send,),
+    Phase.READING: (Read,),
+    Phase.PARSING: (Parsed, Retry, Failure),
+    Phase.LISTING: (Models, Failure),
     Phase.COMPACTED: (Ask, Done),
     Phase.CALLING: (Run,),
     Phase.ENDING: (Done,),
@@ -103,6 +126,13 @@ class AgentProcess:
             self.fail("crashed")
         except trio.TooSlowError:
             self.fail(f"said nothing for {PATIENCE_SECS} s")
+
+    async def receive_send(self) -> Send:
+        return cast(Send, await self.receive(Phase.SENDING))
+
+    async def exchange(self, message: Shape, phase: Phase) -> FromAgent:
+        await self.send(message)
+        return await self.receive(phase)
 
     def fail(self, what: str) -> NoReturn:
         self.kill()

@@ -1,12 +1,29 @@
 """The broker's copy of a conversation. It only ever holds complete exchanges, and no known secret."""
 
 from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
-from byleave.conversation import Edit, Message, ToolResult, User, calls_of
+from byleave.conversation import Edit, Image, Message, Shape, ToolResult, User, calls_of
 from byleave.framing import PeerViolation
-from byleave_broker.agent_host.model_calls import redacted
 from byleave_broker.agent_host.store import Saved, Store, new_id
 from byleave_broker.agent_host.todo import Todo
+
+T = TypeVar("T")
+
+
+def redacted(value: T, redact: Callable[[str], str]) -> T:
+    """A shape, or a tuple of them, without secrets in what people, models and tools wrote."""
+    if isinstance(value, tuple):
+        items = tuple(redacted(item, redact) for item in value)
+        return value if items == value else items  # type: ignore[return-value]
+    if not isinstance(value, Shape) or isinstance(value, Image):
+        return value
+    fields = vars(value)
+    clean: dict[str, Any] = {
+        name: redact(item) if isinstance(item, str) and name != "type" else redacted(item, redact)
+        for name, item in fields.items()
+    }
+    return value if clean == fields else type(value)(**clean)
 
 
 def check_complete(messages: Sequence[Message]) -> None:

@@ -30,6 +30,8 @@ class WebRequest:
     method: str = "GET"
     headers: tuple[tuple[bytes, bytes], ...] = ()
     body: bytes | None = None
+    keep_alive: bool = False
+    """For a dialer that keeps connections."""
 
     @property
     def route(self) -> Route:
@@ -45,13 +47,20 @@ class WebRequest:
         headers = [(b"Host", self.url.authority.encode()), *usual, *self.headers]
         if self.body is not None or self.method in ("POST", "PUT", "PATCH"):
             headers.append((b"Content-Length", b"%d" % len(self.body or b"")))
-        return [*headers, (b"Connection", b"close")]
+        return [*headers, (b"Connection", b"keep-alive" if self.keep_alive else b"close")]
 
 
 class Reply:
     def __init__(self, server: Peer, head: h11.Response, resource: str) -> None:
         self.head = head
+        self.stream = server.stream
         self._server, self._resource = server, resource
+
+    @property
+    def reusable(self) -> bool:
+        """Whether the response is over, and its connection can take another request."""
+        state = self._server.state
+        return state.our_state is state.their_state is h11.DONE and state.trailing_data == (b"", False)
 
     @property
     def is_events(self) -> bool:

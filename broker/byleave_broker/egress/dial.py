@@ -59,7 +59,7 @@ class Dialer:
         )
         addresses = self._known(target) or ([] if proxy else await look_up(target))
         if addresses:
-            addresses = checked(gate, target, leave, addresses, chosen=mapped)
+            addresses = checked(gate, target, leave, addresses, chosen=mapped or leave.any_address)
         first = Target(proxy.host, proxy.port) if proxy else target
         stream: Stream = await _connect(await look_up(first) if proxy else addresses, first.port, stack)
         if proxy:

@@ -11,6 +11,8 @@ class ConnectDecision:
     named: bool
     """A rule or grant names this very host and port, so it may have a private address."""
     reason: str
+    any_address: bool = False
+    """The person chose the name as their own server's, so it may even lead to this machine."""
 
     def require(self, resource: str) -> None:
         if not self.allowed:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from byleave_broker import __version__
 from byleave_broker.agent_host.events import CallEnded, CallStarted, Event, Listener
-from byleave_broker.agent_host.providers.adapter import Delta
+from byleave_broker.agent_host.model_calls import Delta
 from byleave_broker.base.errors import UsageError, first_of
 from byleave_broker.base.folders import state_folder
 from byleave_broker.settings.model_endpoint import Endpoint

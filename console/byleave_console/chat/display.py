@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from byleave.results import Result
 from byleave_broker.agent_host.events import CallEnded, CallStarted, Event, Notice
-from byleave_broker.agent_host.model_calls import Connecting, Retrying, Spent
-from byleave_broker.agent_host.providers.adapter import Delta
+from byleave_broker.agent_host.model_calls import Connecting, Delta, Retrying, Spent
 from byleave_console.chat import words
 
 _MOST_OUTPUT = 1 << 20

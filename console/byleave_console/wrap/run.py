@@ -14,6 +14,7 @@ from byleave_broker.base.lines import split_lines
 from byleave_broker.calls.questions import nobody
 from byleave_broker.egress.gate import Network
 from byleave_broker.egress.model.relay import ModelRelay
+from byleave_broker.egress.model.server import ModelServer
 from byleave_broker.sandbox.api import Io
 from byleave_broker.secrets.masking import MaskedStream, Masker
 from byleave_broker.session.session import Session
@@ -38,7 +39,8 @@ async def run_agent(
     name, backend = os.path.basename(argv[0]), session.backend
     if not (backend.capabilities.private_root and backend.capabilities.private_network):
         raise SandboxUnavailable("A wrapped agent needs a network and a home of its own, so user namespaces.")
-    relay, streams = ModelRelay(session, config, endpoint, model), Relay()
+    relay = ModelRelay(endpoint, session.rules.egress.dialer, session.secrets, session.budget, session.record)
+    server, streams = ModelServer(relay, config.models, model, session.note_denial), Relay()
     program = wrapped_cell.find_program(session, argv[0])
     authority = wrapped_cell.agent_authority(session, program, read)
     options, variables = adapt(name, endpoint.provider, model, session.workspace)
@@ -55,7 +57,7 @@ async def run_agent(
         ):
             if streams.terminal and session.approver is not nobody:
                 session.approver = partial(screen.ask, session.approver, stdio[0])
-            await nursery.start(_listen, network, wrapped_cell.MODEL_PORT, relay.handle)
+            await nursery.start(_listen, network, wrapped_cell.MODEL_PORT, server.handle)
             await nursery.start(_listen, network, wrapped_cell.TOOLS_PORT, partial(_serve_tools, session))
             status = await session.runner.programs.run(call, profile, job, Io(screen.see, stdio), network)
             nursery.cancel_scope.cancel()

@@ -9,8 +9,7 @@ import trio
 
 from byleave.conversation import COMPACTED, text_of
 from byleave_broker.agent_host.events import CallEnded, CallStarted, Notice
-from byleave_broker.agent_host.model_calls import Retrying
-from byleave_broker.agent_host.providers.errors import ContextOverflow, ModelError, StreamCut
+from byleave_broker.agent_host.model_calls import ContextOverflow, ModelError, Retrying, StreamCut
 from byleave_broker.base.errors import BudgetSpent, UsageError
 from byleave_broker.calls.questions import Answer
 from byleave_broker.settings.config import Config, config_file
@@ -41,8 +40,7 @@ async def test_retries_wait_as_long_as_the_server_says_and_then_stop(talk):
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
-async def test_a_cut_stream_runs_no_call_is_reported_and_is_paid_for(talk, project, provider, monkeypatch):
-    monkeypatch.setattr("random.uniform", lambda *_: 0)
+async def test_a_cut_stream_runs_no_call_is_reported_and_is_paid_for(talk, project, provider):
     cut = stream(list(EVENTS[provider](call("write", path="half", content="")))[:-3])
     async with talk(cut, cut, cut, DONE, provider=provider) as chat:
         with pytest.raises(StreamCut, match="cut before the reply ended"):

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from byleave_broker.agent_host.providers.adapter import Usage
-from byleave_broker.egress.model.meter import Meter
+from byleave_broker.egress.model.meter import Meter, Usage
 from byleave_broker.egress.model.vetting import Unsafe, vet
 from support.model import Raw, Say, ScriptedModel, refusal
 from support.terminal import Screen

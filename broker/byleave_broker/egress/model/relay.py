@@ -1,61 +1,51 @@
-"""A wrapped agent's one way to its model. It trusts nothing in a request, and alone holds the key."""
+"""The one way to a model, for the built-in agent and for wrapped ones. It alone holds the key.
+
+A request is checked against the budget, masked and vetted. Its response is metered and masked, and is
+otherwise passed back as bytes.
+"""
 
 import dataclasses
-from contextlib import suppress
+import json
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from typing import Any
 
-import h11
-import trio
-
-from byleave.framing import MAX_FRAME, PeerViolation, decode, encode
-from byleave.results import Denial
-from byleave_broker.agent_host.model_calls import cost
-from byleave_broker.agent_host.providers.adapter import Usage
-from byleave_broker.egress.client import PLAIN, Reply, WebRequest, exchange
-from byleave_broker.egress.gate import ConnectDecision, Refused, Unreachable
-from byleave_broker.egress.http import Headers, Peer
-from byleave_broker.egress.model.meter import Meter
-from byleave_broker.egress.model.vetting import Unsafe, vet
-from byleave_broker.egress.relay import BROKEN
+from byleave.framing import PeerViolation, decode, encode
+from byleave_broker.base.budget import Budget
+from byleave_broker.egress import client
+from byleave_broker.egress.dial import Dialer
+from byleave_broker.egress.gate import ConnectDecision, Unreachable
+from byleave_broker.egress.http import Headers
+from byleave_broker.egress.model.meter import Meter, Usage, cost
 from byleave_broker.egress.url import parse_url
-from byleave_broker.secrets.masking import MaskedStream
-from byleave_broker.session.session import Session
-from byleave_broker.settings.config import Config, ModelConfig
+from byleave_broker.secrets.known import Secrets
+from byleave_broker.secrets.masking import MaskedStream, Masker
+from byleave_broker.settings.config import ModelConfig
 from byleave_broker.settings.model_endpoint import Endpoint
 
-MAX_REQUESTS = 16
 
-_ROUTES = {
-    "anthropic": {b"/v1/messages": "messages", b"/v1/messages/count_tokens": "messages"},
-    "openai": {
-        b"/v1/chat/completions": "chat",
-        b"/v1/responses": "responses",
-        b"/v1/responses/compact": "responses",
-    },
-}
-_SENT = (b"accept", b"user-agent", b"anthropic-version", b"anthropic-beta", b"openai-beta")
-_SENT_BY_CODEX = (b"x-codex-beta-features", b"x-openai-internal-codex-responses-lite")
-_RETURNED = (
-    b"content-type",
-    b"retry-after",
-    b"retry-after-ms",
-    b"x-should-retry",
-    b"request-id",
-    b"x-request-id",
-)
+class Unusable(Unreachable):
+    """A failure that would come again."""
 
 
-class _Rejected(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
+@dataclass(frozen=True)
+class Vetted:
+    """A request's body, encoded afresh, so that the provider cannot read the bytes another way."""
+
+    model: str
+    data: bytes
+    image_bytes: int
 
 
-class _TheModel:
+@dataclass(frozen=True)
+class _EndpointGate:
     """A gate that is only ever asked about the endpoint, which the person chose."""
 
+    any_address: bool
+
     async def connect(self, resource: str) -> ConnectDecision:
-        return ConnectDecision(True, True, "It is the model's endpoint.")
+        return ConnectDecision(True, True, "It is the model's endpoint.", self.any_address)
 
     def allows(self, resource: str) -> bool:
         return True
@@ -67,135 +57,113 @@ class _TheModel:
         """The error goes to the agent."""
 
 
+class ModelResponse:
+    def __init__(self, reply: client.Reply, meter: Meter, maskers: list[Callable[[], Masker]]) -> None:
+        self.reply, self.meter = reply, meter
+        self._streams = [MaskedStream(masker) for masker in maskers]
+        self._ended = False
+
+    async def read(self) -> bytes:
+        """The next bytes without secrets, or none at the end. Raises Unreachable."""
+        data = b""
+        while not data and not self._ended:
+            data = await self.reply.read()
+            self.meter.feed(data)
+            self._ended = not data
+            for stream in self._streams:
+                data = stream.feed(data)
+                if self._ended:
+                    data += stream.finish()
+        return data
+
+
+@dataclass(frozen=True)
 class ModelRelay:
-    def __init__(self, session: Session, config: Config, endpoint: Endpoint, only_model: str | None) -> None:
-        self._session = session
-        self._config = config
-        self._endpoint = endpoint
-        self._only_model = only_model
-        self._limiter = trio.CapacityLimiter(MAX_REQUESTS)
-        session.secrets.add(endpoint.key)
+    endpoint: Endpoint
+    dialer: Dialer
+    secrets: Secrets
+    budget: Budget
+    record: Callable[[str, dict[str, Any]], object]
+    any_address: bool = False
+    """The endpoint's name may resolve to this machine or its link."""
 
-    async def handle(self, stream: trio.SocketStream) -> None:
-        """One request for each connection. BudgetSpent goes up, and ends the agent."""
-        agent = Peer(stream, h11.SERVER)
-        with suppress(h11.ProtocolError, *BROKEN):
-            if isinstance(head := await agent.receive(), h11.Request):
-                async with self._limiter:
-                    try:
-                        await self._relay(agent, head, await _body(agent))
-                    except _Rejected as error:
-                        await _reject(agent, error.status, str(error))
-                    except (Refused, Unreachable) as error:
-                        await _reject(agent, 502, self._session.secrets.redact(str(error)))
-
-    async def _relay(self, agent: Peer, head: h11.Request, data: bytes) -> None:
-        path, _, query = head.target.partition(b"?")
-        listing = (head.method, path) == (b"GET", b"/v1/models")
-        protocol = _ROUTES[self._endpoint.provider].get(path) if head.method == b"POST" else None
-        if not protocol and not listing:
-            routes = ", ".join(each.decode() for each in _ROUTES[self._endpoint.provider])
-            raise _Rejected(404, f"The relay to {self._endpoint.provider} takes only POST {routes}.")
-        body = self._vetted(protocol, data) if protocol else None
-        request = self._request(head, path + b"?beta=true" * (query == b"beta=true"), body)
-        charged = body is not None and not path.endswith(b"/count_tokens")
-        meter: Meter | None = Meter(len(data), events=False)  # It may be billed with no response at all.
-        stop = "cut"
+    def admit(self, data: bytes, vet: Callable[[dict[str, Any]], None]) -> Vetted:
+        """Raises BudgetSpent, PeerViolation for bad JSON, and whatever `vet` raises."""
+        self.budget.check()
+        body, images = decode(data), list[int]()
+        for name in body.keys() - {"model"}:
+            body[name] = _masked(body[name], self.secrets.masker(), images)
+        vet(body)
         try:
-            async with exchange(self._session.rules.egress.dialer, _TheModel(), request) as reply:
-                meter = Meter(len(data), events=reply.is_events) if reply.head.status_code < 300 else None
-                await self._pass_back(agent, reply, meter)
-                stop = "relayed"
-        except (Refused, Unreachable):
-            meter = meter if agent.state.our_state is h11.SEND_BODY else None
-            raise
-        finally:
-            if body and charged:
-                self._account(body["model"], meter.usage() if meter else Usage(), stop if meter else "error")
+            return Vetted(body["model"], encode(body), sum(images))
+        except ValueError as error:
+            raise PeerViolation(f"not valid JSON: {error}") from None
 
-    def _vetted(self, protocol: str, data: bytes) -> dict[str, Any]:
-        """What goes on is this, encoded afresh, so that the provider cannot read the bytes another way."""
-        self._session.budget.check()
+    @asynccontextmanager
+    async def send(
+        self, path: str, headers: Headers, body: Vetted | None, *, keep_alive: bool = False
+    ) -> AsyncIterator[ModelResponse]:
+        """A POST of `body`, or with none a GET. Raises Refused and Unreachable."""
+        endpoint, data = self.endpoint, body.data if body else None
+        headers = [*headers, client.PLAIN, (b"Content-Type", b"application/json"), *key_headers(endpoint)]
         try:
-            vet(protocol, body := decode(data))
-        except PeerViolation as error:
-            raise _Rejected(400, f"The request is wrong: {error}.") from None
-        except Unsafe as error:
-            why = f"The request has {error}, which could have the provider fetch or run something."
-            raise self._refusal(why, "Turn that feature of the agent off.") from None
-        if self._only_model not in (None, model := body["model"]):
-            raise self._refusal(
-                f"The request is for `{model[:64]}`.", f"Make the agent use {self._only_model}."
-            )
-        if "cost_usd" in self._session.budget.limits and self._cost(model, Usage()) is None:
-            fix = "Set the model's input_price and output_price with `byleave config set`."
-            raise self._refusal(f"The policy has a cost budget, and `{model[:64]}` has no prices.", fix)
-        if protocol == "chat" and body.get("stream"):
-            body["stream_options"] = {"include_usage": True}
-        return body
+            url = parse_url(endpoint.base_url + path)
+        except ValueError as error:
+            raise Unusable(f"The base URL cannot be used: {error}") from None
+        request = client.WebRequest(url, "POST" if body else "GET", tuple(headers), data, keep_alive)
+        async with client.send(self.dialer, _EndpointGate(self.any_address), request) as reply:
+            if reply.encoding != b"identity":
+                raise Unusable(f"The reply from {endpoint.host} is compressed, so its size has no bound.")
+            maskers: list[Callable[[], Masker]] = [self.secrets.masker]
+            if reply.head.status_code >= 300:
+                # An error may quote the key, even one so plain that it is not masked in other text.
+                key = Masker(_json_spellings(endpoint.key))
+                maskers.append(lambda: key)
+            yield ModelResponse(reply, Meter(len(data or b""), events=reply.is_events), maskers)
 
-    def _refusal(self, why: str, fix: str) -> _Rejected:
-        self._session.note_denial(Denial("network", self._endpoint.host, "built-in", why, fix))
-        self._session.record("guard", {"tool": "model relay", "reason": why})
-        return _Rejected(400, f"{why} {fix}")
-
-    def _request(self, head: h11.Request, target: bytes, body: dict[str, Any] | None) -> WebRequest:
-        endpoint = self._endpoint
-        headers: Headers = [
-            (name, value) for name, value in head.headers if name in (*_SENT, *_SENT_BY_CODEX)
-        ]
-        headers += [PLAIN, (b"Content-Type", b"application/json")]
-        if endpoint.key:
-            headers.append((b"Authorization", f"Bearer {endpoint.key}".encode()))
-        if endpoint.key and endpoint.provider == "anthropic" and not endpoint.is_vendor:
-            headers.append((b"x-api-key", endpoint.key.encode()))  # Some gateways know only this one.
-        path = target.decode().removeprefix("/v1" if endpoint.provider == "openai" else "")
-        url = parse_url(endpoint.base_url + path)
-        return WebRequest(url, head.method.decode(), tuple(headers), None if body is None else encode(body))
-
-    async def _pass_back(self, agent: Peer, reply: Reply, meter: Meter | None) -> None:
-        headers = [(name, value) for name, value in reply.head.headers if name in _RETURNED]
-        await agent.send(h11.Response(status_code=reply.head.status_code, headers=[*headers, _CLOSE]))
-        redacted = MaskedStream(self._session.secrets.masker)  # An error may quote the key.
-        while True:
-            data = await reply.read()
-            if meter:
-                meter.feed(data)
-            if not data:
-                return await agent.send(h11.Data(redacted.finish()), h11.EndOfMessage())
-            await agent.send(h11.Data(redacted.feed(data)))
-
-    def _cost(self, model: str, usage: Usage) -> float | None:
-        return cost(usage, self._config.models.get(model, ModelConfig()))
-
-    def _account(self, model: str, usage: Usage, stop: str) -> None:
-        dollars = self._cost(model, usage)
-        self._session.budget.spend(tokens=usage.input_tokens + usage.output_tokens, cost_usd=dollars)
+    def charge(self, model: str, prices: ModelConfig, usage: Usage, stop: str) -> float | None:
+        """Spend and record what a request used. Gives its cost, if the prices are known."""
+        dollars = cost(usage, prices)
+        self.budget.spend(tokens=usage.input_tokens + usage.output_tokens, cost_usd=dollars)
         facts = {"model": model[:200], **dataclasses.asdict(usage), "cost_usd": dollars, "stop": stop}
-        self._session.record("model", facts)
+        self.record("model", facts)
+        return dollars
 
 
-_CLOSE = (b"Connection", b"close")
+def key_headers(endpoint: Endpoint) -> Headers:
+    if not endpoint.key:
+        return []
+    headers = [(b"Authorization", f"Bearer {endpoint.key}".encode())]
+    if endpoint.provider == "anthropic" and not endpoint.is_vendor:
+        headers.append((b"x-api-key", endpoint.key.encode()))  # Some gateways know only this one.
+    return headers
 
 
-async def _body(agent: Peer) -> bytes:
-    if agent.state.they_are_waiting_for_100_continue:
-        await agent.send(h11.InformationalResponse(status_code=100, headers=[]))
-    body = bytearray()
-    while isinstance(event := await agent.receive(), h11.Data):
-        body += event.data
-        if len(body) > MAX_FRAME:
-            raise _Rejected(413, "The request exceeds the limit of 32 MiB.")
-    return bytes(body)
+def _json_spellings(key: str) -> set[str]:
+    """Some JSON writers escape `/`, `+` or `=`."""
+    quoted = json.dumps(key)[1:-1]
+    return {
+        key,
+        quoted,
+        quoted.replace("/", "\\/"),
+        quoted.replace("+", "\\u002B"),
+        quoted.replace("=", "\\u003d"),
+    }
 
 
-async def _reject(agent: Peer, status: int, message: str) -> None:
-    """In the shape that all three protocols share. Once a response has begun, it is only cut short."""
-    if agent.state.our_state is h11.SEND_RESPONSE:
-        body = encode(
-            {"type": "error", "error": {"type": "invalid_request_error", "message": f"Byleave: {message}"}}
-        )
-        headers = [(b"Content-Type", b"application/json"), (b"Content-Length", b"%d" % len(body)), _CLOSE]
-        await agent.send(
-            h11.Response(status_code=status, headers=headers), h11.Data(body), h11.EndOfMessage()
-        )
+def _masked(value: Any, masker: Masker, images: list[int]) -> Any:
+    """Without secrets in its strings. Images are left whole, and their sizes are added to `images`."""
+    match value:
+        case str():
+            return masker.mask(value)
+        case list():
+            return [_masked(item, masker, images) for item in value]
+        case {"type": "base64", "media_type": str(kind), "data": str(data)} | {
+            "type": str(kind),
+            "image_url": {"url": str(data)} | str(data),
+        } if kind.startswith("image/") or data.startswith("data:image/"):
+            images.append(len(data))
+            return value
+        case dict():
+            return {name: _masked(item, masker, images) for name, item in value.items()}
+    return value

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from byleave.conversation import Thinking
 from byleave.framing import PeerViolation, decode
-from byleave_broker.agent_host.providers.adapter import Json, string
+from byleave_agent.providers.adapter import Json, string
 
 SIGNED = "signed"
 """The signature of a Thinking whose text is all of this, as JSON."""

@@ -2,13 +2,14 @@
 
 import itertools
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
 
 from byleave.conversation import (
     Assistant,
     Image,
     Message,
+    ModelSetup,
     Stop,
     Text,
     Thinking,
@@ -16,41 +17,32 @@ from byleave.conversation import (
     calls_of,
     text_of,
 )
-from byleave_broker.agent_host.providers.adapter import (
+from byleave_agent.providers.adapter import (
     Adapter,
-    Delta,
     Json,
     PartialBlock,
     Request,
-    Usage,
-    count,
     sound_arguments,
     string,
 )
-from byleave_broker.agent_host.providers.errors import from_event
-from byleave_broker.agent_host.providers.signatures import SIGNED, Signatures, restore
-from byleave_broker.settings.model_endpoint import Endpoint
+from byleave_agent.providers.errors import from_event
+from byleave_agent.providers.signatures import SIGNED, Signatures, restore
 
 _REASONING = ("reasoning_content", "reasoning")
 """Servers differ on the name. A Thinking's signature keeps the one that was used."""
 
 
 class OpenAI(Adapter):
-    chat_path = "/chat/completions"
-    models_path = "/models"
     stops: Mapping[str, Stop] = MappingProxyType({"length": "length", "content_filter": "refusal"})
 
-    def __init__(self, endpoint: Endpoint, on_delta: Callable[[Delta], None]) -> None:
-        super().__init__(endpoint, on_delta)
+    def __init__(self, endpoint: ModelSetup) -> None:
+        super().__init__(endpoint)
         self._calls: dict[object, PartialBlock] = {}
         self._signatures = Signatures()
 
     def finish(self) -> tuple[Assistant, Stop]:
         message, stop = super().finish()
         return Assistant((*message.blocks, *self._signatures.blocks(self.endpoint.model))), stop
-
-    def headers(self) -> dict[str, str]:
-        return {"Authorization": f"Bearer {self.endpoint.key}"} if self.endpoint.key else {}
 
     def body(self, request: Request) -> Json:
         body: Json = {
@@ -64,7 +56,7 @@ class OpenAI(Adapter):
                 {"name": t.name, "description": t.description, "parameters": t.schema} for t in request.tools
             )
             body["tools"] = [{"type": "function", "function": function} for function in functions]
-        if most := self.endpoint.settings.max_output_tokens:
+        if most := self.endpoint.output_limit:
             # OpenAI's newer models refuse the old name, and other servers may not know the new one.
             body["max_completion_tokens" if self.endpoint.is_vendor else "max_tokens"] = most
         return body
@@ -98,12 +90,6 @@ class OpenAI(Adapter):
         chunk = json.loads(data)
         if chunk.get("error"):
             raise from_event(self.endpoint, chunk)
-        if usage := chunk.get("usage"):
-            details = usage.get("prompt_tokens_details") or {}
-            cached = count(details.get("cached_tokens")), count(details.get("cache_write_tokens"))
-            self.usage = Usage(
-                count(usage.get("prompt_tokens")), count(usage.get("completion_tokens")), *cached
-            )
         for choice in (chunk.get("choices") or ())[:1]:
             self._continue(choice.get("delta") or {})
             self._reason = string(choice.get("finish_reason")) or self._reason

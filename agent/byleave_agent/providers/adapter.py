@@ -1,21 +1,28 @@
 """What the two protocols have in common: the request, the reply as it is put together, and its progress."""
 
-import operator
+import random
 import re
-import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from byleave.conversation import Assistant, Message, Stop, Text, Thinking, ToolCall
-from byleave.framing import PeerViolation, decode
-from byleave_broker.agent_host.providers.errors import StreamCut, StreamGarbled
-from byleave_broker.settings.model_endpoint import Endpoint
+from byleave.conversation import (
+    MOST_BLOCKS,
+    Assistant,
+    Message,
+    ModelSetup,
+    Piece,
+    Stop,
+    Text,
+    Thinking,
+    ToolCall,
+)
+from byleave.framing import PeerViolation, decode, encode
+from byleave_agent.providers.errors import StreamCut, StreamGarbled
 
 Json = dict[str, Any]
-MOST_BLOCKS = 256
-CHARACTERS_PER_TOKEN = 3
+_DEPTH_IN_REQUEST = 8
 
 
 @dataclass(frozen=True)
@@ -30,26 +37,6 @@ class Request:
     system: str
     messages: Sequence[Message]
     tools: Sequence[ToolSpec] = ()
-
-
-@dataclass(frozen=True)
-class Usage:
-    input_tokens: int = 0
-    """All of the request, the cached parts included."""
-    output_tokens: int = 0
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
-
-    def __add__(self, other: "Usage") -> "Usage":
-        return Usage(*map(operator.add, vars(self).values(), vars(other).values()))
-
-
-@dataclass(frozen=True)
-class Delta:
-    """More of the reply's text, or of its reasoning."""
-
-    text: str
-    thinking: bool = False
 
 
 @dataclass
@@ -70,41 +57,30 @@ def string(value: object) -> str:
     raise TypeError("expected a string")
 
 
-def count(value: object) -> int:
-    return value if isinstance(value, int) and 0 < value < 1 << 40 else 0
-
-
-def parse_arguments(call: ToolCall) -> Json:
-    """Raises PeerViolation unless the model wrote a JSON object."""
-    return decode(call.arguments.encode("utf-8", "replace"))
-
-
 def sound_arguments(call: ToolCall) -> Json:
-    """For the history, which a provider refuses whole if one old call is malformed."""
+    """For the history, which is refused whole if one old call is malformed or nests too deep for it."""
+    text = call.arguments.encode("utf-8", "replace")
     try:
-        return parse_arguments(call)
-    except PeerViolation:
+        encode(decode(b'{"":' * _DEPTH_IN_REQUEST + text + b"}" * _DEPTH_IN_REQUEST))
+        return decode(text)
+    except (PeerViolation, ValueError):
         return {}
 
 
 class Adapter(ABC):
     """One request in one protocol. It does no I/O, and trusts nothing that it is fed."""
 
-    chat_path: str
-    models_path: str
     stops: Mapping[str, Stop]
     """The provider's reasons for a reply that is not whole."""
 
-    def __init__(self, endpoint: Endpoint, on_delta: Callable[[Delta], None]) -> None:
+    def __init__(self, endpoint: ModelSetup) -> None:
         self.endpoint = endpoint
-        self.usage = Usage()
         self.ended = False
-        self._on_delta = on_delta
+        self.characters = 0
+        """How much the model has written, in text, reasoning and arguments."""
+        self._pieces: list[Piece] = []
         self._drafts: dict[object, PartialBlock] = {}
         self._reason = ""
-
-    @abstractmethod
-    def headers(self) -> dict[str, str]: ...
 
     @abstractmethod
     def body(self, request: Request) -> Json: ...
@@ -128,18 +104,14 @@ class Adapter(ABC):
     def _extend(self, draft: PartialBlock, value: object) -> None:
         if text := string(value):
             draft.parts.append(text)
+            self.characters += len(text)
             if draft.kind in ("text", "thinking"):
-                self._on_delta(Delta(text, draft.kind == "thinking"))
+                self._pieces.append(Piece(text, draft.kind == "thinking"))
 
-    def usage_or_estimate(self, request: Request) -> Usage:
-        """Some servers report no usage, and a cut stream loses it. A budget must run out all the same."""
-        if self.usage.input_tokens or not self._drafts:
-            return self.usage
-        blocks = (block for message in request.messages for block in message.blocks)
-        sent = len(request.system) + len(str(request.tools))
-        sent += sum(len(getattr(block, "text", "") or getattr(block, "arguments", "")) for block in blocks)
-        received = sum(len(part) for draft in self._drafts.values() for part in draft.parts)
-        return Usage(sent // CHARACTERS_PER_TOKEN, received // CHARACTERS_PER_TOKEN)
+    def take_pieces(self) -> tuple[Piece, ...]:
+        """The text and reasoning that have come since the last time this was called."""
+        pieces, self._pieces = tuple(self._pieces), []
+        return pieces
 
     def finish(self) -> tuple[Assistant, Stop]:
         """The reply. Unless it is whole it has no calls, for even one that parses may lack its end."""
@@ -168,6 +140,6 @@ def _plain(name: str) -> str:
 def _fresh(id: str, taken: set[str]) -> str:
     """Some servers give no id, or the same one to each call."""
     if not id or id in taken:
-        id = f"call_{secrets.token_hex(8)}"
+        id = f"call_{random.getrandbits(64):016x}"
     taken.add(id)
     return id

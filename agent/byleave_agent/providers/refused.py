@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from byleave.conversation import Assistant, Image, Message, Text, Thinking, ToolResult, User
-from byleave_broker.agent_host.providers.errors import ModelError
+from byleave_agent.providers.errors import ModelError
 
 _NO_IMAGE = "[An image is left out here, because you cannot take it.]"
 _KINDS = (

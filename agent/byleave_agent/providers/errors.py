@@ -2,9 +2,7 @@
 
 import re
 
-from byleave_broker.base.errors import ByleaveError
-from byleave_broker.settings.config import spell
-from byleave_broker.settings.model_endpoint import Endpoint
+from byleave.conversation import FailureKind, ModelSetup
 
 _TOO_LONG = re.compile(
     r"(prompt|input) is too long|context[ _](length|window|size|limit)|maximum (model|prompt) length"
@@ -13,16 +11,19 @@ _TOO_LONG = re.compile(
 )
 
 
-class ModelError(ByleaveError):
+class ModelError(Exception):
     """The request failed, and would fail again."""
 
+    kind: FailureKind = "error"
     complaint = ""
     """The server's own words, where they may be about what the request held."""
 
 
 class ContextOverflow(ModelError):
-    def __init__(self, endpoint: Endpoint, detail: str) -> None:
-        key = spell(("models", endpoint.model, "context_tokens"))
+    kind = "overflow"
+
+    def __init__(self, endpoint: ModelSetup, detail: str) -> None:
+        key = endpoint.context_setting
         super().__init__(
             f"The conversation is too long for {endpoint.model}; check {key} in the config: {detail}"
         )
@@ -37,20 +38,20 @@ class Transient(ModelError):
 
 
 class StreamCut(Transient):
-    def __init__(self, endpoint: Endpoint) -> None:
+    kind = "cut"
+
+    def __init__(self, endpoint: ModelSetup) -> None:
         super().__init__(f"The stream from {endpoint.host} was cut before the reply ended.")
 
 
 class StreamGarbled(ModelError):
-    def __init__(self, endpoint: Endpoint, why: str) -> None:
-        super().__init__(
-            f"The reply from {endpoint.host} is no {endpoint.provider} stream: {_line(endpoint, why)}"
-        )
+    def __init__(self, endpoint: ModelSetup, why: str) -> None:
+        super().__init__(f"The reply from {endpoint.host} is no {endpoint.provider} stream: {_line(why)}")
 
 
-def _line(endpoint: Endpoint, text: str) -> str:
-    """Servers quote the key that they were sent, and proxies send whole pages."""
-    return " ".join((text.replace(endpoint.key, "[secret]") if endpoint.key else text).split())[:300]
+def _line(text: str) -> str:
+    """Proxies send whole pages."""
+    return " ".join(text.split())[:300]
 
 
 def _message(body: object) -> str:
@@ -66,9 +67,9 @@ def _message(body: object) -> str:
 
 
 def from_status(
-    endpoint: Endpoint, status: int, body: object, retry_after: float | None = None
+    endpoint: ModelSetup, status: int, body: object, retry_after: float | None = None
 ) -> ModelError:
-    detail = _line(endpoint, _message(body))
+    detail = _line(_message(body))
     error = _of_status(endpoint, status, detail, "insufficient_quota" in str(body), retry_after)
     if status in (400, 404, 422, 500) and not isinstance(error, ContextOverflow):
         error.complaint = detail
@@ -76,7 +77,7 @@ def from_status(
 
 
 def _of_status(
-    endpoint: Endpoint, status: int, detail: str, unpaid: bool, retry_after: float | None
+    endpoint: ModelSetup, status: int, detail: str, unpaid: bool, retry_after: float | None
 ) -> ModelError:
     host = endpoint.host
     if 300 <= status < 400:
@@ -84,7 +85,7 @@ def _of_status(
             f"{host} answered with a redirect, which Byleave never follows. Check the base URL."
         )
     if status in (401, 403):
-        problem = "refused the API key" if endpoint.key else "wants an API key"
+        problem = "refused the API key" if endpoint.has_key else "wants an API key"
         return ModelError(f"{host} {problem} (HTTP {status}): {detail}")
     if status == 413 or (status != 429 and _TOO_LONG.search(detail)):
         return ContextOverflow(endpoint, detail)
@@ -97,9 +98,9 @@ def _of_status(
     return ModelError(f"{host} refused the request (HTTP {status}): {detail}")
 
 
-def from_event(endpoint: Endpoint, event: object) -> ModelError:
+def from_event(endpoint: ModelSetup, event: object) -> ModelError:
     """An error that arrived after HTTP 200."""
-    detail = _line(endpoint, _message(event))
+    detail = _line(_message(event))
     if _TOO_LONG.search(detail):
         return ContextOverflow(endpoint, detail)
     kind = ModelError if "invalid_request" in str(event) else Transient

@@ -2,31 +2,25 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 
-from byleave.conversation import Image, Message, Stop, Text, Thinking, ToolCall, ToolResult
-from byleave_broker.agent_host.providers.adapter import (
+from byleave.conversation import Image, Message, ModelSetup, Stop, Text, Thinking, ToolCall, ToolResult
+from byleave_agent.providers.adapter import (
     Adapter,
-    Delta,
     Json,
     PartialBlock,
     Request,
-    Usage,
-    count,
     sound_arguments,
     string,
 )
-from byleave_broker.agent_host.providers.errors import from_event
-from byleave_broker.settings.model_endpoint import Endpoint
+from byleave_agent.providers.errors import from_event
 
 _CACHE = {"cache_control": {"type": "ephemeral"}}
 _DELTA_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
 
 class Anthropic(Adapter):
-    chat_path = "/v1/messages"
-    models_path = "/v1/models?limit=1000"
     stops: Mapping[str, Stop] = MappingProxyType(
         {
             "max_tokens": "length",
@@ -36,20 +30,10 @@ class Anthropic(Adapter):
         }
     )
 
-    def __init__(self, endpoint: Endpoint, on_delta: Callable[[Delta], None]) -> None:
-        super().__init__(endpoint, on_delta)
-        self._counts: Json = {}
+    def __init__(self, endpoint: ModelSetup) -> None:
+        super().__init__(endpoint)
         self._inputs: dict[int, object] = {}
         """For each open block, the input that came whole with its start."""
-
-    def headers(self) -> dict[str, str]:
-        """The vendor gets what its SDK sends. Other servers may know only what older SDKs send."""
-        headers = {"anthropic-version": "2026-10-21" if self.endpoint.is_vendor else "2023-06-01"}
-        if key := self.endpoint.key:
-            headers["Authorization"] = f"Bearer {key}"
-            if not self.endpoint.is_vendor:
-                headers["x-api-key"] = key
-        return headers
 
     def body(self, request: Request) -> Json:
         written = ({"role": each.type, "content": list(self._blocks(each))} for each in request.messages)
@@ -59,7 +43,7 @@ class Anthropic(Adapter):
             message["content"][-1] |= _CACHE
         body: Json = {
             "model": self.endpoint.model,
-            "max_tokens": self.endpoint.output_tokens,
+            "max_tokens": self.endpoint.output_limit,
             "stream": True,
             "system": [{"type": "text", "text": request.system, **_CACHE}],
             "messages": messages,
@@ -69,7 +53,7 @@ class Anthropic(Adapter):
                 {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
                 for tool in request.tools
             ]
-        if self.endpoint.settings.thinking:
+        if self.endpoint.thinking:
             body["thinking"] = {"type": "adaptive"}
         return body
 
@@ -93,8 +77,6 @@ class Anthropic(Adapter):
     def _take(self, data: str) -> None:
         event = json.loads(data)
         match event["type"]:
-            case "message_start":
-                self._count(event["message"].get("usage"))
             case "content_block_start":
                 self._start(event["index"], event["content_block"])
             case "content_block_delta":
@@ -104,7 +86,6 @@ class Anthropic(Adapter):
                 if whole and not draft.parts:
                     self._extend(draft, json.dumps(whole))
             case "message_delta":
-                self._count(event.get("usage"))
                 reason = string(event["delta"].get("stop_reason"))
                 # A block that is still open was cut, whatever reason is given.
                 self._reason = reason if not self._inputs or reason in self.stops else ""
@@ -126,13 +107,6 @@ class Anthropic(Adapter):
             draft.signature = [string(delta["signature"])]
         elif name := _DELTA_FIELDS.get(delta["type"]):
             self._extend(draft, delta[name])
-
-    def _count(self, usage: Json | None) -> None:
-        """Each report gives totals so far, and leaves out what has not changed, or gives 0 for it."""
-        self._counts |= {name: value for name, value in (usage or {}).items() if value}
-        names = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-        fresh, output, read, written = (count(self._counts.get(name)) for name in names)
-        self.usage = Usage(fresh + read + written, output, read, written)
 
 
 def _id(id: str) -> str:

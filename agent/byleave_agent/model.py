@@ -1,0 +1,111 @@
+"""Asks the model through the broker, and asks again where that may help."""
+
+import json
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from byleave.conversation import (
+    LONGEST_WAIT_SECS,
+    Body,
+    Failure,
+    Models,
+    ModelSetup,
+    NoResponse,
+    Parsed,
+    Read,
+    Response,
+    Retry,
+    Send,
+)
+from byleave_agent.link import Link
+from byleave_agent.providers.adapter import Adapter, Request
+from byleave_agent.providers.anthropic import Anthropic
+from byleave_agent.providers.errors import ModelError, StreamCut, StreamGarbled, Transient
+from byleave_agent.providers.openai import OpenAI
+from byleave_agent.providers.refused import Refused
+from byleave_agent.providers.responses import read_models, read_reply
+
+ADAPTERS: dict[str, type[Adapter]] = {"anthropic": Anthropic, "openai": OpenAI}
+
+
+class ModelClient:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._refused: dict[str, Refused] = {}
+
+    def ask(self, endpoint: ModelSetup, request: Request) -> Parsed | Failure:
+        refused, attempt = self._refused.setdefault(endpoint.model, Refused()), 0
+        while True:
+            sent = Request(request.system, refused.strip(request.messages), request.tools)
+            try:
+                return self._attempt(ADAPTERS[endpoint.provider](endpoint), sent)
+            except ModelError as error:
+                if left_out := refused.learn(error, sent.messages):
+                    why = f"{endpoint.model} goes on without {left_out}, for it said: {error.complaint}"
+                    self._link.send(Retry(Failure(error.kind, why), 1, 1, 0))
+                    continue
+                failure, attempt = Failure(error.kind, str(error)), attempt + 1
+                if not isinstance(error, Transient) or attempt > endpoint.retries:
+                    return failure
+                if (wait := error.retry_after) is None:
+                    wait = min(0.5 * 2.0 ** (attempt - 1), 30) * random.uniform(0.75, 1)
+                if wait > LONGEST_WAIT_SECS:
+                    return Failure("error", f"{error} It asks for a wait of {wait:.0f} s.")
+                self._link.send(Retry(failure, attempt, endpoint.retries, wait))
+
+    def _attempt(self, adapter: Adapter, request: Request) -> Parsed:
+        def read(enough: bool) -> Read:
+            return Read(adapter.take_pieces(), adapter.characters, enough)
+
+        with _exchange(self._link, adapter.endpoint, write_body(adapter, request), read) as (head, chunks):
+            read_reply(adapter, head, chunks)
+        return Parsed(*adapter.finish())
+
+
+def write_body(adapter: Adapter, request: Request) -> str:
+    """A file name that is not UTF-8 leaves lone surrogates in text, and providers refuse those."""
+    text = json.dumps(adapter.body(request), ensure_ascii=False, separators=(",", ":"))
+    return text.encode("utf-8", "replace").decode()
+
+
+def list_models(link: Link, endpoint: ModelSetup) -> Models | Failure:
+    try:
+        with _exchange(link, endpoint, "", lambda enough: Read(enough=enough)) as (head, chunks):
+            return Models(read_models(endpoint, head, chunks))
+    except ModelError as error:
+        return Failure(error.kind, str(error))
+
+
+@contextmanager
+def _exchange(
+    link: Link, endpoint: ModelSetup, body: str, read: Callable[[bool], Read]
+) -> Iterator[tuple[Response, Iterator[bytes]]]:
+    """The response's head and its bytes. On leaving, the broker is told if the rest is not wanted."""
+    try:
+        head: Response | NoResponse = link.exchange(Send(body))
+    except ValueError:  # It does not fit in a frame.
+        head = link.exchange(Send(""))
+    if isinstance(head, NoResponse):
+        raise (Transient if head.transient else ModelError)(head.reason)
+    part = Body()
+
+    def chunks() -> Iterator[bytes]:
+        nonlocal part
+        while not (part := link.exchange(read(False))).end:
+            yield part.data.encode("latin-1")
+        if part.end == "cut":
+            raise StreamCut(endpoint)
+        if part.end == "too_long":
+            raise StreamGarbled(endpoint, "it is longer than the limit of 32 MiB")
+
+    def leave() -> None:
+        if not part.end:
+            link.exchange(read(True))
+
+    try:
+        yield head, chunks()
+    except ModelError:
+        leave()
+        raise
+    leave()

@@ -1,0 +1,92 @@
+"""Connects the built-in agent's requests to the endpoint, and keeps a connection for the next one."""
+
+import select
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+import trio
+
+from byleave_broker.egress.dial import Dialer, Line
+from byleave_broker.egress.gate import ConnectDecision, Gate, Unreachable
+from byleave_broker.egress.model.relay import Unusable
+from byleave_broker.egress.targets import Target
+from byleave_broker.egress.upstream_proxy import upstream_proxy
+
+CONNECT_SECS = 15
+IDLE_SECS = 5
+
+
+class KeepingDialer(Dialer):
+    """For one endpoint. Close it with `aclose`."""
+
+    def __init__(self, environ: Mapping[str, str], *, use_proxy: bool) -> None:
+        names = {name for name in environ if name.startswith("SSL_CERT_")}
+        self._own_roots = any(environ[name] for name in names)
+        if use_proxy:
+            names |= {name for name in environ if name.lower().endswith("_proxy")}
+        super().__init__({}, {name: environ[name] for name in names})
+        self._idle: list[tuple[Line, AsyncExitStack, float]] = []
+        self._checked = False
+        self._reusable: set[object] = set()
+
+    def keep(self, stream: object) -> None:
+        """Say, while it is still open, that a connection can take another request."""
+        self._reusable.add(stream)
+
+    @asynccontextmanager
+    async def open(
+        self, gate: Gate, target: Target, leave: ConnectDecision, scheme: str = ""
+    ) -> AsyncIterator[Line]:
+        self._check_settings(target, scheme)
+        line, stack = await self._take_idle()
+        try:
+            if line is None:
+                with trio.move_on_after(CONNECT_SECS):
+                    line = await stack.enter_async_context(super().open(gate, target, leave, scheme))
+            if line is None:
+                raise Unreachable(f"Cannot reach {target.resource}: it did not answer in time")
+            yield line
+        finally:
+            if line and line.stream in self._reusable:
+                self._reusable.remove(line.stream)
+                self._idle.append((line, stack, time.monotonic()))
+            else:
+                await stack.aclose()
+
+    async def aclose(self) -> None:
+        while self._idle:
+            await self._idle.pop()[1].aclose()
+
+    async def _take_idle(self) -> tuple[Line | None, AsyncExitStack]:
+        while self._idle:
+            line, stack, since = self._idle.pop()
+            if time.monotonic() - since < IDLE_SECS and _is_quiet(line.stream):
+                return line, stack
+            await stack.aclose()
+        return None, AsyncExitStack()
+
+    def _check_settings(self, target: Target, scheme: str) -> None:
+        if self._checked:
+            return
+        try:
+            upstream_proxy(self._environ, target, scheme)
+            if scheme == "https":
+                trust = self._trust
+                if not self._own_roots:
+                    import certifi
+
+                    trust.load_verify_locations(certifi.where())  # A small image may have no roots.
+        except Unreachable as error:
+            raise Unusable(f"The proxy or certificate settings cannot be used: {error}") from None
+        self._checked = True
+
+
+def _is_quiet(stream: Any) -> bool:
+    """An idle connection with something to read has been closed by the server."""
+    while isinstance(stream, trio.SSLStream):
+        stream = stream.transport_stream
+    poll = select.poll()
+    poll.register(stream.socket, select.POLLIN)
+    return not poll.poll(0)

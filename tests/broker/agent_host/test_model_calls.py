@@ -1,0 +1,104 @@
+"""What the broker does around a request: connections, proxies, secrets and the charge."""
+
+import json
+import threading
+from contextlib import aclosing, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from byleave_broker.agent_host.model_calls import Model, ModelError
+from byleave_broker.base.budget import Budget
+from byleave_broker.egress.model.meter import Meter, Usage
+from byleave_broker.secrets.known import Secrets
+from byleave_broker.settings.model_endpoint import Endpoint
+from support.model import Raw, ScriptedModel, stream
+
+LISTED = json.dumps({"data": [{"id": "b", "max_model_len": 8}, {"id": "a"}]}).encode()
+
+
+@contextmanager
+def keeping_server():
+    """Lists models over HTTP/1.1. Gives its URL, and the connection and target of each request."""
+    seen = []
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self):
+            seen.append((self.connection, self.path))
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(LISTED)))
+            self.end_headers()
+            self.wfile.write(LISTED)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", seen
+        finally:
+            server.shutdown()
+
+
+async def test_a_connection_is_kept_until_the_server_closes_it(monkeypatch):
+    monkeypatch.setattr("byleave_broker.egress.model.kept_connection.IDLE_SECS", 600)
+    with keeping_server() as (url, seen):
+        async with aclosing(Model(Endpoint("openai", url, "m"))) as model:
+            for _ in range(2):
+                assert await model.discover() == {"a": 0, "b": 8}
+            seen[0][0].shutdown(2)
+            assert await model.discover() == {"a": 0, "b": 8}
+    assert seen[0][0] is seen[1][0] is not seen[2][0]
+
+
+async def test_a_proxy_is_used_except_for_loopback_and_a_bad_one_is_named(monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with keeping_server() as (url, seen):
+        monkeypatch.setenv("http_proxy", url)
+        for base in ("http://models.test", url):
+            async with aclosing(Model(Endpoint("openai", base, "m"))) as model:
+                await model.discover()
+    assert [path for _, path in seen] == ["http://models.test/models", "/models"]
+    monkeypatch.setenv("http_proxy", "socks5://127.0.0.1")
+    with pytest.raises(ModelError, match="proxy or certificate settings cannot be used"):
+        await Model(Endpoint("openai", "http://models.test", "m")).discover()
+
+
+@pytest.mark.parametrize("quoted", ["plain/key", "plain\\/key"])
+async def test_an_error_that_quotes_the_key_leaves_the_relay_without_it(quoted):
+    with ScriptedModel(Raw([f'"Bad key {quoted}"'], 401)) as server:
+        model = Model(Endpoint("openai", server.url("openai"), "m", "plain/key"))
+        async with model.relay(Secrets(), Budget({}), print).send("/models", [], None) as response:
+            text = b""
+            while data := await response.read():
+                text += data
+    assert text == b'"Bad key [secret]"'
+
+
+def test_a_request_loses_its_secrets_and_keeps_its_images():
+    secrets, value = Secrets(), "ECAwQFBgcICQoL12"
+    secrets.add(value)
+    images = [
+        {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": value}},
+        {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{value}"}},
+    ]
+    relay = Model(Endpoint("openai", "http://127.0.0.1", "m")).relay(secrets, Budget({}), print)
+    body = {"model": "m", "messages": [{"content": [{"type": "text", "text": value}, *images]}]}
+    sent = json.loads(relay.admit(json.dumps(body).encode(), lambda body: None).data)
+    assert sent["messages"][0]["content"] == [{"type": "text", "text": "[secret]"}, *images]
+
+
+async def test_a_server_that_reports_no_usage_is_charged_by_the_text(talk):
+    events = [{"choices": [{"delta": {"content": "thirty characters of the reply"}}]}] * 10
+    async with talk(stream([*events, {"choices": [{"finish_reason": "stop"}]}]), provider="openai") as chat:
+        assert (await chat.say("Hi.")).tokens == 0
+    assert chat.usage.output_tokens == 100 and chat.usage.input_tokens > 1000
+
+
+def test_cached_tokens_that_a_gateway_reports_in_both_protocols_count_once():
+    meter = Meter(400, events=False)
+    usage = {"prompt_tokens": 25, "completion_tokens": 9, "cache_read_input_tokens": 20}
+    meter.feed(json.dumps({"usage": usage}).encode())
+    meter.feed(b"")
+    assert meter.usage() == Usage(25, 9, 20)

@@ -1,0 +1,26 @@
+"""One request through the broker's relay and the agent's parser, both in the test's own process."""
+
+from contextlib import aclosing
+from functools import partial
+
+from byleave.conversation import Response
+from byleave_agent.model import ADAPTERS, write_body
+from byleave_agent.providers.responses import read_reply
+from byleave_broker.agent_host.model_calls import CHAT_PATHS, Model, protocol_headers, setup_of
+from byleave_broker.base.budget import Budget
+from byleave_broker.egress.model.built_in import vet_built_in
+from byleave_broker.secrets.known import Secrets
+
+
+async def relayed(endpoint, request, on_usage=lambda usage: None):
+    """The adapter that has been fed the response, and the usage that the meter found."""
+    adapter, chunks = ADAPTERS[endpoint.provider](setup_of(endpoint)), []
+    async with aclosing(Model(endpoint)) as model:
+        relay = model.relay(Secrets(), Budget({}), print)
+        body = relay.admit(write_body(adapter, request).encode(), partial(vet_built_in, endpoint))
+        async with relay.send(CHAT_PATHS[endpoint.provider], protocol_headers(endpoint), body) as response:
+            while data := await response.read():
+                chunks.append(data)
+    on_usage(response.meter.usage())
+    read_reply(adapter, Response(response.reply.head.status_code, response.reply.is_events, "", 0), chunks)
+    return adapter, response.meter.reported()
