@@ -148,21 +148,23 @@ class Policy:
             rules += [r for r in self._rules_at(path, facet) if r.verdict != "allow" and r not in rules]
         if facet.scratch:
             # The presets' write rules guard what outlasts the session, and nothing here does.
-            return [rule for rule in rules if rule.origin != "preset" or rule.nature == "read"]
+            return [rule for rule in rules if rule.origin != "preset" or rule.nature == "read" or rule.secret]
         return rules
 
     def _rules_at(self, path: str, facet: Facet) -> list[Rule]:
         found = self._paths.at(path)
         rules = list(found.to(facet.nature))
+        if found.revealed:
+            if self.in_project(path):
+                rules = [rule for rule in rules if rule.stand_in != "editable settings"]
+            return [_as_question(rule, "It is a revealed secret.") for rule in rules]
         if not self.in_project(path):
             return rules
         kind = found.stand_in and found.stand_in.stand_in
         if facet.in_cell and (kind == "editable settings" or (kind == "settings" and facet.nature == "read")):
             return [rule for rule in rules if not rule.secret]  # The call gets the stand-in.
-        if found.revealed:
-            rules = [rule for rule in rules if rule.stand_in != "editable settings"]
         if facet.nature == "write" and facet.absent and self.guard(path.rpartition("/")[0], True) != "mask":
-            return [_as_question(rule) if rule.secret else rule for rule in rules]
+            return [_as_question(rule, "It would be a new secret file.") for rule in rules]
         return rules
 
     # Hosts
@@ -290,10 +292,13 @@ class Policy:
             named = self.glob_of(facet.resource)
         if not deciding:
             fix = f"[allow] {facet.nature} = [{quote(named)}]"
-        elif facet.nature == "read" and verdict == "deny" and all(rule.secret for rule in deciding):
+        elif verdict == "deny" and all(rule.secret for rule in deciding):
             fix = f"[secrets] reveal = [{quote(named)}]"
+            if facet.nature == "write":
+                fix += "  # Writing it is then a question."
         else:
-            fix = fix_for(deciding, dataclasses.replace(scope, tool=""))
+            lasting = [rule for rule in deciding if verdict == "ask" or not rule.secret]
+            fix = fix_for(lasting, dataclasses.replace(scope, tool=""))
         return Ruling(
             facet, verdict, reasons, fix, is_expected(deciding), scope if verdict == "ask" else None
         )
@@ -306,10 +311,11 @@ class Policy:
         return Scope(facet.nature, "path", self.name_of(facet.resource), "path", tool)
 
 
-def _as_question(secret: Rule) -> Rule:
-    """A file that is not there yet has nothing to lose."""
-    reason = f"It would be a new secret file. {secret.reason}"
-    return dataclasses.replace(secret, verdict="ask", nature="write", reason=reason)
+def _as_question(rule: Rule, why: str) -> Rule:
+    """A secret may be written with leave if nothing unseen would be lost. Other rules stay as they are."""
+    if not rule.secret:
+        return rule
+    return dataclasses.replace(rule, verdict="ask", nature="write", reason=f"{why} {rule.reason}")
 
 
 def strictest(rules: Sequence[Rule], fallback: Fallback) -> list[Rule]:
@@ -333,10 +339,8 @@ def fix_for(deciding: Sequence[Rule], scope: Scope) -> str:
         return f"[grant] {scope.nature} = [{scopes.entry(scope)}]"
     if any(rule.origin == "built-in" for rule in deciding):
         return "No policy can allow this. Use another path."
-    if any(rule.origin == "preset" and not rule.secret for rule in deciding):
-        return "Choose a preset that allows writes, such as --policy default."
     if any(rule.origin == "preset" for rule in deciding):
-        return "No policy lets a secret be written. Change it yourself."
+        return "Choose a preset that allows writes, such as --policy default."
     return f"Remove or narrow the rule at {' and '.join(dict.fromkeys(rule.where for rule in deciding))}."
 
 

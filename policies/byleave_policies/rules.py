@@ -39,6 +39,8 @@ class Rule:
     # Only the secrets of presets have the rest.
     holding: str = ""
     """A regular expression. If there is one, the rule covers only a file in whose bytes it is found."""
+    holding_if_tracked: str = ""
+    """The same for a file whose very content git tracks."""
     fixtures: tuple[str, ...] = ()
     """Globs within which a file that git tracks is a test's, and no secret."""
     stand_in: StandIn | None = None

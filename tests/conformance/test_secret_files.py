@@ -2,6 +2,8 @@
 
 import json
 
+from support.repository import branch, commit, granting, ok
+
 KEY = "-----BEGIN PRIVATE KEY-----\ncanary-{}\n-----END PRIVATE KEY-----\n"
 CERTIFICATE = "-----BEGIN CERTIFICATE-----\npublic\n-----END CERTIFICATE-----\n"
 SECRETS = {
@@ -28,12 +30,21 @@ SECRETS = {
     "app-0123456789ab.json": '{"type": "service_account", "private_key": "canary"}',
     ".yarnrc.yml": 'npmScopes:\n  acme:\n    npmAuthToken: "canary"\n',
     "NuGet.Config": '<add key="ClearTextPassword" value="canary" />',
+    **dict.fromkeys(("config/secrets.yml", "secrets.yaml", "env.local"), "db: canary\n"),
+    **dict.fromkeys(("config/secrets.json", "auth.json"), '{"bearer": {"h.test": "canary"}}'),
+    "web/.env.js": 'export default { token: "canary" }\n',
     ".envrc": "export API_TOKEN=canary\n",
 }
 PUBLIC = {
     "ca.pem": CERTIFICATE,
     "slides.key": "a talk, and no key\n",
     ".env.example": "A=\n",
+    ".env.dist": "A=\n",
+    ".env.d.ts": "interface Env { API_KEY: string }\n",
+    ".env.js": "export default { token: process.env.TOKEN }\n",
+    "ci/cache-key": "v1-2024-build-cache-linux-amd64\n",
+    "chart/templates/secrets.yaml": "password: {{ .Values.password }}\n",
+    "locales/en/secrets.json": '{"password": "Password"}',
     "example.env": "A=\n",
     "terraform.tfvars.example": "a = 1\n",
     "id_rsa.pub": "ssh-rsa AAAA\n",
@@ -160,3 +171,43 @@ def test_a_new_environment_file_is_a_question(either):
         for path in (".env", ".env.local"):
             assert batch.call("write", path=path, content="B=2\n", overwrite=True)["status"] == "denied"
             assert (either.root / path).read_text() == "A=1\n"
+
+
+def test_tracked_settings_with_a_secrets_name_and_no_credential_are_plain_files(either):
+    plain = {"ci/versions.env": "GO=1.22\n", "dev.tfvars": 'r="eu"\n', ".flaskenv": "FLASK_APP=app\n"}
+    tracked = {
+        "prod.env": "DB_PASS=canary\n",
+        "shape.env": "A=canaryZq8xLm29PvRt77\n",
+        "prod.tfvars": 'api_keys = [\n"canary"]\n',
+        ".env.development": "A=canary\n",
+    }
+    commit(either, plain | tracked)
+    branch(either, "next", {"ci/versions.env": "GO=1.23\n"})
+    either.write("untracked.env", "B=canary\n")
+    with either.batch("--policy", "dev") as batch:
+        assert read_in_a_job(either, batch, plain) == plain
+        assert "canary" not in str(read_in_a_job(either, batch, [*tracked, "untracked.env"]))
+        ok(batch.bash("git merge -q next"))
+        assert ok(batch.bash("cat ci/versions.env")) == "GO=1.23\n"
+        history = batch.bash("git log -p | rev")["output"][::-1]
+        assert "-GO=1.22" in history
+        assert "canary" not in history
+        either.write("dev.tfvars", 'r="canary"\n')
+        assert read_in_a_job(either, batch, ["dev.tfvars"]) == {"dev.tfvars": None}
+
+
+def test_writing_a_revealed_secret_is_a_question(either):
+    path, value = ".env.development", "Zq8xLm29PvRt77aa"
+    commit(either, {path: "A=1\n"})
+    branch(either, "next", {path: f"A=2\nDB_PASS={value}\n"})
+    with either.batch("--policy", "dev") as batch:
+        result = batch.bash("git switch next")
+        assert result["denials"][0]["fix"].startswith(f'[secrets] reveal = ["{path}"]  # Writing')
+        assert "needs" not in json.dumps(result)
+    with either.batch("--policy", granting(either, f'[secrets]\nreveal = ["{path}"]', write=[path])) as batch:
+        assert f'needs = {{"write": ["{path}"]}}' in batch.bash("git switch next")["denials"][0]["fix"]
+        ok(batch.bash("git switch next", needs={"write": [path]}))
+        assert batch.call("edit", path=path, old_string="A=2", new_string="A=3")["status"] == "ok"
+        shown = "A=4\nDB_PASS=[secret]\n"
+        assert batch.call("write", path=path, content=shown, overwrite=True)["status"] != "ok"
+    assert (either.root / path).read_text() == f"A=3\nDB_PASS={value}\n"

@@ -85,7 +85,8 @@ def test_reveal_lifts_a_secret_for_reading_but_no_deny(under, place):
     session = under("dev", '[secrets]\nreveal = [".env.*", "~/.npmrc"]\n[deny]\nread = [".env.prod"]')
     paths = (".env.test", "~/.npmrc", ".env.prod", ".env")
     assert [session.use("read", path).verdict for path in paths] == ["allow", "allow", "deny", "deny"]
-    assert session.use("write", ".env.test").verdict == "deny"
+    assert [session.use("write", path).verdict for path in paths[:3]] == ["ask", "ask", "deny"]
+    assert under("readonly", '[secrets]\nreveal = [".env.*"]').use("write", ".env.test").verdict == "deny"
 
 
 def test_no_rule_or_grant_opens_our_own_folders(under, place):

@@ -146,7 +146,7 @@ class Watch:
 
     def _note_mask(self, path: str) -> None:
         self._secrets.learn_file(path)
-        if any(rule.fixtures for rule in self._policy.doubtful(path)):
+        if any(rule.fixtures or rule.holding_if_tracked for rule in self._policy.doubtful(path)):
             self._masked_fixtures.add(path)
         if len(self.stand_ins) < MAX_STAND_INS and (text := stand_in_for(self._policy, path)) is not None:
             self.stand_ins[path] = text

@@ -43,7 +43,7 @@ _HEREDOC = re.compile(
 _ELEMENT = re.compile(r"""<([\w.-]++)>([^<]++)</|\bkey="([\w.-]++)" value="([^"]*+)\"""")
 _NETRC = re.compile(r"""(?<!\S)(?:password|account)\s+(?:"((?:[^"\\]|\\.)*+)"|(\S+))""")
 _PGPASS = re.compile(r"^(?!#)(?:(?:[^:\\\n]|\\.)*+:){4}(.+)", re.M)
-_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----((?:[^-]|-(?!----))*+)")
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY[A-Z ]{0,40}-----((?:[^-]|-(?!----))*+)")
 
 
 def in_file(path: str, text: str) -> Iterator[Found]:

@@ -4,28 +4,10 @@ import re
 from collections.abc import Iterator
 
 from byleave_broker.secrets.masking import MASK
+from byleave_policies import credentials
 
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
-_SECRET_WORD = re.compile(
-    r"\w*(?:key|token|secret|passw(?:or)?d|pwd)s?"
-    r"|(?:db|pg|ssh|smtp|mail|user|admin|root|store|key)?pass|pass(?:phrase|code)|pw|pin|pat|otp|jwt|bearer"
-    r"|cred(?:ential)?s?|auth|authorization|cookie|private|dsn|salt|pepper|mnemonic|sig|signature|webhook"
-)
-_SETTING_WORD = re.compile(
-    r"env|environment|mode|stage|debug|level|port|host|hostname|domain|server|address|url|uri|endpoint|origins?"
-    r"|name|title|description|label|user|username|login|email|from|db|database|schema|table|bucket|queue|prefix"
-    r"|path|file|dir|directory|folder|home|root|sock|region|zone|timezone|tz|locale|lang|language|encoding"
-    r"|id|sha|commit|revision|ref|branch|tag|version|image|model|type|provider|driver|backend|method|scheme"
-    r"|algorithm|format|issuer|audience|scopes?|header|helper|enabled?|disabled?|required|secure|ttl|timeout"
-    r"|expiry|expires|expiration|lifetime|age|in|at|seconds|minutes|hours|days|ms|length|size|limit|count|rounds"
-    r"|options|opts|flags|args|command|fingerprint|signingkey"
-)
-ISSUED = re.compile(
-    r"(?<![\w-])(?:(?:gh[pousr]_|github_pat_|glpat-|npm_|pypi-|hf_|xox[a-z]-|sk-|[sr]k_(?:live|test)_|whsec_"
-    r"|AIza|hv[sb]\.|dop_v1_|shpat_)(?=[\w-]*[A-Z0-9])[\w-]{16,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.eyJ[\w.-]{16,})",
-    re.ASCII,
-)
-"""Tokens that their issuers mark with a prefix."""
+ISSUED = re.compile(credentials.ISSUED, re.ASCII)
 
 _USER_INFO = re.compile(r"://([^\s/:@\"'`]*)(?::([^\s/\"'`]+))?@")
 _PARAMETER = re.compile(r"[?&]([\w.-]{1,64})=([^\s&#\"'`<>\\]+)")
@@ -42,24 +24,22 @@ _REFERENCE = re.compile(r"\$\{.*|\$\(.*|\$[A-Z_][A-Z0-9_]*|\{.*\}|<.*>|%s|%\w+%|
 
 def is_secret_name(name: str) -> bool:
     """Such as `DB_PASS` or `npmAuthToken`, but not `TOKEN_TTL` or `PUBLIC_KEY`."""
+    if name.startswith("BUNDLE_") and re.match(credentials.NAMES_HOST_LOGIN, name):
+        return True
     return mentions_secret(name) and not is_setting_name(name)
 
 
 def mentions_secret(name: str) -> bool:
-    return any(map(_SECRET_WORD.fullmatch, _words(name)))
+    return _fits(credentials.MENTIONS_SECRET, name)
 
 
 def is_setting_name(name: str) -> bool:
-    words = _words(name)
-    if not words or words[-2:] == ["secret", "id"]:
-        return False
-    if {"public", "publishable"}.intersection(words) and not {"secret", "password"}.intersection(words):
-        return True
-    return _SETTING_WORD.fullmatch(words[-1]) is not None
+    return _fits(credentials.NAMES_SETTING, name)
 
 
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in _WORDS.findall(name[-200:]) if not word.isdigit()]
+def _fits(pattern: str, name: str) -> bool:
+    """The patterns are compiled on first use, which a start may never come to."""
+    return re.match(pattern, re.sub(r"[^A-Za-z0-9]+", "_", name[-200:]), re.ASCII) is not None
 
 
 def looks_generated(value: str) -> bool:

@@ -1,8 +1,8 @@
 """Tells whether a file with a secret's name holds one of the person's secrets.
 
-It does not if it holds no credential, if git tracks that very content as a test's fixture, or if a job wrote
-that very content. Both are known by hash, so a job gains nothing by writing git's index or choosing a name:
-it would have to know the content already.
+It does not if it holds no credential, if git tracks that very content as a test's fixture or as plain
+settings, or if a job wrote that very content. These are known by hash, so a job gains nothing by writing
+git's index or choosing a name: it would have to know the content already.
 """
 
 import hashlib
@@ -26,6 +26,7 @@ MAX_REMEMBERED = 20_000
 _MADE = "made-by-jobs-v1"
 """In the workspace's state: SHA-256 digests, 32 bytes each, oldest first."""
 _DIGEST = 32
+_KEYS = HOLDING["a private key"], HOLDING["a private key, not words"]
 
 
 class SecretFiles:
@@ -42,10 +43,13 @@ class SecretFiles:
         if not stat.S_ISREG(found.st_mode):
             return bool(rule.holding)
         if (data := read_regular(path, MAX_BYTES)) is None:
-            return found.st_size > MAX_BYTES and rule.holding == HOLDING["a private key"]
+            return found.st_size > MAX_BYTES and rule.holding in _KEYS
         if rule.holding and not re.search(rule.holding.encode(), data):
             return True
         if is_fixture and _is_tracked(path, data):
+            return True
+        pattern = rule.holding_if_tracked.encode()
+        if pattern and _is_tracked(path, data) and not re.search(pattern, data):
             return True
         # The person fills in an environment file that a job began, and may have a job fetch its values.
         return rule.stand_in != "names" and hashlib.sha256(data).digest() in self._made()

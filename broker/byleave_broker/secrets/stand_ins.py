@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from byleave_broker.base.safe_files import read_regular
 from byleave_broker.secrets.assignments import assignments
 from byleave_broker.secrets.files import MAX_BYTES
+from byleave_policies.credentials import original_name
 from byleave_policies.load.toml_source import quote
 from byleave_policies.policy import Policy
 
@@ -20,7 +21,12 @@ def stand_in_for(policy: Policy, path: str) -> str | None:
     if (rule := policy.stand_in(path)) is None or os.path.isdir(path):
         return None
     if rule.stand_in == "names":
-        return _names(read_regular(path, MAX_BYTES) or b"", reveal_fix(policy, path))
+        name = original_name(os.path.basename(path))
+        if name.endswith(".json"):  # JSON has no comments.
+            return "{}\n"
+        # In YAML, a line of a value can look like a name.
+        content = None if name.endswith((".yml", ".yaml")) else read_regular(path, MAX_BYTES)
+        return _names(content or b"", reveal_fix(policy, path))
     data = read_regular(path, MAX_TEXT)
     return None if data is None else os.fsdecode(without_logins(data, rule.holding))
 

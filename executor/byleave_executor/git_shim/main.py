@@ -1,7 +1,6 @@
 """Runs one git command with denied files hidden, or stops it before it could get stuck at a wall."""
 
 import contextlib
-import json
 import os
 import re
 import shlex
@@ -221,14 +220,12 @@ class Guard:
         return not any(key.rpartition(".")[0] == f"branch.{name}" for key in keys for name in names)
 
     def _refuse(self, blocked: list[str]) -> int:
+        """The broker reads these lines, and adds the `needs` for those paths that can be granted."""
         named = blocked[:MOST_NAMED]
         for path in named:
-            say(f"git would have to write '{path}': Read-only file system")
+            say(f"git would have to write '{self._walls.on_the_host(path)}': Read-only file system")
         more = f" There are {len(blocked) - len(named)} more: name their folders." if named != blocked else ""
-        needs = json.dumps({"write": [path.removeprefix(f"{self._walls.workspace}/") for path in named]})
-        say(
-            f"git {self._command} was not run, so the work tree is as it was. It takes needs = {needs}.{more}"
-        )
+        say(f"git {self._command} was not run, so the work tree is as it was.{more}")
         return 1
 
 

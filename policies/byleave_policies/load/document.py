@@ -88,7 +88,7 @@ def _one_or_more(value: Value) -> list[Value]:
 def _rules(document: Document, verdict: Verdict, nature: Nature, listed: Value) -> Iterator[Rule]:
     keys = ["match", "reason", *["expected"] * (verdict != "allow")]
     keys += ["except", "files_only"] * (nature in ("read", "write") and verdict != "allow")
-    keys += ["holding", "fixtures", "stand_in"] * (document.origin == "preset")
+    keys += ["holding", "holding_if_tracked", "fixtures", "stand_in"] * (document.origin == "preset")
     for item in listed.each():
         table = item.table(keys, ["match"]) if isinstance(item.data, dict) else {"match": item}
         details: dict[str, Any] = {
@@ -99,8 +99,8 @@ def _rules(document: Document, verdict: Verdict, nature: Nature, listed: Value) 
         for key, name in (("except", "exceptions"), ("fixtures", "fixtures")):
             written = _texts(table, key, _glob)
             details[name] = tuple(glob for text in written for glob in document.lists.get(text, (text,)))
-        if "holding" in table:
-            details["holding"] = HOLDING[table["holding"].of(str)]
+        for key in table.keys() & {"holding", "holding_if_tracked"}:
+            details[key] = HOLDING[table[key].of(str)]
         for match in _one_or_more(table["match"]):
             if nature == "execute":
                 details["pattern"] = match.parsed(_command)

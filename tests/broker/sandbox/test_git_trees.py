@@ -1,6 +1,5 @@
 """Git's other work trees: none is damaged for being out of sight, and none is left half changed."""
 
-import json
 import os
 import shutil
 
@@ -8,7 +7,7 @@ from support.repository import commit, granting, ok, refused
 
 
 def needs_of(result):
-    return json.JSONDecoder().raw_decode(result["output"].partition("It takes needs = ")[2])[0]
+    return {"write": [each["resource"] for each in result["denials"] if "needs = " in each["fix"]]}
 
 
 def test_a_worktree_that_the_cell_does_not_show_is_not_pruned(project):

@@ -26,9 +26,14 @@ def denied_in_history(policy: Policy, authority: Authority) -> list[dict[str, An
     groups: dict[object, list[Rule]] = {}
     for rule in policy.rules:
         if rule.nature == "read" and rule.verdict != "allow":
-            key = rule.verdict, rule.secret, rule.files_only, rule.holding, rule.exceptions, rule.fixtures
+            key = rule.verdict, rule.secret, rule.files_only, _holding(rule), rule.exceptions, rule.fixtures
             groups.setdefault(key, []).append(rule)
     return [_described(rules, policy, authority) for rules in groups.values()]
+
+
+def _holding(rule: Rule) -> str:
+    """All that is in history is tracked."""
+    return rule.holding_if_tracked or rule.holding
 
 
 def _described(rules: list[Rule], policy: Policy, authority: Authority) -> dict[str, Any]:
@@ -42,6 +47,6 @@ def _described(rules: list[Rule], policy: Policy, authority: Authority) -> dict[
         # All that is in history is tracked, so a fixture's glob is a plain exception.
         "exceptions": covering((*rule.exceptions, *rule.fixtures), place, rule.files_only),
         "lifted": covering(lifted, place, files_only=False),
-        "holding": rule.holding,
+        "holding": _holding(rule),
         "copy_name": COPY if rule.secret else "",
     }
