@@ -11,6 +11,7 @@ from typing import Annotated, NoReturn, cast
 import pydantic
 import trio
 
+from byleave._channel import Channel
 from byleave.conversation import (
     Ask,
     Done,
@@ -26,7 +27,7 @@ from byleave.conversation import (
     Unconfined,
     dump,
 )
-from byleave.framing import Deframer, PeerViolation, decode, encode, frame
+from byleave.framing import PeerViolation, decode
 from byleave_broker.base import launch
 from byleave_broker.base.errors import ByleaveError, SandboxUnavailable
 
@@ -90,7 +91,7 @@ class AgentProcess:
     def __init__(self, child: launch.Child) -> None:
         self._process: subprocess.Popen[bytes] = child.process
         self._stream = trio.SocketStream(trio.socket.from_stdlib_socket(child.socket))
-        self._frames = Deframer()
+        self._channel = Channel(self._stream)
         self.pid = child.process.pid
 
     @property
@@ -105,7 +106,7 @@ class AgentProcess:
     async def send(self, message: Shape) -> None:
         try:
             with trio.fail_after(PATIENCE_SECS, shield=True):
-                await self._stream.send_all(frame(encode(dump(message))))
+                await self._channel.send(dump(message))
         except ValueError as error:
             self.fail(f"cannot be told all this: {error}")
         except (trio.BrokenResourceError, trio.TooSlowError):
@@ -114,11 +115,9 @@ class AgentProcess:
     async def receive(self, phase: Phase) -> FromAgent:
         try:
             with trio.fail_after(PATIENCE_SECS, shield=True):
-                while (payload := self._frames.take()) is None:
-                    data = await self._stream.receive_some(1 << 18)
-                    self._frames.feed(data)
-                    if not data:
-                        raise trio.BrokenResourceError
+                payload = await self._channel.receive_frame()
+            if payload is None:
+                self.fail("crashed")
             return parse(payload, phase)
         except PeerViolation as error:
             self.fail(f"broke the protocol: {error}")
