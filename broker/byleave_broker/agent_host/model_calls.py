@@ -134,7 +134,7 @@ class Model:
         await self.dialer.aclose()
 
     def relay(self, secrets: Secrets, budget: Budget, record: Callable[..., object]) -> ModelRelay:
-        return ModelRelay(self.endpoint, self.dialer, secrets, budget, record, any_address=True)
+        return ModelRelay(self.endpoint, lambda: self.dialer, secrets, budget, record, any_address=True)
 
     async def discover(self) -> dict[str, int]:
         """The models that the endpoint offers, each with its context size, or 0 if that is not given."""

@@ -39,7 +39,9 @@ async def run_agent(
     name, backend = os.path.basename(argv[0]), session.backend
     if not (backend.capabilities.private_root and backend.capabilities.private_network):
         raise SandboxUnavailable("A wrapped agent needs a network and a home of its own, so user namespaces.")
-    relay = ModelRelay(endpoint, session.rules.egress.dialer, session.secrets, session.budget, session.record)
+    relay = ModelRelay(
+        endpoint, lambda: session.rules.egress.dialer, session.secrets, session.budget, session.record
+    )
     server, streams = ModelServer(relay, config.models, model, session.note_denial), Relay()
     program = wrapped_cell.find_program(session, argv[0])
     authority = wrapped_cell.agent_authority(session, program, read)

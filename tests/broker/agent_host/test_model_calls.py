@@ -18,7 +18,7 @@ LISTED = json.dumps({"data": [{"id": "b", "max_model_len": 8}, {"id": "a"}]}).en
 
 
 @contextmanager
-def keeping_server():
+def keeping_server(tls=None):
     """Lists models over HTTP/1.1. Gives its URL, and the connection and target of each request."""
     seen = []
 
@@ -33,6 +33,8 @@ def keeping_server():
             self.wfile.write(LISTED)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}", seen

@@ -80,7 +80,8 @@ class ModelResponse:
 @dataclass(frozen=True)
 class ModelRelay:
     endpoint: Endpoint
-    dialer: Dialer
+    dialer: Callable[[], Dialer]
+    """Asked for each request, since a change of policy makes a new one."""
     secrets: Secrets
     budget: Budget
     record: Callable[[str, dict[str, Any]], object]
@@ -111,7 +112,7 @@ class ModelRelay:
         except ValueError as error:
             raise Unusable(f"The base URL cannot be used: {error}") from None
         request = client.WebRequest(url, "POST" if body else "GET", tuple(headers), data, keep_alive)
-        async with client.send(self.dialer, _EndpointGate(self.any_address), request) as reply:
+        async with client.send(self.dialer(), _EndpointGate(self.any_address), request) as reply:
             if reply.encoding != b"identity":
                 raise Unusable(f"The reply from {endpoint.host} is compressed, so its size has no bound.")
             maskers: list[Callable[[], Masker]] = [self.secrets.masker]
