@@ -32,7 +32,7 @@ class _Known:
             return False
 
 
-class Recall:
+class DecisionCache:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._known: dict[Request, _Known] = {}

@@ -123,7 +123,9 @@ class Policy:
     def outside_globs(self, nature: Nature) -> tuple[str, ...]:
         """The absolute globs by which rules allow paths that may lie outside the workspace."""
         texts = [rule.match for rule in self._of(nature) if rule.verdict == "allow"]
-        globs = (anchor(text, self.place) for text in (*texts, *(self.reveal if nature == "read" else ())))
+        if nature == "read":
+            texts += self.reveal
+        globs = (anchor(text, self.place) for text in texts)
         return tuple(str(glob) for glob in globs if not inside(glob.fixed, self.place.workspace))
 
     def matches(self, glob: str, path: str) -> bool:

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from byleave_policies import globs, hosts
-from byleave_policies.decision_cache import Recall
+from byleave_policies.decision_cache import DecisionCache
 from byleave_policies.errors import PolicyError
 from byleave_policies.load import scopes
 from byleave_policies.model import Authority, Facet, Request, Scope
@@ -114,7 +114,7 @@ def test_a_grant_that_is_not_text_cannot_be_saved():
 
 class Remembering:
     def __init__(self, judged):
-        self.judged, self.recall = judged, Recall(judged.policy)
+        self.judged, self.recall = judged, DecisionCache(judged.policy)
 
     def bash(self, script):
         request = Request("bash", script=script, cwd=self.judged.policy.place.workspace)

@@ -4,7 +4,7 @@ import pytest
 
 from byleave_policies.errors import PolicyError
 from byleave_policies.imports import claude, codex
-from byleave_policies.imports.draft import ImportedRules
+from byleave_policies.imports.imported import ImportedRules
 from byleave_policies.load.lint import lint
 
 DENIES = '[deny]\nread = ["payroll"]\nexecute = ["git push *", "make a"]\nnetwork = ["*.bad.test"]\n'

@@ -99,7 +99,7 @@ class Gateway:
                     await self._relay_name(name, address, [pattern])
 
     def cut(self, still_allowed: Callable[[str], bool]) -> None:
-        """End the connections whose leave has ended, and give their loopback ports back to the jobs."""
+        """End the connections whose permission has ended, and give their loopback ports back to the jobs."""
         self._connections.cut(still_allowed)
         for address, port in list(self._relaying):
             resource = f"localhost:{port}"
@@ -186,6 +186,6 @@ class Gateway:
         if port == 80:
             return await self._http(PROXY_PORT, client)
         if host := self._names.host(address):
-            async with self._connections.open(target := Target(host, port), inside=False) as line:
-                await self._connections.tunnel(client, line.stream, target)
+            async with self._connections.open(target := Target(host, port), inside=False) as upstream:
+                await self._connections.tunnel(client, upstream.stream, target)
         return None

@@ -90,10 +90,10 @@ async def exchange(dialer: Dialer, gate: Gate, request: WebRequest) -> AsyncIter
 async def send(dialer: Dialer, gate: Gate, request: WebRequest) -> AsyncIterator[Reply]:
     """Raises Refused or Unreachable."""
     target = request.target
-    async with dialer.open(gate, target, await gate.connect(target.resource), request.url.scheme) as line:
-        server = Peer(line.stream, h11.CLIENT)
+    async with dialer.open(gate, target, await gate.connect(target.resource), request.url.scheme) as upstream:
+        server = Peer(upstream.stream, h11.CLIENT)
         with _translated(target.resource):
-            start = addressed(line, request.method.encode(), request.route, request.all_headers())
+            start = addressed(upstream, request.method.encode(), request.route, request.all_headers())
             await server.send(start, h11.Data(request.body or b""), h11.EndOfMessage())
             while isinstance(head := await server.receive(), h11.InformationalResponse):
                 pass

@@ -23,7 +23,7 @@ _LOCALHOST = (ipaddress.ip_address("127.0.0.1"), ipaddress.ip_address("::1"))
 
 
 @dataclass(frozen=True)
-class Line:
+class Upstream:
     stream: Stream
     proxy: UpstreamProxy | None = None
     """Set if the far end is a proxy that expects whole URLs."""
@@ -36,38 +36,38 @@ class Dialer:
 
     @asynccontextmanager
     async def open(
-        self, gate: Gate, target: Target, leave: ConnectDecision, scheme: str = ""
-    ) -> AsyncIterator[Line]:
+        self, gate: Gate, target: Target, decision: ConnectDecision, scheme: str = ""
+    ) -> AsyncIterator[Upstream]:
         """`scheme` is `http`, `https`, or empty for bare bytes. Raises Refused or Unreachable."""
-        leave.require(target.resource)
+        decision.require(target.resource)
         with ExitStack() as stack:
             try:
                 with trio.fail_after(CONNECT_SECS):
-                    line = await self._dial(gate, target, leave, scheme, stack)
+                    upstream = await self._dial(gate, target, decision, scheme, stack)
             except (*BROKEN, UnicodeError, Unreachable) as error:
                 why = str(error.__cause__ or error) or "it did not answer in time"
                 gate.failed(message := f"Cannot reach {target.resource}: {why}")
                 raise Unreachable(message) from None
-            yield line
+            yield upstream
 
     async def _dial(
-        self, gate: Gate, target: Target, leave: ConnectDecision, scheme: str, stack: ExitStack
-    ) -> Line:
+        self, gate: Gate, target: Target, decision: ConnectDecision, scheme: str, stack: ExitStack
+    ) -> Upstream:
         mapped = target.host in self._hosts
         proxy = (
             None if mapped or target.host == "localhost" else upstream_proxy(self._environ, target, scheme)
         )
         addresses = self._known(target) or ([] if proxy else await look_up(target))
         if addresses:
-            addresses = checked(gate, target, leave, addresses, chosen=mapped or leave.any_address)
+            addresses = checked(gate, target, decision, addresses, chosen=mapped or decision.any_address)
         first = Target(proxy.host, proxy.port) if proxy else target
         stream: Stream = await _connect(await look_up(first) if proxy else addresses, first.port, stack)
         if proxy:
             stream = await self._secure(stream, proxy.host) if proxy.secure else stream
             if scheme == "http":
-                return Line(stream, proxy)
+                return Upstream(stream, proxy)
             await proxy.tunnel(stream, target)
-        return Line(await self._secure(stream, target.host) if scheme == "https" else stream)
+        return Upstream(await self._secure(stream, target.host) if scheme == "https" else stream)
 
     def _known(self, target: Target) -> list[Address]:
         if target.host in self._hosts:
@@ -84,7 +84,7 @@ class Dialer:
     @cached_property
     def _trust(self) -> ssl.SSLContext:
         context = ssl.create_default_context()
-        # Python alone insists on details that the roots of many company proxies lack.
+        # Python alone insists on details that the roots of many corporate proxies lack.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         for name in filter(self._environ.get, CA_FILES):
             try:
@@ -100,19 +100,19 @@ async def look_up(target: Target) -> list[Address]:
 
 
 def checked(
-    gate: Gate, target: Target, leave: ConnectDecision, addresses: list[Address], chosen: bool
+    gate: Gate, target: Target, decision: ConnectDecision, addresses: list[Address], chosen: bool
 ) -> list[Address]:
-    """Those that the leave covers. `chosen` says that the policy gave them, not the owner of the name."""
+    """Those that the decision covers. `chosen` says that the policy gave them, not the owner of the name."""
     chosen = chosen or target.host == "localhost" or target.address is not None
 
     def covered(address: Address) -> bool:
         kind = reach(address)
-        return kind == "public" or (leave.named and (chosen or kind == "private"))
+        return kind == "public" or (decision.named and (chosen or kind == "private"))
 
     if usable := list(filter(covered, addresses)):
         return usable
     first = addresses[0]
-    if leave.named:
+    if decision.named:
         why = f"{target.host} resolves to {first}, which is on this machine or its link."
         fix = f'[network.hosts] "{target.host}" = "{first}"'
     else:

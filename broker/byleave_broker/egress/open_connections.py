@@ -1,4 +1,4 @@
-"""The open connections out of one network, each tied to the leave that it was made under."""
+"""The open connections out of one network, each tied to the decision that allowed it."""
 
 import socket
 from collections.abc import AsyncIterator, Callable
@@ -9,7 +9,7 @@ import trio
 from trio.abc import Stream
 
 from byleave_broker.egress import relay
-from byleave_broker.egress.dial import Dialer, Line
+from byleave_broker.egress.dial import Dialer, Upstream
 from byleave_broker.egress.gate import Gate, Network, Refused
 from byleave_broker.egress.targets import Target
 from byleave_broker.egress.tls_sni import HelloReader, Incomplete, looks_like_tls
@@ -25,19 +25,19 @@ class OpenConnections:
         self._open: dict[trio.CancelScope, str] = {}
 
     @asynccontextmanager
-    async def open(self, target: Target, scheme: str = "", *, inside: bool = True) -> AsyncIterator[Line]:
-        """With `inside`, localhost is first a server of the network's own, which needs no leave."""
+    async def open(self, target: Target, scheme: str = "", *, inside: bool = True) -> AsyncIterator[Upstream]:
+        """With `inside`, localhost is first a server of the network's own, which needs no permission."""
         own = inside and target.host == "localhost" and scheme != "https" and not self._ours(target.port)
         if own and (stream := await connect_inside(self._network, target.port)):
             async with stream:
-                yield Line(stream)
+                yield Upstream(stream)
             return
-        leave = await self._gate.connect(target.resource)
+        decision = await self._gate.connect(target.resource)
         with trio.CancelScope() as scope:
             self._open[scope] = target.resource
             try:
-                async with self.dialer.open(self._gate, target, leave, scheme) as line:
-                    yield line
+                async with self.dialer.open(self._gate, target, decision, scheme) as upstream:
+                    yield upstream
             finally:
                 del self._open[scope]
         if scope.cancelled_caught:

@@ -14,7 +14,7 @@ from trio.abc import Stream
 from byleave_broker.base.errors import first_of
 from byleave_broker.egress import relay
 from byleave_broker.egress.credentials import Binding
-from byleave_broker.egress.dial import Line
+from byleave_broker.egress.dial import Upstream
 from byleave_broker.egress.gate import Refused, Unreachable
 from byleave_broker.egress.http import Headers, Peer, header, passed_on, without
 from byleave_broker.egress.open_connections import OpenConnections
@@ -85,9 +85,9 @@ async def _tunnel(client: Peer, request: h11.Request, connections: OpenConnectio
         await connections.require(target)
         await client.send(established)
         return Peer(client.stream, h11.SERVER, client.state.trailing_data[0])
-    async with connections.open(target) as line:
+    async with connections.open(target) as upstream:
         await client.send(established)
-        await connections.tunnel(client.stream, line.stream, target, client.state.trailing_data[0])
+        await connections.tunnel(client.stream, upstream.stream, target, client.state.trailing_data[0])
     return None
 
 
@@ -111,10 +111,10 @@ async def _forward(
     elif upgrade := header(request.headers, b"upgrade"):
         headers += [(b"Upgrade", upgrade), (b"Connection", b"Upgrade")]
     # A secret is for the host's own service, never for a job that took the same port in the session.
-    async with connections.open(route.target, route.scheme, inside=not binding) as line:
-        server = Peer(line.stream, h11.CLIENT)
+    async with connections.open(route.target, route.scheme, inside=not binding) as upstream:
+        server = Peer(upstream.stream, h11.CLIENT)
         async with trio.open_nursery() as nursery:
-            outgoing = addressed(line, request.method, route, headers)
+            outgoing = addressed(upstream, request.method, route, headers)
             timer = relay.IdleTimer(nursery.cancel_scope)
             nursery.start_soon(_send_request, client, server, outgoing, timer)
             try:
@@ -129,11 +129,11 @@ async def _forward(
             await relay.relay(client.stream, server.stream, client.state.trailing_data[0])
 
 
-def addressed(line: Line, method: bytes, route: Route, headers: Headers) -> h11.Request:
-    """The request as the far end of `line` expects it."""
-    if line.proxy:
+def addressed(upstream: Upstream, method: bytes, route: Route, headers: Headers) -> h11.Request:
+    """The request as the far end of `upstream` expects it."""
+    if upstream.proxy:
         url = b"http://" + route.authority + route.path
-        return h11.Request(method=method, target=url, headers=[*headers, *line.proxy.headers])
+        return h11.Request(method=method, target=url, headers=[*headers, *upstream.proxy.headers])
     return h11.Request(method=method, target=route.path, headers=headers)
 
 

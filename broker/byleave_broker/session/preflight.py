@@ -10,7 +10,7 @@ from byleave_broker.calls.tool import InvalidCall
 from byleave_broker.running.placement import Stages, placed
 from byleave_broker.sandbox.resolve import BadPath, Resolver
 from byleave_broker.tools.registry import built_in_tools
-from byleave_policies.decision_cache import Recall
+from byleave_policies.decision_cache import DecisionCache
 from byleave_policies.grants import Grants
 from byleave_policies.model import Facet
 from byleave_policies.policy import Policy
@@ -29,12 +29,12 @@ class Preflight:
         self.resolver = resolver or Resolver(policy.place)
         self.stages = stages or Stages()
         self.tools = built_in_tools()
-        self._recall = Recall(policy)
+        self._cache = DecisionCache(policy)
         self.problem = ""
         """Why the policy on disk cannot be used. While there is one, every call is denied."""
 
     def adopt(self, policy: Policy, problem: str) -> None:
-        self.policy, self.problem, self._recall = policy, problem, Recall(policy)
+        self.policy, self.problem, self._cache = policy, problem, DecisionCache(policy)
         self.tools.update({name: tool.under(policy) for name, tool in self.tools.items()})
 
     def operation(self, tool: str, args: object) -> Operation:
@@ -45,7 +45,7 @@ class Preflight:
             return Operation(tool, args, workspace, problem=str(error))
         if self.problem:
             return Operation(tool, args, workspace, plan, unjudged(Facet("tool", tool), self.problem))
-        decision = self._recall.judge(plan.request, self.grants, self.resolver)
+        decision = self._cache.judge(plan.request, self.grants, self.resolver)
         if plan.amend and decision.verdict != "deny":
             decision = plan.amend(decision)
         notes: tuple[str, ...] = ()

@@ -10,7 +10,7 @@ from byleave_broker.sandbox.resolve import Resolver
 from byleave_policies import presets
 from byleave_policies.grants import Grants
 from byleave_policies.imports import claude
-from byleave_policies.imports.draft import ImportedRules
+from byleave_policies.imports.imported import ImportedRules
 from byleave_policies.judge import judge
 from byleave_policies.load.document import parse
 from byleave_policies.model import Request, Verdict

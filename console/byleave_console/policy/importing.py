@@ -9,7 +9,7 @@ from byleave_broker.base.paths import shown
 from byleave_broker.settings.policy_files import read_file
 from byleave_policies.errors import PolicyError
 from byleave_policies.imports import claude, codex
-from byleave_policies.imports.draft import ImportedRules
+from byleave_policies.imports.imported import ImportedRules
 from byleave_policies.load import toml_source
 
 _USUAL = (".claude/settings.json", ".claude/settings.local.json", ".codex/rules/*.rules")

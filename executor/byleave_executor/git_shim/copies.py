@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
-from byleave_executor.git_shim.blocked_paths import Walls, lineage
+from byleave_executor.git_shim.cell_setup import CellSetup, lineage
 from byleave_executor.git_shim.repository import Listing, Repository
 
 ORIGIN = "byleave-origin-v1"
@@ -26,18 +26,18 @@ def origins(folder: str) -> list[str]:
         return []
 
 
-def places(walls: Walls, repository: Repository) -> set[str]:
+def places(setup: CellSetup, repository: Repository) -> set[str]:
     """The host's folders whose rules hold for a repository. There are none for a job's own in /tmp."""
     main, name = os.path.split(repository.common)
     tops = [repository.top or repository.folder, main if name == ".git" else ""]
-    if repository.common == walls.common:
-        tops.append(walls.workspace)
-    if not walls.is_the_hosts(repository.top):
+    if repository.common == setup.common:
+        tops.append(setup.workspace)
+    if not setup.is_the_hosts(repository.top):
         # A submodule's git folder names its work tree, and `--work-tree` may name another.
         named = repository.text("config", "--file", f"{repository.common}/config", "core.worktree")
         tops.append(named and os.path.normpath(os.path.join(repository.common, named)))
     marked = (*origins(repository.folder), *origins(repository.common))
-    return {*marked, *(walls.on_the_host(top) for top in tops if walls.is_the_hosts(top))}
+    return {*marked, *(setup.on_the_host(top) for top in tops if setup.is_the_hosts(top))}
 
 
 def is_sparse(folder: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from byleave_executor.git_shim.blocked_paths import joined, lineage
+from byleave_executor.git_shim.cell_setup import joined, lineage
 
 
 class Rule:

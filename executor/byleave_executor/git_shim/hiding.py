@@ -9,7 +9,7 @@ import os
 import time
 from collections.abc import Collection, Iterator
 
-from byleave_executor.git_shim.blocked_paths import lineage
+from byleave_executor.git_shim.cell_setup import lineage
 from byleave_executor.git_shim.repository import Arguments, CannotHide, Repository
 
 RECORD = "byleave-hidden-v1"

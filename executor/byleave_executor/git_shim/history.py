@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from byleave_executor.git_shim import copies
-from byleave_executor.git_shim.blocked_paths import Walls, lineage
+from byleave_executor.git_shim.cell_setup import CellSetup, lineage
 from byleave_executor.git_shim.denied import Denied
 from byleave_executor.git_shim.moves import Moves
 from byleave_executor.git_shim.reach import Reach
@@ -25,14 +25,14 @@ _CLONE_VALUED = (
 
 
 class History:
-    def __init__(self, walls: Walls, repository: Repository) -> None:
-        self._walls, self._repository = walls, repository
-        self.places = copies.places(walls, repository)
+    def __init__(self, setup: CellSetup, repository: Repository) -> None:
+        self._setup, self._repository = setup, repository
+        self.places = copies.places(setup, repository)
 
     @cached_property
     def _versions(self) -> Versions:
-        masks = set(map(self._walls.on_the_host, self._walls.masks))
-        return Versions(self._repository, Denied(self._walls.denied, masks, self.places))
+        masks = set(map(self._setup.on_the_host, self._setup.masks))
+        return Versions(self._repository, Denied(self._setup.denied, masks, self.places))
 
     def arriving(self, listing: Listing) -> set[str]:
         """The denied paths in `listing` with a version that is not in the work tree already."""
@@ -94,10 +94,10 @@ class History:
         top = self._repository.top
         for facts, name in self._versions.index:
             if facts.startswith("160000") and os.path.lexists(f"{top}/{name}/.git"):
-                module = Repository.find(self._walls.git, ["-C", f"{top}/{name}"], inherit=False)
+                module = Repository.find(self._setup.git, ["-C", f"{top}/{name}"], inherit=False)
                 if module is None:
                     continue
-                inner = History(self._walls, module)
+                inner = History(self._setup, module)
                 own = inner._versions.denied(inner._versions.index) | inner._versions.ever_denied()
                 yield from ((blob, f"{name}/{path}") for blob, path in (*own, *inner._in_submodules()))
 
@@ -157,7 +157,7 @@ class History:
             return run([*git, "worktree", *words])
         if status := run([*git, "worktree", "add", "--no-checkout", *words[1:]]):
             return status
-        if (new := Repository.find(self._walls.git, ["-C", tree], inherit=False)) is None:
+        if (new := Repository.find(self._setup.git, ["-C", tree], inherit=False)) is None:
             return 128
         head = new.commit("HEAD")
         paths = self._denied_paths(head)
@@ -194,7 +194,7 @@ class History:
         return {path for _, path in self._versions.denied(self._versions.tree(commit))} if commit else set()
 
 
-def source_of(walls: Walls, start: str, command: str, words: list[str]) -> Repository | None:
+def source_of(setup: CellSetup, start: str, command: str, words: list[str]) -> Repository | None:
     """The repository on this host that `git clone` or `git archive --remote` reads, if it is one."""
     if command == "clone":
         arguments = Arguments(words, _CLONE_VALUED)
@@ -204,7 +204,7 @@ def source_of(walls: Walls, start: str, command: str, words: list[str]) -> Repos
     path = os.path.join(start, name.removeprefix("file://"))
     for each in (path, f"{path}.git"):
         if name and os.path.isdir(each):
-            return Repository.find(walls.git, ["-C", each], inherit=False)
+            return Repository.find(setup.git, ["-C", each], inherit=False)
     return None
 
 

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn
 
 from byleave_executor.git_shim import copies, hiding
-from byleave_executor.git_shim.blocked_paths import Walls
+from byleave_executor.git_shim.cell_setup import CellSetup
 from byleave_executor.git_shim.moves import NEW_BRANCH, Moves
 from byleave_executor.git_shim.repository import Arguments, CannotHide, Repository, split_options, start_of
 from byleave_executor.git_shim.running import guarding_children, run, say
@@ -42,9 +42,9 @@ _CONFIG_FAILED = re.compile(rb"(?im)^.*(could not write config file|update of co
 
 
 def main() -> NoReturn:
-    walls = Walls(sys.argv.pop(1))
+    setup = CellSetup(sys.argv.pop(1))
     try:
-        status = _guarded(walls, *split_options(sys.argv[1:]))
+        status = _guarded(setup, *split_options(sys.argv[1:]))
     except CannotHide as error:
         say(f"git was not run, since denied files could not be hidden from it.\n{error}")
         status = 128
@@ -52,36 +52,38 @@ def main() -> NoReturn:
         status = -signal.SIGINT
     if status is None:
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        os.execv(walls.git, [walls.git, *sys.argv[1:]])
+        os.execv(setup.git, [setup.git, *sys.argv[1:]])
     sys.exit(status if status >= 0 else 128 - status)
 
 
-def _guarded(walls: Walls, options: list[str], words: list[str]) -> int | None:
+def _guarded(setup: CellSetup, options: list[str], words: list[str]) -> int | None:
     """None if the command needs no guard, and has not been run."""
     if not words:
         return None
-    git, (command, *arguments) = [walls.git, *options], words
+    git, (command, *arguments) = [setup.git, *options], words
     if command == "clone" or (command == "archive" and any(w.startswith("--remote") for w in arguments)):
         from byleave_executor.git_shim.history import History, source_of
 
-        source = source_of(walls, start_of(options), command, arguments)
-        if source is None or not (history := History(walls, source)).places:
+        source = source_of(setup, start_of(options), command, arguments)
+        if source is None or not (history := History(setup, source)).places:
             return None
         return history.clone(git, arguments) if command == "clone" else history.archive(git, arguments)
-    repository = Repository.find(walls.git, options)
-    if repository is None or not copies.places(walls, repository):
+    repository = Repository.find(setup.git, options)
+    if repository is None or not copies.places(setup, repository):
         return None
-    return Guard(walls, repository, options, words).run()
+    return Guard(setup, repository, options, words).run()
 
 
 class Guard:
-    def __init__(self, walls: Walls, repository: Repository, options: list[str], words: list[str]) -> None:
-        self._walls, self._repository, self._moves = walls, repository, Moves(repository)
-        self._trees = Trees(walls, repository)
+    def __init__(
+        self, setup: CellSetup, repository: Repository, options: list[str], words: list[str]
+    ) -> None:
+        self._setup, self._repository, self._moves = setup, repository, Moves(repository)
+        self._trees = Trees(setup, repository)
         more, (self._command, *self._arguments) = _unaliased(repository, words)
         self._options, self._words = [*options, *more], words
         top = f"{repository.top}/"
-        self._masks = sorted(path.removeprefix(top) for path in walls.masks if path.startswith(top))
+        self._masks = sorted(path.removeprefix(top) for path in setup.masks if path.startswith(top))
         # The masks are hidden already from a command that a guarded one starts, such as a hook's.
         if os.environ.get("BYLEAVE_GIT") == repository.folder or not repository.top:
             self._masks = []
@@ -92,7 +94,7 @@ class Guard:
         """Loaded late, since `git status` and most others do without it."""
         from byleave_executor.git_shim.history import History
 
-        return History(self._walls, self._repository)
+        return History(self._setup, self._repository)
 
     def run(self) -> int:
         if self._command == "worktree" and (unseen := self._trees.taken_for_deleted(self._arguments)):
@@ -103,14 +105,14 @@ class Guard:
             return 1
         if self._command == "submodule" and self._trees.updates_nothing(self._arguments):
             return 0
-        shows = shows_content(self._command, self._arguments, self._walls.plain_options)
+        shows = shows_content(self._command, self._arguments, self._setup.plain_options)
         hide = hiding.in_a_copy if shows or self._command in LOOKING else hiding.in_the_index
         with hide(self._repository, self._masks), contextlib.ExitStack() as stack:
             if blocked := sorted(self._blocked()):
                 return self._refuse(blocked)
             if self._starts_other_gits(shows):
-                stack.enter_context(guarding_children(self._walls))
-            git = [self._walls.git, *self._options, *self._settings()]
+                stack.enter_context(guarding_children(self._setup))
+            git = [self._setup.git, *self._options, *self._settings()]
             return self._history.show(git, self._command, self._arguments) if shows else self._run(git)
 
     def _run(self, git: list[str]) -> int:
@@ -142,7 +144,7 @@ class Guard:
 
     def _blocked(self) -> set[str]:
         """What the command would have to write and cannot, or would fill with a denied file's content."""
-        top, walls = self._repository.top, self._walls
+        top, setup = self._repository.top, self._setup
         moved = self._moves.of(self._command, self._arguments) if top else set()
         arriving = self._history.arriving(self._moves.compared) if moved else set()
         if self._command not in ("rebase", "pull"):
@@ -152,13 +154,13 @@ class Guard:
             moved, arriving = moved - arriving, set()
         written = (*(f"{top}/{path}" for path in moved), *self._written())
         denied = (f"{top}/{path}" for path in arriving)
-        return {*filter(walls.block, written), *(path for path in denied if not walls.is_granted(path))}
+        return {*filter(setup.block, written), *(path for path in denied if not setup.is_granted(path))}
 
     def _moves_a_copy(self) -> bool:
         """Whether a sparse checkout can leave files out. One that is named, or in a conflict, is written."""
         arguments = self._branching
         switches = self._command == "checkout" and len(arguments.operands) == 1 and not arguments.paths
-        is_copy = copies.origins(self._repository.folder) or not self._walls.is_the_hosts(
+        is_copy = copies.origins(self._repository.folder) or not self._setup.is_the_hosts(
             self._repository.top
         )
         owned = copies.is_sparse(self._repository.folder) or not self._repository.is_set(
@@ -185,9 +187,10 @@ class Guard:
 
     def _settings(self) -> list[str]:
         settings = ["-c", "sparse.expectFilesOutsideOfPatterns=true"] if self._masks else []
-        settings += copies.SPARSE if copies.is_sparse(self._repository.folder) else []
+        if copies.is_sparse(self._repository.folder):
+            settings += copies.SPARSE
         branches = self._command in ("checkout", "switch", "branch", "worktree")
-        if branches and self._walls.block(self._repository.config):
+        if branches and self._setup.block(self._repository.config):
             # Git would switch the files, fail to note the upstream, and leave HEAD where it was.
             settings += ["-c", "branch.autoSetupMerge=false"]
             if upstream := self._upstream():
@@ -211,7 +214,7 @@ class Guard:
         """Git saves its config when a branch is renamed or deleted, even if the branch has no settings."""
         arguments, repository = self._branching, self._repository
         renames = arguments.has("-m -M --move -c -C --copy")
-        if not (renames or arguments.has("-d -D --delete")) or not self._walls.block(repository.config):
+        if not (renames or arguments.has("-d -D --delete")) or not self._setup.block(repository.config):
             return False
         names = arguments.operands
         if renames and len(names) < 2:
@@ -223,7 +226,7 @@ class Guard:
         """The broker reads these lines, and adds the `needs` for those paths that can be granted."""
         named = blocked[:MOST_NAMED]
         for path in named:
-            say(f"git would have to write '{self._walls.on_the_host(path)}': Read-only file system")
+            say(f"git would have to write '{self._setup.on_the_host(path)}': Read-only file system")
         more = f" There are {len(blocked) - len(named)} more: name their folders." if named != blocked else ""
         say(f"git {self._command} was not run, so the work tree is as it was.{more}")
         return 1

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from typing import IO
 
-from byleave_executor.git_shim.blocked_paths import Walls
+from byleave_executor.git_shim.cell_setup import CellSetup
 
 
 def run(argv: list[str], env: dict[str, str] | None = None, stdin: IO[bytes] | None = None) -> int:
@@ -21,14 +21,14 @@ def run(argv: list[str], env: dict[str, str] | None = None, stdin: IO[bytes] | N
 
 
 @contextlib.contextmanager
-def guarding_children(walls: Walls) -> Iterator[None]:
+def guarding_children(setup: CellSetup) -> Iterator[None]:
     """Git puts its own folder first on the PATH of what it starts, so that folder gets the stand-in too."""
     import tempfile
 
-    real = os.fsdecode(subprocess.check_output([walls.git, "--exec-path"])).removesuffix("\n")
+    real = os.fsdecode(subprocess.check_output([setup.git, "--exec-path"])).removesuffix("\n")
     with tempfile.TemporaryDirectory() as folder:
         for name in os.listdir(real):
-            os.symlink(walls.stand_in if name == "git" else f"{real}/{name}", f"{folder}/{name}")
+            os.symlink(setup.stand_in if name == "git" else f"{real}/{name}", f"{folder}/{name}")
         os.environ["GIT_EXEC_PATH"] = folder
         yield
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from byleave_executor.git_shim.blocked_paths import Walls
+from byleave_executor.git_shim.cell_setup import CellSetup
 from byleave_executor.git_shim.moves import Moves
 from byleave_executor.git_shim.repository import Arguments, Repository
 
@@ -11,13 +11,13 @@ _ONLY_CHECK_OUT = {"--init", "--recursive", "--checkout", "-q", "--quiet", "--de
 
 
 class Trees:
-    def __init__(self, walls: Walls, repository: Repository) -> None:
-        self._walls, self._repository = walls, repository
+    def __init__(self, setup: CellSetup, repository: Repository) -> None:
+        self._setup, self._repository = setup, repository
 
     def taken_for_deleted(self, words: list[str]) -> list[str]:
         """The worktrees that git would forget only because the cell does not show them."""
         arguments, action, operands = worktree_words(words)
-        unseen = [tree for tree in self._walls.worktrees if not os.path.lexists(f"{tree}/.git")]
+        unseen = [tree for tree in self._setup.worktrees if not os.path.lexists(f"{tree}/.git")]
         if action == "prune" and not arguments.has("-n --dry-run"):
             return unseen
         if action != "remove" or not operands:
@@ -70,11 +70,11 @@ class Trees:
                     yield from self._modules(module, [], deep)
 
     def _at(self, tree: str) -> Repository | None:
-        return Repository.find(self._walls.git, ["-C", tree]) if os.path.isfile(f"{tree}/.git") else None
+        return Repository.find(self._setup.git, ["-C", tree]) if os.path.isfile(f"{tree}/.git") else None
 
     def _guarded_in(self, *folders: str) -> Iterator[str]:
         starts = tuple(f"{folder}/" for folder in folders)
-        return (path for path in self._walls.seals | self._walls.masks if path.startswith(starts))
+        return (path for path in self._setup.seals | self._setup.masks if path.startswith(starts))
 
     def _path(self, word: str) -> str:
         return os.path.realpath(os.path.join(self._repository.here, word))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from byleave_policies.errors import PolicyError
 from byleave_policies.globs import check, escape
-from byleave_policies.imports.draft import ImportedRules
+from byleave_policies.imports.imported import ImportedRules
 from byleave_policies.load.writing import Line
 from byleave_policies.model import Nature, Verdict
 from byleave_policies.rules import VERDICTS

@@ -5,7 +5,7 @@ import itertools
 import math
 
 from byleave_policies.errors import PolicyError
-from byleave_policies.imports.draft import ImportedRules
+from byleave_policies.imports.imported import ImportedRules
 from byleave_policies.load.writing import Line
 from byleave_policies.model import Verdict
 from byleave_policies.shell.model import Word

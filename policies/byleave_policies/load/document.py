@@ -86,9 +86,13 @@ def _one_or_more(value: Value) -> list[Value]:
 
 
 def _rules(document: Document, verdict: Verdict, nature: Nature, listed: Value) -> Iterator[Rule]:
-    keys = ["match", "reason", *["expected"] * (verdict != "allow")]
-    keys += ["except", "files_only"] * (nature in ("read", "write") and verdict != "allow")
-    keys += ["holding", "holding_if_tracked", "fixtures", "stand_in"] * (document.origin == "preset")
+    keys = ["match", "reason"]
+    if verdict != "allow":
+        keys.append("expected")
+        if nature in ("read", "write"):
+            keys += ["except", "files_only"]
+    if document.origin == "preset":
+        keys += ["holding", "holding_if_tracked", "fixtures", "stand_in"]
     for item in listed.each():
         table = item.table(keys, ["match"]) if isinstance(item.data, dict) else {"match": item}
         details: dict[str, Any] = {
@@ -114,7 +118,8 @@ def _verdict(verdict: Verdict) -> Callable[[Document, Value], None]:
     def read(document: Document, value: Value) -> None:
         lists = value.table(NATURES)
         for nature in NATURES:
-            document.rules += _rules(document, verdict, nature, lists[nature]) if nature in lists else ()
+            if nature in lists:
+                document.rules += _rules(document, verdict, nature, lists[nature])
 
     return read
 

@@ -6,7 +6,7 @@ import pytest
 
 from byleave_broker.sandbox.git.harmless import is_harmless
 from byleave_broker.sandbox.git.patterns import covering
-from byleave_executor.git_shim.blocked_paths import Walls
+from byleave_executor.git_shim.cell_setup import CellSetup
 from byleave_policies.git_writes import git_writes
 from byleave_policies.model import Place
 from byleave_policies.shell.analyse import analyse_script
@@ -81,7 +81,7 @@ def test_the_guard_reads_globs_as_policy_does(tmp_path):
     lists = {"masks": ["/w/m"], "seals": ["/w/s"], "granted": ["/w/s/ok"], "protected": protected}
     lists |= dict.fromkeys(("stand_in", "common", "denied", "plain_options", "shown"), "")
     lists["real_workspace"] = ["", "w"]
-    (tmp_path / "walls").write_text(json.dumps({"git": "", "workspace": "/w", "worktrees": [], **lists}))
+    (tmp_path / "setup").write_text(json.dumps({"git": "", "workspace": "/w", "worktrees": [], **lists}))
     blocked = ["/w/gen/a.c", "/w/x/y/gen/a.h", "/w/x/.git", "/w/a[1]/f", "/w/m/f", "/w/s/f"]
     free = ["/w/gen/x/a.c", "/w/keep/gen/a.c", "/w/.git/index", "/w/a1", "/w/mm", "/w/s/ok"]
-    assert list(filter(Walls(str(tmp_path / "walls")).block, blocked + free)) == blocked
+    assert list(filter(CellSetup(str(tmp_path / "setup")).block, blocked + free)) == blocked

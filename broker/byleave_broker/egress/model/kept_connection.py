@@ -8,7 +8,7 @@ from typing import Any
 
 import trio
 
-from byleave_broker.egress.dial import Dialer, Line
+from byleave_broker.egress.dial import Dialer, Upstream
 from byleave_broker.egress.gate import ConnectDecision, Gate, Unreachable
 from byleave_broker.egress.model.relay import Unusable
 from byleave_broker.egress.targets import Target
@@ -27,7 +27,7 @@ class KeepingDialer(Dialer):
         if use_proxy:
             names |= {name for name in environ if name.lower().endswith("_proxy")}
         super().__init__({}, {name: environ[name] for name in names})
-        self._idle: list[tuple[Line, AsyncExitStack, float]] = []
+        self._idle: list[tuple[Upstream, AsyncExitStack, float]] = []
         self._checked = False
         self._reusable: set[object] = set()
 
@@ -37,21 +37,21 @@ class KeepingDialer(Dialer):
 
     @asynccontextmanager
     async def open(
-        self, gate: Gate, target: Target, leave: ConnectDecision, scheme: str = ""
-    ) -> AsyncIterator[Line]:
+        self, gate: Gate, target: Target, decision: ConnectDecision, scheme: str = ""
+    ) -> AsyncIterator[Upstream]:
         self._check_settings(target, scheme)
-        line, stack = await self._take_idle()
+        upstream, stack = await self._take_idle()
         try:
-            if line is None:
+            if upstream is None:
                 with trio.move_on_after(CONNECT_SECS):
-                    line = await stack.enter_async_context(super().open(gate, target, leave, scheme))
-            if line is None:
+                    upstream = await stack.enter_async_context(super().open(gate, target, decision, scheme))
+            if upstream is None:
                 raise Unreachable(f"Cannot reach {target.resource}: it did not answer in time")
-            yield line
+            yield upstream
         finally:
-            if line and line.stream in self._reusable:
-                self._reusable.remove(line.stream)
-                self._idle.append((line, stack, time.monotonic()))
+            if upstream and upstream.stream in self._reusable:
+                self._reusable.remove(upstream.stream)
+                self._idle.append((upstream, stack, time.monotonic()))
             else:
                 await stack.aclose()
 
@@ -59,11 +59,11 @@ class KeepingDialer(Dialer):
         while self._idle:
             await self._idle.pop()[1].aclose()
 
-    async def _take_idle(self) -> tuple[Line | None, AsyncExitStack]:
+    async def _take_idle(self) -> tuple[Upstream | None, AsyncExitStack]:
         while self._idle:
-            line, stack, since = self._idle.pop()
-            if time.monotonic() - since < IDLE_SECS and _is_quiet(line.stream):
-                return line, stack
+            upstream, stack, since = self._idle.pop()
+            if time.monotonic() - since < IDLE_SECS and _is_quiet(upstream.stream):
+                return upstream, stack
             await stack.aclose()
         return None, AsyncExitStack()
 

@@ -136,11 +136,11 @@ class GitView:
         git = twin or self.program
         # On a stage, a new protected file is asked about afterwards.
         protected = [] if authority.workspace == "stage" else self.protected
-        walls: dict[str, object] = {"masks": masks, "seals": profile.deny_write}
-        walls |= {"granted": authority.write, "protected": protected}
+        setup: dict[str, object] = {"masks": masks, "seals": profile.deny_write}
+        setup |= {"granted": authority.write, "protected": protected}
         common = self.place.git[0] if self.place.git else f"{project[0]}/.git"
         visible = sorted({*project, *profile.read, *profile.write} - {"/tmp", self.place.home})
-        walls |= {
+        setup |= {
             "worktrees": live_worktrees(common),
             "common": common,
             "shown": visible,
@@ -153,7 +153,7 @@ class GitView:
         files = {
             f"{FOLDER}/bin/git": script,
             self.program: script if twin else "",
-            f"{FOLDER}/git.json": json.dumps({"git": git, "workspace": self.place.workspace, **walls}),
+            f"{FOLDER}/git.json": json.dumps({"git": git, "workspace": self.place.workspace, **setup}),
             f"{FOLDER}/gitconfig": as_config(self._config()),
             f"{FOLDER}/gitignore": f"{self.ignored}\n{''.join(self._ignore_lines(masks))}",
             f"{FOLDER}/gpg": self.signing.gpg,

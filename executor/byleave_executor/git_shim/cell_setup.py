@@ -1,4 +1,4 @@
-"""The paths that git cannot change in this cell, as the broker described them."""
+"""This cell as the broker described it: its git, and the paths that git cannot change or show."""
 
 import json
 import re
@@ -13,7 +13,7 @@ def lineage(path: str) -> Iterator[str]:
         path = path.rpartition("/")[0]
 
 
-class Walls:
+class CellSetup:
     def __init__(self, description: str) -> None:
         with open(description, "rb") as file:
             described = json.load(file)
