@@ -13,12 +13,13 @@ from byleave_broker.egress.model.meter import Meter, Usage
 from byleave_broker.secrets.known import Secrets
 from byleave_broker.settings.model_endpoint import Endpoint
 from support.model import Raw, ScriptedModel, stream
+from support.origins import Origin, UpstreamHandler, make_certificates
 
 LISTED = json.dumps({"data": [{"id": "b", "max_model_len": 8}, {"id": "a"}]}).encode()
 
 
 @contextmanager
-def keeping_server(tls=None):
+def keeping_server():
     """Lists models over HTTP/1.1. Gives its URL, and the connection and target of each request."""
     seen = []
 
@@ -33,8 +34,6 @@ def keeping_server(tls=None):
             self.wfile.write(LISTED)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        if tls:
-            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}", seen
@@ -65,6 +64,24 @@ async def test_a_proxy_is_used_except_for_loopback_and_a_bad_one_is_named(monkey
     monkeypatch.setenv("http_proxy", "socks5://127.0.0.1")
     with pytest.raises(ModelError, match="proxy or certificate settings cannot be used"):
         await Model(Endpoint("openai", "http://models.test", "m")).discover()
+
+
+async def test_https_goes_through_one_tunnel_and_only_to_a_trusted_server(monkeypatch, tmp_path):
+    monkeypatch.setattr("byleave_broker.egress.model.kept_connection.IDLE_SECS", 600)
+    for name in ("no_proxy", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    authority, tls = make_certificates(tmp_path)
+    endpoint = Endpoint("openai", "https://models.example.test", "m")
+    with Origin(tls) as origin, Origin(handler=UpstreamHandler) as proxy:
+        origin.pages["/models"], proxy.behind = (LISTED,), origin
+        monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{proxy.port}")
+        with pytest.raises(ModelError, match="CERTIFICATE_VERIFY_FAILED"):
+            await Model(endpoint).discover()
+        monkeypatch.setenv("SSL_CERT_FILE", authority)
+        async with aclosing(Model(endpoint)) as model:
+            for _ in range(2):
+                assert await model.discover() == {"a": 0, "b": 8}
+    assert (len(origin.requests), len(proxy.requests)) == (2, 2)
 
 
 @pytest.mark.parametrize("quoted", ["plain/key", "plain\\/key"])
