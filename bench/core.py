@@ -29,8 +29,9 @@ atexit.register(report)
 from byleave_console.cli import main
 main()
 """
+# The command writes, since one that only reads gets no network and so loads less.
 STEPS = (
-    Say("Looking.", [("bash", {"command": "cat note.txt"})]),
+    Say("Looking.", [("bash", {"command": "wc -l note.txt > count.txt"})]),
     Say("Editing.", [("edit", {"path": "note.txt", "old_string": "old", "new_string": "new"})]),
     Say("It is **done**."),
 )

@@ -73,13 +73,14 @@ def run_session(
     from byleave_broker.calls.questions import nobody
     from byleave_broker.calls.remote_approval import attached, is_attached
     from byleave_broker.session.broker import open_session
-    from byleave_console.terminal.approver import find_terminal
 
     gc.freeze()
     gc.enable()
     if options.headless:
         approver = nobody
     elif approver is None:
+        from byleave_console.terminal.approver import find_terminal
+
         approver = found.ask if terminal and (found := find_terminal()) else attached
     alone = approver is attached and not is_attached(find_workspace(options.workspace))
     options = dataclasses.replace(options, headless=approver is nobody or alone)

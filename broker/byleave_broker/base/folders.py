@@ -38,6 +38,11 @@ def workspace_state(workspace: str) -> Path:
     return folder
 
 
+def journal_path(workspace: str) -> Path:
+    """It exists while changes are being applied, and after a crash has cut that short."""
+    return workspace_state(workspace) / "apply.json"
+
+
 def find_workspace(given: str | None) -> str:
     """The resolved workspace: `given`, else the enclosing git work tree, else the current folder."""
     if given is not None:

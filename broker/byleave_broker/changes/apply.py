@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from byleave_broker.base.errors import ByleaveError
+from byleave_broker.base.folders import journal_path
 from byleave_broker.base.paths import lineage, outermost
 from byleave_broker.base.wording import some
 from byleave_broker.changes import journal as journals
@@ -49,14 +50,14 @@ def apply(workspace: str, edits: Sequence[Edit], content: Opener) -> None:
             _check(workspace, edits)
             _carry_out(workspace, edits, content)
     except OSError as error:
-        if journals.journal_path(workspace).exists():
+        if journal_path(workspace).exists():
             raise ByleaveError(f"Applying stopped: {error}. The next start will settle it.") from None
         raise ApplyError(f"Nothing was applied: {error.strerror or error}.") from None
 
 
 def recover(workspace: str) -> None:
     """Finish an apply that a crash cut short, or clear away its beginnings."""
-    if (path := journals.journal_path(workspace)).exists():
+    if (path := journal_path(workspace)).exists():
         try:
             with write_locked(workspace), journals.locked(workspace):
                 _finish(workspace)

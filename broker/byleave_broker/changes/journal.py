@@ -12,10 +12,9 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 
-from byleave_broker.base import folders
 from byleave_broker.base.errors import ByleaveError
+from byleave_broker.base.folders import journal_path
 from byleave_broker.base.safe_files import remove_tree
 from byleave_broker.changes.entries import anchored, held, walk
 
@@ -105,10 +104,6 @@ class Journal:
         for folder, (old, new) in sorted(self.modes.items(), reverse=True):
             set_mode(folder, new if self.ready else old)
         os.unlink(journal_path(workspace))
-
-
-def journal_path(workspace: str) -> Path:
-    return folders.workspace_state(workspace) / "apply.json"
 
 
 def load(workspace: str) -> Journal | None:

@@ -11,10 +11,9 @@ from byleave_broker import __version__
 from byleave_broker.backends.select import open_backend
 from byleave_broker.base import launch
 from byleave_broker.base.errors import ByleaveError, LedgerError
-from byleave_broker.base.folders import config_folder
+from byleave_broker.base.folders import config_folder, journal_path
 from byleave_broker.base.options import Options
 from byleave_broker.calls.questions import Approver
-from byleave_broker.changes.apply import recover
 from byleave_broker.ledger.writer import Ledger
 from byleave_broker.sandbox.scratch import open_scratch
 from byleave_broker.secrets.known import Secrets
@@ -96,7 +95,10 @@ async def open_broker(options: Options, executor: launch.Child | None = None) ->
         )
         backend.check(policy, setup.passed, waived)  # Before anything is recorded.
         ledger = stack.enter_context(closing(Ledger(workspace)))
-        recover(workspace)
+        if journal_path(workspace).exists():
+            from byleave_broker.changes.apply import recover
+
+            recover(workspace)
         secrets = Secrets()
         secrets.learn_environment()
         rules = stack.enter_context(closing(Reloader(loader, setup, secrets, backend)))

@@ -10,10 +10,10 @@ from byleave_broker.base.folders import find_workspace
 from byleave_broker.base.options import Options
 from byleave_broker.base.paths import inside, inside_any, lineage, shown
 from byleave_broker.settings import policy_files
-from byleave_broker.settings.from_git import MAX_BYTES, Revision
 from byleave_broker.settings.policy_files import WORKSPACE_FILE, Layer, Stack, chosen_layer, read_file
 from byleave_broker.settings.policy_sources import Sources
 from byleave_broker.settings.toolchains import find_place, require_project
+from byleave_policies.load.toml_source import MAX_BYTES
 from byleave_policies.model import Scope
 from byleave_policies.policy import Policy
 
@@ -42,6 +42,8 @@ class Loader:
         self._place = place = find_place(find_workspace(options.workspace))
         self._revision = None
         if options.from_ref is not None:
+            from byleave_broker.settings.from_git import Revision
+
             # It keeps what it has read, so a reload runs no git, and no job can alter the revision's files.
             self._revision = Sources(Revision(place.workspace, options.from_ref).read)
 

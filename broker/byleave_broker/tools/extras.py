@@ -8,6 +8,7 @@ import trio
 from byleave.results import Result
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.calls.call import Call
+from byleave_broker.settings.config import load_config
 from byleave_broker.tools.host import ToolHost
 
 if TYPE_CHECKING:
@@ -24,6 +25,9 @@ class Extras:
 
     @cached_property
     def servers(self) -> dict[str, "Server"]:
+        config = load_config()
+        if not config.tools and not config.mcp:
+            return {}
         from byleave_broker.tools.configured import read_config
 
         found = read_config(self._host.rules.policy, self._forward)
