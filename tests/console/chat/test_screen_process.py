@@ -61,6 +61,12 @@ launch.start = start
 from byleave_console.cli import main
 main()
 """
+LISTING_MODULES = """
+import atexit, sys
+atexit.register(lambda: print("Loaded:", *{name.partition(".")[0] for name in sys.modules}, "."))
+from byleave_console.cli import main
+main()
+"""
 SCRIPTED_SCREEN = """
 import socket
 from byleave.framing import Channel
@@ -124,6 +130,28 @@ def test_it_has_no_key_and_no_terminal_and_dies_with_the_broker(project):
         os.kill(pid, signal.SIGSTOP)  # So that it cannot leave by itself.
         screen.process.kill()
         eventually(lambda: not command_line(pid))
+
+
+def test_the_brokers_process_loads_no_library_that_draws_or_parses_rich_text(project):
+    project.write("note.txt", "old\n")
+    project.program = [sys.executable, "-I", "-c", LISTING_MODULES]
+    edit = call("edit", path="note.txt", old_string="old", new_string="new")
+    with (
+        ScriptedModel(call("bash", command="touch made"), edit, Say("```py\npass\n```")) as model,
+        Screen(project, "Renew it.", "--policy", "strict", *model.flags()) as screen,
+    ):
+        screen.answer("y")
+        screen.answer("y")
+        screen.expect("you>")
+        screen.type("/undo\r")
+        screen.expect("[y/N] ")
+        screen.type("y\r")
+        screen.expect("you>")
+        screen.type("\x04")
+        screen.expect("Loaded:")
+        loaded = set(screen.expect(".").split())
+    assert {"byleave_broker", "trio"} <= loaded
+    assert not loaded & {"rich", "markdown_it", "pygments", "prompt_toolkit", "mcp", "mcp_types"}
 
 
 def test_the_chat_ends_when_its_screen_does(project):
