@@ -1,0 +1,82 @@
+"""The decision on each connection. No test here makes one."""
+
+import math
+
+import trio
+
+from byleave_broker.calls.questions import Answer
+from byleave_policies.model import Authority
+from support.sessions import Person, failing_ledger, opened, started
+
+ONLINE = Authority("write", online=True)
+RULES = '[allow]\nnetwork = ["*.good.test", "named.test:443"]\n[deny]\nnetwork = ["bad.test"]'
+
+
+def running(session, authority=ONLINE, command="./fetch"):
+    call = started(session, command=command)
+    return call, session.runner.connector(call, authority)[1]
+
+
+async def test_rules_decide_for_a_call_that_is_online_and_nothing_passes_once_it_has_ended(project):
+    async with opened(project, rules=RULES) as session:
+        call, gate = running(session)
+        decided = [await gate.connect(f"{host}.test:443") for host in ("a.good", "named", "bad", "other")]
+        assert [each.allowed for each in decided] == [True, True, False, False]
+        assert [each.named for each in decided[:2]] == [False, True]
+        assert [denial.resource for denial in call.denials] == ["bad.test:443", "other.test:443"]
+        assert list(call.hosts.values()) == [True, True, False, False]
+        gate.leave(call)
+        assert not gate.allows("named.test:443")
+        assert (await gate.connect("named.test:443")).reason == "No call is running."
+
+
+async def test_an_offline_call_reaches_only_its_own_hosts_and_no_denied_one(project):
+    async with opened(project, rules=RULES) as session:
+        call, gate = running(session, Authority(network=("own.test:443", "bad.test:443")))
+        assert [gate.allows(f"{host}.test:443") for host in ("own", "named", "bad")] == [True, False, False]
+        assert "The command runs offline." in (await gate.connect("named.test:443")).reason
+        assert gate.leave(call)
+
+
+async def test_an_answer_holds_for_the_rest_of_the_call_whose_clock_stops_meanwhile(project):
+    deadlines = []
+    person = Person("once", "no", meanwhile=lambda: deadlines.append(call.timer.deadline))
+    async with opened(project, approver=person) as session:
+        other, gate = running(session, command="./serve")
+        gate.enter(call := started(session, command="./fetch"), ONLINE)
+        call.timer.deadline = trio.current_time() + 1000
+        decided = [(await gate.connect(f"{host}.test:443")).allowed for host in "aabb"]
+        assert decided == [True, True, False, False]
+        assert (deadlines, call.timer.deadline < math.inf) == ([math.inf] * 2, True)
+        assert person.questions[0].subject == "./fetch" and person.questions[0].notes[0].endswith("./serve")
+        assert (gate.leave(call), gate.allows("a.test:443"), gate.leave(other)) == (True, False, False)
+
+
+async def test_a_question_is_withdrawn_when_its_call_ends(project):
+    async def person(question):
+        gate.leave(call)
+        await trio.lowlevel.checkpoint()
+        return Answer("session")
+
+    async with opened(project, approver=person) as session:
+        call, gate = running(session)
+        assert not (await gate.connect("a.test:443")).allowed
+        assert session.grants.scopes == ()
+
+
+async def test_a_connection_that_cannot_be_recorded_is_refused(project):
+    async with opened(project, rules=RULES) as session:
+        _, gate = running(session)
+        with failing_ledger(session):
+            decided = await gate.connect("named.test:443")
+    assert (decided.allowed, decided.reason) == (False, "The disk is full.")
+
+
+async def test_the_running_call_hears_of_a_refusal_and_once_of_each_failure(project):
+    async with opened(project) as session:
+        call, gate = running(session)
+        gate.refused("a.test:443", "It leads to a private address.", "Name it.")
+        for message in ("No route.", "No route.", "Timed out."):
+            gate.failed(message)
+    assert [(each.resource, each.fix) for each in call.denials] == [("a.test:443", "Name it.")]
+    assert call.notes == ["No route.", "Timed out."]
