@@ -92,6 +92,11 @@ def test_only_a_job_that_writes_the_workspace_and_sees_no_secret_is_plain():
     assert [each.is_plain for each in authorities] == [True, False, False]
 
 
+def test_a_walk_goes_on_only_where_a_glob_has_names_left(place):
+    index = globs.Globs([(globs.anchor("/a/*/b", place), "found", False)])
+    assert [index.find(path).continues for path in ("/a/x", "/a/x/b", "/c")] == [True, False, False]
+
+
 def test_globs_match_the_same_after_many_folders(place):
     index = globs.Globs([(globs.anchor("/a/*7/b", place), "found", False)])
     assert [n for n in range(20_100) if index.find(f"/a/{n}/b").file] == list(range(7, 20_100, 10))

@@ -41,6 +41,7 @@ def texts(analysis):
         ("case a in a) make;; esac", reasons.KEYWORD.format("case"), ["case a in a", "make", "esac"]),
         ("{ " * 250 + "make" + "; }" * 250, reasons.SYNTAX, ["make"]),
         ("for a; do make; done", reasons.SYNTAX, ["make"]),
+        ("for >log; do make; done", reasons.SYNTAX, ["make"]),
         ("for PATH in a; do make; done", reasons.ASSIGNMENT.format("PATH"), ["make"]),
         ("alias a='make b'", reasons.BUILTIN.format("alias"), ["alias 'a=make b'", "make b"]),
         ("wait -p a", reasons.BUILTIN.format("wait"), []),

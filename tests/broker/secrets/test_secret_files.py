@@ -55,6 +55,14 @@ def test_a_fixture_is_spared_only_with_the_content_that_git_tracks(project, secr
     assert not spared(secrets, fixture, fixture=True)
 
 
+def test_tracked_settings_are_spared_unless_they_hold_a_credential(project, secrets):
+    rule = replace(BY_NAME, holding_if_tracked=HOLDING["a login"])
+    plain, login = project.write("a.env", "PORT=80\n"), project.write("b.env", "TOKEN=hunter2\n")
+    assert not spared(secrets, plain, rule)
+    project.git("add", ".")
+    assert (spared(secrets, plain, rule), spared(secrets, login, rule)) == (True, False)
+
+
 @pytest.mark.parametrize("pointer", [None, "gitdir: gone\n"])
 def test_nothing_is_tracked_without_a_repository(project, secrets, pointer):
     (fixture := project.outside / "a.pem").write_text(KEY)
