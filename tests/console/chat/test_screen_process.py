@@ -111,7 +111,9 @@ def test_it_can_load_a_lexer_and_do_nothing_else(tmp_path, mode):
     assert worked == dict.fromkeys(worked, mode == "free")
 
 
-def test_it_has_no_key_and_no_terminal_and_dies_with_the_broker(project):
+@pytest.mark.parametrize("host", ["full", "container"])
+def test_it_has_no_key_and_no_terminal_and_dies_with_the_broker(project, host):
+    project.on(host)
     project.env["ANTHROPIC_API_KEY"] = KEY
     with (
         ScriptedModel(Say("```rust\nfn main() {}\n```\n\n```nothing\nx\n```\n\n" + "word " * 12)) as model,
