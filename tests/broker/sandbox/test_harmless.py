@@ -1,0 +1,45 @@
+"""What git itself makes for a new repository, submodule or worktree needs no question. Anything else does."""
+
+import pytest
+
+from byleave_broker.sandbox.git.harmless import is_harmless
+
+
+def harmless(project, *names):
+    return [is_harmless(str(project.root / name), str(project.root)) for name in names]
+
+
+def test_a_new_repository_is_harmless_until_it_has_a_hook(project):
+    project.write(".git/hooks/pre-commit.sample", "")
+    assert harmless(project, ".git/config", ".git/hooks") == [True, True]
+    assert harmless(project, "config", ".git", "missing.git/config", ".git/commondir") == [False] * 4
+    project.write(".git/hooks/pre-commit", "")
+    assert harmless(project, ".git/hooks") == [False]
+
+
+@pytest.mark.parametrize(
+    ("section", "setting", "expected"),
+    [
+        ('remote "origin"', "url = https://git.test/a.git", True),
+        ('remote "origin"', "url = {outside}", True),
+        ('remote "origin"', "url = {root}", False),
+        ('branch "main"', "remote = origin", True),
+        ('branch "main"', "remote = ../other", False),
+        ("core", "worktree = ../elsewhere", False),
+        ("core", "pager = less", False),
+    ],
+)
+def test_settings_are_harmless_if_they_name_no_program_and_no_folder_that_jobs_fill(
+    project, section, setting, expected
+):
+    project.write(".git/config", f"[{section}]\n\t{setting.format(**vars(project))}\n")
+    assert harmless(project, ".git/config") == [expected]
+
+
+def test_a_worktree_is_harmless_while_it_and_its_git_folder_point_at_each_other(project):
+    project.git("commit", "--allow-empty", "-qm", "First")
+    project.git("worktree", "add", "-q", "tree")
+    names = ("tree/.git", ".git/worktrees/tree/gitdir", ".git/worktrees/tree/commondir")
+    assert harmless(project, *names) == [True, True, True]
+    project.write("tree/.git", "gitdir: ../elsewhere\n")
+    assert harmless(project, *names) == [False, False, True]
