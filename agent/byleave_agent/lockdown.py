@@ -10,7 +10,7 @@ import os
 import resource
 import signal
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 MEMORY_BYTES = 2 << 30
 _PR_SET_PDEATHSIG = 1
@@ -27,13 +27,16 @@ class LockdownFailed(Exception):
     """A step seemed to succeed, but did not take away what it should."""
 
 
-def lock_down(channel: socket.socket) -> None:
-    """Any exception means that the process may still hold authority, and must exit."""
+def lock_down(channel: socket.socket, also: Sequence[str] = ()) -> None:
+    """Any exception means that the process may still hold authority, and must exit.
+
+    `also` names further system calls to allow, for a process that needs more than the agent.
+    """
     if ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0):
-        raise LockdownFailed("could not tie the agent's life to the broker's")
+        raise LockdownFailed("could not tie the process's life to the broker's")
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core dump would be a written file.
     _lower(resource.RLIMIT_AS, MEMORY_BYTES)
-    load_filter = _seccomp_filter(channel.fileno())
+    load_filter = _seccomp_filter(channel.fileno(), also)
     _restrict_files()
     _expect(errno.EACCES, "Landlock left files readable", lambda: os.open("/", os.O_RDONLY))
     load_filter()
@@ -66,11 +69,11 @@ def _restrict_files() -> None:
     os.close(ruleset)
 
 
-def _seccomp_filter(channel: int) -> Callable[[], None]:
+def _seccomp_filter(channel: int, also: Sequence[str]) -> Callable[[], None]:
     import pyseccomp
 
     rules = pyseccomp.SyscallFilter(pyseccomp.ERRNO(errno.EPERM))
-    for name in _ALLOWED:
+    for name in (*_ALLOWED, *also):
         rules.add_rule(pyseccomp.ALLOW, name)
     for name in ("recvfrom", "sendto"):  # A connected stream socket cannot be pointed elsewhere.
         rules.add_rule(pyseccomp.ALLOW, name, pyseccomp.Arg(0, pyseccomp.EQ, channel))

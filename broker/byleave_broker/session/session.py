@@ -81,7 +81,17 @@ class Session:
         self.tools = self.preflight.tools
         self.extras = Extras(
             ToolHost(
-                self.rules, self.tools, self.runner, self.tracker, resolver, self.start, recorder, nursery
+                rules=self.rules,
+                tools=self.tools,
+                resolver=resolver,
+                tracker=self.tracker,
+                programs=self.runner.programs,
+                nursery=nursery,
+                start=self.start,
+                finish=recorder.finish,
+                overseeing=self.runner.jobs.overseeing,
+                connector=self.runner.connector,
+                new_job=self.runner.commands.new_job,
             )
         )
         self.reported: set[Denial] = set()

@@ -1,29 +1,39 @@
 """What the tools from the config need of their session."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
 import trio
 
+from byleave.results import Result
 from byleave_broker.calls.call import Call, Plan
 from byleave_broker.calls.operation import Operation
-from byleave_broker.calls.recorder import Recorder
 from byleave_broker.calls.tool import Tool
-from byleave_broker.running.runner import Runner
+from byleave_broker.egress.dial import Dialer
+from byleave_broker.egress.gate import Gate
+from byleave_broker.running.jobs import Job
+from byleave_broker.running.programs import ProgramRunner
 from byleave_broker.running.track_changes import Tracker
 from byleave_broker.sandbox.resolve import Resolver
 from byleave_broker.sandbox.rules import RulesInForce
+from byleave_policies.model import Authority
 
 
 @dataclass(frozen=True)
 class ToolHost:
+    """It gives no way to run a command or a file job, or to ask a question."""
+
     rules: RulesInForce
     tools: dict[str, Tool[Any]]
     """The session's own, to which they add themselves."""
-    runner: Runner
-    tracker: Tracker
     resolver: Resolver
-    start: Callable[[Operation, Plan], Call]
-    recorder: Recorder
+    tracker: Tracker
+    programs: ProgramRunner
     nursery: trio.Nursery
+    start: Callable[[Operation, Plan], Call]
+    finish: Callable[[Result, str, float], Result]
+    overseeing: Callable[[Call], AbstractContextManager[None]]
+    connector: Callable[[Call, Authority], tuple[Dialer, Gate]]
+    new_job: Callable[[Call], Job]

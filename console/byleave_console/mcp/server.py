@@ -20,11 +20,11 @@ from byleave_broker.base.errors import ByleaveError, first_of
 from byleave_broker.calls.tool import Arguments
 from byleave_broker.session.preflight import report
 from byleave_broker.session.session import Session
-from byleave_broker.tools.mcp.transport import Incoming, Outgoing
 from byleave_console.flow import CLIENT_BYTES, MAX_IN_FLIGHT, Flow, Shared, size_of
 from byleave_console.mcp import results
 from byleave_console.mcp.elicitation import Elicitation, can_elicit
 from byleave_console.terminal.text import warn
+from byleave_mcp.transport import Incoming, Outgoing
 
 PROGRESS_SECS = 1
 NAME_LIMIT = 63 - len("mcp__byleave__")

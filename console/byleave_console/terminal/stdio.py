@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 import trio
 
-from byleave_broker.base.lines import split_lines
+from byleave._lines import split_lines
 
 
 async def readable(descriptor: int) -> None:

@@ -8,9 +8,9 @@ from functools import partial
 
 import trio
 
+from byleave._lines import split_lines
 from byleave_broker.agent_host import wrapped_cell
 from byleave_broker.base.errors import SandboxUnavailable
-from byleave_broker.base.lines import split_lines
 from byleave_broker.calls.questions import nobody
 from byleave_broker.egress.gate import Network
 from byleave_broker.egress.model.relay import ModelRelay

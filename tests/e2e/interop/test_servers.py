@@ -1,10 +1,13 @@
 """Other MCP servers, and declared tools, behind the broker."""
 
 import json
+import os
+import signal
 import socket
 import sys
 import threading
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -14,7 +17,7 @@ from mcp.server import MCPServer
 from byleave_broker.base.errors import UsageError
 from byleave_broker.settings.mcp_tables import ServerSettings, ToolSettings, checked
 from support.mcp import Wire
-from support.processes import eventually
+from support.processes import command_line, descendants, eventually
 from support.terminal import Screen
 
 TOY = json.dumps([sys.executable, "-c", Path(__file__).with_name("toy_server.py").read_text()])
@@ -127,6 +130,116 @@ def test_hints_need_trust_and_a_changed_definition_asks_again(project):
     listed = project.run("mcp", "servers", "--accept", "toy")
     assert "mcp:toy:read  (not as pinned)" in listed.stdout and listed.returncode == 0
     assert "Reads a file." in (project.base / "byleave/state/pins/toy.json").read_text()
+
+
+def clients_of(batch):
+    return [pid for pid in descendants(batch.process.pid) if "byleave_mcp.main" in command_line(pid)]
+
+
+@pytest.mark.parametrize("host", ["full", "container"])
+def test_the_client_is_locked_down_and_dies_with_the_broker(project, host):
+    configure(project, toy("toy", 'env = {API_TOKEN = "swordfish-swordfish"}'))
+    with project.on(host).batch("--policy", project.policy(ALLOW, "dev")) as batch:
+        assert batch.call("mcp:toy:env")["status"] == "ok"
+        [client] = clients_of(batch)
+        process = Path(f"/proc/{client}")
+        assert (process / "environ").read_bytes() == b""
+        opened = sorted(str(link.readlink()).partition(":")[0] for link in (process / "fd").iterdir())
+        assert set(opened) == {"/dev/null", "pipe", "socket", "anon_inode"}  # The last is epoll.
+        assert opened.count("pipe") == 2
+        status = (process / "status").read_text()
+        assert "Seccomp:\t2" in status and "NoNewPrivs:\t1" in status and "Threads:\t1\n" in status
+
+        os.kill(client, signal.SIGKILL)
+        eventually(lambda: client not in descendants(batch.process.pid))
+        eventually(lambda: batch.call("mcp:toy:env")["status"] == "ok")
+        [client] = clients_of(batch)
+        os.kill(client, signal.SIGSTOP)  # So it cannot end by finding its socket closed.
+        batch.process.kill()
+        eventually(lambda: not command_line(client))
+
+
+class SessionServer(BaseHTTPRequestHandler):
+    """A server of the older protocol, which has sessions."""
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        image = {"type": "image", "mimeType": "image/png", "data": "AAAA"}
+        link = {"type": "resource_link", "name": "a", "uri": "file:///a"}
+        answers = {
+            "initialize": {
+                "protocolVersion": "2025-06-18",
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "old", "version": "1"},
+            },
+            "tools/list": {
+                "tools": [
+                    {"name": name, "inputSchema": {"type": "object"}} for name in ("rich", "wrong", "locked")
+                ]
+            },
+            "rich": {"content": [{"type": "text", "text": "grüß"}, image, image, link]},
+            "wrong": {"content": 1},
+        }
+        asked = request.get("params", {}).get("name", request["method"])
+        if asked in answers:
+            self.answer(200, {"jsonrpc": "2.0", "id": request["id"], "result": answers[asked]})
+        else:
+            self.answer({"locked": 401, "server/discover": 400}.get(asked, 202))
+
+    def do_GET(self):
+        self.answer(405)
+
+    def do_DELETE(self):
+        self.server.ended.append((self.headers["Mcp-Session-Id"], self.headers["Authorization"]))
+        self.answer(200)
+
+    def answer(self, status, body=None):
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json; charset=utf-8")
+        self.send_header("Mcp-Session-Id", "one")
+        self.send_header("Set-Cookie", "node=a; Expires=Fri, 01 Jan 2100 00:00:00 GMT")
+        self.end_headers()
+        if body:
+            self.wfile.write(json.dumps(body).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+LISTING_MODULES = """
+import atexit, os, sys
+from byleave_console.cli import main
+
+def show():
+    print("Loaded:", *{name.partition(".")[0] for name in sys.modules}, file=sys.stderr, flush=True)
+
+atexit.register(show)
+os._exit = lambda status, leave=os._exit: (show(), leave(status))
+main()
+"""
+
+
+def test_replies_are_parsed_outside_the_broker(project):
+    project.program = [sys.executable, "-I", "-c", LISTING_MODULES]
+    with ThreadingHTTPServer(("127.0.0.1", 0), SessionServer) as server:
+        server.ended = []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/"
+        configure(
+            project, toy("toy") + f'[mcp.web]\nurl = "{url}"\nheaders = {{Authorization = "swordfish"}}'
+        )
+        with project.batch("--policy", project.policy(ALLOW, "ci")) as batch:
+            assert batch.call("mcp:toy:env")["status"] == "ok"
+            assert "validation error" in batch.call("mcp:web:wrong")["output"]
+            assert "ended during the call. It answered HTTP 401" in batch.call("mcp:web:locked")["output"]
+            rich = batch.call("mcp:web:rich")
+            assert rich["output"] == "grüß\n[an image]\n[image content, left out]\n[link: file:///a]"
+            assert rich["data"] == {"image": {"media_type": "image/png", "base64": "AAAA"}}
+            server.ended.clear()
+        server.shutdown()
+    assert server.ended == [("one", "swordfish")]
+    loaded = set(batch.stderr.partition("Loaded:")[2].split())
+    assert "byleave_mcp" in loaded and not loaded & {"mcp", "mcp_types", "httpx2", "anyio"}
 
 
 @contextmanager

@@ -1,17 +1,15 @@
 """Reaches a server: a program in a cell of its own, or a URL through egress."""
 
 import os
+import re
 import shlex
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from typing import Any
 
 import trio
-from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from trio.lowlevel import FdStream
 
 from byleave_broker.base.errors import ByleaveError
-from byleave_broker.base.lines import split_lines
 from byleave_broker.calls.call import Call, Command, Plan
 from byleave_broker.calls.operation import Operation
 from byleave_broker.egress.client import WebRequest
@@ -21,7 +19,8 @@ from byleave_broker.sandbox.configured_programs import authority_of, facets_of, 
 from byleave_broker.settings import config
 from byleave_broker.settings.mcp_tables import ServerSettings
 from byleave_broker.tools.host import ToolHost
-from byleave_broker.tools.mcp.transport import Incoming, Outgoing
+from byleave_broker.tools.mcp.client import Client, start_client
+from byleave_broker.tools.mcp.web import Origin
 from byleave_executor.protocol import CommandJob
 from byleave_policies.model import Decision, Facet, Reason, Request, Ruling
 
@@ -54,24 +53,28 @@ def begin(host: ToolHost, name: str, settings: ServerSettings) -> Call:
     return host.start(Operation(tool, args, workspace, plan, decision, sees_workspace=sees_workspace), plan)
 
 
-def connect(host: ToolHost, call: Call, settings: ServerSettings) -> AbstractAsyncContextManager[Any]:
-    """A transport, as the `mcp` package takes it."""
+def launch(host: ToolHost, call: Call, settings: ServerSettings) -> AbstractAsyncContextManager[Client]:
+    """Starts the server's client and, side by side with it, the server itself if it is a program."""
     if isinstance(command := call.plan.job, Command) and settings.command:
         return _in_cell(host, call, command, settings)
-    from byleave_broker.tools.mcp.web import over_http
-
-    return over_http(host, call, settings)
+    return start_client(origin=_origin(host, call, settings))
 
 
-def is_closed(error: Exception) -> bool:
-    return isinstance(error, ConnectionClosedError | SessionNotFoundError)
+def _origin(host: ToolHost, call: Call, settings: ServerSettings) -> Origin:
+    headers = {name: config.expand(value).strip() for name, value in settings.headers.items()}
+    for name, value in headers.items():
+        call.secrets.learn(name, value, call.tool)
+        for variable in re.findall(r"\$\{(\w+)\}", settings.headers[name]):
+            call.secrets.add(os.environ[variable].strip())
+    dialer, gate = host.connector(call, call.decision.authority)
+    return Origin(settings.url, settings.transport == "sse", headers, dialer, gate)
 
 
 @asynccontextmanager
 async def _in_cell(
     host: ToolHost, call: Call, command: Command, settings: ServerSettings
-) -> AsyncIterator[Any]:
-    rules, programs = host.rules, host.runner.programs
+) -> AsyncIterator[Client]:
+    rules, programs = host.rules, host.programs
     env = {name: config.expand(value) for name, value in settings.env.items()}
     call.exposure.give_command(rules.policy, (), rules.view.env, rules.watch.epoch)
     call.exposure.give_variables(call.tool, env)
@@ -79,12 +82,11 @@ async def _in_cell(
     profile = programs.profile(call, workspace=settings.workspace != "none")
     async with AsyncExitStack() as stack:
         (stdin, into), (out, stdout), (errors, stderr) = pipes = [os.pipe() for _ in range(3)]
-        for descriptor in (stdin, into, stdout, stderr):
+        for descriptor in (stdin, into, out, stdout, stderr):
             stack.callback(os.close, descriptor)
         for pipe in pipes:
             os.fchmod(pipe[0], 0o666)  # A job of another user can then open it again, as /dev/stdout.
-        os.set_blocking(into, False)
-        replies, complaints = [await stack.enter_async_context(FdStream(each)) for each in (out, errors)]
+        complaints = await stack.enter_async_context(FdStream(errors))
         said = bytearray()
 
         async def run() -> None:
@@ -100,5 +102,6 @@ async def _in_cell(
         async with trio.open_nursery() as nursery:
             nursery.start_soon(run)
             nursery.start_soon(keep_last_words)
-            yield Incoming(split_lines(replies.receive_some)), Outgoing(into)
+            async with start_client(pipes=(out, into)) as client:
+                yield client
             nursery.cancel_scope.cancel()

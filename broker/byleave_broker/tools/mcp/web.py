@@ -1,93 +1,110 @@
-"""A server at a URL. Each request passes the session's gate, and only the broker holds its headers."""
+"""Makes an MCP client's HTTP requests. Each passes the session's gate, and only here gets its headers."""
 
-import os
-import re
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any
+from dataclasses import dataclass, field
 
-import httpx2
 import trio
-from mcp.client.sse import sse_client
-from mcp.client.streamable_http import streamable_http_client
 
-from byleave.framing import MAX_FRAME
-from byleave_broker.base.errors import ByleaveError
-from byleave_broker.calls.call import Call
+from byleave.framing import MAX_FRAME, PeerViolation
+from byleave_broker.base.errors import ByleaveError, first_of
 from byleave_broker.egress.client import PLAIN, Reply, WebRequest, exchange
 from byleave_broker.egress.dial import Dialer
 from byleave_broker.egress.gate import Gate, Refused, Unreachable
 from byleave_broker.egress.http import without
 from byleave_broker.egress.url import parse_url
-from byleave_broker.settings import config
-from byleave_broker.settings.mcp_tables import ServerSettings
-from byleave_broker.tools.host import ToolHost
+from byleave_mcp import protocol
 
+MAX_OPEN = 512
+MAX_OPEN_BYTES = 4 * MAX_FRAME
 _REPLACED = (b"host", b"content-length", b"connection", b"accept-encoding", b"transfer-encoding")
 
 
-@asynccontextmanager
-async def over_http(host: ToolHost, call: Call, settings: ServerSettings) -> AsyncIterator[Any]:
-    headers = {name: config.expand(value).strip() for name, value in settings.headers.items()}
-    for name, value in headers.items():
-        call.secrets.learn(name, value, call.tool)
-        for variable in re.findall(r"\$\{(\w+)\}", settings.headers[name]):
-            call.secrets.add(os.environ[variable].strip())
-    dialer, gate = host.runner.connector(call, call.decision.authority)
-    transport = _Transport(dialer, gate, WebRequest(parse_url(settings.url)), headers)
+@dataclass(frozen=True)
+class Origin:
+    """A server at a URL. Its client is told only `url` and `sse`."""
 
-    def client(headers: Any = None, timeout: Any = None, auth: Any = None) -> httpx2.AsyncClient:
-        return httpx2.AsyncClient(transport=transport, headers=headers, trust_env=False)
-
-    if settings.transport == "sse":
-        async with sse_client(settings.url, httpx_client_factory=client) as streams:
-            yield streams
-    else:
-        async with client() as http, streamable_http_client(settings.url, http_client=http) as streams:
-            yield streams
+    url: str
+    sse: bool
+    headers: dict[str, str] = field(repr=False)
+    dialer: Dialer
+    gate: Gate
 
 
-class _Transport(httpx2.AsyncBaseTransport):
-    def __init__(self, dialer: Dialer, gate: Gate, origin: WebRequest, headers: dict[str, str]) -> None:
-        self._dialer, self._gate, self._origin = dialer, gate, origin
-        self._added = [(name.encode(), value.encode()) for name, value in headers.items()]
+@dataclass
+class _OpenRequest:
+    size: int
+    scope: trio.CancelScope = field(default_factory=trio.CancelScope)
+    read_wanted: trio.Event = field(default_factory=trio.Event)
 
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        own = without(request.headers.raw, *_REPLACED, *(name.lower() for name, _ in self._added))
-        body = await request.aread() or None
-        sent = WebRequest(parse_url(str(request.url)), request.method, (*own, PLAIN, *self._added), body)
-        if (sent.url.scheme, sent.target) != (self._origin.url.scheme, self._origin.target):
-            raise ByleaveError(f"It pointed to {sent.target.resource}, which is not its configured origin.")
-        stack = AsyncExitStack()
-        try:
-            reply = await stack.enter_async_context(exchange(self._dialer, self._gate, sent))
-        except (Refused, Unreachable) as error:
-            raise httpx2.ConnectError(str(error)) from None
-        if reply.head.status_code in (401, 403):
-            await stack.aclose()
-            raise ByleaveError(
-                f"It answered HTTP {reply.head.status_code}. Check its `headers` in the config."
+
+class WebRelay:
+    def __init__(
+        self, origin: Origin, link: protocol.Link[protocol.FromClient], nursery: trio.Nursery
+    ) -> None:
+        self._origin, self._link, self._nursery = origin, link, nursery
+        self._open: dict[int, _OpenRequest] = {}
+
+    def handle(self, message: protocol.HttpAsk, body: bytes) -> None:
+        if self._link.backlog > 4 * MAX_OPEN:
+            raise PeerViolation("it does not read what it asks for")
+        if isinstance(message, protocol.HttpRequest):
+            self._begin(message, body)
+        elif request := self._open.get(message.id):
+            if isinstance(message, protocol.HttpRead):
+                request.read_wanted.set()
+            else:
+                request.scope.cancel()
+
+    def _begin(self, message: protocol.HttpRequest, body: bytes) -> None:
+        if message.id in self._open:
+            raise PeerViolation("two HTTP requests with one id")
+        size = len(body) + sum(len(name) + len(value) for name, value in message.headers)
+        held = sum(each.size for each in self._open.values())
+        if len(self._open) >= MAX_OPEN or held + size > MAX_OPEN_BYTES:
+            self._fail(
+                message.id, ByleaveError(f"It exceeds the limit of {MAX_OPEN} open requests, or 128 MiB.")
             )
-        return httpx2.Response(
-            reply.head.status_code, headers=list(reply.head.headers), stream=_Body(reply, stack)
-        )
+            return
+        self._open[message.id] = _OpenRequest(size)
+        self._nursery.start_soon(self._relay, message, body)
 
+    async def _relay(self, message: protocol.HttpRequest, body: bytes) -> None:
+        with self._open[message.id].scope:
+            try:
+                sent = self._with_headers(message, body)
+                async with exchange(self._origin.dialer, self._origin.gate, sent) as reply:
+                    await self._pass_on(message.id, reply)
+            except Exception as error:
+                self._fail(message.id, first_of(error))
+        del self._open[message.id]
 
-class _Body(httpx2.AsyncByteStream):
-    def __init__(self, reply: Reply, stack: AsyncExitStack) -> None:
-        self._reply, self._stack = reply, stack
+    def _with_headers(self, message: protocol.HttpRequest, body: bytes) -> WebRequest:
+        added = [(name.encode(), value.encode()) for name, value in self._origin.headers.items()]
+        given = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in message.headers]
+        kept = without(given, *_REPLACED, *(name.lower() for name, _ in added))
+        url, configured = parse_url(message.url), parse_url(self._origin.url)
+        if (url.scheme, url.target) != (configured.scheme, configured.target):
+            raise ByleaveError(f"It pointed to {url.target.resource}, which is not its configured origin.")
+        return WebRequest(url, message.method, (*kept, PLAIN, *added), body or None)
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
+    async def _pass_on(self, id: int, reply: Reply) -> None:
+        status, request = reply.head.status_code, self._open[id]
+        if status in (401, 403):
+            raise ByleaveError(f"It answered HTTP {status}. Check its `headers` in the config.")
+        headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in reply.head.headers]
+        self._link.send(protocol.HttpHead(id=id, status=status, headers=headers))
         size = 0
-        try:
-            while data := await self._reply.read():
-                size += 0 if self._reply.is_events else len(data)  # The package bounds each event.
-                if size > MAX_FRAME:
-                    raise Unreachable("The response exceeds the limit of 32 MiB.")
-                yield data
-        except Unreachable as error:
-            raise httpx2.ReadError(str(error)) from None
+        while True:
+            await request.read_wanted.wait()
+            request.read_wanted = trio.Event()
+            data = await reply.read()
+            if not reply.is_events:  # A stream of events has no end. The client bounds each event.
+                size += len(data)
+            if size > MAX_FRAME:
+                raise Unreachable("The response exceeds the limit of 32 MiB.")
+            self._link.send(protocol.HttpData(id=id), data)
+            if not data:
+                return
 
-    async def aclose(self) -> None:
-        with trio.CancelScope(shield=True):
-            await self._stack.aclose()
+    def _fail(self, id: int, error: BaseException) -> None:
+        failed = protocol.HttpFailed(id=id, network=isinstance(error, Refused | Unreachable))
+        self._link.send(failed, protocol.words(error).encode(errors="replace"))

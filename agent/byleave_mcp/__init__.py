@@ -1,0 +1,1 @@
+"""The MCP client, which talks to one configured server from a locked-down process of its own."""
