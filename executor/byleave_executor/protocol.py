@@ -78,6 +78,8 @@ class Layout:
     """Paths that give EACCES. Their ancestors cannot be renamed."""
     stand_ins: tuple[tuple[str, str], ...] = ()
     """Masked files that read as a text instead, as (path, text)."""
+    guards: tuple[tuple[str, str], ...] = ()
+    """Where nothing can be mounted: programs, each with the script that says whether it may run directly."""
     secret_names: str = ""
     """A regular expression. The cell reports each file that a job makes whose lower-case name has a match."""
     links: tuple[tuple[str, str], ...] = ()

@@ -28,6 +28,8 @@ class ChangeSet:
     """A ctime from just before the command ran."""
     specials: tuple[str, ...] = ()
     """New sockets and FIFOs, which are left out."""
+    masked: tuple[str, ...] = ()
+    """Changed paths at which the job saw a placeholder, and not the real file."""
 
     def open_old(self, edit: Edit) -> BinaryIO:
         return open_file(edit.path)

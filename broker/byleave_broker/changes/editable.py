@@ -8,6 +8,7 @@ from byleave_broker.base.safe_files import read_regular, replace_file
 from byleave_broker.changes.changeset import ChangeSet, StageError
 from byleave_broker.changes.entries import Edit, entry_at, with_digest
 from byleave_broker.secrets.stand_ins import MAX_TEXT, with_logins, without_logins
+from byleave_policies.model import Facet
 from byleave_policies.policy import Policy
 
 
@@ -23,6 +24,13 @@ def plant_stand_ins(policy: Policy, written: Iterable[str], plant: Callable[[str
     """Before the job. `plant` puts a content at a path of its stage."""
     for path, pattern in editable(policy, written).items():
         plant(path, without_logins(_content(path), pattern))
+
+
+def refuse_changed_masks(policy: Policy, found: ChangeSet) -> None:
+    """What a job made of a mask must not take the real file's place, even with a person's yes."""
+    for path in set(found.masked).difference(editable(policy, found.masked)):
+        if policy.rule(Facet("write", path)).verdict != "deny":
+            raise StageError(f"It changed {policy.name_of(path)}, which was masked. Name that in `needs`.")
 
 
 def with_logins_kept(policy: Policy, found: ChangeSet, folder: str) -> ChangeSet:

@@ -16,7 +16,12 @@ from byleave_broker.calls.call import Call, Command
 from byleave_broker.egress.cell_listeners import PROXY_PORT
 from byleave_broker.running.loopback_hints import missed_services
 from byleave_broker.sandbox.git.cell_setup import FOLDER
-from byleave_broker.sandbox.git.hints import has_leftover_flags, missing_agents, withheld_note
+from byleave_broker.sandbox.git.hints import (
+    has_leftover_flags,
+    missing_agents,
+    withheld_note,
+    without_warnings,
+)
 from byleave_broker.sandbox.resolve import BadPath, Resolver
 from byleave_broker.sandbox.rules import RulesInForce
 from byleave_broker.secrets.stand_ins import note_on
@@ -124,7 +129,11 @@ class Explainer:
     def _walls(self, command: Command, text: str) -> Iterator[Ruling]:
         if not _WALLS.search(text):
             return
-        lines = [(line[:2048], wall) for line in text.splitlines() if (wall := _WALLS.search(line))]
+        lines = [
+            (line[:2048], wall)
+            for line in without_warnings(text).splitlines()
+            if (wall := _WALLS.search(line))
+        ]
         resolver, folders = self.resolver, self._folders(command)
         for line, wall in lines[-MAX_LINES:]:
             nature: Nature = "write" if wall["sealed"] or _WRITING.search(line) else "read"

@@ -12,7 +12,7 @@ from byleave_broker.base.paths import inside
 from byleave_broker.calls.call import Call, Command, describe_denial
 from byleave_broker.changes.apply import ApplyError, apply
 from byleave_broker.changes.changeset import StageError
-from byleave_broker.changes.editable import plant_stand_ins, with_logins_kept
+from byleave_broker.changes.editable import plant_stand_ins, refuse_changed_masks, with_logins_kept
 from byleave_broker.running.commands import CommandRunner
 from byleave_broker.running.jobs import Job
 from byleave_broker.running.placement import NO_END, Stages
@@ -108,6 +108,7 @@ class StagedRunner:
             if stage.is_full():
                 raise StageError("The disk that holds its stage is full, so its changes may be cut short.")
             found = await trio.to_thread.run_sync(stage.changes)
+            refuse_changed_masks(self.rules.policy, found)
             with self.scratch.temporary() as folder:
                 found = with_logins_kept(self.rules.policy, found, folder)
                 reviewed = await self.reviewer.review(call, command.text, found, mark)

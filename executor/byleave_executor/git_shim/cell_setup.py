@@ -27,6 +27,10 @@ class CellSetup:
         """The workspace's own git folder, or for a linked worktree the one that it shares."""
         self.denied: list[dict[str, Any]] = described["denied"]
         self.plain_options: list[str] = described["plain_options"]
+        self.config: str = described["config"]
+        """The global settings of this cell's git."""
+        self.rules: str = described["rules"]
+        """A digest of all that decides what is withheld."""
         self._shown = tuple(f"{folder}/" for folder in described["shown"])
         self._real_workspace = joined(described["real_workspace"])
         self._granted = set(described["granted"])
@@ -40,6 +44,11 @@ class CellSetup:
         """The path that rules know `path` by. The cell's workspace may be a copy that lies elsewhere."""
         in_workspace = f"{path}/".startswith(f"{self.workspace}/")
         return self._real_workspace + path.removeprefix(self.workspace) if in_workspace else path
+
+    def masks_in(self, top: str) -> list[str]:
+        """The masked paths of the work tree at `top`, from there."""
+        paths = (path.removeprefix(top) for path in self.masks if path.startswith(f"{top}/"))
+        return sorted(path[1:] for path in paths if top and "/.git/" not in path)
 
     def is_granted(self, path: str) -> bool:
         return not self._granted.isdisjoint(lineage(path))

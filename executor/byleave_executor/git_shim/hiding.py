@@ -68,13 +68,28 @@ def in_a_copy(repository: Repository, masks: list[str]) -> Iterator[None]:
         yield
 
 
+def _can_write(folder: str) -> bool:
+    """Only trying tells, since access(2) knows nothing of Landlock."""
+    try:
+        os.close(os.open(probe := f"{folder}/byleave-{os.urandom(8).hex()}", os.O_CREAT | os.O_EXCL))
+    except OSError:
+        return False
+    os.unlink(probe)
+    return True
+
+
+def are_tracked(repository: Repository, masks: list[str]) -> bool:
+    return bool(_entries(repository, masks, "HhSsM"))
+
+
 @contextlib.contextmanager
 def in_the_index(repository: Repository, masks: list[str]) -> Iterator[None]:
     """Commands may overlap, in several cells. The last to end clears the flags."""
-    if not os.access(repository.folder, os.W_OK):
+    record = f"{repository.folder}/{RECORD}"
+    if not (masks or os.path.exists(record)) or not _can_write(repository.folder):
         yield
         return
-    record, lock = f"{repository.folder}/{RECORD}", os.open(repository.folder, os.O_RDONLY)
+    lock = os.open(repository.folder, os.O_RDONLY)
     try:
         fcntl.flock(lock, fcntl.LOCK_SH)
         if tracked := _entries(repository, masks, "Hh"):

@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
-from byleave_executor.git_shim import copies
+from byleave_executor.git_shim import clean_state, copies
 from byleave_executor.git_shim.cell_setup import CellSetup, lineage
 from byleave_executor.git_shim.denied import Denied
 from byleave_executor.git_shim.moves import Moves
@@ -49,7 +49,8 @@ class History:
         """`git` is the program with its global options."""
         if command == "grep":
             words = [*words, *self._submodule_exclusions(words)]
-        if not (withheld := Reach(self._repository, self._versions, git).withheld(command, words)):
+        if not (withheld := self.withheld(git, command, words)):
+            clean_state.remember(self._setup, self._repository, self._versions)
             return run([*git, command, *words])
         from byleave_executor.git_shim.placeholders import open_placeholders
 
@@ -65,6 +66,12 @@ class History:
                 status = run([*argv, *words], env=placeholders.env)
             _tell(placeholders.read_by_git())
         return status
+
+    def withheld(self, git: list[str], command: str, words: list[str]) -> set[Version]:
+        return Reach(self._repository, self._versions, git).withheld(command, words)
+
+    def has_denied(self) -> bool:
+        return bool(self._versions.denied(self._versions.index) or self._versions.ever_denied())
 
     def _every_object(self, argv: list[str], words: list[str], env: dict[str, str]) -> int:
         """`--batch-all-objects` ignores replace refs, so the objects are listed first and then asked for."""
@@ -180,7 +187,7 @@ class History:
         named = versions.resolve(["HEAD", *Arguments(words).operands]).values()
         trees = (versions.tree(name) for name, kind in named if kind != "blob")
         listing = [entry for each in (versions.index, *trees) for entry in each]
-        withheld = {blob for blob, _ in Reach(self._repository, versions, git).withheld("diff", words)}
+        withheld = {blob for blob, _ in self.withheld(git, "diff", words)}
         paths = {path for facts, path in listing if not withheld.isdisjoint(blobs(facts))}
         _tell(paths)
         return [f":(top,literal,exclude){path}" for path in sorted(copies.outermost(paths, listing))]

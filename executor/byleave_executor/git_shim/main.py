@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn
 
 from byleave_executor.git_shim import copies, hiding
-from byleave_executor.git_shim.cell_setup import CellSetup
+from byleave_executor.git_shim.cell_setup import CellSetup, lineage
 from byleave_executor.git_shim.moves import NEW_BRANCH, Moves
 from byleave_executor.git_shim.repository import Arguments, CannotHide, Repository, split_options, start_of
 from byleave_executor.git_shim.running import guarding_children, run, say
@@ -34,6 +34,10 @@ LOOKING = (
     "log",
     "show",
 )
+_WRITING_VERSIONS = (
+    *("archive", "worktree", "checkout", "switch", "restore", "reset", "merge", "pull", "rebase"),
+    *("cherry-pick", "revert"),
+)
 MOST_NAMED = 32
 _MOST_ALIASES = 16
 _SHELL_ALIAS = "!"
@@ -44,7 +48,8 @@ _CONFIG_FAILED = re.compile(rb"(?im)^.*(could not write config file|update of co
 def main() -> NoReturn:
     setup = CellSetup(sys.argv.pop(1))
     try:
-        status = _guarded(setup, *split_options(sys.argv[1:]))
+        handle = _checked if os.environ.get("BYLEAVE_ONLY_CHECK") else _guarded
+        status = handle(setup, *split_options(sys.argv[1:]))
     except CannotHide as error:
         say(f"git was not run, since denied files could not be hidden from it.\n{error}")
         status = 128
@@ -54,6 +59,30 @@ def main() -> NoReturn:
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execv(setup.git, [setup.git, *sys.argv[1:]])
     sys.exit(status if status >= 0 else 128 - status)
+
+
+def _checked(setup: CellSetup, options: list[str], words: list[str]) -> int:
+    """For a command that was given to the real git directly: 0 if it may go on. Nothing is run or changed."""
+    from byleave_executor.git_shim.history import History, source_of
+
+    if not words:
+        return 0
+    command, *arguments = words
+    if command == "clone" or (command == "archive" and any(w.startswith("--remote") for w in arguments)):
+        source = source_of(setup, start_of(options), command, arguments)
+        is_needed = source is not None and History(setup, source).has_denied()
+    elif repository := Repository.find(setup.git, options):
+        is_ruled = bool(copies.places(setup, repository))
+        is_needed = is_ruled and Guard(setup, repository, options, words).is_needed()
+    else:  # No stand-in for git's settings is handed to a check, so the command may get further than we did.
+        has_masked_config = any(path.endswith("/config") for path in setup.masks)
+        is_needed = has_masked_config and setup.is_the_hosts(os.path.realpath(start_of(options)))
+    if is_needed:
+        say(
+            f"git {command} was not run. It was started by its full path or with another PATH, so denied "
+            "files could not be hidden from it. Start it as `git`, and pass PATH on."
+        )
+    return int(is_needed)
 
 
 def _guarded(setup: CellSetup, options: list[str], words: list[str]) -> int | None:
@@ -82,10 +111,9 @@ class Guard:
         self._trees = Trees(setup, repository)
         more, (self._command, *self._arguments) = _unaliased(repository, words)
         self._options, self._words = [*options, *more], words
-        top = f"{repository.top}/"
-        self._masks = sorted(path.removeprefix(top) for path in setup.masks if path.startswith(top))
+        self._masks = setup.masks_in(repository.top)
         # The masks are hidden already from a command that a guarded one starts, such as a hook's.
-        if os.environ.get("BYLEAVE_GIT") == repository.folder or not repository.top:
+        if os.environ.get("BYLEAVE_GIT") == repository.folder:
             self._masks = []
         os.environ["BYLEAVE_GIT"] = repository.folder
 
@@ -96,7 +124,28 @@ class Guard:
 
         return History(self._setup, self._repository)
 
+    def is_needed(self) -> bool:
+        """Whether the real git alone could show a denied file, or take a mask for the file."""
+        command, arguments, repository = self._command, self._arguments, self._repository
+        shows = shows_content(command, arguments, self._setup.plain_options)
+        if shows and self._history.withheld([self._setup.git, *self._options], command, arguments):
+            return True
+        if self._starts_other_gits(shows) or (
+            command == "grep" and os.path.exists(f"{repository.top}/.gitmodules")
+        ):
+            return True
+        if not shows and command in LOOKING:
+            return False
+        if hiding.are_tracked(repository, self._masks):
+            return True
+        if command in ("add", "stash", "clean") and self._masks:
+            return bool(repository.listed(self._masks, "--others", "--exclude-standard") & set(self._masks))
+        return command in _WRITING_VERSIONS and self._history.has_denied()
+
     def run(self) -> int:
+        is_the_workspace = self._repository.top == self._setup.workspace
+        if is_the_workspace and os.environ.get("GIT_CONFIG_GLOBAL") == self._setup.config:
+            os.environ["GIT_CONFIG_GLOBAL"] += "-masks"  # With these settings, git ignores untracked masks.
         if self._command == "worktree" and (unseen := self._trees.taken_for_deleted(self._arguments)):
             say(
                 f"git worktree was not run. The sandbox does not show {unseen[0]}, so git would take that "
@@ -110,7 +159,7 @@ class Guard:
         with hide(self._repository, self._masks), contextlib.ExitStack() as stack:
             if blocked := sorted(self._blocked()):
                 return self._refuse(blocked)
-            if self._starts_other_gits(shows):
+            if self._starts_other_gits(shows) or self._has_masks_in_a_submodule():
                 stack.enter_context(guarding_children(self._setup))
             git = [self._setup.git, *self._options, *self._settings()]
             return self._history.show(git, self._command, self._arguments) if shows else self._run(git)
@@ -141,6 +190,11 @@ class Guard:
             or (command, *arguments.operands[:1]) in _RUNNING
             or (command == "rebase" and arguments.has("-x --exec"))
         )
+
+    def _has_masks_in_a_submodule(self) -> bool:
+        """Git asks a git of its own whether a submodule has changes."""
+        folders = {folder for path in self._masks for folder in lineage(os.path.dirname(path))}
+        return any(os.path.lexists(f"{self._repository.top}/{folder}/.git") for folder in folders)
 
     def _blocked(self) -> set[str]:
         """What the command would have to write and cannot, or would fill with a denied file's content."""

@@ -46,7 +46,7 @@ class Versions:
         words = ("diff-tree", "--stdin", "-r", "-z", "--root", "--no-renames", "--no-commit-id", "--raw")
         return as_listing(self._git.must(*words, merges, stdin="".join(f"{each}\n" for each in commits)))
 
-    def ever_denied(self, tips: Iterable[str] = ()) -> set[Version]:
+    def ever_denied(self, tips: Iterable[str] = (), *, keep: bool = False) -> set[Version]:
         """In all that any ref, reflog or one of `tips` leads to. A merge counts for what no parent has."""
         from byleave_executor.git_shim.scans import Scan
 
@@ -56,7 +56,7 @@ class Versions:
         new = [commit for commit in commits if commit not in scan.commits]
         scan.denied |= self.denied(self.changes(new, "-c"))
         self.public |= scan.public
-        if len(new) >= _WORTH_KEEPING:
+        if len(new) >= (1 if keep else _WORTH_KEEPING):
             scan.commits, scan.public = set(commits), self.public
             scan.save()
         return scan.denied

@@ -58,9 +58,20 @@ class Served:
             notice.go_ahead()
             return
         self._opened.add(secret)
+        if _can_open(secret):  # A stage's own copy of the stand-in.
+            notice.go_ahead()
+            return
         with held(os.memfd_create("stand-in")) as file:
             os.pwrite(file, os.fsencode(self._texts[secret]), 0)
             notice.give(file, flags)
 
     def take_opened(self) -> tuple[str, ...]:
         return tuple(sorted(self._opened))
+
+
+def _can_open(path: str) -> bool:
+    try:
+        os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+    except OSError:
+        return False
+    return True

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 METADATA = ("chmod", "fchmod", "fchmodat", "chown", "lchown", "fchown", "fchownat", "utimensat")
 SIGNALS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
 OPENS = ("open", "openat")
+EXECUTE = "execve"
 _RENAMES = ("rename", "renameat", "renameat2")
 
 
@@ -160,18 +161,26 @@ def _compile_all(namespaces: bool, abi: int) -> tuple[dict[str, bytes], dict[int
         "file": _compile(ALLOW, (refuse, _refused_to_files())),
     }
     supervised = (*METADATA, *(SIGNALS if abi < 6 else ()))
-    names = {resolve_syscall(Arch.NATIVE, name): name for name in (*supervised, *OPENS, *_RENAMES, "creat")}
+    names = {
+        resolve_syscall(Arch.NATIVE, name): name
+        for name in (*supervised, *OPENS, *_RENAMES, "creat", EXECUTE)
+    }
     if namespaces:
         creating = (NOTIFY, _opens(os.O_CREAT, os.O_CREAT)), (NOTIFY, _named(("creat", *_RENAMES)))
         return programs | {"creating": _compile(ALLOW, *creating)}, names
     programs["shared host"] = _compile(ALLOW, (refuse, _refused_without_namespaces()))
     programs["offline"] = _compile(ALLOW, (ERRNO(errno.EACCES), _refused_offline(abi)))
     reading = _opens(os.O_ACCMODE | os.O_DIRECTORY | os.O_PATH, os.O_RDONLY)
-    for name, opens in (("supervised", _named(())), ("supervised with reads", reading)):
+    also_held: dict[str, list[tuple[Any, ...]]] = {
+        "supervised": [(EXECUTE,)],
+        "supervised with reads": [(EXECUTE,), *reading],
+        "unanswered": [],
+    }
+    for name, calls in also_held.items():
         programs[name] = _compile(
             ALLOW,
             (NOTIFY, _named(supervised)),
-            (NOTIFY, opens),
+            (NOTIFY, iter(calls)),
             (absent, _named(("fchmodat2", "utime", "utimes", "futimesat", "pidfd_send_signal"))),
             (
                 ERRNO(errno.EOPNOTSUPP),

@@ -82,11 +82,15 @@ class LandlockBackend:
     async def run(
         self, profile: Profile, job: CommandJob, io: Io, network: Network | None, timer: trio.CancelScope
     ) -> Ran:
+        if isinstance(profile.stage, CopyStage):
+            await trio.to_thread.run_sync(profile.stage.fit, profile)
         with self._placed(profile) as places:
             env = {name: places.in_variable(name, value) for name, value in job.env.items()}
-            job = replace(job, cwd=places.real(job.cwd), env=env)
+            argv = (places.program(job.argv[0]), *job.argv[1:])
+            job = replace(job, argv=argv, cwd=places.real(job.cwd), env=env | places.variables())
             order = Order(profile, places.layout(online=network is not None), self.owner, False, reaps=True)
-            return Ran(await self._pool.run(order, job, io, timer))
+            ended = await self._pool.run(order, job, io, timer)
+            return Ran(ended and replace(ended, stand_ins=places.masked_files(ended.stand_ins)))
 
     async def run_file(self, profile: Profile, job: FileJob) -> FileOutcome:
         with self._placed(profile) as places:
@@ -107,6 +111,7 @@ class LandlockBackend:
                 if home == f"{profile.scratch.folder}/home":
                     self._furnished.add(home)
                 places.link_toolchains()
+                places.write_login_script()
             yield places
         finally:
             remove_tree(folder)
@@ -121,7 +126,7 @@ class LandlockBackend:
         copy = idle.pop() if idle else CopyStage(scratch, roots[0])
         async with self.turns.take(scratch.folder):
             watch.settle()
-            await trio.to_thread.run_sync(copy.refresh, watch.is_masked)
+            await trio.to_thread.run_sync(copy.refresh, watch.is_masked, dict(watch.stand_ins))
         yield copy
         idle.append(copy)
 

@@ -1,19 +1,19 @@
 """A stage for hosts without overlays: a plain copy of the workspace, kept up to date between jobs.
 
-A masked path is a symlink to the real one, which the kernel refuses. So it gives EACCES as a mask does,
-and a template's `reveal` still works.
+A masked path has a placeholder: a read-only file with its stand-in's text, or else an empty file or folder
+that nobody may open. Nothing in the copy leads to the real one.
 """
 
 import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from byleave_broker.base.paths import inside
-from byleave_broker.base.safe_files import is_long, reachable, remove_tree, replace_file
+from byleave_broker.base.paths import covered, inside, lineage
+from byleave_broker.base.safe_files import reachable, remove_tree, replace_file
 from byleave_broker.changes import changeset as limits
 from byleave_broker.changes.changeset import ChangeSet, StageError
 from byleave_broker.changes.entries import (
@@ -23,11 +23,16 @@ from byleave_broker.changes.entries import (
     entry_at,
     entry_of,
     held,
+    look,
+    modified_at,
     open_file,
     same,
     with_digest,
 )
+from byleave_broker.sandbox.profile import Profile
 from byleave_broker.sandbox.scratch import Scratch
+
+_READ_ONLY = 0o444
 
 
 class CopyStage:
@@ -40,21 +45,26 @@ class CopyStage:
         self._root = f"{self._folder}/{os.path.basename(workspace)}"
         self._made: dict[str, tuple[Entry, Entry]] = {}
         """For each path under the root, what the workspace had there, and what we made of it."""
-        self._masked: set[str] = set()
+        self._masked: dict[str, str | None] = {}
+        """The paths that have a placeholder, each with its stand-in's text."""
+        self._usually_masked: set[str] = set()
+        self._texts: Mapping[str, str] = {}
         self._started = 0
 
-    def refresh(self, is_masked: Callable[[str], bool]) -> None:
+    def refresh(self, is_masked: Callable[[str], bool], stand_ins: Mapping[str, str]) -> None:
         """Make it equal to the workspace. No job may be running in it."""
         os.utime(self._folder)
         self._started = os.stat(self._folder).st_ctime_ns
         wanted = dict(_walk(self._workspace, lambda path: not is_masked(path)))
-        masked = {name for name in wanted if is_masked(self._workspace + name)}
-        moved, self._masked, known, self._made = masked ^ self._masked, masked, self._made, {}
+        self._texts = stand_ins
+        masked = self._masks_among(wanted, is_masked)
+        moved = {name for name, _ in masked.items() ^ self._masked.items()}
         try:
             contents = self._contents()
         except OSError:  # The last job left something that cannot be read, so all is copied anew.
             remove_tree(self._root)
             contents = {}
+        self._masked, self._usually_masked, known, self._made = masked, set(masked), self._made, {}
         for name, entry in contents.items():
             source, made = known.get(name, (None, None))
             if name not in moved and same(source, wanted.get(name)) and same(made, entry):
@@ -64,12 +74,54 @@ class CopyStage:
                     (remove_tree if entry.is_folder else os.unlink)(stale)
             if name and os.path.dirname(name).rstrip("/") not in self._made:
                 self._made.pop(name, None)
+        self._fill(wanted)
+
+    def fit(self, profile: Profile) -> None:
+        """Before each job: show what its profile reveals or grants, and mask all else again."""
+        self._texts = dict(profile.stand_ins)
+        masks = set(profile.deny_read)
+        opened = {path for path in (*profile.read, *profile.write) if covered(os.path.dirname(path), masks)}
+        around = {folder for path in opened for folder in lineage(os.path.dirname(path))}
+
+        def is_masked(path: str) -> bool:
+            nearest = next((each for each in lineage(path) if each in masks or each in opened), "")
+            return nearest in masks and path not in around
+
+        try:
+            for name in sorted(self._usually_masked & self._made.keys()):
+                if name in self._masked and is_masked(self._workspace + name):
+                    continue
+                if same(self._made[name][1], look(self._root + name)):
+                    self._make_anew(name, is_masked)
+        except OSError as error:
+            raise StageError(f"The workspace cannot be copied: {error.strerror or error}.") from None
+
+    def _make_anew(self, top: str, is_masked: Callable[[str], bool]) -> None:
+        source = self._workspace + top
+        if (entry := look(source)) is None:
+            return
+        wanted = {top: entry}
+        if entry.is_folder and not is_masked(source):
+            wanted |= {top + name: each for name, each in _walk(source, lambda p: not is_masked(p)) if name}
+        with reachable(self._root + top) as stale:
+            (remove_tree if self._made[top][1].is_folder else os.unlink)(stale)
+        for name in [name for name in self._made if inside(name, top)]:
+            del self._made[name]
+            self._masked.pop(name, None)
+        self._masked |= self._masks_among(wanted, is_masked)
+        self._fill(wanted)
+
+    def _masks_among(self, names: Iterable[str], is_masked: Callable[[str], bool]) -> dict[str, str | None]:
+        paths = ((name, self._workspace + name) for name in names)
+        return {name: self._texts.get(path) for name, path in paths if is_masked(path)}
+
+    def _fill(self, wanted: dict[str, Entry]) -> None:
         missing = [name for name in wanted if name not in self._made and wanted[name].kind != "special"]
         first_names: dict[str, str] = {}
         for name in missing:
             # It may have gone meanwhile.
             with suppress(FileNotFoundError), reachable(self._root + name) as target:
-                is_file = wanted[name].kind == "file" and name not in masked
+                is_file = wanted[name].kind == "file" and name not in self._masked
                 first = first_names.setdefault(wanted[name].stamp, name) if is_file else name
                 if first == name:
                     self._make(name, target, wanted[name])
@@ -78,7 +130,7 @@ class CopyStage:
                         os.link(existing, target, follow_symlinks=False)
         for name in reversed(missing):
             with suppress(FileNotFoundError):
-                if wanted[name].is_folder and name not in masked:
+                if wanted[name].is_folder and name not in self._masked:
                     change_mode(self._root + name, wanted[name].mode)
                 self._made[name] = wanted[name], entry_at(self._root + name)
 
@@ -90,7 +142,7 @@ class CopyStage:
         if not inside(path, self._workspace):
             raise StageError("In the landlock tier, a command cannot write a linked worktree's git folder.")
         name = path[len(self._workspace) :]
-        self._masked.discard(name)
+        self._masked.pop(name, None)
         replace_file(self._root + name, content, os.stat(path).st_mode)
 
     def changes(self) -> ChangeSet:
@@ -100,9 +152,7 @@ class CopyStage:
             for name in specials:
                 del now[name]
             names = [
-                n
-                for n in {*now, *self._made}
-                if n not in self._made or not same(self._made[n][1], now.get(n))
+                n for n in {*now, *self._made} if n not in self._made or not self._is_as_made(n, now.get(n))
             ]
             if len(names) > limits.MAX_PATHS:
                 raise StageError(f"It changed more than a stage's limit of {limits.MAX_PATHS:,} paths.")
@@ -114,7 +164,21 @@ class CopyStage:
             lambda path: self._root + path[len(self._workspace) :],
             self._started,
             tuple(self._workspace + name for name in specials),
+            masked=tuple(self._workspace + name for name in names if covered(name, self._masked)),
         )
+
+    def _is_as_made(self, name: str, now: Entry | None) -> bool:
+        """A placeholder's mode and times do not count, so `chmod -R` and `touch` pass it by."""
+        made = self._made[name][1]
+        if name not in self._masked or now is None or now.kind != made.kind:
+            return same(made, now)
+        if now.is_folder or same(made, now):
+            return True
+        text = os.fsencode(self._masked[name] or "")
+        if now.size != len(text) or not text:
+            return now.size == len(text)
+        with open_file(self._root + name) as file:
+            return file.read() == text
 
     def scratch_changes(self) -> ChangeSet:
         """None: a job writes to scratch space directly."""
@@ -129,9 +193,13 @@ class CopyStage:
     def _contents(self) -> dict[str, Entry]:
         if not os.path.lexists(self._root):
             return {}
-        found = {}
-        for name, entry in _walk(self._root, lambda _: True):
+        found: dict[str, Entry] = {}
+        closed: set[str] = set()
+        for name, entry in _walk(self._root, lambda path: path not in closed):
             found[name] = entry
+            if name in self._masked and name in self._made and same(self._made[name][1], entry):
+                closed.add(self._root + name)
+                continue
             needed = 0o700 if entry.is_folder else 0o400 if entry.kind == "file" else 0
             if entry.mode & needed != needed and os.geteuid():
                 change_mode(self._root + name, entry.mode | needed)
@@ -142,12 +210,17 @@ class CopyStage:
 
     def _make(self, name: str, target: str, entry: Entry) -> None:
         source = self._workspace + name
-        if name in self._masked and is_long(source):  # No symlink holds that. Our own folder is refused too.
-            os.symlink(self._folder, target)
-        elif name in self._masked or entry.kind == "link":
-            os.symlink(source if name in self._masked else os.fsdecode(entry.content), target)
-        elif entry.is_folder:
-            os.mkdir(target, 0o700)
+        if entry.is_folder:
+            os.mkdir(target, 0 if name in self._masked else 0o700)
+        elif name in self._masked:
+            text = self._masked[name]
+            with open(target, "xb") as new:
+                new.write(os.fsencode(text or ""))
+                new.flush()
+                os.fchmod(new.fileno(), 0 if text is None else _READ_ONLY)
+                os.utime(new.fileno(), ns=(modified_at(entry), modified_at(entry)))
+        elif entry.kind == "link":
+            os.symlink(os.fsdecode(entry.content), target)
         else:
             with suppress(PermissionError), open_file(source) as old, open(target, "xb") as new:
                 shutil.copyfileobj(old, new)
@@ -163,6 +236,8 @@ class CopyStage:
             after = replace(after, size=len(lasting), content=lasting)
         if after and after.kind == "file":
             after = with_digest(self._root + name, after)
+            if before and name in self._masked:  # Git gives its new settings the placeholder's mode.
+                after = replace(after, mode=before.mode)
             if before and before.kind == "file" and before.size == after.size and name not in self._masked:
                 with suppress(OSError):
                     before = with_digest(path, before)

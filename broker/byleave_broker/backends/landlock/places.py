@@ -5,6 +5,7 @@ A stage is a copy, and /tmp and the home are scratch folders, each at a path of 
 
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 
 from byleave_broker.base.errors import ByleaveError
@@ -14,6 +15,7 @@ from byleave_broker.sandbox.profile import Profile
 from byleave_executor.protocol import Layout
 
 GENERATED = "/run/byleave"
+_LOGIN_SCRIPT = '[ -z "$BYLEAVE_PROGRAMS" ] || PATH=$BYLEAVE_PROGRAMS:$PATH\n'
 
 
 class Places:
@@ -35,7 +37,11 @@ class Places:
                     f"The landlock tier cannot let a command write one file in {parent} and no other. "
                     "Use the write tool, or name the folder in `needs`."
                 )
+        self._guards: dict[str, str] = {}
+        """The host's programs that the profile replaces, each with the script that stands in for it."""
         for path, text in profile.files:
+            if text.startswith("#!") and not inside(path, GENERATED):
+                self._guards[path] = f"{self._generated}/bin/{os.path.basename(path)}"
             if inside(path, GENERATED):
                 self._generate(self._generated + path.removeprefix(GENERATED), text)
 
@@ -45,6 +51,22 @@ class Places:
             if inside(path, seen):
                 return real + path[len(seen) :]
         return path
+
+    def program(self, name: str) -> str:
+        return self._guards.get(os.path.realpath(name), name) if self._may_be_guarded(name) else name
+
+    def _may_be_guarded(self, name: str) -> bool:
+        return os.path.isabs(name) and os.path.basename(name) in map(os.path.basename, self._guards)
+
+    def variables(self) -> dict[str, str]:
+        """For the login script and git's stand-in. A job's home is the lasting one or its own."""
+        lasting = f"{self._profile.scratch.folder}/home"
+        return {"BYLEAVE_PROGRAMS": f"{self._generated}/bin", "BYLEAVE_LASTING_HOME": lasting}
+
+    def masked_files(self, opened: Iterable[str]) -> tuple[str, ...]:
+        """The files whose stand-ins a job has `opened`, be it in its copy or by the real path."""
+        paths = set(opened)
+        return tuple(path for path, _ in self._profile.stand_ins if paths & {path, self.real(path)})
 
     def readable(self, path: str) -> str:
         """Where a file job finds `path`. No supervisor hands it a stand-in, so that is written out."""
@@ -88,7 +110,10 @@ class Places:
             write=(*set(given.write) - set(staged), *self._copies.values(), *self._scratch.values()),
             seals=given.deny_write,
             masks=given.deny_read,
-            stand_ins=given.stand_ins,
+            stand_ins=tuple(
+                (each, text) for path, text in given.stand_ins for each in {path, self.real(path)}
+            ),
+            guards=tuple(self._guards.items()),
             limits=given.limits,
             temporary=tuple(self._scratch.values()),
         )
@@ -102,6 +127,11 @@ class Places:
                     if os.path.realpath(parent := os.path.dirname(link)) == parent:
                         os.makedirs(parent, exist_ok=True)
                         os.symlink(path, link)
+
+    def write_login_script(self) -> None:
+        """A login shell sets PATH anew, and would find the host's programs before our stand-ins."""
+        with suppress(OSError), open(f"{self._scratch[self._profile.home]}/.profile", "x") as file:
+            file.write(_LOGIN_SCRIPT)
 
     def _is_granted_outside(self, path: str) -> bool:
         """Whether writing `path` in place leaves everything that is copied or sealed alone."""

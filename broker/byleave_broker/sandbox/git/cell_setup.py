@@ -3,6 +3,7 @@
 The guard, `byleave_executor.git_shim`, stands in for git. It prevents accidents and is no boundary.
 """
 
+import hashlib
 import json
 import os
 import re
@@ -25,6 +26,8 @@ from byleave_policies.policy import Policy
 FOLDER = "/run/byleave"
 ORIGIN = "byleave-origin-v1"
 """What the guard leaves in the git folder of a clone or worktree, so that rules follow the copy."""
+CLEAN = "clean-history-v1"
+"""What the guard keeps in the cache: a state of the repository in which there is nothing to withhold."""
 _PACKAGE = os.path.dirname(os.path.realpath(protocol.__file__))
 
 _KNOWN_HOSTS = f"GlobalKnownHostsFile={FOLDER}/known_hosts /etc/ssh/ssh_known_hosts"
@@ -56,9 +59,15 @@ _START = (
 # Starting Python takes longer than most git commands do, so the shell passes on those that need no guard.
 _SCRIPT = """#!/bin/sh
 case ${{0##*/}} in git-*) set -- "${{0##*/git-}}" "$@" ;; esac
+[ "$GIT_CONFIG_GLOBAL" != {folder}/gitconfig-masks ] || GIT_CONFIG_GLOBAL={folder}/gitconfig
 [ "$HOME" = "$BYLEAVE_CELL_HOME" ] || [ "$GIT_CONFIG_GLOBAL" != {folder}/gitconfig ] ||
     unset GIT_CONFIG_GLOBAL
-guard() {{ exec {python} -I -S -c {start} {code} {folder}/git.json "$@"; }}
+unset BYLEAVE_GIT_STATE
+real() {{ [ -z "$BYLEAVE_ONLY_CHECK" ] || exit 0; exec {git} "$@"; }}
+guard() {{
+    case $1 in show | diff | log | blame) is_clean && real "$@" ;; esac
+    exec {python} -I -S -c {start} {code} {folder}/git.json "$@"
+}}
 lists_only() {{
     for word; do case $word in --) break ;; {plain}) ;; -*) return 1 ;; esac; done
 }}
@@ -70,15 +79,29 @@ in_a_copy() {{
     until [ -z "$top" ] || [ -e "$top/.git" ] || [ -e "$top/{origin}" ]; do top=${{top%/*}}; done
     [ -f "$top/.git" ] || [ -e "$top/.git/{origin}" ] || [ -e "$top/{origin}" ]
 }}
+cache_lasts() {{ {keeps} || [ "$HOME" = "$BYLEAVE_LASTING_HOME" ]; }}
+is_clean() {{
+    read -r known 2>/dev/null <"$HOME/.cache/byleave/{clean}" || known=
+    case $known in "{rules} withholds") return 1 ;; "{rules} "*) ;; *) cache_lasts || return 1 ;; esac
+    [ -z "$GIT_OBJECT_DIRECTORY$GIT_ALTERNATE_OBJECT_DIRECTORIES$GIT_COMMON_DIR" ] || return 1
+    state=$({{
+        folder=$({git} rev-parse --absolute-git-dir) || exit
+        echo "$folder" "$GIT_WORK_TREE"
+        {git} ls-files --stage --full-name :/ || echo $$
+        cd "$folder/objects" && echo info/alt* pack/*.pack ??/* ../module[s]
+    }} 2>/dev/null | {git} hash-object --stdin 2>/dev/null)
+    cache_lasts && export BYLEAVE_GIT_STATE="$state"
+    [ "$known" = "{rules} $state" ]
+}}
 case $1 in
-    ''{unguarded}) exec {git} "$@" ;;
-    log) lists_only "$@" && exec {git} "$@" ;;
-    {for_masks}) {no_masks} && is_brief "$@" && exec {git} "$@" ;;
+    ''{unguarded}) real "$@" ;;
+    log) lists_only "$@" && real "$@" ;;
+    {for_masks}) {no_masks} && is_brief "$@" && real "$@" ;;
 esac
 cd -P . 2>/dev/null
 case $1:$GIT_DIR:$PWD/ in -* | clone:* | archive:* | *:?*:/* {shown}) guard "$@" ;; esac
 in_a_copy && guard "$@"
-exec {git} "$@"
+real "$@"
 """
 
 
@@ -149,13 +172,22 @@ class GitView:
             "denied": denied_in_history(self.policy, authority),
             "plain_options": PLAIN_OPTIONS,
         }
-        script = self._script(git, bool(masks), visible)
+        rules = hashlib.sha256(json.dumps([setup["denied"], masks]).encode()).hexdigest()
+        keeps = profile.scratch_use == "keep"
+        setup |= {"rules": rules, "config": f"{FOLDER}/gitconfig"}
+        in_a_work_tree = [path for path in masks if "/.git/" not in path.removeprefix(project[0])]
+        script = self._script(git, visible, rules, has_masks=bool(in_a_work_tree), keeps=keeps)
         files = {
             f"{FOLDER}/bin/git": script,
             self.program: script if twin else "",
             f"{FOLDER}/git.json": json.dumps({"git": git, "workspace": self.place.workspace, **setup}),
             f"{FOLDER}/gitconfig": as_config(self._config()),
-            f"{FOLDER}/gitignore": f"{self.ignored}\n{''.join(self._ignore_lines(masks))}",
+            f"{FOLDER}/gitignore": f"{self.ignored}\n",
+            # The guard switches to these two in the workspace's own repository.
+            f"{FOLDER}/gitconfig-masks": as_config(
+                [*self._config(), ("core.excludesfile", f"{FOLDER}/gitignore-masks")]
+            ),
+            f"{FOLDER}/gitignore-masks": f"{self.ignored}\n{''.join(self._ignore_lines(masks))}",
             f"{FOLDER}/gpg": self.signing.gpg,
             f"{FOLDER}/known_hosts": self._known_hosts(profile),
             # What the system's own includes may belong to nobody in a cell, and ssh would refuse to start.
@@ -177,7 +209,7 @@ class GitView:
         if self.signing.gpg:
             yield "gpg.program", f"{FOLDER}/gpg"
 
-    def _script(self, git: str, has_masks: bool, visible: list[str]) -> str:
+    def _script(self, git: str, visible: list[str], rules: str, *, has_masks: bool, keeps: bool) -> str:
         words = {"git": git, "start": _START}
         words |= {
             "python": os.path.realpath(sys.executable),
@@ -191,6 +223,9 @@ class GitView:
             plain="|".join(PLAIN_OPTIONS),
             shown="".join(f"| *::{shlex.quote(folder)}/* " for folder in visible),
             origin=ORIGIN,
+            clean=CLEAN,
+            rules=rules,
+            keeps="true" if keeps else "false",
             **{name: shlex.quote(word) for name, word in words.items()},
         )
 

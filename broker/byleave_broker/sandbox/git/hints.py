@@ -13,6 +13,7 @@ HIDDEN_RECORD = "byleave-hidden-v1"
 
 _NOT_SIGNED = re.compile(r"failed to sign the data|failed to write commit object|unable to sign the tag")
 _WITHHELD = re.compile(r"byleave: The content of denied files is withheld|\[Byleave withheld this content")
+_PASSED_OVER = re.compile(r"(?m)^warning: unable to access '.*/\.git(attributes|ignore)': Permission denied$")
 _NOT_LET_IN = re.compile(r"Permission denied \(publickey|Host key verification failed")
 
 
@@ -35,6 +36,11 @@ def withheld_note(output: str) -> str:
         "Git withheld the content of files that policy denies, in every revision. A diff shows them as "
         "binary, and a search or a copy leaves them out. `[secrets] reveal` in the policy shows a secret."
     )
+
+
+def without_warnings(output: str) -> str:
+    """Git looks for its own files in each folder that it names, and does without those of a denied one."""
+    return _PASSED_OVER.sub("", output)
 
 
 def has_leftover_flags(git: GitView) -> bool:

@@ -3,6 +3,7 @@
 A file's mode, owner and times: the cell opens the file, checks that handle, and makes the change itself,
 so nothing can be swapped in between. Signals, before ABI 6: their targets are in registers, which the job
 cannot change once we have seen them. Opening a file comes here only if the layout has stand-ins.
+Starting a program comes here so that git does not run past its stand-in by accident.
 """
 
 import errno
@@ -13,10 +14,11 @@ from collections.abc import Callable
 from py_landlock import PathBeneathAttr, RulesetAttr, add_rule, create_ruleset, restrict_self
 
 from byleave_executor.linux import confine, kernel, processes
+from byleave_executor.linux.landlock.guarded_programs import GuardedPrograms
 from byleave_executor.linux.mounts import held
 from byleave_executor.linux.notices import Notice, answering, as_int, path_of
 from byleave_executor.linux.stand_ins import Served
-from byleave_executor.linux.syscalls import OPENS, SIGNALS, Filters
+from byleave_executor.linux.syscalls import EXECUTE, OPENS, SIGNALS, Filters
 from byleave_executor.protocol import Layout
 
 _NO_FOLLOW = 0x100
@@ -41,12 +43,19 @@ class Supervisor:
         self._names = filters.names
         self._program = filters.programs["supervised with reads" if layout.stand_ins else "supervised"]
         self._writable = tuple(f"{path}/" for path in (*layout.write, "/dev/shm"))
+        self._unanswered = filters.programs["unanswered"]
+        self._programs = GuardedPrograms(layout.guards, self._confine_a_check)
         self._ours, self._theirs = socket.socketpair()
 
     def submit(self) -> None:
         """In the job's first process, before it runs the program."""
         _shield_from_signals()
         socket.send_fds(self._theirs, [b"."], [kernel.load_supervised_filter(self._program)])
+
+    def _confine_a_check(self) -> None:
+        """A check may run what the job has set up, so the calls that we would look at all fail in it."""
+        _shield_from_signals()
+        os.close(kernel.load_supervised_filter(self._unanswered))
 
     def listeners(self) -> dict[int, Callable[[], None]]:
         """In the cell, after the fork. There is none if the job's process failed first."""
@@ -58,6 +67,8 @@ class Supervisor:
     def _answer(self, notice: Notice) -> None:
         if notice.name in OPENS:
             self.stand_ins.answer(notice)
+        elif notice.name == EXECUTE:
+            self._programs.answer(notice)
         elif notice.name in SIGNALS:
             _check_target(as_int(notice.args[0]))
             notice.go_ahead()
