@@ -12,6 +12,7 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from byleave.framing import MAX_FRAME, encode
 from byleave_mcp import protocol
+from byleave_mcp.changes import watching
 from byleave_mcp.replies import text_and_image
 from byleave_mcp.transport import Incoming, Outgoing
 from byleave_mcp.web import BrokerTransport, over_http
@@ -56,20 +57,15 @@ class Session:
             transport = nullcontext(self._pipes)
         else:
             transport = over_http(self._http, connect.url, connect.sse)
+        transport = watching(transport, lambda: self._link.send(protocol.ListChanged()))
         us = types.Implementation(name="byleave", version=connect.version)
         with self._connection:
-            client = Client(
-                transport, message_handler=self._hear, client_info=us, cache=None, validate_tool_results=False
-            )
+            client = Client(transport, client_info=us, cache=None, validate_tool_results=False)
             async with client, trio.open_nursery() as nursery:
                 self._link.send(protocol.Connected())
                 async for request, body in self._to_answer:
                     nursery.start_soon(self._answer, client, request, body)
         serving.cancel()
-
-    async def _hear(self, message: object) -> None:
-        if isinstance(message, types.ToolListChangedNotification):
-            self._link.send(protocol.ListChanged())
 
     async def _answer(self, client: Client, request: _Request, body: bytes) -> None:
         with self._requests[request.id]:

@@ -1,6 +1,7 @@
 """The MCP client's process can do nothing alone, and the broker does not take its word."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -9,10 +10,12 @@ from contextlib import asynccontextmanager
 import pytest
 import trio
 import trio.testing
+from trio.lowlevel import FdStream
 
+from byleave._lines import split_lines
 from byleave.framing import encode, frame
 from byleave_broker.base.errors import ByleaveError, first_of
-from byleave_broker.tools.mcp.client import Client
+from byleave_broker.tools.mcp.client import Client, start_client
 from byleave_broker.tools.mcp.web import Origin
 
 PROBES = """
@@ -115,3 +118,56 @@ async def test_a_request_for_another_origin_is_not_made():
         await trio.testing.wait_all_tasks_blocked()
         answer = theirs.recv(4096)
     assert b"not its configured origin" in answer and b"swordfish" not in answer
+
+
+async def test_changes_cancels_and_large_replies_pass_through_a_real_client():
+    (heard, to_server), (from_server, said) = os.pipe(), os.pipe()
+    incoming, outgoing = FdStream(heard), FdStream(said)
+    lines = split_lines(incoming.receive_some)
+    large = "é" * (12 << 20)  # Escaped in JSON, it would not fit in a frame.
+    hanging, cancelled = trio.Event(), trio.Event()
+
+    def line(**message):
+        return json.dumps({"jsonrpc": "2.0", **message}, ensure_ascii=False).encode() + b"\n"
+
+    async def server():
+        us = {
+            "protocolVersion": "2025-06-18",
+            "capabilities": {},
+            "serverInfo": {"name": "a", "version": "1"},
+        }
+        async for text in lines:
+            request = json.loads(text)
+            match request.get("params", {}).get("name", request["method"]):
+                case "server/discover":
+                    await outgoing.send_all(line(id=request["id"], error={"code": -32601, "message": ""}))
+                case "initialize":
+                    await outgoing.send_all(line(id=request["id"], result=us))
+                case "change":
+                    changed = line(method="notifications/tools/list_changed")
+                    await outgoing.send_all(changed + line(id=request["id"], result={"content": []}))
+                case "large":
+                    content = [{"type": "text", "text": large}]
+                    await outgoing.send_all(line(id=request["id"], result={"content": content}))
+                case "hang":
+                    hanging.set()
+                case "notifications/cancelled":
+                    cancelled.set()
+
+    async with incoming, outgoing, start_client((from_server, to_server)) as client:
+        os.close(from_server)
+        os.close(to_server)
+        async with trio.open_nursery() as serving:
+            serving.start_soon(server)
+            await client.connect()
+            for _ in range(50):  # A change that was announced before a reply is known by the next call.
+                client.tools_changed = False
+                await client.call_tool("change", {})
+                assert client.tools_changed
+            async with trio.open_nursery() as calling:
+                calling.start_soon(client.call_tool, "hang", {})
+                await hanging.wait()
+                calling.cancel_scope.cancel()
+            await cancelled.wait()
+            assert (await client.call_tool("large", {})).text == large.encode()
+            serving.cancel_scope.cancel()
