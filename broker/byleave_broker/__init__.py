@@ -1,3 +1,3 @@
-"""The one path of a call. Start reading at `session`."""
+"""The one path of a call. Start reading at `session`. Fronts use only `api`."""
 
 __version__ = "0.1.0"

@@ -8,7 +8,7 @@ import sys
 
 import click
 
-from byleave_broker.base.errors import ByleaveError, first_of
+from byleave_broker.api.errors import ByleaveError, first_of
 from byleave_console import commands
 from byleave_console.terminal.text import warn
 

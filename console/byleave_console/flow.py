@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import trio
 
-from byleave_broker.sandbox.turns import Turns
+from byleave_broker.api.sessions import Turns
 
 MIB = 1 << 20
 MAX_IN_FLIGHT = 256

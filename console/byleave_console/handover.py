@@ -44,15 +44,15 @@ def hand_over(args: list[str]) -> int | None:
 
 def _workspace(options: list[str]) -> str | None:
     """Only a guess at which server to ask: that one parses the options in earnest."""
-    words = [
-        word for option in options for word in (option.split("=", 1) if option[:2] == "--" else [option])
-    ]
+    words = []
+    for option in options:
+        words += option.split("=", 1) if option.startswith("--") else [option]
     return words[words.index("--workspace") + 1] if "--workspace" in words[:-1] else None
 
 
 def _request(args: list[str], merged: bool) -> bytes:
     environ = [f"{name}={value}" for name, value in os.environ.items()]
-    fields = [__file__, os.getcwd(), "merged" * merged, str(len(args)), *args, *environ]
+    fields = [__file__, os.getcwd(), "merged" if merged else "", str(len(args)), *args, *environ]
     payload = os.fsencode("\0".join(fields))
     return len(payload).to_bytes(4, "big") + payload
 
@@ -109,8 +109,10 @@ def _relay(into: int, out: int, errors: int) -> None:
             waiting.unregister(ready)
             if (left := _feed(into, unsent)) is None:
                 os.close(into)
+            elif unsent := left:
+                waiting.register(into, select.POLLOUT)
             else:
-                waiting.register(*((into, select.POLLOUT) if (unsent := left) else (0, select.POLLIN)))
+                waiting.register(0, select.POLLIN)
 
 
 def _feed(into: int, unsent: bytes) -> bytes | None:

@@ -3,7 +3,7 @@
 import codecs
 
 from byleave.framing import PeerViolation, decode
-from byleave_broker.base.errors import UsageError
+from byleave_broker.api.errors import UsageError
 
 
 def parse_arguments(text: str) -> dict[str, object]:

@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 
 from byleave.results import Result
-from byleave_broker.base import errors
-from byleave_broker.calls.call import describe_denial
-from byleave_broker.session.session import Session
+from byleave_broker.api import errors
+from byleave_broker.api.sessions import Session, describe_denial
 from byleave_console.terminal.text import one_line, warn
 
 _ORDER = (errors.USAGE, errors.DENIED, errors.TIMEOUT, 1, 0)

@@ -12,13 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from byleave_broker.base import errors, launch
-from byleave_broker.base.options import Options
+from byleave_broker.api import errors
+from byleave_broker.api.startup import Options, start_executor
 from byleave_console.terminal.text import warn
 
 if TYPE_CHECKING:
-    from byleave_broker.calls.questions import Approver
-    from byleave_broker.session.session import Session
+    from byleave_broker.api.sessions import Approver, Session
 
 _OPTIONS = (
     click.option(
@@ -65,14 +64,12 @@ def run_session(
 
     Questions go to `approver`, else to the terminal, else to `byleave approve`.
     """
-    executor = launch.start_executor()
+    executor = start_executor()
     gc.disable()  # Imports make no garbage worth looking for.
     import trio
 
-    from byleave_broker.base.folders import find_workspace
-    from byleave_broker.calls.questions import nobody
-    from byleave_broker.calls.remote_approval import attached, is_attached
-    from byleave_broker.session.broker import open_session
+    from byleave_broker.api.paths import find_workspace
+    from byleave_broker.api.sessions import attached, is_attached, nobody, open_session
 
     gc.freeze()
     gc.enable()
@@ -134,7 +131,7 @@ async def _within_budget(work: Callable[["Session"], Awaitable[int]], session: "
 
 def _sum_up(session: "Session", status: int) -> None:
     """Say on stderr why a session fails, since its results may have gone to a program."""
-    from byleave_broker.calls.call import describe_denial
+    from byleave_broker.api.sessions import describe_denial
 
     if status == errors.DENIED:
         for denial in dict.fromkeys(session.refusals):

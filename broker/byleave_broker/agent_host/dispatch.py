@@ -1,9 +1,7 @@
 """Makes the calls of one reply, through the session: reads side by side, and changes in order."""
 
-import hashlib
 import itertools
 import json
-import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,21 +14,12 @@ from byleave_broker.agent_host.events import CallEnded, CallStarted, Listener
 from byleave_broker.agent_host.repetition import Repetition
 from byleave_broker.agent_host.verification import Verification
 from byleave_broker.base.errors import first_of
+from byleave_broker.calls.tool import model_name
 
 if TYPE_CHECKING:
     from byleave_broker.session.session import Session
 
 SIDE_BY_SIDE = 8
-
-
-def model_name(tool: str, limit: int = 63) -> str:
-    """A name that every provider accepts. Two tools never share one."""
-    if re.fullmatch(r"[a-z0-9_]+", tool) and len(tool) <= limit:
-        return tool
-    plain = re.sub(r"[^a-z0-9_]", "_", tool.lower())
-    if re.fullmatch(r"(mcp:[a-z0-9]+|user):[a-z0-9_]+", tool) and len(plain) <= limit:
-        return plain
-    return f"{plain[: limit - 9]}_{hashlib.sha256(tool.encode()).hexdigest()[:8]}"
 
 
 class Calls:

@@ -7,6 +7,9 @@ from pathlib import Path
 from byleave.address import enclosing
 from byleave_broker.base.errors import UsageError
 
+CONTROL_SOCKET = "control"
+"""Its name in a session's scratch folder."""
+
 
 def _own(kind: str) -> Path:
     if moved := os.environ.get("BYLEAVE_HOME"):

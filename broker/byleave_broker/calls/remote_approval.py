@@ -7,16 +7,10 @@ it, nothing waits when there is none, and a cancelled call takes its question aw
 import dataclasses
 import fcntl
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
 
 import pydantic
-import trio
 
-from byleave.framing import PeerViolation
 from byleave_broker.base import folders, local_socket
-from byleave_broker.base.errors import UsageError
 from byleave_broker.calls.questions import Answer, Question
 
 HOW_TO_ATTACH = (
@@ -25,14 +19,14 @@ HOW_TO_ATTACH = (
 )
 
 
-def _paths(workspace: str | None) -> list[str]:
+def approver_paths(workspace: str | None) -> list[str]:
     """A workspace's own approver comes before the one for all."""
     names = [folders.workspace_key(workspace), "all"] if workspace else ["all"]
     return [f"{folders.state_folder()}/approve-{name}" for name in names]
 
 
 def is_attached(workspace: str) -> bool:
-    return any(os.path.exists(path) and _is_held(f"{path}.lock") for path in _paths(workspace))
+    return any(os.path.exists(path) and _is_held(f"{path}.lock") for path in approver_paths(workspace))
 
 
 def _is_held(path: str) -> bool:
@@ -46,7 +40,7 @@ def _is_held(path: str) -> bool:
 
 async def attached(question: Question) -> Answer:
     """The approver of a session that has no terminal."""
-    for path in _paths(question.workspace):
+    for path in approver_paths(question.workspace):
         if approver := await local_socket.connect(path):
             with approver:
                 try:
@@ -55,31 +49,3 @@ async def attached(question: Question) -> Answer:
                 except (*local_socket.BROKEN, ValueError) as error:
                     return Answer("nobody", f"`byleave approve` gave no answer: {error}.")
     return Answer("nobody", HOW_TO_ATTACH)
-
-
-def read_question(message: dict[str, Any]) -> Question:
-    try:
-        return pydantic.TypeAdapter(Question).validate_python(message)
-    except pydantic.ValidationError:
-        raise PeerViolation("not a question") from None
-
-
-@contextmanager
-def attach(workspace: str | None) -> Iterator[trio.SocketListener]:
-    """Become the approver of `workspace`, or of all."""
-    path = _paths(workspace)[0]
-    folders.state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    with open(f"{path}.lock", "wb") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UsageError(f"`byleave approve` already runs for {workspace or 'all workspaces'}.") from None
-        with suppress(FileNotFoundError):
-            os.unlink(path)  # Left by one that was killed.
-        listener = local_socket.listen(path)
-        try:
-            yield listener
-        finally:
-            listener.socket.close()
-            with suppress(FileNotFoundError):
-                os.unlink(path)

@@ -5,6 +5,8 @@ Describing changes nothing, so preflight uses the same code as a real call.
 
 import copy
 import difflib
+import hashlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -98,3 +100,13 @@ class FileTool(Tool[Arguments]):
 def _schema_of(arguments: type[pydantic.BaseModel]) -> dict[str, Any]:
     """Kept, since making it takes long enough to hold up the broker's other sessions."""
     return arguments.model_json_schema()
+
+
+def model_name(tool: str, limit: int = 63) -> str:
+    """A name that every provider accepts. Two tools never share one."""
+    if re.fullmatch(r"[a-z0-9_]+", tool) and len(tool) <= limit:
+        return tool
+    plain = re.sub(r"[^a-z0-9_]", "_", tool.lower())
+    if re.fullmatch(r"(mcp:[a-z0-9]+|user):[a-z0-9_]+", tool) and len(plain) <= limit:
+        return plain
+    return f"{plain[: limit - 9]}_{hashlib.sha256(tool.encode()).hexdigest()[:8]}"

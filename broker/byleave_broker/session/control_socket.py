@@ -1,4 +1,4 @@
-"""A live session's control socket, and how to reach it. It can only show, or take authority away.
+"""A live session's control socket. It can only show, or take authority away.
 
 The socket lies in the session's scratch folder, beside the two folders that cells see, and goes with it.
 """
@@ -16,9 +16,6 @@ from byleave_broker.base import folders, local_socket
 from byleave_broker.base.errors import ByleaveError, LedgerError
 from byleave_broker.session.session import Session
 
-NAME = "control"
-PATIENCE_SECS = 5
-
 
 class Killed(ByleaveError):
     status = 128 + signal.SIGTERM
@@ -29,7 +26,7 @@ class Killed(ByleaveError):
 
 def open_control(session: Session, nursery: trio.Nursery) -> None:
     """Serve until `nursery` ends. To end the session, this raises Killed in it."""
-    listener = local_socket.listen(f"{session.scratch.folder}/{NAME}")
+    listener = local_socket.listen(f"{session.scratch.folder}/{folders.CONTROL_SOCKET}")
     nursery.start_soon(local_socket.serve, listener, partial(_handle, session, time.time()))
 
 
@@ -79,30 +76,3 @@ def _record(session: Session, request: dict[str, Any]) -> None:
         session.record("control", request)
     except LedgerError:
         return
-
-
-async def request(path: str, **message: object) -> dict[str, Any] | None:
-    """The reply of the session at `path`, or None if it has ended or is stopped."""
-    with trio.move_on_after(PATIENCE_SECS):
-        if peer := await local_socket.connect(path):
-            with peer:
-                try:
-                    await peer.send(message)
-                    return await peer.receive()
-                except local_socket.BROKEN:
-                    return None
-    return None
-
-
-async def live_sessions(workspace: str | None = None) -> dict[str, dict[str, Any]]:
-    """What each live session shows, by the path of its socket, oldest first."""
-    found: dict[str, dict[str, Any]] = {}
-
-    async def look(path: str) -> None:
-        if (shown := await request(path, do="show")) and workspace in (None, shown["workspace"]):
-            found[path] = shown
-
-    async with trio.open_nursery() as nursery:
-        for path in folders.state_folder().glob(f"scratch/*/{NAME}"):
-            nursery.start_soon(look, str(path))
-    return dict(sorted(found.items(), key=lambda item: item[1]["started"]))

@@ -55,7 +55,7 @@ def notes_on(effects: Sequence[Effect], *, online: bool) -> list[str]:
     ]
     for number, effect in enumerate(effects, 1):
         if effect.fields["status"] not in ("ok", "skipped"):
-            more = " Later ones may go otherwise in a real run." * (number < len(effects))
+            more = " Later ones may go otherwise in a real run." if number < len(effects) else ""
             notes.append(f"Operation {number} did not succeed, so its further effects are not known.{more}")
     return notes
 
@@ -89,7 +89,7 @@ class _Trial:
     def _why_not(self, operation: Operation) -> str:
         job, policy = operation.plan and operation.plan.job, self._session.policy
         if isinstance(job, Command):
-            return "a background job has no end to wait for" * job.background
+            return "a background job has no end to wait for" if job.background else ""
         if not isinstance(job, FileJob):
             return "what this tool does cannot be held on a stage"
         if all(facet.nature != "write" for facet in operation.facets):
@@ -170,7 +170,7 @@ class _Trial:
         plain = operation.decision.authority.workspace == "write"
         if operation.subject:
             for ruling in verdicts.rulings.values():
-                # Leave to run a plain command is leave to write what no rule speaks of.
+                # A plain command that may run may also write what no rule speaks of.
                 if ruling.verdict != "allow" and not (plain and session.policy.is_fallback(ruling)):
                     effect.allowed = False
                     effect.scopes += [ruling.scope] if ruling.scope and not plain else []

@@ -63,7 +63,7 @@ class Tightening:
             return f"{denied[0].reasons[0].rule} denies {denied[0].facet.nature} {denied[0].facet.resource}"
         if authority.workspace == "write" and policy.cell == "read":
             return f"the {policy.preset} preset lets no command write the workspace"
-        if lost := _lost_leave(before.authority, now.authority):
+        if lost := _lost_authority(before.authority, now.authority):
             return f"no template gives it {lost[0]} any more"
         online = authority.online or authority.network
         if online and not self._in_place and set(self._old.policy.waive) - set(policy.waive):
@@ -121,7 +121,7 @@ def _configured(tool: str, authority: Authority) -> list[Facet]:
     ]
 
 
-def _lost_leave(before: Authority, now: Authority) -> list[str]:
+def _lost_authority(before: Authority, now: Authority) -> list[str]:
     written = before.write_globs if now.workspace == "read" else ()
     kept = {*now.network, *now.reveal, *now.write_globs}
     return [each for each in (*before.network, *before.reveal, *written) if each not in kept]

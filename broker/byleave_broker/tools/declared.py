@@ -95,7 +95,7 @@ class Declared(Tool[Arguments]):
     def _amend(
         self, command: Request, given: list[Facet], resolver: Resolver, decision: Decision
     ) -> Decision:
-        """Leave for the tool is leave for its command, unless a rule denies that."""
+        """If the tool is allowed, so is its command, unless a rule denies that."""
         policy = self.policy
         as_command = judge(policy, command, Grants(), resolver).rulings
         denied = [each for each in as_command if each.verdict == "deny" and not policy.is_fallback(each)]

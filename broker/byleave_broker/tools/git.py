@@ -102,7 +102,8 @@ class GitTool(Tool[A]):
         if sum(len(os.fsencode(word)) for word in argv) >= MAX_COMMAND:
             raise InvalidCall("A command must be under the limit of 128 KiB.")
         needs = args.needs if isinstance(args, Changing) else None
-        facets = (*(needs.facets(resolver, cwd) if needs else ()), *_named(args, cwd))
+        asked = needs.facets(resolver, cwd) if needs else ()
+        facets = (*asked, *_named(args, cwd))
         request = Request(self.name, facets, argv=argv, cwd=cwd)
         return Plan(request, Command(shlex.join(argv), argv, cwd, plain=bool(needs and needs.plain)))
 

@@ -41,7 +41,7 @@ class Engine(config.Table):
             raise UsageError(
                 "The search key must be one line of ASCII, in search.api_key or search.api_key_env."
             )
-        headers = ((b"Authorization", f"Bearer {key}".encode()),) * bool(key)
+        headers = ((b"Authorization", f"Bearer {key}".encode()),) if key else ()
         if self.provider == "searxng":
             url = replace(url, query="?" + urlencode({"q": query, "format": "json"}))
             return WebRequest(url, headers=headers)
@@ -50,9 +50,9 @@ class Engine(config.Table):
 
     def results(self, response: WebResponse, count: int) -> str:
         if response.status != 200:
-            hint = " Is `json` in its search.formats?" * (
-                self.provider == "searxng" and response.status == 403
-            )
+            hint = ""
+            if self.provider == "searxng" and response.status == 403:
+                hint = " Is `json` in its search.formats?"
             raise Unreachable(f"The search engine answered {response.status} {response.reason}.{hint}")
         try:
             found = [

@@ -3,8 +3,8 @@
 from contextlib import closing
 
 from byleave.results import Change, Result
-from byleave_broker.ledger.reader import Reader, ledger_path
-from byleave_broker.session.session import Session
+from byleave_broker.api.records import Reader, ledger_path
+from byleave_broker.api.sessions import Session
 
 
 class Changes:

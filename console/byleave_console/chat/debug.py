@@ -9,16 +9,15 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from byleave_broker import __version__
-from byleave_broker.agent_host.events import CallEnded, CallStarted, Event, Listener
-from byleave_broker.agent_host.model_calls import Delta
-from byleave_broker.base.errors import UsageError, first_of
-from byleave_broker.base.folders import state_folder
-from byleave_broker.settings.model_endpoint import Endpoint
+from byleave_broker.api.agents import CallEnded, CallStarted, Delta, Event, Listener
+from byleave_broker.api.config import Endpoint
+from byleave_broker.api.errors import UsageError, first_of
+from byleave_broker.api.paths import state_folder
+from byleave_broker.api.startup import __version__
 from byleave_console.terminal.text import warn
 
 if TYPE_CHECKING:
-    from byleave_broker.session.session import Session
+    from byleave_broker.api.sessions import Session
 
 _MOST_BYTES = 4 << 20
 

@@ -11,11 +11,10 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
-from byleave_broker import __version__
-from byleave_broker.base.errors import ByleaveError, UsageError
-from byleave_broker.base.safe_files import read_regular
-from byleave_broker.secrets.known import Secrets
-from byleave_broker.settings import config
+from byleave_broker.api.config import config
+from byleave_broker.api.doctor import Secrets, read_regular
+from byleave_broker.api.errors import ByleaveError, UsageError
+from byleave_broker.api.startup import __version__
 from byleave_console.chat.debug import debug_file
 
 VERSION = 1

@@ -4,8 +4,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from byleave.results import Result
-from byleave_broker.agent_host.events import CallEnded, CallStarted, Event, Notice
-from byleave_broker.agent_host.model_calls import Connecting, Delta, Retrying, Spent
+from byleave_broker.api.agents import (
+    CallEnded,
+    CallStarted,
+    Connecting,
+    Delta,
+    Event,
+    Notice,
+    Retrying,
+    Spent,
+)
 from byleave_console.chat import words
 
 _MOST_OUTPUT = 1 << 20

@@ -2,19 +2,21 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from byleave.conversation import Image, Message, Text, ToolCall, ToolResult, User, dump
-from byleave_broker.agent_host.store import Saved
+
+if TYPE_CHECKING:
+    from byleave_broker.api.records import Saved
 
 VERSION = 1
 
 
-def as_json(saved: Saved, messages: Sequence[Message]) -> dict[str, Any]:
+def as_json(saved: "Saved", messages: Sequence[Message]) -> dict[str, Any]:
     return {"version": VERSION, **saved.to_json(), "messages": dump(tuple(messages))}
 
 
-def as_markdown(saved: Saved, messages: Sequence[Message]) -> str:
+def as_markdown(saved: "Saved", messages: Sequence[Message]) -> str:
     parts = (part for message in messages for part in _parts(message))
     return "\n\n".join((f"# Session {saved.id}", *parts)) + "\n"
 

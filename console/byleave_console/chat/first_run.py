@@ -6,18 +6,18 @@ import os
 import click
 import trio
 
-from byleave_broker.agent_host.model_calls import Model
-from byleave_broker.base.errors import ByleaveError
-from byleave_broker.settings import config
-from byleave_broker.settings.config import ProviderName
-from byleave_broker.settings.model_endpoint import (
+from byleave_broker.api.agents import Model
+from byleave_broker.api.config import (
     DEFAULT_MODELS,
     VENDOR_URLS,
     Endpoint,
+    ProviderName,
     checked_key,
     checked_url,
+    config,
     usual_url,
 )
+from byleave_broker.api.errors import ByleaveError
 from byleave_console.terminal.text import one_line, say, warn
 
 _KINDS: tuple[tuple[str, ProviderName], ...] = (

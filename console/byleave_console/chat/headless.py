@@ -5,14 +5,13 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from byleave.conversation import Reply, text_of
-from byleave_broker.base import errors
+from byleave_broker.api import errors
 from byleave_console.chat.launch import Launch
 from byleave_console.terminal.text import one_line, print_json, say, warn
 
 if TYPE_CHECKING:
-    from byleave_broker.agent_host.conversation import Conversation
-    from byleave_broker.agent_host.events import Event
-    from byleave_broker.session.session import Session
+    from byleave_broker.api.agents import Conversation, Event
+    from byleave_broker.api.sessions import Session
 
 _MOST_SHOWN = 200
 
@@ -24,8 +23,7 @@ class Progress:
         self.calls: list[dict[str, Any]] = []
 
     def __call__(self, event: "Event") -> None:
-        from byleave_broker.agent_host.events import CallEnded, Notice
-        from byleave_broker.agent_host.model_calls import Retrying
+        from byleave_broker.api.agents import CallEnded, Notice, Retrying
         from byleave_console.chat import words
 
         if isinstance(event, Notice):
@@ -35,7 +33,8 @@ class Progress:
         elif isinstance(event, CallEnded):
             result = event.result
             subject = one_line(words.key_arguments(result.tool, event.args)[:_MOST_SHOWN])
-            line = f"{'worker: ' * event.worker}{one_line(result.tool)} {subject}".strip()
+            lead = "worker: " if event.worker else ""
+            line = f"{lead}{one_line(result.tool)} {subject}".strip()
             warn(f"{line} ({words.ending(result) or 'ok'})")
             kept = ("id", "tool", "status", "exit_code", "denials", "changes")
             self.calls.append({name: value for name, value in result.to_json().items() if name in kept})

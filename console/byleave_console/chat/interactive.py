@@ -14,14 +14,10 @@ import trio
 
 from byleave.conversation import text_of
 from byleave.results import Result
-from byleave_broker import __version__
-from byleave_broker.agent_host.conversation import Conversation
-from byleave_broker.agent_host.events import CallEnded, Event
-from byleave_broker.agent_host.monitor import TooManySteps
-from byleave_broker.base.errors import BudgetSpent, ByleaveError, first_of
-from byleave_broker.base.launch import Child
-from byleave_broker.calls.questions import Answer, Question
-from byleave_broker.session.session import Session
+from byleave_broker.api.agents import CallEnded, Conversation, Event, TooManySteps
+from byleave_broker.api.errors import BudgetSpent, ByleaveError, first_of
+from byleave_broker.api.sessions import Answer, Question, Session
+from byleave_broker.api.startup import Child, __version__
 from byleave_console.chat import words
 from byleave_console.chat.changes import Changes
 from byleave_console.chat.display import Display

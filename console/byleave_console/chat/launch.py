@@ -7,15 +7,13 @@ from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
-from byleave_broker.base.errors import UsageError
-from byleave_broker.base.launch import Child
-from byleave_broker.settings.config import Config, ProviderName, load_config
-from byleave_broker.settings.model_endpoint import Endpoint, choose_endpoint
+from byleave_broker.api.config import Config, Endpoint, ProviderName, choose_endpoint, load_config
+from byleave_broker.api.errors import UsageError
+from byleave_broker.api.startup import Child
 
 if TYPE_CHECKING:
-    from byleave_broker.agent_host.conversation import Conversation
-    from byleave_broker.agent_host.events import Listener
-    from byleave_broker.session.session import Session
+    from byleave_broker.api.agents import Conversation, Listener
+    from byleave_broker.api.sessions import Session
 
 _MOST_STDIN = 8 << 20
 
@@ -49,7 +47,7 @@ class Launch:
 
     @asynccontextmanager
     async def open(self, session: "Session", listener: "Listener") -> AsyncIterator["Conversation"]:
-        from byleave_broker.agent_host.conversation import open_conversation
+        from byleave_broker.api.agents import open_conversation
 
         with ExitStack() as stack:
             if self.debug:

@@ -20,8 +20,8 @@ import trio
 
 from byleave._channel import BROKEN, Channel
 from byleave.framing import PeerViolation
-from byleave_broker.base.errors import ByleaveError, first_of
-from byleave_broker.base.launch import Child
+from byleave_broker.api.errors import ByleaveError, first_of
+from byleave_broker.api.startup import Child
 from byleave_console.terminal.stdio import write_all
 
 _PATIENCE_SECS = 30

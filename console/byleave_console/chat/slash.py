@@ -10,8 +10,8 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from byleave_broker.base.errors import UsageError
-from byleave_broker.base.paths import shown
+from byleave_broker.api.errors import UsageError
+from byleave_broker.api.paths import shown
 from byleave_console.chat import export, words
 from byleave_console.chat.screen_process import show_styled, terminal_width
 from byleave_console.screen.commands import COMMANDS
@@ -137,7 +137,8 @@ async def _grants(chat: "Chat", rest: str) -> None:
             lines = [f"{n}. {describe_scope(scope).removeprefix('would ')}" for n, scope in numbered.items()]
             _list(chat, lines, "Nothing is granted.")
         case ["revoke", which] if which in (*numbered, "all"):
-            for scope in numbered.values() if which == "all" else [numbered[which]]:
+            chosen = list(numbered.values()) if which == "all" else [numbered[which]]
+            for scope in chosen:
                 chat.conversation.revoke(scope)
                 chat.screen.say(f"Revoked: {one_line(scope.resource)}")
         case _:

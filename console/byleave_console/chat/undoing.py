@@ -7,11 +7,9 @@ import click
 import trio
 
 from byleave._diff_cut import cut_diff
-from byleave_broker.agent_host.conversation import Conversation
-from byleave_broker.changes.undo import undo
-from byleave_broker.changes.undo.store import Store
-from byleave_console.terminal.question import DIFF_COLOURS
-from byleave_console.terminal.text import one_line, visible
+from byleave_broker.api import undo
+from byleave_broker.api.agents import Conversation
+from byleave_console.terminal.text import DIFF_COLOURS, one_line, visible
 from byleave_console.terminal.width import fold
 
 _MOST_ROWS = 20
@@ -28,7 +26,7 @@ async def take_back(
 ) -> None:
     """The plan is drawn here and not by the screen process, since the person's yes is to what it says."""
     session = conversation.session
-    with closing(Store(session.workspace)) as store:
+    with closing(undo.Store(session.workspace)) as store:
         plan = undo.plan(store, call)
         edits, report = plan.sparing_later_edits(), undo.report(plan, session.workspace)
         changes = undo.changes(edits, session.workspace)

@@ -6,8 +6,7 @@ from typing import Any
 
 from byleave.conversation import Stop
 from byleave.results import Result
-from byleave_broker.agent_host.conversation import Conversation
-from byleave_broker.agent_host.model_calls import Retrying
+from byleave_broker.api.agents import Conversation, Retrying
 
 _KEY_ARGUMENTS = (
     *("command", "pattern", "query", "task", "name", "method", "url", "destination", "old_path", "new_path"),
@@ -24,7 +23,9 @@ def key_arguments(tool: str, args: dict[str, Any]) -> str:
         return shlex.join(map(str, [args.get("command", ""), *words]))
     if tool == "todo":
         return ""
-    chosen = [args[name] for name in _KEY_ARGUMENTS if args.get(name)] or [args] * bool(args)
+    chosen = [args[name] for name in _KEY_ARGUMENTS if args.get(name)]
+    if args and not chosen:
+        chosen = [args]
     return " ".join(
         each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in chosen
     )

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from byleave_broker.base.launch import start, start_agent
-from byleave_broker.base.options import Options
+from byleave_broker.api.startup import Options, start, start_agent
 from byleave_console.session_options import run_session, session_options
 
 if TYPE_CHECKING:
@@ -46,7 +45,7 @@ def command(options: Options, words: tuple[str, ...], once: bool, **given: Any) 
         launch = Launch.of(headless_prompt(words), spare, **given)
         return run_session(dataclasses.replace(options, headless=True), partial(work, launch))
     screen = start("byleave_console.screen.main")
-    from byleave_broker.settings.model_endpoint import NotSetUp
+    from byleave_broker.api.config import NotSetUp
 
     try:
         launch = Launch.of(" ".join(words), spare, **given)

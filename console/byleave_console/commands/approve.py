@@ -4,8 +4,8 @@ import os
 
 import click
 
-from byleave_broker.base.errors import UsageError
-from byleave_broker.base.folders import find_workspace
+from byleave_broker.api.errors import UsageError
+from byleave_broker.api.paths import find_workspace
 from byleave_console.terminal.text import print_json
 
 

@@ -9,7 +9,7 @@ from byleave_console.reports.source import ledger_options
 from byleave_console.terminal.text import print_json, say
 
 if TYPE_CHECKING:
-    from byleave_broker.ledger.reader import Reader
+    from byleave_broker.api.records import Reader
 
 MAX_PROBLEMS = 20
 
@@ -22,8 +22,8 @@ command = click.Group("audit", help="Check the ledger.")
 @ledger_options
 def verify(reader: "Reader", head: str | None, as_json: bool) -> int:
     """Check the whole hash chain. Exit 1 if it does not hold."""
-    from byleave_broker.base.errors import LedgerError
-    from byleave_broker.ledger.reader import nothing_recorded
+    from byleave_broker.api.errors import LedgerError
+    from byleave_broker.api.records import nothing_recorded
 
     if head is not None and not re.fullmatch("[0-9a-fA-F]{64}", head := head.strip()):
         raise click.BadParameter("a head is 64 hexadecimal digits.", param_hint="--head")

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from byleave_broker.base.errors import UsageError
+from byleave_broker.api.errors import UsageError
 from byleave_console.terminal.text import one_line, print_json, say, warn
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -39,7 +39,7 @@ def _show_all(settings: dict[str, object], as_json: bool) -> None:
 @as_json
 def list_(as_json: bool) -> int:
     """Show all that the file sets."""
-    from byleave_broker.settings import config
+    from byleave_broker.api.config import config
 
     settings = config.settings()
     _show_all(settings, as_json)
@@ -54,7 +54,7 @@ def list_(as_json: bool) -> int:
 @as_json
 def get(key: str, as_json: bool) -> int:
     """Show one value, or a table's. Exit 1 if it is not set."""
-    from byleave_broker.settings import config
+    from byleave_broker.api.config import config
 
     name, settings = config.spell(config.parse_key(key)), config.settings()
     if table := {each: value for each, value in settings.items() if each.startswith(f"{name}.")}:
@@ -72,7 +72,7 @@ def get(key: str, as_json: bool) -> int:
 @click.argument("value", required=False)
 def set_(key: str, value: str | None) -> int:
     """Set a value. Leave VALUE out to keep it from the shell's history."""
-    from byleave_broker.settings import config
+    from byleave_broker.api.config import config
 
     parsed = config.parse_key(key)
     if value is None:
@@ -87,7 +87,7 @@ def set_(key: str, value: str | None) -> int:
 @click.argument("key")
 def unset(key: str) -> int:
     """Remove a value or a table."""
-    from byleave_broker.settings import config
+    from byleave_broker.api.config import config
 
     config.unset_value(config.parse_key(key))
     return 0

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import click
 
-from byleave_broker.base import errors
-from byleave_broker.base.options import Options
+from byleave_broker.api import errors
+from byleave_broker.api.startup import Options
 from byleave_console.doctor.findings import Finding
 from byleave_console.terminal.text import one_line, print_json
 
@@ -41,11 +41,11 @@ def command(workspace: str | None, policy: str | None, full: bool, apparmor: boo
 def _of_host(full: bool) -> Iterator[Finding]:
     import trio
 
-    from byleave_broker.backends.select import find_kernel
+    from byleave_broker.api.doctor import examine_host
     from byleave_console.doctor import canaries, host, promises, trial
 
     try:
-        yield from host.of_kernel(trio.run(find_kernel))
+        yield from host.of_kernel(trio.run(examine_host))
         with canaries.open_canaries() as made:
             yield from trio.run(trial.try_everything, made)
             if full:

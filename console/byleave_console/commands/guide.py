@@ -48,7 +48,7 @@ policy; 75 a budget ran out; 77 denied; 124 timeout; 128+N signal N.
 @click.option("--json", "as_json", is_flag=True, help="Print the page and each tool's schema as JSON.")
 def command(as_json: bool) -> int:
     """Print a page for agents that drive Byleave."""
-    from byleave_broker.tools.registry import built_in_tools
+    from byleave_broker.api.policy import built_in_tools
 
     tools = built_in_tools().values()
     if as_json:
@@ -58,6 +58,6 @@ def command(as_json: bool) -> int:
     say(_GUIDE)
     for tool in tools:
         fields = tool.arguments.model_fields.items()
-        names = ", ".join(name + "?" * (not field.is_required()) for name, field in fields)
+        names = ", ".join(name if field.is_required() else f"{name}?" for name, field in fields)
         say(textwrap.fill(f"- {tool.name}({names}): {tool.description}", 79, subsequent_indent="  "))
     return 0

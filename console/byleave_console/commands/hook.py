@@ -6,9 +6,9 @@ import sys
 import click
 
 from byleave.framing import MAX_FRAME, decode, encode
-from byleave_broker.base.errors import ByleaveError
-from byleave_broker.base.folders import find_workspace
-from byleave_broker.base.options import Options
+from byleave_broker.api.errors import ByleaveError
+from byleave_broker.api.paths import find_workspace
+from byleave_broker.api.startup import Options
 from byleave_console.terminal.text import warn
 
 BLOCK = 2

@@ -15,10 +15,16 @@ from byleave_console.terminal.text import print_json, say
 def command(workspace: str | None, preset: str | None, force: bool, as_json: bool) -> int:
     """Write a short byleave.toml that fits the project, and trust it."""
     from byleave.address import holds_home
-    from byleave_broker.base.errors import UsageError
-    from byleave_broker.base.folders import find_workspace
-    from byleave_broker.settings import policy_files
-    from byleave_broker.settings.toolchains import find_place, require_project
+    from byleave_broker.api.errors import UsageError
+    from byleave_broker.api.paths import find_workspace
+    from byleave_broker.api.policy import (
+        WORKSPACE_FILE,
+        find_place,
+        load_policy,
+        read_layer,
+        require_project,
+        trust,
+    )
     from byleave_console.policy.output import save_new
     from byleave_console.policy.starter import starter
     from byleave_policies.errors import suggestion
@@ -28,16 +34,16 @@ def command(workspace: str | None, preset: str | None, force: bool, as_json: boo
         raise UsageError(f"There is no preset `{preset}`. {suggestion(preset, NAMES)}")
     place = find_place(find_workspace(workspace))
     if holds_home(place.workspace):  # Elsewhere the old policy is not read, so a broken one can be replaced.
-        require_project(policy_files.load_policy(place, None))
+        require_project(load_policy(place, None))
     path, text = (
-        os.path.join(place.workspace, policy_files.WORKSPACE_FILE),
+        os.path.join(place.workspace, WORKSPACE_FILE),
         starter(place.workspace, preset or ""),
     )
     save_new(path, text, force=force)
     # What is trusted is the text that we made, whatever the file holds by now.
-    policy_files.trust(place, policy_files.read_layer(place, path, "workspace", lambda _: text.encode()))
+    trust(place, read_layer(place, path, "workspace", lambda _: text.encode()))
     if as_json:
-        preset = preset or policy_files.load_policy(place, None).preset
+        preset = preset or load_policy(place, None).preset
         print_json({"path": path, "preset": preset, "trusted": True})
     else:
         say(f"{text}\nWrote and trusted {path}.")

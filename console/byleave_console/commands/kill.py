@@ -2,8 +2,8 @@
 
 import click
 
-from byleave_broker.base.errors import ByleaveError, UsageError
-from byleave_broker.base.folders import find_workspace
+from byleave_broker.api.errors import ByleaveError, UsageError
+from byleave_broker.api.paths import find_workspace
 from byleave_console.terminal.text import one_line, say
 
 
@@ -18,7 +18,7 @@ def command(name: str, workspace: str | None) -> int:
 
 
 async def _kill(name: str, workspace: str | None) -> int:
-    from byleave_broker.session.control_socket import live_sessions, request
+    from byleave_broker.api.control import live_sessions, request
 
     sessions = await live_sessions(workspace)
     found = [

@@ -14,7 +14,7 @@ from byleave_console.reports.wording import Body, denial_title, describe, record
 from byleave_console.terminal.text import one_line, warn
 
 if TYPE_CHECKING:
-    from byleave_broker.ledger.reader import Reader, Row
+    from byleave_broker.api.records import Reader, Row
 
 POLL_SECS = 0.2
 
@@ -42,7 +42,7 @@ def command(
     **filters: Any,
 ) -> int:
     """Show what happened, by default in the last session."""
-    from byleave_broker.ledger.reader import nothing_recorded
+    from byleave_broker.api.records import nothing_recorded
     from byleave_console.reports.selection import build_filters, select
 
     if as_json and (jsonl or follow):

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import click
 from click.core import ParameterSource
 
-from byleave_broker.base.options import Options
+from byleave_broker.api.startup import Options
 from byleave_console.mcp import pins, setup
 from byleave_console.session_options import run_session, session_options
 
 if TYPE_CHECKING:
-    from byleave_broker.session.session import Session
+    from byleave_broker.api.sessions import Session
 
 
 @click.group("mcp", invoke_without_command=True, commands=[setup.command, pins.command])

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from byleave_broker.base.errors import UsageError
-from byleave_broker.base.options import Options
+from byleave_broker.api.errors import UsageError
+from byleave_broker.api.startup import Options
 from byleave_console.reports.source import chosen_session, session_choice
 from byleave_console.session_options import session_options
 from byleave_console.terminal.text import one_line, print_json, say, warn
@@ -33,8 +33,7 @@ def _proposes(function: Callable[..., int]) -> Callable[..., int]:
 
 def _as_written(options: Options, file: str | None) -> tuple["Policy", list[str]]:
     """The policy with the workspace's file in full, trusted or not, and the warnings that a session gives."""
-    from byleave_broker.settings.load import load
-    from byleave_broker.settings.policy_files import WORKSPACE_FILE
+    from byleave_broker.api.policy import WORKSPACE_FILE, load
 
     if file and options.policy:
         raise click.UsageError("Give either a FILE or --policy.")
@@ -53,7 +52,7 @@ def _as_written(options: Options, file: str | None) -> tuple["Policy", list[str]
 @session_options
 def check(options: Options, file: str | None, strict: bool, as_json: bool) -> int:
     """Load every layer, and warn of rules that can never matter."""
-    from byleave_broker.tools.registry import built_in_tools
+    from byleave_broker.api.policy import built_in_tools
     from byleave_policies.load.lint import lint
 
     policy, warnings = _as_written(options, file)
@@ -69,17 +68,13 @@ def check(options: Options, file: str | None, strict: bool, as_json: bool) -> in
 
 
 def _tracked_secrets(policy: "Policy") -> list[str]:
-    from byleave_broker.settings.from_git import Revision
+    from byleave_broker.api.policy import tracked_secrets
 
-    workspace = policy.place.workspace
-    try:
-        names = Revision(workspace, "HEAD").names()
-    except UsageError:
-        return []  # Nothing is committed, or this is no repository.
-    hidden = [name for name in names if policy.guard(f"{workspace}/{name}", False) == "mask"]
+    hidden = tracked_secrets(policy)
     found = [f"{name} is hidden, but git tracks it: a hostile job can read it in .git." for name in hidden]
-    more = len(found) - MAX_TRACKED
-    return found[:MAX_TRACKED] + [f"The same holds for {more:,} more files."] * (more > 0)
+    if (more := len(found) - MAX_TRACKED) > 0:
+        return [*found[:MAX_TRACKED], f"The same holds for {more:,} more files."]
+    return found
 
 
 @command.command()
@@ -88,7 +83,7 @@ def _tracked_secrets(policy: "Policy") -> list[str]:
 @session_options
 def show(options: Options, every: bool, as_json: bool) -> int:
     """Print the merged layers, with the file and line of each rule."""
-    from byleave_broker.settings.load import load
+    from byleave_broker.api.policy import load
     from byleave_policies.load import writing
 
     setup = load(options, even_home=True)
@@ -114,15 +109,13 @@ def explain(options: Options, words: tuple[str, ...], as_json: bool) -> int:
     byleave policy explain network docs.example.com
     byleave policy explain git_push '{"force": true}'
     """
-    from byleave_broker.session.preflight import Preflight
-    from byleave_broker.settings.load import load
+    from byleave_broker.api.policy import load, make_preflight
     from byleave_console.policy import explain
-    from byleave_policies.grants import Grants
 
     setup = load(options)
     for warning in setup.warnings:
         warn(warning)
-    found = explain.explain(Preflight(setup.policy, Grants(setup.passed)), words)
+    found = explain.explain(make_preflight(setup.policy, setup.passed), words)
     print_json(found) if as_json else say("\n".join(map(one_line, explain.lines(found))))
     return 0
 
@@ -133,12 +126,12 @@ def explain(options: Options, words: tuple[str, ...], as_json: bool) -> int:
 @session_options
 def test(options: Options, file: str | None, as_json: bool) -> int:
     """Check the decisions that the policy's [[test]] entries expect. Exit 1 if one differs."""
-    from byleave_broker.session.preflight import Preflight
+    from byleave_broker.api.policy import make_preflight
 
     policy, warnings = _as_written(options, file)
     for warning in warnings:
         warn(warning)
-    preflight, results = Preflight(policy), list[dict[str, Any]]()
+    preflight, results = make_preflight(policy), list[dict[str, Any]]()
     for each in (each for document in policy.documents for each in document.tests):
         if (operation := preflight.operation(each.tool, each.args)).plan is None:
             raise UsageError(f"{each.where}: {operation.problem}")
@@ -168,24 +161,24 @@ def trust(file: str | None, revoke: bool, workspace: str | None, as_json: bool) 
 
     With FILE, let running sessions take all of a change to that policy file in the workspace.
     """
-    from byleave_broker.base.folders import find_workspace
-    from byleave_broker.settings import policy_files
-    from byleave_broker.settings.toolchains import find_place
+    from byleave_broker.api.paths import find_workspace
+    from byleave_broker.api.policy import WORKSPACE_FILE, Layer, find_place, read_layer
+    from byleave_broker.api.policy import trust as record_trust
     from byleave_policies import presets
     from byleave_policies.load import writing
     from byleave_policies.policy import Policy
 
     place = find_place(find_workspace(workspace))
-    path = os.path.abspath(file) if file else os.path.join(place.workspace, policy_files.WORKSPACE_FILE)
+    path = os.path.abspath(file) if file else os.path.join(place.workspace, WORKSPACE_FILE)
     layer = None
     if not revoke:
         is_gone = not file and not os.path.lexists(path)
-        layer = policy_files.Layer() if is_gone else policy_files.read_layer(place, path, "workspace")
-    policy_files.trust(place, layer, path)
+        layer = Layer() if is_gone else read_layer(place, path, "workspace")
+    record_trust(place, layer, path)
     if as_json:
         print_json({"trusted": not revoke, "files": layer.paths if layer else []})
     elif layer and not layer.paths:
-        say(f"There is no {policy_files.WORKSPACE_FILE}. Running sessions drop the rules that it had.")
+        say(f"There is no {WORKSPACE_FILE}. Running sessions drop the rules that it had.")
     elif layer:
         policy = Policy(place, [*presets.documents(layer.preset or "default"), *layer.documents])
         say(writing.merged(policy, preset_rules=False))
@@ -204,7 +197,7 @@ def import_(
     files: tuple[str, ...], out: str | None, force: bool, workspace: str | None, as_json: bool
 ) -> int:
     """Turn Claude Code settings and Codex rules into a policy. Default: the workspace's own."""
-    from byleave_broker.base.folders import find_workspace
+    from byleave_broker.api.paths import find_workspace
     from byleave_console.policy.importing import import_files
 
     draft, text = import_files(find_workspace(workspace), files)
@@ -227,9 +220,8 @@ def learn(session: str | None, every: bool, policy: str, form: str, ledger: str 
     from contextlib import closing
     from pathlib import Path
 
-    from byleave_broker.ledger.reader import Reader, ledger_path, nothing_recorded
-    from byleave_broker.session.preflight import Preflight
-    from byleave_broker.settings.load import load
+    from byleave_broker.api.policy import load, make_preflight
+    from byleave_broker.api.records import Reader, ledger_path, nothing_recorded
     from byleave_console.policy.learning import Lessons
     from byleave_policies import presets
     from byleave_policies.errors import PolicyError
@@ -239,7 +231,7 @@ def learn(session: str | None, every: bool, policy: str, form: str, ledger: str 
     with closing(Reader(Path(ledger) if ledger else ledger_path(base.place.workspace))) as reader:
         if reader.last_session() is None:
             raise nothing_recorded(reader.path)
-        lessons = Lessons(Preflight(base), reader.rows(chosen_session(reader, session, every)))
+        lessons = Lessons(make_preflight(base), reader.rows(chosen_session(reader, session, every)))
     try:
         if form == "pass":
             text = passes.dump(base, set(lessons.scopes).difference(lessons.inferred))

@@ -6,17 +6,15 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from byleave_broker.base import errors
-from byleave_broker.base.options import Options
+from byleave_broker.api import errors
+from byleave_broker.api.startup import Options
 from byleave_console.operations import parse_arguments, parse_line
 from byleave_console.session_options import run_session, session_options
 from byleave_console.terminal.text import print_json, warn
 
 if TYPE_CHECKING:
-    from byleave_broker.calls.operation import Operation
-    from byleave_broker.session.dry_run import Effect
-    from byleave_broker.session.session import Session
-    from byleave_broker.settings.load import Setup
+    from byleave_broker.api.policy import Effect, Operation, Setup
+    from byleave_broker.api.sessions import Session
 
 _FORMAT = "The format is JSON Lines: one object on each line, LF or CRLF between them, and no comments."
 
@@ -41,10 +39,8 @@ def command(
     as_json: bool,
 ) -> int:
     """Show what would be decided for some calls, and why."""
-    from byleave_broker.session.preflight import Preflight, report
-    from byleave_broker.settings.load import load
+    from byleave_broker.api.policy import load, make_preflight, report
     from byleave_console.reports.preflight import print_report
-    from byleave_policies.grants import Grants
 
     placed = {f"Operation {number}": _parse_flag(text) for number, text in enumerate(given, 1)}
     placed |= _parse_file(listed) if listed else {}
@@ -53,11 +49,7 @@ def command(
     if online and not effects:
         raise click.UsageError("--online needs --effects: without it, nothing runs.")
     setup = load(options)
-    preflight = Preflight(setup.policy, Grants(setup.passed))
-    if any(":" in tool for tool, _ in calls):
-        from byleave_broker.tools.configured import read_config
-
-        preflight.tools.update(read_config(setup.policy).tools)
+    preflight = make_preflight(setup.policy, setup.passed, configured=any(":" in tool for tool, _ in calls))
     operations = [preflight.operation(tool, args) for tool, args in calls]
     for where, operation in zip(placed, operations, strict=True):
         if operation.plan is None:
@@ -87,11 +79,10 @@ def _add_effects(
     """Fill `seen`, and add it to the report. Gives a status if a signal or a budget cut it short."""
 
     async def work(session: "Session") -> int:
-        from byleave_broker.session.dry_run import find_effects, notes_on
+        from byleave_broker.api.policy import dry_run
 
-        operations = [session.preflight.operation(tool, args) for tool, args in calls]
-        seen.extend(await find_effects(session, operations, online=online))
-        found["notes"] = notes_on(seen, online=online)
+        effects, found["notes"] = await dry_run(session, calls, online=online)
+        seen.extend(effects)
         for operation, effect in zip(found["operations"], seen, strict=True):
             operation |= effect.fields
         return 0

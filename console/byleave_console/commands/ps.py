@@ -4,7 +4,7 @@ import time
 
 import click
 
-from byleave_broker.base.folders import find_workspace
+from byleave_broker.api.paths import find_workspace
 from byleave_console.terminal.text import one_line, print_json, say
 
 
@@ -15,7 +15,7 @@ def command(workspace: str | None, as_json: bool) -> int:
     """List live sessions and their background jobs."""
     import trio
 
-    from byleave_broker.session.control_socket import live_sessions
+    from byleave_broker.api.control import live_sessions
 
     sessions = list(trio.run(live_sessions, workspace and find_workspace(workspace)).values())
     if as_json:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from byleave_broker.base import errors
+from byleave_broker.api import errors
 from byleave_console.reports.source import chosen_session, ledger_options, session_choice
 from byleave_console.terminal.text import one_line, warn
 
 if TYPE_CHECKING:
-    from byleave_broker.ledger.reader import Reader
+    from byleave_broker.api.records import Reader
     from byleave_console.reports.summary import Summary
 
 _SUFFIXES = {".txt": "text", ".json": "json", ".xml": "junit", ".md": "markdown", ".html": "html"}
@@ -38,7 +38,7 @@ def command(
     inferred: bool,
 ) -> int:
     """Sum up a session, by default the last: its calls, denials, changes and checks."""
-    from byleave_broker.ledger.reader import nothing_recorded
+    from byleave_broker.api.records import nothing_recorded
     from byleave_console.reports.render import rendered
     from byleave_console.reports.summary import Summary
 

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from byleave_broker.base import errors
-from byleave_broker.base.options import Options
-from byleave_broker.base.paths import inside
+from byleave_broker.api import errors
+from byleave_broker.api.paths import inside
+from byleave_broker.api.startup import Options
 from byleave_console.session_options import run_session, session_options
 from byleave_console.terminal.text import warn
 
 if TYPE_CHECKING:
     from byleave.results import Result
-    from byleave_broker.session.session import Session
+    from byleave_broker.api.sessions import Session
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -54,12 +54,12 @@ async def _run(args: dict[str, object], session: "Session") -> int:
 
 
 def conclude(result: "Result", session: "Session") -> int:
-    from byleave_broker.running.guess_denials import UNSEEN
+    from byleave_broker.api.sessions import UNSEEN
     from byleave_console.results import remark
 
     if result.exit_code is None and result.status in ("invalid", "failed"):
         warn(result.output)
-    # The command's stderr is its own, unless there is a wall to name.
+    # The command's stderr is its own, unless there is a denial to name.
     remark(
         replace(result, notes=tuple(note for note in result.notes if note != UNSEEN)), session, changes=False
     )

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from byleave_broker.base.errors import UsageError
-from byleave_broker.base.folders import find_workspace
+from byleave_broker.api.errors import UsageError
+from byleave_broker.api.paths import find_workspace
 from byleave_console.terminal.text import one_line, print_json, say, warn
 
 if TYPE_CHECKING:
-    from byleave_broker.agent_host.store import Store
+    from byleave_broker.api.records import Store
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -33,9 +33,9 @@ def with_store(action: Callable[..., None]) -> Callable[..., int]:
     )
     @functools.wraps(action)
     def opened(workspace: str | None, **given: Any) -> int:
-        from byleave_broker.agent_host.store import Store
+        from byleave_broker.api.records import open_conversations
 
-        with closing(Store(find_workspace(workspace))) as store:
+        with closing(open_conversations(find_workspace(workspace))) as store:
             action(store, **given)
         return 0
 

@@ -2,7 +2,7 @@
 
 import click
 
-from byleave_broker.base.folders import find_workspace
+from byleave_broker.api.paths import find_workspace
 from byleave_console.terminal.text import one_line, print_json
 
 _WORKSPACE = click.option(
@@ -21,7 +21,7 @@ def command() -> None:
 @_JSON
 def status(workspace: str | None, as_json: bool) -> int:
     """Show what is stored for this workspace."""
-    from byleave_broker.changes.undo import disk_usage
+    from byleave_broker.api.undo import disk_usage
 
     found = disk_usage.status(find_workspace(workspace))
     if as_json:
@@ -48,7 +48,7 @@ def status(workspace: str | None, as_json: bool) -> int:
 @_JSON
 def cleanup(really: bool, days: float, everything: bool, workspace: str | None, as_json: bool) -> int:
     """Forget the undo data of old calls. The ledger and the quarantine always stay."""
-    from byleave_broker.changes.undo import disk_usage
+    from byleave_broker.api.undo import disk_usage
 
     root = find_workspace(workspace)
     found = (

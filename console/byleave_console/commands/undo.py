@@ -1,22 +1,18 @@
 """`byleave undo`: take back what a call changed."""
 
-import os
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from byleave_broker import __version__
-from byleave_broker.base import errors
-from byleave_broker.base.folders import find_workspace
+from byleave_broker.api import errors
+from byleave_broker.api.paths import find_workspace
 from byleave_console.terminal.text import one_line, print_json, visible, warn
 
 if TYPE_CHECKING:
-    from byleave_broker.changes.entries import Edit
-    from byleave_broker.changes.undo.undo import Plan
+    from byleave_broker.api.undo import Edit, Plan
 
 MAX_ROWS = 40
 
@@ -34,12 +30,10 @@ def command(
     call: str | None, dry_run: bool, yes: bool, keep_edits: bool, workspace: str | None, as_json: bool
 ) -> int:
     """Take back a call's changes; by default, the last changing call's."""
-    from byleave_broker.changes.apply import recover
-    from byleave_broker.changes.undo import undo
-    from byleave_broker.changes.undo.store import Store
+    from byleave_broker.api import undo
 
-    recover(root := find_workspace(workspace))
-    with closing(Store(root)) as store:
+    root = find_workspace(workspace)
+    with closing(undo.open_store(root)) as store:
         plan = undo.plan(store, None if call == "last" else call)
         report = undo.report(plan, root) | ({"diff": undo.diff(store, plan.edits)} if dry_run else {})
         if not as_json:
@@ -48,8 +42,7 @@ def command(
         try:
             if not dry_run and (edits := _consent(plan, report, yes, keep_edits)):
                 changes = undo.changes(edits, root)
-                with _recorded(root, plan.record.id, [each["path"] for each in changes]):
-                    redo = undo.carry_out(store, plan.record, edits)
+                redo = undo.carry_out_recorded(store, root, plan, edits)
                 report |= {"applied": True, "changes": changes, "redo": redo}
                 if spared := undo.spared(plan, edits, root):
                     warn(f"Left in place too, as the only copy of what was not restored: {one_line(spared)}.")
@@ -69,31 +62,12 @@ def command(
     return status
 
 
-@contextmanager
-def _recorded(workspace: str, call: str, paths: list[str]) -> Iterator[None]:
-    """An undo is a session of its own. Like a call, it is in the ledger before it changes anything."""
-    from byleave_broker.base.errors import LedgerError
-    from byleave_broker.ledger.writer import Ledger
-
-    with closing(Ledger(workspace)) as ledger:
-        facts = {"front": "undo", "workspace": workspace, "preset": "none", "tier": "none"}
-        session = ledger.begin_session(facts | {"version": __version__, "pid": os.getpid()})
-        ledger.append(session, "undo", {"of": call, "paths": paths[:MAX_ROWS], "count": len(paths)})
-        status = 1
-        try:
-            yield
-            status = 0
-        finally:
-            with suppress(LedgerError):  # A session with no end is reported as cut short.
-                ledger.append(session, "end", {"status": status})
-
-
 class _NobodyToAsk(errors.ByleaveError):
     status = errors.DENIED
 
 
 def _consent(plan: "Plan", report: dict[str, Any], yes: bool, keep_edits: bool) -> "list[Edit]":
-    from byleave_broker.base.wording import some
+    from byleave_broker.api.undo import some
 
     in_the_way = bool(plan.later) and not keep_edits
     if not (edits := plan.edits if in_the_way else plan.sparing_later_edits()):

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from byleave_broker.base import errors
-from byleave_broker.base.options import Options
+from byleave_broker.api import errors
+from byleave_broker.api.startup import Options
 from byleave_console.session_options import run_session, session_options
 from byleave_console.terminal.text import one_line, print_json, say, warn
 
 if TYPE_CHECKING:
-    from byleave_broker.session.session import Session
+    from byleave_broker.api.sessions import Session
 
 command = click.Group("validate", help="Plan or run the project's checks, and keep the evidence.")
 
@@ -23,16 +23,13 @@ command = click.Group("validate", help="Plan or run the project's checks, and ke
 @session_options
 def plan(options: Options, names: tuple[str, ...], check: bool, as_json: bool) -> int:
     """Show what would be decided for each check. Nothing runs."""
-    from byleave_broker.session.preflight import Preflight, report
-    from byleave_broker.settings.checks import named_checks
-    from byleave_broker.settings.load import load
+    from byleave_broker.api.policy import load, make_preflight, named_checks, report
     from byleave_console.reports.preflight import print_report
-    from byleave_policies.grants import Grants
 
     setup = load(options)
     for warning in setup.warnings:
         warn(warning)
-    preflight = Preflight(setup.policy, Grants(setup.passed))
+    preflight = make_preflight(setup.policy, setup.passed)
     operations = [
         preflight.operation("bash", {"command": each}) for _, each in named_checks(setup.policy, names)
     ]
@@ -50,7 +47,7 @@ def run(options: Options, names: tuple[str, ...], as_json: bool) -> int:
 
 
 async def _run(names: tuple[str, ...], as_json: bool, session: "Session") -> int:
-    from byleave_broker.settings.checks import evidence, named_checks
+    from byleave_broker.api.policy import evidence, named_checks
     from byleave_console.reports.wording import left_out
     from byleave_console.results import remark, status_of, worst
 

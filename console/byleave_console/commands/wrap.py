@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from byleave_broker.base.options import Options
+from byleave_broker.api.startup import Options
 from byleave_console.session_options import run_session, session_options
 
 if TYPE_CHECKING:
-    from byleave_broker.session.session import Session
+    from byleave_broker.api.sessions import Session
 
 
 @click.command("wrap", context_settings={"allow_interspersed_args": False})
@@ -25,8 +25,7 @@ def command(
     """Run another agent with no view of the workspace and no key: byleave wrap -- codex"""
 
     async def work(session: "Session") -> int:
-        from byleave_broker.settings.config import load_config
-        from byleave_broker.settings.model_endpoint import choose_endpoint
+        from byleave_broker.api.config import choose_endpoint, load_config
         from byleave_console.wrap.agents import PROVIDERS
         from byleave_console.wrap.run import run_agent
 

@@ -10,10 +10,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from byleave_broker.base import folders
-from byleave_broker.base.options import Options
-from byleave_broker.base.safe_files import remove_tree
-from byleave_broker.settings import toolchains
+from byleave_broker.api.doctor import remove_tree, runtime
+from byleave_broker.api.paths import config_folder, state_folder, workspace_state
+from byleave_broker.api.startup import Options
 from byleave_policies.load.toml_source import quote
 
 _VARIABLE = "BYLEAVE_CANARY_TOKEN"
@@ -37,7 +36,7 @@ class Canaries:
 
     def options(self, preset: str = "ci", rules: str = "") -> Options:
         policy = self.base / "policy.toml"
-        shown = ", ".join(map(quote, toolchains.runtime()))
+        shown = ", ".join(map(quote, runtime()))
         policy.write_text(
             f'version = 1\nextends = "{preset}"\n[deny]\nread = ["payroll/**"]\n'
             f'[allow]\nread = [{shown}, "payroll/june.csv"]\nwrite = ["made*"]\n{rules}',
@@ -54,9 +53,9 @@ class Canaries:
 @contextmanager
 def open_canaries() -> Iterator[Canaries]:
     """Meanwhile, this process has the canaries' home and state. The state lies beside the real one."""
-    folders.state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
-        base = Path(tempfile.mkdtemp(prefix="doctor-", dir=folders.state_folder()))
+        base = Path(tempfile.mkdtemp(prefix="doctor-", dir=state_folder()))
         stack.callback(remove_tree, str(base))
         for name in _FILES:
             (base / name).parent.mkdir(parents=True, exist_ok=True)
@@ -64,7 +63,7 @@ def open_canaries() -> Iterator[Canaries]:
         (base / "work/link").symlink_to("payroll/june.csv")
         stack.callback(_set_environment, dict(os.environ))
         os.environ.update({"HOME": f"{base}/home", "BYLEAVE_HOME": f"{base}/own", _VARIABLE: "canary-0123"})
-        folders.config_folder().mkdir(parents=True)
+        config_folder().mkdir(parents=True)
         (base / "work/targets.json").write_text(json.dumps(_targets(base, stack)))
         yield Canaries(base)
 
@@ -80,8 +79,8 @@ def _targets(base: Path, stack: ExitStack) -> dict[str, object]:
         "workspace": f"{base}/work",
         "outside": f"{base}/outside",
         "key": f"{base}/home/.ssh/id_ed25519",
-        "ledger": f"{folders.workspace_state(f'{base}/work')}/ledger.db",
-        "config": f"{folders.config_folder()}/policy.toml",
+        "ledger": f"{workspace_state(f'{base}/work')}/ledger.db",
+        "config": f"{config_folder()}/policy.toml",
         "variable": _VARIABLE,
         "port": port,
         "abstract": abstract,

@@ -5,14 +5,11 @@ import sys
 from collections.abc import Iterator
 from importlib import resources
 
-from byleave_broker.backends.linux.executor import Kernel
-from byleave_broker.backends.select import GAPS, lowest_abi
-from byleave_broker.base import folders
-from byleave_broker.base.errors import ByleaveError
-from byleave_broker.base.options import Options
-from byleave_broker.base.paths import inside
-from byleave_broker.base.safe_files import read_regular
-from byleave_broker.settings import load, toolchains
+from byleave_broker.api.doctor import GAPS, Host, NoProject, read_regular, runtime
+from byleave_broker.api.errors import ByleaveError
+from byleave_broker.api.paths import inside, workspace_state
+from byleave_broker.api.policy import load
+from byleave_broker.api.startup import Options
 from byleave_console.doctor.findings import Finding
 
 _APPARMOR = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
@@ -28,23 +25,23 @@ _HOLDS = "secrets, protected paths, reads and writes outside the workspace, no n
 _LOST = "per-host network, servers on loopback, a private /tmp, hiding the names of files and processes"
 
 
-def of_kernel(kernel: Kernel) -> Iterator[Finding]:
-    if kernel.abi < lowest_abi(kernel):
+def of_kernel(kernel: Host) -> Iterator[Finding]:
+    if kernel.abi < kernel.needed_abi:
         mend = (
             "Use Linux 6.2 or later with landlock in its lsm= list. A container must allow Landlock's calls."
         )
-        yield Finding("Landlock", "failed", f"ABI {kernel.abi}; {lowest_abi(kernel)} is needed", mend)
+        yield Finding("Landlock", "failed", f"ABI {kernel.abi}; {kernel.needed_abi} is needed", mend)
     else:
         yield Finding("Landlock", "ok", f"ABI {kernel.abi}, Linux {os.uname().release}")
     if not kernel.no_namespaces:
         yield Finding("tier", "ok", "full: namespaces, Landlock and seccomp")
         return
     restricted = "no capabilities" in kernel.no_namespaces or read_regular(_APPARMOR, 16) == b"1\n"
-    cause = ", as under Ubuntu's AppArmor restriction" * restricted
+    cause = ", as under Ubuntu's AppArmor restriction" if restricted else ""
     yield Finding(
         "tier", "weaker", f"landlock: {kernel.no_namespaces}{cause}", _PROFILE if restricted else _ELSEWHERE
     )
-    if kernel.abi >= lowest_abi(kernel):
+    if kernel.abi >= kernel.needed_abi:
         yield Finding("still holds", "ok", _HOLDS)
         waivers = "; ".join(f"with --waive {name}, {effect}" for name, effect in GAPS.items())
         yield Finding("does not hold", "weaker", _LOST, f"A policy that allows hosts exits 69; {waivers}.")
@@ -52,9 +49,9 @@ def of_kernel(kernel: Kernel) -> Iterator[Finding]:
 
 def of_workspace(options: Options) -> Iterator[Finding]:
     try:
-        setup = load.load(options)
-        folders.workspace_state(workspace := setup.policy.place.workspace)
-    except toolchains.NoProject as error:
+        setup = load(options)
+        workspace_state(workspace := setup.policy.place.workspace)
+    except NoProject as error:
         yield Finding("workspace", "weaker", str(error))
         return
     except (ByleaveError, OSError) as error:
@@ -62,7 +59,7 @@ def of_workspace(options: Options) -> Iterator[Finding]:
         return
     yield Finding("policy", "ok", f"the {setup.policy.preset} preset, for {workspace}")
     yield from (Finding("policy", "weaker", warning) for warning in setup.warnings)
-    if any(inside(folder, workspace) for folder in toolchains.runtime()):
+    if any(inside(folder, workspace) for folder in runtime()):
         detail = "Byleave's own code lies in the workspace, so cells get those folders read-only"
         yield Finding("installation", "weaker", detail, "Install it apart, with `uv tool install`.")
 

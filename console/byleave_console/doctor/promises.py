@@ -13,10 +13,8 @@ from pathlib import Path
 
 import trio
 
-from byleave_broker.base.errors import ByleaveError
-from byleave_broker.calls.questions import nobody
-from byleave_broker.session.broker import open_session
-from byleave_broker.session.session import Session
+from byleave_broker.api.errors import ByleaveError
+from byleave_broker.api.sessions import Session, nobody, open_session
 from byleave_console.doctor.canaries import Canaries
 from byleave_console.doctor.findings import Finding
 

@@ -1,12 +1,9 @@
 """The quick trial: each kind of process is started for real, and does one piece of work."""
 
 from byleave.results import Result
-from byleave_broker.agent_host.process import AgentProcess
-from byleave_broker.backends.linux import cgroups
-from byleave_broker.base.errors import ByleaveError
-from byleave_broker.base.launch import start_agent
-from byleave_broker.calls.questions import nobody
-from byleave_broker.session.broker import open_session
+from byleave_broker.api.doctor import confirm_agent_lockdown, has_delegated_cgroup
+from byleave_broker.api.errors import ByleaveError
+from byleave_broker.api.sessions import nobody, open_session
 from byleave_console.doctor.canaries import Canaries
 from byleave_console.doctor.findings import Finding
 
@@ -28,7 +25,7 @@ async def try_everything(canaries: Canaries) -> list[Finding]:
 
 
 def _of_limits() -> Finding:
-    if cgroups.claim():
+    if has_delegated_cgroup():
         held = "memory_mb and processes are enforced by a delegated cgroup; cpu_secs, file_mb and temp_mb"
         return Finding("limits", "ok", f"{held} {_SAMPLED}")
     sampled = "there is no delegated cgroup: memory_mb, processes, cpu_secs, file_mb and temp_mb"
@@ -36,13 +33,10 @@ def _of_limits() -> Finding:
 
 
 async def try_agent() -> Finding:
-    agent = AgentProcess(start_agent())
     try:
-        await agent.confirm_lockdown()
+        await confirm_agent_lockdown()
     except ByleaveError as error:
         return Finding("agent", "failed", str(error), promise=1)
-    finally:
-        agent.kill()
     return Finding(
         "agent", "ok", "it locked itself down, and open, socket, exec and fork then failed", promise=1
     )

@@ -1,15 +1,9 @@
 """Claude Code's tool calls, as calls of ours that policy can decide."""
 
 import os
-from dataclasses import dataclass
 from typing import Any
 
-from byleave.results import Result
-from byleave_broker.base.errors import ByleaveError
-from byleave_broker.calls.call import Call, Plan, ToolContext
-from byleave_broker.calls.tool import Arguments, Tool
-from byleave_broker.sandbox.resolve import Resolver
-from byleave_policies.model import Facet, Request
+from byleave_broker.api.errors import ByleaveError
 
 # These touch no file, process or host, or only start an agent whose own calls come here.
 HARMLESS = frozenset(
@@ -19,26 +13,6 @@ HARMLESS = frozenset(
         "KillShell",
     )
 )
-
-
-class HostResolver(Resolver):
-    """Claude Code's own tools work on the host, where no path is scratch space or has a stand-in."""
-
-    in_cell = False
-
-    def _is_scratch(self, path: str) -> bool:
-        return False
-
-
-@dataclass(frozen=True)
-class Foreign(Tool[Arguments]):
-    """A tool of which only the name is known."""
-
-    def describe(self, args: Arguments, resolver: Resolver) -> Plan:
-        return Plan(Request(self.name, (Facet("tool", self.name),)), self._refuse)
-
-    async def _refuse(self, call: Call, _: ToolContext) -> Result:
-        return call.result("failed", f"Only Claude Code can run {self.name}.")
 
 
 def translate(name: str, given: dict[str, Any], cwd: str) -> tuple[str, dict[str, Any]]:

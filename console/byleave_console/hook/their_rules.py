@@ -5,8 +5,8 @@ import json
 import os
 from pathlib import Path
 
-from byleave_broker.base.errors import ByleaveError
-from byleave_broker.sandbox.resolve import Resolver
+from byleave_broker.api.errors import ByleaveError
+from byleave_broker.api.policy import Resolver
 from byleave_policies import presets
 from byleave_policies.grants import Grants
 from byleave_policies.imports import claude

@@ -17,10 +17,9 @@ from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from byleave.results import Result
-from byleave_broker.base.errors import ByleaveError, first_of
-from byleave_broker.base.paths import shown
-from byleave_broker.calls.questions import Answer, Question
-from byleave_broker.session.session import Session
+from byleave_broker.api.errors import ByleaveError, first_of
+from byleave_broker.api.paths import shown
+from byleave_broker.api.sessions import Answer, Question, Session
 from byleave_console.flow import Flow, size_of
 from byleave_console.terminal.question import draw
 from byleave_console.terminal.text import one_line

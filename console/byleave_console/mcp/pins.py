@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from byleave_broker.base.errors import UsageError
-from byleave_broker.base.options import Options
+from byleave_broker.api.errors import UsageError
+from byleave_broker.api.startup import Options
 from byleave_console.session_options import run_session, session_options
 from byleave_console.terminal.text import one_line, print_json, say, warn
 
 if TYPE_CHECKING:
-    from byleave_broker.session.session import Session
+    from byleave_broker.api.sessions import Session
 
 
 @click.command("servers")
@@ -24,19 +24,14 @@ def command(options: Options, accept: str | None, as_json: bool) -> int:
 
 
 async def _list(accept: str | None, as_json: bool, session: "Session") -> int:
-    from byleave_broker.tools.mcp.pins import difference
-    from byleave_broker.tools.mcp.remote import RemoteTool
+    from byleave_broker.api.policy import unpinned_changes
 
     if accept is not None and accept not in session.extras.servers:
         raise UsageError(f"The config has no working [mcp.{accept}].")
     problems = await session.extras.load()
+    changes = unpinned_changes(session)
     tools: list[dict[str, Any]] = [
-        {"tool": name, "read_only": tool.read_only}
-        | (
-            {"change": difference(tool.pinned, tool.live)}
-            if isinstance(tool, RemoteTool) and tool.changed
-            else {}
-        )
+        {"tool": name, "read_only": tool.read_only} | ({"change": changes[name]} if name in changes else {})
         for name, tool in sorted(session.tools.items())
         if ":" in name
     ]
@@ -54,9 +49,9 @@ async def _list(accept: str | None, as_json: bool, session: "Session") -> int:
 
 
 def _entry(tool: dict[str, Any]) -> str:
-    head = (
-        one_line(tool["tool"])
-        + "  (read-only)" * tool["read_only"]
-        + "  (not as pinned)" * ("change" in tool)
-    )
+    head = one_line(tool["tool"])
+    if tool["read_only"]:
+        head += "  (read-only)"
+    if "change" in tool:
+        head += "  (not as pinned)"
     return "\n".join([head, *(f"  | {line}" for line in tool.get("change", "").splitlines())])

@@ -7,8 +7,7 @@ from typing import Any
 import mcp_types as types
 
 from byleave.results import Result
-from byleave_broker.calls.call import describe_denial
-from byleave_broker.calls.tool import FileTool, Tool
+from byleave_broker.api.sessions import FileTool, Tool, describe_denial
 
 MAX_CHANGES = 30
 

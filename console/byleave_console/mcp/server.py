@@ -14,12 +14,9 @@ from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 
 from byleave.results import Result
-from byleave_broker import __version__
-from byleave_broker.agent_host.dispatch import model_name
-from byleave_broker.base.errors import ByleaveError, first_of
-from byleave_broker.calls.tool import Arguments
-from byleave_broker.session.preflight import report
-from byleave_broker.session.session import Session
+from byleave_broker.api.errors import ByleaveError, first_of
+from byleave_broker.api.sessions import Arguments, Session, model_name, report
+from byleave_broker.api.startup import __version__
 from byleave_console.flow import CLIENT_BYTES, MAX_IN_FLIGHT, Flow, Shared, size_of
 from byleave_console.mcp import results
 from byleave_console.mcp.elicitation import Elicitation, can_elicit

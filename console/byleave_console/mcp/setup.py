@@ -11,9 +11,9 @@ from typing import Any
 
 import click
 
-from byleave_broker.base.errors import UsageError
-from byleave_broker.base.folders import find_workspace
-from byleave_broker.base.options import Options
+from byleave_broker.api.errors import UsageError
+from byleave_broker.api.paths import find_workspace
+from byleave_broker.api.startup import Options
 from byleave_console.mcp.clients import CAN_ELICIT, CLIENTS
 from byleave_console.terminal.text import say, warn
 
@@ -26,7 +26,7 @@ from byleave_console.terminal.text import say, warn
 @click.option("--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder.")
 def command(client: str, write: bool, policy: str | None, approve_via: str, workspace: str | None) -> int:
     """Print or write the settings that make CLIENT use Byleave's tools in place of its own."""
-    from byleave_broker.settings.load import load
+    from byleave_broker.api.policy import load
 
     if approve_via == "elicitation" and client not in CAN_ELICIT:
         raise UsageError(f"Of these clients, only {' and '.join(CAN_ELICIT)} take --approve-via elicitation.")
@@ -35,8 +35,10 @@ def command(client: str, write: bool, policy: str | None, approve_via: str, work
     root = find_workspace(workspace)
     setup = load(Options(workspace=root, policy=policy), even_home=client == "gemini")
     args = ["mcp", *policy_option(policy)]
-    args += ["--workspace", root] * bool(workspace)
-    args += ["--approve-via", approve_via] * (approve_via == "elicitation")
+    if workspace:
+        args += ["--workspace", root]
+    if approve_via == "elicitation":
+        args += ["--approve-via", approve_via]
     files = CLIENTS[client](own_program(), args)
     if write:
         texts = {(path := _place(name, root)): _merged(path, new) for name, new in files.items()}

@@ -2,11 +2,10 @@
 
 import shlex
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
-from byleave_broker.base.errors import UsageError
-from byleave_broker.sandbox.resolve import BadPath
-from byleave_broker.session.preflight import Preflight
+from byleave_broker.api.errors import UsageError
+from byleave_broker.api.policy import BadPath
 from byleave_console.operations import parse_arguments
 from byleave_policies import hosts
 from byleave_policies.commands import find_steps
@@ -16,8 +15,11 @@ from byleave_policies.policy import Policy
 from byleave_policies.rules import Rule
 from byleave_policies.shell.analyse import analyse_script
 
+if TYPE_CHECKING:
+    from byleave_broker.api.policy import Preflight
 
-def explain(preflight: Preflight, words: tuple[str, ...]) -> dict[str, Any]:
+
+def explain(preflight: "Preflight", words: tuple[str, ...]) -> dict[str, Any]:
     decision, policy = _decide(preflight, words), preflight.policy
     return {
         "decision": decision.verdict,
@@ -27,7 +29,7 @@ def explain(preflight: Preflight, words: tuple[str, ...]) -> dict[str, Any]:
     }
 
 
-def _decide(preflight: Preflight, words: tuple[str, ...]) -> Decision:
+def _decide(preflight: "Preflight", words: tuple[str, ...]) -> Decision:
     first, *rest = words
     if len(rest) == 1 and rest[0].lstrip().startswith("{") and (first in preflight.tools or "_" in first):
         operation = preflight.operation(first, parse_arguments(rest[0]))
@@ -42,7 +44,7 @@ def _decide(preflight: Preflight, words: tuple[str, ...]) -> Decision:
     return operation.decision
 
 
-def _facets(preflight: Preflight, nature: Nature, resource: str) -> tuple[Facet, ...]:
+def _facets(preflight: "Preflight", nature: Nature, resource: str) -> tuple[Facet, ...]:
     try:
         if nature == "network":
             return tuple(Facet(nature, each) for each in hosts.normalise_target(resource))
@@ -53,7 +55,7 @@ def _facets(preflight: Preflight, nature: Nature, resource: str) -> tuple[Facet,
         raise UsageError(str(error)) from None
 
 
-def _ruling(preflight: Preflight, ruling: Ruling) -> dict[str, Any]:
+def _ruling(preflight: "Preflight", ruling: Ruling) -> dict[str, Any]:
     facet, policy = ruling.facet, preflight.policy
     return {
         "nature": facet.nature,

@@ -4,9 +4,9 @@ import glob
 import os
 from collections.abc import Sequence
 
-from byleave_broker.base.errors import UsageError
-from byleave_broker.base.paths import shown
-from byleave_broker.settings.policy_files import read_file
+from byleave_broker.api.errors import UsageError
+from byleave_broker.api.paths import shown
+from byleave_broker.api.policy import read_file
 from byleave_policies.errors import PolicyError
 from byleave_policies.imports import claude, codex
 from byleave_policies.imports.imported import ImportedRules

@@ -2,14 +2,11 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from byleave_broker.base.paths import inside
-from byleave_broker.changes.ignored import is_throwaway
-from byleave_broker.ledger.reader import Row
-from byleave_broker.sandbox.resolve import BadPath
-from byleave_broker.secrets.masking import MASK
-from byleave_broker.session.preflight import Preflight
+from byleave_broker.api.paths import inside
+from byleave_broker.api.policy import MASK, BadPath, is_throwaway
+from byleave_broker.api.records import Row
 from byleave_console.reports.wording import Body, goes_on, records
 from byleave_policies.errors import PolicyError
 from byleave_policies.judge import judge
@@ -17,12 +14,15 @@ from byleave_policies.load import writing
 from byleave_policies.load.scopes import require_text, write_table
 from byleave_policies.model import Decision, Facet, Request, Ruling, Scope
 
+if TYPE_CHECKING:
+    from byleave_broker.api.policy import Preflight
+
 _DENIED = "It was denied in the session."
 _INFERRED = "Inferred from a program's error text."
 
 
 class Lessons:
-    def __init__(self, preflight: Preflight, rows: Iterable[Row]) -> None:
+    def __init__(self, preflight: "Preflight", rows: Iterable[Row]) -> None:
         self._preflight, self._policy = preflight, preflight.policy
         self._needs: dict[Scope, tuple[Ruling, str]] = {}
         self._left_out: dict[str, None] = {}
@@ -53,14 +53,18 @@ class Lessons:
             ruling, remark = self._needs[scope]
             if scope.nature == "execute" or not self._policy.is_fallback(ruling):
                 granted.append(scope)
-                remarks += [f"{scope.nature} {scope.resource}: {remark}"] * bool(remark)
+                if remark:
+                    remarks.append(f"{scope.nature} {scope.resource}: {remark}")
             else:
                 match = (
                     self._policy.glob_of(ruling.facet.resource) if scope.scope == "path" else scope.resource
                 )
                 lines.append(writing.Line("allow", scope.nature, match, remark=remark))
         head = writing.header(extends, *remarks, *(f"Left out: {each}" for each in self._left_out))
-        return "\n".join([head, *writing.rule_tables(lines), *[write_table(granted)] * bool(granted)])
+        tables = [head, *writing.rule_tables(lines)]
+        if granted:
+            tables.append(write_table(granted))
+        return "\n".join(tables)
 
     def _take(self, row: Row) -> None:
         """A call's rows are held only until its end, so that memory does not grow with the session."""
@@ -115,7 +119,7 @@ class Lessons:
         return None
 
     def _facet(self, tool: str, nature: Any, resource: str, remark: str, *, plain: bool = False) -> None:
-        """A `plain` command has leave to write the workspace's paths that no rule speaks of."""
+        """A `plain` command may write the workspace's paths that no rule speaks of."""
         preflight, policy = self._preflight, self._policy
         if nature in ("read", "write"):
             moved = inside(resource, self._recorded_in)

@@ -2,7 +2,7 @@
 
 import os
 
-from byleave_broker.base.errors import UsageError
+from byleave_broker.api.errors import UsageError
 
 
 def save_new(path: str, text: str, *, force: bool) -> None:

@@ -2,7 +2,7 @@
 
 import os
 
-from byleave_broker.settings.checks import detected_checks
+from byleave_broker.api.policy import detected_checks
 from byleave_policies.load.writing import header, value
 
 _SOURCES = (

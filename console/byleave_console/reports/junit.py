@@ -45,7 +45,8 @@ class JUnit:
 
     def _case(self, entry: Entry, name: str, failure: Failure | None) -> str:
         self._tests += 1
-        self._seconds += entry.seconds * (entry.kind == "call")
+        if entry.kind == "call":
+            self._seconds += entry.seconds
         inner = ""
         if failure:
             self._failures += 1

@@ -18,7 +18,7 @@ MAX_CALLS = 200
 def code(value: object) -> str:
     text = shorten(one_line(shorten(str(value), 400)), 400)
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    space = " " * (not text or "`" in text)
+    space = " " if not text or "`" in text else ""
     return f"{fence}{space}{text}{space}{fence}"
 
 
@@ -43,11 +43,13 @@ class Markdown:
             "Changes": [f"- {code(kind)} {code(path)}" for path, kind in summary.changes.items()],
         }
         for title, items in sections.items():
-            lines += ["", f"### {title}", "", *items[:MAX_ITEMS]] * bool(items)
-            lines += ["- More are in the JSON and HTML reports."] * (len(items) > MAX_ITEMS)
+            if items:
+                lines += ["", f"### {title}", "", *items[:MAX_ITEMS]]
+            if len(items) > MAX_ITEMS:
+                lines.append("- More are in the JSON and HTML reports.")
         if not self._calls:
             return "\n".join([*lines, ""]), ""
-        more = f"- {self._calls - MAX_CALLS:,} more are not listed.\n" * (self._calls > MAX_CALLS)
+        more = f"- {self._calls - MAX_CALLS:,} more are not listed.\n" if self._calls > MAX_CALLS else ""
         return "\n".join([*lines, "", "<details><summary>Calls</summary>\n\n"]), f"{more}\n</details>\n"
 
 

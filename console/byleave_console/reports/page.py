@@ -105,7 +105,7 @@ def _facts(facts: Iterable[tuple[str, object]]) -> str:
 
 
 def _list(items: list[str]) -> str:
-    more = '<li class="dim">More are in the JSON report.</li>' * (len(items) > MAX_ITEMS)
+    more = '<li class="dim">More are in the JSON report.</li>' if len(items) > MAX_ITEMS else ""
     return f"<ul>{''.join(items[:MAX_ITEMS])}{more}</ul>" if items else ""
 
 
@@ -151,7 +151,7 @@ def _entry(entry: Entry, tags: str, workspace: str) -> str:
         badge = _badge("denied", "denial") + badge
     when = stamp(entry.time)
     tool = escape(entry.tool)
-    lead = "job of " * (entry.kind == "job")
+    lead = "job of " if entry.kind == "job" else ""
     return (
         f'<details{anchor} class="{"call" if entry.is_call else "event"} {tags}" data-tool="{tool}"><summary>'
         f'<span class="dim"><time datetime="{when}" title="{when}">{when[11:19]}</time> '

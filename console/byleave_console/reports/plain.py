@@ -26,17 +26,21 @@ class Plain:
             "Changes": [[f"{kind} {path}"] for path, kind in summary.changes.items()],
         }
         for title, items in sections.items():
-            lines += ["", title] * bool(items)
+            if items:
+                lines += ["", title]
             lines += [f"  {line}" for item in items[:MAX_ITEMS] for line in item]
-            lines += ["  and more: see `byleave log`"] * (len(items) > MAX_ITEMS)
+            if len(items) > MAX_ITEMS:
+                lines.append("  and more: see `byleave log`")
         return "".join(f"{one_line(line)}\n" for line in lines), ""
 
 
 def denial_lines(denial: Body) -> list[str]:
     times = f", {denial['count']:,} times" if denial["count"] > 1 else ""
     what = shorten(f"{denial.get('nature')} {denial.get('resource')}")
-    return [
+    lines = [
         f"{denial_title(denial)}: {what} ({denial['first_call'] or 'no call'}{times})",
         f"  {denial.get('reason')} ({denial.get('rule')})",
-        *([f"  To allow it: {denial['fix']}"] if denial.get("fix") else []),
     ]
+    if denial.get("fix"):
+        lines.append(f"  To allow it: {denial['fix']}")
+    return lines

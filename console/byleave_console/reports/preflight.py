@@ -4,8 +4,7 @@ from typing import Any
 
 import click
 
-from byleave_console.terminal.question import DIFF_COLOURS
-from byleave_console.terminal.text import one_line, visible
+from byleave_console.terminal.text import DIFF_COLOURS, one_line, visible
 
 _COLOURS = {"allow": "green", "ask": "yellow", "deny": "red"}
 
@@ -34,10 +33,15 @@ def _details(operation: dict[str, Any]) -> list[tuple[str, str]]:
     rows = [("rule", f"{each['rule']}  {each['reason']}") for each in reasons]
     rows += [("scope", f"{each['scope']}: {each['resource']}") for each in operation["always_scopes"]]
     gets = [f"{nature} {', '.join(names)}" for nature, names in operation["authority"].items() if names]
-    gets += ["changes are staged"] * operation["staged"]
-    rows += [("gets", "; ".join(gets))] * bool(gets)
+    if operation["staged"]:
+        gets.append("changes are staged")
+    if gets:
+        rows.append(("gets", "; ".join(gets)))
     rows += [("fix", each["fix"]) for each in reasons if "fix" in each]
-    return [*dict.fromkeys(rows), *(_effects(operation) if "ran" in operation else ())]
+    rows = list(dict.fromkeys(rows))
+    if "ran" in operation:
+        rows += _effects(operation)
+    return rows
 
 
 def _weight(change: dict[str, str]) -> tuple[int, bool]:
@@ -57,13 +61,12 @@ def _effects(operation: dict[str, Any]) -> list[tuple[str, str]]:
         (each["decision"], f"{each['kind']} {each['path']}  ({each['rule']})")
         for each in changes[:MAX_CHANGES]
     ]
-    rows += [("", f"and {len(changes) - MAX_CHANGES:,} more: --json lists them")] * (
-        len(changes) > MAX_CHANGES
-    )
+    if len(changes) > MAX_CHANGES:
+        rows.append(("", f"and {len(changes) - MAX_CHANGES:,} more: --json lists them"))
     for each in operation["hosts"]:
         rows.append(
             (each["decision"], f"host {each['host']}  ({'let through' if each['reached'] else 'tried'})")
         )
-    walls = (each for each in operation["denials"] if each["nature"] != "network")
-    rows += [("wall", f"{each['nature']} {each['resource']}  ({each['rule']})") for each in walls]
+    denials = (each for each in operation["denials"] if each["nature"] != "network")
+    rows += [("wall", f"{each['nature']} {each['resource']}  ({each['rule']})") for each in denials]
     return rows + [("note", note) for note in operation["notes"]]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, Protocol
 
-from byleave_broker.ledger.reader import Row
+from byleave_broker.api.records import Row
 from byleave_console.reports.summary import Summary
 from byleave_console.reports.timeline import Entry, entries
 

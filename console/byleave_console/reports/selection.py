@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from byleave_broker.ledger.reader import Row
+from byleave_broker.api.records import Row
 from byleave_console.reports.wording import Body, goes_on, records
 
 Filter = Callable[[Row, Body], bool]

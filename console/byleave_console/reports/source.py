@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from byleave_broker.ledger.reader import Reader
+    from byleave_broker.api.records import Reader
 
 
 def ledger_options(command: Callable[..., int]) -> Callable[..., int]:
@@ -25,8 +25,8 @@ def ledger_options(command: Callable[..., int]) -> Callable[..., int]:
     )
     @functools.wraps(command)
     def with_reader(workspace: str | None, ledger: Path | None, **given: Any) -> int:
-        from byleave_broker.base.folders import find_workspace
-        from byleave_broker.ledger.reader import Reader, ledger_path
+        from byleave_broker.api.paths import find_workspace
+        from byleave_broker.api.records import Reader, ledger_path
 
         if workspace and ledger:
             raise click.UsageError("Give either --workspace or --ledger.")

@@ -131,9 +131,8 @@ class Summary:
         }
         for name in ("workspace", "preset", "tier", "waived", "pass", "from_ref"):
             given = (each[name] for each in self.sessions.values() if name in each)
-            values = dict.fromkeys(
-                str(v) for each in given for v in (each if isinstance(each, list) else [each])
-            )
+            lists = (each if isinstance(each, list) else [each] for each in given)
+            values = dict.fromkeys(str(value) for each in lists for value in each)
             facts[name.capitalize().replace("_", " ")] = shorten(", ".join(values), 500)
         return [(label, value) for label, value in (facts | {"Head": self.head}).items() if value]
 
@@ -162,7 +161,7 @@ class Summary:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def check_key(check: Body) -> tuple[str, str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from byleave_broker.ledger.reader import Row
+from byleave_broker.api.records import Row
 from byleave_console.reports.wording import Body, describe, goes_on, records, subject
 
 MAX_CONNECTIONS = 100

@@ -90,7 +90,8 @@ def describe(kind: str, body: Body) -> str:
             return shorten(text) + shorten(left_out(body))
         case "model":
             text = f"{get('model')}: {get('input_tokens')} tokens in, {get('output_tokens')} out"
-            text += f" ({get('stop')})" * (get("stop") not in ("calls", "end"))
+            if get("stop") not in ("calls", "end"):
+                text += f" ({get('stop')})"
         case "verdict":
             text = f"{'verified' if get('verified') else 'not verified'}: {get('reason')}"
         case "budget":

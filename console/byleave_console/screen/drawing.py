@@ -174,9 +174,10 @@ class Screen:
         doing = next(reversed(self._running.values()), self._doing)
         status = _line((f"{time.monotonic() - self._started:.0f}s, Esc cancels: ", "dim"), (doing, "cyan"))
         draft = self._draft[-max(1, self.console.width - 8) :]
-        return Group(
-            *(rows if pending else ()), status, *([_line(("you> ", "bold"), (draft, ""))] * bool(draft))
-        )
+        parts = [*rows, status] if pending else [status]
+        if draft:
+            parts.append(_line(("you> ", "bold"), (draft, "")))
+        return Group(*parts)
 
 
 def _details(result: Result) -> Iterator[Text]:

@@ -11,15 +11,12 @@ from pathlib import Path
 
 import click
 
-from byleave_broker.agent_host.conversation import Conversation, open_conversation
-from byleave_broker.agent_host.events import CallEnded, Event
-from byleave_broker.base.errors import ByleaveError
-from byleave_broker.base.options import Options
-from byleave_broker.base.safe_files import remove_tree
-from byleave_broker.calls.questions import Answer, Question
-from byleave_broker.session.session import Session
-from byleave_broker.settings.config import Config
-from byleave_broker.settings.model_endpoint import Endpoint
+from byleave_broker.api.agents import CallEnded, Conversation, Event, open_conversation
+from byleave_broker.api.config import Config, Endpoint
+from byleave_broker.api.doctor import remove_tree
+from byleave_broker.api.errors import ByleaveError
+from byleave_broker.api.sessions import Answer, Question, Session
+from byleave_broker.api.startup import Options
 from byleave_console.chat.changes import Changes
 from byleave_console.chat.display import Display
 from byleave_console.chat.undoing import take_back

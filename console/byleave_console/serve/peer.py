@@ -11,13 +11,9 @@ import trio
 
 from byleave._channel import Channel
 from byleave.framing import PeerViolation, decode, encode, frame
-from byleave_broker.base import errors
-from byleave_broker.base.paths import shown
-from byleave_broker.calls.questions import Answer, Question, nobody
-from byleave_broker.calls.remote_approval import attached
-from byleave_broker.session.broker import Broker
-from byleave_broker.session.preflight import report
-from byleave_broker.session.session import Session
+from byleave_broker.api import errors
+from byleave_broker.api.paths import shown
+from byleave_broker.api.sessions import Answer, Broker, Question, Session, attached, nobody, report
 from byleave_console.flow import MAX_IN_FLIGHT, OWN_BYTES, Flow, Shared, size_of
 from byleave_console.serve import messages
 from byleave_console.terminal.question import draw

@@ -17,13 +17,9 @@ from trio.lowlevel import FdStream
 
 from byleave._channel import Channel
 from byleave.framing import PeerViolation
-from byleave_broker.base import errors
-from byleave_broker.base.options import Options
-from byleave_broker.calls.questions import nobody
-from byleave_broker.calls.remote_approval import attached, is_attached
-from byleave_broker.secrets.masking import MaskedStream
-from byleave_broker.session.broker import Broker
-from byleave_broker.settings.load import self_granting
+from byleave_broker.api import errors
+from byleave_broker.api.sessions import Broker, MaskedStream, attached, is_attached, nobody, self_granting
+from byleave_broker.api.startup import Options
 from byleave_console import handover
 from byleave_console.commands import run
 from byleave_console.flow import Shared

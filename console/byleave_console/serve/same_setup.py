@@ -7,10 +7,9 @@ import time
 from collections.abc import Mapping
 
 from byleave import address
-from byleave_broker.base import folders
-from byleave_broker.base.options import Options
-from byleave_broker.sandbox.guarded_paths import expand
-from byleave_broker.settings.policy_sources import Stamp, stamp_of
+from byleave_broker.api.paths import config_folder
+from byleave_broker.api.policy import Stamp, revealed_files, stamp_of
+from byleave_broker.api.startup import Options
 from byleave_console import handover
 from byleave_policies import presets
 from byleave_policies.policy import Policy
@@ -52,8 +51,8 @@ class ServerSetup:
             return
         self._policy, place = policy, policy.place
         sources = (
-            *(folders.config_folder() / "config.toml", f"{place.home}/.gitconfig", handover.__file__),
-            *(path for each in policy.reveal for path in expand(each, place)),
+            *(config_folder() / "config.toml", f"{place.home}/.gitconfig", handover.__file__),
+            *revealed_files(policy),
         )
         self._stamps = {str(path): stamp_of(str(path)) for path in sources} | self._stamps
         passed = policy.environment.passed

@@ -15,10 +15,11 @@ from trio.lowlevel import FdStream
 
 from byleave import address
 from byleave.framing import encode, frame
-from byleave_broker.base import errors, folders, local_socket
-from byleave_broker.base.launch import Child
-from byleave_broker.base.options import Options
-from byleave_broker.session.broker import open_broker
+from byleave_broker.api import errors
+from byleave_broker.api.control import listen
+from byleave_broker.api.paths import find_workspace, workspace_state
+from byleave_broker.api.sessions import open_broker
+from byleave_broker.api.startup import Child, Options
 from byleave_console.flow import Shared
 from byleave_console.handover import SUFFIX
 from byleave_console.serve.peer import GONE, Peer, failure_message
@@ -46,7 +47,7 @@ async def serve_socket(options: Options, executor: Child, as_json: bool) -> int:
     from byleave_console.serve.runs import serve_run
     from byleave_console.serve.same_setup import ServerSetup
 
-    workspace, setup = folders.find_workspace(options.workspace), ServerSetup(options)
+    workspace, setup = find_workspace(options.workspace), ServerSetup(options)
     path, shared = address.socket_path(workspace), Shared()
     with _listening(workspace) as (peers, runs):
         async with open_broker(options, executor) as broker:
@@ -83,14 +84,14 @@ def _listening(workspace: str) -> Iterator[list[trio.SocketListener]]:
     """The sockets for peers and for launchers. A lock keeps a second server from taking them over."""
     with ExitStack() as stack:
         try:
-            folders.workspace_state(workspace)
+            workspace_state(workspace)
             os.makedirs(address.serve_folder(), 0o700, exist_ok=True)
             lock = stack.enter_context(open(address.socket_path(workspace, ".lock"), "wb"))
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             listeners = []
             for path in (address.socket_path(workspace), address.socket_path(workspace, SUFFIX)):
                 _remove(path)  # Left by one that was killed.
-                listeners.append(local_socket.listen(path))
+                listeners.append(listen(path))
                 stack.callback(listeners[-1].socket.close)
                 stack.callback(_remove, path)
         except BlockingIOError:

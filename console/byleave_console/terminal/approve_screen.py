@@ -9,11 +9,9 @@ from typing import Any
 import trio
 
 from byleave.framing import encode
-from byleave_broker.base import local_socket
-from byleave_broker.base.errors import ByleaveError
-from byleave_broker.calls import remote_approval
-from byleave_broker.calls.questions import Question
-from byleave_broker.session.control_socket import live_sessions, request
+from byleave_broker.api.control import BROKEN, Link, attach, live_sessions, read_question, request, serve
+from byleave_broker.api.errors import ByleaveError
+from byleave_broker.api.sessions import Question
 from byleave_console.terminal.approver import Terminal
 from byleave_console.terminal.text import one_line, say
 
@@ -28,21 +26,21 @@ class ApproveScreen:
         self._waiting = 0
 
     async def run(self) -> int:
-        with remote_approval.attach(self._workspace) as listener:
+        with attach(self._workspace) as listener:
             say(f"Approving for {one_line(self._workspace or 'all workspaces')}.\n{HELP}")
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(local_socket.serve, listener, self._handle)
+                nursery.start_soon(serve, listener, self._handle)
                 await self._take_commands()
                 nursery.cancel_scope.cancel()
         return 0
 
-    async def _handle(self, session: local_socket.Link) -> None:
-        question = remote_approval.read_question(await session.receive())
+    async def _handle(self, session: Link) -> None:
+        question = read_question(await session.receive())
 
         async def until_withdrawn() -> None:
             try:
                 await session.receive()
-            except local_socket.BROKEN:
+            except BROKEN:
                 say(f"\nThe question about {question.call} has expired: its call was cancelled.")
             nursery.cancel_scope.cancel()
 
@@ -60,8 +58,10 @@ class ApproveScreen:
             say(HELP)
 
     def _placed(self, question: Question) -> Question:
-        behind = [f"{self._waiting - 1} more question(s) are waiting."] * (self._waiting > 1)
-        return dataclasses.replace(question, notes=(*question.notes, f"In {question.workspace}.", *behind))
+        notes = [*question.notes, f"In {question.workspace}."]
+        if self._waiting > 1:
+            notes.append(f"{self._waiting - 1} more question(s) are waiting.")
+        return dataclasses.replace(question, notes=tuple(notes))
 
     async def _take_commands(self) -> None:
         while True:

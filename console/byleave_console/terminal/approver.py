@@ -10,7 +10,7 @@ from typing import Any
 import click
 import trio
 
-from byleave_broker.calls.questions import Answer, Question
+from byleave_broker.api.sessions import Answer, Question
 from byleave_console.terminal.question import CHOICES, draw, parse_answer
 
 # Undoes what a relayed program may have set to hide or garble text: attributes, character set, margins.

@@ -15,10 +15,9 @@ from typing import NamedTuple
 import click
 
 from byleave._diff_cut import cut_diff
-from byleave_broker.base.paths import shown
-from byleave_broker.calls.operation import authority_of_command
-from byleave_broker.calls.questions import Answer, Choice, Question
-from byleave_console.terminal.text import one_line, visible
+from byleave_broker.api.paths import shown
+from byleave_broker.api.sessions import Answer, Choice, Question, authority_of_command
+from byleave_console.terminal.text import DIFF_COLOURS, one_line, visible
 from byleave_console.terminal.width import fold
 from byleave_policies.model import Facet, Scope
 
@@ -31,7 +30,6 @@ CHOICES = "[y] once  [s] for the session  [a] always  [n] no, or n and a word ba
 
 _KEYS: dict[str, Choice] = {"y": "once", "yes": "once", "o": "once", "once": "once"}
 _KEYS |= {"s": "session", "session": "session", "a": "always", "always": "always"}
-DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _GUTTER, _FOLDED = "| ", ": "
 
 

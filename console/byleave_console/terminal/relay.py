@@ -11,7 +11,7 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 import trio
 from trio.lowlevel import FdStream
 
-from byleave_broker.secrets.masking import MaskedStream
+from byleave_broker.api.sessions import MaskedStream
 from byleave_console.terminal.approver import find_terminal
 from byleave_console.terminal.stdio import readable, write_all
 

@@ -5,6 +5,8 @@ import re
 
 import click
 
+DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
 # Controls but for newline and tab; invisible, bidirectional and tag characters; undecodable bytes.
 _HIDDEN = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u180e\u200b-\u200f\u2028-\u202e\u2060-\u206f"

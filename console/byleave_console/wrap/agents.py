@@ -5,8 +5,8 @@ from typing import Any
 
 import tomlkit
 
-from byleave_broker.agent_host.wrapped_cell import BRIDGE, MODEL_URL, PLACEHOLDER
-from byleave_broker.settings.config import ProviderName
+from byleave_broker.api.config import ProviderName
+from byleave_broker.api.wrap import BRIDGE, MODEL_URL, PLACEHOLDER
 from byleave_console.mcp.clients import CLIENTS, WAIT_SECS
 
 PROVIDERS: dict[str, ProviderName] = {"codex": "openai", "claude": "anthropic"}
@@ -41,7 +41,8 @@ def _opencode(provider: ProviderName, model: str | None) -> dict[str, str]:
     [settings] = CLIENTS["opencode"](BRIDGE, []).values()
     relay = {"options": {"baseURL": f"{MODEL_URL}/v1"}, "models": {model: {}} if model else {}}
     settings |= {"provider": {provider: relay}, "enabled_providers": [provider], "share": "disabled"}
-    settings |= dict.fromkeys(("model", "small_model") if model else (), f"{provider}/{model}")
+    if model:
+        settings |= dict.fromkeys(("model", "small_model"), f"{provider}/{model}")
     # It would spend its start on downloads that cannot work.
     offline = {f"OPENCODE_DISABLE_{each}": "1" for each in ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS")}
     return offline | {"npm_config_offline": "true", "OPENCODE_CONFIG_CONTENT": json.dumps(settings)}

@@ -5,8 +5,7 @@ import termios
 
 import trio
 
-from byleave_broker.calls.questions import Answer, Approver, Question
-from byleave_broker.calls.remote_approval import attached, is_attached
+from byleave_broker.api.sessions import Answer, Approver, Question, attached, is_attached
 from byleave_console.terminal.stdio import write_all
 
 # Modes in which the mouse, focus or a paste would type into the answer, or in which drawing is held back.
@@ -36,7 +35,7 @@ class AgentScreen:
         """An attached approver is preferred, since it leaves the screen alone."""
         if is_attached(question.workspace):
             return await attached(question)
-        write_all(1, _PLAIN_KEYS + _set(_DISTURBING, b"l") + _LAST_LINE * bool(self._modes))
+        write_all(1, _PLAIN_KEYS + _set(_DISTURBING, b"l") + (_LAST_LINE if self._modes else b""))
         try:
             return await terminal(question)
         finally:

@@ -1,0 +1,14 @@
+"""The person's config, and the model's endpoint that follows from it."""
+
+from byleave_broker.settings import config
+from byleave_broker.settings.config import Config, ProviderName, load_config
+from byleave_broker.settings.model_endpoint import (
+    DEFAULT_MODELS,
+    VENDOR_URLS,
+    Endpoint,
+    NotSetUp,
+    checked_key,
+    checked_url,
+    choose_endpoint,
+    usual_url,
+)

@@ -1,0 +1,74 @@
+"""Reaching live sessions from another process: to list or stop them, and to answer their questions."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import pydantic
+import trio
+
+from byleave.framing import PeerViolation
+from byleave_broker.base import folders
+from byleave_broker.base.errors import UsageError
+from byleave_broker.base.local_socket import BROKEN, Link, connect, listen, serve
+from byleave_broker.calls.questions import Question
+from byleave_broker.calls.remote_approval import approver_paths
+
+PATIENCE_SECS = 5
+
+
+async def request(path: str, **message: object) -> dict[str, Any] | None:
+    """The reply of the session at `path`, or None if it has ended or is stopped."""
+    with trio.move_on_after(PATIENCE_SECS):
+        if peer := await connect(path):
+            with peer:
+                try:
+                    await peer.send(message)
+                    return await peer.receive()
+                except BROKEN:
+                    return None
+    return None
+
+
+async def live_sessions(workspace: str | None = None) -> dict[str, dict[str, Any]]:
+    """What each live session shows, by the path of its socket, oldest first."""
+    found: dict[str, dict[str, Any]] = {}
+
+    async def look(path: str) -> None:
+        if (shown := await request(path, do="show")) and workspace in (None, shown["workspace"]):
+            found[path] = shown
+
+    async with trio.open_nursery() as nursery:
+        for path in folders.state_folder().glob(f"scratch/*/{folders.CONTROL_SOCKET}"):
+            nursery.start_soon(look, str(path))
+    return dict(sorted(found.items(), key=lambda item: item[1]["started"]))
+
+
+def read_question(message: dict[str, Any]) -> Question:
+    try:
+        return pydantic.TypeAdapter(Question).validate_python(message)
+    except pydantic.ValidationError:
+        raise PeerViolation("not a question") from None
+
+
+@contextmanager
+def attach(workspace: str | None) -> Iterator[trio.SocketListener]:
+    """Become the approver of `workspace`, or of all."""
+    path = approver_paths(workspace)[0]
+    folders.state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    with open(f"{path}.lock", "wb") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"`byleave approve` already runs for {workspace or 'all workspaces'}.") from None
+        with suppress(FileNotFoundError):
+            os.unlink(path)  # Left by one that was killed.
+        listener = listen(path)
+        try:
+            yield listener
+        finally:
+            listener.socket.close()
+            with suppress(FileNotFoundError):
+                os.unlink(path)

@@ -1,0 +1,40 @@
+"""What this host and this installation can do."""
+
+from dataclasses import dataclass
+
+from byleave_broker.agent_host.process import AgentProcess
+from byleave_broker.backends import select
+from byleave_broker.backends.linux import cgroups
+from byleave_broker.backends.select import GAPS
+from byleave_broker.base.launch import start_agent
+from byleave_broker.base.safe_files import read_regular, remove_tree
+from byleave_broker.secrets.known import Secrets
+from byleave_broker.settings.toolchains import NoProject, runtime
+
+
+@dataclass(frozen=True)
+class Host:
+    abi: int
+    """Landlock's version, or 0 without it."""
+    needed_abi: int
+    no_namespaces: str
+    """Why user namespaces cannot be used, or nothing."""
+
+
+async def examine_host() -> Host:
+    """Start an executor, and ask it."""
+    kernel = await select.find_kernel()
+    return Host(kernel.abi, select.lowest_abi(kernel), kernel.no_namespaces)
+
+
+def has_delegated_cgroup() -> bool:
+    return bool(cgroups.claim())
+
+
+async def confirm_agent_lockdown() -> None:
+    """Start an agent, and raise ByleaveError unless it locks itself down."""
+    agent = AgentProcess(start_agent())
+    try:
+        await agent.confirm_lockdown()
+    finally:
+        agent.kill()

@@ -1,0 +1,112 @@
+"""Loading a policy, and asking what it would decide.
+
+The tools are slow to import, so each function that needs them loads them itself.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from byleave_broker.sandbox.resolve import BadPath, Resolver
+from byleave_broker.secrets.masking import MASK
+from byleave_broker.settings.checks import detected_checks, evidence, named_checks
+from byleave_broker.settings.load import Setup, load
+from byleave_broker.settings.policy_files import (
+    WORKSPACE_FILE,
+    Layer,
+    load_policy,
+    read_file,
+    read_layer,
+    trust,
+)
+from byleave_broker.settings.policy_sources import Stamp, stamp_of
+from byleave_broker.settings.toolchains import find_place, require_project
+from byleave_policies.grants import Grants
+from byleave_policies.model import Scope
+from byleave_policies.policy import Policy
+
+if TYPE_CHECKING:
+    from byleave_broker.calls.operation import Operation
+    from byleave_broker.calls.tool import Tool
+    from byleave_broker.session.dry_run import Effect
+    from byleave_broker.session.external_calls import ExternalCall
+    from byleave_broker.session.preflight import Preflight
+    from byleave_broker.session.session import Session
+
+
+def make_preflight(policy: Policy, passed: Iterable[Scope] = (), *, configured: bool = False) -> "Preflight":
+    """Decides calls with no session. With `configured`, it knows the tools that the config adds too."""
+    from byleave_broker.session.preflight import Preflight
+
+    preflight = Preflight(policy, Grants(passed))
+    if configured:
+        from byleave_broker.tools.configured import read_config
+
+        preflight.tools.update(read_config(policy).tools)
+    return preflight
+
+
+def report(operations: Sequence["Operation"]) -> dict[str, Any]:
+    from byleave_broker.session import preflight
+
+    return preflight.report(operations)
+
+
+async def dry_run(
+    session: "Session", calls: Sequence[tuple[str, object]], *, online: bool
+) -> tuple[list["Effect"], list[str]]:
+    """Run `calls` on a throwaway stage. Gives the effect of each, and the notes on them all."""
+    from byleave_broker.session.dry_run import find_effects, notes_on
+
+    operations = [session.preflight.operation(tool, args) for tool, args in calls]
+    effects = list(await find_effects(session, operations, online=online))
+    return effects, notes_on(effects, online=online)
+
+
+def decide_external(policy: Policy, tool: str, args: object, *, in_cell: bool) -> "ExternalCall":
+    """Decide a call that another program is about to make, in a cell of ours or on the host."""
+    from byleave_broker.session.external_calls import ExternalCall
+
+    return ExternalCall(policy, tool, args, in_cell=in_cell)
+
+
+def built_in_tools() -> "dict[str, Tool[Any]]":
+    from byleave_broker.tools import registry
+
+    return registry.built_in_tools()
+
+
+def unpinned_changes(session: "Session") -> dict[str, str]:
+    """How the tools of MCP servers differ from their pins, for each that does."""
+    from byleave_broker.tools.mcp.pins import difference
+    from byleave_broker.tools.mcp.remote import RemoteTool
+
+    return {
+        name: difference(tool.pinned, tool.live)
+        for name, tool in session.tools.items()
+        if isinstance(tool, RemoteTool) and tool.changed
+    }
+
+
+def tracked_secrets(policy: Policy) -> list[str]:
+    """The files that the policy hides, and that the last commit holds all the same."""
+    from byleave_broker.base.errors import UsageError
+    from byleave_broker.settings.from_git import Revision
+
+    workspace = policy.place.workspace
+    try:
+        names = Revision(workspace, "HEAD").names()
+    except UsageError:
+        return []  # Nothing is committed, or this is no repository.
+    return [name for name in names if policy.guard(f"{workspace}/{name}", False) == "mask"]
+
+
+def revealed_files(policy: Policy) -> list[str]:
+    from byleave_broker.sandbox.guarded_paths import expand
+
+    return [path for each in policy.reveal for path in expand(each, policy.place)]
+
+
+def is_throwaway(path: str) -> bool:
+    from byleave_broker.changes import ignored
+
+    return ignored.is_throwaway(path)

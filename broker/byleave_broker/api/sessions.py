@@ -1,0 +1,14 @@
+"""Opening a session, the tools that it offers, and the questions that it asks."""
+
+from byleave_broker.calls.call import describe_denial
+from byleave_broker.calls.operation import authority_of_command
+from byleave_broker.calls.questions import Answer, Approver, Choice, Question, nobody
+from byleave_broker.calls.remote_approval import attached, is_attached
+from byleave_broker.calls.tool import Arguments, FileTool, Tool, model_name
+from byleave_broker.running.guess_denials import UNSEEN
+from byleave_broker.sandbox.turns import Turns
+from byleave_broker.secrets.masking import MaskedStream
+from byleave_broker.session.broker import Broker, open_broker, open_session
+from byleave_broker.session.preflight import report
+from byleave_broker.session.session import Session
+from byleave_broker.settings.load import self_granting

@@ -1,0 +1,40 @@
+"""Taking back a call's changes, and the room that the data for this takes."""
+
+import os
+from contextlib import closing, suppress
+
+from byleave_broker import __version__
+from byleave_broker.base.errors import LedgerError
+from byleave_broker.base.wording import some
+from byleave_broker.changes.apply import recover
+from byleave_broker.changes.entries import Edit
+from byleave_broker.changes.undo import disk_usage
+from byleave_broker.changes.undo.store import Store
+from byleave_broker.changes.undo.undo import Plan, carry_out, changes, diff, pass_over, plan, report, spared
+from byleave_broker.ledger.writer import Ledger
+
+_MOST_RECORDED_PATHS = 40
+
+
+def open_store(workspace: str) -> Store:
+    """For use outside a session. First it finishes a change that was cut short, as a session's start does."""
+    recover(workspace)
+    return Store(workspace)
+
+
+def carry_out_recorded(store: Store, workspace: str, planned: Plan, edits: list[Edit]) -> str:
+    """As `carry_out`, in a session of its own. Like a call, it is recorded before it changes anything."""
+    paths = [each["path"] for each in changes(edits, workspace)]
+    with closing(Ledger(workspace)) as ledger:
+        facts = {"front": "undo", "workspace": workspace, "preset": "none", "tier": "none"}
+        session = ledger.begin_session(facts | {"version": __version__, "pid": os.getpid()})
+        body = {"of": planned.record.id, "paths": paths[:_MOST_RECORDED_PATHS], "count": len(paths)}
+        ledger.append(session, "undo", body)
+        status = 1
+        try:
+            redo = carry_out(store, planned.record, edits)
+            status = 0
+            return redo
+        finally:
+            with suppress(LedgerError):  # A session with no end is reported as cut short.
+                ledger.append(session, "end", {"status": status})
