@@ -66,12 +66,10 @@ def _codex(model: str | None, workspace: str) -> list[str]:
 
 
 def _flat(table: dict[str, Any], prefix: str = "") -> list[str]:
-    return [
-        setting
-        for key, value in table.items()
-        for setting in (
-            _flat(value, f"{prefix}{key}.")
-            if isinstance(value, dict)
-            else [f"{prefix}{key}={tomlkit.item(value).as_string()}"]
-        )
-    ]
+    settings = []
+    for key, value in table.items():
+        if isinstance(value, dict):
+            settings += _flat(value, f"{prefix}{key}.")
+        else:
+            settings.append(f"{prefix}{key}={tomlkit.item(value).as_string()}")
+    return settings

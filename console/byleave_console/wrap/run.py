@@ -7,10 +7,10 @@ from functools import partial
 
 import trio
 
+from byleave._lines import split_lines
 from byleave_broker.api.config import Config, Endpoint
 from byleave_broker.api.sessions import MaskedStream, Session, nobody
 from byleave_broker.api.wrap import run_wrapped
-from byleave._lines import split_lines
 from byleave_console.mcp.server import serve
 from byleave_console.terminal.relay import Relay
 from byleave_console.wrap.agents import adapt

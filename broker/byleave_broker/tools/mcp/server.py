@@ -64,9 +64,11 @@ class Server:
             await run.ended.wait()
             pause = max(0, self._not_before - trio.current_time())
             again = f"in {pause:.0f} s" if pause >= 1 else "at the next call"
-            walls = "".join(f" It was denied {each.nature} {each.resource}." for each in run.call.denials[:5])
+            denied = "".join(
+                f" It was denied {each.nature} {each.resource}." for each in run.call.denials[:5]
+            )
             raise ByleaveError(
-                f"The server {self.name} is down, and is tried again {again}. {run.why}{walls}"
+                f"The server {self.name} is down, and is tried again {again}. {run.why}{denied}"
             )
         return run, run.client
 
