@@ -7,8 +7,9 @@ import tomllib
 import pytest
 import tomlkit
 
+from byleave_broker.api.policy import report
 from byleave_broker.base.errors import UsageError
-from byleave_broker.session.preflight import Preflight, report
+from byleave_broker.session.preflight import Preflight
 from byleave_broker.settings.policy_files import load_policy
 from byleave_policies.errors import PolicyError
 from byleave_policies.load import passes, writing

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from byleave_broker.sandbox.resolve import BadPath, Resolver
 from byleave_broker.secrets.masking import MASK
-from byleave_broker.settings.checks import detected_checks, evidence, named_checks
 from byleave_broker.settings.load import Setup, load
 from byleave_broker.settings.policy_files import (
     WORKSPACE_FILE,
@@ -46,9 +45,21 @@ def make_preflight(policy: Policy, passed: Iterable[Scope] = (), *, configured: 
 
 
 def report(operations: Sequence["Operation"]) -> dict[str, Any]:
-    from byleave_broker.session import preflight
-
-    return preflight.report(operations)
+    """The JSON of a preflight, which says what it cannot know."""
+    scopes = {scope for operation in operations for scope in operation.decision.scopes}
+    runs = [
+        each.decision.authority for each in operations if each.subject and each.decision.verdict != "deny"
+    ]
+    notes = ["Nothing was run or granted. Each operation is judged against the files as they are now."]
+    if any(authority.online for authority in runs):
+        notes.append("Hosts that a command picks as it runs are not known here. Each is decided then.")
+    if any(authority.workspace == "stage" for authority in runs):
+        notes.append("A staged command's changes are decided after it runs. --effects shows them.")
+    return {
+        "summary": f"{len(operations)} expected operation(s), {len(scopes)} reusable scope(s)",
+        "notes": notes,
+        "operations": [operation.to_json() for operation in operations],
+    }
 
 
 async def dry_run(
@@ -60,6 +71,20 @@ async def dry_run(
     operations = [session.preflight.operation(tool, args) for tool, args in calls]
     effects = list(await find_effects(session, operations, online=online))
     return effects, notes_on(effects, online=online)
+
+
+def plan_checks(setup: Setup, names: tuple[str, ...]) -> list["Operation"]:
+    """What would be decided for the project's checks with these names, or for all."""
+    from byleave_broker.settings.checks import named_checks
+
+    preflight = make_preflight(setup.policy, setup.passed)
+    return [preflight.operation("bash", {"command": line}) for _, line in named_checks(setup.policy, names)]
+
+
+def detected_checks(workspace: str) -> list[str]:
+    from byleave_broker.settings import checks
+
+    return checks.detected_checks(workspace)
 
 
 def decide_external(policy: Policy, tool: str, args: object, *, in_cell: bool) -> "ExternalCall":

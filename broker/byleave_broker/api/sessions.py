@@ -9,6 +9,6 @@ from byleave_broker.running.guess_denials import UNSEEN
 from byleave_broker.sandbox.turns import Turns
 from byleave_broker.secrets.masking import MaskedStream
 from byleave_broker.session.broker import Broker, open_broker, open_session
-from byleave_broker.session.preflight import report
 from byleave_broker.session.session import Session
+from byleave_broker.settings.checks import evidence, named_checks
 from byleave_broker.settings.load import self_granting

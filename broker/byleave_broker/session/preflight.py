@@ -1,8 +1,6 @@
 """Describes and decides a call. A real call starts with exactly this, so a preflight cannot differ."""
 
 import difflib
-from collections.abc import Sequence
-from typing import Any
 
 from byleave_broker.calls.call import Command, Plan
 from byleave_broker.calls.operation import Operation, unjudged
@@ -59,21 +57,3 @@ class Preflight:
             hint = f"Did you mean `{close[0]}`?" if close else f"The tools are: {', '.join(self.tools)}."
             raise InvalidCall(f"There is no tool `{name[:64]}`. {hint}")
         return tool.describe(tool.validate(args), self.resolver)
-
-
-def report(operations: Sequence[Operation]) -> dict[str, Any]:
-    """The JSON of a preflight, which says what it cannot know."""
-    scopes = {scope for operation in operations for scope in operation.decision.scopes}
-    runs = [
-        each.decision.authority for each in operations if each.subject and each.decision.verdict != "deny"
-    ]
-    notes = ["Nothing was run or granted. Each operation is judged against the files as they are now."]
-    if any(authority.online for authority in runs):
-        notes.append("Hosts that a command picks as it runs are not known here. Each is decided then.")
-    if any(authority.workspace == "stage" for authority in runs):
-        notes.append("A staged command's changes are decided after it runs. --effects shows them.")
-    return {
-        "summary": f"{len(operations)} expected operation(s), {len(scopes)} reusable scope(s)",
-        "notes": notes,
-        "operations": [operation.to_json() for operation in operations],
-    }

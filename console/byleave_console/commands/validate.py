@@ -23,16 +23,13 @@ command = click.Group("validate", help="Plan or run the project's checks, and ke
 @session_options
 def plan(options: Options, names: tuple[str, ...], check: bool, as_json: bool) -> int:
     """Show what would be decided for each check. Nothing runs."""
-    from byleave_broker.api.policy import load, make_preflight, named_checks, report
+    from byleave_broker.api.policy import load, plan_checks, report
     from byleave_console.reports.preflight import print_report
 
     setup = load(options)
     for warning in setup.warnings:
         warn(warning)
-    preflight = make_preflight(setup.policy, setup.passed)
-    operations = [
-        preflight.operation("bash", {"command": each}) for _, each in named_checks(setup.policy, names)
-    ]
+    operations = plan_checks(setup, names)
     (print_json if as_json else print_report)(report(operations))
     return errors.DENIED if check and any(each.decision.verdict != "allow" for each in operations) else 0
 
@@ -47,7 +44,7 @@ def run(options: Options, names: tuple[str, ...], as_json: bool) -> int:
 
 
 async def _run(names: tuple[str, ...], as_json: bool, session: "Session") -> int:
-    from byleave_broker.api.policy import evidence, named_checks
+    from byleave_broker.api.sessions import evidence, named_checks
     from byleave_console.reports.wording import left_out
     from byleave_console.results import remark, status_of, worst
 

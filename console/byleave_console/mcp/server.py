@@ -15,7 +15,8 @@ from mcp.shared.exceptions import MCPError
 
 from byleave.results import Result
 from byleave_broker.api.errors import ByleaveError, first_of
-from byleave_broker.api.sessions import Arguments, Session, model_name, report
+from byleave_broker.api.policy import report
+from byleave_broker.api.sessions import Arguments, Session, model_name
 from byleave_broker.api.startup import __version__
 from byleave_console.flow import CLIENT_BYTES, MAX_IN_FLIGHT, Flow, Shared, size_of
 from byleave_console.mcp import results

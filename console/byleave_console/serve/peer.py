@@ -13,7 +13,8 @@ from byleave._channel import Channel
 from byleave.framing import PeerViolation, decode, encode, frame
 from byleave_broker.api import errors
 from byleave_broker.api.paths import shown
-from byleave_broker.api.sessions import Answer, Broker, Question, Session, attached, nobody, report
+from byleave_broker.api.policy import report
+from byleave_broker.api.sessions import Answer, Broker, Question, Session, attached, nobody
 from byleave_console.flow import MAX_IN_FLIGHT, OWN_BYTES, Flow, Shared, size_of
 from byleave_console.serve import messages
 from byleave_console.terminal.question import draw

@@ -5,9 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from byleave_broker.api.policy import report
 from byleave_broker.running.placement import Stages
 from byleave_broker.sandbox import configured_programs
-from byleave_broker.session.preflight import Preflight, report
+from byleave_broker.session.preflight import Preflight
 from byleave_broker.settings.mcp_tables import Confined
 from byleave_broker.settings.policy_files import load_policy
 from byleave_policies.model import Authority, Place
