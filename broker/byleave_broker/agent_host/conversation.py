@@ -121,9 +121,9 @@ class Conversation:
         _check_prices(self.session, endpoint)
         self.model.endpoint = endpoint
 
-    async def load_extras(self) -> None:
+    async def load_configured_tools(self) -> None:
         """Add the config's own tools and those of its MCP servers."""
-        for problem in await self.session.extras.load():
+        for problem in await self.session.configured.load():
             self._tell(Notice(problem))
 
     def undone(self, call: str, paths: list[str]) -> None:
@@ -177,7 +177,7 @@ class Conversation:
 
     async def _ready(self) -> Driver:
         if self._driver is None:
-            await self.load_extras()
+            await self.load_configured_tools()
             calls = Calls(self.session, self._tell, self.gate)
             briefing = await self._briefing(calls, worker=False)
             self.session.record("conversation", {"id": self.id})
@@ -231,7 +231,7 @@ async def open_conversation(
     for key in (endpoint.key, *secret_values()):
         session.secrets.add(key)
     _check_prices(session, endpoint)
-    for problem in await session.extras.load():
+    for problem in await session.configured.load():
         listener(Notice(problem))
     model = Model(endpoint)
     try:

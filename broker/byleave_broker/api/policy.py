@@ -38,7 +38,7 @@ def make_preflight(policy: Policy, passed: Iterable[Scope] = (), *, configured: 
 
     preflight = Preflight(policy, Grants(passed))
     if configured:
-        from byleave_broker.tools.configured import read_config
+        from byleave_broker.tools.read_config import read_config
 
         preflight.tools.update(read_config(policy).tools)
     return preflight

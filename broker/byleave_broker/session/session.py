@@ -34,7 +34,7 @@ from byleave_broker.sandbox.rules import Rules, RulesInForce
 from byleave_broker.sandbox.scratch import Scratch
 from byleave_broker.secrets.known import Secrets
 from byleave_broker.session.preflight import Preflight
-from byleave_broker.tools.extras import Extras
+from byleave_broker.tools.configured import ConfiguredTools
 from byleave_broker.tools.host import ToolHost
 from byleave_policies.policy import Policy
 
@@ -79,7 +79,7 @@ class Session:
         self.preflight = Preflight(self.policy, self.grants, resolver, self.runner.stages)
         self.preflight.problem = self.rules.problem
         self.tools = self.preflight.tools
-        self.extras = Extras(
+        self.configured = ConfiguredTools(
             ToolHost(
                 rules=self.rules,
                 tools=self.tools,
@@ -109,7 +109,7 @@ class Session:
         started, problem = time.perf_counter(), await self.refresh()
         self.budget.check("calls")
         self.budget.spend(calls=1)
-        trouble = await self.extras.prepare(tool) if ":" in tool and not problem else ""
+        trouble = await self.configured.prepare(tool) if ":" in tool and not problem else ""
         operation = self.preflight.operation(tool, args)
         try:
             if operation.plan is None:

@@ -1,39 +1,64 @@
-"""Reads the config's servers and tools. A wrong table costs only its own tools."""
+"""The tools that the config adds to a session. Nothing is read or started until one is wanted."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
+import trio
+
+from byleave.results import Result
 from byleave_broker.base.errors import ByleaveError
-from byleave_broker.calls.tool import Tool
+from byleave_broker.calls.call import Call
 from byleave_broker.settings.config import load_config
-from byleave_broker.settings.mcp_tables import ServerSettings, ToolSettings, checked
-from byleave_broker.tools.declared import declare
-from byleave_broker.tools.mcp import pins
-from byleave_broker.tools.mcp.remote import Forward, remote_tools
-from byleave_policies.policy import Policy
+from byleave_broker.tools.host import ToolHost
+
+if TYPE_CHECKING:
+    from byleave_broker.tools.mcp.remote import RemoteTool
+    from byleave_broker.tools.mcp.server import Server
 
 
-@dataclass
-class Configured:
-    servers: dict[str, ServerSettings] = field(default_factory=dict)
-    tools: dict[str, Tool[Any]] = field(default_factory=dict)
-    """Declared ones, and servers' as they are pinned."""
-    problems: dict[str, str] = field(default_factory=dict)
+class ConfiguredTools:
+    def __init__(self, host: ToolHost) -> None:
+        self._host = host
+        self._problems: dict[str, str] = {}
+        """By the start of the names of the tools that it keeps from working."""
+        self._loaded = False
 
+    @cached_property
+    def servers(self) -> dict[str, "Server"]:
+        config = load_config()
+        if not config.tools and not config.mcp:
+            return {}
+        from byleave_broker.tools.read_config import read_config
 
-def read_config(policy: Policy, forward: Forward | None = None) -> Configured:
-    config, found = load_config(), Configured()
-    for name, table in config.tools.items():
+        found = read_config(self._host.rules.policy, self._forward)
+        self._problems |= found.problems
+        self._host.tools.update(found.tools)
+        if not found.servers:
+            return {}
+        from byleave_broker.tools.mcp.server import Server
+
+        return {name: Server(self._host, name, each) for name, each in found.servers.items()}
+
+    async def _forward(self, tool: "RemoteTool", args: dict[str, Any], call: Call) -> Result:
+        return await self.servers[tool.name.split(":")[1]].call(tool, args, call)
+
+    async def load(self) -> list[str]:
+        """Add every tool to the session. The first time, it gives what went wrong."""
+        if self._loaded:
+            return []
+        async with trio.open_nursery() as nursery:
+            for name in self.servers:
+                nursery.start_soon(self.prepare, f"mcp:{name}:")
+        self._loaded = True
+        return list(self._problems.values())
+
+    async def prepare(self, tool: str) -> str:
+        """Bring the definition of `tool` up to date. Gives the reason, if something keeps it from working."""
+        kind, name, *_ = tool.split(":")
         try:
-            found.tools[f"user:{name}"] = declare(name, checked(ToolSettings, "tools", name, table), policy)
+            if (server := self.servers.get(name)) and kind == "mcp":
+                self._problems.pop(f"mcp:{name}", None)
+                await server.ready()
         except ByleaveError as error:
-            found.problems[f"user:{name}"] = str(error)
-    for name, table in config.mcp.items():
-        try:
-            settings, pinned = checked(ServerSettings, "mcp", name, table), pins.load(name) or {}
-        except ByleaveError as error:
-            found.problems[f"mcp:{name}"] = str(error)
-        else:
-            found.servers[name] = settings
-            found.tools |= remote_tools(name, settings.trusted, policy, pinned, pinned, forward)
-    return found
+            self._problems[f"{kind}:{name}"] = str(error)
+        return self._problems.get(f"{kind}:{name}", "")

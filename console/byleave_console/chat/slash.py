@@ -204,14 +204,14 @@ async def _mcp(chat: "Chat", _: str) -> None:
     session = chat.conversation.session
 
     async def listing() -> None:
-        await chat.conversation.load_extras()
-        for server in session.extras.servers:
+        await chat.conversation.load_configured_tools()
+        for server in session.configured.servers:
             prefix = f"mcp:{server}:"
-            problem = await session.extras.prepare(prefix)
+            problem = await session.configured.prepare(prefix)
             names = [name.removeprefix(prefix) for name in session.tools if name.startswith(prefix)]
             chat.screen.rows([one_line(f"{server}: {problem or ', '.join(names) or 'no tools'}")], 2)
 
-    if await chat.cancellable(listing) and not session.extras.servers:
+    if await chat.cancellable(listing) and not session.configured.servers:
         chat.screen.say("No server is set up. Add an [mcp.NAME] table to the config.")
 
 

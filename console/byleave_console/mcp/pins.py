@@ -26,9 +26,9 @@ def command(options: Options, accept: str | None, as_json: bool) -> int:
 async def _list(accept: str | None, as_json: bool, session: "Session") -> int:
     from byleave_broker.api.policy import unpinned_changes
 
-    if accept is not None and accept not in session.extras.servers:
+    if accept is not None and accept not in session.configured.servers:
         raise UsageError(f"The config has no working [mcp.{accept}].")
-    problems = await session.extras.load()
+    problems = await session.configured.load()
     changes = unpinned_changes(session)
     tools: list[dict[str, Any]] = [
         {"tool": name, "read_only": tool.read_only} | ({"change": changes[name]} if name in changes else {})
@@ -42,8 +42,8 @@ async def _list(accept: str | None, as_json: bool, session: "Session") -> int:
     for problem in problems:
         warn(problem)
     if accept is not None:
-        await session.extras.servers[accept].ready()
-        session.extras.servers[accept].accept()
+        await session.configured.servers[accept].ready()
+        session.configured.servers[accept].accept()
         warn(f"Pinned the tools of {accept} as they are now.")
     return 1 if problems else 0
 

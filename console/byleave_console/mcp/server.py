@@ -111,7 +111,7 @@ class Front:
         return results.of_result(await self._session.call(tool, params.arguments or {}))
 
     async def _load(self) -> None:
-        for problem in await self._session.extras.load():
+        for problem in await self._session.configured.load():
             warn(problem)
 
     async def _find(self, name: str) -> str:

@@ -223,7 +223,7 @@ async def _carry_out(session: Session, request: messages.Request) -> dict[str, A
         case messages.Preflight():
             await session.refresh()
             if any(":" in each.tool for each in request.operations):
-                _ = session.extras.servers  # Adds the config's tools as they are pinned, and starts nothing.
+                _ = session.configured.servers  # Adds the config's tools as pinned, and starts nothing.
             operations = []
             for each in request.operations:
                 async with session.turns.take(session.queue):
@@ -231,7 +231,7 @@ async def _carry_out(session: Session, request: messages.Request) -> dict[str, A
                     await trio.lowlevel.checkpoint()
             return report(operations)
         case messages.Tools():
-            problems = await session.extras.load()
+            problems = await session.configured.load()
             tools = [
                 {"name": name, "description": t.description, "schema": t.schema(), "read_only": t.read_only}
                 for name, t in session.tools.items()
