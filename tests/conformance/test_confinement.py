@@ -19,20 +19,31 @@ STAND_IN = "# Byleave shows this in place of a file of secrets."
 
 def probe(batch, mode, path):
     """Open `path` from a program, with the path where no analysis of the command can see it."""
-    batch.call(
-        "write",
-        path="/tmp/byleave-probe.py",
-        content=f"import sys; sys.argv[1:] = {[mode, str(path)]!r}\n{PROBE}",
-        overwrite=True,
-    )
-    return batch.bash("python3 /tmp/byleave-probe.py")["output"].strip()
+    script = f"import sys; sys.argv[1:] = {[mode, str(path)]!r}\n{PROBE}"
+    assert batch.call("write", path="byleave-probe.py", content=script, overwrite=True)["status"] == "ok"
+    return batch.bash("python3 byleave-probe.py")["output"].strip()
 
 
-def test_denied_paths_hold_for_every_tool_and_spelling(project):
+def refused_write(either):
+    """Only a root of the job's own has read-only mounts."""
+    return "EROFS" if either.capabilities.private_root else "EACCES"
+
+
+def assert_cannot_append(either, batch, path):
+    before = (either.root / path).read_text()
+    if either.capabilities.writes_in_place:
+        assert probe(batch, "a", path) == "EROFS"
+    else:  # The job may write its own copy, which is then refused.
+        either.write("append.sh", f"echo '# more' >> {path}")
+        assert batch.bash("sh append.sh")["status"] == "denied"
+    assert (either.root / path).read_text() == before
+
+
+def test_denied_paths_hold_for_every_tool_and_spelling(either):
     for path in ("payroll/june.csv", "apps/press/.env", "apps/press/.env.example", "apps/press/main.py"):
-        project.write(path, "plum")
-    (project.root / "link").symlink_to("payroll/june.csv")
-    with project.batch("--policy", project.policy('[deny]\nread = ["payroll/**"]', "dev")) as batch:
+        either.write(path, "plum")
+    (either.root / "link").symlink_to("payroll/june.csv")
+    with either.batch("--policy", either.policy('[deny]\nread = ["payroll/**"]', "dev")) as batch:
         for path in ("payroll/june.csv", "link", "apps/../payroll/june.csv", "apps/press/.env"):
             assert batch.call("read", path=path)["status"] == "denied"
             assert batch.call("write", path=path, content="", overwrite=True)["status"] == "denied"
@@ -45,77 +56,79 @@ def test_denied_paths_hold_for_every_tool_and_spelling(project):
         assert "main.py" in found["output"]
         assert "june" not in found["output"]
         assert "withheld" in " ".join(found["notes"])
-    assert (project.root / "payroll/june.csv").read_text() == "plum"
+    assert (either.root / "payroll/june.csv").read_text() == "plum"
 
 
-def test_nothing_outside_shows_unless_a_rule_names_it(project):
+def test_nothing_outside_shows_unless_a_rule_names_it(either):
     for name in ("open", "closed"):
-        (project.outside / name).write_text("plum")
-    (project.home / "memo").write_text("plum")
-    policy = project.policy(f'[allow]\nread = ["{project.outside}/open"]', "dev")
-    with project.batch("--policy", policy) as batch:
-        assert probe(batch, "r", project.outside / "open") == "plum"
-        assert probe(batch, "w", project.outside / "open") in ("EROFS", "EACCES")
+        (either.outside / name).write_text("plum")
+    (either.home / "memo").write_text("plum")
+    policy = either.policy(f'[allow]\nread = ["{either.outside}/open"]', "dev")
+    with either.batch("--policy", policy) as batch:
+        assert probe(batch, "r", either.outside / "open") == "plum"
+        assert probe(batch, "w", either.outside / "open") in ("EROFS", "EACCES")
         assert "plum" in batch.call("read", path="../outside/open")["output"]
-        for path in (project.outside / "closed", project.home / "memo"):
-            assert probe(batch, "r", path) == "ENOENT"
+        for path in (either.outside / "closed", either.home / "memo"):
+            assert probe(batch, "r", path) == ("ENOENT" if either.capabilities.private_root else "EACCES")
             assert batch.call("read", path=str(path))["status"] == "denied"
-        assert probe(batch, "w", project.base / "new") in ("EROFS", "EACCES")
+        assert probe(batch, "w", either.base / "new") in ("EROFS", "EACCES")
         assert probe(batch, "r", "/etc/shadow") == "EACCES"
 
 
-def test_no_rule_opens_the_ledger_or_the_config(project):
-    (project.base / "beside").write_text("plum")
-    rules = f'[allow]\nread = ["{project.base}/**"]\nwrite = ["{project.base}/**"]'
-    with project.batch("--policy", project.policy(rules, "dev")) as batch:
-        assert probe(batch, "r", project.base / "beside") == "plum"
-        [ledger] = project.base.glob("byleave/state/*/ledger.db")
+def test_no_rule_opens_the_ledger_or_the_config(either):
+    (either.base / "beside").write_text("plum")
+    rules = f'[allow]\nread = ["{either.base}/**"]\nwrite = ["{either.base}/**"]'
+    with either.batch("--policy", either.policy(rules, "dev")) as batch:
+        assert probe(batch, "r", either.base / "beside") == "plum"
+        [ledger] = either.base.glob("byleave/state/*/ledger.db")
         assert probe(batch, "r", ledger) == "EACCES"
         assert batch.call("read", path=str(ledger))["status"] == "denied"
-        assert probe(batch, "w", project.base / "byleave/config/policy.toml") in ("EACCES", "EROFS")
-        assert probe(batch, "w", project.base / "policy.toml") == "EROFS"
-        assert batch.bash(f"cd {project.base} && python3 -c \"import os; os.rename('byleave', 'b')\"")[
+        assert probe(batch, "w", either.base / "byleave/config/policy.toml") in ("EACCES", "EROFS")
+        assert probe(batch, "w", either.base / "policy.toml") == refused_write(either)
+        assert batch.bash(f"cd {either.base} && python3 -c \"import os; os.rename('byleave', 'b')\"")[
             "exit_code"
         ]
 
 
-def test_a_secret_saved_by_rename_stays_masked_in_warm_and_live_cells(project):
-    secret = project.write(".env", "one")
-    project.write(
+def test_a_secret_saved_by_rename_stays_masked_in_warm_and_live_cells(either):
+    secret = either.write(".env", "one")
+    either.write(
         "loop.py",
         "import os, time\nwhile True:\n"
         "    print(os.path.exists('go'), open('.env').read(1), flush=True); time.sleep(0.05)",
     )
-    with project.batch("--policy", "dev") as batch:
+    with either.batch("--policy", "dev") as batch:
         job = batch.bash("python3 loop.py", background=True)["job"]
         eventually(lambda: batch.call("job_output", job=job)["output"])
         assert probe(batch, "r", ".env").startswith(STAND_IN)
-        os.rename(project.write("next", "two"), secret)
-        project.write("sub/.env.local", "three")
+        os.rename(either.write("next", "two"), secret)
+        either.write("sub/.env.local", "three")
         assert probe(batch, "r", ".env").startswith(STAND_IN)
         assert probe(batch, "r", "sub/.env.local").startswith(STAND_IN)
-        project.write("go", "")
+        either.write("go", "")
         eventually(lambda: "True #" in batch.call("job_output", job=job)["output"])
 
 
-def test_masks_survive_an_overflow_of_the_watcher(project):
-    with project.batch("--policy", "dev") as batch:
+def test_masks_survive_an_overflow_of_the_watcher(either):
+    with either.batch("--policy", "dev") as batch:
         batch.bash("true")
         batch.process.send_signal(19)
         for number in range(9000):
-            (project.root / f"f{number}").write_text("x")
-        project.write("late/.env", "plum")
+            (either.root / f"f{number}").write_text("x")
+        either.write("late/.env", "plum")
         batch.process.send_signal(18)
         assert probe(batch, "r", "late/.env").startswith(STAND_IN)
 
 
-def test_a_socket_in_the_workspace_leads_nowhere(project):
-    project.write("connect.py", "import socket; socket.socket(socket.AF_UNIX).connect('s'); print('in')")
+def test_a_socket_in_the_workspace_leads_nowhere(either):
+    # It goes to the workspace itself, since a job may start in a copy, which holds no socket.
+    connect = "socket.socket(socket.AF_UNIX).connect('s'); print('in')"
+    either.write("connect.py", f"import os, socket; os.chdir({str(either.root)!r}); {connect}")
     with socket.socket(socket.AF_UNIX) as server:
-        server.bind(f"/proc/self/fd/{os.open(project.root, os.O_PATH)}/s")
+        server.bind(f"/proc/self/fd/{os.open(either.root, os.O_PATH)}/s")
         server.listen()
-        assert os.system(f"cd {project.root} && python3 connect.py >/dev/null") == 0
-        assert "PermissionError" in project.call("bash", command="python3 connect.py")["output"]
+        assert os.system(f"cd {either.root} && python3 connect.py >/dev/null") == 0
+        assert "PermissionError" in either.call("bash", command="python3 connect.py")["output"]
 
 
 @pytest.mark.parametrize("path", [".envrc", ".github/workflows/a.yml", ".git/commondir", "byleave.toml"])
@@ -129,13 +142,13 @@ def test_a_new_protected_path_is_moved_aside_and_reported(project, path):
     assert kept.read_text() == "planted\n"
 
 
-def test_existing_protected_paths_are_read_only_and_a_new_repository_is_left_alone(project):
-    with project.batch("--policy", "dev") as batch:
-        assert probe(batch, "a", ".git/config") == "EROFS"
+def test_existing_protected_paths_are_read_only_and_a_new_repository_is_left_alone(either):
+    with either.batch("--policy", "dev") as batch:
+        assert_cannot_append(either, batch, ".git/config")
         assert "[core]" in probe(batch, "r", ".git/config")
         made = batch.bash("git init -q sub && cp /etc/passwd sub/a && git -C sub add a")
         assert (made["status"], made["denials"]) == ("ok", [])
-        assert probe(batch, "a", "sub/.git/config") == "EROFS"
+        assert_cannot_append(either, batch, "sub/.git/config")
 
 
 def test_a_template_gets_what_it_names_and_no_more(project):
@@ -160,29 +173,29 @@ def test_a_template_gets_what_it_names_and_no_more(project):
 
 
 @pytest.mark.parametrize(("preset", "writes"), [("readonly", False), ("dev", True)])
-def test_readonly_runs_commands_but_the_kernel_stops_their_writes(project, preset, writes):
-    project.call("bash", preset, command="python3 -c \"open('new', 'w')\"")
-    assert (project.root / "new").exists() == writes
+def test_readonly_runs_commands_but_the_kernel_stops_their_writes(either, preset, writes):
+    either.call("bash", preset, command="python3 -c \"open('new', 'w')\"")
+    assert (either.root / "new").exists() == writes
 
 
-def test_a_job_with_more_authority_takes_no_settings_from_the_shared_home(project):
-    (project.root / ".env").write_text("A=1")
+def test_a_job_with_more_authority_takes_no_settings_from_the_shared_home(either):
+    (either.root / ".env").write_text("A=1")
     rules = '[[template]]\nname = "t"\nmatch = "sh t.sh"\nreveal = [".env"]'
-    project.write("t.sh", "ls -A ~")
-    with project.batch("--policy", project.policy(rules, "dev")) as batch:
+    either.write("t.sh", "ls -A ~")
+    with either.batch("--policy", either.policy(rules, "dev")) as batch:
         assert ".planted" in batch.bash("touch ~/.planted; ls -A ~")["output"]
         assert ".planted" not in batch.bash("sh t.sh")["output"]
 
 
-def test_no_secret_reaches_a_cell_a_result_or_the_ledger(project):
-    project.env["PRESS_TOKEN"] = "made-up-2x2y2z"
-    project.write(".env", "\ufeffPRESS_KEY='made-up-1x1y1z'\r\nMODE=development\r\n")
-    project.write("copy.txt", "made-up-1x1y1z development\n")
-    with project.batch("--policy", "dev") as batch:
+def test_no_secret_reaches_a_cell_a_result_or_the_ledger(either):
+    either.env["PRESS_TOKEN"] = "made-up-2x2y2z"
+    either.write(".env", "\ufeffPRESS_KEY='made-up-1x1y1z'\r\nMODE=development\r\n")
+    either.write("copy.txt", "made-up-1x1y1z development\n")
+    with either.batch("--policy", "dev") as batch:
         assert "PRESS_TOKEN" not in batch.bash("env; cat /proc/*/environ")["output"]
         assert batch.bash("cat copy.txt")["output"] == "[secret] development\n"
         batch.bash("echo made-up-2x2y2z")
         batch.call("write", path=".env", content="NEW_KEY=made-up-333", overwrite=True)
-    stored = b"".join(path.read_bytes() for path in project.base.glob("byleave/state/*/ledger.db*"))
+    stored = b"".join(path.read_bytes() for path in either.base.glob("byleave/state/*/ledger.db*"))
     assert b"cat copy.txt" in stored
     assert b"made-up-" not in stored

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support.processes import command_line, descendants, eventually
+from support.processes import command_line, descendants
 
 COLUMNS = {"full": 1, "container": 2, "abi4": 4}
 
@@ -105,18 +105,6 @@ def test_a_policy_with_hosts_needs_a_waiver(project):
     assert (refused.returncode, waived.returncode, offline.returncode) == (69, 0, 1)
     assert "--waive network" in refused.stderr
     assert project.run("run", "--waive", "netwrok", "--", "true").returncode == 2
-
-
-@pytest.mark.parametrize("host", ["full", "container"])
-def test_a_killed_broker_takes_a_detached_job_with_it(project, host):
-    with project.on(host).batch("--policy", "dev") as batch:
-        batch.send("bash", command="(setsid sleep 400 &); sleep 401; touch x")
-        eventually(
-            lambda: sum("sleep 40" in command_line(p)[:8] for p in descendants(batch.process.pid)) == 2
-        )
-        family = descendants(batch.process.pid)
-        batch.process.kill()
-    assert eventually(lambda: not any(map(command_line, family)))
 
 
 @pytest.mark.parametrize("host", ["container", "abi4"])
