@@ -9,13 +9,15 @@ from typing import Any
 
 from byleave_executor import commands
 from byleave_executor.link import Link
-from byleave_executor.linux import kernel
+from byleave_executor.linux import kernel, processes
 from byleave_executor.linux.confine import Ruleset, confine
 from byleave_executor.linux.mounts import held
-from byleave_executor.linux.namespaces.creations import report_creations
 from byleave_executor.linux.namespaces.enter import new_network
 from byleave_executor.linux.namespaces.root import Root
+from byleave_executor.linux.notices import answering
 from byleave_executor.linux.stand_ins import Mounted
+from byleave_executor.linux.supervised.launcher import Launcher
+from byleave_executor.linux.supervised.supervisor import Supervisor
 from byleave_executor.linux.syscalls import Filters
 from byleave_executor.protocol import CommandJob, FileJob, Layout
 
@@ -34,26 +36,30 @@ def live(link: Link, owner: tuple[int, int], filters: Filters) -> None:
             kernel.enter(network)
     else:
         new_network()
-    private = root.enter(layout := Layout.from_json(request))
+    lock = _open_lock(layout := Layout.from_json(request))
+    private = root.enter(layout)
     mounts = os.open("/proc/self/ns/mnt", os.O_RDONLY)
-    reports = layout.secret_names and layout.write and not layout.overlays  # A stage tells by itself.
     confine(owner, ruleset, (filters.programs[name] for name in (layout.kind, "allowed")))
     kernel.prctl(kernel.DEATH_SIGNAL, signal.SIGKILL)
     requests = _requests(link, os.open("/proc/self/mounts", os.O_RDONLY))
-    link.send({}, [mounts])
     if layout.kind == "file":
+        link.send({}, [mounts])
         _run_file_jobs(link, requests)
     else:
-        listeners = report_creations(link, filters, layout.secret_names) if reports else {}
-        _run_commands(link, requests, layout, _Traces(private), listeners)
+        launcher = Launcher(filters.programs["supervised"]) if "supervised" in filters.programs else None
+        if layout.supervised and not launcher:
+            raise OSError("this host lets no job's writes be supervised, so none can write in place")
+        link.send({}, [mounts])
+        _run_commands(link, requests, layout, _Traces(private), filters, launcher, lock)
 
 
 def live_on_host(link: Link, owner: tuple[int, int], filters: Filters) -> None:
     """For one job, with Landlock and seccomp alone. A command's cell must outlast it, to end it."""
     from byleave_executor.linux.landlock.rules import allow_layout
-    from byleave_executor.linux.landlock.supervisor import Supervisor
+    from byleave_executor.linux.landlock.supervisor import HostSupervisor
 
     layout = Layout.from_json(link.receive()[0])
+    lock = _open_lock(layout)
     os.setsid()
     kernel.prctl(kernel.SUBREAPER, 1)
     ruleset = Ruleset(host_sockets=bool(layout.network))
@@ -69,9 +75,19 @@ def live_on_host(link: Link, owner: tuple[int, int], filters: Filters) -> None:
     if layout.kind == "file":
         _run_file_jobs(link, iter([(request, stdio)]))
     else:
-        supervisor = Supervisor(filters, layout)
-        ended = commands.run(link, CommandJob(**request), stdio, layout, {}, supervisor)
-        link.send({"exit": vars(ended) | {"stand_ins": supervisor.stand_ins.take_opened()}, "clean": False})
+        link.before_exit = processes.end_all
+        writes = Supervisor(link, layout, lock)
+        host = HostSupervisor(filters, layout, writes)
+        supervision = commands.Supervision(writes, host.listeners, submit=host.submit)
+        ended = commands.run(link, CommandJob(**request), stdio, layout, supervision)
+        link.send({"exit": vars(ended) | {"stand_ins": host.stand_ins.take_opened()}, "clean": False})
+
+
+def _open_lock(layout: Layout) -> int:
+    signal.signal(
+        signal.SIGIO, signal.SIG_IGN
+    )  # It comes when somebody opens a file that we have a lease on.
+    return os.open(layout.lock or os.devnull, os.O_RDONLY)
 
 
 def _requests(link: Link, mounts: int) -> Requests:
@@ -95,14 +111,26 @@ def _run_file_jobs(link: Link, requests: Requests) -> None:
 
 
 def _run_commands(
-    link: Link, requests: Requests, layout: Layout, traces: "_Traces", listeners: commands.Listeners
+    link: Link,
+    requests: Requests,
+    layout: Layout,
+    traces: "_Traces",
+    filters: Filters,
+    usual: Launcher | None,
+    lock: int,
 ) -> None:
     clean = traces.look()
     stand_ins = Mounted(path for path, _ in layout.stand_ins)
     for request, stdio in requests:
-        ended = commands.run(link, CommandJob(**request), stdio, layout, listeners)
+        job, supervisor = CommandJob(**request), Supervisor(link, layout, lock)
+        launcher = Launcher(filters.programs["supervised with reads"]) if usual and job.lasting else usual
+        supervision = commands.Supervision(supervisor, dict)
+        if launcher:
+            listeners = {launcher.listener: answering(launcher.listener, filters.names, supervisor.answer)}
+            supervision = commands.Supervision(supervisor, listeners.copy, launcher.call)
+        ended = commands.run(link, job, stdio, layout, supervision)
         facts = vars(ended) | {"stand_ins": stand_ins.take_opened()}
-        link.send({"exit": facts, "clean": traces.look() == clean})
+        link.send({"exit": facts, "clean": launcher is usual and traces.look() == clean})
 
 
 class _Traces:

@@ -8,33 +8,33 @@ import signal
 import termios
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import NamedTuple
 
 from byleave_executor.link import Link
 from byleave_executor.linux import processes
 from byleave_executor.linux.limits import PAUSE_MS, Meter, set_limits
+from byleave_executor.linux.supervised.supervisor import Supervisor
 from byleave_executor.protocol import CommandJob, Exit, Layout, Limits
 
-if TYPE_CHECKING:
-    from byleave_executor.linux.landlock.supervisor import Supervisor
-
-_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+_IGNORED_HERE = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGIO)
 _NO_LIMITS = Limits()
 _REAP_MS = 200
 
 
-Listeners = Mapping[int, Callable[[], None]]
-"""Descriptors on which a job's held system calls arrive, each with what answers one."""
+class Supervision(NamedTuple):
+    """How a job comes under a filter, and who answers the calls that it holds."""
+
+    supervisor: Supervisor
+    listeners: Callable[[], Mapping[int, Callable[[], None]]]
+    """Once the job has started: the descriptors on which its calls arrive, each with what answers one."""
+    launch: Callable[[Callable[[], int]], int] | None = None
+    """Runs the function that starts the job on a thread that has the filter."""
+    submit: Callable[[], None] | None = None
+    """Or else this puts it on, in the job's first process."""
 
 
-def run(
-    link: Link,
-    job: CommandJob,
-    stdio: list[int],
-    layout: Layout,
-    listeners: Listeners,
-    supervisor: "Supervisor | None" = None,
-) -> Exit:
+def run(link: Link, job: CommandJob, stdio: list[int], layout: Layout, supervision: Supervision) -> Exit:
     """With no `stdio`, its stdin is empty and its output goes to the broker."""
     output, writing = os.pipe()
     streams = stdio or [0, writing, writing]
@@ -43,19 +43,23 @@ def run(
     try:
         try:
             os.chdir(job.cwd)
-            plain = not (job.terminal or meter or supervisor)
-            pid = _spawn(job, streams) if plain else _fork(job, streams, limits, supervisor)
+            plain = not (job.terminal or meter or supervision.submit)
+            start = (
+                partial(_spawn, job, streams) if plain else partial(_fork, job, streams, limits, supervision)
+            )
+            pid = supervision.launch(start) if supervision.launch else start()
         except OSError as error:
             return Exit(_complain(job, error, streams[2]))
         finally:
             for descriptor in (writing, *stdio):
                 os.close(descriptor)
-        status = _follow(link, pid, output, meter, supervisor.listeners() if supervisor else listeners)
+        status = _follow(link, pid, output, meter, supervision)
     finally:
         leftovers = processes.end_all()
         while data := os.read(output, 1 << 16):
             link.send_output(data)
         os.close(output)
+    supervision.supervisor.finish()
     code = os.waitstatus_to_exitcode(status)
     code = code if code >= 0 else 128 - code
     return Exit(code, leftovers, meter.blame(code) if meter else "")
@@ -65,11 +69,11 @@ def _spawn(job: CommandJob, streams: list[int]) -> int:
     os.putenv("PATH", job.env.get("PATH", os.defpath))  # The search uses ours.
     actions = [(os.POSIX_SPAWN_DUP2, source, number) for number, source in enumerate(streams) if source]
     return os.posix_spawnp(
-        job.argv[0], job.argv, job.env, file_actions=actions, setsid=True, setsigdef=_IGNORED_BY_PYTHON
+        job.argv[0], job.argv, job.env, file_actions=actions, setsid=True, setsigdef=_IGNORED_HERE
     )
 
 
-def _fork(job: CommandJob, streams: list[int], limits: Limits, supervisor: "Supervisor | None") -> int:
+def _fork(job: CommandJob, streams: list[int], limits: Limits, supervision: Supervision) -> int:
     """Slower than a spawn, which can set no terminal, limit or filter."""
     if pid := os.fork():
         return pid
@@ -80,11 +84,11 @@ def _fork(job: CommandJob, streams: list[int], limits: Limits, supervisor: "Supe
             os.dup2(source, number)
         if job.terminal:
             fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-        for ignored in _IGNORED_BY_PYTHON:
+        for ignored in _IGNORED_HERE:
             signal.signal(ignored, signal.SIG_DFL)
         set_limits(limits)
-        if supervisor:
-            supervisor.submit()
+        if supervision.submit:
+            supervision.submit()
         os.execvpe(job.argv[0], job.argv, job.env)
     except OSError as error:
         code = _complain(job, error, 2)
@@ -102,14 +106,24 @@ def _complain(job: CommandJob, error: OSError, stderr: int) -> int:
     return 127 if missing else 126
 
 
-def _follow(link: Link, pid: int, output: int, meter: Meter | None, listeners: Listeners) -> int:
+def _follow(link: Link, pid: int, output: int, meter: Meter | None, supervision: Supervision) -> int:
     """Pass output on until `pid` ends, and give its wait status. With no handler, we poll for orphans."""
-    ended = os.pidfd_open(pid)
-    events = select.poll()
+    ended, supervisor, listeners = os.pidfd_open(pid), supervision.supervisor, supervision.listeners()
+    events, signals = select.poll(), None
     for descriptor in (output, ended, link.socket.fileno(), *listeners):
         events.register(descriptor, select.POLLIN)
     while True:
-        for descriptor, event in events.poll(PAUSE_MS if meter else _REAP_MS):
+        if signals != supervisor.signal:
+            if signals is not None:
+                events.unregister(signals)
+            if (signals := supervisor.signal) is not None:
+                events.register(signals, select.POLLIN)
+        pause = min(PAUSE_MS if meter else _REAP_MS, 1000 * (supervisor.tend() or 1))
+        ready = dict(events.poll(pause))
+        if signals in ready:  # First, so that no change is made under rules that have gone.
+            supervisor.take_signal()
+            continue
+        for descriptor, event in ready.items():
             if descriptor == link.socket.fileno():
                 raise ConnectionAbortedError  # The broker has gone, or has cancelled the job.
             if not event & select.POLLIN:

@@ -3,17 +3,18 @@
 import json
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from byleave.framing import encode, frame
-from byleave_executor.protocol import CREATION, MESSAGE, OUTPUT
+from byleave_executor.protocol import MESSAGE, OUTPUT, QUESTION
 
 
 class Link:
     def __init__(self, descriptor: int) -> None:
         self.socket = socket.socket(fileno=descriptor)
         self.socket.set_inheritable(False)
+        self.before_exit: Callable[[], object] = lambda: None
 
     def receive(self) -> tuple[dict[str, Any], list[int]]:
         """The next request. Once the broker has gone, this process ends."""
@@ -26,6 +27,7 @@ class Link:
             more = self.socket.recv(missing, socket.MSG_WAITALL)
             data = more and data + more
         if not data:
+            self.before_exit()
             os._exit(0)
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
@@ -43,8 +45,14 @@ class Link:
     def send_output(self, data: bytes) -> None:
         self.socket.sendall(frame(OUTPUT + data))
 
-    def send_creation(self, path: str) -> None:
-        self.socket.sendall(frame(CREATION + os.fsencode(path)))
+    def ask(self, about: str, **facts: object) -> Any:
+        """The broker's answer to a question about the running job."""
+        return self.ask_for_descriptors(about, **facts)[0]
+
+    def ask_for_descriptors(self, about: str, **facts: object) -> tuple[Any, list[int]]:
+        self.socket.sendall(frame(QUESTION + encode({"about": about, "facts": facts})))
+        reply, descriptors = self.receive()
+        return reply["answer"], descriptors
 
 
 def describe(error: BaseException) -> dict[str, Any]:

@@ -1,10 +1,17 @@
-"""What the broker asks of the executor. This is all that the two share. All paths are absolute."""
+"""What the broker asks of the executor. They share only this and the change log. All paths are absolute."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-MESSAGE, OUTPUT, CREATION = b"m", b"o", b"c"
-"""The first byte of a frame to the broker: JSON follows, what a command printed, or a path that it makes."""
+MESSAGE, OUTPUT, QUESTION = b"m", b"o", b"q"
+"""The first byte of a frame to the broker: JSON, what a command printed, or JSON that awaits an answer."""
+
+Permit = Literal["yes", "secret", "show", "no"]
+"""Whether a job may change a path. With `secret` it may, but the content must not be kept. With `show`,
+that depends on the new content."""
+
+NEW_RULES, END_LOG = 1, 1 << 32
+"""What the broker adds to a job's eventfd."""
 
 MAX_EARLIER = 4 << 20
 """Of one earlier version of a file, in bytes."""
@@ -80,8 +87,12 @@ class Layout:
     """Masked files that read as a text instead, as (path, text)."""
     guards: tuple[tuple[str, str], ...] = ()
     """Where nothing can be mounted: programs, each with the script that says whether it may run directly."""
+    supervised: tuple[str, ...] = ()
+    """The folders of `write` that are the host's own. Each change in them is checked and logged."""
+    lock: str = ""
+    """A file of the host. The cells that lock it never move a folder while another is changing a path."""
     secret_names: str = ""
-    """A regular expression. The cell reports each file that a job makes whose lower-case name has a match."""
+    """A regular expression. A lasting job opens a file with such a lower-case name only once it is masked."""
     links: tuple[tuple[str, str], ...] = ()
     """Symlinks to make, as (path, target), such as /bin to usr/bin."""
     files: tuple[tuple[str, str], ...] = ()
@@ -109,6 +120,8 @@ class CommandJob:
     env: dict[str, str]
     terminal: bool = False
     """Its stdin is a pty of the broker's making, which becomes its controlling terminal."""
+    lasting: bool = False
+    """It runs beside the person's work for long, as a server does."""
 
 
 @dataclass(frozen=True)

@@ -68,9 +68,12 @@ class PathRules:
         entries: list[tuple[Anchored, _Tag, bool]] = [(anchor(g, place), None, False) for g in reveal]
         lists: set[_Globs] = set()
         self.masking: list[Anchored] = []
+        self.guarding: list[Anchored] = []
         for rule in rules:
             spellings = list(self._spellings(rule))
             entries += [(glob, rule, rule.files_only) for glob in spellings]
+            if rule.verdict != "allow":
+                self.guarding += spellings
             if _masks(rule):
                 self.masking += spellings
             lists |= {(rule.exceptions, rule.files_only), (rule.fixtures, rule.files_only)}

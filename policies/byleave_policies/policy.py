@@ -115,6 +115,18 @@ class Policy:
         parts = {max(re.split(r"\[.*?\]|[*?]", glob.rpartition("/")[2]), key=len) for glob in globs}
         return "|".join(map(re.escape, sorted(parts)))
 
+    @cached_property
+    def guarded_fragments(self) -> tuple[str, str]:
+        """Two regular expressions, for lower-case text, by which a cell knows when to ask.
+
+        A guarded path has a match of the first in its name or of the second anywhere, or lies in a guarded
+        folder.
+        """
+        in_names, in_paths = set[str](), set[str]()
+        for glob in self._paths.guarding:
+            (in_paths if glob.rest and not glob.rest[-1].strip("*") else in_names).add(glob.needle)
+        return _any_of(in_names), _any_of(in_paths)
+
     @property
     def inspections(self) -> int:
         """How often a ruling has depended on a file's content."""
@@ -311,6 +323,11 @@ class Policy:
         if facet.nature == "tool":
             return Scope("tool", "tool", facet.resource, "exact")
         return Scope(facet.nature, "path", self.name_of(facet.resource), "path", tool)
+
+
+def _any_of(texts: set[str]) -> str:
+    shortest = (text for text in texts if not any(other in text for other in texts - {text}))
+    return "|".join(map(re.escape, sorted(shortest))) if texts else "(?!)"
 
 
 def _as_question(rule: Rule, why: str) -> Rule:

@@ -4,11 +4,10 @@ import json
 import re
 from typing import TYPE_CHECKING, Any
 
-import trio
-
 from byleave.results import Result
 from byleave_broker.base.paths import shown
 from byleave_broker.changes.ignored import is_throwaway
+from byleave_broker.sandbox.touched import Mark
 
 if TYPE_CHECKING:
     from byleave_broker.session.session import Session
@@ -23,7 +22,7 @@ _NOISE = re.compile(
 )
 
 
-async def work_changed(session: "Session", mark: int) -> bool:
+async def work_changed(session: "Session", mark: Mark) -> bool:
     """Whether anyone has changed a file that is more than a cache since the tracker's `mark`."""
     paths = await session.tracker.changed_since(mark)
     return not all(is_throwaway(shown(path, session.workspace)) for path in paths)
@@ -38,7 +37,7 @@ class Repetition:
 
     def __init__(self, session: "Session") -> None:
         self._session = session
-        self._mark: int | None = None
+        self._mark: Mark | None = None
         """The moment when a call first failed twice."""
         self._failures: dict[str, tuple[int, int]] = {}
         """For each call, a hash of how it last failed, and how many times running."""
@@ -65,8 +64,7 @@ class Repetition:
             self.reset()
         self._failures[key] = (how, times + 1 if last == how else 1)
         if self._failures[key][1] > 1 and self._mark is None:
-            with trio.CancelScope(shield=True):
-                self._mark = await self._session.tracker.before_writing()
+            self._mark = self._session.tracker.mark()
 
     def reset(self) -> None:
         self._failures.clear()

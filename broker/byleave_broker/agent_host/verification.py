@@ -4,12 +4,11 @@ import shlex
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import trio
-
 from byleave.results import Result
 from byleave_broker.agent_host.repetition import work_changed
 from byleave_broker.running import hidden_tests
 from byleave_broker.running.test_runners import tests_passed
+from byleave_broker.sandbox.touched import Mark
 from byleave_broker.settings.checks import evidence
 
 if TYPE_CHECKING:
@@ -33,7 +32,7 @@ class Verification:
         """For each check that has run since the last change, the tests that it passed. None if it failed."""
         self._left_out: dict[str, list[str]] = {}
         """For each check, the tests that were hidden from its last run."""
-        self._mark = 0
+        self._mark = Mark(0, 0)
         self.changed = False
         self.events = 0
         """How many changes and checks there have been."""
@@ -54,8 +53,7 @@ class Verification:
             self._tests[command] = None
             self.events += 1
             if passed:
-                with trio.CancelScope(shield=True):
-                    self._mark = await self._session.tracker.before_writing()
+                self._mark = self._session.tracker.mark()
                 self._tests[command] = tests
         elif result.changes and result.status != "denied":
             self.note_change()

@@ -10,7 +10,17 @@ from byleave_broker.changes.apply import recover
 from byleave_broker.changes.entries import Edit
 from byleave_broker.changes.undo import disk_usage
 from byleave_broker.changes.undo.store import Store
-from byleave_broker.changes.undo.undo import Plan, carry_out, changes, diff, pass_over, plan, report, spared
+from byleave_broker.changes.undo.undo import (
+    Plan,
+    carry_out,
+    changes,
+    diff,
+    git_steps,
+    pass_over,
+    plan,
+    report,
+    spared,
+)
 from byleave_broker.ledger.writer import Ledger
 
 _MOST_RECORDED_PATHS = 40
@@ -24,7 +34,7 @@ def open_store(workspace: str) -> Store:
 
 def carry_out_recorded(store: Store, workspace: str, planned: Plan, edits: list[Edit]) -> str:
     """As `carry_out`, in a session of its own. Like a call, it is recorded before it changes anything."""
-    paths = [each["path"] for each in changes(edits, workspace)]
+    paths = [each["path"] for each in changes(planned, edits, workspace)]
     with closing(Ledger(workspace)) as ledger:
         facts = {"front": "undo", "workspace": workspace, "preset": "none", "tier": "none"}
         session = ledger.begin_session(facts | {"version": __version__, "pid": os.getpid()})
@@ -32,7 +42,7 @@ def carry_out_recorded(store: Store, workspace: str, planned: Plan, edits: list[
         ledger.append(session, "undo", body)
         status = 1
         try:
-            redo = carry_out(store, planned.record, edits)
+            redo = carry_out(store, planned, edits)
             status = 0
             return redo
         finally:

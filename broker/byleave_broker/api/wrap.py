@@ -15,7 +15,6 @@ from byleave_broker.base.errors import SandboxUnavailable
 from byleave_broker.egress.gate import Network
 from byleave_broker.egress.model.relay import ModelRelay
 from byleave_broker.egress.model.server import ModelServer
-from byleave_broker.sandbox.api import Io
 from byleave_broker.secrets.masking import MaskedStream, Masker
 from byleave_broker.session.session import Session
 from byleave_broker.settings.config import Config
@@ -70,9 +69,7 @@ async def run_wrapped(
         async with front.open_streams(partial(MaskedStream, Masker)) as stdio, trio.open_nursery() as nursery:
             await nursery.start(_listen, network, wrapped_cell.MODEL_PORT, server.handle)
             await nursery.start(_listen, network, wrapped_cell.TOOLS_PORT, front.serve_tools)
-            status = await session.runner.programs.run(
-                call, profile, job, Io(front.on_output, stdio), network
-            )
+            status = await session.runner.programs.run(call, profile, job, front.on_output, stdio, network)
             nursery.cancel_scope.cancel()
     result = call.result("failed" if status else "ok", exit_code=status)
     session.finish(result, "", trio.current_time() - started)

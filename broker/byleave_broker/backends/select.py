@@ -49,6 +49,6 @@ async def open_backend(
         else:
             from byleave_broker.backends.namespaces.backend import NamespaceBackend
 
-            backend = NamespaceBackend(executor, pool, owner, nursery)
+            backend = NamespaceBackend(executor, pool, owner, nursery, supervises=kernel.supervises)
         with closing(backend):
             yield backend

@@ -11,7 +11,8 @@ import os
 import struct
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import BinaryIO
 
 import trio
 
@@ -41,7 +42,10 @@ class WriteLock:
             with _lock_file() as descriptor:
                 for pause in _acquire(descriptor, (self._workspace, *paths)):
                     await trio.sleep(pause)
-                yield
+                with open(turn_file(self._workspace), "rb") as turn:
+                    for pause in _take_turn(turn):
+                        await trio.sleep(pause)
+                    yield
 
 
 @contextmanager
@@ -50,7 +54,34 @@ def write_locked(workspace: str) -> Iterator[None]:
     with _lock_file() as descriptor:
         for pause in _acquire(descriptor, [workspace]):
             time.sleep(pause)
-        yield
+        with open(turn_file(workspace), "rb") as turn:
+            for pause in _take_turn(turn):
+                time.sleep(pause)
+            yield
+
+
+def turn_file(workspace: str) -> str:
+    """Each cell locks it while it makes one change for its job, so whoever holds it alone stops them all."""
+    (path := folders.workspace_state(workspace) / "writes.lock").touch(0o600)
+    return str(path)
+
+
+def _take_turn(file: BinaryIO) -> Iterator[float]:
+    deadline = time.monotonic() + WAIT_SECS
+    while True:
+        with suppress(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        yield _pause(deadline)
+
+
+def _pause(deadline: float) -> float:
+    if time.monotonic() > deadline:
+        raise Busy(
+            f"Another Byleave process has been writing here for {WAIT_SECS:g} seconds. "
+            "If it is suspended, resume it or end it."
+        )
+    return _POLL_SECS
 
 
 @contextmanager
@@ -73,12 +104,7 @@ def _acquire(descriptor: int, paths: Iterable[str]) -> Iterator[float]:
         # The first byte is held while waiting for the second, so a busy writer cannot cut in again.
         for byte in (offset, offset + 1):
             while not _set(descriptor, byte, kind):
-                if time.monotonic() > deadline:
-                    raise Busy(
-                        f"Another Byleave process has been writing here for {WAIT_SECS:g} seconds. "
-                        "If it is suspended, resume it or end it."
-                    )
-                yield _POLL_SECS
+                yield _pause(deadline)
         _set(descriptor, offset, fcntl.F_UNLCK)
 
 

@@ -9,18 +9,18 @@ import trio
 
 from byleave.results import Change, Result, Status
 from byleave_broker.base.errors import ByleaveError
-from byleave_broker.base.paths import inside
 from byleave_broker.calls.call import Call, Command
 from byleave_broker.calls.output import Output
 from byleave_broker.calls.permissions import Permissions
 from byleave_broker.calls.recorder import Recorder
 from byleave_broker.running import hidden_tests
+from byleave_broker.running.call_log import CallLog
 from byleave_broker.running.guess_denials import Explainer
 from byleave_broker.running.jobs import Job, Jobs, time_limit
 from byleave_broker.running.networks import Networks
-from byleave_broker.running.placement import may_write
+from byleave_broker.running.oversee import Overseer
 from byleave_broker.running.track_changes import Tracker
-from byleave_broker.sandbox.api import Backend, Io, Ran
+from byleave_broker.sandbox.api import Backend, Io
 from byleave_broker.sandbox.profile import Stage
 from byleave_broker.sandbox.profiles import Profiles
 from byleave_broker.sandbox.rules import RulesInForce
@@ -50,34 +50,23 @@ class CommandRunner:
         job, authority = self.new_job(call), call.decision.authority
         if command.background:
             return self.jobs.start(job, lambda: self._run_in_background(job, command))
-        writes = may_write(authority)
-        mark = await self.tracker.before_writing() if writes else 0
-        changes: tuple[Change, ...] = ()
-        try:
-            ran = await self.execute(job, command, authority)
-        finally:
-            if writes:
-                changes = await self.tracker.after_writing(call, mark)
-        outside = (change for change in ran.written if not inside(change.path, call.workspace))
-        return self.conclude(job, command, ran.exit, (*changes, *outside))
+        ended = await self.execute(job, command, authority)
+        return self.conclude(job, command, ended, job.changes)
 
     async def _run_in_background(self, job: Job, command: Command) -> Result:
         call, started = job.call, trio.current_time()
-        result, mark = call.result("failed", "It was stopped."), None
+        result = call.result("failed", "It was stopped.")
         try:
-            if may_write(call.decision.authority):
-                mark = await self.tracker.before_writing()
             with job.scope:
-                ran = await self.execute(job, command, call.decision.authority)
-                result = self.conclude(job, command, ran.exit)
+                result = self.conclude(
+                    job, command, await self.execute(job, command, call.decision.authority)
+                )
             if job.scope.cancelled_caught:
                 result = call.result("failed", "It was stopped.")
         except (ByleaveError, OSError) as error:
             call.notes.append(str(error))
             result = call.result("failed", str(error))
-        finally:
-            if mark is not None:
-                result = replace(result, changes=await self.tracker.after_writing(call, mark))
+        result = replace(result, changes=job.changes)
         return self.recorder.finish(result, "", trio.current_time() - started, kind="job")
 
     async def execute(
@@ -87,8 +76,12 @@ class CommandRunner:
         authority: Authority,
         stage: Stage | None = None,
         staged_scratch: tuple[str, ...] = (),
-    ) -> Ran:
-        """Run `command` to its end, or until its time runs out."""
+        log: CallLog | None = None,
+    ) -> Exit | None:
+        """Run `command` to its end. None if its time ran out. What it changed in place goes to `job.changes`.
+
+        With `log`, that is left open for the changes that a stage applies.
+        """
         call, rules = job.call, self.rules
         async with AsyncExitStack() as stack:
             stack.enter_context(_ungrouped())
@@ -103,8 +96,13 @@ class CommandRunner:
                 profile = replace(profile, stage=stage, staged_scratch=staged_scratch)
             env = {**rules.view.env, **agent_environment(sockets), "PWD": command.cwd, **command.env}
             env = hidden_tests.passing_them(env, profile, call.workspace)
-            program = CommandJob(command.argv, command.cwd, env, bool(call.streams and call.streams.terminal))
-            claim = stack.enter_context(self.tracker.running(call, profile))
+            terminal = bool(call.streams and call.streams.terminal)
+            lasting = command.background or (terminal and bool(profile.stand_ins))
+            program = CommandJob(command.argv, command.cwd, env, terminal, lasting)
+            overseer = Overseer(
+                call, profile, rules, self.tracker, self.permissions, self.backend.capabilities.advice, log
+            )
+            overseer.claim = stack.enter_context(self.tracker.running(call, profile, overseer.rules_changed))
             network = await self.networks.join(call, authority, profile, stack)
             stdio: Sequence[int] = ()
             if call.streams:
@@ -113,12 +111,15 @@ class CommandRunner:
                 )
             usual = math.inf if command.background else rules.policy.limits.timeout_secs
             call.timer = time_limit(call, command.timeout_secs or usual)
-            ran = await self.backend.run(
-                profile, program, Io(job.output.feed, stdio, claim), network, call.timer
-            )
+            ended = None
+            try:
+                io = Io(job.output.feed, stdio, overseer)
+                ended = await self.backend.run(profile, program, io, network, call.timer)
+            finally:
+                job.changes = await overseer.end(failed=ended is None or bool(ended.code))
         job.output.finish()
         await hidden_tests.note_them(call, command, profile, job.output, rules.policy)
-        return ran
+        return ended
 
     def conclude(
         self, job: Job, command: Command, ended: Exit | None, changes: tuple[Change, ...] = ()

@@ -10,17 +10,17 @@ from byleave_broker.base.wording import some
 from byleave_broker.calls.call import Preview
 from byleave_broker.changes import hard_links
 from byleave_broker.changes.entries import label
-from byleave_broker.changes.undo.history import History
-from byleave_executor.protocol import MAX_EARLIER, FileJob, FileOutcome
+from byleave_broker.changes.versions import Versions
+from byleave_executor.protocol import FileJob, FileOutcome
 from byleave_policies.model import Facet
 from byleave_policies.policy import Policy
 
 
-async def with_versions(job: FileJob, history: History, approved: Preview | None) -> FileJob:
-    """`job` with the versions of its file that were read and approved. The baseline must be up to date."""
+async def with_versions(job: FileJob, versions: Versions, approved: Preview | None) -> FileJob:
+    """`job` with the versions of its file that were read and approved."""
     earlier = [approved.outcome.content] if approved and approved.outcome.content else []
     if snapshot_id := job.args.get("snapshot_id"):
-        data = await trio.to_thread.run_sync(history.version, job.args["path"], snapshot_id, MAX_EARLIER)
+        data = await trio.to_thread.run_sync(versions.find, job.args["path"], snapshot_id)
         if data is not None:
             earlier.append(base64.b64encode(data).decode())
     return replace(job, earlier=tuple(earlier), expect=approved.outcome.snapshot if approved else None)
@@ -37,9 +37,9 @@ class OtherNames:
         self.kept: list[str] = []
         """Those that `keep` has linked to the new file."""
 
-    async def find(self, job: FileJob, written: list[Facet]) -> None:
+    async def find(self, job: FileJob, written: list[Facet]) -> list[str]:
         if job.function == "delete" or written[0].scratch:
-            return
+            return []
         path = written[0].resource
         self._file = hard_links.linked(path)
         # What is written to a guarded or outside file must not show under an ordinary name either.
@@ -47,6 +47,7 @@ class OtherNames:
             self._names = await trio.to_thread.run_sync(
                 hard_links.other_names, self._file, self._workspace, self._is_guarded
             )
+        return self._names
 
     def preview(self, outcome: FileOutcome) -> Preview:
         return Preview(outcome, tuple(self._names), self._notes(self._names))

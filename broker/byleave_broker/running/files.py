@@ -8,6 +8,8 @@ from byleave_broker.base.errors import ByleaveError, SandboxUnavailable
 from byleave_broker.base.paths import inside_any, shown
 from byleave_broker.calls.call import Call, Preview
 from byleave_broker.calls.exposure import revealed_files
+from byleave_broker.calls.permissions import Permissions
+from byleave_broker.running.call_log import CallLog
 from byleave_broker.running.file_writes import OtherNames, with_versions
 from byleave_broker.running.jobs import time_limit
 from byleave_broker.running.track_changes import Tracker
@@ -25,6 +27,7 @@ class FileRunner:
     rules: RulesInForce
     backend: Backend
     tracker: Tracker
+    permissions: Permissions
     profiles: Profiles
     queue: str
     """The name under which the session's jobs wait for their turns."""
@@ -38,8 +41,7 @@ class FileRunner:
         links = OtherNames(self.rules.policy)
         try:
             if job.args.get("snapshot_id"):
-                await self.tracker.before_writing()
-                job = await with_versions(job, self.tracker.history, None)
+                job = await with_versions(job, self.tracker.versions, None)
             await links.find(job, facets)
             outcome = await self.execute(call, replace(job, preview=True), reads, walks=False)
         except SandboxUnavailable:
@@ -61,6 +63,8 @@ class FileRunner:
         if outcome is None:
             return call.result("timeout", f"{call.tool} ran out of time.")
         call.notes += outcome.notes
+        if snapshot_id := outcome.data.get("snapshot_id"):
+            self.tracker.versions.remember(job.args["path"], snapshot_id)
         stand_ins = self.rules.watch.stand_ins
         call.notes += [note_on(self.rules.policy, f.resource) for f in facets if f.resource in stand_ins]
         if outcome.change != "modified" or len(changes) < 2:  # Else the diff of all its hard links stands.
@@ -90,19 +94,16 @@ class FileRunner:
     async def _write(
         self, call: Call, job: FileJob, facets: list[Facet], written: list[Facet]
     ) -> tuple[FileOutcome | None, tuple[Change, ...]]:
-        """The lock lasts until the change is recorded, so that it is this call's alone."""
-        tracker, links = self.tracker, OtherNames(self.rules.policy)
-        paths = [facet.resource for facet in written]
-        async with tracker.write_lock.held(paths):
-            mark = await tracker.before_writing()
-            job = await with_versions(job, tracker.history, call.approved)
-            await links.find(job, written)
-            try:
+        log, links = CallLog(call, self.tracker, self.permissions), OtherNames(self.rules.policy)
+        try:
+            async with log.writing([facet.resource for facet in written if not facet.scratch]):
+                job = await with_versions(job, self.tracker.versions, call.approved)
+                await log.keep_also(await links.find(job, written))
                 outcome = await self.execute(call, job, facets)
                 if outcome and outcome.change:
                     call.notes += links.keep(call.approved)
-            finally:
-                changes = await tracker.after_writing(call, mark, [*paths, *links.kept])
+        finally:
+            changes = await log.end()
         return outcome, changes
 
     async def execute(

@@ -1,6 +1,6 @@
-"""Says which wall a command probably hit, from its own error text.
+"""Says which read or connection a command was probably refused, from its own error text.
 
-The kernel does not tell us what it refused, so these denials are inferred, and marked as such.
+Watching every read would slow every job, so these denials are inferred, and marked as such.
 """
 
 import json
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from byleave_broker.base.paths import covered, inside, inside_any, lineage, shown
+from byleave_broker.base.paths import covered, inside_any, lineage, shown
 from byleave_broker.calls.call import Call, Command
 from byleave_broker.egress.cell_listeners import PROXY_PORT
 from byleave_broker.running.loopback_hints import missed_services
@@ -26,15 +26,9 @@ from byleave_broker.sandbox.resolve import BadPath, Resolver
 from byleave_broker.sandbox.rules import RulesInForce
 from byleave_broker.secrets.stand_ins import note_on
 from byleave_executor.protocol import Exit
-from byleave_policies.model import Facet, Nature, Reason, Ruling
+from byleave_policies.model import Facet, Ruling
 
-_WALLS = re.compile(
-    r"(?P<masked>permission denied|EACCES)"
-    r"|(?P<sealed>read-only file system|(?:device or )?resource busy|EROFS|EBUSY|is(?:n.t| not) writable)"
-    r"|no such file or directory|ENOENT|directory nonexistent",
-    re.I,
-)
-_BUSY = re.compile("resource busy|EBUSY", re.I)
+_WALLS = re.compile(r"(?P<masked>permission denied|EACCES)|no such file or directory|ENOENT", re.I)
 _QUOTED = re.compile("['\"`\u2018]([^'\"`\u2019]{1,1024})['\"`\u2019]")
 _BARE = re.compile(r"[\w.~/@+-]+")
 _WRITING = re.compile(r"creat|writ|mkdir|touch|remov|renam|\bmv\b|\btee\b|lock", re.I)
@@ -49,7 +43,6 @@ _LIMITS = {"memory_bytes": "memory_mb", "file_bytes": "file_mb", "temp_bytes": "
 MAX_LINES = 40
 MAX_MOVES = 8
 MAX_STAND_INS = 3
-UNSEEN = "File denials inside the sandbox could not be observed, so one may have gone unseen."
 
 
 @dataclass
@@ -103,7 +96,6 @@ class Explainer:
                 )
             if self.advice and _REFUSED.search(text):
                 self.call.notes.append(self.advice)
-            self.call.notes.append(UNSEEN)
 
     def _explain_git(self, ended: Exit | None, text: str) -> None:
         git = self.rules.view.git
@@ -136,34 +128,15 @@ class Explainer:
         ]
         resolver, folders = self.resolver, self._folders(command)
         for line, wall in lines[-MAX_LINES:]:
-            nature: Nature = "write" if wall["sealed"] or _WRITING.search(line) else "read"
+            if _WRITING.search(line):  # The cell has told of that.
+                continue
             for word in _paths_in(line):
                 for folder in folders:
                     with suppress(BadPath):
-                        facet = resolver(nature, resolver.absolute(word, folder))
-                        if _BUSY.search(line) and (ruling := self._pinned_by(facet.resource)):
+                        facet = resolver("read", resolver.absolute(word, folder))
+                        if ruling := self._wall_at(facet, masked=bool(wall["masked"])):
                             yield ruling
                             break
-                        if ruling := self._wall_at(
-                            facet, sealed=bool(wall["sealed"]), masked=bool(wall["masked"])
-                        ):
-                            yield ruling
-                            break
-
-    def _pinned_by(self, folder: str) -> Ruling | None:
-        """The ruling on a guarded path that keeps the folder around it from being moved or removed."""
-        policy, guards = self.rules.policy, self.rules.watch.guards
-        if folder == policy.place.workspace or covered(folder, guards):
-            return None
-        within = sorted(
-            (guard, path) for path, guard in guards.items() if inside(path, folder)
-        )  # Masks first.
-        for _, path in within:
-            if (ruling := policy.rule(Facet("write", path, in_cell=True))).verdict != "allow":
-                lead = f"It keeps the folder {policy.name_of(folder)} from being moved or removed."
-                reasons = tuple(replace(each, reason=f"{lead} {each.reason}") for each in ruling.reasons)
-                return replace(ruling, reasons=reasons)
-        return None
 
     def _folders(self, command: Command) -> list[str]:
         """Where a relative path may start: the folders that the command seems to enter, last one first."""
@@ -194,28 +167,16 @@ class Explainer:
         rulings = map(self.rules.policy.rule, missed_services(command.text, text))
         return (ruling for ruling in rulings if ruling.verdict != "allow")
 
-    def _wall_at(self, facet: Facet, *, sealed: bool, masked: bool) -> Ruling | None:
+    def _wall_at(self, facet: Facet, *, masked: bool) -> Ruling | None:
         rules, path = self.rules, facet.resource
         if facet.scratch or inside_any(path, self.call.decision.authority.write):
             return None
-        ruling = self.rules.policy.rule(facet)
-        if not inside_any(path, (*rules.view.watched, *rules.view.system)):
-            if sealed and not os.path.lexists(os.path.dirname(path)):  # It was making the folders on the way.
-                first = [each for each in lineage(path) if not os.path.lexists(each)][-1]
-                return self._wall_at(replace(facet, resource=first), sealed=sealed, masked=masked)
-            # An outside path that the host lacks too is just missing.
-            there = os.path.lexists(path if facet.nature == "read" else os.path.dirname(path))
-            return ruling if there and ruling.verdict != "allow" else None
-        if covered(path, rules.watch.guards) or covered(path, rules.view.masks):
-            return ruling if (sealed or masked) and ruling.verdict != "allow" else None
-        if not sealed or (self.call.decision.authority.workspace != "read" and ruling.verdict == "allow"):
-            return None
-        if ruling.verdict == "deny" or not inside_any(path, rules.view.project):
-            return ruling
-        rule = next(
-            (r.reasons[0].rule for r in self.call.decision.rulings if r.facet.nature == "execute"), "built-in"
-        )
-        return Ruling(facet, "ask", (Reason(rule, "The command was given no leave to write there."),))
+        if inside_any(path, (*rules.view.watched, *rules.view.system)):
+            is_walled = masked and (covered(path, rules.watch.guards) or covered(path, rules.view.masks))
+        else:
+            is_walled = os.path.lexists(path)  # An outside path that the host lacks too is just missing.
+        ruling = rules.policy.rule(facet)
+        return ruling if is_walled and ruling.verdict != "allow" else None
 
 
 def _paths_in(line: str) -> list[str]:

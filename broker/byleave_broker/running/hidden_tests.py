@@ -21,10 +21,10 @@ from byleave_broker.base.wording import some
 from byleave_broker.calls.call import Call, Command
 from byleave_broker.calls.output import Output
 from byleave_broker.changes.entries import label
-from byleave_broker.changes.ignored import is_ignored
 from byleave_broker.running.test_runners import runs_tests
 from byleave_broker.sandbox.profile import Profile
 from byleave_broker.settings.checks import is_check
+from byleave_executor.change_log import REBUILT
 from byleave_policies.model import Facet
 from byleave_policies.policy import Policy
 
@@ -111,7 +111,8 @@ def _files_in(top: str) -> Iterator[str]:
     for _ in range(MAX_NAMES):
         if not waiting:
             return
-        if is_ignored(folder := waiting.popleft()):
+        folder = waiting.popleft()
+        if os.path.basename(folder) in (*REBUILT, ".git") or os.path.lexists(f"{folder}/pyvenv.cfg"):
             continue
         with suppress(OSError), os.scandir(folder) as listing:
             for each in itertools.islice(listing, MAX_NAMES):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import trio
 
-from byleave.results import Result
+from byleave.results import Change, Result
 from byleave_broker.calls.call import Call
 from byleave_broker.calls.output import Output
 from byleave_broker.secrets.known import NOTE
@@ -29,6 +29,8 @@ class Job(Overseen):
     output: Output
     result: Result | None = None
     """None while it runs."""
+    changes: tuple[Change, ...] = ()
+    """What it changed in place, once it has ended."""
     lines_read: int = 0
     bytes_read: int = 0
 

@@ -1,13 +1,16 @@
 """Runs a long-lived program that the person named, such as an MCP server, in a cell of its own."""
 
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import trio
 
 from byleave_broker.calls.call import Call
+from byleave_broker.calls.permissions import Permissions
 from byleave_broker.egress.gate import Network
 from byleave_broker.running.networks import Networks
+from byleave_broker.running.oversee import Overseer
 from byleave_broker.running.track_changes import Tracker
 from byleave_broker.sandbox.api import Backend, Io
 from byleave_broker.sandbox.profile import Profile
@@ -23,19 +26,34 @@ class ProgramRunner:
     tracker: Tracker
     profiles: Profiles
     networks: Networks
+    permissions: Permissions
+    overseers: dict[Call, Overseer] = field(default_factory=dict)
+    """Of the programs that are running."""
 
     def profile(self, call: Call, *, workspace: bool) -> Profile:
         self.rules.watch.settle()
         return self.profiles.for_program(call.decision.authority, workspace=workspace)
 
     async def run(
-        self, call: Call, profile: Profile, job: CommandJob, io: Io, network: Network | None = None
+        self,
+        call: Call,
+        profile: Profile,
+        job: CommandJob,
+        on_output: Callable[[bytes], None],
+        stdio: Sequence[int],
+        network: Network | None = None,
     ) -> int:
         """Gives its exit status. With no `network` of the caller's, each of its connections is decided."""
+        advice = self.backend.capabilities.advice
+        overseer = Overseer(call, profile, self.rules, self.tracker, self.permissions, advice)
         async with AsyncExitStack() as stack:
-            claim = stack.enter_context(self.tracker.running(call, profile))
+            overseer.claim = stack.enter_context(self.tracker.running(call, profile, overseer.rules_changed))
             network = network or await self.networks.join(call, call.decision.authority, profile, stack)
-            ran = await self.backend.run(
-                profile, job, io._replace(on_creation=claim), network, trio.CancelScope()
-            )
-        return ran.exit.code if ran.exit else 1
+            self.overseers[call] = overseer
+            try:
+                io, job = Io(on_output, stdio, overseer), replace(job, lasting=True)
+                ended = await self.backend.run(profile, job, io, network, trio.CancelScope())
+            finally:
+                del self.overseers[call]
+                await overseer.end(failed=False)
+        return ended.code if ended else 1

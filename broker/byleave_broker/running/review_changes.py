@@ -15,9 +15,11 @@ from byleave_broker.changes.changeset import ChangeSet
 from byleave_broker.changes.entries import Edit, as_changes, label
 from byleave_broker.changes.hard_links import split_note
 from byleave_broker.changes.render_diff import unified
+from byleave_broker.running.call_log import CallLog, listed
 from byleave_broker.running.judge_changes import MAX_NAMED, JudgedChanges, grouped, judge_changes
-from byleave_broker.running.track_changes import Tracker, listed
+from byleave_broker.running.track_changes import Tracker
 from byleave_broker.sandbox.rules import RulesInForce
+from byleave_broker.sandbox.touched import Mark
 from byleave_policies.model import Decision, Facet, Reason, Ruling
 from byleave_policies.policy import Policy
 from byleave_policies.rules import VERDICTS
@@ -38,14 +40,10 @@ class Reviewer:
     tracker: Tracker
     permissions: Permissions
 
-    async def before_running(self) -> int:
-        """The mark that `review` takes, which stands for this moment."""
-        return await self.tracker.before_writing()
-
     def _judge(self, call: Call, found: ChangeSet) -> JudgedChanges:
         return judge_changes(call, self.rules.current, self.permissions, found)
 
-    async def review(self, call: Call, subject: str, found: ChangeSet, mark: int) -> Reviewed:
+    async def review(self, call: Call, subject: str, found: ChangeSet, mark: Mark, log: CallLog) -> Reviewed:
         """`mark` is the tracker's from before the command ran. Raises ApplyError if the disk refuses."""
         workspace = call.workspace
         note_specials(call, found)
@@ -67,7 +65,7 @@ class Reviewer:
             await self._check_unchanged(call, found, edits, mark)
             allowed = await self._ask(call, subject, found, verdicts, rest)
             if allowed and await self._still_holds(call, found, verdicts, policy):
-                await self._apply(call, found, edits)
+                await self._apply(call, found, edits, log)
                 return Reviewed("applied", listed(call, as_changes(rest, workspace)))
         except Conflict as conflict:
             why = "Somebody else changed it meanwhile, so nothing was applied."
@@ -75,7 +73,7 @@ class Reviewer:
                 call.add_denial(Denial("write", path, "built-in", why, "Make the call again."))
         return Reviewed("refused", listed(call, as_changes(verdicts.listed, workspace)))
 
-    async def _check_unchanged(self, call: Call, found: ChangeSet, edits: list[Edit], mark: int) -> None:
+    async def _check_unchanged(self, call: Call, found: ChangeSet, edits: list[Edit], mark: Mark) -> None:
         """The command may have read a file before the person changed it. A move or removal sets no ctime."""
         seen = await self.tracker.changed_since(mark)
         if overtaken := found.overtaken(edits) | seen.intersection(edit.path for edit in edits):
@@ -135,16 +133,12 @@ class Reviewer:
             call.refuse(ruling, "The policy changed meanwhile, so nothing was applied.")
         return not stricter
 
-    async def _apply(self, call: Call, found: ChangeSet, edits: list[Edit]) -> None:
+    async def _apply(self, call: Call, found: ChangeSet, edits: list[Edit], log: CallLog) -> None:
         if not edits:
             return
-        tracker, paths = self.tracker, {edit.path for edit in edits}
-        async with tracker.write_lock.held(paths):
-            mark = await tracker.before_writing()
+        async with log.writing({edit.path for edit in edits}):
             split = await trio.to_thread.run_sync(split_note, edits, call.workspace)
-            with tracker.applying(call, paths):
-                await trio.to_thread.run_sync(apply, call.workspace, edits, found.open_new)
-            await tracker.record(call, mark, paths)
+            await trio.to_thread.run_sync(apply, call.workspace, edits, found.open_new)
         if split:
             call.notes.append(split)
 

@@ -12,6 +12,7 @@ from byleave_broker.calls.permissions import Permissions
 from byleave_broker.calls.recorder import Recorder
 from byleave_broker.changes.editable import editable
 from byleave_broker.egress.dial import Dialer
+from byleave_broker.running.call_log import NotKept
 from byleave_broker.running.commands import CommandRunner
 from byleave_broker.running.files import FileRunner
 from byleave_broker.running.jobs import Jobs, time_limit
@@ -50,11 +51,11 @@ class Runner:
         self.jobs = Jobs(nursery)
         self.stages = Stages(not backend.capabilities.writes_in_place, backend.stage_trouble(scratch))
         self.networks = Networks(rules, backend, permissions.grants, self._new_gate, nursery)
-        self.files = FileRunner(rules, backend, tracker, profiles, scratch.folder)
+        self.files = FileRunner(rules, backend, tracker, permissions, profiles, scratch.folder)
         self.commands = CommandRunner(
             rules, backend, tracker, profiles, scratch, permissions, self.networks, self.jobs, recorder
         )
-        self.programs = ProgramRunner(rules, backend, tracker, profiles, self.networks)
+        self.programs = ProgramRunner(rules, backend, tracker, profiles, self.networks, permissions)
 
     @cached_property
     def staged(self) -> "StagedRunner":
@@ -76,6 +77,8 @@ class Runner:
             return await self.commands.run_in_place(call, job)
         except (SandboxUnavailable, BudgetSpent):
             raise
+        except NotKept:
+            return call.denied()
         except (ByleaveError, OSError) as error:
             return call.result("failed", str(error))
 

@@ -1,5 +1,6 @@
 """Runs a command on a stage, and hands what it changed over to be reviewed."""
 
+import os
 import re
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from byleave_broker.calls.call import Call, Command, describe_denial
 from byleave_broker.changes.apply import ApplyError, apply
 from byleave_broker.changes.changeset import StageError
 from byleave_broker.changes.editable import plant_stand_ins, refuse_changed_masks, with_logins_kept
+from byleave_broker.running.call_log import CallLog
 from byleave_broker.running.commands import CommandRunner
 from byleave_broker.running.jobs import Job
 from byleave_broker.running.placement import NO_END, Stages
@@ -55,10 +57,26 @@ class StagedRunner:
         if command.background:  # A folder that its template writes has gone since the decision.
             raise StageError(f"{NO_END} Make the call again.")
         async with self.open_stage() as stage:
-            return await self._run(self.commands.new_job(call), command, stage)
+            log = CallLog(call, self.reviewer.tracker, self.reviewer.permissions, self.rules.view.also_write)
+            try:
+                result = await self._run(self.commands.new_job(call), command, stage, log)
+            finally:
+                changes = await log.end()
+        # The stage has told of its own changes, with those that were dropped.
+        outside = [
+            change
+            for change in changes
+            if not self.rules.policy.in_project(os.path.join(call.workspace, change.path))
+        ]
+        return replace(result, changes=(*result.changes, *outside))
 
     async def execute(
-        self, stage: Stage, job: Job, command: Command, direct: tuple[str, ...] = ()
+        self,
+        stage: Stage,
+        job: Job,
+        command: Command,
+        direct: tuple[str, ...] = (),
+        log: CallLog | None = None,
     ) -> Exit | None:
         """Run with the whole project writable, on `stage`. What it may keep is judged afterwards.
 
@@ -70,12 +88,12 @@ class StagedRunner:
         plant_stand_ins(self.rules.policy, authority.write, stage.plant)
         staged = replace(authority, workspace="stage", write_globs=direct)
         try:
-            ran = await self.commands.execute(job, command, staged, stage, self._staged_scratch(authority))
+            return await self.commands.execute(
+                job, command, staged, stage, self._staged_scratch(authority), log
+            )
         except Unstageable as error:
             self.stages.trouble = _REFUSED
             raise StageError(f"{error} {_REFUSED} A new call will ask to run as a plain command.") from None
-        job.call.notes += [f"Outside the stage, as granted: {each.kind} {each.path}." for each in ran.written]
-        return ran.exit
 
     def _staged_scratch(self, authority: Authority) -> tuple[str, ...]:
         """The scratch folders whose changes go with the stage. A narrowed job's never last."""
@@ -91,10 +109,10 @@ class StagedRunner:
         apart = (path for path in view.also_write if not any(inside(root, path) for root in view.project))
         return tuple(glob for glob in map(escape, apart) if as_folders([glob], self.rules.policy.place))
 
-    async def _run(self, job: Job, command: Command, stage: Stage) -> Result:
+    async def _run(self, job: Job, command: Command, stage: Stage, log: CallLog) -> Result:
         call, conclude = job.call, self.commands.conclude
-        mark = await self.reviewer.before_running()
-        ended = await self.execute(stage, job, command, self._direct_folders(call.decision.authority))
+        mark = self.reviewer.tracker.mark()
+        ended = await self.execute(stage, job, command, self._direct_folders(call.decision.authority), log)
         if mentions_a_rename(stage, job, ended):
             takes_needs = ":" not in call.tool
             call.notes.append(f"{RENAMES} {_ASK_FOR_PLAIN}" if takes_needs else RENAMES)
@@ -111,7 +129,7 @@ class StagedRunner:
             refuse_changed_masks(self.rules.policy, found)
             with self.scratch.temporary() as folder:
                 found = with_logins_kept(self.rules.policy, found, folder)
-                reviewed = await self.reviewer.review(call, command.text, found, mark)
+                reviewed = await self.reviewer.review(call, command.text, found, mark, log)
         except (StageError, ApplyError) as error:
             return _dropped(conclude(job, command, ended), "failed", f"{error} The stage was dropped.", call)
         if reviewed.outcome == "applied":

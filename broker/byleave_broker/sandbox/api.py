@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import trio
 
-from byleave.results import Change
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.egress.gate import Network
 from byleave_broker.sandbox.profile import Profile, Stage
@@ -43,19 +42,21 @@ class Capabilities:
     """What to tell a caller whose command was refused something that no rule explains."""
 
 
+class Oversight(Protocol):
+    """Decides and logs the writes of one job."""
+
+    async def answer(self, about: str, facts: dict[str, Any]) -> tuple[object, Sequence[int]]:
+        """To a question of the job's cell, with the descriptors that go with it."""
+
+    def delivering(self, paths: Sequence[str]) -> AbstractAsyncContextManager[None]:
+        """Around the back end's own writing of `paths` for the job."""
+
+
 class Io(NamedTuple):
     on_output: Callable[[bytes], None]
-    stdio: Sequence[int] = ()
+    stdio: Sequence[int]
     """The job's three descriptors. With none, its input is empty and its output goes to `on_output`."""
-    on_creation: Callable[[str], None] = lambda path: None
-    """Told of each path that the job is about to make, if its profile's `secret_names` asks for that."""
-
-
-class Ran(NamedTuple):
-    exit: Exit | None
-    """None if its time ran out."""
-    written: Sequence[Change] = ()
-    """What became of the profile's `write_files`."""
+    oversight: Oversight
 
 
 class Backend(Protocol):
@@ -75,8 +76,8 @@ class Backend(Protocol):
 
     async def run(
         self, profile: Profile, job: CommandJob, io: Io, network: Network | None, timer: trio.CancelScope
-    ) -> Ran:
-        """However this ends, every process of the job has ended by then. It runs inside `timer`."""
+    ) -> Exit | None:
+        """None if `timer` ran out. However this ends, every process of the job has ended by then."""
 
     async def run_file(self, profile: Profile, job: FileJob) -> FileOutcome: ...
 

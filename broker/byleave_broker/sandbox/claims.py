@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from byleave_broker.base.paths import lineage
-
 LASTS_SECS = 60
 """Longer than it takes to write a key. Later, a change to the file is more likely the person's."""
+BRIEF_SECS = 2
+"""For an environment file, which the person may soon fill in."""
 MAX_CLAIMS = 20_000
 
 
@@ -17,13 +17,13 @@ class Claims:
 
     @contextmanager
     def of_one_job(self) -> Iterator[Callable[[str], None]]:
-        """Gives the function that claims a file, or a folder with all in it."""
+        """Gives the function that claims a path."""
         claimed: dict[str, float] = {}
         self._by_job[job := object()] = claimed
 
         def claim(path: str) -> None:
             claimed.pop(path, None)
-            claimed[path] = time.monotonic() + LASTS_SECS
+            claimed[path] = time.monotonic()
             if len(claimed) > MAX_CLAIMS:
                 del claimed[next(iter(claimed))]
 
@@ -32,6 +32,6 @@ class Claims:
         finally:
             del self._by_job[job]
 
-    def cover(self, path: str) -> bool:
-        now = time.monotonic()
-        return any(claimed.get(each, 0) > now for claimed in self._by_job.values() for each in lineage(path))
+    def cover(self, path: str, *, briefly: bool = False) -> bool:
+        since = time.monotonic() - (BRIEF_SECS if briefly else LASTS_SECS)
+        return any(claimed.get(path, since) > since for claimed in self._by_job.values())

@@ -66,7 +66,9 @@ class Profile:
     stand_ins: tuple[tuple[str, str], ...] = ()
     """Files of `deny_read` that read as a text, and not as an error."""
     secret_names: str = ""
-    """A regular expression. A back end reports each file that the job makes with such a lower-case name."""
+    """A regular expression. A lasting job opens a file with such a lower-case name only once it is masked."""
+    lock: str = ""
+    """The file by which jobs and the broker take turns at changing the workspace."""
     sockets: tuple[tuple[str, str], ...] = ()
     """The host's Unix sockets that it may reach: the path that it uses, and the real one."""
     network: str = ""

@@ -8,6 +8,7 @@ from typing import Literal
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import covered, inside, inside_any, lineage
 from byleave_broker.changes.editable import editable
+from byleave_broker.changes.write_lock import turn_file
 from byleave_broker.sandbox.guarded_paths import expand, guards_within
 from byleave_broker.sandbox.paths import Paths, nearest_folder
 from byleave_broker.sandbox.profile import Profile
@@ -176,7 +177,13 @@ class Profiles:
         )
         if kind == "file":
             return profile
-        return replace(profile, secret_names=policy.secret_names, files=view.files, limits=view.limits)
+        return replace(
+            profile,
+            secret_names=policy.secret_names,
+            lock=turn_file(policy.place.workspace),
+            files=view.files,
+            limits=view.limits,
+        )
 
     def _recall(self, key: object) -> Profile | None:
         if self._generation != (generation := self._rules.watch.epoch):

@@ -15,11 +15,13 @@ from byleave_broker.sandbox import inotify
 from byleave_broker.sandbox.claims import Claims
 from byleave_broker.sandbox.guarded_paths import find_guards
 from byleave_broker.sandbox.links import Links
+from byleave_broker.sandbox.touched import Touched
 from byleave_broker.secrets.files import SecretFiles
 from byleave_broker.secrets.known import Secrets
 from byleave_broker.secrets.stand_ins import stand_in_for
 from byleave_policies.model import Guard
 from byleave_policies.policy import Policy
+from byleave_policies.rules import Rule
 
 MAX_STAND_INS = 500
 """Further secrets cannot be opened at all."""
@@ -40,11 +42,11 @@ class Watch:
         """Guarded paths that are new. Whoever deals with one takes it out."""
         self.replaced: set[str] = set()
         """Guarded paths that may have lost their mounts in live cells."""
+        self.touched = Touched()
         self.links = Links(policy)
         self._policy = policy
         self._secrets = secrets
         self._files = SecretFiles(policy.place.workspace)
-        self._touched: set[str] | None = None
         self._masked_fixtures: set[str] = set()
         self._folders: dict[int, str] = {}
         self._targets: dict[str, str] = {}
@@ -60,17 +62,18 @@ class Watch:
         """Take in all that has happened."""
         named = set(self.roots) if self._blind else set()
         written: set[str] = set()
+        if self._blind:
+            self.touched.lose_track()
         if self.inotify:
             for watch, kind, name in self.inotify.events():
                 if kind & inotify.IGNORED:
                     self._folders.pop(watch, None)
                 elif kind & inotify.OVERFLOW:
                     named.update(self.roots)
-                    self._touched = None
+                    self.touched.lose_track()
                 elif name and watch in self._folders:
                     path = f"{self._folders[watch]}/{name}"
-                    if self._touched is not None:
-                        self._touched.add(path)
+                    self.touched.add(path, is_new=bool(kind & inotify.CREATE))
                     if kind & inotify.NAMING or (kind & inotify.IS_FOLDER and path in self.guards):
                         named.add(path)
                     elif self.guards.get(path) == "mask" or self._policy.doubtful(path):
@@ -86,18 +89,14 @@ class Watch:
         """Around a job that writes `paths`, and those that it passes to the function that this gives."""
         with self.claims.of_one_job() as claim:
             for path in paths:
-                if self._policy.doubtful(path) and not self.is_masked(path) and not os.path.isdir(path):
+                rules = self._policy.doubtful(path)
+                # An environment file is made this way only after a question, for the person's own values.
+                if rules and not any(map(_is_environment, rules)) and not self.is_masked(path):
                     claim(path)
             try:
                 yield claim
             finally:
                 self.settle()
-
-    def take_touched(self) -> set[str] | None:
-        """The paths that changed since the last take, or None if that is not known."""
-        self.settle()
-        touched, self._touched = self._touched, None if self._blind else set()
-        return touched
 
     def is_masked(self, path: str) -> bool:
         return any(self.guards.get(each) == "mask" for each in lineage(path))
@@ -118,7 +117,8 @@ class Watch:
 
     def _guard(self, path: str, is_folder: bool) -> Guard | None:
         guard = self._policy.guard(path, is_folder)
-        if guard and not is_folder and self.claims.cover(path) and self._policy.doubtful(path):
+        rules = self._policy.doubtful(path) if guard and not is_folder else ()
+        if rules and self.claims.cover(path, briefly=any(map(_is_environment, rules))):
             self._files.remember(path)
             return self._policy.guard(path, is_folder)
         return guard
@@ -178,5 +178,9 @@ class Watch:
         except (FileNotFoundError, NotADirectoryError, PermissionError):
             pass
         except OSError:
-            self._blind, self._touched = True, None
+            self._blind = True
         return True
+
+
+def _is_environment(rule: Rule) -> bool:
+    return rule.stand_in == "names"

@@ -51,8 +51,7 @@ class SecretFiles:
         pattern = rule.holding_if_tracked.encode()
         if pattern and _is_tracked(path, data) and not re.search(pattern, data):
             return True
-        # The person fills in an environment file that a job began, and may have a job fetch its values.
-        return rule.stand_in != "names" and hashlib.sha256(data).digest() in self._made()
+        return hashlib.sha256(data).digest() in self._made()
 
     def remember(self, path: str) -> None:
         """Note that a job wrote what `path` holds now. If that cannot be kept, it stays a secret."""

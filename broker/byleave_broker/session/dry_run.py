@@ -16,10 +16,10 @@ from byleave_broker.calls.operation import Operation
 from byleave_broker.changes import render_diff
 from byleave_broker.changes.changeset import ChangeSet, StageError
 from byleave_broker.changes.entries import Edit, as_changes, label, same
+from byleave_broker.running.call_log import MAX_LISTED, listed
 from byleave_broker.running.judge_changes import judge_changes
 from byleave_broker.running.review_changes import note_specials
 from byleave_broker.running.staged import RENAMES, mentions_a_rename
-from byleave_broker.running.track_changes import MAX_LISTED, listed
 from byleave_broker.sandbox.profile import Stage
 from byleave_broker.session.session import Session
 from byleave_executor.protocol import FileJob

@@ -29,14 +29,15 @@ async def take_back(
     with closing(undo.Store(session.workspace)) as store:
         plan = undo.plan(store, call)
         edits, report = plan.sparing_later_edits(), undo.report(plan, session.workspace)
-        changes = undo.changes(edits, session.workspace)
+        changes = undo.changes(plan, edits, session.workspace)
         show(click.style(f"Undo {plan.record.id}: {one_line(plan.record.what[:200])}", bold=True))
-        diff = cut_diff(session.secrets.redact(undo.diff(store, edits)), lines=_DIFF_LINES)
+        diff = cut_diff(session.secrets.redact(undo.diff(plan, edits, session.workspace)), lines=_DIFF_LINES)
         for line in visible(diff.replace("\r\n", "\n")).splitlines():
             for piece in fold(line.expandtabs(4), width - 4):
                 show(click.style(f"    {piece}", fg=DIFF_COLOURS.get(line[:1])))
         for rows in (
             [f"{_VERBS[each['kind']]:9}{each['path']}" for each in changes],
+            [f"git      {step}" for step in undo.git_steps(plan, edits, session.workspace)],
             [f"keep     {path}, which was edited later" for path in report["later_edits"]],
             [f"cannot   {each['what']}: {each['why']}" for each in report["cannot_restore"]],
             [f"note     {note}" for note in report["notes"]],
@@ -46,10 +47,10 @@ async def take_back(
             if len(rows) > _MOST_ROWS:
                 show(f"  and {len(rows) - _MOST_ROWS} more")
         if not edits and not plan.later:
-            undo.pass_over(store, plan)
+            undo.pass_over(plan)
         if not edits or not await confirm("Undo it?"):
             show("Nothing was changed.")
             return
-        redo = await trio.to_thread.run_sync(undo.carry_out, store, plan.record, edits)
+        redo = await trio.to_thread.run_sync(undo.carry_out, store, plan, edits)
     conversation.undone(plan.record.id, [each["path"] for each in changes])
     show(f"Undone. /undo {redo} takes this back.")

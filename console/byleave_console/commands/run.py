@@ -1,7 +1,6 @@
 """`byleave run`: one command, with its streams and exit status passed through."""
 
 import os
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -54,14 +53,11 @@ async def _run(args: dict[str, object], session: "Session") -> int:
 
 
 def conclude(result: "Result", session: "Session") -> int:
-    from byleave_broker.api.sessions import UNSEEN
     from byleave_console.results import remark
 
     if result.exit_code is None and result.status in ("invalid", "failed"):
         warn(result.output)
     # The command's stderr is its own, unless there is a denial to name.
-    remark(
-        replace(result, notes=tuple(note for note in result.notes if note != UNSEEN)), session, changes=False
-    )
+    remark(result, session, changes=False)
     stopped = {"denied": errors.DENIED, "invalid": errors.USAGE, "timeout": errors.TIMEOUT}
     return stopped.get(result.status, 1 if result.exit_code is None else result.exit_code)

@@ -31,11 +31,15 @@ def status(workspace: str | None, as_json: bool) -> int:
     click.echo(f"State of {one_line(found['workspace'])}, in {one_line(found['folder'])}")
     for part, size in found["bytes"].items():
         click.echo(f"  {part:12}{_amount(size):>12}")
-    click.echo(f"Undo follows {undo['paths']:,} path(s) and keeps {undo['calls']:,} call(s).")
+    click.echo(f"Undo keeps {undo['calls']:,} call(s).")
     click.echo(
         f"Its limits: {_amount(limits['bytes'])}, {limits['calls']:,} calls, "
         f"{_amount(limits['file_bytes'])} a file."
     )
+    if found["quarantine"]:
+        click.echo(
+            f"An earlier Byleave moved files aside to {one_line(found['quarantine'])}. They stay there."
+        )
     click.echo(f"All workspaces together take {_amount(found['all_workspaces_bytes'])}.")
     return 0
 
@@ -47,7 +51,7 @@ def status(workspace: str | None, as_json: bool) -> int:
 @_WORKSPACE
 @_JSON
 def cleanup(really: bool, days: float, everything: bool, workspace: str | None, as_json: bool) -> int:
-    """Forget the undo data of old calls. The ledger and the quarantine always stay."""
+    """Forget the undo data of old calls. The ledger always stays."""
     from byleave_broker.api.undo import disk_usage
 
     root = find_workspace(workspace)

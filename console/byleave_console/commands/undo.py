@@ -35,20 +35,21 @@ def command(
     root = find_workspace(workspace)
     with closing(undo.open_store(root)) as store:
         plan = undo.plan(store, None if call == "last" else call)
-        report = undo.report(plan, root) | ({"diff": undo.diff(store, plan.edits)} if dry_run else {})
+        report = undo.report(plan, root) | ({"diff": undo.diff(plan, plan.edits, root)} if dry_run else {})
         if not as_json:
             _preview(plan, report)
         status = 0
         try:
             if not dry_run and (edits := _consent(plan, report, yes, keep_edits)):
-                changes = undo.changes(edits, root)
+                changes = undo.changes(plan, edits, root)
                 redo = undo.carry_out_recorded(store, root, plan, edits)
                 report |= {"applied": True, "changes": changes, "redo": redo}
+                report["git"] = undo.git_steps(plan, edits, root)
                 if spared := undo.spared(plan, edits, root):
                     warn(f"Left in place too, as the only copy of what was not restored: {one_line(spared)}.")
             elif not dry_run:
-                undo.pass_over(store, plan)
-                if plan.lost:
+                undo.pass_over(plan)
+                if plan.lost or plan.moved:
                     raise errors.ByleaveError(f"Nothing of {plan.record.id} can be restored.")
         except errors.ByleaveError as error:
             warn(str(error))
@@ -69,7 +70,7 @@ class _NobodyToAsk(errors.ByleaveError):
 def _consent(plan: "Plan", report: dict[str, Any], yes: bool, keep_edits: bool) -> "list[Edit]":
     from byleave_broker.api.undo import some
 
-    in_the_way = bool(plan.later) and not keep_edits
+    in_the_way = bool(plan.later or plan.moved) and not keep_edits
     if not (edits := plan.edits if in_the_way else plan.sparing_later_edits()):
         return []
     if in_the_way and (yes or not sys.stdin.isatty()):
@@ -98,6 +99,7 @@ def _preview(plan: "Plan", report: dict[str, Any]) -> None:
     later = set(report["later_edits"])
     changes = [each for each in report["changes"] if each["path"] not in later]
     _rows([(_VERBS[each["kind"]], each["path"]) for each in changes])
+    _rows([("git", step) for step in report["git"]])
     _rows([("edited", f"{path} has changed since the call") for path in report["later_edits"]])
     _rows([("cannot", f"{each['what']}: {each['why']}") for each in report["cannot_restore"]])
     for note in report["notes"]:

@@ -28,6 +28,7 @@ PATH_MAX = 4096
 _NO_SYMLINKS = 4
 _OPENED = 0x20
 _EXACT = struct.pack("QQQ", os.O_PATH | os.O_NOFOLLOW | os.O_CLOEXEC, 0, _NO_SYMLINKS)
+_FOLDER = struct.pack("QQQ", os.O_PATH | os.O_DIRECTORY | os.O_CLOEXEC, 0, _NO_SYMLINKS)
 _NEW_LISTENER, _WAIT_KILLABLE = 8, 32
 
 # Calls added since Linux 5.1 have one number everywhere.
@@ -40,9 +41,10 @@ _OPEN_TREE, _MOVE_MOUNT, _FSOPEN, _FSCONFIG, _FSMOUNT, _OPENAT2, _MOUNT_SETATTR 
     437,
     442,
 )
+_PIDFD_GETFD = 438
 _OLDER = {
-    "x86_64": {"clone": 56, "pivot_root": 155, "seccomp": 317},
-    "aarch64": {"clone": 220, "pivot_root": 41, "seccomp": 277},
+    "x86_64": {"clone": 56, "pivot_root": 155, "seccomp": 317, "renameat2": 316},
+    "aarch64": {"clone": 220, "pivot_root": 41, "seccomp": 277, "renameat2": 276},
 }
 
 # PyDLL keeps the interpreter's lock, which a child of `clone` must hold.
@@ -132,6 +134,23 @@ def open_exact(path: str, folder: int = HERE) -> int:
         return open_exact(os.fsdecode(name[cut + 1 :]), above)
     finally:
         os.close(above)
+
+
+def open_folder(path: str, start: int) -> int:
+    """A handle on a folder. Any symlink on the way gives ELOOP."""
+    return _call(path, _OPENAT2, start, os.fsencode(path), _FOLDER, len(_FOLDER))
+
+
+def rename(folder: int, name: str, new_folder: int, new_name: str, flags: int) -> None:
+    _call(name, _number("renameat2"), folder, os.fsencode(name), new_folder, os.fsencode(new_name), flags)
+
+
+def copy_descriptor(process: int, descriptor: int) -> int:
+    return _call("pidfd_getfd", _PIDFD_GETFD, process, descriptor, 0)
+
+
+def bind(socket: int, address: bytes) -> None:
+    _checked(_libc.bind(socket, address, len(address)), "bind")
 
 
 def keep_mounts_private() -> None:

@@ -19,7 +19,7 @@ _RECEIVE, _SEND, _STILL_VALID, _ADD_DESCRIPTOR, _SET_FLAGS = (
     0x40082104,
 )
 _NOTICE = struct.Struct("QIIiIQ6Q")
-_GO_AHEAD, _AS_THE_RESULT, _WAKE_AT_ONCE = 1, 2, 1
+_GO_AHEAD, _AT_THE_NUMBER, _AS_THE_RESULT, _WAKE_AT_ONCE = 1, 1, 2, 1
 
 
 def as_int(register: int) -> int:
@@ -27,7 +27,7 @@ def as_int(register: int) -> int:
 
 
 class Notice:
-    """One held call. It is answered exactly once, by `go_ahead`, `finish` or `give`."""
+    """One held call. It is answered exactly once, by `go_ahead`, `finish`, `give` or `hand_over`."""
 
     def __init__(self, listener: int, names: Mapping[int, str]) -> None:
         self._listener = listener
@@ -43,6 +43,21 @@ class Notice:
 
     def text(self, address: int) -> bytes:
         return self.read(address, 4096).partition(b"\0")[0]
+
+    def path(self, address: int) -> str:
+        """As `text`, with the kernel's errors for a bad pointer and for a path that is too long."""
+        try:
+            text, end, _ = self.read(address, kernel.PATH_MAX).partition(b"\0")
+        except OSError:
+            raise OSError(errno.EFAULT, "") from None
+        if not end:
+            raise OSError(errno.ENAMETOOLONG, "")
+        return os.fsdecode(text)
+
+    def status(self, field: bytes) -> bytes:
+        """One of the first fields of the caller's /proc/PID/status."""
+        with held(os.open(f"/proc/{self.pid}/status", os.O_RDONLY)) as file:
+            return os.read(file, 512).partition(b"\n%s:\t" % field)[2].partition(b"\n")[0]
 
     def open(self, folder: int, path: bytes, *, follow: bool = True) -> held:
         """A handle on `path`, as the caller means it from its descriptor `folder`."""
@@ -67,29 +82,45 @@ class Notice:
         """Let the kernel make the call. Another thread may have changed its path since we read it."""
         fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", self._id, 0, 0, _GO_AHEAD))
 
-    def finish(self, error: int = 0) -> None:
-        fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", self._id, 0, -error, 0))
+    def finish(self, error: int = 0, result: int = 0) -> None:
+        fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", self._id, result, -error, 0))
 
-    def give(self, descriptor: int, flags: int) -> None:
-        """End the call with a copy of `descriptor` as its result."""
-        request = struct.pack("QIIII", self._id, _AS_THE_RESULT, descriptor, 0, flags & os.O_CLOEXEC)
-        fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request)
+    def give(self, descriptor: int, flags: int, number: int = 0) -> None:
+        """End the call with a copy of `descriptor` as its result: at `number`, or the lowest free one."""
+        self._add(_AS_THE_RESULT | (_AT_THE_NUMBER if number else 0), descriptor, number, flags)
+
+    def hand_over(self, descriptor: int, flags: int) -> None:
+        """As `give`, and ours is closed."""
+        with held(descriptor):
+            if not os.fstat(descriptor).st_mode & 0o111:
+                return self.give(descriptor, flags)
+            number = self._add(0, descriptor, 0, flags)
+        # Only now may the caller go on: a program cannot be run while anybody has it open for writing.
+        return self.finish(result=number)
+
+    def answered_by(self, answer: "Callable[[Notice], None]") -> None:
+        """An OSError from `answer` becomes the call's error."""
+        with suppress(FileNotFoundError, InterruptedError):  # The caller has been killed meanwhile.
+            try:
+                answer(self)
+            except OSError as refusal:
+                self.finish(refusal.errno or errno.EPERM)
+
+    def _add(self, how: int, descriptor: int, number: int, flags: int) -> int:
+        request = bytearray(struct.pack("QIIII", self._id, how, descriptor, number, flags & os.O_CLOEXEC))
+        return int(fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request))
 
 
 def answering(
     listener: int, names: Mapping[int, str], answer: Callable[[Notice], None]
 ) -> Callable[[], None]:
-    """What to call when `listener` is readable. An OSError from `answer` becomes the call's error."""
+    """What to call when `listener` is readable."""
     with suppress(OSError):  # Since Linux 6.6, the caller and the cell can take turns on one processor.
         fcntl.ioctl(listener, _SET_FLAGS, _WAKE_AT_ONCE)
 
     def answer_one() -> None:
         with suppress(FileNotFoundError, InterruptedError):  # The caller has been killed meanwhile.
-            notice = Notice(listener, names)
-            try:
-                answer(notice)
-            except OSError as refusal:
-                notice.finish(refusal.errno or errno.EPERM)
+            Notice(listener, names).answered_by(answer)
 
     return answer_one
 

@@ -10,13 +10,35 @@ import marshal
 import os
 import socket
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
+
+from byleave_executor.linux import kernel
 
 METADATA = ("chmod", "fchmod", "fchmodat", "chown", "lchown", "fchown", "fchownat", "utimensat")
 SIGNALS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
 OPENS = ("open", "openat")
 EXECUTE = "execve"
-_RENAMES = ("rename", "renameat", "renameat2")
+_CHANGES = [
+    "creat",
+    "truncate",
+    "mkdir",
+    "mkdirat",
+    "mknod",
+    "mknodat",
+    "symlink",
+    "symlinkat",
+    "link",
+    "linkat",
+    "unlink",
+    "unlinkat",
+    "rmdir",
+    "rename",
+    "renameat",
+    "renameat2",
+]
+WATCHED_DESCRIPTOR = 1000
+"""The one descriptor whose closing a cell hears of."""
 
 
 class Filters(NamedTuple):
@@ -61,14 +83,15 @@ _ALLOWED = {
     # These reach only the job's own processes. The cell itself is not dumpable and has no handlers.
     "processes": """
         fork vfork execve execveat wait4 waitid kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo
-        pidfd_open pidfd_send_signal ptrace process_vm_readv process_vm_writev prlimit64 setpriority
-        ioprio_set sched_setaffinity sched_setattr sched_setparam sched_setscheduler""",
+        pidfd_open pidfd_getfd pidfd_send_signal ptrace process_vm_readv process_vm_writev prlimit64
+        setpriority ioprio_set sched_setaffinity sched_setattr sched_setparam sched_setscheduler""",
     # The IPC namespace is the cell's own. A cell in which an object is left is not used again.
     "System V": "shmget shmat shmdt shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl",
     "sockets": """
         socketpair bind listen accept accept4 connect shutdown getsockname getpeername getsockopt
         setsockopt sendto sendmsg sendmmsg recvfrom recvmsg recvmmsg""",
 }
+_SETTINGS = ("prlimit64", "sched_setaffinity", "sched_setattr", "sched_setparam", "sched_setscheduler")
 _NAMESPACES = 0x7E020080
 _INT = 0xFFFFFFFF  # The kernel ignores the upper half of an int, so a refusal must too.
 _TIOCSTI, _TIOCLINUX = 0x5412, 0x541C
@@ -89,10 +112,11 @@ def _refused_to_commands() -> Iterator[tuple[Any, ...]]:
     from pyseccomp import MASKED_EQ, Arg
 
     yield from (("ioctl", Arg(1, MASKED_EQ, _INT, request)) for request in (_TIOCSTI, _TIOCLINUX))
-    for name in ("prlimit64", "sched_setaffinity", "sched_setattr", "sched_setparam", "sched_setscheduler"):
-        yield name, Arg(0, MASKED_EQ, _INT, 1)
+    for thread in (1, 2):  # The cell's own, and its launcher.
+        for name in _SETTINGS:
+            yield name, Arg(0, MASKED_EQ, _INT, thread)
+        yield from ((name, Arg(1, MASKED_EQ, _INT, thread)) for name in ("setpriority", "ioprio_set"))
     for name, whole_user in (("setpriority", 2), ("ioprio_set", 3)):
-        yield name, Arg(1, MASKED_EQ, _INT, 1)
         yield name, Arg(0, MASKED_EQ, _INT, whole_user)
 
 
@@ -106,7 +130,7 @@ def _refused_without_namespaces() -> Iterator[tuple[Any, ...]]:
     from pyseccomp import MASKED_EQ, NE, Arg
 
     yield from ((name,) for name in _ALLOWED["System V"].split())
-    for name in ("prlimit64", "sched_setaffinity", "sched_setattr", "sched_setparam", "sched_setscheduler"):
+    for name in _SETTINGS:
         yield name, Arg(0, NE, 0)
     yield from ((name, Arg(1, NE, 0)) for name in ("setpriority", "ioprio_set"))
     # Sending SIGIO to another process, and changing a file's attribute flags.
@@ -134,6 +158,21 @@ def _named(names: Iterable[str]) -> Iterator[tuple[Any, ...]]:
     return ((name,) for name in names)
 
 
+def _supervising(*more: tuple[Any, ...]) -> list[tuple[int, Iterator[tuple[Any, ...]]]]:
+    """Holds each call that changes the tree, and `more`."""
+    from pyseccomp import EQ, ERRNO, MASKED_EQ, NOTIFY, Arg
+
+    bits = (os.O_WRONLY, os.O_RDWR, os.O_CREAT, os.O_TRUNC)
+    opens = [rule for bit in bits for rule in _opens(bit | os.O_PATH, bit)]
+    closing = "close", Arg(0, MASKED_EQ, _INT, WATCHED_DESCRIPTOR)
+    return [
+        (NOTIFY, iter([*opens, *_named(_CHANGES), closing, *more])),
+        (ERRNO(errno.ENOSYS), _named(("openat2", "fchmodat2"))),  # A filter cannot read the flags of openat2.
+        # A process that is not dumpable would keep us from reading its calls' paths.
+        (ERRNO(0), iter([("prctl", Arg(0, EQ, 4), Arg(1, EQ, 0))])),
+    ]
+
+
 def _compile(default: int, *groups: tuple[int, Iterator[tuple[Any, ...]]]) -> bytes:
     import pyseccomp
 
@@ -151,6 +190,18 @@ def _compile(default: int, *groups: tuple[int, Iterator[tuple[Any, ...]]]) -> by
         return file.read()
 
 
+def _can_supervise(harmless: bytes) -> bool:
+    """Not if the host has a listener on us already, or lets no process read its children's memory."""
+    with suppress(FileNotFoundError), open("/proc/sys/kernel/yama/ptrace_scope") as scope:
+        if int(scope.read()) > 1:
+            return False
+    try:
+        os.close(kernel.load_supervised_filter(harmless))
+    except OSError:
+        return False
+    return True
+
+
 def _compile_all(namespaces: bool, abi: int) -> tuple[dict[str, bytes], dict[int, str]]:
     from pyseccomp import ALLOW, ERRNO, NOTIFY, Arch, resolve_syscall
 
@@ -161,26 +212,28 @@ def _compile_all(namespaces: bool, abi: int) -> tuple[dict[str, bytes], dict[int
         "file": _compile(ALLOW, (refuse, _refused_to_files())),
     }
     supervised = (*METADATA, *(SIGNALS if abi < 6 else ()))
-    names = {
-        resolve_syscall(Arch.NATIVE, name): name
-        for name in (*supervised, *OPENS, *_RENAMES, "creat", EXECUTE)
-    }
+    held = (*supervised, *OPENS, *_CHANGES, EXECUTE, "bind", "close")
+    names = {resolve_syscall(Arch.NATIVE, name): name for name in held}
+    reading = [*_opens(os.O_ACCMODE | os.O_DIRECTORY | os.O_PATH, os.O_RDONLY)]
+    if namespaces and not _can_supervise(_compile(ALLOW)):
+        return programs, names
     if namespaces:
-        creating = (NOTIFY, _opens(os.O_CREAT, os.O_CREAT)), (NOTIFY, _named(("creat", *_RENAMES)))
-        return programs | {"creating": _compile(ALLOW, *creating)}, names
+        more = [*_named(("chmod", "fchmod", "fchmodat", "bind"))]
+        programs["supervised"] = _compile(ALLOW, *_supervising(*more))
+        programs["supervised with reads"] = _compile(ALLOW, *_supervising(*more, *reading))
+        return programs, names
     programs["shared host"] = _compile(ALLOW, (refuse, _refused_without_namespaces()))
     programs["offline"] = _compile(ALLOW, (ERRNO(errno.EACCES), _refused_offline(abi)))
-    reading = _opens(os.O_ACCMODE | os.O_DIRECTORY | os.O_PATH, os.O_RDONLY)
-    also_held: dict[str, list[tuple[Any, ...]]] = {
-        "supervised": [(EXECUTE,)],
-        "supervised with reads": [(EXECUTE,), *reading],
+    groups = {
+        "supervised": _supervising((EXECUTE,)),
+        "supervised with reads": _supervising((EXECUTE,), *reading),
         "unanswered": [],
     }
-    for name, calls in also_held.items():
+    for name, also_held in groups.items():
         programs[name] = _compile(
             ALLOW,
             (NOTIFY, _named(supervised)),
-            (NOTIFY, iter(calls)),
+            *also_held,
             (absent, _named(("fchmodat2", "utime", "utimes", "futimesat", "pidfd_send_signal"))),
             (
                 ERRNO(errno.EOPNOTSUPP),

@@ -8,13 +8,13 @@ from contextlib import closing
 
 import apsw
 import pytest
+from byleave_broker.changes.undo.history import History
 
 from byleave_broker.backends.namespaces.overlay_changes import Upper
 from byleave_broker.changes import changeset, render_diff
 from byleave_broker.changes.changeset import StageError
 from byleave_broker.changes.entries import Edit, look, open_file
 from byleave_broker.changes.undo import baseline, store
-from byleave_broker.changes.undo.history import History
 from byleave_broker.changes.undo.store import Record, StoreError
 
 

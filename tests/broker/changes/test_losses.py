@@ -6,11 +6,11 @@ import time
 from contextlib import closing
 
 import pytest
+from byleave_broker.changes.undo.history import History
 
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.changes.apply import Conflict
 from byleave_broker.changes.undo import store, undo
-from byleave_broker.changes.undo.history import History
 from byleave_broker.changes.undo.store import Record
 from support.terminal import Screen
 from support.trees import kinds, tree

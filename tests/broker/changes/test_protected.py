@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from byleave_broker.running.quarantine import quarantine
+
 from support.trees import kinds
 
 RULES = '[allow]\nwrite = ["**"]\n[deny]\nwrite = ["conf/prod/**", "src/**/*.lock", "apps/*/[a-c]?.key"]\n'

@@ -19,11 +19,11 @@ from byleave_broker.backends.linux.pool import Order, Pool
 from byleave_broker.base.errors import ByleaveError, SandboxUnavailable
 from byleave_broker.base.safe_files import remove_tree
 from byleave_broker.egress.gate import Network
-from byleave_broker.sandbox.api import Capabilities, Io, Ran
+from byleave_broker.sandbox.api import Capabilities, Io
 from byleave_broker.sandbox.profile import Profile, Stage
 from byleave_broker.sandbox.scratch import Scratch
 from byleave_broker.sandbox.watch import Watch
-from byleave_executor.protocol import CommandJob, FileJob, FileOutcome
+from byleave_executor.protocol import CommandJob, Exit, FileJob, FileOutcome
 from byleave_policies.model import Scope
 from byleave_policies.policy import Policy
 
@@ -81,7 +81,7 @@ class LandlockBackend:
 
     async def run(
         self, profile: Profile, job: CommandJob, io: Io, network: Network | None, timer: trio.CancelScope
-    ) -> Ran:
+    ) -> Exit | None:
         if isinstance(profile.stage, CopyStage):
             await trio.to_thread.run_sync(profile.stage.fit, profile)
         with self._placed(profile) as places:
@@ -90,7 +90,7 @@ class LandlockBackend:
             job = replace(job, argv=argv, cwd=places.real(job.cwd), env=env | places.variables())
             order = Order(profile, places.layout(online=network is not None), self.owner, False, reaps=True)
             ended = await self._pool.run(order, job, io, timer)
-            return Ran(ended and replace(ended, stand_ins=places.masked_files(ended.stand_ins)))
+            return ended and replace(ended, stand_ins=places.masked_files(ended.stand_ins))
 
     async def run_file(self, profile: Profile, job: FileJob) -> FileOutcome:
         with self._placed(profile) as places:

@@ -108,6 +108,8 @@ class Places:
             network="host" if online else "",
             read=(*given.read, *staged, *lasting, self._generated),
             write=(*set(given.write) - set(staged), *self._copies.values(), *self._scratch.values()),
+            supervised=tuple(sorted(set(given.write) - set(staged))),
+            lock=given.lock,
             seals=given.deny_write,
             masks=given.deny_read,
             stand_ins=tuple(

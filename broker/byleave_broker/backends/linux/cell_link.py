@@ -1,15 +1,15 @@
 """The broker's end of a socket to the executor or a cell. What comes back is bounded and checked."""
 
-import os
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from byleave._channel import Channel, DescriptorStream
 from byleave.framing import PeerViolation, decode
 from byleave_broker.base.errors import ByleaveError
-from byleave_executor.protocol import CREATION, MESSAGE, OUTPUT
+from byleave_broker.sandbox.api import Io
+from byleave_executor.protocol import MESSAGE, OUTPUT, QUESTION
 
 
 class Broken(Exception):
@@ -18,12 +18,6 @@ class Broken(Exception):
 
 class Refused(Exception):
     """The other end could not do what was asked, and says why."""
-
-
-class Listener(NamedTuple):
-    output: Callable[[bytes], None]
-    creation: Callable[[str], None]
-    """Told of a path that the command is about to make, if its profile asks for that."""
 
 
 class Link:
@@ -40,16 +34,17 @@ class Link:
         except OSError as error:
             raise Broken(error.strerror) from None
 
-    async def receive(self, hear: Listener | None = None) -> dict[str, Any]:
+    async def receive(self, hear: Io | None = None) -> dict[str, Any]:
         """The next message. What a command does until then goes to `hear`."""
         try:
             while True:
                 if (payload := await self._channel.receive_frame()) is None:
                     raise Broken("it ended")
                 if payload[:1] == OUTPUT and hear:
-                    hear.output(payload[1:])
-                elif payload[:1] == CREATION and hear:
-                    hear.creation(os.fsdecode(payload[1:]))
+                    hear.on_output(payload[1:])
+                elif payload[:1] == QUESTION and hear:
+                    answer, descriptors = await hear.oversight.answer(**decode(payload[1:]))
+                    await self.send({"answer": answer}, descriptors)
                 elif payload[:1] != MESSAGE:
                     raise PeerViolation("a frame of an unknown kind")
                 elif "error" in (message := decode(payload[1:])):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import trio
 
-from byleave_broker.backends.linux.cell_link import Broken, Link, Listener, Refused
+from byleave_broker.backends.linux.cell_link import Broken, Link, Refused
 from byleave_broker.backends.linux.cgroups import Cgroups, limit_hit
 from byleave_broker.backends.linux.executor import Executor
 from byleave_broker.backends.linux.replies import parse_exit, parse_outcome
@@ -89,8 +89,7 @@ class Pool:
         """None if `timer` ran out. However this ends, every process of the job has ended by then."""
         with timer:
             try:
-                hear = Listener(io.on_output, io.on_creation)
-                cell, (ended, clean) = await self._run(order, vars(job), io.stdio, hear, parse_exit)
+                cell, (ended, clean) = await self._run(order, vars(job), io.stdio, io, parse_exit)
             finally:
                 self._scratch_age += order.layout.keep_scratch or bool(order.layout.overlays)
             limit = limit_hit(cell.cgroup) if cell.cgroup else ""
@@ -186,7 +185,7 @@ class Pool:
         order: Order,
         job: dict[str, Any],
         stdio: Sequence[int],
-        hear: Listener | None,
+        hear: Io | None,
         parse: Callable[[dict[str, Any]], T],
     ) -> tuple[Cell, T]:
         for _ in range(MAX_IDLE + 2):

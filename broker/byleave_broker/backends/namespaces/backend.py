@@ -17,11 +17,11 @@ from byleave_broker.backends.namespaces.network import NetworkNamespace
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.safe_files import remove_tree
 from byleave_broker.egress.gate import Network
-from byleave_broker.sandbox.api import Capabilities, CellCrashed, Io, Ran, Unstageable
+from byleave_broker.sandbox.api import Capabilities, CellCrashed, Io, Unstageable
 from byleave_broker.sandbox.profile import Profile, Stage
 from byleave_broker.sandbox.scratch import Scratch
 from byleave_broker.sandbox.watch import Watch
-from byleave_executor.protocol import CommandJob, FileJob, FileOutcome, Layout
+from byleave_executor.protocol import CommandJob, Exit, FileJob, FileOutcome, Layout
 from byleave_policies.model import Scope
 from byleave_policies.policy import Policy
 
@@ -35,11 +35,22 @@ _REMOVE_SECS = 0.005
 
 
 class NamespaceBackend:
-    capabilities = Capabilities(
-        "full", writes_in_place=True, private_network=True, private_root=True, guards_running_jobs=True
-    )
-
-    def __init__(self, executor: Executor, pool: Pool, owner: tuple[int, int], nursery: trio.Nursery) -> None:
+    def __init__(
+        self,
+        executor: Executor,
+        pool: Pool,
+        owner: tuple[int, int],
+        nursery: trio.Nursery,
+        *,
+        supervises: bool,
+    ) -> None:
+        self.capabilities = Capabilities(
+            "full",
+            writes_in_place=supervises,
+            private_network=True,
+            private_root=True,
+            guards_running_jobs=True,
+        )
         self.owner, self.turns = owner, pool.turns
         self._executor, self._pool, self._nursery = executor, pool, nursery
         self._layouts: WeakKeyDictionary[Profile, Layout] = WeakKeyDictionary()
@@ -51,9 +62,9 @@ class NamespaceBackend:
 
     async def run(
         self, profile: Profile, job: CommandJob, io: Io, network: Network | None, timer: trio.CancelScope
-    ) -> Ran:
+    ) -> Exit | None:
         if layout := self._layouts.get(profile):
-            return Ran(await self._pool.run(await self._order(profile, layout, network), job, io, timer))
+            return await self._pool.run(await self._order(profile, layout, network), job, io, timer)
         with ExitStack() as stack:
             layout, outboxes = lay_out(profile, stack)
             if profile.reusable and not profile.stage:
@@ -64,7 +75,11 @@ class NamespaceBackend:
                 if str(error).startswith(tuple(_NO_OVERLAY.format(each.target) for each in layout.overlays)):
                     raise Unstageable(str(error)) from None
                 raise
-            return Ran(ended, [change for outbox in outboxes for change in outbox.deliver()])
+            if outboxes:
+                async with io.oversight.delivering(profile.write_files):
+                    for outbox in outboxes:
+                        outbox.deliver()
+            return ended
 
     async def run_file(self, profile: Profile, job: FileJob) -> FileOutcome:
         if (layout := self._layouts.get(profile)) is None:

@@ -43,6 +43,8 @@ def lay_out(profile: Profile, stack: ExitStack) -> tuple[Layout, "list[Outbox]"]
         seals=paths.guarded("seal"),
         masks=paths.guarded("mask"),
         stand_ins=profile.stand_ins,
+        supervised=tuple(profile.written_in_place),
+        lock=profile.lock,
         secret_names=profile.secret_names,
         links=profile.links,
         files=profile.files,

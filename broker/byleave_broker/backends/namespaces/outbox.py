@@ -16,9 +16,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Literal
 
-from byleave.results import Change
 from byleave_broker.base.safe_files import named, open_folder, remove_tree
 from byleave_broker.sandbox.paths import Paths, nearest_folder
 from byleave_broker.sandbox.scratch import Scratch
@@ -36,31 +34,28 @@ class Outbox:
     existed: frozenset[str]
     owner: tuple[int, int]
 
-    def deliver(self) -> Iterator[Change]:
+    def deliver(self) -> None:
         """Bring the granted names out. Nothing of the job is running any more."""
         with named(open_folder(self.folder)) as folder:
             for name in self.names:
-                if kind := self._deliver(name, folder):
-                    yield Change(f"{self.folder}/{name}", kind)
+                self._deliver(name, folder)
 
-    def _deliver(self, name: str, folder: str) -> Literal["added", "modified", "deleted"] | None:
+    def _deliver(self, name: str, folder: str) -> None:
         source, target = f"{self.box}/{name}", f"{folder}/{name}"
         if os.path.realpath(source) != source:
             raise OSError(f"{self.folder}/{name} was made a symlink, which is never copied out")
         if not os.path.exists(source):
-            if name not in self.existed:
-                return None
-            os.unlink(target)
-            return "deleted"
+            if name in self.existed:
+                os.unlink(target)
+            return
         if not (os.path.isfile(source) or os.path.isdir(source)):
             raise OSError(f"{self.folder}/{name} is neither a file nor a folder")
         if name in self.existed and _same(source, target):
-            return None
+            return
         for path in _parents_and_contents(self.box, name):
             if not os.path.islink(path):
                 os.chmod(path, os.lstat(path).st_mode & 0o777)  # No setuid bit leaves a cell.
         self._place(source, name, folder)
-        return "modified" if name in self.existed else "added"
 
     def _place(self, source: str, name: str, folder: str) -> None:
         """Move it in whole, with the folders that lead to it, in one rename."""

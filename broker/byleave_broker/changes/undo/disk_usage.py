@@ -2,7 +2,7 @@
 
 import os
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,53 +10,43 @@ from byleave_broker.base import folders
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.safe_files import reachable, remove_tree
 from byleave_broker.changes.undo import store as limits
-from byleave_broker.changes.undo.store import Store, hold, store_path
+from byleave_broker.changes.undo.store import Store, hold, remove
+from byleave_executor.change_log import MAX_FILE_BYTES
 
 _PARTS = ("undo", "ledger", "cache", "quarantine")
 
 
-class _DryRun(Exception):
-    """Takes a transaction back."""
-
-
 def status(workspace: str) -> dict[str, Any]:
-    folder = store_path(workspace).parent
-    calls, paths = [], 0
-    if store_path(workspace).exists():
-        with closing(Store(workspace)) as store, store.transaction():
-            calls, paths = store.records(), store.paths
+    store = Store(workspace)
+    calls = [log.record for log in store.logs() if log.record]
+    folder = store.folder.parent
     return {
         "workspace": workspace,
         "folder": str(folder),
         "bytes": _sizes(folder),
-        "undo": {"calls": len(calls), "oldest": calls[-1].id if calls else None, "paths": paths},
-        "limits": {"bytes": limits.MAX_BYTES, "calls": limits.MAX_CALLS, "file_bytes": limits.MAX_FILE_BYTES},
+        "undo": {"calls": len(calls), "oldest": calls[-1].id if calls else None},
+        "quarantine": str(folder / "quarantine") if (folder / "quarantine").exists() else None,
+        "limits": {"bytes": limits.MAX_BYTES, "calls": limits.MAX_CALLS, "file_bytes": MAX_FILE_BYTES},
         "all_workspaces_bytes": _size(str(folders.state_folder())),
     }
 
 
 def remove_old(workspace: str, days: float, *, really: bool) -> dict[str, Any]:
-    """Forget the calls older than `days`, with the contents that only they need."""
-    old: list[str] = []
-    freed, now = 0, time.time()
-    if store_path(workspace).exists():
-        with closing(Store(workspace)) as store:
-            with suppress(_DryRun), store.transaction():
-                old = [record.id for record in store.records() if record.time < now - days * 86400]
-                before = store.bytes
-                store.forget(old)
-                store.forget_unclaimed(now - min(days * 86400, limits.UNCLAIMED_SECS))
-                store.collect()
-                freed = before - store.bytes
-                if not really:
-                    raise _DryRun
-            store.flush()
-    return {"applied": really, "calls": old, "bytes": freed}
+    """Forget the calls older than `days`."""
+    since = time.time() - days * 86400
+    records = {log: log.record for log in Store(workspace).logs() if log.record}
+    old = {
+        log: record.id for log, record in records.items() if record.time < since and record.how != "running"
+    }
+    freed = sum(kept.size for log in old for kept in log.kept)
+    if really:
+        remove(old)
+    return {"applied": really, "calls": list(old.values()), "bytes": freed}
 
 
 def remove_all(workspace: str, *, really: bool) -> dict[str, Any]:
     """Remove the whole undo store, which may be damaged, and the caches."""
-    folder = store_path(workspace).parent
+    folder = Store(workspace).folder.parent
     sizes = _sizes(folder)
     if really and folder.exists():
         try:
@@ -64,9 +54,12 @@ def remove_all(workspace: str, *, really: bool) -> dict[str, Any]:
         except BlockingIOError:
             raise ByleaveError("A session is using this workspace's undo store. End it first.") from None
         with lock:
-            for path in folder.glob(f"{limits.FILE_NAME}*"):
-                path.unlink()
-            for path in (folder / "cache").glob("*"):  # The folder itself may be mounted in cells.
+            # The folder of caches itself may be mounted in cells.
+            for path in (
+                *folder.glob("undo"),
+                *folder.glob(f"{limits.FIRST_RELEASE}*"),
+                *folder.glob("cache/*"),
+            ):
                 remove_tree(str(path)) if path.is_dir() and not path.is_symlink() else path.unlink()
     return {"applied": really, "all": True, "bytes": sizes["undo"] + sizes["cache"]}
 

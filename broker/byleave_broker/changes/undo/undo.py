@@ -1,16 +1,17 @@
 """Works out what of a call can be taken back, and takes it back."""
 
+import io
 import itertools
 import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, BinaryIO
 
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import covered, lineage, shown
 from byleave_broker.base.wording import some
-from byleave_broker.changes.apply import ApplyError, Conflict, apply
+from byleave_broker.changes.apply import ApplyError, apply
 from byleave_broker.changes.changeset import without
 from byleave_broker.changes.entries import (
     Edit,
@@ -28,18 +29,18 @@ from byleave_broker.changes.entries import (
 from byleave_broker.changes.hard_links import split_note
 from byleave_broker.changes.ignored import is_throwaway
 from byleave_broker.changes.render_diff import unified
-from byleave_broker.changes.undo import store as limits
-from byleave_broker.changes.undo.history import record_killed
-from byleave_broker.changes.undo.store import Record, Store
+from byleave_broker.changes.undo.log import ENDED, UNDONE, UNKNOWN, Log, Record
+from byleave_broker.changes.undo.repository import Repository, folder_of, spoken
+from byleave_broker.changes.undo.store import Store
 from byleave_broker.changes.write_lock import write_locked
+from byleave_executor import change_log
 
 UNDO_PREFIX = "undo-"
 
-_SEEN = "These changes were seen while the call ran. One that another program made then is among them."
-_KILLED = (
-    "Byleave was killed during this call, so your own changes since then are among these. "
-    "Each file that is there now counts as edited later."
-)
+_NOTES = {
+    "seen": "An earlier Byleave saw these changes while the call ran. Another program's may be among them.",
+    "killed": "Byleave was killed during this call. A file that it was still writing counts as edited later.",
+}
 _MOVED = "left in place, since it may be the only copy of something that was moved"
 _TICK_SECS = 0.02
 """File times can lag the clock by this much."""
@@ -48,6 +49,7 @@ _TICK_SECS = 0.02
 @dataclass
 class Plan:
     record: Record
+    log: Log
     edits: list[Edit] = field(default_factory=list)
     """From the workspace as it is now, to what it was before the call."""
     later: set[str] = field(default_factory=set)
@@ -56,6 +58,20 @@ class Plan:
     """Paths that cannot be restored, and why."""
     passed_over: list[Record] = field(default_factory=list)
     """Later calls that were not chosen, since they are background jobs or have nothing to restore."""
+    contents: dict[bytes, bytes] = field(default_factory=dict)
+    """By digest: the new contents of `edits` that the log does not have."""
+    in_git: set[str] = field(default_factory=set)
+    """The paths of `edits` that are git's own."""
+    steps: dict[str, str] = field(default_factory=dict)
+    """What the edits of some of those mean, in words."""
+    moved: dict[str, str] = field(default_factory=dict)
+    """The refs that have moved since the call, which undo never moves."""
+    matters: bool = False
+    """Whether the call changed more than what tools rebuild or refresh."""
+
+    def open(self, edit: Edit) -> BinaryIO:
+        made = self.contents.get(edit.after.content) if edit.after else None
+        return self.log.open(edit.after) if made is None else io.BytesIO(made)
 
     def sparing_later_edits(self) -> list[Edit]:
         return without(self.edits, self.later)
@@ -63,115 +79,181 @@ class Plan:
 
 def plan(store: Store, call: str | None) -> Plan:
     """For `call`, or else for the last call that has something to restore."""
-    record_killed(store)
-    with store.transaction():
-        record, passed_over = _choose(store, call)
-        made = store.edits(record.id)
-    found = Plan(record, passed_over=passed_over)
+    logs = {log: log.record for log in store.logs() if log.record}
+    passed_over: list[Record] = []
+    for log, record in logs.items():
+        if record.id == call:
+            if record.how == "running":
+                raise ByleaveError(f"{call} is still running. Stop it first.")
+            return _plan(log, record, store.workspace)
+        if call is None and not log.undone and record.how != "undo":
+            if (
+                record.how not in ("background", "running")
+                and (found := _plan(log, record, store.workspace)).matters
+            ):
+                return replace(found, passed_over=passed_over)
+            if any(not is_throwaway(shown(edit.path, store.workspace)) for edit in log.edits):
+                passed_over.append(record)
+    latest = ", ".join(record.id for record in list(logs.values())[:8])
+    known = f" The latest that are kept: {latest}." if logs else ""
+    if call is None:
+        raise ByleaveError(f"There is nothing to undo in {store.workspace}.{known}")
+    raise ByleaveError(f"No changes of {call[:64]} are kept: it made none, or they were cleaned up.{known}")
+
+
+def _plan(log: Log, record: Record, workspace: str) -> Plan:
+    found = Plan(record, log)
     try:
+        made = _reverse_repositories(log.edits, found)
         for edit in made:
-            _reverse(edit, found, store.workspace)
-        _spare_moved(made, found, store.workspace)
+            _reverse(edit, found, workspace)
+        _spare_moved(made, found, workspace)
         _drop_impossible(found)
     except OSError as error:
-        raise ByleaveError(f"Cannot compare the workspace with {found.record.id}: {error}.") from None
+        raise ByleaveError(f"Cannot compare the workspace with {record.id}: {error}.") from None
+    for edit in made:
+        is_rebuilt = edit.before and edit.after and edit.before.kind == "ignored"
+        is_minor = is_rebuilt or edit.path in found.in_git or is_throwaway(shown(edit.path, workspace))
+        found.matters |= not is_minor
     return found
+
+
+def _reverse_repositories(made: list[Edit], found: Plan) -> list[Edit]:
+    """Gives the edits that are left to be taken back file by file, as a whole new or lost repository is."""
+    whole = {edit.path for edit in made if edit.kind != "modified"}
+    by_folder: dict[str | None, list[Edit]] = {}
+    for edit in made:
+        folder = folder_of(edit.path)
+        by_folder.setdefault(None if folder in whole else folder, []).append(edit)
+    rest = by_folder.pop(None, [])
+    for folder, edits in by_folder.items():
+        reversal = Repository(folder or "", edits, found.log).reverse()
+        found.edits += reversal.edits
+        found.contents |= reversal.contents
+        found.later |= reversal.later
+        found.moved |= reversal.moved
+        found.steps |= reversal.steps
+        found.matters |= reversal.matters
+        found.in_git.update(edit.path for edit in (*reversal.edits, *reversal.as_files))
+        rest += reversal.as_files
+    for edit in made:
+        if (
+            edit.path.endswith(".git")
+            and edit.path in whole
+            and (edit.before or edit.after or UNKNOWN).is_folder
+        ):
+            found.steps[edit.path] = (
+                "restore the whole repository" if edit.before else "remove the new repository"
+            )
+    found.in_git.update(edit.path for edit in made if covered(edit.path, found.steps))
+    found.matters |= bool(found.steps)
+    return rest
 
 
 def report(found: Plan, workspace: str) -> dict[str, Any]:
     record = found.record
-    lost = [{"what": label(path, workspace), "why": why} for path, why in sorted(found.lost.items())]
-    lost += [{"what": record.hosts, "why": "what was sent over the network stays sent"}] * bool(record.hosts)
-    notes = [_SEEN] * (record.how in ("seen", "background")) + [_KILLED] * (record.how == "killed")
+    lost = [
+        {"what": _name(path, found, workspace), "why": why}
+        for path, why in sorted((found.lost | found.moved).items())
+    ]
+    if found.log.hosts:
+        lost.append({"what": found.log.hosts, "why": "what was sent over the network stays sent"})
+    notes = [_NOTES[record.how]] if record.how in _NOTES else []
     if split := split_note(found.edits, workspace):
         notes.append(split)
     if found.passed_over:
         later = some(each.id for each in found.passed_over)
-        notes.append(f"Passed over, as background jobs or for changing only ignored folders: {later}.")
+        notes.append(f"Passed over, as background jobs or for changing only what tools rebuild: {later}.")
     return {
         "call": record.id,
         "command": record.what,
-        "exact": record.how in ("exact", "undo"),
+        "exact": record.how != "seen",
         "applied": False,
-        "changes": changes(found.edits, workspace),
-        "later_edits": sorted(label(path, workspace) for path in found.later),
+        "changes": changes(found, found.edits, workspace),
+        "git": git_steps(found, found.edits, workspace),
+        "later_edits": sorted({_name(path, found, workspace) for path in (*found.later, *found.moved)}),
         "cannot_restore": lost,
         "notes": notes,
     }
 
 
-def changes(edits: list[Edit], workspace: str) -> list[dict[str, str]]:
-    told = (edit for edit in edits if not is_throwaway(shown(edit.path, workspace)))
-    return [vars(change) for change in as_changes(told, workspace)]
+def changes(found: Plan, edits: list[Edit], workspace: str) -> list[dict[str, str]]:
+    return [vars(change) for change in as_changes(_told(found, edits, workspace), workspace)]
+
+
+def git_steps(found: Plan, edits: list[Edit], workspace: str) -> list[str]:
+    """What `edits` do to repositories, in words."""
+    paths = sorted(found.steps.keys() & {edit.path for edit in edits})
+    return [f"{_repository(path, workspace)}{found.steps[path]}" for path in paths]
+
+
+def _repository(path: str, workspace: str) -> str:
+    """A lead that names the repository of one of git's paths, unless that is the workspace's own."""
+    name = label(folder_of(path) or path, workspace).removesuffix("/.git")
+    return "" if name == ".git" else f"{name}: "
+
+
+def _name(path: str, found: Plan, workspace: str) -> str:
+    folder = folder_of(path)
+    if folder and (path in found.steps or path in found.moved):
+        return _repository(path, workspace) + spoken(path[len(folder) + 1 :])
+    return label(path, workspace)
+
+
+def _told(found: Plan, edits: list[Edit], workspace: str) -> list[Edit]:
+    return [e for e in edits if e.path not in found.in_git and not is_throwaway(shown(e.path, workspace))]
 
 
 def spared(found: Plan, edits: list[Edit], workspace: str) -> str:
     """The names of the files that `edits` leave out of the plan, although nobody edited them later."""
-    files = {edit.path for edit in found.edits if edit.before and edit.before.kind == "file"}
+    files = {e.path for e in _told(found, found.edits, workspace) if e.before and e.before.kind == "file"}
     return some(label(path, workspace) for path in sorted(files - found.later - {e.path for e in edits}))
 
 
-def pass_over(store: Store, found: Plan) -> None:
+def pass_over(found: Plan) -> None:
     """Count a call as undone when nothing of it is left to restore, so that the one before comes next."""
-    with store.transaction():
-        store.set_undone(found.record.id, True)
+    found.log.rename(UNDONE)
 
 
-def diff(store: Store, edits: list[Edit]) -> str:
-    edits = [edit for edit in edits if not is_throwaway(shown(edit.path, store.workspace))]
-    with store.transaction():
-        return unified(edits, store.workspace, lambda e: open_file(e.path), lambda e: store.open(e.after))
+def diff(found: Plan, edits: list[Edit], workspace: str) -> str:
+    return unified(_told(found, edits, workspace), workspace, lambda edit: open_file(edit.path), found.open)
 
 
-def carry_out(store: Store, record: Record, edits: list[Edit]) -> str:
+def carry_out(store: Store, found: Plan, edits: list[Edit]) -> str:
     """Make `edits`. What they replace is kept first, under the id that this gives."""
-    with write_locked(store.workspace):
-        return _carry_out(store, record, edits)
-
-
-def _carry_out(store: Store, record: Record, edits: list[Edit]) -> str:
-    with store.transaction():
+    record, workspace = found.record, store.workspace
+    with write_locked(workspace):
         # An earlier undo of the same call may hold the only copy of an edit that it overwrote.
-        taken, first = {each.id for each in store.records()}, UNDO_PREFIX + record.id
-        names = itertools.chain([first], (f"{first}.{number}" for number in itertools.count(2)))
-        undo = Record(
-            next(name for name in names if name not in taken), time.time(), "undo", f"undo {record.id}"
+        logs, first = (
+            {log.record.id: log for log in reversed(store.logs()) if log.record},
+            UNDO_PREFIX + record.id,
         )
-        mark = store.mark()
-        for edit in edits:
-            if not is_throwaway(shown(edit.path, store.workspace)):
-                store.log(replace(edit, before=_kept(store, edit)))
-        store.claim(undo, [number for number, _, _ in store.since(mark)])
-    store.flush()
-    try:
-        with store.transaction():
-            apply(store.workspace, edits, lambda edit: store.open(edit.after))
-            store.set_undone(record.id, True)
-            if record.how == "undo":
-                store.set_undone(record.what.removeprefix("undo "), False)
-    except ApplyError:
-        with store.transaction():
-            store.forget([undo.id])
-        raise
-    return undo.id
-
-
-def _choose(store: Store, call: str | None) -> tuple[Record, list[Record]]:
-    records = store.records()
-    passed_over: list[Record] = []
-    for record in records:
-        if record.id == call:
-            return record, []
-        if call is None and not record.undone and record.how != "undo":
-            edits = [e for e in store.edits(record.id) if not is_throwaway(shown(e.path, store.workspace))]
-            within_ignored = all(e.before and e.after and e.before.kind == "ignored" for e in edits)
-            if record.how != "background" and not within_ignored:
-                return record, passed_over
-            passed_over += [record] * bool(edits)
-    known = f" The latest that are kept: {', '.join(each.id for each in records[:8])}." if records else ""
-    if call is None:
-        raise ByleaveError(f"There is nothing to undo in {store.workspace}.{known}")
-    raise ByleaveError(f"No changes of {call[:64]} are kept: it made none, or they were cleaned up.{known}")
+        names = itertools.chain([first], (f"{first}.{number}" for number in itertools.count(2)))
+        redo = next(name for name in names if name not in logs)
+        writing = store.begin(Record(redo, time.time(), "undo", f"undo {record.id}"))
+        paths = sorted(edit.path for edit in edits if not is_throwaway(shown(edit.path, workspace)))
+        writing.writer.unkept.update(
+            e.path for e in edits if e.before and e.before.kind == "file" and not e.before.content
+        )
+        try:
+            writing.before(paths)
+            apply(workspace, edits, found.open)
+        except change_log.CannotKeep as lack:
+            writing.drop()
+            advice = " `byleave storage cleanup` frees some." if lack.why == change_log.NO_ROOM else ""
+            name = label(lack.path, workspace)
+            raise ByleaveError(
+                f"Nothing was undone: {name} must be kept first, and {lack.why}.{advice}"
+            ) from None
+        except ApplyError:
+            writing.drop()
+            raise
+        writing.after(paths)
+        writing.end()
+        found.log.rename(UNDONE)
+        if record.how == "undo" and (undone := logs.get(record.what.removeprefix("undo "))):
+            undone.rename(ENDED)
+    return redo
 
 
 def _reverse(made: Edit, found: Plan, workspace: str) -> None:
@@ -183,30 +265,36 @@ def _reverse(made: Edit, found: Plan, workspace: str) -> None:
                 Edit(inner, entry, None) for inner, entry in (walk(path) if now.is_folder else ())
             ]
     elif any(entry and entry.kind == "ignored" for entry in (was, made.after)):
-        found.lost[path] = "an ignored folder, whose content is not kept"
+        found.lost[path] = "a folder that tools rebuild, whose content is not kept"
     elif same(now, was):
         return
     elif was and (why := _why_not_kept(was)):
         found.lost[path] = why
-    elif now and (why := _why_not_kept(now)) and not (was and _has_its_content(now, was)):
+    elif now and (why := _why_not_kept(now)) and not _is_expendable(now, made):
         # It may be the only copy of something, as after `mv big.iso new.iso`.
         found.lost[path] = f"left in place, since it is {why}"
     else:
         # With no stamp it gets the present time, so build tools see that it changed.
         found.edits.append(Edit(path, now, was and replace(was, stamp="")))
-        if not same(now, made.after) or (now and found.record.how == "killed"):
+        if not same(now, made.after) and (now or made.after != UNKNOWN):
             found.later.add(path)
 
 
 def _current(made: Edit) -> Entry | None:
-    """What is there now. It is read only if the call's record shows that the path is no secret."""
+    """What is there now. It is not read if the call's log shows that the path is a secret's."""
     now = look(made.path)
-    files = [entry for entry in (made.after, made.before) if entry and entry.kind == "file"]
-    readable = files and files[0].content
-    if now and now.kind == "file" and readable and now.size <= limits.MAX_FILE_BYTES:
+    is_secret = made.before and made.before.kind == "file" and not made.before.content
+    if now and now.kind == "file" and not is_secret and now.size <= change_log.MAX_FILE_BYTES:
         with suppress(PermissionError):
             return with_digest(made.path, now)
     return now
+
+
+def _is_expendable(now: Entry, made: Edit) -> bool:
+    """Whether it may go although it cannot be kept: the job's socket, or a file whose content we have."""
+    if now.kind == "special":
+        return same(now, made.after)
+    return bool(made.before and _has_its_content(now, made.before))
 
 
 def _has_its_content(now: Entry, was: Entry) -> bool:
@@ -219,8 +307,8 @@ def _why_not_kept(entry: Entry) -> str:
         return "a socket or FIFO"
     if entry.kind != "file" or entry.content:
         return ""
-    if entry.size > limits.MAX_FILE_BYTES:
-        return f"over {limits.MAX_FILE_BYTES >> 20} MiB"
+    if entry.size > change_log.MAX_FILE_BYTES:
+        return f"over {change_log.MAX_FILE_BYTES >> 20:,} MiB"
     return "not kept: a secret, unreadable, or past the store's limit"
 
 
@@ -261,20 +349,3 @@ def _drop_impossible(found: Plan) -> None:
     sources = (p for p, e in edits.items() if p not in kept and e.before and not e.before.is_folder)
     found.lost |= dict.fromkeys(sources, _MOVED)
     found.lost |= {p: why for p, why in blocked.items() if not covered(os.path.dirname(p), blocked)}
-
-
-def _kept(store: Store, edit: Edit) -> Entry | None:
-    if not (edit.before and edit.before.kind == "file" and edit.before.content):
-        return edit.before
-    name = label(edit.path, store.workspace)
-    try:
-        with open_file(edit.path) as file:
-            content = store.keep(file.read(edit.before.size))
-    except OSError:
-        content = None
-    if content == b"":
-        advice = "`byleave storage cleanup` frees some."
-        raise ByleaveError(f"Nothing was undone: the store has no room to keep {name} first. {advice}")
-    if content != edit.before.content:
-        raise Conflict([edit.path], store.workspace)
-    return edit.before

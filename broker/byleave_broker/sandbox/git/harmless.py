@@ -6,7 +6,7 @@ Only text that git itself would write passes, so that git cannot read it in anot
 import os
 import re
 
-from byleave_broker.base.git_folders import back_link, linked_folder, pointed_at, text_of
+from byleave_broker.base.git_folders import back_link, pointed_at, text_of
 from byleave_broker.base.paths import inside
 
 _SECTION = re.compile(r'\[([a-z]+)( "[^"\\\0-\x1f]*")?\]')
@@ -14,11 +14,18 @@ _SETTING = re.compile(r'([A-Za-z]+) = ([^"\\;#\0-\x20][^"\\;#\0-\x1f]*)')
 _PLAIN = re.compile(
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|autocrlf|eol)"
     r"|extensions\.(objectformat|refstorage|relativeworktrees)|user\.(name|email)|(commit|tag)\.gpgsign"
-    r"|remote\.\*\.(fetch|tagopt)|branch\.\*\.(merge|rebase)|submodule\.(\*\.)?active"
+    r"|remote\.\*\.(fetch|tagopt|mirror)|branch\.\*\.(merge|rebase)|submodule\.(\*\.)?active"
+    r"|init\.defaultbranch|pull\.(rebase|ff)|push\.default|gc\.auto"
+    # Partial, sparse and LFS clones.
+    r"|remote\.\*\.(promisor|partialclonefilter)|extensions\.(partialclone|worktreeconfig)"
+    r"|core\.sparsecheckout(cone)?|index\.sparse|lfs\.(repositoryformatversion|\*\.(access|locksverify))"
 )
 _SERVER = re.compile(r"((https?|ssh|git)://|\w[\w.-]*@\w[\w.-]*:)[\w~/][\w.@:/~+%=-]*")
 # Every config, hooks and commondir in such a folder is protected. Under refs, none is.
 _GUARDED_FOLDER = re.compile(r"(?!.*/refs/).*\.git/(modules/.+|worktrees/[^/]+)")
+_GIT_FOLDER = re.compile(r"\.git(/(modules|worktrees)/.+)?$")
+_WORKTREE_FOLDER = re.compile(r"\.git/worktrees/[^/]+$")
+_BY_CONTENT = ("config", "config.worktree", "commondir", "gitdir")
 
 
 def is_harmless(path: str, workspace: str = "/") -> bool:
@@ -26,44 +33,67 @@ def is_harmless(path: str, workspace: str = "/") -> bool:
 
     Without `workspace`, any folder that it names is taken to be one that jobs can write.
     """
+    if is_sample(path, "folder"):
+        return (
+            os.path.isdir(path)
+            and not os.path.islink(path)
+            and all(is_sample(f"{path}/{each}", "file") for each in os.listdir(path))
+        )
+    text = text_of(path) if depends_on_content(path) else None
+    return text is not None and is_harmless_content(path, text, workspace)
+
+
+def is_sample(path: str, kind: str) -> bool:
+    """Whether it is an empty folder for hooks, or a file in one that git never runs."""
+    if kind == "file" and path.endswith(".sample"):
+        path, kind = os.path.dirname(path), "folder"
+    folder, name = os.path.split(path)
+    return kind == "folder" and name == "hooks" and bool(_GIT_FOLDER.search(folder))
+
+
+def depends_on_content(path: str) -> bool:
+    folder, name = os.path.split(path)
+    return name == ".git" or (name in _BY_CONTENT and bool(_GIT_FOLDER.search(folder)))
+
+
+def is_harmless_content(path: str, text: str, workspace: str) -> bool:
+    """Git writes the two ends of a link one after the other, so the other end may still be missing."""
     folder, name = os.path.split(path)
     if name == ".git":
-        return _is_linked(folder)
-    if not re.search(r"\.git(/(modules|worktrees)/.+)?$", folder) or os.path.islink(path):
+        found = re.fullmatch(r"gitdir: ([^\0\r\n]+)\n?", text)
+        return bool(found and _may_link(folder, _followed(folder, found[1])))
+    if name.startswith("config"):
+        return _is_plain_config(text, folder, workspace)
+    if not _WORKTREE_FOLDER.search(folder):
         return False
-    if name == "hooks":
-        return os.path.isdir(path) and all(each.endswith(".sample") for each in os.listdir(path))
-    if name == "config":
-        return _is_plain_config(folder, workspace)
     if name == "commondir":
-        return _is_worktree_folder(folder)
-    return name == "gitdir" and _is_worktree_folder(folder) and _has_its_tree(folder, workspace)
+        return text == "../..\n"
+    pointer = os.path.normpath(os.path.join(folder, text.removesuffix("\n")))
+    work_tree, name = os.path.split(pointer)
+    if name != ".git" or "\0" in text:
+        return False
+    if not inside(pointer, workspace):  # In scratch space, which the host does not have.
+        return not os.path.lexists(work_tree)
+    return _may_link(_followed(folder, os.path.dirname(text)), folder, by_tree=True)
 
 
-def _is_worktree_folder(folder: str) -> bool:
-    return bool(re.search(r"\.git/worktrees/[^/]+$", folder)) and text_of(f"{folder}/commondir") == "../..\n"
+def _followed(start: str, written: str) -> str:
+    """Where a link leads, or nothing if it takes a way that a job could divert."""
+    target = os.path.realpath(os.path.join(start, written))
+    return target if written in (target, os.path.relpath(target, start)) else ""
 
 
-def _is_linked(work_tree: str) -> bool:
-    """Whether `work_tree` and a guarded git folder point at each other, by ways that no job can divert."""
-    folder = linked_folder(work_tree)
-    if folder is None or not _GUARDED_FOLDER.fullmatch(folder):
+def _may_link(work_tree: str, folder: str, *, by_tree: bool = False) -> bool:
+    """Whether a git folder is a guarded one, and the other end of the link belongs to nothing else."""
+    if not (work_tree and _GUARDED_FOLDER.fullmatch(folder) and os.path.isdir(folder)):
         return False
     pointer = f"{work_tree}/.git"
-    forward = pointed_at(pointer) in (folder, os.path.relpath(folder, work_tree))
-    return forward and back_link(folder) in (pointer, os.path.relpath(pointer, folder))
+    if by_tree:
+        return not os.path.lexists(pointer) or _followed(work_tree, pointed_at(pointer) or ".") == folder
+    return back_link(folder) in (None, pointer, os.path.relpath(pointer, folder))
 
 
-def _has_its_tree(folder: str, workspace: str) -> bool:
-    pointer = os.path.normpath(os.path.join(folder, back_link(folder) or ""))
-    work_tree, name = os.path.split(pointer)
-    in_scratch = not inside(pointer, workspace) and not os.path.lexists(work_tree)
-    return name == ".git" and (in_scratch or (_is_linked(work_tree) and linked_folder(work_tree) == folder))
-
-
-def _is_plain_config(folder: str, workspace: str) -> bool:
-    if (text := text_of(f"{folder}/config")) is None:
-        return False
+def _is_plain_config(text: str, folder: str, workspace: str) -> bool:
     section = ""
     for line in filter(None, (line.strip(" \t") for line in text.split("\n"))):
         if header := _SECTION.fullmatch(line):
@@ -77,15 +107,14 @@ def _is_plain_config(folder: str, workspace: str) -> bool:
 
 def _is_plain(key: str, value: str, folder: str, workspace: str) -> bool:
     if key == "core.worktree":
-        pointer = os.path.normpath(os.path.join(folder, value, ".git"))
-        is_its_own = (
-            back_link(folder) == f"{value}/.git" and linked_folder(os.path.dirname(pointer)) == folder
-        )
-        return is_its_own and _is_linked(os.path.dirname(pointer))
+        work_tree = _followed(folder, value)
+        return inside(work_tree, workspace) and _may_link(work_tree, folder, by_tree=True)
     if key in ("remote.*.url", "submodule.*.url"):
         # A push to a folder runs that folder's hooks, so it must not be one that jobs can fill.
-        is_folder = value == os.path.realpath(value) and os.path.isdir(value)
-        return bool(_SERVER.fullmatch(value)) or (is_folder and not inside(value, workspace))
+        path = value.removeprefix("file://").removesuffix("/.").removesuffix("/")
+        is_folder = path == os.path.realpath(path) and os.path.isdir(path)
+        is_own = path in (workspace, f"{workspace}/.git") and os.path.exists(f"{workspace}/.git")
+        return bool(_SERVER.fullmatch(value)) or (is_folder and (is_own or not inside(path, workspace)))
     if key == "branch.*.remote":
         return value in ("origin", "upstream", ".")
     return bool(_PLAIN.fullmatch(key))

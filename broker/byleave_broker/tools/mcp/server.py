@@ -96,19 +96,17 @@ class Server:
     @asynccontextmanager
     async def _tracking(self, server_start: Call, call: Call) -> AsyncIterator[list[Change]]:
         """Once the block has ended, the list holds what the server changed during it."""
-        tracker, authority = self._host.tracker, server_start.decision.authority
-        with trio.CancelScope(shield=True):  # The paths that it takes up are told to nobody else.
-            await tracker.catch_up()
-        writes = authority.workspace == "write" or authority.write
-        mark = await tracker.before_writing() if writes else 0
         changes: list[Change] = []
+        with trio.CancelScope(shield=True):  # The paths that it takes up are told to nobody else.
+            await self._host.tracker.catch_up()
+        if (overseer := self._host.programs.overseers.get(server_start)) is None:
+            yield changes
+            return
+        await overseer.log_for(call)
         try:
             yield changes
         finally:
-            if writes:
-                with trio.CancelScope(shield=True):  # What it made at a protected path is moved aside now.
-                    await tracker.catch_up()
-                changes += await tracker.after_writing(call, mark)
+            changes += await overseer.log_for(None)
 
     def _result(self, call: Call, reply: Reply, changes: tuple[Change, ...]) -> Result:
         rules = self._host.rules

@@ -14,7 +14,6 @@ from byleave_broker.calls.call import Call, Command, Plan
 from byleave_broker.calls.operation import Operation
 from byleave_broker.egress.client import WebRequest
 from byleave_broker.egress.url import parse_url
-from byleave_broker.sandbox.api import Io
 from byleave_broker.sandbox.configured_programs import authority_of, facets_of, forbidden
 from byleave_broker.settings import config
 from byleave_broker.settings.mcp_tables import ServerSettings
@@ -90,7 +89,7 @@ async def _in_cell(
         said = bytearray()
 
         async def run() -> None:
-            status = await programs.run(call, profile, job, Io(said.extend, (stdin, stdout, stderr)))
+            status = await programs.run(call, profile, job, said.extend, (stdin, stdout, stderr))
             await trio.sleep(0.05)  # For what it wrote last to be read.
             words = call.exposure.mask(said.decode(errors="replace"))[-LAST_WORDS:].strip()
             raise ByleaveError(f"It exited with status {status}. {words}".strip())

@@ -1,8 +1,8 @@
-"""Checks the few calls that Landlock does not, for a cell without namespaces. See seccomp_unotify(2).
+"""Checks the few calls that Landlock does not, and passes changes to the tree on to be supervised.
 
 A file's mode, owner and times: the cell opens the file, checks that handle, and makes the change itself,
 so nothing can be swapped in between. Signals, before ABI 6: their targets are in registers, which the job
-cannot change once we have seen them. Opening a file comes here only if the layout has stand-ins.
+cannot change once we have seen them. Opening a file to read it comes here only if the layout has stand-ins.
 Starting a program comes here so that git does not run past its stand-in by accident.
 """
 
@@ -18,6 +18,7 @@ from byleave_executor.linux.landlock.guarded_programs import GuardedPrograms
 from byleave_executor.linux.mounts import held
 from byleave_executor.linux.notices import Notice, answering, as_int, path_of
 from byleave_executor.linux.stand_ins import Served
+from byleave_executor.linux.supervised.supervisor import CHANGING, Supervisor
 from byleave_executor.linux.syscalls import EXECUTE, OPENS, SIGNALS, Filters
 from byleave_executor.protocol import Layout
 
@@ -37,8 +38,9 @@ _SHAPES = {
 }
 
 
-class Supervisor:
-    def __init__(self, filters: Filters, layout: Layout) -> None:
+class HostSupervisor:
+    def __init__(self, filters: Filters, layout: Layout, writes: Supervisor) -> None:
+        self._writes = writes
         self.stand_ins = Served(layout.stand_ins)
         self._names = filters.names
         self._program = filters.programs["supervised with reads" if layout.stand_ins else "supervised"]
@@ -65,16 +67,18 @@ class Supervisor:
         return {listener: answering(listener, self._names, self._answer) for listener in received}
 
     def _answer(self, notice: Notice) -> None:
-        if notice.name in OPENS:
+        if notice.name in OPENS and not notice.args[OPENS.index(notice.name) + 1] & CHANGING:
             self.stand_ins.answer(notice)
         elif notice.name == EXECUTE:
             self._programs.answer(notice)
         elif notice.name in SIGNALS:
             _check_target(as_int(notice.args[0]))
             notice.go_ahead()
-        else:
+        elif notice.name in _SHAPES:
             self._change(notice)
             notice.finish()
+        else:
+            self._writes.answer(notice)
 
     def _change(self, notice: Notice) -> None:
         name, args = notice.name, notice.args
@@ -86,6 +90,8 @@ class Supervisor:
             notice.check()
             file = f"/proc/self/fd/{handle}"
             if (real := path_of(handle)).startswith("/") and not f"{real}/".startswith(self._writable):
+                if "chmod" in name:
+                    self._writes.refusals.report(real, errno.EROFS, notice.pid)
                 raise OSError(errno.EROFS, "")
             if name == "utimensat":
                 kernel.set_times(file, times)

@@ -1,0 +1,201 @@
+"""One call's change log: keeping what our own writes replace, and telling the call what it changed."""
+
+import hashlib
+import io
+import math
+import os
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import BinaryIO, TypeVar
+
+import trio
+
+from byleave.results import Change
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.base.paths import lineage, shown
+from byleave_broker.base.wording import some
+from byleave_broker.calls.call import Call
+from byleave_broker.calls.permissions import Permissions
+from byleave_broker.changes.entries import Edit, Entry, as_changes, look, open_file, walk
+from byleave_broker.changes.ignored import is_throwaway
+from byleave_broker.changes.render_diff import MAX_FILE_BYTES, unified
+from byleave_broker.changes.undo.log import How, Log, Record, StoreError
+from byleave_broker.changes.undo.store import Writing
+from byleave_broker.running.track_changes import Tracker
+from byleave_executor.change_log import NO_ROOM, CannotKeep
+from byleave_policies.load.scopes import entry
+from byleave_policies.model import Decision, Facet, Reason, Ruling, Scope
+
+MAX_LISTED = 10_000
+
+T = TypeVar("T")
+
+
+class NotKept(ByleaveError):
+    """Undo could not have taken a change back, and nobody agreed to it. The call has the denial."""
+
+
+class CallLog:
+    def __init__(
+        self,
+        call: Call,
+        tracker: Tracker,
+        permissions: Permissions,
+        roots: Sequence[str] = (),
+        how: How = "exact",
+    ) -> None:
+        self._call, self._tracker, self._permissions = call, tracker, permissions
+        self._roots, self._how = roots, how
+        self._began = time.time()
+        self._writing: Writing | None = None
+        self._paths: list[str] = []
+        self._answers: dict[str, bool] = {}
+
+    async def open(self) -> Writing:
+        if self._writing is None:
+            await self._tracker.tidy()
+            call = self._call
+            what = call.secrets.redact(call.command.text if call.command else call.tool)[:200]
+            record = Record(call.id, self._began, self._how, what.encode(errors="replace").decode())
+            self._writing = self._tracker.store.begin(record, self._roots)
+        return self._writing
+
+    @asynccontextmanager
+    async def writing(self, paths: Collection[str], *, deep: bool = False) -> AsyncIterator[None]:
+        """Around our own writing of `paths`, with every other writer locked out. Raises NotKept.
+
+        With `deep`, a new folder comes with what is in it.
+        """
+        writing = await self.open()
+        self._paths = sorted({each for path in paths for each in _with_new_folders(path)})
+        writing.writer.unkept.update(path for path in paths if self._tracker.is_secret(path))
+        while True:
+            async with self._tracker.write_lock.held(paths):
+                try:
+                    await _to_the_end(writing.before, self._paths)
+                except CannotKeep as error:
+                    lack = error
+                    await _to_the_end(writing.after, self._paths)
+                else:
+                    try:
+                        with self._tracker.claiming(paths):
+                            yield
+                    finally:
+                        await _to_the_end(_note_after, writing, self._paths, paths if deep else ())
+                    return
+            if not await self.may_lose(lack.path, lack.why):
+                raise NotKept(f"Nothing was changed, since {lack.why}.")
+            writing.writer.unkept.update(self._paths if lack.why == NO_ROOM else [lack.path])
+
+    async def keep_also(self, paths: Sequence[str]) -> None:
+        """Within `writing`, for the other names of a file that is kept already."""
+        if paths and self._writing:
+            with suppress(CannotKeep):
+                await _to_the_end(self._writing.before, paths)
+            self._paths += paths
+
+    async def may_lose(self, path: str, why: str) -> bool:
+        """Whether the person agrees to a change that cannot be undone. The job's clock stops meanwhile."""
+        call, policy = self._call, self._tracker.policy
+        # A full disk or a spent limit holds for all the rest of the call, so one answer does too.
+        if (key := path if why.startswith("it ") else why) in self._answers:
+            return self._answers[key]
+        scope = Scope("write", "path", policy.name_of(path), "path", f"{call.tool}:no-undo")
+        if scope in (*self._permissions.grants.scopes, *policy.granted.scopes):
+            return True
+        rest = "" if key == path else " That holds for the call's further changes too."
+        reason = Reason("built-in", f"Undo could not take this change back, since {why}.{rest}")
+        fix = (
+            "`byleave storage cleanup` frees room." if why == NO_ROOM else f"[grant] write = [{entry(scope)}]"
+        )
+        ruling = Ruling(Facet("write", path), "ask", (reason,), fix, scope=scope)
+        timer = call.timer
+        left, timer.deadline = timer.deadline - trio.current_time(), math.inf
+        try:
+            decision = Decision("ask", (ruling,), call.decision.authority)
+            subject = call.command.text if call.command else ""
+            self._answers[key] = await self._permissions.ask(call, decision, subject=subject)
+        finally:
+            timer.deadline = trio.current_time() + left
+        if self._answers[key]:
+            call.notes.append(f"Undo cannot take back its change of {shown(path, call.workspace)}.{rest}")
+        return self._answers[key]
+
+    async def end(self) -> tuple[Change, ...]:
+        """The call's changes, as many as a result can carry. They are kept even if it was cancelled."""
+        writing, self._writing = self._writing, None
+        if writing is None:
+            return ()
+        try:
+            return listed(self._call, await _to_the_end(self._end, writing))
+        except (StoreError, OSError) as error:
+            self._call.notes.append(f"Its changes are not listed: {error}")
+            return ()
+
+    def _end(self, writing: Writing) -> tuple[Change, ...]:
+        call = self._call
+        log = writing.end(some(host for host, reached in call.hosts.items() if reached))
+        if log is None:
+            return ()
+        self._tracker.trim(log)
+        edits = [e for e in _as_told(log) if not is_throwaway(shown(e.path, call.workspace))]
+        hidden = self._tracker.is_secret
+        call.diff = unified(
+            edits, call.workspace, lambda e: log.open(e.before), _open_new, lambda e: hidden(e.path)
+        )
+        return as_changes(edits, call.workspace)
+
+
+def listed(call: Call, changes: tuple[Change, ...]) -> tuple[Change, ...]:
+    """As many of `changes` as a result can carry."""
+    if len(changes) > MAX_LISTED:
+        call.notes.append(f"Only the first {MAX_LISTED:,} of {len(changes):,} changes are listed.")
+    return changes[:MAX_LISTED]
+
+
+def _as_told(log: Log) -> list[Edit]:
+    """Git's own files are one change, of their folder. Its settings and hooks are told by name."""
+    edits: dict[str, Edit] = {}
+    for edit in log.edits:
+        folder, is_git, rest = edit.path.partition("/.git/")
+        top = edits.get(f"{folder}/.git") if is_git else None
+        is_new_or_gone = top is not None and top.kind != "modified"
+        if not is_git or (rest.partition("/")[0] in ("config", "hooks") and not is_new_or_gone):
+            edits[edit.path] = edit
+        elif top is None:
+            edits[f"{folder}/.git"] = Edit(f"{folder}/.git", *[Entry("ignored", 0o755)] * 2)
+    return list(edits.values())
+
+
+def _open_new(edit: Edit) -> BinaryIO:
+    """The file as the call left it. It fails if somebody has changed it since."""
+    with open_file(edit.path) as file:
+        data = file.read(MAX_FILE_BYTES)
+    if not edit.after or hashlib.sha256(data).digest() != edit.after.content:
+        raise FileNotFoundError
+    return io.BytesIO(data)
+
+
+def _with_new_folders(path: str) -> list[str]:
+    paths = [path]
+    for folder in lineage(os.path.dirname(path)):
+        if os.path.isdir(folder):
+            break
+        paths.append(folder)
+    return paths
+
+
+def _note_after(writing: Writing, paths: Sequence[str], deep: Collection[str]) -> None:
+    writing.after(paths)
+    for top in deep:
+        if (found := look(top)) and found.is_folder:
+            inner = [path for path, _ in walk(top)]
+            writing.writer.added(inner)
+            writing.after(inner)
+
+
+async def _to_the_end(function: Callable[..., T], *args: object) -> T:
+    with trio.CancelScope(shield=True):
+        outcome = [await trio.to_thread.run_sync(function, *args)]
+    return outcome[0]

@@ -1,0 +1,228 @@
+"""Makes a job's changes to the tree, each on the handle that was checked, and logs them.
+
+Mounts and Landlock hold the cell as they hold the job, so it can do nothing that the job could not.
+"""
+
+import errno
+import os
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from byleave_executor.change_log import Spot
+from byleave_executor.linux import kernel
+from byleave_executor.linux.mounts import held
+from byleave_executor.linux.supervised.locate import fail
+from byleave_executor.linux.supervised.oversight import Oversight
+
+MAX_SHOWN = 1 << 16
+"""Of a file that the broker judges by its content."""
+MAX_COMPARED = 16 << 20
+
+_NO_REPLACE = 1
+
+
+class Refused(OSError):
+    """A rule is against it. The job sees what it would see at a sealed path."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(errno.EROFS, os.strerror(errno.EROFS), path)
+
+
+class NeedsContent(Refused):
+    """It is refused unless the broker finds its content harmless."""
+
+
+class Changes:
+    def __init__(self, oversight: Oversight) -> None:
+        self._oversight = oversight
+        self._placed: set[int] = set()
+        """The inodes of the protected files that we made, on which the job has no descriptor."""
+        self._other_names: dict[int, list[str]] = {}
+
+    def open(self, spot: Spot, flags: int, mode: int) -> int:
+        flags |= os.O_NOFOLLOW | os.O_NOCTTY | os.O_NONBLOCK
+        found, log = spot.status(), self._oversight.log
+        if found and flags & os.O_CREAT and flags & os.O_EXCL:
+            raise fail(errno.EEXIST)
+        if not found and not flags & os.O_CREAT:
+            raise fail(errno.ENOENT)
+        changes = not found or (stat.S_ISREG(found.st_mode) and flags & (os.O_ACCMODE | os.O_TRUNC))
+        if not (changes and self._oversight.covers(spot.path)):
+            return os.open(spot.name, flags, mode, dir_fd=spot.folder)
+        self._check(spot, "file")
+        linked = self._linked(found)
+        for each in (*linked, spot):
+            log.before(each)
+        try:
+            descriptor = os.open(spot.name, flags, mode, dir_fd=spot.folder)
+        except OSError:
+            self._leave(spot)
+            raise
+        for each in (*linked, spot):
+            log.opened(each.path, os.fstat(descriptor).st_ino)
+        return descriptor
+
+    def make(self, spot: Spot, kind: str, act: Callable[[], object]) -> None:
+        if spot.status():
+            raise fail(errno.EEXIST)
+        with self._changing(spot, kind):
+            act()
+
+    def alter(self, spot: Spot, act: Callable[[], object]) -> None:
+        """Remove what is at `spot`, or change its mode."""
+        if not spot.status():
+            raise fail(errno.ENOENT)
+        with self._changing(spot, "nothing"):
+            act()
+
+    def link(self, source: Spot, target: Spot) -> None:
+        def act() -> None:
+            name = source.name or f"/proc/self/fd/{source.folder}"
+            folders = {"src_dir_fd": source.folder, "dst_dir_fd": target.folder}
+            os.link(name, target.name, follow_symlinks=not source.name, **folders)
+
+        found, log = source.status() if source.name else os.fstat(source.folder), self._oversight.log
+        if found is None:
+            raise fail(errno.ENOENT)
+        if found.st_nlink and self._oversight.covers(source.path):
+            # Through the new name, a job could change the file unseen. Programs copy it instead.
+            is_hidden = log.follows(source.path) and not log.follows(target.path) and not log.is_new(source)
+            if not source.name or is_hidden or self._oversight.permit(source, "file") != "yes":
+                raise fail(errno.EXDEV)
+            self._other_names.setdefault(found.st_ino, [source.path]).append(target.path)
+        self.make(target, _kind(found), act)
+        if source.path in log.open_files or not source.name:
+            log.opened(target.path, found.st_ino)
+
+    def rename(self, source: Spot, target: Spot, flags: int) -> None:
+        def act() -> None:
+            kernel.rename(source.folder, source.name, target.folder, target.name, flags)
+
+        if (found := source.status()) is None:
+            raise fail(errno.ENOENT)
+        covered = self._oversight.covers(source.path), self._oversight.covers(target.path)
+        if not any(covered):
+            return act()
+        if not all(covered):
+            raise fail(errno.EXDEV)
+        if flags & ~_NO_REPLACE:
+            raise fail(errno.EINVAL)  # As on a filesystem that cannot swap two names.
+        if (there := target.status()) and flags:
+            raise fail(errno.EEXIST)
+        if there and stat.S_ISDIR(there.st_mode) != stat.S_ISDIR(found.st_mode):
+            raise fail(errno.EISDIR if stat.S_ISDIR(there.st_mode) else errno.ENOTDIR)
+        if stat.S_ISREG(found.st_mode) and self._oversight.permit(target, "file") != "yes":
+            return self._rename_onto_protected(source, target)
+        return self._move(source, target, list(_tree(source, found)), act)
+
+    def place(self, spot: Spot, content: bytes, mode: int) -> None:
+        """Make a protected file, if the broker finds it harmless. The job never holds the file itself."""
+        if len(content) > MAX_SHOWN or self._oversight.permit(spot, "file", os.fsdecode(content)) != "yes":
+            raise Refused(spot.path)
+        with self._logged([spot]):
+            spare = f".byleave-{os.urandom(6).hex()}"
+            try:
+                flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+                with open(os.open(spare, flags, dir_fd=spot.folder), "wb") as file:
+                    os.fchmod(file.fileno(), mode)
+                    file.write(content)
+                    self._placed.add(os.fstat(file.fileno()).st_ino)
+                os.rename(spare, spot.name, src_dir_fd=spot.folder, dst_dir_fd=spot.folder)
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(spare, dir_fd=spot.folder)
+
+    def _rename_onto_protected(self, source: Spot, target: Spot) -> None:
+        if (content := read(source)) is None:
+            raise Refused(target.path)
+        self._check(source, "nothing")
+        if content != read(target):  # A formatter that changes nothing gets through.
+            self.place(target, content, stat.S_IMODE(os.stat(source.name, dir_fd=source.folder).st_mode))
+        self.alter(source, lambda: os.unlink(source.name, dir_fd=source.folder))
+
+    def _move(
+        self, source: Spot, target: Spot, tree: list[tuple[str, os.stat_result]], act: Callable[[], None]
+    ) -> None:
+        log = self._oversight.log
+        for rest, found in tree:
+            old, new = source.below(rest), target.below(rest)
+            self._check(old, "nothing")
+            try:
+                self._check(new, _kind(found))
+            except NeedsContent:
+                # Of a file that the job made, it may still hold a descriptor.
+                content = read(old) if found.st_ino in self._placed and log.is_new(old) else None
+                if content is None or self._oversight.permit(new, "file", os.fsdecode(content)) != "yes":
+                    raise
+        still_open = [(rest, found) for rest, found in tree if source.path + rest in log.open_files]
+        with self._logged([spot.below(rest) for spot in (source, target) for rest, _ in tree]):
+            act()
+            for rest, found in still_open:
+                del log.open_files[source.path + rest]
+                log.opened(target.path + rest, found.st_ino)
+
+    def _linked(self, found: os.stat_result | None) -> list[Spot]:
+        """The other names that the job has given to a file."""
+        paths = self._other_names.get(found.st_ino, []) if found and found.st_nlink > 1 else []
+        spots = (Spot(kernel.HERE, path, path) for path in paths if os.path.realpath(path) == path)
+        return [
+            spot for spot in spots if found and (there := spot.status()) and os.path.samestat(there, found)
+        ]
+
+    def _check(self, spot: Spot, kind: str) -> None:
+        if (answer := self._oversight.permit(spot, kind)) != "yes":
+            raise (NeedsContent if answer == "show" else Refused)(spot.path)
+
+    @contextmanager
+    def _changing(self, spot: Spot, kind: str) -> Iterator[None]:
+        if not self._oversight.covers(spot.path):
+            yield
+            return
+        self._check(spot, kind)
+        with self._logged([spot]):
+            yield
+
+    @contextmanager
+    def _logged(self, spots: list[Spot]) -> Iterator[None]:
+        begun = 0
+        try:
+            for spot in spots:
+                self._oversight.log.before(spot)
+                begun += 1
+            yield
+        finally:
+            for spot in spots[:begun]:
+                self._leave(spot)
+
+    def _leave(self, spot: Spot) -> None:
+        """A file that the job still has open is noted once it is closed."""
+        log = self._oversight.log
+        if spot.path in log.open_files:
+            with suppress(OSError):
+                if (found := spot.status()) and found.st_ino == log.open_files[spot.path]:
+                    return
+        log.after(spot)
+
+
+def read(spot: Spot) -> bytes | None:
+    """The content of a regular file that is small enough to compare."""
+    with suppress(OSError), open(spot.open(), "rb") as file:
+        if stat.S_ISREG((found := os.fstat(file.fileno())).st_mode) and found.st_size <= MAX_COMPARED:
+            return file.read(MAX_COMPARED)
+    return None
+
+
+def _kind(found: os.stat_result) -> str:
+    return "folder" if stat.S_ISDIR(found.st_mode) else "link" if stat.S_ISLNK(found.st_mode) else "file"
+
+
+def _tree(top: Spot, found: os.stat_result) -> Iterator[tuple[str, os.stat_result]]:
+    """All that moves with `top`, each as the rest of its path. What cannot be listed cannot be checked."""
+    waiting = [("", found)]
+    while waiting:
+        rest, found = waiting.pop()
+        yield rest, found
+        if stat.S_ISDIR(found.st_mode):
+            with held(top.below(rest).open()) as folder, os.scandir(folder) as entries:
+                waiting += [(f"{rest}/{each.name}", each.stat(follow_symlinks=False)) for each in entries]

@@ -1,0 +1,34 @@
+"""Starts jobs under a seccomp listener that the cell itself is not under.
+
+A filter belongs to one thread and to what that thread starts. So one thread takes it on and does nothing
+but start jobs, while the cell's own thread answers their calls.
+"""
+
+import _thread
+from collections.abc import Callable
+from queue import SimpleQueue
+
+from byleave_executor.linux import kernel
+
+
+class Launcher:
+    def __init__(self, program: bytes) -> None:
+        self._orders = SimpleQueue[Callable[[], int]]()
+        self._results = SimpleQueue[int | Exception]()
+        _thread.start_new_thread(self._serve, ())
+        self.listener = self.call(lambda: kernel.load_supervised_filter(program))
+
+    def call(self, function: Callable[[], int]) -> int:
+        """`function` must change no file, since nobody could answer it."""
+        self._orders.put(function)
+        if isinstance(result := self._results.get(), Exception):
+            raise result
+        return result
+
+    def _serve(self) -> None:
+        while True:
+            function = self._orders.get()
+            try:
+                self._results.put(function())
+            except Exception as error:
+                self._results.put(error)

@@ -1,0 +1,145 @@
+"""Finds what a held call's path means to its caller, as a handle that no second thread can redirect.
+
+The kernel is never left to follow a symlink for us, since `/proc/self` would then be the cell, and the
+cell's own descriptors must stay out of a job's reach.
+"""
+
+import errno
+import os
+import stat
+from contextlib import suppress
+
+from byleave_executor.change_log import Spot
+from byleave_executor.linux import kernel, processes
+from byleave_executor.linux.mounts import held
+from byleave_executor.linux.notices import Notice, as_int, path_of
+
+_MAX_LINKS = 40
+
+
+def fail(number: int) -> OSError:
+    return OSError(number, os.strerror(number))
+
+
+class Locator:
+    """For one call. Its handles last until `close`."""
+
+    def __init__(self, notice: Notice) -> None:
+        self.tried = ""
+        """The last path that was sought, made absolute as far as it was found."""
+        self.through_proc = False
+        self._notice = notice
+        self._handles: list[int] = []
+        self._links = 0
+
+    def close(self) -> None:
+        while self._handles:
+            os.close(self._handles.pop())
+
+    def hold(self, descriptor: int) -> int:
+        self._handles.append(descriptor)
+        return descriptor
+
+    def find(self, folder: int, path: str, *, follow: bool) -> Spot:
+        """A spot with no name stands for its handle: a file that the caller reached by descriptor."""
+        if not path:
+            raise fail(errno.ENOENT)
+        spot = self._walk(kernel.HERE if path[0] == "/" else self.descriptor(folder), path, follow)
+        if path[-1] == "/" and spot.name and (found := spot.status()) and not stat.S_ISDIR(found.st_mode):
+            raise fail(errno.ENOTDIR)
+        return spot
+
+    def descriptor(self, number: int) -> int:
+        """A handle on what one of the caller's descriptors, or its working folder, leads to."""
+        name = "cwd" if as_int(number) == kernel.HERE else f"fd/{as_int(number)}"
+        try:
+            return self.hold(os.open(f"/proc/{self._notice.pid}/{name}", os.O_PATH))
+        except FileNotFoundError:
+            raise fail(errno.EBADF) from None
+
+    def named(self, handle: int) -> Spot:
+        """The spot of an open file, by its name if that still leads to it."""
+        found, self.tried = os.fstat(handle), _full_path(handle)
+        folder, _, name = self.tried.rpartition("/")
+        if name and self.tried[0] == "/" and not self.tried.startswith("/proc/"):
+            with suppress(OSError):
+                spot = Spot(self.hold(kernel.open_exact(folder or "/")), name, self.tried)
+                if (there := spot.status()) and os.path.samestat(there, found):
+                    return spot
+        return Spot(handle, "", self.tried)
+
+    def terminal(self) -> int:
+        """A handle on what /dev/tty is to the caller."""
+        leader, device = map(int, processes.status_of(self._notice.pid)[3:5] or (0, 0))
+        places = [f"/proc/{pid}/fd/{number}" for pid in (self._notice.pid, leader) for number in range(3)]
+        for place in (*places, f"/dev/pts/{os.minor(device)}"):
+            with suppress(OSError):
+                if device and os.fstat(handle := self.hold(os.open(place, os.O_PATH))).st_rdev == device:
+                    return handle
+        raise fail(errno.ENXIO)
+
+    def _walk(self, start: int, path: str, follow: bool) -> Spot:
+        above, slash, name = path.rstrip("/").rpartition("/")
+        if name in ("", ".", ".."):
+            return Spot(handle := self._folder(start, path), ".", _full_path(handle))
+        try:
+            folder = self._folder(start, above + slash) if slash else start
+        except OSError:
+            self.tried = os.path.normpath(path if path[0] == "/" else f"{_full_path(start)}/{path}")
+            raise
+        self.tried = f"{_full_path(folder).rstrip('/')}/{name}"
+        spot = Spot(folder, name, self.tried)
+        if spot.path.startswith("/proc/") and follow:
+            return self.named(self._in_proc(spot))
+        if follow and (found := spot.status()) and stat.S_ISLNK(found.st_mode):
+            return self._walk(folder, self._target(spot), follow)
+        return spot
+
+    def _folder(self, start: int, path: str) -> int:
+        try:
+            return self.hold(kernel.open_folder(path, start))
+        except OSError as error:
+            if error.errno != errno.ELOOP:
+                raise
+        folder = self._folder(start, "/") if path[0] == "/" else start
+        for name in filter(None, path.split("/")):
+            spot = Spot(folder, name, f"{_full_path(folder).rstrip('/')}/{name}")
+            if not ((found := spot.status()) and stat.S_ISLNK(found.st_mode)):
+                folder = self.hold(kernel.open_folder(name, folder))
+            elif spot.path.startswith("/proc/"):
+                folder = self._in_proc(spot)
+            else:
+                folder = self._folder(folder, self._target(spot))
+        return folder
+
+    def _target(self, link: Spot) -> str:
+        self._links += 1
+        if self._links > _MAX_LINKS:
+            raise fail(errno.ELOOP)
+        return os.readlink(link.name, dir_fd=link.folder)
+
+    def _in_proc(self, spot: Spot) -> int:
+        """A handle on what a name in /proc leads to, provided that it is one of the job's."""
+        self.through_proc = True
+        if spot.path in ("/proc/self", "/proc/thread-self"):
+            return self.hold(os.open(f"/proc/{self._notice.pid}", os.O_PATH))
+        owner = spot.path.split("/")[2]
+        if not owner.isdigit():
+            raise fail(errno.EROFS)
+        if os.path.exists(f"/proc/self/task/{owner}"):
+            raise fail(errno.EACCES)
+        return self.hold(os.open(spot.name, os.O_PATH, dir_fd=spot.folder))
+
+
+def _full_path(handle: int) -> str:
+    """The kernel names no path past PATH_MAX, so such a folder is sought in its parent."""
+    try:
+        return path_of(handle)
+    except OSError as error:
+        if error.errno != errno.ENAMETOOLONG or not stat.S_ISDIR((found := os.fstat(handle)).st_mode):
+            raise
+    with held(os.open("..", os.O_RDONLY, dir_fd=handle)) as parent, os.scandir(parent) as entries:
+        for entry in entries:
+            if entry.is_dir() and os.path.samestat(entry.stat(follow_symlinks=False), found):
+                return f"{_full_path(parent)}/{entry.name}"
+    raise fail(errno.ENOENT)

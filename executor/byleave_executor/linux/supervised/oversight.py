@@ -1,0 +1,129 @@
+"""A cell's dealings with the broker during one job: which paths it may change, and its change log.
+
+The broker is asked only about a path that holds a fragment of some rule, so most changes cost no
+round trip.
+"""
+
+import fcntl
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from byleave_executor.change_log import ChangeLog, Spot
+from byleave_executor.link import Link
+from byleave_executor.linux import kernel
+from byleave_executor.linux.mounts import held
+from byleave_executor.protocol import END_LOG, Layout, Permit
+
+_ANYTHING = re.compile("")
+
+
+class Oversight:
+    def __init__(self, link: Link, layout: Layout, lock: int) -> None:
+        self.log = ChangeLog(None, ())
+        self.signal: int | None = None
+        """Readable when the rules have changed, or the log is to end."""
+        self._link, self._lock = link, lock
+        self._roots = layout.supervised
+        self._folders = dict.fromkeys(("", "/tmp", layout.home, *layout.write), False)
+        self._folders |= dict.fromkeys(self._roots, True) | {bind.target: False for bind in layout.binds}
+        self._descriptors: list[int] = []
+        self._names = self._paths = _ANYTHING
+        self._open_folders: dict[str, bool] = {}
+
+    def covers(self, path: str) -> bool:
+        """Whether `path` lies in a host's folder that the job writes in place."""
+        folder, unknown = path if path in self._folders else path.rpartition("/")[0], []
+        while folder not in self._folders:
+            unknown.append(folder)
+            folder = folder.rpartition("/")[0]
+        self._folders.update(dict.fromkeys(unknown, covered := self._folders[folder]))
+        if covered and self.signal is None:
+            self._begin()
+        return covered
+
+    @contextmanager
+    def turn(self, *, alone: bool) -> Iterator[None]:
+        """Keeps other cells from moving a folder between our look at a path and our change of it."""
+        fcntl.flock(self._lock, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+        try:
+            yield
+        finally:
+            fcntl.flock(self._lock, fcntl.LOCK_UN)
+
+    def permit(self, spot: Spot, kind: str, content: str | None = None) -> Permit:
+        """Whether a `kind` of thing may be at `spot`. With "nothing", whether what is there may change."""
+        folder, _, name = spot.path.rpartition("/")
+        is_suspect = (
+            kind in ("link", "special")
+            or self._names.search(name.lower())
+            or self._paths.search(spot.path.lower())
+        )
+        if not is_suspect and self._is_open(folder):
+            return "yes"
+        own = self.log.is_new(spot) or not (self.log.follows(spot.path) or spot.status() is None)
+        answer: Permit = self._link.ask("write", path=spot.path, kind=kind, own=own, content=content)
+        if answer == "secret":
+            self.log.unkept.add(spot.path)
+        return "yes" if answer == "secret" else answer
+
+    def settle(self, *, ended: bool = False) -> None:
+        """Note how the job has left the files that it has closed. Any later change is somebody else's."""
+        by_folder: dict[str, list[str]] = {}
+        for path in self.log.open_files:
+            by_folder.setdefault(path.rpartition("/")[0], []).append(path)
+        for folder, paths in by_folder.items():
+            with suppress(OSError), held(kernel.open_exact(folder)) as handle:
+                self._settle_in(handle, paths, ended)
+
+    def take_signal(self) -> None:
+        if self.signal is not None and os.eventfd_read(self.signal) >= END_LOG:
+            self.close()
+            self._link.ask("ended")
+        else:
+            self._learn(self._link.ask("rules"))
+
+    def close(self) -> None:
+        self.settle(ended=True)
+        while self._descriptors:
+            os.close(self._descriptors.pop())
+        self.log, self.signal = ChangeLog(None, ()), None
+
+    def _settle_in(self, folder: int, paths: Iterable[str], ended: bool) -> None:
+        for path in paths:
+            spot = Spot(folder, path.rpartition("/")[2], path)
+            found = spot.status()
+            if not (found and found.st_ino == self.log.open_files[path] and stat.S_ISREG(found.st_mode)):
+                self.log.lost(path)
+            elif ended or _has_no_writer(spot):
+                self.log.after(spot)
+
+    def _begin(self) -> None:
+        rules, self._descriptors = self._link.ask_for_descriptors("begin")
+        self.signal, *log = self._descriptors
+        self.log = ChangeLog(log[0] if log else None, self._roots)
+        self._learn(rules)
+
+    def _learn(self, rules: dict[str, str]) -> None:
+        self._names, self._paths = re.compile(rules["names"]), re.compile(rules["paths"])
+        self._open_folders.clear()
+
+    def _is_open(self, folder: str) -> bool:
+        """Whether no rule covers `folder` as a whole."""
+        if folder not in self._open_folders:
+            above, _, name = folder.rpartition("/")
+            is_plain = self._open_folders.get(above) and not self._names.search(name.lower())
+            self._open_folders[folder] = is_plain or self._link.ask("folder", path=folder)
+        return self._open_folders[folder]
+
+
+def _has_no_writer(spot: Spot) -> bool:
+    """The kernel gives a read lease only on a file that nobody has open for writing."""
+    try:
+        with held(spot.open()) as file:
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,311 @@
+"""Answers the held calls of one job. See seccomp_unotify(2).
+
+No call that changes the tree is left to the kernel, since a second thread could swap its path after we
+have read it. Each is read once, made by `Changes`, and its result handed back.
+"""
+
+import errno
+import fcntl
+import os
+import re
+import socket
+import stat
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from byleave_executor.change_log import CannotKeep, Spot
+from byleave_executor.link import Link
+from byleave_executor.linux import kernel
+from byleave_executor.linux.kernel import HERE
+from byleave_executor.linux.mounts import held
+from byleave_executor.linux.notices import Notice, as_int
+from byleave_executor.linux.refusals import Refusals
+from byleave_executor.linux.supervised.changes import MAX_SHOWN, Changes, NeedsContent, Refused, read
+from byleave_executor.linux.supervised.locate import Locator, fail
+from byleave_executor.linux.supervised.oversight import Oversight
+from byleave_executor.linux.syscalls import WATCHED_DESCRIPTOR
+from byleave_executor.protocol import Layout
+
+PAUSE_SECS = 0.01
+"""Between looks at the files that a job has open, and at the FIFOs that it waits for."""
+MAX_COPIES = 256
+
+_REMOVE_FOLDER, _FOLLOW, _EMPTY_PATH = 0x200, 0x400, 0x1000
+CHANGING = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC
+
+_CALLS: dict[str, Callable[..., tuple[Any, ...]]] = {
+    "open": lambda path, flags, mode, *_: ("open", HERE, path, flags, mode),
+    "creat": lambda path, mode, *_: ("open", HERE, path, os.O_CREAT | os.O_WRONLY | os.O_TRUNC, mode),
+    "openat": lambda *args: ("open", *args[:4]),
+    "truncate": lambda *args: ("truncate", *args[:2]),
+    "mkdir": lambda *args: ("mkdir", HERE, *args[:2]),
+    "mkdirat": lambda *args: ("mkdir", *args[:3]),
+    "mknod": lambda *args: ("mknod", HERE, *args[:2]),
+    "mknodat": lambda *args: ("mknod", *args[:3]),
+    "symlink": lambda target, path, *_: ("symlink", target, HERE, path),
+    "symlinkat": lambda *args: ("symlink", *args[:3]),
+    "link": lambda old, new, *_: ("hard_link", HERE, old, HERE, new, 0),
+    "linkat": lambda *args: ("hard_link", *args[:5]),
+    "unlink": lambda path, *_: ("unlink", HERE, path, 0),
+    "rmdir": lambda path, *_: ("unlink", HERE, path, _REMOVE_FOLDER),
+    "unlinkat": lambda *args: ("unlink", *args[:3]),
+    "rename": lambda old, new, *_: ("rename", HERE, old, HERE, new, 0),
+    "renameat": lambda *args: ("rename", *args[:4], 0),
+    "renameat2": lambda *args: ("rename", *args[:5]),
+    "chmod": lambda *args: ("chmod", HERE, *args[:2]),
+    "fchmod": lambda descriptor, mode, *_: ("chmod", descriptor, None, mode),
+    "fchmodat": lambda *args: ("chmod", *args[:3]),
+    "bind": lambda *args: ("bind", *args[:3]),
+    "close": lambda *_: ("close",),
+}
+"""Each call in the terms of its most general form."""
+
+
+class Supervisor:
+    def __init__(self, link: Link, layout: Layout, lock: int) -> None:
+        self._link, self._layout = link, layout
+        self._oversight = Oversight(link, layout, lock)
+        self._changes, self.refusals = Changes(self._oversight), Refusals(link)
+        self._waiting: list[Notice] = []
+        self._copies: list[tuple[str, bytes, int]] = []
+        self._drafts: dict[int, tuple[str, int, int]] = {}
+        self._next_look = 0.0
+
+    @property
+    def signal(self) -> int | None:
+        return self._oversight.signal
+
+    def take_signal(self) -> None:
+        self._oversight.take_signal()
+
+    def tend(self) -> float | None:
+        """Do what no call announces. Gives the seconds until that is due again."""
+        if not (self._waiting or self._oversight.log.open_files):
+            return None
+        if (began := time.monotonic()) >= self._next_look:
+            self._oversight.settle()
+            waiting, self._waiting = self._waiting, []
+            for notice in waiting:
+                notice.answered_by(self.answer)
+            self._next_look = (now := time.monotonic()) + max(PAUSE_SECS, now - began)
+        return PAUSE_SECS
+
+    def finish(self) -> None:
+        """Once no process of the job is left."""
+        self._oversight.close()
+        for path, content, copy in self._copies:
+            with held(copy):
+                if os.pread(copy, len(content) + 1, 0) != content:
+                    self.refusals.report(path, errno.EROFS)
+        for path, _, draft in self._drafts.values():
+            os.close(draft)
+            self.refusals.report(path, errno.EROFS)
+
+    def answer(self, notice: Notice) -> None:
+        name, *args = _CALLS[notice.name](*notice.args)
+        while True:
+            self._notice, self._locator = notice, Locator(notice)
+            try:
+                if name == "open" and not args[2] & CHANGING:
+                    return self._read(args[0], notice.path(args[1]), as_int(args[2]))
+                with self._oversight.turn(alone=name in ("rename", "hard_link", "bind", "close")):
+                    if not getattr(self, f"_{name}")(*args):
+                        notice.finish()
+                return None
+            except CannotKeep as lack:
+                if not self._link.ask("unkept", path=lack.path, why=lack.why):
+                    raise fail(errno.EROFS) from None
+                self._oversight.log.unkept.add(lack.path)
+            except OSError as error:
+                if name != "open" or args[2] & CHANGING:
+                    self._report(name, error)
+                raise
+            finally:
+                self._locator.close()
+
+    def _report(self, name: str, error: OSError) -> None:
+        path = error.filename if isinstance(error, Refused) else self._locator.tried
+        if error.errno != errno.ENOENT or name in ("open", "mkdir"):
+            self.refusals.report(path, error.errno, self._notice.pid)
+
+    def _find(self, folder: int, address: int, *, follow: bool = False) -> Spot:
+        return self._locator.find(folder, self._notice.path(address), follow=follow)
+
+    @contextmanager
+    def _callers_umask(self) -> Iterator[None]:
+        ours = os.umask(int(self._notice.status(b"Umask"), 8))
+        try:
+            yield
+        finally:
+            os.umask(ours)
+
+    # Each of these gives True if it has answered the call, or will.
+
+    def _open(self, folder: int, address: int, flags: int, mode: int) -> bool:
+        flags, path = as_int(flags), self._notice.path(address)
+        is_new_only = flags & os.O_CREAT and flags & os.O_EXCL
+        spot = self._locator.find(folder, path, follow=not (is_new_only or flags & os.O_NOFOLLOW))
+        if path[-1] == "/" and flags & os.O_CREAT:
+            raise fail(errno.EISDIR)
+        if spot.path == "/dev/tty":
+            spot = Spot(self._locator.terminal(), "", "")
+        try:
+            with self._callers_umask():
+                descriptor = self._opened(spot, flags, mode & 0o7777)
+        except OSError as error:
+            if error.errno == errno.ENXIO and not flags & os.O_NONBLOCK and _is_fifo(spot):
+                self._notice.check()
+                self._waiting.append(self._notice)  # For a reader.
+                return True
+            if error.errno == errno.EROFS and self._give_substitute(spot, flags, error):
+                return True
+            raise
+        if not flags & os.O_NONBLOCK:
+            fcntl.fcntl(descriptor, fcntl.F_SETFL, flags)
+        self._notice.hand_over(descriptor, flags)
+        return True
+
+    def _opened(self, spot: Spot, flags: int, mode: int) -> int:
+        if spot.path.startswith("/proc/"):
+            raise fail(errno.EROFS)
+        if spot.name:
+            return self._changes.open(spot, flags, mode)
+        if os.fstat(spot.folder).st_nlink and self._oversight.covers(spot.path):
+            raise fail(errno.ESTALE)  # It has a name that we do not know, and so cannot check.
+        return os.open(f"/proc/self/fd/{spot.folder}", flags | os.O_NOCTTY | os.O_NONBLOCK, mode)
+
+    def _give_substitute(self, spot: Spot, flags: int, error: OSError) -> bool:
+        """A file in memory, where it takes the content to tell whether an open is a refused write."""
+        if isinstance(error, NeedsContent) and flags & os.O_TRUNC and self._notice.pid not in self._drafts:
+            draft = os.memfd_create("draft")
+            self._drafts[self._notice.pid] = spot.path, 0o666 & ~int(self._notice.status(b"Umask"), 8), draft
+            self._notice.give(draft, flags, WATCHED_DESCRIPTOR)
+            return True
+        if flags & (os.O_ACCMODE | os.O_TRUNC | os.O_APPEND) != os.O_RDWR or len(self._copies) >= MAX_COPIES:
+            return False
+        if not spot.name or (content := read(spot)) is None or len(content) > MAX_SHOWN * 16:
+            return False
+        if not self._link.ask("protected", path=spot.path):
+            return False
+        self._copies.append((spot.path, content, copy := os.memfd_create("copy")))
+        os.pwrite(copy, content, 0)
+        self._notice.give(copy, flags)
+        return True
+
+    def _close(self) -> bool:
+        """Git writes the links of a worktree or submodule in place, and reads them after closing them."""
+        if self._notice.pid in self._drafts:
+            path, mode, draft = self._drafts[self._notice.pid]
+            spot = self._locator.find(HERE, path, follow=False)
+            try:
+                self._changes.place(spot, os.pread(draft, MAX_SHOWN + 1, 0), mode)
+            except OSError:
+                os.close(self._drafts.pop(self._notice.pid)[2])
+                raise
+            os.close(self._drafts.pop(self._notice.pid)[2])
+        self._notice.go_ahead()
+        return True
+
+    def _read(self, folder: int, path: str, flags: int) -> None:
+        """A secret that is saved by rename loses its mask. A lasting job waits until that is back."""
+        if not re.search(self._layout.secret_names, path.rpartition("/")[2].lower()):
+            return self._notice.go_ahead()
+        spot = self._locator.find(folder, path, follow=not flags & os.O_NOFOLLOW)
+        while spot.name and not spot.path.startswith("/proc/"):
+            # While we hold the file, its inode cannot become that of a later one.
+            with held(os.open(spot.name, os.O_PATH | os.O_NOFOLLOW, dir_fd=spot.folder)) as seen:
+                if not stat.S_ISREG((found := os.fstat(seen)).st_mode):
+                    break
+                self._link.ask("masks")
+                if (now := spot.status()) and os.path.samestat(now, found):
+                    opened = os.open(f"/proc/self/fd/{seen}", flags & ~os.O_NOFOLLOW)
+                    return self._notice.hand_over(opened, flags)
+        return self._notice.go_ahead()
+
+    def _truncate(self, address: int, size: int) -> None:
+        with held(self._opened(self._find(HERE, address, follow=True), os.O_WRONLY, 0)) as file:
+            if size >= 1 << 63 or size > (self._layout.limits.file_bytes or size):
+                raise fail(errno.EFBIG if size < 1 << 63 else errno.EINVAL)
+            os.ftruncate(file, size)
+
+    def _mkdir(self, folder: int, address: int, mode: int) -> None:
+        spot = self._find(folder, address)
+        with self._callers_umask():
+            self._changes.make(spot, "folder", lambda: os.mkdir(spot.name, mode & 0o7777, dir_fd=spot.folder))
+
+    def _mknod(self, folder: int, address: int, mode: int) -> None:
+        spot = self._find(folder, address)
+        with self._callers_umask():
+            self._changes.make(
+                spot, "special", lambda: os.mknod(spot.name, mode & 0o177777, dir_fd=spot.folder)
+            )
+
+    def _symlink(self, target: int, folder: int, address: int) -> None:
+        text, spot = self._notice.path(target), self._find(folder, address)
+        self._changes.make(spot, "link", lambda: os.symlink(text, spot.name, dir_fd=spot.folder))
+
+    def _hard_link(self, old_folder: int, old: int, folder: int, address: int, flags: int) -> None:
+        if flags & _EMPTY_PATH and not self._notice.path(old):
+            source = self._locator.named(self._locator.descriptor(old_folder))
+        else:
+            source = self._find(old_folder, old, follow=bool(flags & _FOLLOW))
+        self._changes.link(source, self._find(folder, address))
+
+    def _unlink(self, folder: int, address: int, flags: int) -> None:
+        spot, remove = self._find(folder, address), os.rmdir if flags & _REMOVE_FOLDER else os.unlink
+        self._changes.alter(spot, lambda: remove(spot.name, dir_fd=spot.folder))
+
+    def _rename(self, old_folder: int, old: int, folder: int, address: int, flags: int) -> None:
+        source, target = self._find(old_folder, old), self._find(folder, address)
+        if "." in (source.name, target.name):
+            raise fail(errno.EINVAL)
+        try:
+            self._changes.rename(source, target, as_int(flags))
+        except OSError as error:
+            if error.errno in (errno.EBUSY, errno.EROFS) and not isinstance(error, Refused):
+                self.refusals.report(source.path, error.errno, self._notice.pid)
+            raise
+
+    def _chmod(self, folder: int, address: int | None, mode: int) -> None:
+        if address is None:
+            spot = self._locator.named(self._locator.descriptor(folder))
+        else:
+            spot = self._find(folder, address, follow=True)
+        if not spot.name:
+            return os.chmod(f"/proc/self/fd/{spot.folder}", mode & 0o7777)
+        handle = self._locator.hold(os.open(spot.name, os.O_PATH | os.O_NOFOLLOW, dir_fd=spot.folder))
+        if (
+            stat.S_IMODE((found := os.fstat(handle)).st_mode) == mode & 0o7777
+            and found.st_uid == os.geteuid()
+        ):
+            return None
+        return self._changes.alter(spot, lambda: os.chmod(f"/proc/self/fd/{handle}", mode & 0o7777))
+
+    def _bind(self, descriptor: int, at: int, size: int) -> None:
+        """Binding a Unix socket makes a file."""
+        if not 0 <= as_int(size) <= 128:
+            raise fail(errno.EINVAL)
+        address = self._notice.read(at, as_int(size))
+        with held(os.pidfd_open(int(self._notice.status(b"Tgid")))) as process:
+            own = self._locator.hold(kernel.copy_descriptor(process, as_int(descriptor)))
+        family, name = address[:2], address[2:].partition(b"\0")[0]
+        if int.from_bytes(family, "little") != socket.AF_UNIX or not name:
+            return kernel.bind(own, address)
+        spot = self._locator.find(HERE, os.fsdecode(name), follow=False)
+        if spot.status():
+            raise fail(errno.EADDRINUSE)
+        # A socket is known by the path that it was bound with. Under the lock, no job can divert that.
+        as_given = not self._locator.through_proc
+        os.fchdir(self._locator.descriptor(HERE) if as_given else spot.folder)
+        with self._callers_umask():
+            bound = address if as_given else family + os.fsencode(spot.name)
+            return self._changes.make(spot, "special", lambda: kernel.bind(own, bound))
+
+
+def _is_fifo(spot: Spot) -> bool:
+    with suppress(OSError):
+        found = spot.status() if spot.name else os.fstat(spot.folder)
+        return found is not None and stat.S_ISFIFO(found.st_mode)
+    return False
