@@ -18,11 +18,13 @@ from byleave_broker.changes.undo.log import UNKNOWN, Log
 MAX_BYTES = 1 << 30
 
 _FOLDER = re.compile(
-    r"(.*/[^/]*\.git(?:/modules/.+?)?)/(?:objects/|refs/|logs/|worktrees/|[A-Z_]*HEAD$|index$|packed-refs$|COMMIT_EDITMSG$)"
+    r"(.*/[^/]*\.git(?:/modules/.+?)?)/"
+    r"(?:(?:objects|refs|logs|worktrees)(?:/|$)|(?:[A-Z_]+|index|packed-refs)$)"
+    r"|(.*/\.git)/(?!config$|hooks(?:/|$))"
 )
 _REF = re.compile(r"(worktrees/[^/]+/)?(HEAD|refs/.+)")
 _INDEX = re.compile(r"(worktrees/[^/]+/)?index")
-_ONLY_GROWS = re.compile(r"(worktrees/[^/]+/)?(objects/.*|logs(/(?!refs/stash$).*)?|refs/.*)")
+_ONLY_GROWS = re.compile(r"(worktrees/[^/]+/)?((objects|refs)(/.*)?|logs(/(?!refs/stash$).*)?)")
 _NOTES = re.compile(r"(worktrees/[^/]+/)?(COMMIT_EDITMSG|FETCH_HEAD|ORIG_HEAD|AUTO_MERGE)")
 _KINDS = {
     "refs/heads/": "branch ",
@@ -34,8 +36,8 @@ _KINDS = {
 
 
 def folder_of(path: str) -> str | None:
-    """The git folder of which `path` is an object, a ref, a reflog or the index."""
-    return found[1] if (found := _FOLDER.match(path)) else None
+    """The git folder whose own bookkeeping `path` is. Settings and hooks are the person's, and are not."""
+    return found[1] or found[2] if (found := _FOLDER.match(path)) else None
 
 
 @dataclass
@@ -65,7 +67,7 @@ class Repository:
         found = self._found
         before, after, _ = self._packed
         refs = {os.fsdecode(name) for name in {*before, *after} if before.get(name) != after.get(name)}
-        lost_objects = []
+        lost_objects, others = [], []
         for name, edit in self._made.items():
             is_file = any(entry and entry.kind == "file" for entry in (edit.before, edit.after))
             if is_file and _REF.fullmatch(name) and not name.endswith(".lock"):
@@ -74,10 +76,14 @@ class Repository:
                 self._reverse_index(name, edit)
             elif name != "packed-refs" and self._comes_back(name, edit):
                 found.as_files.append(edit)
-                found.matters |= not _NOTES.fullmatch(name) and not name.startswith("logs/")
-                lost_objects += [edit.path] if is_file and name.startswith("objects/") else []
+                if is_file and name.startswith("objects/"):
+                    lost_objects.append(edit.path)
+                elif not _NOTES.fullmatch(name) and not _ONLY_GROWS.fullmatch(name) and "/stash" not in name:
+                    others.append(edit.path)
         if lost_objects:
-            found.steps[lost_objects[0]] = f"restore {len(lost_objects):,} file(s) of objects"
+            found.steps[lost_objects[0]] = f"restore {len(lost_objects):,} file(s) of its history"
+        if others:
+            found.steps[others[0]] = "put back the rest of its state, such as a merge or a worktree"
         for name in sorted(refs, key=lambda name: (name.endswith("HEAD"), name)):
             self._reverse_ref(name)
         if self._unpack:

@@ -138,13 +138,8 @@ class Store:
     def trim(self) -> None:
         """Hold the store to its limits, from the oldest call on. The newest always stays."""
         logs = self.logs()
-        totals = itertools.accumulate(map(size_of, logs))
-        over = [
-            log
-            for at, (log, total) in enumerate(zip(logs, totals, strict=True))
-            if at >= MAX_CALLS or total > MAX_BYTES
-        ]
-        remove(log for log in over if log is not logs[0])
+        within = sum(total <= MAX_BYTES for total in itertools.accumulate(map(size_of, logs)))
+        remove(logs[max(1, min(within, MAX_CALLS)) :])
 
     def purge(self, rules: str, is_secret: Callable[[str], bool]) -> None:
         """Wipe what was kept before a policy called it a secret. `rules` tells policies apart."""

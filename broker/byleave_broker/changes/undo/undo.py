@@ -145,7 +145,7 @@ def _reverse_repositories(made: list[Edit], found: Plan) -> list[Edit]:
             found.steps[edit.path] = (
                 "restore the whole repository" if edit.before else "remove the new repository"
             )
-    found.in_git.update(edit.path for edit in made if covered(edit.path, found.steps))
+    found.in_git.update(edit.path for edit in made if folder_of(edit.path) or covered(edit.path, found.steps))
     found.matters |= bool(found.steps)
     return rest
 

@@ -42,7 +42,7 @@ class Changes:
 
     def open(self, spot: Spot, flags: int, mode: int) -> int:
         flags |= os.O_NOFOLLOW | os.O_NOCTTY | os.O_NONBLOCK
-        found, log = spot.status(), self._oversight.log
+        found = spot.status()
         if found and flags & os.O_CREAT and flags & os.O_EXCL:
             raise fail(errno.EEXIST)
         if not found and not flags & os.O_CREAT:
@@ -51,7 +51,7 @@ class Changes:
         if not (changes and self._oversight.covers(spot.path)):
             return os.open(spot.name, flags, mode, dir_fd=spot.folder)
         self._check(spot, "file")
-        linked = self._linked(found)
+        linked, log = self._linked(found), self._oversight.log
         for each in (*linked, spot):
             log.before(each)
         try:
@@ -82,17 +82,18 @@ class Changes:
             folders = {"src_dir_fd": source.folder, "dst_dir_fd": target.folder}
             os.link(name, target.name, follow_symlinks=not source.name, **folders)
 
-        found, log = source.status() if source.name else os.fstat(source.folder), self._oversight.log
+        found = source.status() if source.name else os.fstat(source.folder)
         if found is None:
             raise fail(errno.ENOENT)
-        if found.st_nlink and self._oversight.covers(source.path):
+        is_covered, log = self._oversight.covers(source.path), self._oversight.log
+        if found.st_nlink and is_covered:
             # Through the new name, a job could change the file unseen. Programs copy it instead.
             is_hidden = log.follows(source.path) and not log.follows(target.path) and not log.is_new(source)
             if not source.name or is_hidden or self._oversight.permit(source, "file") != "yes":
                 raise fail(errno.EXDEV)
             self._other_names.setdefault(found.st_ino, [source.path]).append(target.path)
         self.make(target, _kind(found), act)
-        if source.path in log.open_files or not source.name:
+        if is_covered and (source.path in log.open_files or not source.name):
             log.opened(target.path, found.st_ino)
 
     def rename(self, source: Spot, target: Spot, flags: int) -> None:
