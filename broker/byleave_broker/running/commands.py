@@ -116,7 +116,7 @@ class CommandRunner:
                 io = Io(job.output.feed, stdio, overseer)
                 ended = await self.backend.run(profile, program, io, network, call.timer)
             finally:
-                job.changes = await overseer.end(failed=ended is None or bool(ended.code))
+                job.changes = await overseer.end(job.output.text() if ended and ended.code else "")
         job.output.finish()
         await hidden_tests.note_them(call, command, profile, job.output, rules.policy)
         return ended

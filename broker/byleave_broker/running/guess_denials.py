@@ -40,6 +40,8 @@ _OFFLINE = re.compile(
 _REFUSED = re.compile(r"permission denied|not permitted|EACCES|EPERM|connect", re.I)
 _LIMITS = {"memory_bytes": "memory_mb", "file_bytes": "file_mb", "temp_bytes": "temp_mb"}
 
+_WITH_NEEDS = "make the call again with needs = "
+
 MAX_LINES = 40
 MAX_MOVES = 8
 MAX_STAND_INS = 3
@@ -76,17 +78,18 @@ class Explainer:
             self.call.notes.append(
                 f"{len(read) - MAX_STAND_INS} more files of secrets were read as stand-ins."
             )
-        if ended and not ended.code and not text:
-            return
         self._explain_git(ended, text)
         known = {denial.resource for denial in self.call.denials}
-        needs: dict[str, list[str]] = {}
         for ruling in (*self._by_guard(list(self._walls(command, text))), *self._closed_ports(command, text)):
             if (name := shown(ruling.facet.resource, self.call.workspace)) not in known:
                 known.add(name)
                 self.call.refuse(with_needs(ruling, name), observed=False)
-                if ruling.verdict == "ask":
-                    needs.setdefault(ruling.facet.nature, []).append(name)
+        needs: dict[str, list[str]] = {}
+        for denial in self.call.denials:
+            if denial.fix.startswith(_WITH_NEEDS):
+                needs.setdefault(denial.nature, []).append(denial.resource)
+        for names in needs.values():
+            names.sort()
         if sum(map(len, needs.values())) > 1:
             self.call.notes.append(f"To ask for all of them, give needs = {json.dumps(needs)}.")
         if ended and ended.code and not self.call.denials:
@@ -189,7 +192,7 @@ def _paths_in(line: str) -> list[str]:
 def with_needs(ruling: Ruling, name: str) -> Ruling:
     if ruling.verdict != "ask":
         return ruling
-    needs = f"make the call again with needs = {json.dumps({ruling.facet.nature: [name]})}"
+    needs = f"{_WITH_NEEDS}{json.dumps({ruling.facet.nature: [name]})}"
     return replace(
         ruling, fix=f"{needs}, and to be spared the question, add {ruling.fix}" if ruling.fix else needs
     )

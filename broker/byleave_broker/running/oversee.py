@@ -92,13 +92,13 @@ class Overseer:
             if self._signal is not None:  # Its cell is still writing the log.
                 return ()
         ended, self._log = self._log, self._new_log(call or self._call, "exact" if call else "background")
-        self._refused.conclude(failed=False)
+        self._refused.conclude("")
         return await ended.end()
 
-    async def end(self, *, failed: bool) -> tuple[Change, ...]:
-        """Once the job's processes have ended."""
+    async def end(self, complaint: str = "") -> tuple[Change, ...]:
+        """Once the job's processes have ended. `complaint` is its output, if it failed."""
         self._close_signal()
-        self._refused.conclude(failed=failed)
+        self._refused.conclude(complaint)
         return await self._log.end() if self._ends_log else ()
 
     @property

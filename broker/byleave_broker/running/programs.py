@@ -55,5 +55,5 @@ class ProgramRunner:
                 ended = await self.backend.run(profile, job, io, network, trio.CancelScope())
             finally:
                 del self.overseers[call]
-                await overseer.end(failed=False)
+                await overseer.end()
         return ended.code if ended else 1

@@ -17,6 +17,8 @@ MAX_PROBES = 20
 _CACHE = re.compile(r"/(\.cache|\.eslintcache|\.vite(-temp)?|var/cache)(/|$)|\.(pyc|tsbuildinfo)(\.\d+)?$")
 _GIT_LOCK = re.compile(r"\.git/(.+/)?(index|maintenance|gc\.pid)\.lock$")
 """Git takes these to refresh or tidy, and goes on without."""
+_OUR_PROBE = re.compile(r"/byleave-[0-9a-f]{16}$")
+"""Git's stand-in makes it to learn whether it may write."""
 _HOOK_INSTALL = re.compile(r"\.git/(config|hooks(/.*)?)$|/\.husky(/.*)?$")
 _HOST_SCRATCH = ("/tmp", "/var/tmp")
 _NO_LEAVE = "The command was given no leave to write there."
@@ -29,12 +31,19 @@ class RefusedWrites:
         """`advice` is the back end's, for a refusal that no rule explains."""
         self._call, self._rules, self._advice = call, rules, advice
         self._probes: dict[str, Ruling] = {}
-        self._walls: set[str] = set()
+        self._walls: dict[str, str] = {}
+        """For each guarded folder, the first path in it that was refused."""
 
     def add(self, path: str, error: str, installing: bool, ruling: Ruling | None) -> None:
         """`ruling` is the one by which the cell refused it. With none, the kernel did."""
-        if is_throwaway(path) or not (ruling := ruling or self._wall_at(path, error)):
+        if (
+            is_throwaway(path)
+            or _OUR_PROBE.search(path)
+            or not (ruling := ruling or self._wall_at(path, error))
+        ):
             return
+        if os.path.isdir(path) and any(inside(each, path) for each in self._call.decision.authority.write):
+            return  # Git tries to remove the folder of a file that it had leave to remove.
         is_scratch = inside_any(path, _HOST_SCRATCH) and not self._rules.policy.in_project(path)
         is_optional = (
             _CACHE.search(path) or _GIT_LOCK.search(path) or (installing and _HOOK_INSTALL.search(path))
@@ -45,14 +54,12 @@ class RefusedWrites:
         else:
             self._deny(ruling)
 
-    def conclude(self, *, failed: bool) -> None:
-        """What tools try and can do without is a denial only if the job failed."""
+    def conclude(self, complaint: str) -> None:
+        """What tools try and can do without is a denial only if a failed job's `complaint` names it."""
         probes, self._probes = self._probes, {}
-        hooks = [shown(path, self._call.workspace) for path in probes if _HOOK_INSTALL.search(path)]
-        if failed:
-            for ruling in probes.values():
-                self._deny(ruling)
-        elif hooks:
+        for path in [path for path in probes if os.path.basename(path) in complaint]:
+            self._deny(probes.pop(path))
+        if hooks := [shown(path, self._call.workspace) for path in probes if _HOOK_INSTALL.search(path)]:
             self._call.notes.append(f"No git hook was installed, since these are protected: {some(hooks)}.")
 
     def _is_denied_by_a_rule(self, ruling: Ruling) -> bool:
@@ -63,10 +70,12 @@ class RefusedWrites:
         """After the first, the paths in one guarded folder are one wall."""
         call, path = self._call, ruling.facet.resource
         top = next((each for each in lineage(path) if each in self._rules.watch.guards), path)
-        if top in self._walls and top != path:
-            wider = self._rules.policy.rule(Facet("write", top))
-            ruling = ruling if wider.verdict == "allow" else wider
-        self._walls.add(top)
+        first = self._walls.setdefault(top, path)
+        if first != path and (wider := self._rules.policy.rule(Facet("write", top))).verdict != "allow":
+            ruling, name = wider, shown(first, call.workspace)
+            call.denials = [each for each in call.denials if each.resource != name or first == top]
+        if self._advice and inside_any(path, _HOST_SCRATCH) and not self._rules.policy.in_project(path):
+            call.notes += {self._advice}.difference(call.notes)
         takes_needs = ":" not in call.tool and (
             ruling.scope is not None or ruling.reasons[0].reason == _NO_LEAVE
         )
@@ -87,7 +96,8 @@ class RefusedWrites:
             is_ours = error != "EBUSY" and os.access(there, os.W_OK)
             is_hidden_home = error == "EACCES" and not self._advice
             return ruling if is_ours and not is_hidden_home and ruling.verdict != "allow" else None
-        if ruling.verdict == "deny" and error != "ENOENT":
+        is_ruled_out = ruling.verdict == "ask" and not rules.policy.is_fallback(ruling) and error == "EROFS"
+        if is_ruled_out or (ruling.verdict == "deny" and error != "ENOENT"):
             return ruling
         if error == "EACCES" and self._advice and decision.authority.workspace != "read":
             is_ours = os.access(path if os.path.lexists(path) else os.path.dirname(path), os.W_OK)

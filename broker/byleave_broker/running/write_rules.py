@@ -4,7 +4,12 @@ import os
 from dataclasses import dataclass
 
 from byleave_broker.base.paths import inside, inside_any
-from byleave_broker.sandbox.git.harmless import depends_on_content, is_harmless_content, is_sample
+from byleave_broker.sandbox.git.harmless import (
+    depends_on_content,
+    is_harmless_content,
+    is_sample,
+    is_symlink_probe,
+)
 from byleave_broker.sandbox.links import Links
 from byleave_executor.protocol import Permit
 from byleave_policies.model import Facet, Ruling
@@ -46,7 +51,7 @@ class WriteRules:
             return "yes", None
         if is_theirs or ruling.verdict == "deny":
             return "no", ruling
-        if is_sample(path, kind):
+        if is_sample(path, kind) or (kind == "link" and is_symlink_probe(path, content)):
             return "yes", None
         if kind != "file" or not depends_on_content(path):
             return "no", ruling

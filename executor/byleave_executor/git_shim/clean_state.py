@@ -63,6 +63,8 @@ def _is_self_contained(repository: Repository) -> bool:
 
 
 def _write(line: str) -> None:
+    if "HOME" not in os.environ:
+        return
     path = os.path.expanduser(f"~/.cache/byleave/{CLEAN}")
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(partial := f"{path}.{os.urandom(8).hex()}", "w") as file:

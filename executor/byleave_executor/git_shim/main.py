@@ -277,10 +277,12 @@ class Guard:
         return not any(key.rpartition(".")[0] == f"branch.{name}" for key in keys for name in names)
 
     def _refuse(self, blocked: list[str]) -> int:
-        """The broker reads these lines, and adds the `needs` for those paths that can be granted."""
+        """The broker makes a denial of each path, with the `needs` if it can be granted."""
         named = blocked[:MOST_NAMED]
         for path in named:
             say(f"git would have to write '{self._setup.on_the_host(path)}': Read-only file system")
+            with contextlib.suppress(OSError):  # No file can have this size. It tells the cell of a refusal.
+                os.truncate(self._setup.on_the_host(path), -1)
         more = f" There are {len(blocked) - len(named)} more: name their folders." if named != blocked else ""
         say(f"git {self._command} was not run, so the work tree is as it was.{more}")
         return 1

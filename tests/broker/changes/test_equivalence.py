@@ -74,5 +74,5 @@ def test_random_file_operations(project, trusting, staged, seed):
         for id, before in reversed(earlier):
             plan = undo.plan(store, None)
             assert (plan.record.id, plan.later, plan.lost) == (id, set(), {})
-            undo.carry_out(store, plan.record, plan.edits)
+            undo.carry_out(store, plan, plan.edits)
             assert tree(ours) == before

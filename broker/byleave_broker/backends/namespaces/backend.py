@@ -6,6 +6,7 @@ import stat
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import trio
@@ -35,6 +36,10 @@ _REMOVE_SECS = 0.005
 
 
 class NamespaceBackend:
+    capabilities = Capabilities(
+        "full", writes_in_place=True, private_network=True, private_root=True, guards_running_jobs=True
+    )
+
     def __init__(
         self,
         executor: Executor,
@@ -44,13 +49,8 @@ class NamespaceBackend:
         *,
         supervises: bool,
     ) -> None:
-        self.capabilities = Capabilities(
-            "full",
-            writes_in_place=supervises,
-            private_network=True,
-            private_root=True,
-            guards_running_jobs=True,
-        )
+        """Where no job's writes can be supervised, each command that writes works on a stage."""
+        self.capabilities = replace(self.capabilities, writes_in_place=supervises)
         self.owner, self.turns = owner, pool.turns
         self._executor, self._pool, self._nursery = executor, pool, nursery
         self._layouts: WeakKeyDictionary[Profile, Layout] = WeakKeyDictionary()

@@ -51,6 +51,12 @@ def is_sample(path: str, kind: str) -> bool:
     return kind == "folder" and name == "hooks" and bool(_GIT_FOLDER.search(folder))
 
 
+def is_symlink_probe(path: str, target: str | None) -> bool:
+    """Whether it is git's test for symlinks. If that fails, git checks each symlink out as a plain file."""
+    folder, name = os.path.split(path)
+    return target == "testing" and bool(re.fullmatch(r"t\w{6}", name) and _GIT_FOLDER.search(folder))
+
+
 def depends_on_content(path: str) -> bool:
     folder, name = os.path.split(path)
     return name == ".git" or (name in _BY_CONTENT and bool(_GIT_FOLDER.search(folder)))
@@ -85,7 +91,7 @@ def _followed(start: str, written: str) -> str:
 
 def _may_link(work_tree: str, folder: str, *, by_tree: bool = False) -> bool:
     """Whether a git folder is a guarded one, and the other end of the link belongs to nothing else."""
-    if not (work_tree and _GUARDED_FOLDER.fullmatch(folder) and os.path.isdir(folder)):
+    if not (work_tree and _GUARDED_FOLDER.fullmatch(folder)):
         return False
     pointer = f"{work_tree}/.git"
     if by_tree:

@@ -63,10 +63,11 @@ class Changes:
             log.opened(each.path, os.fstat(descriptor).st_ino)
         return descriptor
 
-    def make(self, spot: Spot, kind: str, act: Callable[[], object]) -> None:
+    def make(self, spot: Spot, kind: str, act: Callable[[], object], target: str | None = None) -> None:
+        """`target` is a symlink's."""
         if spot.status():
             raise fail(errno.EEXIST)
-        with self._changing(spot, kind):
+        with self._changing(spot, kind, target):
             act()
 
     def alter(self, spot: Spot, act: Callable[[], object]) -> None:
@@ -171,16 +172,16 @@ class Changes:
             spot for spot in spots if found and (there := spot.status()) and os.path.samestat(there, found)
         ]
 
-    def _check(self, spot: Spot, kind: str) -> None:
-        if (answer := self._oversight.permit(spot, kind)) != "yes":
+    def _check(self, spot: Spot, kind: str, content: str | None = None) -> None:
+        if (answer := self._oversight.permit(spot, kind, content)) != "yes":
             raise (NeedsContent if answer == "show" else Refused)(spot.path)
 
     @contextmanager
-    def _changing(self, spot: Spot, kind: str) -> Iterator[None]:
+    def _changing(self, spot: Spot, kind: str, content: str | None = None) -> Iterator[None]:
         if not self._oversight.covers(spot.path):
             yield
             return
-        self._check(spot, kind)
+        self._check(spot, kind, content)
         with self._logged([spot]):
             yield
 

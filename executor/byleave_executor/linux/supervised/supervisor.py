@@ -225,9 +225,12 @@ class Supervisor:
         return self._notice.go_ahead()
 
     def _truncate(self, address: int, size: int) -> None:
+        if size >= 1 << 63:  # How git's stand-in tells of a write that it has refused ahead of the kernel.
+            self.refusals.report(os.path.normpath(self._notice.path(address)), errno.EROFS, self._notice.pid)
+            raise fail(errno.EINVAL)
+        if size > (self._layout.limits.file_bytes or size):
+            raise fail(errno.EFBIG)
         with held(self._opened(self._find(HERE, address, follow=True), os.O_WRONLY, 0)) as file:
-            if size >= 1 << 63 or size > (self._layout.limits.file_bytes or size):
-                raise fail(errno.EFBIG if size < 1 << 63 else errno.EINVAL)
             os.ftruncate(file, size)
 
     def _mkdir(self, folder: int, address: int, mode: int) -> None:
@@ -244,7 +247,7 @@ class Supervisor:
 
     def _symlink(self, target: int, folder: int, address: int) -> None:
         text, spot = self._notice.path(target), self._find(folder, address)
-        self._changes.make(spot, "link", lambda: os.symlink(text, spot.name, dir_fd=spot.folder))
+        self._changes.make(spot, "link", lambda: os.symlink(text, spot.name, dir_fd=spot.folder), text)
 
     def _hard_link(self, old_folder: int, old: int, folder: int, address: int, flags: int) -> None:
         if flags & _EMPTY_PATH and not self._notice.path(old):
@@ -255,6 +258,8 @@ class Supervisor:
 
     def _unlink(self, folder: int, address: int, flags: int) -> None:
         spot, remove = self._find(folder, address), os.rmdir if flags & _REMOVE_FOLDER else os.unlink
+        if remove is os.rmdir and _has_content(spot):  # Git tries each folder above a file that it removes.
+            raise fail(errno.ENOTEMPTY)
         self._changes.alter(spot, lambda: remove(spot.name, dir_fd=spot.folder))
 
     def _rename(self, old_folder: int, old: int, folder: int, address: int, flags: int) -> None:
@@ -302,6 +307,12 @@ class Supervisor:
         with self._callers_umask():
             bound = address if as_given else family + os.fsencode(spot.name)
             return self._changes.make(spot, "special", lambda: kernel.bind(own, bound))
+
+
+def _has_content(spot: Spot) -> bool:
+    with suppress(OSError), held(spot.open()) as folder, os.scandir(folder) as entries:
+        return spot.name != "." and next(entries, None) is not None
+    return False
 
 
 def _is_fifo(spot: Spot) -> bool:
