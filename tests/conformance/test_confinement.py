@@ -131,15 +131,16 @@ def test_a_socket_in_the_workspace_leads_nowhere(either):
         assert "PermissionError" in either.call("bash", command="python3 connect.py")["output"]
 
 
-@pytest.mark.parametrize("path", [".envrc", ".github/workflows/a.yml", ".git/commondir", "byleave.toml"])
-def test_a_new_protected_path_is_moved_aside_and_reported(project, path):
-    project.write("plant.sh", f"mkdir -p $(dirname {path}); echo planted > {path}; echo kept > beside")
-    result = project.call("bash", command="sh plant.sh")
-    assert not (project.root / path).exists()
-    assert (project.root / "beside").exists()
-    assert [(denial["nature"], denial["observed"]) for denial in result["denials"]] == [("write", True)]
-    [kept] = project.base.glob(f"byleave/state/*/quarantine/{result['id']}/{path}")
-    assert kept.read_text() == "planted\n"
+def test_a_new_protected_path_is_refused_and_reported(either):
+    paths = [".envrc", ".github/workflows/a.yml", ".git/commondir", "byleave.toml"]
+    (either.root / ".github/workflows").mkdir(parents=True)
+    either.write("plant.sh", f"for p in {' '.join(paths)}; do echo planted > $p; done; echo kept > beside")
+    result = either.call("bash", command="sh plant.sh")
+    assert [path for path in paths if (either.root / path).exists()] == []
+    assert (either.root / "beside").exists() == either.capabilities.writes_in_place  # A copy goes whole.
+    assert sorted((each["resource"], each["nature"], each["observed"]) for each in result["denials"]) == [
+        (path, "write", True) for path in sorted(paths)
+    ]
 
 
 def test_existing_protected_paths_are_read_only_and_a_new_repository_is_left_alone(either):
@@ -169,7 +170,7 @@ def test_a_template_gets_what_it_names_and_no_more(project):
     assert (project.root / "build/out").read_text() == "a\n"
     assert not (project.root / "src").exists()
     assert result["output"].endswith("22\nPRESS_KEY=[secret]\n")
-    assert [(denial["resource"], denial["observed"]) for denial in result["denials"]] == [("src", False)]
+    assert [(denial["resource"], denial["observed"]) for denial in result["denials"]] == [("src", True)]
 
 
 @pytest.mark.parametrize(("preset", "writes"), [("readonly", False), ("dev", True)])

@@ -1,9 +1,6 @@
-"""New protected paths: symlinks above them, and the quarantine."""
+"""Symlinks that would stand for a folder above a protected path."""
 
 import os
-from pathlib import Path
-
-from byleave_broker.running.quarantine import quarantine
 
 from support.trees import kinds
 
@@ -19,7 +16,7 @@ def refused(result):
     return {denial["resource"] for denial in result["denials"]}
 
 
-def test_a_symlink_above_a_protected_path_is_moved_aside_after_a_plain_call(project):
+def test_a_symlink_above_a_protected_path_is_refused_in_a_plain_call(project):
     project.write("x/workflows/a.yml", "planted")
     project.write("go.sh", linking(*SUSPECT, "src/fine", "fine"))
     with project.batch("--policy", project.policy(RULES, "dev")) as batch:
@@ -46,16 +43,3 @@ def test_such_a_symlink_of_the_persons_stays_as_it_is(project):
     result = project.call("bash", command="sh go.sh")
     assert (os.readlink(link), os.listdir(link), (link / "notes").read_text()) == ("shared", ["notes"], "2\n")
     assert ".vscode" not in kinds(result)
-
-
-def test_the_quarantine_keeps_every_version_and_follows_no_symlink(project):
-    def moved(name):
-        return Path(quarantine(f"{project.root}/{name}", str(project.root), "c1"))
-
-    (project.root / ".github").symlink_to(project.outside)
-    moved(".github")
-    kept = []
-    for text in "abc":
-        project.write(".github/actions", text)
-        kept.append(moved(".github/actions"))
-    assert ([path.read_text() for path in kept], os.listdir(project.outside)) == (["a", "b", "c"], [])

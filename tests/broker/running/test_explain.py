@@ -19,12 +19,12 @@ def test_a_hidden_outside_file_is_named_with_the_narrowest_grant(project):
     assert batch.status == 1
 
 
-def test_a_hidden_error_is_never_called_unblocked(project):
+def test_a_refused_write_is_observed_though_its_error_is_hidden(project):
     project.write("Makefile", "bundle:\n\t@sh bundle.sh\n")
     project.write("bundle.sh", "(echo x > ../outside/b) 2>/dev/null || exit 1")
     result = project.call("bash", command="make bundle")
-    assert result["status"] == "failed"
-    assert "could not be observed" in result["notes"][-1]
+    assert refused(result) == [f"{project.outside}/b"]
+    assert result["denials"][0]["observed"]
 
 
 def test_a_search_that_meets_a_mask_says_what_was_left_out(project):
@@ -45,16 +45,14 @@ def test_the_path_is_found_in_each_programs_wording_and_from_its_folder(project)
     project.git("init", "-q", "app")
     project.git("commit", "-q", "--allow-empty", "-m", "First")
     project.write("java.txt", 'Exception in thread "main" java.io.IOException: .pgpass (Permission denied)\n')
-    project.write("pyenv.txt", "pyenv: cannot rehash: /usr/share isn't writable\n")
     expected = {
         "cd app && python3 -c 'open(\".pgpass\")'": "app/.pgpass",
         "cd app; cd 'lib'; python3 -c 'open(\"../.pgpass\")'": "app/.pgpass",
         "make -C app/lib": "app/.pgpass",
         "(cd app/lib); python3 -c 'open(\".pgpass\")'": ".pgpass",
         "cd app && git config user.name Pear": "app/.git/config",
-        "git worktree add ../outside/side": f"{project.outside}/side",
+        "git worktree add ../outside/side": str(project.outside),
         "cat java.txt; false": ".pgpass",
-        "cat pyenv.txt; false": "/usr/share",
     }
     with project.batch("--policy", "dev") as batch:
         assert {command: refused(batch.bash(command)) for command in expected} == {

@@ -49,7 +49,8 @@ def test_what_a_command_is_certain_to_write(script, written):
         ("[core]\n\tworktree = /home\n", False),
         ('[remote "origin"]\n\turl = ext::x\n', False),
         ('[remote "origin"]\n\turl = ssh://-oProxyCommand=x\n', False),
-        ('[remote "origin"]\n\turl = ROOT\n', False),
+        ('[remote "origin"]\n\turl = ROOT\n', True),
+        ('[remote "origin"]\n\turl = ROOT/new\n', False),
         ('[branch "main"]\n\tremote = ./folder\n', False),
     ],
 )

@@ -22,7 +22,8 @@ def test_a_new_repository_is_harmless_until_it_has_a_hook(project):
     [
         ('remote "origin"', "url = https://git.test/a.git", True),
         ('remote "origin"', "url = {outside}", True),
-        ('remote "origin"', "url = {root}", False),
+        ('remote "origin"', "url = {root}", True),
+        ('remote "origin"', "url = {root}/.git/refs", False),
         ('branch "main"', "remote = origin", True),
         ('branch "main"', "remote = ../other", False),
         ("core", "worktree = ../elsewhere", False),
