@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 
 from byleave_broker.backends.namespaces.outbox import open_outboxes
-from byleave_broker.sandbox.profiles import Draft
+from byleave_broker.sandbox.paths import Paths
 from byleave_broker.sandbox.scratch import Scratch
 from faults.fuzzing import rounds
+from support.trees import stored
 
 SWAP = """
 import ctypes, os, sys, time
@@ -98,6 +99,7 @@ def test_a_swapped_symlink_leads_no_tool_to_a_denied_file(project, host, preset,
     assert not [
         path for path in (project.base / "byleave").rglob("*.db*") if b"hidden\n" in path.read_bytes()
     ]
+    assert b"hidden\n" not in stored(project)
     assert "hidden\\n" not in project.run("log", "--json").stdout
 
 
@@ -111,11 +113,12 @@ def test_the_broker_follows_no_swapped_symlink_into_or_out_of_an_outbox(project)
         for chance in rounds(300):
             path = project.root / chance.choice(["far/note", "far/deep/new", f"new{chance.random()}"])
             with scratch.temporary() as job, suppress(OSError):
-                for outbox in open_outboxes([str(path)], Draft(set(), set(), {}), scratch, job):
+                for outbox in open_outboxes([str(path)], Paths(set(), set(), {}), scratch, job):
                     made = Path(outbox.box, *outbox.names)
                     assert not made.is_file() or "hidden" not in made.read_text()
                     made.write_text(f"pear {delivered}\n")
-                    delivered += len(list(outbox.deliver()))
+                    outbox.deliver()
+                    delivered += 1
     assert delivered
     assert {path.name: path.read_text() for path in project.outside.iterdir()} == {"note": "hidden\n"}
 
@@ -123,13 +126,13 @@ def test_the_broker_follows_no_swapped_symlink_into_or_out_of_an_outbox(project)
 def test_an_outbox_delivers_a_tree_to_another_filesystem(project):
     owner, tree = (os.getuid(), os.getgid()), project.root / "a/b/tree"
     with tempfile.TemporaryDirectory(dir="/dev/shm") as job:
-        [outbox] = open_outboxes([str(tree)], Draft(set(), set(), {}), Scratch(job, "", owner), job)
+        [outbox] = open_outboxes([str(tree)], Paths(set(), set(), {}), Scratch(job, "", owner), job)
         (made := Path(outbox.box, "a/b/tree/sub")).mkdir(parents=True)
         (made / "run").write_text("pear\n")
         (made / "run").chmod(0o4750)
         (made / "link").symlink_to("run")
         (made.parent.parent / "beside").touch()
-        assert [change.kind for change in outbox.deliver()] == ["added"]
+        outbox.deliver()
     assert (os.readlink(tree / "sub/link"), (tree / "sub/link").read_text()) == ("run", "pear\n")
     assert (tree / "sub/run").stat().st_mode & 0o7777 == 0o750
     assert (sorted(os.listdir(project.root)), os.listdir(tree.parent)) == ([".git", "a"], ["tree"])

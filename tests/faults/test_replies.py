@@ -11,8 +11,9 @@ from byleave.results import Result
 from byleave_agent.providers.adapter import Request
 from byleave_agent.providers.errors import ModelError
 from byleave_agent.results import tool_result
-from byleave_broker.backends.linux.cell_link import Broken, Link, Listener, Refused
+from byleave_broker.backends.linux.cell_link import Broken, Link, Refused
 from byleave_broker.backends.linux.replies import parse_exit, parse_outcome
+from byleave_broker.sandbox.api import Io
 from byleave_broker.settings.model_endpoint import Endpoint
 from byleave_console.scripted.streams import as_sse
 from byleave_executor.protocol import MESSAGE, OUTPUT, Exit, FileOutcome
@@ -32,7 +33,7 @@ async def from_cell(message, chance):
     with closing(Link(ours)) as link:
         with theirs:
             theirs.sendall(damaged_bytes(sent, chance) if chance.random() < 0.3 else sent)
-        return await link.receive(Listener(lambda _: None, lambda _: None))
+        return await link.receive(Io(lambda _: None, (), None))
 
 
 async def test_a_damaged_reply_of_a_cell_is_refused_or_can_be_used():

@@ -1,4 +1,13 @@
+import subprocess
+import time
+from contextlib import closing
+
 import pytest
+
+from byleave_broker.changes.undo.log import Record
+from byleave_broker.changes.undo.store import Store
+from byleave_executor.change_log import CannotKeep
+from support.trees import tree
 
 
 @pytest.fixture(autouse=True)
@@ -11,3 +20,32 @@ def _state_of_project(project, monkeypatch):
 def trusting(project):
     """A policy that stages every command and allows its writes."""
     return project.policy('[allow]\nwrite = ["**"]\n', extends="review")
+
+
+@pytest.fixture
+def store(project):
+    with closing(Store(str(project.root))) as store:
+        yield store
+
+
+@pytest.fixture
+def logged(store):
+    """Runs a script with no sandbox and logs it as a call. What cannot be kept counts as agreed to."""
+
+    def paths():
+        return {f"{store.workspace}/{name}" for name in tree(store.workspace, reads=False)}
+
+    def run(script, id="c1"):
+        writing, old = store.begin(Record(id, time.time(), "exact")), paths()
+        for path in sorted(old):
+            try:
+                writing.before([path])
+            except CannotKeep:
+                writing.writer.unkept.add(path)
+                writing.before([path])
+        subprocess.run(["sh", "-ec", script], cwd=store.workspace, check=True)
+        writing.writer.added(sorted(paths() - old))
+        writing.after(sorted(paths() | old))
+        return writing.end()
+
+    return run

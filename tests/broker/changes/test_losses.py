@@ -2,94 +2,92 @@
 
 import json
 import os
-import time
-from contextlib import closing
 
 import pytest
-from byleave_broker.changes.undo.history import History
 
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.changes.apply import Conflict
-from byleave_broker.changes.undo import store, undo
-from byleave_broker.changes.undo.store import Record
+from byleave_broker.changes.undo import undo
+from byleave_executor import change_log
 from support.terminal import Screen
-from support.trees import kinds, tree
+from support.trees import kinds, stored, tree
 
 
 @pytest.fixture
-def history(project):
-    history = History(str(project.root), lambda path: False)
-    with closing(history.store):
-        yield history
+def run(project, logged):
+    """Logs a script's changes as call c1, on files that are all older than it."""
+
+    def run(script):
+        for name in tree(project.root):
+            os.utime(project.root / name, (1, 1))
+        logged(script)
+
+    return run
 
 
-def run(history, script):
-    """Record a script's changes as call c1, on files that are all older than it."""
-    for name in tree(history.workspace):
-        os.utime(f"{history.workspace}/{name}", (1, 1))
-    history.prepare(None)
-    record = Record("c1", time.time(), "seen")
-    assert os.system(f"cd {history.workspace} && {script}") == 0
-    history.record(record, None, history.mark)
-
-
-def test_undo_leaves_what_an_ignored_folder_was_moved_to(project, history):
-    project.write(".hg/store/data", "history")
-    (project.root / ".hg/empty").mkdir()
+def test_undo_leaves_what_a_rebuilt_folder_was_moved_to(project, store, run):
+    project.write("node_modules/patched/index.js", "by hand")
     project.write("notes", "kept")
-    run(history, "mv .hg backup; mv notes renamed; echo new > new")
-    plan = undo.plan(history.store, None)
-    undo.carry_out(history.store, plan.record, plan.edits)
-    assert set(tree(project.root)) == {"notes", "backup", "backup/empty", "backup/store", "backup/store/data"}
-    assert set(map(os.path.basename, plan.lost)) == {".hg", "backup"}
+    run("mv node_modules backup; mv notes renamed; echo new > new")
+    plan = undo.plan(store, None)
+    undo.carry_out(store, plan, plan.edits)
+    assert set(tree(project.root)) == {"notes", "backup", "backup/patched", "backup/patched/index.js"}
+    assert set(map(os.path.basename, plan.lost)) == {"node_modules", "backup"}
 
 
-def test_undo_leaves_a_large_file_that_went_into_throwaway_output(project, history, monkeypatch):
-    monkeypatch.setattr(store, "MAX_FILE_BYTES", 5)
+def test_undo_leaves_a_large_file_that_went_into_throwaway_output(project, store, run, monkeypatch):
+    monkeypatch.setattr(change_log, "MAX_FILE_BYTES", 5)
     project.write("big", "too large to keep")
-    run(history, "mkdir .hypothesis; mv big .hypothesis; echo > new")
-    assert [edit.path for edit in undo.plan(history.store, None).edits] == [f"{project.root}/new"]
+    run("mkdir .hypothesis; mv big .hypothesis; echo > new")
+    assert [edit.path for edit in undo.plan(store, None).edits] == [f"{project.root}/new"]
+
+
+def test_the_only_copy_of_a_large_file_is_never_removed(project, store, run, monkeypatch):
+    monkeypatch.setattr(change_log, "MAX_FILE_BYTES", 5)
+    project.write("big", "too large to keep")
+    run("mv big moved")
+    plan = undo.plan(store, None)
+    assert (plan.edits, set(map(os.path.basename, plan.lost))) == ([], {"big", "moved"})
 
 
 @pytest.mark.parametrize("later", ["rmdir old", "echo mine > old/a"])
-def test_undo_never_takes_back_half_a_move(project, history, later):
+def test_undo_never_takes_back_half_a_move(project, store, run, later):
     project.write("old/a", "only copy")
-    run(history, "mv old/a b")
+    run("mv old/a b")
     assert os.system(f"cd {project.root} && {later}") == 0
-    assert undo.plan(history.store, None).sparing_later_edits() == []
+    assert undo.plan(store, None).sparing_later_edits() == []
 
 
-def test_a_file_that_was_only_made_unreadable_is_restored(project, history):
+def test_a_file_that_was_only_made_unreadable_is_restored(project, store, run):
     project.write("file", "text")
     first = tree(project.root)
-    run(history, "chmod 0 file")
-    plan = undo.plan(history.store, None)
-    undo.carry_out(history.store, plan.record, plan.edits)
+    run("chmod 0 file")
+    plan = undo.plan(store, None)
+    undo.carry_out(store, plan, plan.edits)
     assert tree(project.root) == first
 
 
-def test_a_later_edit_that_cannot_be_kept_is_not_overwritten(project, history, monkeypatch):
-    monkeypatch.setattr(store, "MAX_FILE_BYTES", 20)
-    run(history, "echo 1 | tee grown edited > /dev/null")
+def test_a_later_edit_that_cannot_be_kept_is_not_overwritten(project, store, run, monkeypatch):
+    monkeypatch.setattr(change_log, "MAX_FILE_BYTES", 20)
+    run("echo 1 | tee grown edited > /dev/null")
     project.write("grown", "x" * 21)
     project.write("edited", "mine")
-    first, plan = tree(project.root), undo.plan(history.store, None)
+    first, plan = tree(project.root), undo.plan(store, None)
     assert (plan.later, list(plan.lost)) == ({f"{project.root}/edited"}, [f"{project.root}/grown"])
-    monkeypatch.setattr(store, "MAX_BYTES", 2)
-    with pytest.raises(ByleaveError, match="no room to keep edited"):
-        undo.carry_out(history.store, plan.record, plan.edits)
+    monkeypatch.setattr(change_log, "MAX_CALL_BYTES", 2)
+    with pytest.raises(ByleaveError, match="edited must be kept first"):
+        undo.carry_out(store, plan, plan.edits)
     assert tree(project.root) == first
 
 
 @pytest.mark.parametrize("name", ["made/file", "made/mine"])
-def test_an_edit_while_undo_asks_stops_it_and_leaves_no_record(project, history, name):
-    run(history, "mkdir made; echo 1 > made/file")
-    plan = undo.plan(history.store, None)
+def test_an_edit_while_undo_asks_stops_it_and_leaves_no_record(project, store, run, name):
+    run("mkdir made; echo 1 > made/file")
+    plan = undo.plan(store, None)
     path = project.write(name, "2\n")
     with pytest.raises(Conflict, match=name):
-        undo.carry_out(history.store, plan.record, plan.edits)
-    with history.store.transaction():
-        assert (path.read_text(), [each.id for each in history.store.records()]) == ("2\n", ["c1"])
+        undo.carry_out(store, plan, plan.edits)
+    assert (path.read_text(), [log.record.id for log in store.logs()]) == ("2\n", ["c1"])
 
 
 @pytest.mark.parametrize("next_session", [False, True])
@@ -106,8 +104,7 @@ def test_a_call_can_be_undone_after_its_broker_was_killed(project, next_session)
     report = json.loads(project.run("undo", "c1", "--yes", "--keep-edits", "--json").stdout)
     assert (kinds(report), "edited" in report["later_edits"]) == ({"drafts/gone": "added"}, True)
     assert (gone.read_text(), edited.read_text(), "killed" in report["notes"][0]) == ("plan", "mine", True)
-    stored = list((project.base / "byleave").rglob("undo.db*"))
-    assert not any(b"never-to-be-read" in path.read_bytes() or "pending" in path.name for path in stored)
+    assert b"never-to-be-read" not in stored(project)
 
 
 def test_a_stage_never_applies_half_a_move(project):
@@ -131,7 +128,7 @@ def test_what_the_person_moves_into_a_folder_is_not_removed_with_it(project, tru
         assert process.stdout.readline() == "removed\n"
         (project.root / "thesis").rename(project.root / "build/thesis")
         stderr = process.communicate("\n")[1]
-    assert process.returncode == 77 and "build/thesis/text" in stderr
+    assert process.returncode == 77 and "build/thesis" in stderr
     assert (project.root / "build/thesis/text").read_text() == "years"
 
 

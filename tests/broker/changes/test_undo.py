@@ -1,11 +1,9 @@
 """`byleave undo` and `byleave storage`, after real calls."""
 
 import json
-import os
 
-from byleave_broker.changes.undo.store import MAX_FILE_BYTES
 from support.terminal import Screen
-from support.trees import kinds, tree
+from support.trees import kinds, stored, tree
 
 
 def allowing_all(project):
@@ -22,22 +20,16 @@ def test_an_untracked_file_returns_after_git_clean(project):
     project.git("add", ".")
     project.git("commit", "-qm", "First")
     project.write("drafts/plan.txt", b"plan\r\n\xff").chmod(0o640)
-    os.truncate(project.write("drafts/big.iso", ""), MAX_FILE_BYTES + 1)
     project.write("node_modules/left-pad/index.js", "x")
     first = tree(project.root / "drafts")
     cleaned = project.call("bash", allowing_all(project), command="git clean -fd")
-    assert kinds(cleaned) == dict.fromkeys(["drafts/big.iso", "drafts/plan.txt", "node_modules"], "deleted")
+    assert kinds(cleaned) == dict.fromkeys(["drafts/plan.txt", "node_modules"], "deleted")
     git = tree(project.root / ".git")
     preview = project.run("undo", "--dry-run").stdout
-    assert (
-        "restore  drafts/plan.txt" in preview and "+plan" in preview and "seen while the call ran" in preview
-    )
+    assert "restore  drafts/plan.txt" in preview and "+plan" in preview
     assert project.run("undo").returncode == 77 and not (project.root / "drafts").exists()
     status, report = undo(project, "last", "--yes")
-    assert (status, [each["what"] for each in report["cannot_restore"]]) == (
-        0,
-        ["drafts/big.iso", "node_modules"],
-    )
+    assert (status, [each["what"] for each in report["cannot_restore"]]) == (0, ["node_modules"])
     assert tree(project.root / "drafts") == {"plan.txt": first["plan.txt"]}
     assert tree(project.root / ".git") == git
     rows = json.loads(project.run("log", "--json").stdout)
@@ -69,6 +61,7 @@ def test_each_call_has_its_own_changes_and_the_persons_are_not_among_them(projec
         batch.bash("mkdir made; echo > made/x")
         project.write("made/mine", "m")
         assert batch.bash("git add mine")["changes"] == [{"path": ".git", "kind": "modified"}]
+    assert undo(project, "--yes")[1]["git"] == ["put the index back as it was"]
     status, report = undo(project, "--yes")
     assert (status, kinds(report), report["cannot_restore"][0]["what"]) == (0, {"made/x": "deleted"}, "made")
     status, report = undo(project, "--yes")
@@ -77,26 +70,16 @@ def test_each_call_has_its_own_changes_and_the_persons_are_not_among_them(projec
     assert "nothing to undo" in project.run("undo", "--yes").stderr
 
 
-def test_the_only_copy_of_a_large_file_is_never_removed(project):
-    os.truncate(project.write("big", ""), MAX_FILE_BYTES + 1)
-    project.call("bash", command="mv big moved")
-    status, report = undo(project, "--yes")
-    assert (status, len(report["cannot_restore"]), (project.root / "moved").exists()) == (1, 2, True)
-
-
 def test_the_store_holds_no_secret_even_one_that_a_later_policy_names(project):
-    def stored():
-        return b"".join(path.read_bytes() for path in (project.base / "byleave").rglob("undo.db*"))
-
     project.write(".env", "KEY=always-a-secret")
     project.write("payroll/all.csv", "later-a-secret")
     project.write("go.sh", "echo more >> payroll/all.csv; echo KEY=born-a-secret > .env.new")
     revealing = project.policy('[secrets]\nreveal = [".env"]\n', "dev")
     assert kinds(project.call("bash", revealing, command="sh go.sh"))[".env.new"] == "added"
-    assert b"later-a-secret" in stored() and stored().count(b"KEY=born-a-secret") == 1  # In go.sh.
-    assert b"always-a-secret" not in stored()
+    assert b"later-a-secret" in stored(project) and b"born-a-secret" not in stored(project)
+    assert b"always-a-secret" not in stored(project)
     project.call("write", project.policy('[deny]\nread = ["payroll/**"]\n', "dev"), path="x", content="x")
-    assert b"later-a-secret" not in stored()
+    assert b"later-a-secret" not in stored(project)
 
 
 def test_cleanup_is_a_dry_run_unless_applied(project):

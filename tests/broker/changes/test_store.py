@@ -1,0 +1,82 @@
+"""Change logs and their store, at their limits."""
+
+import os
+import random
+import subprocess
+
+import pytest
+
+from byleave_broker.backends.namespaces.overlay_changes import Upper
+from byleave_broker.changes import changeset, render_diff
+from byleave_broker.changes.changeset import StageError
+from byleave_broker.changes.entries import Edit, look, open_file
+from byleave_broker.changes.undo import store as limits
+from byleave_broker.changes.undo import undo
+from byleave_broker.changes.undo.log import Record, StoreError
+from support.trees import kinds
+
+
+def test_symlinks_and_planted_markers_change_nothing_about_what_is_followed(project, store):
+    code = project.write("src/code", "work")
+    (project.outside / "private").write_text("outside")
+    project.write("go.sh", f"touch src/CACHEDIR.TAG; rm src/code; ln -s {project.outside} link")
+    result = project.call("bash", command="sh go.sh")
+    assert kinds(result) == {"src/CACHEDIR.TAG": "added", "src/code": "deleted", "link": "added"}
+    plan = undo.plan(store, None)
+    undo.carry_out(store, plan, plan.edits)
+    assert (code.read_text(), os.listdir(project.outside)) == ("work", ["private"])
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_BYTES", 5000), ("MAX_CALLS", 4)])
+def test_the_oldest_calls_go_first_but_none_that_runs(project, store, logged, monkeypatch, limit, value):
+    monkeypatch.setattr(limits, limit, value)
+    running = store.begin(Record("c0", 0, "background"))
+    for number in range(1, 9):
+        logged(f"printf %800s {number} > file", f"c{number}")
+        store.trim()
+    logs = store.logs()
+    assert [log.record.id for log in logs] == ["c8", "c7", "c6", "c5", "c0"][: len(logs) - 1] + ["c0"]
+    assert len(logs) > 2 and logs[0].read(logs[0].edits[0].before) == b"%800d" % 7
+    running.drop()
+
+
+def test_a_flood_of_new_files_on_a_stage_is_refused(project, monkeypatch):
+    monkeypatch.setattr(changeset, "MAX_PATHS", 5)
+    for number in range(6):
+        (project.outside / str(number)).touch()
+    with pytest.raises(StageError, match="limit of 5 paths"):
+        Upper(str(project.outside), str(project.root)).edits()
+
+
+def test_a_newer_or_damaged_log_is_refused(project, store, logged):
+    file = project.write("file", "first words")
+    path = logged("echo other > file").path
+    whole = path.read_bytes()
+    path.write_bytes(whole.replace(b'"version": 1', b'"version": 99'))
+    with pytest.raises(StoreError, match="newer Byleave"):
+        undo.plan(store, None)
+    path.write_bytes(whole + b"rubbish\n")
+    with pytest.raises(StoreError, match="storage cleanup"):
+        undo.plan(store, None)
+    path.write_bytes(whole.replace(b"first words", b"wrong words"))
+    assert (project.run("undo", "--yes").returncode, file.read_text()) == (1, "other\n")
+
+
+def test_git_can_apply_our_diffs(project):
+    chance, edits = random.Random(5), []
+    for number in range(100):
+        old = chance.choices(["a\n", "b\n", "c\r\n", "\x0c\n", "d\n"], k=chance.randrange(40))
+        new = [chance.choice(["", "new\n"]) if chance.random() < 0.1 else line for line in old]
+        new += chance.choice([[], ["end"]])
+        path = project.write(str(number), "".join(old))
+        (project.outside / path.name).write_bytes("".join(new).encode())
+        edits += [Edit(str(path), look(str(path)), look(f"{project.outside}/{number}"))] * (old != new)
+
+    def new_side(edit):
+        return open_file(f"{project.outside}/{os.path.basename(edit.path)}")
+
+    diff = render_diff.unified(edits, str(project.root), lambda edit: open_file(edit.path), new_side)
+    subprocess.run(["git", "apply", "--unidiff-zero"], input=diff.encode(), cwd=project.root, check=True)
+    assert all(
+        path.read_bytes() == (project.root / path.name).read_bytes() for path in project.outside.iterdir()
+    )
