@@ -107,7 +107,7 @@ def test_the_broker_follows_no_swapped_symlink_into_or_out_of_an_outbox(project)
     (project.outside / "note").write_text("hidden\n")
     project.write("far/note", "pear\n")
     (project.root / "far.link").symlink_to("../outside")
-    scratch = Scratch(str(project.home), "", (os.getuid(), os.getgid()))
+    scratch = Scratch(str(project.home), "", (os.getuid(), os.getgid()), str(project.home))
     delivered = 0
     with running(project.root, SWAP, "far"), running(project.root, REPLACE_NEW, project.outside):
         for chance in rounds(300):
@@ -126,7 +126,7 @@ def test_the_broker_follows_no_swapped_symlink_into_or_out_of_an_outbox(project)
 def test_an_outbox_delivers_a_tree_to_another_filesystem(project):
     owner, tree = (os.getuid(), os.getgid()), project.root / "a/b/tree"
     with tempfile.TemporaryDirectory(dir="/dev/shm") as job:
-        [outbox] = open_outboxes([str(tree)], Paths(set(), set(), {}), Scratch(job, "", owner), job)
+        [outbox] = open_outboxes([str(tree)], Paths(set(), set(), {}), Scratch(job, "", owner, job), job)
         (made := Path(outbox.box, "a/b/tree/sub")).mkdir(parents=True)
         (made / "run").write_text("pear\n")
         (made / "run").chmod(0o4750)

@@ -35,7 +35,7 @@ def test_the_oldest_calls_go_first_but_none_that_runs(project, store, logged, mo
         logged(f"printf %800s {number} > file", f"c{number}")
         store.trim()
     logs = store.logs()
-    assert [log.record.id for log in logs] == ["c8", "c7", "c6", "c5", "c0"][: len(logs) - 1] + ["c0"]
+    assert [log.record.id for log in logs] == [*["c8", "c7", "c6", "c5"][: len(logs) - 1], "c0"]
     assert len(logs) > 2 and logs[0].read(logs[0].edits[0].before) == b"%800d" % 7
     running.drop()
 
