@@ -42,6 +42,9 @@ ROOT_VARIABLES = (
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")
 
 
+_PACKAGES = {
+    f"byleave{end}" for end in ("", "_agent", "_broker", "_console", "_executor", "_mcp", "_policies")
+}
 _USE_A_PROJECT = "Change to a project's folder, or name one with --workspace."
 
 
@@ -52,7 +55,7 @@ class NoProject(UsageError):
 def find_place(workspace: str) -> Place:
     home = os.path.realpath(os.path.expanduser("~"))
     own = (str(folders.config_folder()), str(folders.state_folder()))
-    if workspace == "/" or inside_any(workspace, own):
+    if workspace == "/" or inside_any(workspace, own) or _is_in_our_packages(workspace):
         raise NoProject(f"{workspace} cannot be a workspace. {_USE_A_PROJECT}")
     found = {os.path.realpath(path) for path in _candidates(workspace, home) if os.path.exists(path)}
     # A PATH that names the home itself, or a folder above the workspace, opens neither.
@@ -77,9 +80,17 @@ def require_project(policy: Policy) -> None:
 
 
 def runtime() -> tuple[str, ...]:
-    """The folders that our own processes take code from."""
+    """The folders that our own processes take code from. Each counts by itself, even within another."""
     paths = (sys.prefix, sys.base_prefix, *filter(os.path.isabs, sys.path))
-    return outermost(os.path.realpath(path) for path in paths if os.path.isdir(path))
+    return tuple(sorted({os.path.realpath(path) for path in paths if os.path.isdir(path)}))
+
+
+def _is_in_our_packages(path: str) -> bool:
+    """A broker loads its optional parts from there while jobs run."""
+    folders = (os.path.join(entry, name) for entry in filter(os.path.isabs, sys.path) for name in _PACKAGES)
+    return any(
+        inside(path, os.path.realpath(each)) for each in folders if os.path.isfile(f"{each}/__init__.py")
+    )
 
 
 def links(place: Place) -> tuple[tuple[str, str], ...]:
