@@ -1,9 +1,11 @@
 """The size of the trusted core: what the process that holds the keys loads in a chat.
 
 The chat runs on a pty against the scripted model, and makes one `bash` call and one `edit`. Lines are
-counted whole, with blanks and comments. `--modules` lists each module.
+counted whole, with blanks and comments. `--modules` lists each module. The second total adds every module
+that those could import later: the optional parts, which run with the same authority once they are used.
 """
 
+import importlib.util
 import json
 import os
 import select
@@ -13,6 +15,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+import grimp
 from harness import workspace
 
 from byleave_console.scripted.server import ScriptedModel
@@ -69,19 +72,33 @@ def loaded():
         return {name: file for name, file in json.load(listing).items() if file}
 
 
+def with_optional_parts(names):
+    """The file of each of our modules that `names` import, at once or on demand, and so on."""
+    tops = {name.partition(".")[0] for name in names} | {"byleave_mcp"}
+    graph = grimp.build_graph(*tops, exclude_type_checking_imports=True, cache_dir=None)
+    found, waiting = {}, list(names)
+    while waiting:
+        if (name := waiting.pop()) and name not in found:
+            found[name] = importlib.util.find_spec(name).origin
+            waiting += [name.rpartition(".")[0], *graph.find_modules_directly_imported_by(name)]
+    return found
+
+
+def lines_of(files):
+    return {name: len(Path(file).read_text().splitlines()) for name, file in files.items()}
+
+
 def main():
     files = loaded()
-    own = {
-        name: len(Path(file).read_text().splitlines())
-        for name, file in files.items()
-        if name.startswith("byleave")
-    }
+    own = lines_of({name: file for name, file in files.items() if name.startswith("byleave")})
     packages = Counter()
     for name, lines in own.items():
         packages[name if "--modules" in sys.argv else name.partition(".")[0]] += lines
     for name, lines in sorted(packages.items()):
         print(f"{lines:7,}  {name}")
     print(f"{packages.total():7,}  own lines, in {len(own)} modules")
+    whole = lines_of(with_optional_parts(own))
+    print(f"{sum(whole.values()):7,}  own lines with every optional part, in {len(whole)} modules")
     tops = {name.partition(".")[0] for name in files.keys() - own.keys()} - sys.stdlib_module_names
     print("third party:", ", ".join(sorted(name for name in tops if not name.startswith("_"))))
 
