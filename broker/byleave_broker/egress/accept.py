@@ -9,8 +9,7 @@ from contextlib import suppress
 import trio
 
 from byleave_broker.base.errors import ByleaveError
-from byleave_broker.egress.gate import Refused, Unreachable
-from byleave_broker.egress.relay import BROKEN
+from byleave_broker.egress.gate import BROKEN, Refused, Unreachable
 
 MAX_CONNECTIONS = 256
 """Of one network. More wait in the kernel's queue."""

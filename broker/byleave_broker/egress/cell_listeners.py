@@ -1,191 +1,105 @@
-"""All that the broker listens on for one network. It is the only way out of it, or in."""
+"""All that the broker listens on for one network. It is the only way out of it, or in.
 
-import socket
-from collections.abc import Callable, Iterable, Mapping
+Until a job or the policy needs more, that is a few sockets, with nothing loaded behind them.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
 import trio
 
-from byleave_broker.base.errors import ByleaveError
-from byleave_broker.egress import dns
+from byleave_broker.egress import capture, credentials, open_connections, proxy
 from byleave_broker.egress.accept import Listeners
-from byleave_broker.egress.credentials import Binding
 from byleave_broker.egress.dial import Dialer
 from byleave_broker.egress.gate import Gate, Network
-from byleave_broker.egress.names import CAPTURED, Names
-from byleave_broker.egress.open_connections import OpenConnections, connect_inside
-from byleave_broker.egress.targets import Target
-from byleave_policies.hosts import covers, normalise_pattern, split
 
 RESOLVER = "127.0.0.53"
 PROXY_PORT = 61128
 """Above the ports that the kernel hands out. Those of credentials follow it."""
-USUAL_PORTS = (22, 80, 443)
-"""Heard for every name. Listening on more would take them from the session's own servers."""
-
-_EVERYWHERE = "0.0.0.0"
-_LOOPBACK = ("127.0.0.1", "::1")
 
 
 class Gateway:
     def __init__(self, network: Network, gate: Gate, dialer: Dialer, listeners: Listeners) -> None:
         self.problems: list[str] = []
         """What could not be set up, for the next result to say."""
-        self._network = network
-        self._listeners = listeners
-        self._connections = OpenConnections(network, gate, dialer, self._relays)
-        self._names = Names(self._forget)
-        self._routes: set[str] = set()
-        self._routing = trio.Lock()
+        self._network, self._gate, self._dialer, self._listeners = network, gate, dialer, listeners
+        self._connections: open_connections.OpenConnections | None = None
+        self._capture: capture.Capture | None = None
         self._published: set[int] = set()
-        self._bindings: Mapping[int, Binding] = {}
+        self._bindings: Mapping[int, credentials.Binding] = {}
         self._proxies: dict[int, Callable[[], None]] = {}
-        self._lasting: set[str] = set()
-        self._patterns: set[str] = set()
-        self._relaying: dict[tuple[str, int], Callable[[], None]] = {}
 
     async def listen(
-        self, dialer: Dialer, bindings: Mapping[int, Binding], rules: Iterable[str], published: Iterable[int]
+        self,
+        dialer: Dialer,
+        bindings: "Mapping[int, credentials.Binding]",
+        rules: Sequence[str],
+        published: Iterable[int],
     ) -> None:
         """`bindings` go by their ports. The `published` ports are left free for the jobs' own servers.
 
         It is called again whenever the policy changes.
         """
-        self._connections.dialer, self._bindings = dialer, bindings
-        newly_published, self._published = set(published) - self._published, set(published)
-        for key in [key for key in self._relaying if key[0] in _LOOPBACK and key[1] in newly_published]:
-            self._relaying.pop(key)()
+        self._dialer, self._bindings, self._published = dialer, bindings, set(published)
+        if self._connections:
+            self._connections.dialer = dialer
+        if self._capture:
+            self._capture.leave_free(self._published)
         for port in self._proxies.keys() - {PROXY_PORT, *bindings}:
             self._proxies.pop(port)()
         for port in sorted({PROXY_PORT, *bindings} - self._proxies.keys()):
             sock, serve = await self._network.socket(), partial(self._http, port)
             self._proxies[port] = self._listeners.start(sock, ("127.0.0.1", port), serve)
-        self._lasting = set(map(normalise_pattern, rules))
-        await self.offer(self._lasting)
-        self._lasting &= self._patterns
+        if rules or self._capture:
+            await self._capturing().offer_lastingly(rules)
 
     async def visit(self, port: int) -> trio.SocketStream | None:
         """A connection to a job's server. Never to a relay of ours, which would lead back to the visitor."""
-        return None if self._relays(port) else await connect_inside(self._network, port)
-
-    async def lead_out(self, allowed: Callable[[str], bool]) -> None:
-        """Lead the allowed published ports to the host, and so to a server in another network."""
-        for port in self._published:
-            if allowed(f"localhost:{port}"):
-                for address in _LOOPBACK:
-                    await self._relay(address, port)
-
-    def take_back(self) -> None:
-        """Undo `lead_out`."""
-        for key in [key for key in self._relaying if key[0] in _LOOPBACK and key[1] in self._published]:
-            self._relaying.pop(key)()
+        return None if self._relays(port) else await open_connections.connect_inside(self._network, port)
 
     async def offer(self, resources: Iterable[str]) -> None:
-        """Listen where programs that ignore the proxy would look for these hosts or patterns."""
-        for pattern in map(normalise_pattern, resources):
-            host, port = split(pattern)
-            if host.startswith("unix:") or port == "*":
-                continue
-            ports = [int(port)] if port else [80, 443]
-            if host == "localhost":
-                self._patterns.add(pattern)
-                await self._relay_localhost(ports)
-            elif Target(host, 0).address:
-                await self._relay_address(host, ports)
-            elif port and pattern not in self._patterns:
-                self._patterns.add(pattern)
-                for name, address in self._names.items():
-                    await self._relay_name(name, address, [pattern])
+        await self._capturing().offer(resources)
+
+    async def lead_out(self, allowed: Callable[[str], bool]) -> None:
+        await self._capturing().lead_out(allowed)
+
+    def take_back(self) -> None:
+        if self._capture:
+            self._capture.take_back()
 
     def cut(self, still_allowed: Callable[[str], bool]) -> None:
         """End the connections whose permission has ended, and give their loopback ports back to the jobs."""
-        self._connections.cut(still_allowed)
-        for address, port in list(self._relaying):
-            resource = f"localhost:{port}"
-            lasts = any(covers(pattern, resource) for pattern in self._lasting)
-            if address in _LOOPBACK and not lasts and not still_allowed(resource):
-                self._relaying.pop((address, port))()
+        if self._connections:
+            self._connections.cut(still_allowed)
+        if self._capture:
+            self._capture.cut(still_allowed)
 
     async def resolve(self, sock: trio.socket.SocketType) -> None:
-        """Answer each query with a local address, so that no name leaves before it is allowed."""
         while True:
             with suppress(OSError):
                 packet, sender = await sock.recvfrom(512)
-                if query := dns.parse_query(packet):
-                    await sock.sendto(await self._answer(query), sender)
+                if answer := await self._capturing().answer(packet):
+                    await sock.sendto(answer, sender)
 
-    async def _answer(self, query: dns.Query) -> bytes:
-        if not Names.is_name(query.name):
-            return query.answer(code=dns.NO_SUCH_NAME)
-        if not query.wants_ipv4:
-            return query.answer()
-        if f".{query.name}".endswith(".localhost"):
-            return query.answer(socket.inet_aton("127.0.0.1"))
-        if not await self._route(CAPTURED):
-            return query.answer(code=dns.FAILURE)
-        address = self._names.address(query.name)
-        await self._relay_name(query.name, address, list(self._patterns))
-        return query.answer(socket.inet_aton(address))
+    def _connecting(self) -> "open_connections.OpenConnections":
+        if self._connections is None:
+            self._connections = open_connections.OpenConnections(
+                self._network, self._gate, self._dialer, self._relays
+            )
+        return self._connections
 
-    async def _route(self, cidr: str) -> bool:
-        async with self._routing:
-            if cidr not in self._routes:
-                try:
-                    await self._network.route(cidr)
-                except (OSError, ByleaveError) as error:
-                    self.problems[:] = [f"Programs that ignore the proxy variables have no network: {error}"]
-                    return False
-                self._routes.add(cidr)
-                for port in USUAL_PORTS:
-                    await self._relay(_EVERYWHERE, port)
-        return True
-
-    async def _relay_name(self, name: str, address: str, patterns: list[str]) -> None:
-        for pattern in patterns:
-            if (port := split(pattern)[1]) and covers(pattern, f"{name}:{port}"):
-                await self._relay(address, int(port))
-
-    async def _relay_localhost(self, ports: list[int]) -> None:
-        for port in set(ports) - self._published:
-            for address in _LOOPBACK:
-                await self._relay(address, port)
-
-    async def _relay_address(self, address: str, ports: list[int]) -> None:
-        """An address is never looked up, so it must be local before the job starts. One route serves all."""
-        if not address.startswith("127."):
-            await self._route(f"{_EVERYWHERE}/0")
-        for port in ports:
-            await self._relay(address, port)
-
-    async def _relay(self, address: str, port: int) -> None:
-        if port in USUAL_PORTS and ":" not in address:
-            address = _EVERYWHERE
-        if (address, port) not in self._relaying:
-            with suppress(OSError):  # A job's own server has the port, or the host has no IPv6.
-                sock = await self._network.socket(
-                    family=socket.AF_INET6 if ":" in address else socket.AF_INET
-                )
-                self._relaying[address, port] = self._listeners.start(sock, (address, port), self._direct)
+    def _capturing(self) -> "capture.Capture":
+        if self._capture is None:
+            serve = partial(self._http, PROXY_PORT)
+            self._capture = capture.Capture(
+                self._network, self._listeners, self._connecting(), serve, self.problems
+            )
+            self._capture.leave_free(self._published)
+        return self._capture
 
     def _relays(self, port: int) -> bool:
-        return any((address, port) in self._relaying for address in (_EVERYWHERE, *_LOOPBACK))
-
-    def _forget(self, address: str) -> None:
-        for key in [key for key in self._relaying if key[0] == address]:
-            self._relaying.pop(key)()
+        return self._capture is not None and self._capture.relays(port)
 
     async def _http(self, port: int, client: trio.SocketStream) -> None:
-        from byleave_broker.egress.proxy import serve_http
-
-        await serve_http(client, self._connections, self._bindings.get(port))
-
-    async def _direct(self, client: trio.SocketStream) -> None:
-        """A program that knows nothing of the proxy. The address that it dialled says what it wants."""
-        address, port = client.socket.getsockname()[:2]
-        if port == 80:
-            return await self._http(PROXY_PORT, client)
-        if host := self._names.host(address):
-            async with self._connections.open(target := Target(host, port), inside=False) as upstream:
-                await self._connections.tunnel(client, upstream.stream, target)
-        return None
+        await proxy.serve_http(client, self._connecting(), self._bindings.get(port))

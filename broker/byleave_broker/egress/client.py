@@ -7,12 +7,10 @@ from dataclasses import dataclass
 import h11
 
 from byleave_broker import __version__
-from byleave_broker.egress.dial import Dialer
-from byleave_broker.egress.gate import Gate, Unreachable
+from byleave_broker.egress.dial import Dialer, Upstream
+from byleave_broker.egress.gate import BROKEN, Gate, Unreachable
 from byleave_broker.egress.http import Headers, Peer, header, without
-from byleave_broker.egress.proxy import Route, addressed
-from byleave_broker.egress.relay import BROKEN
-from byleave_broker.egress.targets import Target
+from byleave_broker.egress.targets import Target, parse_target
 from byleave_broker.egress.url import Url
 
 PLAIN = (b"Accept-Encoding", b"identity")
@@ -22,6 +20,25 @@ _USUAL = [
     (b"Accept", b"*/*"),
     (b"Accept-Encoding", b"gzip"),
 ]
+
+
+@dataclass(frozen=True)
+class Route:
+    scheme: str
+    authority: bytes
+    path: bytes
+
+    @property
+    def target(self) -> Target:
+        return parse_target(self.authority.decode("latin-1"), 443 if self.scheme == "https" else 80)
+
+
+def addressed(upstream: Upstream, method: bytes, route: Route, headers: Headers) -> h11.Request:
+    """The request as the far end of `upstream` expects it."""
+    if upstream.proxy:
+        url = b"http://" + route.authority + route.path
+        return h11.Request(method=method, target=url, headers=[*headers, *upstream.proxy.headers])
+    return h11.Request(method=method, target=route.path, headers=headers)
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,9 @@ from functools import cached_property
 import trio
 from trio.abc import Stream
 
-from byleave_broker.egress.gate import ConnectDecision, Gate, Refused, Unreachable
-from byleave_broker.egress.relay import BROKEN
+from byleave_broker.egress import upstream_proxy
+from byleave_broker.egress.gate import BROKEN, ConnectDecision, Gate, Refused, Unreachable
 from byleave_broker.egress.targets import Address, Target, reach
-from byleave_broker.egress.upstream_proxy import UpstreamProxy, upstream_proxy
 
 CONNECT_SECS = 30.0
 NEXT_ADDRESS_SECS = 0.25
@@ -25,7 +24,7 @@ _LOCALHOST = (ipaddress.ip_address("127.0.0.1"), ipaddress.ip_address("::1"))
 @dataclass(frozen=True)
 class Upstream:
     stream: Stream
-    proxy: UpstreamProxy | None = None
+    proxy: "upstream_proxy.UpstreamProxy | None" = None
     """Set if the far end is a proxy that expects whole URLs."""
 
 
@@ -33,6 +32,7 @@ class Dialer:
     def __init__(self, hosts: Mapping[str, str], environ: Mapping[str, str]) -> None:
         self._hosts = hosts
         self._environ = environ
+        self._names_a_proxy = any(name.lower().endswith("_proxy") for name in environ)
 
     @asynccontextmanager
     async def open(
@@ -54,9 +54,7 @@ class Dialer:
         self, gate: Gate, target: Target, decision: ConnectDecision, scheme: str, stack: ExitStack
     ) -> Upstream:
         mapped = target.host in self._hosts
-        proxy = (
-            None if mapped or target.host == "localhost" else upstream_proxy(self._environ, target, scheme)
-        )
+        proxy = None if mapped or target.host == "localhost" else self._proxy(target, scheme)
         addresses = self._known(target) or ([] if proxy else await look_up(target))
         if addresses:
             addresses = checked(gate, target, decision, addresses, chosen=mapped or decision.any_address)
@@ -68,6 +66,9 @@ class Dialer:
                 return Upstream(stream, proxy)
             await proxy.tunnel(stream, target)
         return Upstream(await self._secure(stream, target.host) if scheme == "https" else stream)
+
+    def _proxy(self, target: Target, scheme: str) -> "upstream_proxy.UpstreamProxy | None":
+        return upstream_proxy.upstream_proxy(self._environ, target, scheme) if self._names_a_proxy else None
 
     def _known(self, target: Target) -> list[Address]:
         if target.host in self._hosts:

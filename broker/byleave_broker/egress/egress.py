@@ -10,11 +10,12 @@ from urllib.parse import unquote
 import trio
 
 from byleave_broker.base.paths import inside
+from byleave_broker.egress import credentials
 from byleave_broker.egress.accept import Listeners
 from byleave_broker.egress.cell_listeners import PROXY_PORT, RESOLVER, Gateway
-from byleave_broker.egress.credentials import Binding
 from byleave_broker.egress.dial import CA_FILES, Dialer
 from byleave_broker.egress.gate import Gate, Network
+from byleave_broker.settings import package_indexes
 
 if TYPE_CHECKING:
     from byleave_policies.policy import Policy
@@ -34,7 +35,7 @@ class Egress:
         """`ports` are those that credentials have had so far. Running jobs know them, so none is reused."""
         self._policy = policy
         self.credential_ports = dict(ports)
-        self._bindings: dict[int, Binding] = {}
+        self._bindings: dict[int, credentials.Binding] = {}
         rules = (rule.match for rule in policy.rules if rule.nature == "network" and rule.verdict != "deny")
         granted = (scope.resource for scope in policy.granted.scopes if scope.nature == "network")
         self.patterns = policy.host_patterns([*rules, *granted])
@@ -49,9 +50,7 @@ class Egress:
         self._bind_credentials(environ)
         self.secret_values = (*(each.secret for each in self._bindings.values()), *_proxy_passwords(environ))
         if policy.uses_package_indexes:
-            from byleave_broker.settings.package_indexes import find_indexes
-
-            indexes = find_indexes(policy.place.home, environ)
+            indexes = package_indexes.find_indexes(policy.place.home, environ)
             self.env |= indexes.env
             self.files += tuple(indexes.files)
 
@@ -98,7 +97,7 @@ class Egress:
         for each in self._policy.credentials:
             port = self.credential_ports.setdefault(each.name, PROXY_PORT + 1 + len(self.credential_ports))
             secret = environ.get(each.secret_env, "").strip()
-            binding = Binding(
+            binding = credentials.Binding(
                 each.name, each.scheme, each.host, each.header, each.format, each.secret_env, secret
             )
             self._bindings[port] = binding

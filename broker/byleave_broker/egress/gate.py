@@ -4,6 +4,11 @@ from dataclasses import dataclass
 from socket import socket
 from typing import Protocol
 
+import trio
+
+CHUNK = 1 << 18
+BROKEN = (OSError, trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError)
+
 
 @dataclass(frozen=True)
 class ConnectDecision:

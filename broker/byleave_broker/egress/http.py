@@ -7,7 +7,7 @@ import h11
 import trio
 from trio.abc import Stream
 
-from byleave_broker.egress.relay import CHUNK
+from byleave_broker.egress.gate import CHUNK
 
 MAX_HEAD = 1 << 16
 Headers = list[tuple[bytes, bytes]]

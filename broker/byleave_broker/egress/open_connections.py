@@ -10,7 +10,7 @@ from trio.abc import Stream
 
 from byleave_broker.egress import relay
 from byleave_broker.egress.dial import Dialer, Upstream
-from byleave_broker.egress.gate import Gate, Network, Refused
+from byleave_broker.egress.gate import CHUNK, Gate, Network, Refused
 from byleave_broker.egress.targets import Target
 from byleave_broker.egress.tls_sni import HelloReader, Incomplete, looks_like_tls
 
@@ -80,7 +80,7 @@ async def _read_name(reader: HelloReader, client: Stream, data: bytes) -> str | 
         try:
             return reader.feed(data)
         except Incomplete:
-            data = bytes(await client.receive_some(relay.CHUNK))
+            data = bytes(await client.receive_some(CHUNK))
     raise trio.BrokenResourceError
 
 

@@ -5,7 +5,6 @@ Each request is decided by the host that it names, and sent on a new connection 
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 
 import h11
 import trio
@@ -13,26 +12,15 @@ from trio.abc import Stream
 
 from byleave_broker.base.errors import first_of
 from byleave_broker.egress import relay
+from byleave_broker.egress.client import Route, addressed
 from byleave_broker.egress.credentials import Binding
-from byleave_broker.egress.dial import Upstream
-from byleave_broker.egress.gate import Refused, Unreachable
-from byleave_broker.egress.http import Headers, Peer, header, passed_on, without
+from byleave_broker.egress.gate import BROKEN, CHUNK, Refused, Unreachable
+from byleave_broker.egress.http import Peer, header, passed_on, without
 from byleave_broker.egress.open_connections import OpenConnections
-from byleave_broker.egress.targets import Target, parse_target
+from byleave_broker.egress.targets import parse_target
 
 _URL = re.compile(rb"(https?)://([^/?#]*)([^#]*)", re.I)
 _STATUS = {Refused: (403, b"Forbidden"), Unreachable: (502, b"Bad Gateway")}
-
-
-@dataclass(frozen=True)
-class Route:
-    scheme: str
-    authority: bytes
-    path: bytes
-
-    @property
-    def target(self) -> Target:
-        return parse_target(self.authority.decode("latin-1"), 443 if self.scheme == "https" else 80)
 
 
 async def serve_http(stream: Stream, connections: OpenConnections, binding: Binding | None = None) -> None:
@@ -119,7 +107,7 @@ async def _forward(
             nursery.start_soon(_send_request, client, server, outgoing, timer)
             try:
                 await _send_response(server, client, binding, timer)
-            except (h11.RemoteProtocolError, *relay.BROKEN):
+            except (h11.RemoteProtocolError, *BROKEN):
                 raise Unreachable(f"{route.target.resource} gave no valid HTTP response.") from None
             nursery.cancel_scope.cancel()
         if client.state.our_state in (h11.SEND_RESPONSE, h11.SEND_BODY):
@@ -127,14 +115,6 @@ async def _forward(
         if client.state.our_state is h11.SWITCHED_PROTOCOL:
             await client.stream.send_all(server.state.trailing_data[0])
             await relay.relay(client.stream, server.stream, client.state.trailing_data[0])
-
-
-def addressed(upstream: Upstream, method: bytes, route: Route, headers: Headers) -> h11.Request:
-    """The request as the far end of `upstream` expects it."""
-    if upstream.proxy:
-        url = b"http://" + route.authority + route.path
-        return h11.Request(method=method, target=url, headers=[*headers, *upstream.proxy.headers])
-    return h11.Request(method=method, target=route.path, headers=headers)
 
 
 async def _send_request(client: Peer, server: Peer, event: h11.Event, timer: relay.IdleTimer) -> None:
@@ -148,7 +128,7 @@ async def _send_request(client: Peer, server: Peer, event: h11.Event, timer: rel
         event = await client.receive()
         timer.renew()
     # Without this, a client that has gone would hold its place until a silent server spoke.
-    if data := await client.stream.receive_some(relay.CHUNK):
+    if data := await client.stream.receive_some(CHUNK):
         client.state.receive_data(bytes(data))
     else:
         timer.shorten()

@@ -6,14 +6,14 @@ from contextlib import suppress
 import trio
 from trio.abc import HalfCloseableStream, Stream
 
-CHUNK = 1 << 18
+from byleave_broker.egress.gate import CHUNK
+
 HEAD_SECS = 30.0
 """For a peer to finish the head of a request, or a TLS hello, that it has begun."""
 IDLE_SECS = 3600.0
 HALF_CLOSED_SECS = 120.0
 LINGER_SECS = 2.0
 
-BROKEN = (OSError, trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError)
 
 Opening = Callable[[Stream, bytes], Awaitable[bytes]]
 """Checks the first bytes of a client, reading more if it must. Gives all that it has read."""

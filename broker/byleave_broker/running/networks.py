@@ -8,9 +8,9 @@ import trio
 
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.calls.call import Call, Command
+from byleave_broker.egress import published
 from byleave_broker.egress.cell_listeners import Gateway
 from byleave_broker.egress.gate import Network
-from byleave_broker.egress.published import Published
 from byleave_broker.running.network_gate import CallsGate
 from byleave_broker.sandbox.api import Backend
 from byleave_broker.sandbox.profile import Profile
@@ -35,7 +35,7 @@ class Networks:
         self._gate = new_gate()
         self._gateway: Gateway | None = None
         self._own_gateways: dict[Gateway, tuple[CallsGate, trio.Nursery]] = {}
-        self._published: Published | None = None
+        self._published: published.Published | None = None
         self._publishing = trio.CancelScope()
         self._unpublished = trio.Event()
         self._opening = trio.Lock()
@@ -123,24 +123,26 @@ class Networks:
         if self._gateway and gateways != [self._gateway]:
             await self._gateway.lead_out(self._gate.allows)
 
-    async def _open_ports(self, gateways: list[Gateway], tell: Gateway | None = None) -> Published:
+    async def _open_ports(
+        self, gateways: list[Gateway], tell: Gateway | None = None
+    ) -> "published.Published":
         """Listen on the host for the servers behind `gateways`. `tell` hears of ports that are taken."""
-        published = Published(self._rules.policy.publish)
-        published.gateways = gateways
+        ports = published.Published(self._rules.policy.publish)
+        ports.gateways = gateways
         scope, closed = self._publishing, self._unpublished = trio.CancelScope(), trio.Event()
 
         async def serve(task_status: "trio.TaskStatus[list[str]]") -> None:
             try:
                 with scope:
-                    await published.serve(task_status=task_status)
+                    await ports.serve(task_status=task_status)
             finally:
                 closed.set()
 
         problems = await self._nursery.start(serve)
         for gateway in [tell] if tell else gateways:
             gateway.problems += problems
-        self._published = published
-        return published
+        self._published = ports
+        return ports
 
     def _withdraw(self, gateways: list[Gateway], gateway: Gateway) -> None:
         gateways.remove(gateway)

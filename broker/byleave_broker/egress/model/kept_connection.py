@@ -12,7 +12,6 @@ from byleave_broker.egress.dial import Dialer, Upstream
 from byleave_broker.egress.gate import ConnectDecision, Gate, Unreachable
 from byleave_broker.egress.model.relay import Unusable
 from byleave_broker.egress.targets import Target
-from byleave_broker.egress.upstream_proxy import upstream_proxy
 
 CONNECT_SECS = 15
 IDLE_SECS = 5
@@ -71,7 +70,7 @@ class KeepingDialer(Dialer):
         if self._checked:
             return
         try:
-            upstream_proxy(self._environ, target, scheme)
+            self._proxy(target, scheme)
             if scheme == "https":
                 trust = self._trust
                 if not self._own_roots:

@@ -10,12 +10,11 @@ import trio
 
 from byleave.framing import MAX_FRAME, PeerViolation, encode
 from byleave.results import Denial
-from byleave_broker.egress.gate import Refused, Unreachable
+from byleave_broker.egress.gate import BROKEN, Refused, Unreachable
 from byleave_broker.egress.http import Peer
 from byleave_broker.egress.model.meter import Meter, Usage, cost
 from byleave_broker.egress.model.relay import ModelRelay, ModelResponse, Vetted
 from byleave_broker.egress.model.vetting import Unsafe, vet
-from byleave_broker.egress.relay import BROKEN
 from byleave_broker.settings.config import ModelConfig
 
 MAX_REQUESTS = 16
