@@ -18,6 +18,8 @@ class Recorder:
         self._ledger, self._session, self._secrets = ledger, session, secrets
         self.refusals: list[Denial] = []
         """The first observed denials that no rule expects. Any one fails a headless session."""
+        self.diffs: dict[str, str] | None = None
+        """For a front that sets it: by call, each diff as it was recorded."""
 
     def begin(self, operation: Operation) -> str:
         """Record a call and its decision, and give its id. Raises LedgerError."""
@@ -35,6 +37,8 @@ class Recorder:
         except LedgerError as error:
             self.note_denial(records.unrecorded(result.tool, error, ran=True))
             return dataclasses.replace(result, notes=(*result.notes, f"This was not recorded. {error}"))
+        if self.diffs is not None and "diff" in body:
+            self.diffs[result.id] = body["diff"]
         return result
 
     def note_denial(self, denial: Denial) -> None:

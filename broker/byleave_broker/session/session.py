@@ -246,6 +246,11 @@ class Session:
         with suppress(LedgerError):  # The next call cannot be recorded either, and is denied.
             self.record("policy", {"files": files} | ({"error": problem} if problem else rules.facts))
 
+    def keep_diffs(self) -> dict[str, str]:
+        """From now on this holds each call's diff as it was recorded, with secrets masked."""
+        self._recorder.diffs = {}
+        return self._recorder.diffs
+
     def exit_status(self, own: int) -> int:
         fails = self.refusals and self.options.headless and not self.options.denials_ok
         self.status = errors.DENIED if fails and own not in (errors.USAGE, errors.UNAVAILABLE) else own
