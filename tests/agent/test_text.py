@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from byleave_agent.providers.schemas import plain_schema
-from byleave_broker.agent_host.instructions import parse_skill
+from byleave_broker.agent_host.skills import parse_skill
 from byleave_broker.running import test_runners
 from byleave_broker.tools.registry import built_in_tools
 from byleave_console.screen.drawing import Screen

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from byleave_broker.base.errors import UsageError
-from byleave_broker.settings import policy_files
+from byleave_broker.settings import policy_files, policy_saving
 from byleave_policies.errors import PolicyError
 from byleave_policies.load import passes, writing
 from byleave_policies.load.digests import digest
@@ -174,7 +174,7 @@ def test_a_workspace_file_only_restricts_until_all_it_extends_is_trusted(place):
         )
 
     assert seen() == (untrusted := (["deny", "deny", "deny"], 120, "default"))
-    policy_files.trust(place, policy_files.read_layer(place, path, "workspace"))
+    policy_saving.trust(place, policy_files.read_layer(place, path, "workspace"))
     assert seen() == (["allow", "ask", "deny"], 999, "dev")
     put(base, Path(base).read_text() + "\n# Changed.")
     assert seen() == untrusted
@@ -183,7 +183,7 @@ def test_a_workspace_file_only_restricts_until_all_it_extends_is_trusted(place):
 def test_saved_scopes_come_back_and_keep_the_persons_own_lines(place):
     put(policy_files.saved_file(place), 'version = 1\n[grant]\nwrite = ["a"]  # Mine.\n')
     for _ in range(2):
-        path = policy_files.save_scopes(place, SCOPES)
+        path = policy_saving.save_scopes(place, SCOPES)
     assert set(policy_files.load_policy(place, None).granted.scopes) == {
         *SCOPES,
         Scope("write", "path", "a", "path"),

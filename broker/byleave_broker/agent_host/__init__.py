@@ -1,1 +1,8 @@
 """Hosts an agent: its process, its conversation, and the guards around it."""
+
+from byleave_broker.base.on_demand import on_demand
+
+on_demand(
+    __name__,
+    "skills",  # There is a skill.
+)

@@ -8,10 +8,10 @@ import glob
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from byleave.conversation import Skill
+from byleave_broker.agent_host import skills
 from byleave_broker.base.budget import Budget
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.folders import config_folder
@@ -25,53 +25,18 @@ if TYPE_CHECKING:
 
 MOST_BYTES = 64 << 10
 MOST_SKILLS = 200
-_MOST_DESCRIPTION = 1024
 _NUMBERED = re.compile(r"^ *\d+\t(.*)$", re.M)
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)---[ \t]*(?:\n|\Z)", re.S)
-_FIELD = re.compile(r"^(name|description) *:(.*\n(?:[ \t].*\n|\n)*)", re.M | re.I)
-_BLOCK = re.compile(r" *[>|][+\d-]{0,2} *(#.*)?\n")
-_QUOTED = re.compile(r"""('(?:[^']|'')*'|"(?:[^"\\]|\\.)*")( #.*)?""")
 
 
 class Unreadable(ByleaveError):
     """One file cannot be used. The rest go on without it."""
 
 
-@dataclass(frozen=True)
-class Found:
-    name: str
-    description: str
-    folder: str
-    body: str
-
-
-def parse_skill(text: str, folder: str) -> Found:
-    """Only the two fields are taken, as plain, quoted or block scalars: the broker parses no YAML."""
-    if not (head := _FRONT_MATTER.match(text)):
-        raise Unreadable("it must start with `name:` and `description:` between two lines of ---")
-    fields = {name.lower(): _scalar(value) for name, value in _FIELD.findall(head[1])}
-    name = fields.get("name") or os.path.basename(folder)
-    if not re.fullmatch(r"[\w.-]{1,64}", name):
-        raise Unreadable("its name must be at most 64 letters, digits and hyphens")
-    if not fields.get("description"):
-        raise Unreadable("it has no description")
-    return Found(name, fields["description"][:_MOST_DESCRIPTION], folder, text[head.end() :].strip())
-
-
-def _scalar(value: str) -> str:
-    if block := _BLOCK.match(value):
-        return " ".join(value[block.end() :].split())
-    line = " ".join(value.split())
-    if quoted := _QUOTED.fullmatch(line):
-        return quoted[1][1:-1].replace("''" if line[0] == "'" else '\\"', line[0])
-    return " ".join(re.sub(r"[ \t]#(?!\S).*", "", value).split())
-
-
 class Library:
     def __init__(self, session: "Session", warn: Callable[[str], None]) -> None:
         self._session, self._warn = session, warn
         self.instructions = ""
-        self.skills: dict[str, Found] = {}
+        self.skills: dict[str, skills.Found] = {}
 
     async def load(self) -> None:
         workspace, texts = self._session.workspace, []
@@ -83,9 +48,9 @@ class Library:
         self.instructions, self.skills = "\n\n".join(texts).strip(), {}
         for path in self._skill_files():
             try:
-                skill = parse_skill(await self._read(path), os.path.dirname(path))
+                skill = skills.parse_skill(await self._read(path), os.path.dirname(path))
                 self.skills.setdefault(skill.name, skill)
-            except Unreadable as error:
+            except (Unreadable, ValueError) as error:
                 self._left_out(path, error)
 
     def summaries(self) -> tuple[Skill, ...]:
@@ -114,7 +79,7 @@ class Library:
             self._warn(f"Only the first {MOST_SKILLS} of {len(paths)} skills are offered.")
         return paths[:MOST_SKILLS]
 
-    def _left_out(self, path: str, error: Unreadable) -> None:
+    def _left_out(self, path: str, error: Exception) -> None:
         self._warn(f"{shown(path, self._session.workspace)} is left out: {str(error).rstrip('.')}.")
 
     async def _read(self, path: str) -> str:

@@ -15,8 +15,8 @@ from byleave_broker.settings.policy_files import (
     load_policy,
     read_file,
     read_layer,
-    trust,
 )
+from byleave_broker.settings.policy_saving import trust
 from byleave_broker.settings.policy_sources import Stamp, stamp_of
 from byleave_broker.settings.toolchains import find_place, require_project
 from byleave_policies.grants import Grants

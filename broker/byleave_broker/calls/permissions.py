@@ -14,7 +14,7 @@ from byleave_broker.calls.recorder import Recorder
 from byleave_broker.calls.remote_approval import attached, is_attached
 from byleave_broker.sandbox.resolve import Resolver
 from byleave_broker.sandbox.rules import RulesInForce
-from byleave_broker.settings.policy_files import save_scopes
+from byleave_broker.settings import policy_saving
 from byleave_policies.grants import Grants
 from byleave_policies.judge import judge
 from byleave_policies.model import Decision, Facet, Request
@@ -60,7 +60,8 @@ class Permissions:
 
     def _save(self, decision: Decision) -> str:
         try:
-            return f"Saved as a rule in {save_scopes(self._rules.policy.place, decision.scopes)}."
+            path = policy_saving.save_scopes(self._rules.policy.place, decision.scopes)
+            return f"Saved as a rule in {path}."
         except (UsageError, OSError) as error:
             return f"Granted for this session only. {error}"
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from byleave_broker.base.safe_files import read_regular, replace_file
 from byleave_broker.changes.changeset import ChangeSet, StageError
 from byleave_broker.changes.entries import Edit, entry_at, with_digest
-from byleave_broker.secrets.stand_ins import MAX_TEXT, with_logins, without_logins
+from byleave_broker.secrets import stand_ins
 from byleave_policies.model import Facet
 from byleave_policies.policy import Policy
 
@@ -23,7 +23,7 @@ def editable(policy: Policy, paths: Iterable[str]) -> dict[str, str]:
 def plant_stand_ins(policy: Policy, written: Iterable[str], plant: Callable[[str, bytes], None]) -> None:
     """Before the job. `plant` puts a content at a path of its stage."""
     for path, pattern in editable(policy, written).items():
-        plant(path, without_logins(_content(path), pattern))
+        plant(path, stand_ins.without_logins(_content(path), pattern))
 
 
 def refuse_changed_masks(policy: Policy, found: ChangeSet) -> None:
@@ -44,14 +44,18 @@ def with_logins_kept(policy: Policy, found: ChangeSet, folder: str) -> ChangeSet
             edits.append(edit)
             continue
         original, edited = _content(edit.path), _content(found.source(edit.path))
-        if edited != without_logins(original, patterns[edit.path]):
+        if edited != stand_ins.without_logins(original, patterns[edit.path]):
             source = sources[edit.path] = os.path.join(folder, str(len(sources)))
-            replace_file(source, with_logins(edited, original, patterns[edit.path]), edit.after.mode)
+            replace_file(
+                source, stand_ins.with_logins(edited, original, patterns[edit.path]), edit.after.mode
+            )
             edits.append(replace(edit, after=with_digest(source, entry_at(source))))
     return replace(found, edits=edits, source=lambda path: sources.get(path) or found.source(path))
 
 
 def _content(path: str) -> bytes:
-    if (data := read_regular(path, MAX_TEXT)) is None:
-        raise StageError(f"A job can change git settings that hold a login only up to {MAX_TEXT >> 10} KiB.")
+    if (data := read_regular(path, stand_ins.MAX_TEXT)) is None:
+        raise StageError(
+            f"A job can change git settings that hold a login only up to {stand_ins.MAX_TEXT >> 10} KiB."
+        )
     return data

@@ -17,7 +17,7 @@ from byleave_broker.sandbox.api import Backend
 from byleave_broker.sandbox.profile import Stage
 from byleave_broker.sandbox.profiles import Profiles
 from byleave_broker.sandbox.rules import RulesInForce
-from byleave_broker.secrets.stand_ins import note_on
+from byleave_broker.secrets import stand_ins
 from byleave_executor.protocol import FileJob, FileOutcome
 from byleave_policies.model import Facet
 
@@ -65,8 +65,10 @@ class FileRunner:
         call.notes += outcome.notes
         if snapshot_id := outcome.data.get("snapshot_id"):
             self.tracker.versions.remember(job.args["path"], snapshot_id)
-        stand_ins = self.rules.watch.stand_ins
-        call.notes += [note_on(self.rules.policy, f.resource) for f in facets if f.resource in stand_ins]
+        masked = self.rules.watch.stand_ins
+        call.notes += [
+            stand_ins.note_on(self.rules.policy, f.resource) for f in facets if f.resource in masked
+        ]
         if outcome.change != "modified" or len(changes) < 2:  # Else the diff of all its hard links stands.
             call.diff = outcome.diff
         call.diff = call.exposure.mask_file_diff(job, call.diff)

@@ -24,7 +24,7 @@ from byleave_broker.sandbox.git.hints import (
 )
 from byleave_broker.sandbox.resolve import BadPath, Resolver
 from byleave_broker.sandbox.rules import RulesInForce
-from byleave_broker.secrets.stand_ins import note_on
+from byleave_broker.secrets import stand_ins
 from byleave_executor.protocol import Exit
 from byleave_policies.model import Facet, Ruling
 
@@ -73,7 +73,7 @@ class Explainer:
                 "For a lasting job, make the call with background = true."
             )
         read = ended.stand_ins if ended else ()
-        self.call.notes += [note_on(self.rules.policy, path) for path in read[:MAX_STAND_INS]]
+        self.call.notes += [stand_ins.note_on(self.rules.policy, path) for path in read[:MAX_STAND_INS]]
         if read[MAX_STAND_INS:]:
             self.call.notes.append(
                 f"{len(read) - MAX_STAND_INS} more files of secrets were read as stand-ins."

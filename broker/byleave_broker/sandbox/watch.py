@@ -16,9 +16,9 @@ from byleave_broker.sandbox.claims import Claims
 from byleave_broker.sandbox.guarded_paths import find_guards
 from byleave_broker.sandbox.links import Links
 from byleave_broker.sandbox.touched import Touched
+from byleave_broker.secrets import stand_ins
 from byleave_broker.secrets.files import SecretFiles
 from byleave_broker.secrets.known import Secrets
-from byleave_broker.secrets.stand_ins import stand_in_for
 from byleave_policies.model import Guard
 from byleave_policies.policy import Policy
 from byleave_policies.rules import Rule
@@ -113,7 +113,7 @@ class Watch:
             self._secrets.learn_file(path)
         if masked != (self._guard(path, os.path.isdir(path)) == "mask"):
             return True
-        return masked and self.stand_ins.get(path) != stand_in_for(self._policy, path)
+        return masked and self.stand_ins.get(path) != stand_ins.stand_in_for(self._policy, path)
 
     def _guard(self, path: str, is_folder: bool) -> Guard | None:
         guard = self._policy.guard(path, is_folder)
@@ -148,7 +148,10 @@ class Watch:
         self._secrets.learn_file(path)
         if any(rule.fixtures or rule.holding_if_tracked for rule in self._policy.doubtful(path)):
             self._masked_fixtures.add(path)
-        if len(self.stand_ins) < MAX_STAND_INS and (text := stand_in_for(self._policy, path)) is not None:
+        if (
+            len(self.stand_ins) < MAX_STAND_INS
+            and (text := stand_ins.stand_in_for(self._policy, path)) is not None
+        ):
             self.stand_ins[path] = text
 
     def _link_targets(self, guards: dict[str, Guard], named: set[str]) -> dict[str, Guard]:

@@ -1,1 +1,9 @@
 """Which files and values are secrets, and what is shown in their place."""
+
+from byleave_broker.base.on_demand import on_demand
+
+on_demand(
+    __name__,
+    "assignments",  # There is an environment file.
+    "stand_ins",  # A file is masked.
+)

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from byleave_broker.secrets import assignments
 from byleave_broker.secrets import credential_shapes as shapes
-from byleave_broker.secrets.assignments import assignments
 
 MIN_LENGTH = 3
 
@@ -51,9 +51,9 @@ def in_file(path: str, text: str) -> Iterator[Found]:
     text = text.replace("\r\n", "\n")
     yield from _anywhere(text)
     if _ENVIRONMENT_FILE.search(name) and not name.endswith((".json", ".yml", ".yaml")):
-        pairs = assignments(text)
+        pairs = assignments.assignments(text)
         for comment in re.findall(r"^[ \t]*+#++([^=\n]*+=.*)", text, re.M):  # It may still be valid.
-            pairs += assignments(comment)
+            pairs += assignments.assignments(comment)
         for key, value in pairs:
             yield from in_variable(key, value)
             if not shapes.mentions_secret(key) and not shapes.is_setting_name(key) and not _is_plain(value):

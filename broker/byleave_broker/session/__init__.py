@@ -1,1 +1,9 @@
 """The one path of a call, and the broker that its sessions share."""
+
+from byleave_broker.base.on_demand import on_demand
+
+on_demand(
+    __name__,
+    "control_requests",  # `byleave ps`, `kill` or `permissions` connects.
+    "running_jobs",  # The policy changes.
+)

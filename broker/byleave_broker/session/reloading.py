@@ -7,16 +7,13 @@ rules are replaced and what is running is held to the new ones.
 import trio
 
 from byleave_broker.base.errors import ByleaveError, UsageError
-from byleave_broker.running.jobs import Overseen
 from byleave_broker.running.track_changes import Tracker
 from byleave_broker.sandbox.api import Backend
 from byleave_broker.sandbox.rules import Rules, RulesInForce, derive
 from byleave_broker.secrets.known import Secrets
+from byleave_broker.session import running_jobs
 from byleave_broker.session.session import Session
 from byleave_broker.settings.load import Loader, Setup
-
-END_SECS = 15
-POLL_SECS = 0.005
 
 
 class Reloader(RulesInForce):
@@ -76,7 +73,7 @@ class Reloader(RulesInForce):
     async def _switch(self, changed: list[str], preset: str) -> None:
         # Such a job has its profile, but no cell yet that could be masked.
         while any(session.runner.networks.joining for session in self.sessions):
-            await trio.sleep(POLL_SECS)
+            await trio.sleep(running_jobs.POLL_SECS)
         old, sessions = self.current, list(self.sessions)
         try:
             setup = self._loader.load(self._setup, preset)
@@ -90,37 +87,9 @@ class Reloader(RulesInForce):
         self.current, self._setup, self._preset, self.problem = new, setup, preset, ""
         for session in sessions:
             session.adopt(old, changed)
-        await self._hold_jobs(old, new, sessions)
+        await running_jobs.hold_jobs(old, new, sessions, self.tracker, self._backend)
 
     def _derive(self, setup: Setup, earlier: Rules | None) -> Rules:
         waived = (*self._loader.options.waive, *setup.policy.waive)
         self._backend.check(setup.policy, setup.passed, waived)
         return derive(setup, self._secrets, earlier, proxied=self._backend.capabilities.private_network)
-
-    async def _hold_jobs(self, old: Rules, new: Rules, sessions: list[Session]) -> None:
-        from byleave_broker.session.rejudging import Tightening
-
-        self.tracker.switch(new.policy, new.watch)
-        self._backend.retire(lambda _: True)
-        change = Tightening(old, new, in_place=self._backend.capabilities.guards_running_jobs)
-        ending = [
-            job
-            for session in sessions
-            for job in session.jobs.overseen()
-            if change.ends(job, session, self.tracker.profile_of(job.call))
-        ]
-        await trio.lowlevel.checkpoint()  # A server that has just joined its network now asks for its cell.
-        await self.tracker.guard_also(change.guards)
-        for session in sessions:
-            await session.runner.networks.adopt()
-        await _until_ended(ending, len(ending))
-        jobs = [job for session in sessions for job in session.jobs.overseen()]
-        if change.guards:
-            await _until_ended(jobs, self._backend.end_jobs_holding(change.holds_open))
-
-
-async def _until_ended(jobs: list[Overseen], count: int) -> None:
-    """Wait for `count` of `jobs`, so that the next call finds them ended and can say why."""
-    with trio.move_on_after(END_SECS):
-        while sum(job.ended.is_set() for job in jobs) < min(count, len(jobs)):
-            await trio.sleep(POLL_SECS)

@@ -5,4 +5,9 @@ from byleave_broker.base.on_demand import on_demand
 on_demand(
     __name__,
     "package_indexes",  # The policy names `@package-indexes`.
+    "config_editing",  # `byleave config`, and the first run.
+    "from_git",  # `--from-ref`.
+    "pass_files",  # `--pass`.
+    "policy_saving",  # The person trusts a file, or answers "always".
+    "tightening",  # A policy file changes during a session.
 )

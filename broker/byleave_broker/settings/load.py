@@ -5,15 +5,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from byleave_broker.base.errors import UsageError
 from byleave_broker.base.folders import find_workspace
 from byleave_broker.base.options import Options
 from byleave_broker.base.paths import inside, inside_any, lineage, shown
-from byleave_broker.settings import policy_files
-from byleave_broker.settings.policy_files import WORKSPACE_FILE, Layer, Stack, chosen_layer, read_file
+from byleave_broker.settings import from_git, package_indexes, pass_files, policy_files, tightening
+from byleave_broker.settings.policy_files import WORKSPACE_FILE, Stack, chosen_layer, read_file
 from byleave_broker.settings.policy_sources import Sources
 from byleave_broker.settings.toolchains import find_place, require_project
-from byleave_policies.load.toml_source import MAX_BYTES
 from byleave_policies.model import Scope
 from byleave_policies.policy import Policy
 
@@ -42,10 +40,8 @@ class Loader:
         self._place = place = find_place(find_workspace(options.workspace))
         self._revision = None
         if options.from_ref is not None:
-            from byleave_broker.settings.from_git import Revision
-
             # It keeps what it has read, so a reload runs no git, and no job can alter the revision's files.
-            self._revision = Sources(Revision(place.workspace, options.from_ref).read)
+            self._revision = Sources(from_git.Revision(place.workspace, options.from_ref).read)
 
     def load(self, earlier: Setup | None = None, preset: str = "", *, even_home: bool = False) -> Setup:
         """`earlier` is what holds so far. `preset` takes the place of the one that the files name."""
@@ -64,17 +60,15 @@ class Loader:
         passed: tuple[Scope, ...] = ()
         content = None
         if (path := options.pass_file) is not None:
-            content = _read_pass(path, read_given, may_be_gone=earlier is not None)
+            content = pass_files.read_pass(path, read_given, may_be_gone=earlier is not None)
             if earlier and content == earlier.pass_content:
                 passed = earlier.passed  # Like a session's grants, they outlast a change of the rules.
             elif content is not None:
-                passed = _load_pass(path, content, policy)
+                passed = pass_files.load_pass(path, content, policy)
             if earlier and self._is_exposed(path):
                 passed = tuple(scope for scope in passed if scope in earlier.passed)
         if policy.uses_package_indexes:
-            from byleave_broker.settings.package_indexes import package_indexes
-
-            policy = policy.with_package_indexes(package_indexes(place.home, os.environ))
+            policy = policy.with_package_indexes(package_indexes.package_indexes(place.home, os.environ))
         warnings = (*policy.warnings, *self_granting(options, policy))
         return Setup(policy, passed, warnings, stack, sources, content)
 
@@ -99,7 +93,7 @@ class Loader:
             # Going back to a version that was trusted long ago does not take away the denies added since.
             if trusted and sources.stamp(record) != earlier.sources.stamp(record):
                 continue
-            found[start] = layer = _tightened(old, layer, trusted)
+            found[start] = layer = tightening.tightened(old, layer, trusted)
             if layer.held:
                 name = shown(start, place.workspace)
                 warnings.append(
@@ -116,37 +110,6 @@ class Loader:
         if inside_any(path, self._place.own) and inside_any(os.path.realpath(path), self._place.own):
             return False
         return any(inside_any(os.path.realpath(each), folders) for each in lineage(os.path.abspath(path)))
-
-
-def _tightened(old: Layer, new: Layer, trusted: bool) -> Layer:
-    from byleave_broker.settings import tightening
-
-    if not trusted:
-        new = tightening.with_presets_of(old, tightening.within(old, new))
-    return tightening.with_restrictions_of(old, new)
-
-
-def _read_pass(path: str, read: policy_files.Read, *, may_be_gone: bool) -> bytes | None:
-    try:
-        return read(path)
-    except OSError as error:
-        if may_be_gone and isinstance(error, FileNotFoundError):
-            return None
-        raise UsageError(f"Cannot read the pass {path}: {error.strerror}.") from None
-
-
-def _load_pass(path: str, content: bytes, policy: Policy) -> tuple[Scope, ...]:
-    from byleave_policies.errors import PolicyError
-    from byleave_policies.load import passes
-
-    if len(content) > MAX_BYTES:
-        raise UsageError(f"The pass {path} exceeds the limit of 1 MiB.")
-    try:
-        return passes.load(content.decode("utf-8-sig"), path, policy)
-    except UnicodeDecodeError:
-        raise UsageError(f"The pass {path} is not UTF-8.") from None
-    except PolicyError as error:
-        raise UsageError(str(error)) from None
 
 
 def self_granting(options: Options, policy: Policy) -> Iterator[str]:

@@ -1,10 +1,9 @@
-"""Finds, reads and stacks the policy files, and keeps the person's trust and saved answers."""
+"""Finds, reads and stacks the policy files, as far as the person trusts them."""
 
-import fcntl
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,9 +13,9 @@ from byleave_broker.base.paths import shown
 from byleave_broker.secrets.files import SecretFiles
 from byleave_policies import presets
 from byleave_policies.errors import PolicyError, suggestion
-from byleave_policies.load import scopes, toml_source
+from byleave_policies.load import toml_source
 from byleave_policies.load.document import parse
-from byleave_policies.model import Place, Scope
+from byleave_policies.model import Place
 from byleave_policies.policy import Policy
 from byleave_policies.rules import VERDICTS, Document, Origin
 
@@ -191,10 +190,6 @@ def saved_file(place: Place) -> Path:
     return trust_file(place).with_suffix(".toml")
 
 
-def _trust_record(layer: Layer) -> bytes:
-    return f'version = {toml_source.VERSION}\nsha256 = "{layer.fingerprint}"\n'.encode()
-
-
 def is_trusted(place: Place, layer: Layer, policy: str = "", read: Read = read_file) -> bool:
     path = str(trust_file(place, policy))
     try:
@@ -204,53 +199,3 @@ def is_trusted(place: Place, layer: Layer, policy: str = "", read: Read = read_f
     except PolicyError as error:
         raise UsageError(f"{error} Run `byleave policy trust` again.") from None
     return "sha256" in record and record["sha256"].data == layer.fingerprint
-
-
-def trust(place: Place, layer: Layer | None, policy: str = "") -> None:
-    """Trust exactly the bytes that `layer` was read from or, with None, nothing."""
-    record = trust_file(place, policy)
-    try:
-        if layer is None:
-            record.unlink(missing_ok=True)
-        else:
-            _replace(record, _trust_record(layer))
-    except OSError as error:
-        raise UsageError(f"Cannot write {record}: {error.strerror}.") from None
-
-
-def save_scopes(place: Place, granted: Iterable[Scope]) -> str:
-    """Add scopes to the person's own policy for this workspace, keeping what they wrote in it."""
-    import tomlkit
-
-    try:
-        scopes.require_text(granted := set(granted))
-    except PolicyError as error:
-        raise UsageError(str(error)) from None
-    path = saved_file(place)
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with open(path.with_suffix(".lock"), "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if path.exists():
-            known = read_layer(place, str(path), "user").documents[-1].grants
-            text = path.read_text(encoding="utf-8-sig")
-        else:
-            known, text = [], f"# Your own rules for {toml_source.quote(place.workspace)}.\nversion = 1\n"
-        document = tomlkit.parse(text)
-        for scope in sorted(granted.difference(known)):
-            listed = document.setdefault("grant", tomlkit.table()).setdefault(scope.nature, tomlkit.array())
-            listed.multiline(True).append(tomlkit.value(scopes.entry(scope)))
-        data = tomlkit.dumps(document).encode()
-        if len(data) > toml_source.MAX_BYTES:
-            raise UsageError(f"{path} would exceed the limit of 1 MiB. Remove some of its grants.")
-        _replace(path, data)
-    return str(path)
-
-
-def _replace(path: Path, data: bytes) -> None:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    draft = path.with_name(f"{path.name}.new")
-    with open(draft, "wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)

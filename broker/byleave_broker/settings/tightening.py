@@ -133,3 +133,9 @@ def _meaning(rule: Rule) -> tuple[object, ...]:
 
 def _what_it_allows(template: Template) -> tuple[object, ...]:
     return template.pattern.text, template.write, template.network, template.reveal
+
+
+def tightened(old: Layer, new: Layer, trusted: bool) -> Layer:
+    if not trusted:
+        new = with_presets_of(old, within(old, new))
+    return with_restrictions_of(old, new)

@@ -11,7 +11,7 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
-from byleave_broker.api.config import config
+from byleave_broker.api.config import config, config_editing
 from byleave_broker.api.doctor import Secrets, read_regular
 from byleave_broker.api.errors import ByleaveError, UsageError
 from byleave_broker.api.startup import __version__
@@ -53,7 +53,7 @@ def _system() -> str:
 
 def _settings() -> str:
     try:
-        return json.dumps(config.settings(), indent=2, default=str)
+        return json.dumps(config_editing.settings(), indent=2, default=str)
     except ByleaveError as error:
         return json.dumps({"error": str(error)})
 

@@ -15,6 +15,7 @@ from byleave_broker.api.config import (
     checked_key,
     checked_url,
     config,
+    config_editing,
     usual_url,
 )
 from byleave_broker.api.errors import ByleaveError
@@ -55,7 +56,7 @@ def set_up(
     }
     if config.LEAST_CONTEXT_TOKENS <= (size := offered.get(model, 0)) < endpoint.context_tokens:
         values["models", model, "context_tokens"] = size
-    config.set_values(values)
+    config_editing.set_values(values)
     say("Saved. `byleave config list` shows it.")
 
 

@@ -39,9 +39,9 @@ def _show_all(settings: dict[str, object], as_json: bool) -> None:
 @as_json
 def list_(as_json: bool) -> int:
     """Show all that the file sets."""
-    from byleave_broker.api.config import config
+    from byleave_broker.api.config import config, config_editing
 
-    settings = config.settings()
+    settings = config_editing.settings()
     _show_all(settings, as_json)
     if not settings:
         warn(f"Nothing is set in {config.config_file()}.")
@@ -54,9 +54,9 @@ def list_(as_json: bool) -> int:
 @as_json
 def get(key: str, as_json: bool) -> int:
     """Show one value, or a table's. Exit 1 if it is not set."""
-    from byleave_broker.api.config import config
+    from byleave_broker.api.config import config, config_editing
 
-    name, settings = config.spell(config.parse_key(key)), config.settings()
+    name, settings = config.spell(config_editing.parse_key(key)), config_editing.settings()
     if table := {each: value for each, value in settings.items() if each.startswith(f"{name}.")}:
         _show_all(table, as_json)
         return 0
@@ -72,14 +72,14 @@ def get(key: str, as_json: bool) -> int:
 @click.argument("value", required=False)
 def set_(key: str, value: str | None) -> int:
     """Set a value. Leave VALUE out to keep it from the shell's history."""
-    from byleave_broker.api.config import config
+    from byleave_broker.api.config import config_editing
 
-    parsed = config.parse_key(key)
+    parsed = config_editing.parse_key(key)
     if value is None:
         value = (click.prompt("Value", hide_input=True) if os.isatty(0) else sys.stdin.readline()).strip()
     if not value:
         raise UsageError("There is no value. `byleave config unset` removes a key.")
-    config.set_value(parsed, value)
+    config_editing.set_value(parsed, value)
     return 0
 
 
@@ -87,9 +87,9 @@ def set_(key: str, value: str | None) -> int:
 @click.argument("key")
 def unset(key: str) -> int:
     """Remove a value or a table."""
-    from byleave_broker.api.config import config
+    from byleave_broker.api.config import config_editing
 
-    config.unset_value(config.parse_key(key))
+    config_editing.unset_value(config_editing.parse_key(key))
     return 0
 
 

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from byleave_broker.base.errors import UsageError
-from byleave_broker.settings import config
+from byleave_broker.settings import config, config_editing
 from byleave_broker.settings.model_endpoint import NotSetUp, choose_endpoint
 from byleave_console.chat.first_run import set_up
 from support.model import Raw, ScriptedModel, refusal
@@ -24,7 +24,7 @@ def file(tmp_path, monkeypatch):
 
 
 def put(key, text):
-    config.set_value(config.parse_key(key), text)
+    config_editing.set_value(config_editing.parse_key(key), text)
 
 
 def test_set_keeps_comments_and_types_and_makes_the_file_private(file):
@@ -37,7 +37,7 @@ def test_set_keeps_comments_and_types_and_makes_the_file_private(file):
     assert (loaded.models["qwen3:8b"].input_price, loaded.openai.model, loaded.max_steps) == (3, "4.1", 7)
     assert loaded.models["org/m-1.5:8b"].thinking
     assert "# mine" in file.read_text() and stat.S_IMODE(file.stat().st_mode) == 0o600
-    config.unset_value(("openai", "model"))
+    config_editing.unset_value(("openai", "model"))
     assert config.load_config().openai.model is None
     assert list(file.parent.iterdir()) == [file]
 

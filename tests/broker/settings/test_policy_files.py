@@ -3,7 +3,7 @@
 import pytest
 
 from byleave_broker.base.errors import UsageError
-from byleave_broker.settings import policy_files, tightening
+from byleave_broker.settings import policy_files, policy_saving, tightening
 from byleave_broker.settings.policy_files import Stack, load_policy, read_file, read_layer, read_stack
 from byleave_policies.model import Facet, Place, Scope
 
@@ -52,9 +52,9 @@ def test_a_revision_gives_the_workspaces_file_and_a_change_since_is_told(project
 
 
 def test_trust_can_be_taken_back_and_a_broken_record_is_an_error(place, layer):
-    policy_files.trust(place, trusted := layer())
+    policy_saving.trust(place, trusted := layer())
     assert policy_files.is_trusted(place, trusted)
-    policy_files.trust(place, None)
+    policy_saving.trust(place, None)
     assert not policy_files.is_trusted(place, trusted)
     policy_files.trust_file(place).write_text("sha256 =")
     with pytest.raises(UsageError, match="Run `byleave policy trust` again"):
@@ -64,14 +64,14 @@ def test_trust_can_be_taken_back_and_a_broken_record_is_an_error(place, layer):
 def test_trust_that_cannot_be_written_is_an_error(place, layer):
     policy_files.trust_file(place).mkdir(parents=True)
     with pytest.raises(UsageError, match=r"Cannot write .*Is a directory"):
-        policy_files.trust(place, layer())
+        policy_saving.trust(place, layer())
 
 
 def test_an_answer_is_saved_in_a_new_file_unless_it_is_no_text_or_too_much(place):
-    policy_files.save_scopes(place, [HOST])
+    policy_saving.save_scopes(place, [HOST])
     for name, said in [("a\udcff", "not UTF-8"), ("a" * (1 << 20), "limit of 1 MiB")]:
         with pytest.raises(UsageError, match=said):
-            policy_files.save_scopes(place, [Scope("execute", "command", name, "exact")])
+            policy_saving.save_scopes(place, [Scope("execute", "command", name, "exact")])
     assert load_policy(place, "strict").granted.scopes == (HOST,)
 
 

@@ -6,7 +6,8 @@ from byleave_broker.base.errors import UsageError
 from byleave_broker.base.options import Options
 from byleave_broker.session.preflight import Preflight
 from byleave_broker.settings.load import load
-from byleave_broker.settings.policy_files import save_scopes, saved_file
+from byleave_broker.settings.policy_files import saved_file
+from byleave_broker.settings.policy_saving import save_scopes
 from byleave_policies.errors import PolicyError
 from byleave_policies.grants import Grants
 from byleave_policies.load import passes
