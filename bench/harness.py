@@ -11,6 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 BYLEAVE = str(Path(sys.executable).with_name("byleave"))
+HOSTS = str(Path(__file__).resolve().parents[1] / "tests/support/hosts.py")
+TIERS = {"full": [BYLEAVE], "landlock": [sys.executable, "-I", HOSTS, "container"]}
+"""How to start `byleave` in each tier. For the second, a filter takes user namespaces away."""
 
 
 @contextmanager
@@ -28,8 +31,8 @@ def workspace():
 
 
 class Batch(subprocess.Popen):
-    def __init__(self, policy="dev", cwd=None):
-        command = [BYLEAVE, "call", "--batch", "--policy", policy]
+    def __init__(self, policy="dev", cwd=None, program=(BYLEAVE,)):
+        command = [*program, "call", "--batch", "--policy", policy]
         super().__init__(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, cwd=cwd
         )

@@ -2,12 +2,9 @@
 
 import os
 import sys
-import time
 from contextlib import ExitStack
 
 from harness import Batch, medians, show, workspace
-
-SIZES = (100, int(sys.argv[1]) if len(sys.argv) > 1 else 100_000)
 
 
 def fill(root, count):
@@ -18,29 +15,19 @@ def fill(root, count):
         (folder / f"file{number}.py").write_text(f"value = {number}\n" * 20)
 
 
-def opened(stack, policy, title):
-    """A session after its first writing call, which takes or checks the baseline."""
-    batch = stack.enter_context(Batch(policy))
-    batch.call("ls")
-    started = time.perf_counter()
-    batch.call("exec", command="./true")
-    print(f"{title}: {time.perf_counter() - started:.2f} s")
-    return batch
-
-
 def main():
     os.environ["PATH"] = "/usr/bin:/bin"
     with ExitStack() as stack:
         plain, staged = {}, {}
-        for size in SIZES:
+        for size in (100, int(sys.argv[1]) if len(sys.argv) > 1 else 100_000):
             root = stack.enter_context(workspace())
             fill(root, size)
             # `true` alone counts as inspection, which needs neither a stage nor leave to write.
             (root / "true").symlink_to("/usr/bin/true")
             policy = root.parent / "staged.toml"
             policy.write_text('version = 1\nextends = "review"\n[allow]\nwrite = ["out"]\n')
-            plain[size] = opened(stack, "dev", f"first baseline of {size:,} files")
-            staged[size] = opened(stack, str(policy), "  its check by a later session")
+            plain[size] = stack.enter_context(Batch("dev"))
+            staged[size] = stack.enter_context(Batch(str(policy)))
         for title, batches in (("plain", plain), ("staged", staged)):
             for what, args in (("true", ["./true"]), ("write", ["sh", "-c", "echo $$ >> out"])):
                 cases = {
