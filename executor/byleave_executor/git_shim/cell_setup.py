@@ -1,6 +1,7 @@
 """This cell as the broker described it: its git, and the paths that git cannot change or show."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from functools import cached_property
@@ -11,6 +12,11 @@ def lineage(path: str) -> Iterator[str]:
     while path:
         yield path
         path = path.rpartition("/")[0]
+
+
+def in_the_cache(name: str) -> str:
+    """Only the cell's own home is tried, since a refused write anywhere else would count against the job."""
+    return f"{os.environ.get('BYLEAVE_CELL_HOME', os.devnull)}/.cache/byleave/{name}"
 
 
 class CellSetup:
@@ -54,7 +60,7 @@ class CellSetup:
         return not self._granted.isdisjoint(lineage(path))
 
     def block(self, path: str) -> bool:
-        """Whether writing `path` would fail, or the new file be moved aside afterwards."""
+        """Whether writing `path` would be refused."""
         for each in lineage(path):
             if each in self._granted:
                 return False

@@ -8,7 +8,7 @@ import contextlib
 import os
 
 from byleave_executor.git_shim import hiding
-from byleave_executor.git_shim.cell_setup import CellSetup
+from byleave_executor.git_shim.cell_setup import CellSetup, in_the_cache
 from byleave_executor.git_shim.repository import CannotHide, Repository
 from byleave_executor.git_shim.versions import Versions
 
@@ -63,9 +63,7 @@ def _is_self_contained(repository: Repository) -> bool:
 
 
 def _write(line: str) -> None:
-    if "HOME" not in os.environ:
-        return
-    path = os.path.expanduser(f"~/.cache/byleave/{CLEAN}")
+    path = in_the_cache(CLEAN)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(partial := f"{path}.{os.urandom(8).hex()}", "w") as file:
         file.write(f"{line}\n")

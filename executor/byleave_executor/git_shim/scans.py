@@ -8,13 +8,15 @@ import hashlib
 import json
 import os
 
+from byleave_executor.git_shim.cell_setup import in_the_cache
+
 _VERSION = 1
 
 
 class Scan:
     def __init__(self, repository: object, rules: object) -> None:
         """What was found in `repository` under other `rules` is dropped."""
-        self._path = os.path.expanduser(f"~/.cache/byleave/history-{_digest(repository)}.json")
+        self._path = in_the_cache(f"history-{_digest(repository)}.json")
         self._rules = _digest(rules)
         self.commits: set[str] = set()
         self.denied: set[tuple[str, str]] = set()
