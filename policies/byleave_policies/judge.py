@@ -87,10 +87,12 @@ def _unique(texts: Iterable[str]) -> tuple[str, ...]:
 
 
 def _analyse(request: Request, policy: Policy) -> Analysis:
+    cwd, home = request.cwd or policy.place.workspace, policy.place.home
+    if policy.analyse:
+        return policy.analyse(request, cwd, home)
     # A session of file tools never loads the shell's grammar.
     from byleave_policies.shell.analyse import analyse_argv, analyse_script
 
-    cwd, home = request.cwd or policy.place.workspace, policy.place.home
     if request.script is not None:
         return analyse_script(request.script, cwd, home)
     return analyse_argv(request.argv or (), cwd, request.env, home)

@@ -3,7 +3,7 @@
 import dataclasses
 import fnmatch
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -13,10 +13,11 @@ from byleave_policies.globs import Globs, anchor, escape
 from byleave_policies.grants import Grants
 from byleave_policies.load import scopes
 from byleave_policies.load.toml_source import quote
-from byleave_policies.model import Facet, Guard, Nature, Place, Reason, Resolve, Ruling, Scope
+from byleave_policies.model import Facet, Guard, Nature, Place, Reason, Request, Resolve, Ruling, Scope
 from byleave_policies.path_rules import PathRules, RealPath, Spares, built_in, inside
 from byleave_policies.patterns import PathMatches
 from byleave_policies.rules import Budget, Document, Environment, Fallback, Limits, Rule, Template
+from byleave_policies.shell.model import Analysis
 
 _READABLE = Fallback(
     "allow", Reason("built-in", "The workspace, system folders and toolchains are readable.")
@@ -26,7 +27,14 @@ _REVEALED = Fallback("allow", Reason("built-in", "The policy reveals it."))
 _OUR_TOOL = Fallback("allow", Reason("built-in", "A built-in tool is judged by what it touches."))
 
 
+Analyse = Callable[[Request, str, str], Analysis]
+"""Gives the analysis of a request's command, for a working folder and a home."""
+
+
 class Policy:
+    analyse: Analyse | None = None
+    """Set by a broker that has commands parsed in another process."""
+
     def __init__(
         self,
         place: Place,

@@ -69,6 +69,8 @@ class Conversation:
         await self.session.refresh()
         _check_prices(self.session, self.model.endpoint)
         driver = await self._ready()
+        if self.session.analyser:
+            self.session.analyser.start()  # It loads while the model thinks.
         driver.calls.repetition.reset()  # The person may have mended anything meanwhile.
         prompt = User((*self._news, *self.attachments, Text(text)))
         self._news, self.attachments = [], []

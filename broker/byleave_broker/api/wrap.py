@@ -53,6 +53,8 @@ async def run_wrapped(
     backend = session.backend
     if not (backend.capabilities.private_root and backend.capabilities.private_network):
         raise SandboxUnavailable("A wrapped agent needs a network and a home of its own, so user namespaces.")
+    if session.analyser:
+        session.analyser.start()  # It loads beside the agent.
     relay = ModelRelay(
         endpoint, lambda: session.rules.egress.dialer, session.secrets, session.budget, session.record
     )

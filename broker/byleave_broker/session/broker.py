@@ -20,8 +20,12 @@ from byleave_broker.secrets.known import Secrets
 from byleave_broker.session.control_socket import open_control
 from byleave_broker.session.reloading import Reloader
 from byleave_broker.session.session import Session, Shared
+from byleave_broker.session.shell_analyser import ShellAnalyser
 from byleave_broker.settings.load import Loader
 from byleave_policies.load.digests import digest
+
+_HOLD_A_MODELS_KEY = ("agent", "wrap")
+"""These fronts have commands parsed in another process. The others are spared its start and its memory."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,8 @@ class Broker(Shared):
 @asynccontextmanager
 async def open_broker(options: Options, executor: launch.Child | None = None) -> AsyncIterator[Broker]:
     """`executor` is one that the front started early, so that it loaded beside our own imports."""
-    loader = Loader(options)
+    analyser = ShellAnalyser() if options.front in _HOLD_A_MODELS_KEY else None
+    loader = Loader(options, analyser)
     setup = loader.load()
     policy, workspace = setup.policy, setup.policy.place.workspace
     with suppress(OSError):  # Only a folder that exists can be masked. Where we cannot make it, no job can.
@@ -86,6 +91,8 @@ async def open_broker(options: Options, executor: launch.Child | None = None) ->
     found = os.stat(workspace)
     owner = (found.st_uid, found.st_gid) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
     async with AsyncExitStack() as stack:
+        if analyser:
+            stack.callback(analyser.close)
         nursery = await stack.enter_async_context(trio.open_nursery())
         stack.callback(nursery.cancel_scope.cancel)
         waived = (*options.waive, *policy.waive)
@@ -105,7 +112,7 @@ async def open_broker(options: Options, executor: launch.Child | None = None) ->
         following = await stack.enter_async_context(trio.open_nursery())
         rules.start(following)
         stack.callback(following.cancel_scope.cancel)
-        yield Broker(options, rules, secrets, ledger, backend, rules.tracker)
+        yield Broker(options, rules, secrets, ledger, backend, rules.tracker, analyser)
 
 
 @asynccontextmanager

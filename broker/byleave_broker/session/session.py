@@ -34,6 +34,7 @@ from byleave_broker.sandbox.rules import Rules, RulesInForce
 from byleave_broker.sandbox.scratch import Scratch
 from byleave_broker.secrets.known import Secrets
 from byleave_broker.session.preflight import Preflight
+from byleave_broker.session.shell_analyser import ShellAnalyser
 from byleave_broker.tools.configured import ConfiguredTools
 from byleave_broker.tools.host import ToolHost
 from byleave_policies.policy import Policy
@@ -51,6 +52,7 @@ class Shared:
     ledger: Ledger
     backend: Backend
     tracker: Tracker
+    analyser: ShellAnalyser | None = None
 
 
 class Session:
@@ -62,6 +64,7 @@ class Session:
         self.id, self.scratch = id, scratch
         self.options, self.rules, self.secrets = shared.options, shared.rules, shared.secrets
         self.ledger, self.backend, self.tracker = shared.ledger, shared.backend, shared.tracker
+        self.analyser = shared.analyser
         self.workspace, self.tier = self.policy.place.workspace, self.backend.capabilities.name
         self.budget = Budget(self.rules.current.budget_limits)
         self._recorder = recorder = Recorder(self.ledger, id, self.secrets)

@@ -13,7 +13,7 @@ from byleave_broker.settings.policy_files import WORKSPACE_FILE, Stack, chosen_l
 from byleave_broker.settings.policy_sources import Sources
 from byleave_broker.settings.toolchains import find_place, require_project
 from byleave_policies.model import Scope
-from byleave_policies.policy import Policy
+from byleave_policies.policy import Analyse, Policy
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ def load(options: Options, *, even_home: bool = False) -> Setup:
 class Loader:
     """Loads a broker's policy at its start, and again whenever a file has changed."""
 
-    def __init__(self, options: Options) -> None:
-        self.options = options
+    def __init__(self, options: Options, analyse: Analyse | None = None) -> None:
+        self.options, self._analyse = options, analyse
         self._place = place = find_place(find_workspace(options.workspace))
         self._revision = None
         if options.from_ref is not None:
@@ -69,6 +69,7 @@ class Loader:
                 passed = tuple(scope for scope in passed if scope in earlier.passed)
         if policy.uses_package_indexes:
             policy = policy.with_package_indexes(package_indexes.package_indexes(place.home, os.environ))
+        policy.analyse = self._analyse
         warnings = (*policy.warnings, *self_granting(options, policy))
         return Setup(policy, passed, warnings, stack, sources, content)
 

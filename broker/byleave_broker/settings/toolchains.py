@@ -43,7 +43,8 @@ _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")
 
 
 _PACKAGES = {
-    f"byleave{end}" for end in ("", "_agent", "_broker", "_console", "_executor", "_mcp", "_policies")
+    f"byleave{end}"
+    for end in ("", "_agent", "_broker", "_console", "_executor", "_mcp", "_policies", "_shell")
 }
 _USE_A_PROJECT = "Change to a project's folder, or name one with --workspace."
 

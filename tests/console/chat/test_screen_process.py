@@ -139,7 +139,7 @@ def test_the_brokers_process_loads_no_library_that_draws_or_parses_rich_text(pro
     project.program = [sys.executable, "-I", "-c", LISTING_MODULES]
     edit = call("edit", path="note.txt", old_string="old", new_string="new")
     with (
-        ScriptedModel(call("bash", command="touch made"), edit, Say("```py\npass\n```")) as model,
+        ScriptedModel(call("bash", command="true && touch made"), edit, Say("```py\npass\n```")) as model,
         Screen(project, "Renew it.", "--policy", "strict", *model.flags()) as screen,
     ):
         screen.answer("y")
@@ -153,7 +153,15 @@ def test_the_brokers_process_loads_no_library_that_draws_or_parses_rich_text(pro
         screen.expect("Loaded:")
         loaded = set(screen.expect(".").split())
     assert {"byleave_broker", "trio"} <= loaded
-    assert not loaded & {"rich", "markdown_it", "pygments", "prompt_toolkit", "mcp", "mcp_types"}
+    assert not loaded & {
+        "rich",
+        "markdown_it",
+        "pygments",
+        "prompt_toolkit",
+        "mcp",
+        "mcp_types",
+        "tree_sitter",
+    }
 
 
 def test_the_chat_ends_when_its_screen_does(project):

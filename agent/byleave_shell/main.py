@@ -1,0 +1,26 @@
+"""Answers each command on its standard input with its analysis. It reads none until it is locked down."""
+
+import json
+import socket
+from typing import Any
+
+from byleave.framing import Channel, frame
+from byleave_agent.lockdown import lock_down
+from byleave_policies.shell.analyse import analyse_argv, analyse_script
+
+
+def main() -> None:
+    channel = Channel(socket.socket(fileno=0))
+    analyse_script("true | true", "/", "/")  # This loads the grammar, and nothing can be loaded later.
+    lock_down(channel.socket)
+    while (asked := channel.receive()) is not None:
+        cwd, home = asked["cwd"], asked["home"]
+        if asked["script"] is not None:
+            analysis = analyse_script(asked["script"], cwd, home)
+        else:
+            analysis = analyse_argv(asked["argv"], cwd, tuple(map(tuple, asked["env"])), home)
+        channel.socket.sendall(frame(json.dumps(analysis, default=_fields).encode()))
+
+
+def _fields(value: Any) -> dict[str, object]:
+    return {name: getattr(value, name) for name in value.__dataclass_fields__}
