@@ -16,12 +16,7 @@ from byleave_broker.calls.call import Call, Command
 from byleave_broker.egress.cell_listeners import PROXY_PORT
 from byleave_broker.running.loopback_hints import missed_services
 from byleave_broker.sandbox.git.cell_setup import FOLDER
-from byleave_broker.sandbox.git.hints import (
-    has_leftover_flags,
-    missing_agents,
-    withheld_note,
-    without_warnings,
-)
+from byleave_broker.sandbox.git.hints import missing_agents, withheld_note, without_warnings
 from byleave_broker.sandbox.resolve import BadPath, Resolver
 from byleave_broker.sandbox.rules import RulesInForce
 from byleave_broker.secrets import stand_ins
@@ -102,10 +97,6 @@ class Explainer:
 
     def _explain_git(self, ended: Exit | None, text: str) -> None:
         git = self.rules.view.git
-        if ended is None and has_leftover_flags(git):
-            self.call.notes.append(
-                "Masked files are still marked skip-worktree. `git checkout` here clears that."
-            )
         if note := withheld_note(text):
             self.call.notes.append(note)
         if f"lock config file {FOLDER}/gitconfig" in text:

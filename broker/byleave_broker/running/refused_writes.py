@@ -17,8 +17,6 @@ MAX_PROBES = 20
 _CACHE = re.compile(r"/(\.cache|\.eslintcache|\.vite(-temp)?|var/cache)(/|$)|\.(pyc|tsbuildinfo)(\.\d+)?$")
 _GIT_LOCK = re.compile(r"\.git/(.+/)?(index|maintenance|gc\.pid)\.lock$")
 """Git takes these to refresh or tidy, and goes on without."""
-_OUR_PROBE = re.compile(r"/byleave-[0-9a-f]{16}$")
-"""Git's stand-in makes it to learn whether it may write."""
 _HOOK_INSTALL = re.compile(r"\.git/(config|hooks(/.*)?)$|/\.husky(/.*)?$")
 _HOST_SCRATCH = ("/tmp", "/var/tmp")
 _NO_LEAVE = "The command was given no leave to write there."
@@ -36,11 +34,7 @@ class RefusedWrites:
 
     def add(self, path: str, error: str, installing: bool, ruling: Ruling | None) -> None:
         """`ruling` is the one by which the cell refused it. With none, the kernel did."""
-        if (
-            is_throwaway(path)
-            or _OUR_PROBE.search(path)
-            or not (ruling := ruling or self._wall_at(path, error))
-        ):
+        if is_throwaway(path) or not (ruling := ruling or self._wall_at(path, error)):
             return
         if os.path.isdir(path) and any(inside(each, path) for each in self._call.decision.authority.write):
             return  # Git tries to remove the folder of a file that it had leave to remove.

@@ -1,20 +1,20 @@
 """Hides masked files from git, which would take them for changed, deleted or broken.
 
-Tracked ones get the skip-worktree flag for as long as git runs. What is staged for them stays as it was.
+Tracked ones get the skip-worktree flag in a copy of the index, which git works on. The repository's own
+index never has our flags, so no kill can leave them there to hide the person's edits.
 """
 
 import contextlib
-import fcntl
 import os
+import sys
 import time
 from collections.abc import Collection, Iterator
 
 from byleave_executor.git_shim.cell_setup import lineage
 from byleave_executor.git_shim.repository import Arguments, CannotHide, Repository
 
-RECORD = "byleave-hidden-v1"
-"""In the git folder: the paths whose flag is ours. After a kill, the next command clears them."""
-_TRIES = 20
+_LOCK_SECS = 3
+_PAUSE_SECS = 0.02
 
 
 def _entries(repository: Repository, masks: list[str], tags: str) -> dict[str, str]:
@@ -41,41 +41,9 @@ def _unflag(repository: Repository, paths: list[str]) -> None:
 
 
 def _update(repository: Repository, lines: Collection[str], *options: str) -> None:
-    words = ("-C", repository.top, "update-index", "-z", *options)
     if lines:
-        for attempt in range(1, _TRIES + 1):
-            done = repository.run(*words, stdin="".join(f"{line}\0" for line in lines))
-            if done.returncode == 0:
-                return
-            if attempt == _TRIES or b".lock" not in done.stderr:
-                raise CannotHide(os.fsdecode(done.stderr).strip())
-            time.sleep(0.05)
-
-
-@contextlib.contextmanager
-def in_a_copy(repository: Repository, masks: list[str]) -> Iterator[None]:
-    """For a command that only looks, perhaps from a read-only cell: git gets a copy of the index."""
-    if not (tracked := _entries(repository, masks, "Hh")):
-        yield
-        return
-    import shutil
-    import tempfile
-
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["GIT_INDEX_FILE"] = shutil.copy2(repository.index, folder)
-        repository.command += ["-c", "core.splitIndex=false"]
-        _update(repository, tracked, "--skip-worktree", "--stdin")
-        yield
-
-
-def _can_write(folder: str) -> bool:
-    """Only trying tells, since access(2) knows nothing of Landlock."""
-    try:
-        os.close(os.open(probe := f"{folder}/byleave-{os.urandom(8).hex()}", os.O_CREAT | os.O_EXCL))
-    except OSError:
-        return False
-    os.unlink(probe)
-    return True
+        words = ("-c", f"core.hooksPath={os.devnull}", "-C", repository.top, "update-index", "-z", *options)
+        repository.must(*words, stdin="".join(f"{line}\0" for line in lines))
 
 
 def are_tracked(repository: Repository, masks: list[str]) -> bool:
@@ -83,28 +51,120 @@ def are_tracked(repository: Repository, masks: list[str]) -> bool:
 
 
 @contextlib.contextmanager
-def in_the_index(repository: Repository, masks: list[str]) -> Iterator[None]:
-    """Commands may overlap, in several cells. The last to end clears the flags."""
-    record = f"{repository.folder}/{RECORD}"
-    if not (masks or os.path.exists(record)) or not _can_write(repository.folder):
-        yield
+def in_a_copy(repository: Repository, masks: list[str], *, writes: bool) -> Iterator[bool]:
+    """Gives whether git has a copy. If the command `writes`, the index follows what it does to that."""
+    if not _entries(repository, masks, "Hh"):
+        yield False
         return
-    lock = os.open(repository.folder, os.O_RDONLY)
+    import shutil
+    import tempfile
+
+    if writes and not _can_lock(repository.index):
+        yield False  # Nor can git, so it changes nothing there.
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        base, copy = shutil.copy2(repository.index, f"{folder}/base"), f"{folder}/index"
+        follower = _Follower(repository, copy, base)
+        os.environ["GIT_INDEX_FILE"] = os.environ["BYLEAVE_INDEX"] = shutil.copy2(base, copy)
+        flagged = list(_entries(repository, masks, "Hh"))
+        _update(repository.with_index(copy), flagged, "--skip-worktree", "--stdin")
+        with follower.following(flagged) if writes else contextlib.nullcontext():
+            yield True
+
+
+class _Follower:
+    """Brings each new state of git's copy to the real index, without our flags."""
+
+    def __init__(self, repository: Repository, copy: str, base: str) -> None:
+        """`base` holds the state that both last had."""
+        self._repository, self._copy, self._base = repository.with_index(repository.index), copy, base
+        self._stamp: tuple[int, ...] = ()
+
+    @contextlib.contextmanager
+    def following(self, flagged: list[str]) -> Iterator[None]:
+        """Also while git runs: it may be killed in a hook or an editor, after it has moved a branch."""
+        import threading
+
+        def follow() -> None:
+            while not ended.wait(_PAUSE_SECS):
+                with contextlib.suppress(CannotHide, OSError):  # The last try tells.
+                    self._catch_up(flagged)
+
+        self._stamp, ended = _stamp(self._copy), threading.Event()
+        (thread := threading.Thread(target=follow)).start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
+            try:
+                self._catch_up(flagged)
+            except (CannotHide, OSError) as error:
+                sys.exit(f"byleave: git ran, but its index was not saved. `git reset` mends it.\n{error}")
+
+    def _catch_up(self, flagged: list[str]) -> None:
+        import shutil
+
+        if (stamp := _stamp(self._copy)) == self._stamp:
+            return
+        index, new = self._repository.index, shutil.copy2(self._copy, f"{self._copy}-unflagged")
+        _unflag(self._repository.with_index(new), flagged)
+        with _locked(index) as lock:
+            with open(index, "rb") as real, open(self._base, "rb") as base:
+                saved = new if real.read() == base.read() else self._merged(new)
+            shutil.copy2(saved, lock)  # With its time: see `_unflag`.
+            os.rename(lock, index)
+        os.rename(new, self._base)
+        self._stamp = stamp
+
+    def _merged(self, new: str) -> str:
+        """Somebody else has changed the index meanwhile, so only the entries that git changed go in."""
+        import shutil
+
+        before, after = (self._entries_in(each) for each in (self._base, new))
+        changed = {path: facts.split()[1] for facts, path in (line.split("\t", 1) for line in before ^ after)}
+        removals = [f"0 {'0' * len(blob)}\t{path}" for path, blob in changed.items()]
+        entries = [line for line in after if line.split("\t", 1)[1] in changed]
+        merged = shutil.copy2(self._repository.index, f"{self._copy}-merged")
+        _update(self._repository.with_index(merged), [*removals, *entries], "--index-info")
+        return merged
+
+    def _entries_in(self, index: str) -> set[str]:
+        listed = self._repository.with_index(index).must("-C", self._repository.top, "ls-files", "-sz")
+        return set(listed.split("\0")[:-1])
+
+
+def _can_lock(index: str) -> bool:
+    """Git would stop at another's lock before it moved a branch, so we must do that for it."""
+    with contextlib.suppress(OSError), _locked(index):
+        return True
+    return False
+
+
+def _stamp(path: str) -> tuple[int, ...]:
+    found = os.stat(path)
+    return found.st_ino, found.st_size, found.st_ctime_ns
+
+
+@contextlib.contextmanager
+def _locked(index: str) -> Iterator[str]:
+    """Git's own lock, which becomes the new index when it is renamed."""
+    lock, until = f"{index}.lock", time.monotonic() + _LOCK_SECS
+    while True:
+        try:
+            held = os.open(lock, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+            break
+        except FileExistsError:
+            if time.monotonic() > until:
+                raise CannotHide(f"Another git command seems to hold {lock}.") from None
+            time.sleep(_PAUSE_SECS)
     try:
-        fcntl.flock(lock, fcntl.LOCK_SH)
-        if tracked := _entries(repository, masks, "Hh"):
-            with open(record, "ab") as file:
-                file.write(os.fsencode("".join(f"{path}\0" for path in tracked)))
-            _update(repository, tracked, "--skip-worktree", "--stdin")
-        yield
+        yield lock
     finally:
-        with contextlib.suppress(BlockingIOError, FileNotFoundError, CannotHide):
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            with open(record, "rb") as source:
-                ours = os.fsdecode(source.read()).split("\0")[:-1]
-            _unflag(repository, ours)
-            os.unlink(record)
-        os.close(lock)
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.samestat(os.lstat(lock), os.fstat(held)):
+                os.unlink(lock)
+        os.close(held)
 
 
 def exclusions(repository: Repository, masks: list[str], words: list[str]) -> list[str]:

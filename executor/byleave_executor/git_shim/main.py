@@ -113,7 +113,7 @@ class Guard:
         self._options, self._words = [*options, *more], words
         self._masks = setup.masks_in(repository.top)
         # The masks are hidden already from a command that a guarded one starts, such as a hook's.
-        if os.environ.get("BYLEAVE_GIT") == repository.folder:
+        if os.environ.get("BYLEAVE_GIT") == repository.folder and "GIT_INDEX_FILE" in os.environ:
             self._masks = []
         os.environ["BYLEAVE_GIT"] = repository.folder
 
@@ -155,12 +155,16 @@ class Guard:
         if self._command == "submodule" and self._trees.updates_nothing(self._arguments):
             return 0
         shows = shows_content(self._command, self._arguments, self._setup.plain_options)
-        hide = hiding.in_a_copy if shows or self._command in LOOKING else hiding.in_the_index
-        with hide(self._repository, self._masks), contextlib.ExitStack() as stack:
+        masks = [] if self._command == "worktree" else self._masks  # It works on the index of another tree.
+        writes = not shows and self._command not in LOOKING
+        with contextlib.ExitStack() as stack:
+            has_a_copy = stack.enter_context(hiding.in_a_copy(self._repository, masks, writes=writes))
             if blocked := sorted(self._blocked()):
                 return self._refuse(blocked)
             if self._starts_other_gits(shows) or self._has_masks_in_a_submodule():
                 stack.enter_context(guarding_children(self._setup))
+            elif has_a_copy and writes:
+                stack.enter_context(guarding_children(self._setup, only_strays=True))
             git = [self._setup.git, *self._options, *self._settings()]
             return self._history.show(git, self._command, self._arguments) if shows else self._run(git)
 

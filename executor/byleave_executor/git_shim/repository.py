@@ -1,5 +1,6 @@
 """The repository that a git command is for, and the command's words."""
 
+import copy
 import os
 import subprocess
 from collections.abc import Sequence
@@ -92,6 +93,13 @@ class Repository:
         done = subprocess.run([git, *options, *asked], input=b"", capture_output=True, env=env)
         facts = os.fsdecode(done.stdout).split("\n")[:-1]
         return cls(git, options, facts, env) if len(facts) == (4 if done.returncode else 5) else None
+
+    def with_index(self, path: str) -> "Repository":
+        """The same repository with another file as its index, which is never split."""
+        other = copy.copy(self)
+        other._env = {**(self._env or os.environ), "GIT_INDEX_FILE": path}
+        other.command = [*self.command, "-c", "core.splitIndex=false"]
+        return other
 
     def run(
         self, *words: str, stdin: str = "", env: dict[str, str] | None = None

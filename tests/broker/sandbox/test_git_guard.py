@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.processes import eventually
 from support.repository import branch, commit, granting, ok, refused, state
 
 DENY = '[deny]\nread = ["payroll/**"]'
@@ -53,17 +54,40 @@ def test_masks_are_neither_committed_nor_lost(project, masked):
     assert project.git("show", "HEAD:rows.txt") == "4\n"
 
 
-def test_overlapping_and_killed_commands(project, masked):
-    hook = "#!/bin/sh\n[ -e /tmp/hold ] || exit 0\nrm /tmp/hold; touch /tmp/held; sleep 600\n"
-    project.write(".git/hooks/post-commit", hook).chmod(0o755)
+def test_overlapping_and_killed_commands_leave_no_flag_and_lose_nothing_staged(project, masked):
+    hook = "#!/bin/sh\n[ -e hold ] || exit 0\nmv hold held; until [ -e go ]; do sleep 0.02; done; rm go\n"
+    for name in ("post-commit", "pre-commit"):
+        project.write(f".git/hooks/{name}", hook).chmod(0o755)
+    project.write(".git/info/exclude", "hold\nheld\ngo\n")
+
+    def staged():
+        return project.git("diff", "--cached", "--name-only").split()
+
+    def hold():
+        (project.root / "held").unlink(missing_ok=True)
+        project.write("hold", "")
+
     with project.batch("--policy", masked) as batch:
-        slow = "touch /tmp/hold; git commit -q --allow-empty -m Slow"
-        job = batch.bash(slow, background=True)["job"]
-        ok(batch.bash("until [ -e /tmp/held ]; do sleep 0.05; done; echo 2 > rows.txt; git commit -qam Two"))
-        assert "S .env" in project.git("ls-files", "-v")
-        batch.call("job_stop", job=job)
-        assert "skip-worktree" in " ".join(batch.bash(slow, timeout_secs=0.5)["notes"])
-        ok(batch.bash("git checkout -q"))
+        hold()
+        batch.send("bash", command="echo 2 > rows.txt; git commit -qam Two")
+        eventually((project.root / "held").exists)
+        project.git("add", project.write("mine.txt", "1\n"))
+        hold()
+        project.write("go", "")
+        eventually((project.root / "held").exists)
+        eventually(lambda: staged() == ["mine.txt"] and not (project.root / ".git/index.lock").exists())
+        batch.process.kill()
+    assert project.git("show", "HEAD:rows.txt") == "2\n"
+    untouched(project)
+
+
+def test_a_hook_keeps_the_masks_hidden_and_its_own_repositories_apart(project, masked):
+    own = "git init -q /tmp/own; touch /tmp/own/a; git -C /tmp/own add a; git clone -q . /tmp/clone"
+    hook = f"#!/bin/sh -e\n{own}; touch one; git add -u; git add one; touch two\n"
+    hook += "unset GIT_INDEX_FILE; git add -u; git add two; git -C /tmp/own ls-files\n"
+    project.write(".git/hooks/post-checkout", hook).chmod(0o755)
+    assert ok(project.call("bash", masked, command="git switch -q autumn")).endswith("a\n")
+    assert project.git("diff", "--cached", "--name-only").split() == ["one", "two"]
     untouched(project)
 
 

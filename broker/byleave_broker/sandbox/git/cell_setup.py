@@ -57,8 +57,27 @@ _START = (
     "import byleave_executor.git_shim.main as g; g.main()"
 )
 # Starting Python takes longer than most git commands do, so the shell passes on those that need no guard.
+# It first takes the guard's copy of the index from a command that a hook starts in another repository.
 _SCRIPT = """#!/bin/sh
 case ${{0##*/}} in git-*) set -- "${{0##*/git-}}" "$@" ;; esac
+git_folder() {{
+    while :; do
+        case $1 in
+            -C) cd -P "${{2:-.}}" && shift || exit ;;
+            --git-dir) export GIT_DIR="$2"; shift ;;
+            --git-dir=*) export GIT_DIR="${{1#*=}}" ;;
+            -c | --work-tree | --namespace | --config-env | --attr-source) shift ;;
+            -*) ;;
+            clone | init | worktree) exit ;;
+            *) exec {git} rev-parse --absolute-git-dir ;;
+        esac
+        shift
+    done
+}}
+case $GIT_INDEX_FILE in "${{BYLEAVE_INDEX:-//}}"*)
+    [ "$(git_folder "$@" 2>/dev/null)" = "$BYLEAVE_GIT" ] || unset GIT_INDEX_FILE
+esac
+case $0:$GIT_INDEX_FILE in *-only-strays/git:?*) exec {git} "$@" ;; esac
 [ "$GIT_CONFIG_GLOBAL" != {folder}/gitconfig-masks ] || GIT_CONFIG_GLOBAL={folder}/gitconfig
 [ "$HOME" = "$BYLEAVE_CELL_HOME" ] || [ "$GIT_CONFIG_GLOBAL" != {folder}/gitconfig ] ||
     unset GIT_CONFIG_GLOBAL

@@ -1,15 +1,10 @@
 """Says what git lacked, where its own error names no path."""
 
-import os
 import re
 from collections.abc import Iterator
 
-from byleave_broker.base.git_folders import linked_folder
 from byleave_broker.sandbox.git.cell_setup import GitView
 from byleave_broker.sandbox.git.signing import ssh_agent
-
-HIDDEN_RECORD = "byleave-hidden-v1"
-"""What the guard keeps in the git folder while it has flags in the index."""
 
 _NOT_SIGNED = re.compile(r"failed to sign the data|failed to write commit object|unable to sign the tag")
 _WITHHELD = re.compile(r"byleave: The content of denied files is withheld|\[Byleave withheld this content")
@@ -41,8 +36,3 @@ def withheld_note(output: str) -> str:
 def without_warnings(output: str) -> str:
     """Git looks for its own files in each folder that it names, and does without those of a denied one."""
     return _PASSED_OVER.sub("", output)
-
-
-def has_leftover_flags(git: GitView) -> bool:
-    workspace = git.place.workspace
-    return os.path.lexists(f"{linked_folder(workspace) or f'{workspace}/.git'}/{HIDDEN_RECORD}")
