@@ -71,10 +71,10 @@ def test_nothing_is_tracked_without_a_repository(project, secrets, pointer):
     assert not spared(secrets, fixture, fixture=True)
 
 
-def test_what_a_job_wrote_is_spared_until_it_changes_unless_it_is_an_environment_file(project, secrets):
+def test_what_a_job_wrote_is_spared_until_it_changes(project, secrets):
     secrets.remember(str(made := project.write("a.pem", KEY)))
     assert spared(SecretFiles(str(project.root)), made)
-    assert not spared(secrets, made, replace(KEY_RULE, stand_in="names"))
+    assert spared(secrets, made, replace(KEY_RULE, stand_in="names"))
     made.write_text(f"{KEY}more\n")
     assert not spared(secrets, made)
 
