@@ -53,8 +53,9 @@ class Anchored(NamedTuple):
         """Text that every matching path holds, in lower case. It rules most paths out without `regex`."""
         if not (names := [name for name in self.rest if name.strip("*")]):
             return self.fixed.rpartition("/")[2].lower()
-        last = _BRACKETS.sub("*", _ONE_LETTER.sub(r"\1", names[-1]))
-        return max(re.split(r"[*?]", last), key=len).lower()
+        last = _BRACKETS.sub(lambda found: found[0][1] if _ONE_LETTER.fullmatch(found[0]) else "*", names[-1])
+        # The lower case of a sigma depends on the letters around it.
+        return max(re.split(r"[*?\u03a3]", last), key=len).lower()
 
 
 def _translate(found: re.Match[str]) -> str:
