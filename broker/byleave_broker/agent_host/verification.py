@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from byleave.results import Result
 from byleave_broker.agent_host.repetition import work_changed
-from byleave_broker.running import hidden_tests
-from byleave_broker.running.test_runners import tests_passed
+from byleave_broker.running import hidden_tests, test_runners
 from byleave_broker.sandbox.touched import Mark
 from byleave_broker.settings.checks import evidence
 
@@ -46,7 +45,7 @@ class Verification:
         command = _command(result, args)
         if command in self._names:
             passed = result.status == "ok" and result.exit_code == 0
-            tests = tests_passed(result.output) if passed else 0
+            tests = test_runners.tests_passed(result.output) if passed else 0
             check = evidence(self._names[command], command, result)
             self._session.record("check", check | {"tests": tests}, result.id)
             self._left_out[command] = result.data.get("tests_left_out", [])

@@ -1,1 +1,12 @@
 """Runs a call that was allowed, and judges what it changes and where it connects."""
+
+from byleave_broker.base.on_demand import on_demand
+
+on_demand(
+    __name__,
+    "programs",  # An MCP server or a wrapped agent starts.
+    "refused_writes",  # A job's write is refused.
+    "review_changes",  # A command runs on a stage.
+    "staged",  # The same.
+    "test_runners",  # A check runs, or a mask may hide tests.
+)

@@ -21,7 +21,7 @@ from byleave_broker.base.wording import some
 from byleave_broker.calls.call import Call, Command
 from byleave_broker.calls.output import Output
 from byleave_broker.changes.entries import label
-from byleave_broker.running.test_runners import runs_tests
+from byleave_broker.running import test_runners
 from byleave_broker.sandbox.profile import Profile
 from byleave_broker.settings.checks import is_check
 from byleave_executor.change_log import REBUILT
@@ -61,7 +61,7 @@ def passing_them(env: dict[str, str], profile: Profile, workspace: str) -> dict[
 async def note_them(call: Call, command: Command, profile: Profile, output: Output, policy: Policy) -> None:
     """Once a command has ended, add to `call` the tests that it left out, if it ran any."""
     masks = candidates(profile.deny_read, profile.generation, call.workspace)
-    if masks and (is_check(policy, command.text) or runs_tests(command.text, output.text())):
+    if masks and (is_check(policy, command.text) or test_runners.runs_tests(command.text, output.text())):
         call.tests_left_out = await trio.to_thread.run_sync(holding_tests, masks, policy)
         if call.tests_left_out:
             call.notes.append(describe(call.tests_left_out))

@@ -12,8 +12,8 @@ from byleave_broker.base.paths import inside_any
 from byleave_broker.calls.call import Call
 from byleave_broker.calls.permissions import Permissions
 from byleave_broker.changes.undo.log import How
+from byleave_broker.running import refused_writes
 from byleave_broker.running.call_log import CallLog
-from byleave_broker.running.refused_writes import RefusedWrites
 from byleave_broker.running.track_changes import Tracker
 from byleave_broker.running.write_rules import WriteRules
 from byleave_broker.sandbox.profile import Profile
@@ -43,7 +43,8 @@ class Overseer:
         """Told of each path that the job is let make, if it has a name that a rule may cover."""
         self._call, self._profile, self._rules = call, profile, rules
         self._tracker, self._permissions = tracker, permissions
-        self._refused = RefusedWrites(call, rules, advice)
+        self._advice = advice
+        self._refused: refused_writes.RefusedWrites | None = None
         self._rulings: dict[str, Ruling] = {}
         self._ends_log = log is None
         self._log = log or self._new_log(
@@ -69,6 +70,9 @@ class Overseer:
             case "unkept":
                 return await self._log.may_lose(**facts), ()
             case "refused":
+                self._refused = self._refused or refused_writes.RefusedWrites(
+                    self._call, self._rules, self._advice
+                )
                 self._refused.add(**facts, ruling=self._rulings.get(facts["path"]))
             case "masks":
                 await self._tracker.catch_up()
@@ -92,13 +96,15 @@ class Overseer:
             if self._signal is not None:  # Its cell is still writing the log.
                 return ()
         ended, self._log = self._log, self._new_log(call or self._call, "exact" if call else "background")
-        self._refused.conclude("")
+        if self._refused:
+            self._refused.conclude("")
         return await ended.end()
 
     async def end(self, complaint: str = "") -> tuple[Change, ...]:
         """Once the job's processes have ended. `complaint` is its output, if it failed."""
         self._close_signal()
-        self._refused.conclude(complaint)
+        if self._refused:
+            self._refused.conclude(complaint)
         return await self._log.end() if self._ends_log else ()
 
     @property

@@ -1,7 +1,6 @@
 """Runs the calls of one session that were allowed, each in the way that its job needs."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import trio
 
@@ -10,8 +9,9 @@ from byleave_broker.base.errors import BudgetSpent, ByleaveError, SandboxUnavail
 from byleave_broker.calls.call import Call, Command
 from byleave_broker.calls.permissions import Permissions
 from byleave_broker.calls.recorder import Recorder
-from byleave_broker.changes.editable import editable
+from byleave_broker.changes import editable
 from byleave_broker.egress.dial import Dialer
+from byleave_broker.running import programs, review_changes, staged
 from byleave_broker.running.call_log import NotKept
 from byleave_broker.running.commands import CommandRunner
 from byleave_broker.running.files import FileRunner
@@ -19,7 +19,6 @@ from byleave_broker.running.jobs import Jobs, time_limit
 from byleave_broker.running.network_gate import CallsGate
 from byleave_broker.running.networks import Networks
 from byleave_broker.running.placement import Stages
-from byleave_broker.running.programs import ProgramRunner
 from byleave_broker.running.track_changes import Tracker
 from byleave_broker.sandbox.api import Backend
 from byleave_broker.sandbox.profiles import Profiles
@@ -27,9 +26,6 @@ from byleave_broker.sandbox.rules import RulesInForce
 from byleave_broker.sandbox.scratch import Scratch
 from byleave_executor.protocol import FileJob, FileOutcome
 from byleave_policies.model import Authority
-
-if TYPE_CHECKING:
-    from byleave_broker.running.staged import StagedRunner
 
 
 class Runner:
@@ -47,7 +43,7 @@ class Runner:
     ) -> None:
         self._rules, self._backend, self._tracker = rules, backend, tracker
         self._scratch, self._permissions, self._recorder = scratch, permissions, recorder
-        profiles = Profiles(rules, scratch, backend.retire)
+        self._profiles = profiles = Profiles(rules, scratch, backend.retire)
         self.jobs = Jobs(nursery)
         self.stages = Stages(not backend.capabilities.writes_in_place, backend.stage_trouble(scratch))
         self.networks = Networks(rules, backend, permissions.grants, self._new_gate, nursery)
@@ -55,15 +51,19 @@ class Runner:
         self.commands = CommandRunner(
             rules, backend, tracker, profiles, scratch, permissions, self.networks, self.jobs, recorder
         )
-        self.programs = ProgramRunner(rules, backend, tracker, profiles, self.networks, permissions)
 
     @cached_property
-    def staged(self) -> "StagedRunner":
-        from byleave_broker.running.review_changes import Reviewer
-        from byleave_broker.running.staged import StagedRunner
+    def programs(self) -> "programs.ProgramRunner":
+        return programs.ProgramRunner(
+            self._rules, self._backend, self._tracker, self._profiles, self.networks, self._permissions
+        )
 
-        reviewer = Reviewer(self._rules, self._tracker, self._permissions)
-        return StagedRunner(self._rules, self._backend, self._scratch, self.stages, self.commands, reviewer)
+    @cached_property
+    def staged(self) -> "staged.StagedRunner":
+        reviewer = review_changes.Reviewer(self._rules, self._tracker, self._permissions)
+        return staged.StagedRunner(
+            self._rules, self._backend, self._scratch, self.stages, self.commands, reviewer
+        )
 
     async def run(self, call: Call) -> Result:
         job = call.plan.job
@@ -84,7 +84,9 @@ class Runner:
 
     def _needs_a_stage(self, command: Command, authority: Authority) -> bool:
         policy = self._rules.policy
-        edits_stand_in = not command.background and editable(policy, authority.write)
+        edits_stand_in = (
+            authority.write and not command.background and editable.editable(policy, authority.write)
+        )
         return bool(edits_stand_in) or self.stages.holds(authority, policy.place)
 
     def _new_gate(self) -> CallsGate:

@@ -4,12 +4,7 @@ import os
 from dataclasses import dataclass
 
 from byleave_broker.base.paths import inside, inside_any
-from byleave_broker.sandbox.git.harmless import (
-    depends_on_content,
-    is_harmless_content,
-    is_sample,
-    is_symlink_probe,
-)
+from byleave_broker.sandbox.git import harmless
 from byleave_broker.sandbox.links import Links
 from byleave_executor.protocol import Permit
 from byleave_policies.model import Facet, Ruling
@@ -51,15 +46,15 @@ class WriteRules:
             return "yes", None
         if is_theirs or ruling.verdict == "deny":
             return "no", ruling
-        if is_sample(path, kind) or (kind == "link" and is_symlink_probe(path, content)):
+        if harmless.is_sample(path, kind) or (kind == "link" and harmless.is_symlink_probe(path, content)):
             return "yes", None
-        if kind != "file" or not depends_on_content(path):
+        if kind != "file" or not harmless.depends_on_content(path):
             return "no", ruling
         if content is None:
             return "show", ruling
         return (
             ("yes", None)
-            if is_harmless_content(path, content, self.policy.place.workspace)
+            if harmless.is_harmless_content(path, content, self.policy.place.workspace)
             else ("no", ruling)
         )
 

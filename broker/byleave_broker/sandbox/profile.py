@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
 from byleave_broker.base.paths import inside_any
-from byleave_broker.changes.changeset import ChangeSet
+from byleave_broker.changes import changeset
 from byleave_broker.sandbox.scratch import Scratch
 from byleave_executor.protocol import Limits
 
@@ -27,9 +27,9 @@ class Stage(Protocol):
     def plant(self, path: str, content: bytes) -> None:
         """Show `content` at the path of one of the project's files."""
 
-    def changes(self) -> ChangeSet: ...
+    def changes(self) -> "changeset.ChangeSet": ...
 
-    def scratch_changes(self) -> ChangeSet:
+    def scratch_changes(self) -> "changeset.ChangeSet":
         """With the paths of the host folders that stand for /tmp and the home."""
 
     def is_empty(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import covered, inside, inside_any, lineage
-from byleave_broker.changes.editable import editable
+from byleave_broker.changes import editable
 from byleave_broker.changes.write_lock import turn_file
 from byleave_broker.sandbox.guarded_paths import expand, guards_within
 from byleave_broker.sandbox.paths import Paths, nearest_folder
@@ -95,7 +95,7 @@ class Profiles:
             if os.path.isdir(path) or (path in paths.guards and paths.lets_write(os.path.dirname(path))):
                 self._grant(paths, path, writable=True)
         # Leave for a file that has a stand-in is leave for the stand-in, which only a stage can change.
-        planted = editable(policy, authority.write) if authority.workspace == "stage" else {}
+        planted = editable.editable(policy, authority.write) if authority.workspace == "stage" else {}
         for path in {*authority.read, *authority.write}.difference(revealed, planted):
             if os.path.isfile(path) and policy.stand_in(path):
                 paths.guards[path] = "mask"

@@ -14,6 +14,7 @@ from byleave_broker.base.errors import ByleaveError, LedgerError
 from byleave_broker.base.folders import config_folder, journal_path
 from byleave_broker.base.options import Options
 from byleave_broker.calls.questions import Approver
+from byleave_broker.changes import apply
 from byleave_broker.ledger.writer import Ledger
 from byleave_broker.sandbox.scratch import open_scratch
 from byleave_broker.secrets.known import Secrets
@@ -103,9 +104,7 @@ async def open_broker(options: Options, executor: launch.Child | None = None) ->
         backend.check(policy, setup.passed, waived)  # Before anything is recorded.
         ledger = stack.enter_context(closing(Ledger(workspace)))
         if journal_path(workspace).exists():
-            from byleave_broker.changes.apply import recover
-
-            recover(workspace)
+            apply.recover(workspace)
         secrets = Secrets()
         secrets.learn_environment()
         rules = stack.enter_context(closing(Reloader(loader, setup, secrets, backend)))

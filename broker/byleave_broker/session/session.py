@@ -10,6 +10,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 import trio
 
@@ -35,8 +36,8 @@ from byleave_broker.sandbox.scratch import Scratch
 from byleave_broker.secrets.known import Secrets
 from byleave_broker.session.preflight import Preflight
 from byleave_broker.session.shell_analyser import ShellAnalyser
+from byleave_broker.tools import host
 from byleave_broker.tools.configured import ConfiguredTools
-from byleave_broker.tools.host import ToolHost
 from byleave_policies.policy import Policy
 
 WORKER_SHARE = 0.5
@@ -82,21 +83,7 @@ class Session:
         self.preflight = Preflight(self.policy, self.grants, resolver, self.runner.stages)
         self.preflight.problem = self.rules.problem
         self.tools = self.preflight.tools
-        self.configured = ConfiguredTools(
-            ToolHost(
-                rules=self.rules,
-                tools=self.tools,
-                resolver=resolver,
-                tracker=self.tracker,
-                programs=self.runner.programs,
-                nursery=nursery,
-                start=self.start,
-                finish=recorder.finish,
-                overseeing=self.runner.jobs.overseeing,
-                connector=self.runner.connector,
-                new_job=self.runner.commands.new_job,
-            )
-        )
+        self.configured = ConfiguredTools(partial(self._tool_host, nursery))
         self.reported: set[Denial] = set()
         """Denials that the front has shown to the person."""
         self.status = 0
@@ -105,6 +92,21 @@ class Session:
         """Warnings from a change of the policy, until a result or the front has told them."""
         self._workers: list[Session] = []
         self._only_approver: Approver | None = None
+
+    def _tool_host(self, nursery: trio.Nursery) -> "host.ToolHost":
+        return host.ToolHost(
+            rules=self.rules,
+            tools=self.tools,
+            resolver=self.permissions.resolver,
+            tracker=self.tracker,
+            programs=self.runner.programs,
+            nursery=nursery,
+            start=self.start,
+            finish=self.finish,
+            overseeing=self.runner.jobs.overseeing,
+            connector=self.runner.connector,
+            new_job=self.runner.commands.new_job,
+        )
 
     async def call(
         self, tool: str, args: object, streams: Streams | None = None, approver: Approver | None = None

@@ -1,5 +1,6 @@
 """The tools that the config adds to a session. Nothing is read or started until one is wanted."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,35 +10,31 @@ from byleave.results import Result
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.calls.call import Call
 from byleave_broker.settings.config import load_config
-from byleave_broker.tools.host import ToolHost
+from byleave_broker.tools import read_config
+from byleave_broker.tools.mcp import server
 
 if TYPE_CHECKING:
+    from byleave_broker.tools.host import ToolHost
     from byleave_broker.tools.mcp.remote import RemoteTool
-    from byleave_broker.tools.mcp.server import Server
 
 
 class ConfiguredTools:
-    def __init__(self, host: ToolHost) -> None:
-        self._host = host
+    def __init__(self, make_host: Callable[[], "ToolHost"]) -> None:
+        self._make_host = make_host
         self._problems: dict[str, str] = {}
         """By the start of the names of the tools that it keeps from working."""
         self._loaded = False
 
     @cached_property
-    def servers(self) -> dict[str, "Server"]:
+    def servers(self) -> dict[str, "server.Server"]:
         config = load_config()
         if not config.tools and not config.mcp:
             return {}
-        from byleave_broker.tools.read_config import read_config
-
-        found = read_config(self._host.rules.policy, self._forward)
+        host = self._make_host()
+        found = read_config.read_config(host.rules.policy, self._forward)
         self._problems |= found.problems
-        self._host.tools.update(found.tools)
-        if not found.servers:
-            return {}
-        from byleave_broker.tools.mcp.server import Server
-
-        return {name: Server(self._host, name, each) for name, each in found.servers.items()}
+        host.tools.update(found.tools)
+        return {name: server.Server(host, name, each) for name, each in found.servers.items()}
 
     async def _forward(self, tool: "RemoteTool", args: dict[str, Any], call: Call) -> Result:
         return await self.servers[tool.name.split(":")[1]].call(tool, args, call)
@@ -56,9 +53,9 @@ class ConfiguredTools:
         """Bring the definition of `tool` up to date. Gives the reason, if something keeps it from working."""
         kind, name, *_ = tool.split(":")
         try:
-            if (server := self.servers.get(name)) and kind == "mcp":
+            if (found := self.servers.get(name)) and kind == "mcp":
                 self._problems.pop(f"mcp:{name}", None)
-                await server.ready()
+                await found.ready()
         except ByleaveError as error:
             self._problems[f"{kind}:{name}"] = str(error)
         return self._problems.get(f"{kind}:{name}", "")

@@ -1,10 +1,7 @@
-"""The tools that reach the web. The broker makes their connections, and cells handle what comes back.
-
-The HTTP libraries are slow to import, so each description imports them when it is first used.
-"""
+"""The tools that reach the web. The broker makes their connections, and cells handle what comes back."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -12,11 +9,7 @@ from byleave_broker.base.errors import UsageError
 from byleave_broker.calls.call import Plan
 from byleave_broker.calls.tool import Arguments, InvalidCall, Tool
 from byleave_broker.sandbox.resolve import Resolver
-from byleave_policies.model import Facet, Request
-
-if TYPE_CHECKING:
-    from byleave_broker.egress.client import WebRequest
-    from byleave_broker.tools.web_jobs import Finish
+from byleave_broker.tools import web_jobs, web_search
 
 _OURS = ("host", "content-length", "transfer-encoding", "connection", "upgrade", "proxy-authorization")
 
@@ -61,63 +54,42 @@ class SearchArguments(Arguments):
     max_results: int = Field(5, ge=1, le=20)
 
 
-def _request(
-    url: str, method: str = "GET", headers: dict[str, str] | None = None, body: str | None = None
-) -> "WebRequest":
-    from byleave_broker.egress.client import WebRequest
-    from byleave_broker.egress.url import parse_url
-
-    pairs = tuple((name.encode(), value.strip().encode()) for name, value in (headers or {}).items())
-    try:
-        return WebRequest(parse_url(url.strip()), method, pairs, None if body is None else body.encode())
-    except ValueError as error:
-        raise InvalidCall(f"`url`: {str(error).rstrip('.')}.") from None
-
-
-def _plan(tool: str, request: "WebRequest", finish: "Finish", *saved: Facet) -> Plan:
-    from byleave_broker.tools.web_jobs import FILE_MIB, PAGE_MIB, download
-
-    facets = (Facet("network", request.target.resource), *saved)
-    return Plan(Request(tool, facets), partial(download, request, FILE_MIB if saved else PAGE_MIB, finish))
-
-
 class FetchUrl(Tool[FetchArguments]):
     read_only = True
 
     def describe(self, args: FetchArguments, resolver: Resolver) -> Plan:
-        from byleave_broker.tools.web_jobs import show_page
-
-        return _plan(self.name, _request(args.url), partial(show_page, args.mode))
+        return web_jobs.plan(
+            self.name, web_jobs.web_request(args.url), partial(web_jobs.show_page, args.mode)
+        )
 
 
 class HttpRequest(Tool[RequestArguments]):
     def describe(self, args: RequestArguments, resolver: Resolver) -> Plan:
-        from byleave_broker.tools.web_jobs import show_response
-
-        return _plan(self.name, _request(args.url, args.method, args.headers, args.body), show_response)
+        return web_jobs.plan(
+            self.name,
+            web_jobs.web_request(args.url, args.method, args.headers, args.body),
+            web_jobs.show_response,
+        )
 
 
 class SaveUrl(Tool[SaveArguments]):
     def describe(self, args: SaveArguments, resolver: Resolver) -> Plan:
-        from byleave_broker.tools.web_jobs import save_file
-
         saved = resolver("write", resolver.absolute(args.destination))
-        return _plan(self.name, _request(args.url), partial(save_file, saved.resource), saved)
+        return web_jobs.plan(
+            self.name, web_jobs.web_request(args.url), partial(web_jobs.save_file, saved.resource), saved
+        )
 
 
 class WebSearch(Tool[SearchArguments]):
     read_only = True
 
     def describe(self, args: SearchArguments, resolver: Resolver) -> Plan:
-        from byleave_broker.tools.web_jobs import show_results
-        from byleave_broker.tools.web_search import configured_engine
-
         try:
-            engine = configured_engine()
+            engine = web_search.configured_engine()
             request = engine.request(args.query, args.max_results)
         except UsageError as error:
             raise InvalidCall(str(error)) from None
-        return _plan(self.name, request, partial(show_results, engine, args.max_results))
+        return web_jobs.plan(self.name, request, partial(web_jobs.show_results, engine, args.max_results))
 
 
 TOOLS = (

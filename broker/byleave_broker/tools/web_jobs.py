@@ -3,15 +3,18 @@
 import base64
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 
 from byleave.results import Result
-from byleave_broker.calls.call import Call, ToolContext
+from byleave_broker.calls.call import Call, Plan, ToolContext
+from byleave_broker.calls.tool import InvalidCall
 from byleave_broker.egress.client import WebRequest
 from byleave_broker.egress.fetch import WebResponse, fetch
 from byleave_broker.egress.gate import Refused, Unreachable
+from byleave_broker.egress.url import parse_url
 from byleave_broker.tools.web_search import Engine
 from byleave_executor.protocol import FileJob
-from byleave_policies.model import Authority
+from byleave_policies.model import Authority, Facet, Request
 
 PAGE_MIB = 5
 FILE_MIB = 20
@@ -88,3 +91,18 @@ def _encoded(response: WebResponse) -> str:
 def _not_text(response: WebResponse) -> str:
     kind = response.content_type.get_content_type()
     return f"The body is {len(response.body):,} bytes of {kind}, not text. Use save_url."
+
+
+def web_request(
+    url: str, method: str = "GET", headers: dict[str, str] | None = None, body: str | None = None
+) -> WebRequest:
+    pairs = tuple((name.encode(), value.strip().encode()) for name, value in (headers or {}).items())
+    try:
+        return WebRequest(parse_url(url.strip()), method, pairs, None if body is None else body.encode())
+    except ValueError as error:
+        raise InvalidCall(f"`url`: {str(error).rstrip('.')}.") from None
+
+
+def plan(tool: str, request: WebRequest, finish: Finish, *saved: Facet) -> Plan:
+    facets = (Facet("network", request.target.resource), *saved)
+    return Plan(Request(tool, facets), partial(download, request, FILE_MIB if saved else PAGE_MIB, finish))

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import trio
 
+from byleave_broker.backends.linux import cgroups
 from byleave_broker.backends.linux.cell_link import Broken, Link, Refused
-from byleave_broker.backends.linux.cgroups import Cgroups, limit_hit
 from byleave_broker.backends.linux.executor import Executor
 from byleave_broker.backends.linux.replies import parse_exit, parse_outcome
 from byleave_broker.base.errors import SandboxUnavailable
@@ -75,10 +75,10 @@ class Cell:
 
 
 class Pool:
-    def __init__(self, executor: Executor, cgroups: Cgroups | None) -> None:
+    def __init__(self, executor: Executor, groups: "cgroups.Cgroups | None") -> None:
         self.turns = Turns()
         self.busy: list[Cell] = []
-        self._executor, self._cgroups = executor, cgroups
+        self._executor, self._cgroups = executor, groups
         self._idle: list[Cell] = []
         self._starting: set[trio.Event] = set()
         self._proven = False
@@ -92,7 +92,7 @@ class Pool:
                 cell, (ended, clean) = await self._run(order, vars(job), io.stdio, io, parse_exit)
             finally:
                 self._scratch_age += order.layout.keep_scratch or bool(order.layout.overlays)
-            limit = limit_hit(cell.cgroup) if cell.cgroup else ""
+            limit = cgroups.limit_hit(cell.cgroup) if cell.cgroup else ""
             self._put_back(cell, clean and not limit)
             return replace(ended, limit=limit) if limit else ended
         return None
@@ -200,7 +200,7 @@ class Pool:
                 if isinstance(error, Broken | Refused):
                     if cell.why_ended:
                         raise CellCrashed(cell.why_ended) from None
-                    starved = cell.cgroup and limit_hit(cell.cgroup) == "memory_bytes"
+                    starved = cell.cgroup and cgroups.limit_hit(cell.cgroup) == "memory_bytes"
                     why = "it hit the limit [limits] memory_mb" if starved else error
                     raise CellCrashed(f"The job's cell crashed ({why}). Its processes have ended.") from None
                 raise

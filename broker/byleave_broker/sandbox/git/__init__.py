@@ -1,1 +1,8 @@
 """What git needs in a cell."""
+
+from byleave_broker.base.on_demand import on_demand
+
+on_demand(
+    __name__,
+    "harmless",  # A job makes a protected path.
+)
