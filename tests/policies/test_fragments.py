@@ -42,7 +42,7 @@ def count_guarded(policy, globs, rng, tries):
 def test_no_path_that_a_preset_guards_is_missed(under):
     policy = under("dev").policy
     globs = [rule.match for rule in policy.rules if rule.nature in ("read", "write")]
-    assert count_guarded(policy, globs, random.Random(1), 10) > 1000
+    assert count_guarded(policy, globs, random.Random(1), 15) > 1000
 
 
 def test_no_path_that_a_rule_guards_is_missed(under):
