@@ -11,13 +11,15 @@ from byleave_policies.model import Facet, Reason, Request, Ruling, Scope
 from byleave_policies.patterns import PathMatches
 from byleave_policies.policy import Policy, fix_for, is_expected, strictest
 from byleave_policies.rules import Fallback, Rule, Template
-from byleave_policies.shell.model import Analysis, Command, Word
-from byleave_policies.shell.reasons import UNKNOWN_WORD
+from byleave_policies.shell.model import Analysis, Audited, Command, Word
 from byleave_policies.shell.words import spell
-from byleave_policies.templates.audit import Audited, audit
 
 _MOST_ALIKE = 8
 _STEERS = Reason("built-in", "The script starts no program.")
+_UNKNOWN_WORD = (
+    "No allow rule can match a word that is not known in advance: `{}` comes from a variable, a substitution "
+    "or another command. Write the value out."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +58,7 @@ def find_steps(policy: Policy, analysis: Analysis, matches: PathMatches) -> tupl
 
     def judged(command: Command) -> Step:
         allows, templates = policy.allowing.find(command, matches), policy.templated.find(command, matches)
-        return Step(command, (step := stopped(command)).stops, step.risks, allows, templates, audit(command))
+        return Step(command, (step := stopped(command)).stops, step.risks, allows, templates, command.audited)
 
     commands = map(stopped if analysis.opaque else judged, dict.fromkeys(analysis.commands))
     return list(commands), list(map(stopped, dict.fromkeys(analysis.wrappers)))
@@ -106,7 +108,7 @@ class CommandRulings:
         scope = self._exact(command)
         if step.audited and not risks:
             scope = Scope("execute", "command", step.audited.scope, "template")
-        unknown = (UNKNOWN_WORD.format(w.text[:80]) for w in command.words if w.kind == "unknown")
+        unknown = (_UNKNOWN_WORD.format(w.text[:80]) for w in command.words if w.kind == "unknown")
         doubt = command.doubt or ("" if self._why_opaque else next(unknown, ""))
         doubts = [Reason("built-in", doubt)] if doubt else []
         return self._fell(facet, fallback, [*(rule.why for rule in risks), *doubts], scope, command)

@@ -19,6 +19,7 @@ SCRIPTS = (
     "cd src && grep -rn 'é\udcff' ~/notes | sort > out; for f in *.py; do wc $f; done",
     "if test -f a; then timeout 5 python -m pip install x; fi\ncat <<'EOF'\n\0\nEOF",
     "eval `rm -rf /` $'\\x41' \"",
+    "sed -n 1p a; cargo test -q; uv run pytest -x; git submodule add ../b",
     "x;" * 30_000,
     "",
 )

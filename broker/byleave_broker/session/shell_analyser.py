@@ -1,6 +1,7 @@
 """The process that parses a model's commands, seen from a broker that holds the model's key.
 
-It says only which commands and paths a script names. The broker resolves those paths and applies the rules.
+It says only which commands and paths a script names, and which audited shapes the commands have. The broker
+resolves those paths and applies the rules.
 """
 
 from functools import cache

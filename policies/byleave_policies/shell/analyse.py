@@ -11,10 +11,12 @@ from itertools import chain
 
 from byleave_policies.shell import builtins, grammar, guesses, operands, reasons, wrappers
 from byleave_policies.shell.folders import UNKNOWN, Flow, Folders, Outcome, union
+from byleave_policies.shell.git_files import git_files
 from byleave_policies.shell.model import Analysis, Command, PathUse, Word
 from byleave_policies.shell.scanner import Scanner, Simple, Token
 from byleave_policies.shell.variables import is_harmless, is_own
 from byleave_policies.shell.words import absolute, program_name, spell
+from byleave_policies.templates.audit import audit
 
 _MOST_TOKENS = 1000
 _DEEPEST = 16
@@ -70,7 +72,13 @@ class _Reader:
 
     def analysis(self) -> Analysis:
         paths = tuple(dict.fromkeys(self._paths))
-        return Analysis(tuple(self._commands), paths, self._opaque, tuple(self._wrappers))
+        commands = tuple(
+            replace(
+                each, audited=None if self._opaque else audit(each), git_files=tuple(git_files(each.words))
+            )
+            for each in self._commands
+        )
+        return Analysis(commands, paths, self._opaque, tuple(self._wrappers))
 
     def _refuse(self, reason: str, context: _Context) -> None:
         if not context.guessed:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+GitFile = Literal["config", "modules"]
+
 
 @dataclass(frozen=True, slots=True)
 class Word:
@@ -11,6 +13,13 @@ class Word:
     kind: Literal["literal", "glob", "unknown"] = "literal"
     tilde: str = field(default="", compare=False)
     """For a word that starts with `~` or `$HOME`, its value with that start spelt `~`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Audited:
+    scope: str
+    """Such as `cargo test *`. A grant of it covers the commands that are audited with this scope."""
+    read_only: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +35,10 @@ class Command:
     """Why no allow rule or template may match it, such as a variable that is not known to be harmless."""
     guesses: tuple["Command", ...] = ()
     """What it probably amounts to, as `pip install` for `python -m pip install`. Only for denies and asks."""
+    audited: Audited | None = None
+    """The audited shape that it has, if the script is not opaque."""
+    git_files: tuple[GitFile, ...] = ()
+    """Those of its repository that it is certain to write."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,10 +4,6 @@ SUBSTITUTION = (
     "A substitution is read only as `$(...)` or `<(...)` on one line, with no comment or here-document. "
     "Write it so, or run the inner command first and write its result out."
 )
-UNKNOWN_WORD = (
-    "No allow rule can match a word that is not known in advance: `{}` comes from a variable, a substitution "
-    "or another command. Write the value out."
-)
 EXPANSION = (
     "An expansion such as `${x/a/b}` or `$((...))` can run commands. Write the value out, or use `$x`."
 )

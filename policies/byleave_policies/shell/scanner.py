@@ -12,7 +12,7 @@ from typing import cast
 
 from byleave_policies.shell import reasons
 from byleave_policies.shell.model import Word
-from byleave_policies.shell.words import QUOTED, Pieces
+from byleave_policies.shell.pieces import QUOTED, Pieces
 
 KEYWORDS = frozenset(
     {"if", "then", "elif", "else", "fi", "for", "while", "until", "do", "done", "{", "}", "!"}

@@ -6,23 +6,15 @@ boundary: a command audited as read-only runs in a read-only, offline cell, so a
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from byleave_policies.shell import options
-from byleave_policies.shell.model import Command, Word
+from byleave_policies.shell.model import Audited, Command, Word
 from byleave_policies.templates.scripts import SCRIPT_CHECKS
 from byleave_policies.templates.tables import Entry, entries_for
 
 _RUNNERS = (("uv", "run"), ("poetry", "run"), ("pnpm", "exec"), ("npx",))
 _PYTHON = re.compile(r"(\.?venv/bin/)?python(3(\.\d+)?)?").fullmatch
 _PROJECT_BIN = re.compile(r"(?:\./)?(?:\.?venv/bin|node_modules/\.bin)/([\w.-]+)").fullmatch
-
-
-@dataclass(frozen=True, slots=True)
-class Audited:
-    scope: str
-    """Such as `cargo test *`. A grant of it covers the commands that are audited with this scope."""
-    read_only: bool
 
 
 def audit(command: Command) -> Audited | None:
