@@ -4,7 +4,7 @@ import hashlib
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import BinaryIO, Literal
 
@@ -116,6 +116,22 @@ def look(path: str) -> Entry | None:
         if os.path.realpath(parent := os.path.dirname(path)) != parent or os.path.islink(parent):
             return None
         raise
+
+
+@dataclass(frozen=True)
+class Linked:
+    """A file that has several names."""
+
+    path: str
+    status: os.stat_result
+
+
+def linked(path: str) -> Linked | None:
+    with suppress(OSError), anchored(path) as name:
+        status = os.lstat(name)
+        if stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
+            return Linked(path, status)
+    return None
 
 
 def open_regular(name: str) -> BinaryIO:

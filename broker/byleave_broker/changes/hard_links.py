@@ -8,26 +8,9 @@ import os
 import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 
 from byleave_broker.base.wording import some
-from byleave_broker.changes.entries import Edit, anchored, held, label
-
-
-@dataclass(frozen=True)
-class Linked:
-    """A file that has several names."""
-
-    path: str
-    status: os.stat_result
-
-
-def linked(path: str) -> Linked | None:
-    with suppress(OSError), anchored(path) as name:
-        status = os.lstat(name)
-        if stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
-            return Linked(path, status)
-    return None
+from byleave_broker.changes.entries import Edit, Linked, anchored, held, label, linked
 
 
 def other_names(file: Linked, workspace: str, is_guarded: Callable[[str], bool]) -> list[str]:

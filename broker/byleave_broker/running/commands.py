@@ -20,12 +20,12 @@ from byleave_broker.running.jobs import Job, Jobs, time_limit
 from byleave_broker.running.networks import Networks
 from byleave_broker.running.oversee import Overseer
 from byleave_broker.running.track_changes import Tracker
+from byleave_broker.sandbox import unix_sockets
 from byleave_broker.sandbox.api import Backend, Io
 from byleave_broker.sandbox.profile import Stage
 from byleave_broker.sandbox.profiles import Profiles
 from byleave_broker.sandbox.rules import RulesInForce
 from byleave_broker.sandbox.scratch import Scratch
-from byleave_broker.sandbox.unix_sockets import agent_environment, find_sockets
 from byleave_executor.protocol import CommandJob, Exit
 from byleave_policies.model import Authority
 
@@ -90,11 +90,12 @@ class CommandRunner:
             call.exposure.give_command(rules.policy, authority.reveal, rules.view.env, rules.watch.epoch)
             if ":" in call.tool:  # A tool from the config, whose variables the caller has not seen.
                 call.exposure.give_variables(call.tool, command.env)
-            sockets = find_sockets(rules, self.permissions.grants, self.permissions.judge, authority)
+            sockets = self._sockets(authority)
             profile = self.profiles.for_command(authority, sockets)
             if stage:
                 profile = replace(profile, stage=stage, staged_scratch=staged_scratch)
-            env = {**rules.view.env, **agent_environment(sockets), "PWD": command.cwd, **command.env}
+            ssh_agent = unix_sockets.agent_environment(sockets) if sockets else {}
+            env = {**rules.view.env, **ssh_agent, "PWD": command.cwd, **command.env}
             env = hidden_tests.passing_them(env, profile, call.workspace)
             terminal = bool(call.streams and call.streams.terminal)
             lasting = command.background or (terminal and bool(profile.stand_ins))
@@ -120,6 +121,13 @@ class CommandRunner:
         job.output.finish()
         await hidden_tests.note_them(call, command, profile, job.output, rules.policy)
         return ended
+
+    def _sockets(self, authority: Authority) -> "list[unix_sockets.Socket]":
+        rules, grants = self.rules, self.permissions.grants
+        named = (*authority.network, *rules.egress.patterns, *(scope.resource for scope in grants.scopes))
+        if not any(each.startswith("unix:") for each in named):
+            return []
+        return unix_sockets.find_sockets(rules, grants, self.permissions.judge, authority)
 
     def conclude(
         self, job: Job, command: Command, ended: Exit | None, changes: tuple[Change, ...] = ()

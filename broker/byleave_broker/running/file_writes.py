@@ -9,7 +9,7 @@ from byleave_broker.base.paths import inside, lineage
 from byleave_broker.base.wording import some
 from byleave_broker.calls.call import Preview
 from byleave_broker.changes import hard_links
-from byleave_broker.changes.entries import label
+from byleave_broker.changes.entries import Linked, label, linked
 from byleave_broker.changes.versions import Versions
 from byleave_executor.protocol import FileJob, FileOutcome
 from byleave_policies.model import Facet
@@ -32,7 +32,7 @@ class OtherNames:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._workspace = policy.place.workspace
-        self._file: hard_links.Linked | None = None
+        self._file: Linked | None = None
         self._names: list[str] = []
         self.kept: list[str] = []
         """Those that `keep` has linked to the new file."""
@@ -41,7 +41,7 @@ class OtherNames:
         if job.function == "delete" or written[0].scratch:
             return []
         path = written[0].resource
-        self._file = hard_links.linked(path)
+        self._file = linked(path)
         # What is written to a guarded or outside file must not show under an ordinary name either.
         if self._file and inside(path, self._workspace) and not self._is_guarded(path):
             self._names = await trio.to_thread.run_sync(

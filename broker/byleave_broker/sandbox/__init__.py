@@ -1,1 +1,8 @@
 """What a job may touch, worked out from the policy, and the interface of the back ends that enforce it."""
+
+from byleave_broker.base.on_demand import on_demand
+
+on_demand(
+    __name__,
+    "unix_sockets",  # A rule, a grant or a call names one.
+)

@@ -9,12 +9,12 @@ from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import covered, inside, inside_any, lineage
 from byleave_broker.changes import editable
 from byleave_broker.changes.write_lock import turn_file
+from byleave_broker.sandbox import unix_sockets
 from byleave_broker.sandbox.guarded_paths import expand, guards_within
 from byleave_broker.sandbox.paths import Paths, nearest_folder
 from byleave_broker.sandbox.profile import Profile
 from byleave_broker.sandbox.rules import RulesInForce
 from byleave_broker.sandbox.scratch import Scratch
-from byleave_broker.sandbox.unix_sockets import Socket, spellings
 from byleave_policies.globs import anchor
 from byleave_policies.model import Authority, Facet, Guard, Place
 
@@ -45,7 +45,7 @@ class Profiles:
             self._open_for_file_job(paths, facet, walks)
         return self._remember(writes, self._profile("file", paths))
 
-    def for_command(self, authority: Authority, sockets: Sequence[Socket] = ()) -> Profile:
+    def for_command(self, authority: Authority, sockets: "Sequence[unix_sockets.Socket]" = ()) -> Profile:
         if not sockets and (known := self._recall(authority)):
             return known
         paths = self._paths_of(authority)
@@ -62,7 +62,9 @@ class Profiles:
             network=self._scratch.folder if plain else "",
             write_files=write_files,
             empty_home=has_more,
-            sockets=tuple((path, socket.real) for socket in sockets for path in spellings(socket, paths)),
+            sockets=tuple(
+                (path, socket.real) for socket in sockets for path in unix_sockets.spellings(socket, paths)
+            ),
         )
         return self._remember(authority, self._rules.view.git.equip(profile, authority))
 
