@@ -41,7 +41,7 @@ class Conversation:
         self.session, self.model, self.store = session, model, store
         self.library = Library(session, lambda text: self._tell(Notice(text)))
         self.transcript = Transcript(session.secrets.redact, store)
-        self.gate = Verification(session, _checks(session))
+        self.verification = Verification(session, _checks(session))
         self.usage = Usage()
         self.context_tokens = 0
         self.cost_usd: float | None = 0.0
@@ -130,14 +130,14 @@ class Conversation:
 
     def undone(self, call: str, paths: list[str]) -> None:
         """The person has taken back a call. The model hears of it with the next prompt."""
-        self.gate.note_change()
+        self.verification.note_change()
         self.session.record("undo", {"of": call, "paths": paths[:_MOST_NAMED], "count": len(paths)})
         named = ", ".join(paths[:_MOST_NAMED])
         self._news.append(Text(f"[The person undid a call. Read these again before you edit them: {named}]"))
 
     async def conclude(self) -> VerificationResult:
-        """The gate's verdict, which goes into the ledger."""
-        verdict = await self.gate.verdict()
+        """Whether the work is verified. That goes into the ledger."""
+        verdict = await self.verification.result()
         self.session.record("verdict", dataclasses.asdict(verdict))
         return verdict
 
@@ -180,7 +180,7 @@ class Conversation:
     async def _ready(self) -> Driver:
         if self._driver is None:
             await self.load_configured_tools()
-            calls = Calls(self.session, self._tell, self.gate)
+            calls = Calls(self.session, self._tell, self.verification)
             briefing = await self._briefing(calls, worker=False)
             self.session.record("conversation", {"id": self.id})
             parts = (self.transcript, calls, briefing, self._tell, self._config.max_steps)
@@ -197,7 +197,7 @@ class Conversation:
             self.library.instructions,
             self.library.summaries(),
             () if worker else tuple(f"{number}: {text}" for number, text in self.store.notes().items()),
-            () if worker else self.gate.commands,
+            () if worker else self.verification.commands,
             worker,
         )
 

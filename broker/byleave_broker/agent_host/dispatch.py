@@ -23,8 +23,8 @@ SIDE_BY_SIDE = 8
 
 
 class Calls:
-    def __init__(self, session: "Session", tell: Listener, gate: Verification | None = None) -> None:
-        self._session, self._tell, self._gate = session, tell, gate
+    def __init__(self, session: "Session", tell: Listener, verification: Verification | None = None) -> None:
+        self._session, self._tell, self._verification = session, tell, verification
         self.names = {model_name(name): name for name in session.tools}
         self.repetition = Repetition(session)
 
@@ -47,8 +47,8 @@ class Calls:
                     self._tell(CallStarted(self._tool(call), args))
                     results[call.id] = await self._result(call)
                 except BaseException:
-                    if self._gate and not self._read_only(call):
-                        self._gate.note_change()
+                    if self._verification and not self._read_only(call):
+                        self._verification.note_change()
                     raise
                 finally:
                     self._tell(CallEnded(args, results[call.id]))
@@ -76,12 +76,12 @@ class Calls:
             return self._refuse(tool, f"The arguments could not be read ({error}). Make the call again.")
         if why := await self.repetition.refusal(tool, args):
             return self._refuse(tool, why)
-        if self._gate and not self._read_only(call):
-            await self._gate.look()
+        if self._verification and not self._read_only(call):
+            await self._verification.look()
         result = await self._session.call(tool, args)
         await self.repetition.note(args, result)
-        if self._gate:
-            await self._gate.note(args, result)
+        if self._verification:
+            await self._verification.note(args, result)
         return result
 
     def _refuse(self, tool: str, why: str) -> Result:

@@ -68,7 +68,7 @@ class Verification:
         self.changed = True
         self.events += 1
 
-    async def verdict(self) -> VerificationResult:
+    async def result(self) -> VerificationResult:
         await self.look()
         if not self._names:
             return VerificationResult(

@@ -140,7 +140,9 @@ class Tracker:
             waiting = set(filter(self._may_be_in_use, watch.appeared))
             paths = (watch.replaced | watch.appeared) - waiting | self._unmounted
             watch.appeared, watch.replaced, self._unmounted = waiting, set(), set()
-            for root in watch.roots if self._live else ():
+            if not self._live:
+                return
+            for root in watch.roots:
                 if within := [path for path in paths if inside(path, root) and path in watch.guards]:
                     await self._backend.guard(root, within, watch, self._is_lifted)
 

@@ -43,8 +43,8 @@ class Progress:
 async def work(launch: Launch, session: "Session") -> int:
     progress = Progress()
     async with launch.open(session, progress) as conversation:
-        if launch.require_checks and not conversation.gate.commands:
-            verdict = await conversation.gate.verdict()
+        if launch.require_checks and not conversation.verification.commands:
+            verdict = await conversation.verification.result()
             raise errors.UsageError(f"--require-checks cannot be met: {verdict.reason}")
         reply: Reply | None = None
         failure: errors.ByleaveError | None = None
@@ -74,7 +74,7 @@ async def _outcome(
     error = session.secrets.redact(str(failure)) if reply is None else words.CUT_SHORT.get(reply.stop, "")
     if launch.require_checks and not verdict.verified:
         error = error or str(verdict)
-    elif conversation.gate.changed or verdict.verified:
+    elif conversation.verification.changed or verdict.verified:
         warn(str(verdict))
     stored = conversation.id if conversation.transcript.saved.length else None
     warn(words.spending(conversation) + (f"; session {stored}" if stored else ""))

@@ -118,7 +118,7 @@ class Chat:
             self.screen.note(self.conversation.session.secrets.redact(str(error)), "red")
 
     async def _answer(self, line: str) -> None:
-        conversation, before = self.conversation, self.conversation.gate.events
+        conversation, before = self.conversation, self.conversation.verification.events
         started = time.monotonic()
 
         async def turn() -> None:
@@ -129,7 +129,7 @@ class Chat:
                 self.screen.note("The model ended its turn without a word.", "yellow")
 
         await self.cancellable(turn)
-        if conversation.gate.events > before and conversation.gate.commands:
+        if conversation.verification.events > before and conversation.verification.commands:
             verdict = await conversation.conclude()
             self.screen.note(str(verdict), "green" if verdict.verified else "yellow")
         self.screen.note(f"{time.monotonic() - started:.1f}s; so far {words.spending(conversation)}")

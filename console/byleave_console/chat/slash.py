@@ -99,7 +99,7 @@ async def _status(chat: "Chat", _: str) -> None:
         "context": f"{conversation.context_tokens:,} of {endpoint.context_tokens:,} tokens at the last reply",
         "spent": words.spending(conversation),
         "budget": f"{', '.join(left)} left" if left else "none",
-        "checks": str(await conversation.gate.verdict()),
+        "checks": str(await conversation.verification.result()),
     }
     chat.screen.rows(f"{label:11}{one_line(text)}" for label, text in rows.items())
     if todo := str(conversation.transcript.todo):

@@ -53,7 +53,7 @@ class Kept(NamedTuple):
 @dataclass
 class _Body:
     edits: dict[str, Edit] = field(default_factory=dict)
-    unsettled: set[str] = field(default_factory=set)
+    unfinished: set[str] = field(default_factory=set)
     kept: list[Kept] = field(default_factory=list)
     by_digest: dict[bytes, Kept] = field(default_factory=dict)
     hosts: str = ""
@@ -101,9 +101,9 @@ class Log:
         return edits
 
     @property
-    def unsettled(self) -> set[str]:
+    def unfinished(self) -> set[str]:
         """The paths that the job was still changing when the log ended."""
-        return self._body.unsettled
+        return self._body.unfinished
 
     @property
     def kept(self) -> list[Kept]:
@@ -144,7 +144,7 @@ class Log:
                 latest[path] = Edit(path, entry, UNKNOWN)
             elif path in latest:
                 latest[path] = Edit(path, latest[path].before, entry if kind == "now" else UNKNOWN)
-            (body.unsettled.discard if kind == "now" else body.unsettled.add)(path)
+            (body.unfinished.discard if kind == "now" else body.unfinished.add)(path)
         body.edits = earlier | {path: edit for path, edit in latest.items() if _is_change(edit)}
         return body
 

@@ -71,10 +71,10 @@ class Writing:
             return None
         try:
             log = Log(self.path)
-            if log.unsettled:
+            if log.unfinished:
                 os.ftruncate(descriptor, log.whole_bytes)
                 self._writer = None
-                self.after(sorted(log.unsettled))
+                self.after(sorted(log.unfinished))
                 log = Log(self.path)
             if not log.edits:
                 self.path.unlink()

@@ -56,7 +56,9 @@ def vet(protocol: str, body: dict[str, Any]) -> None:
 
 
 def _tools(tools: object) -> None:
-    for tool in tools if isinstance(tools, list) else [] if tools is None else [tools]:
+    if tools is None:
+        return
+    for tool in tools if isinstance(tools, list) else [tools]:
         if not isinstance(tool, dict):
             raise Unsafe("a tool that is not an object")
         _plain_keys(tool)

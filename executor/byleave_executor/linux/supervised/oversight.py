@@ -69,14 +69,14 @@ class Oversight:
             self.log.unkept.add(spot.path)
         return "yes" if answer == "secret" else answer
 
-    def settle(self, *, ended: bool = False) -> None:
+    def note_closed(self, *, ended: bool = False) -> None:
         """Note how the job has left the files that it has closed. Any later change is somebody else's."""
         by_folder: dict[str, list[str]] = {}
         for path in self.log.open_files:
             by_folder.setdefault(path.rpartition("/")[0], []).append(path)
         for folder, paths in by_folder.items():
             with suppress(OSError), held(kernel.open_exact(folder)) as handle:
-                self._settle_in(handle, paths, ended)
+                self._note_closed_in(handle, paths, ended)
 
     def take_signal(self) -> None:
         if self.signal is not None and os.eventfd_read(self.signal) >= END_LOG:
@@ -86,12 +86,12 @@ class Oversight:
             self._learn(self._link.ask("rules"))
 
     def close(self) -> None:
-        self.settle(ended=True)
+        self.note_closed(ended=True)
         while self._descriptors:
             os.close(self._descriptors.pop())
         self.log, self.signal = ChangeLog(None, ()), None
 
-    def _settle_in(self, folder: int, paths: Iterable[str], ended: bool) -> None:
+    def _note_closed_in(self, folder: int, paths: Iterable[str], ended: bool) -> None:
         for path in paths:
             spot = Spot(folder, path.rpartition("/")[2], path)
             found = spot.status()

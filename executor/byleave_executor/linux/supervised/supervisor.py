@@ -85,7 +85,7 @@ class Supervisor:
         if not (self._waiting or self._oversight.log.open_files):
             return None
         if (began := time.monotonic()) >= self._next_look:
-            self._oversight.settle()
+            self._oversight.note_closed()
             waiting, self._waiting = self._waiting, []
             for notice in waiting:
                 notice.answered_by(self.answer)
