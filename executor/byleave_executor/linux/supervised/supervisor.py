@@ -22,7 +22,7 @@ from byleave_executor.linux.kernel import HERE
 from byleave_executor.linux.mounts import held
 from byleave_executor.linux.notices import Notice, as_int
 from byleave_executor.linux.refusals import Refusals
-from byleave_executor.linux.supervised.changes import MAX_SHOWN, Changes, NeedsContent, Refused, read
+from byleave_executor.linux.supervised.changes import Changes, NeedsContent, Refused, read
 from byleave_executor.linux.supervised.locate import Locator, fail
 from byleave_executor.linux.supervised.oversight import Oversight
 from byleave_executor.linux.syscalls import WATCHED_DESCRIPTOR
@@ -31,7 +31,9 @@ from byleave_executor.protocol import Layout
 PAUSE_SECS = 0.01
 """Between looks at the files that a job has open, and at the FIFOs that it waits for."""
 MAX_COPIES = 256
+MAX_COPIED = 1 << 20
 
+_SHELLS = ("sh", "bash", "dash", "zsh", "busybox")
 _REMOVE_FOLDER, _FOLLOW, _EMPTY_PATH = 0x200, 0x400, 0x1000
 CHANGING = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC
 
@@ -100,8 +102,9 @@ class Supervisor:
                 if os.pread(copy, len(content) + 1, 0) != content:
                     self.refusals.report(path, errno.EROFS)
         for path, _, draft in self._drafts.values():
-            os.close(draft)
-            self.refusals.report(path, errno.EROFS)
+            with held(draft):
+                if os.pread(draft, MAX_COPIED + 1, 0) != read(Spot(HERE, path, path)):
+                    self.refusals.report(path, errno.EROFS)
 
     def answer(self, notice: Notice) -> None:
         name, *args = _CALLS[notice.name](*notice.args)
@@ -178,33 +181,44 @@ class Supervisor:
 
     def _give_substitute(self, spot: Spot, flags: int, error: OSError) -> bool:
         """A file in memory, where it takes the content to tell whether an open is a refused write."""
-        if isinstance(error, NeedsContent) and flags & os.O_TRUNC and self._notice.pid not in self._drafts:
+        if flags & os.O_TRUNC:
+            if (process := int(self._notice.status(b"Tgid"))) in self._drafts:
+                return False
+            # A shell would pay no heed to the error at closing, and so go on as if it had written.
+            is_shell = os.path.basename(os.readlink(f"/proc/{process}/exe")) in _SHELLS
+            if not isinstance(error, NeedsContent) and (is_shell or self._protected_content(spot) is None):
+                return False
             draft = os.memfd_create("draft")
-            self._drafts[self._notice.pid] = spot.path, 0o666 & ~int(self._notice.status(b"Umask"), 8), draft
+            self._drafts[process] = spot.path, 0o666 & ~int(self._notice.status(b"Umask"), 8), draft
             self._notice.give(draft, flags, WATCHED_DESCRIPTOR)
             return True
-        if flags & (os.O_ACCMODE | os.O_TRUNC | os.O_APPEND) != os.O_RDWR or len(self._copies) >= MAX_COPIES:
+        if flags & (os.O_ACCMODE | os.O_APPEND) != os.O_RDWR or len(self._copies) >= MAX_COPIES:
             return False
-        if not spot.name or (content := read(spot)) is None or len(content) > MAX_SHOWN * 16:
-            return False
-        if not self._link.ask("protected", path=spot.path):
+        if (content := self._protected_content(spot)) is None:
             return False
         self._copies.append((spot.path, content, copy := os.memfd_create("copy")))
         os.pwrite(copy, content, 0)
         self._notice.give(copy, flags)
         return True
 
+    def _protected_content(self, spot: Spot) -> bytes | None:
+        """Of a protected file that is small enough for a formatter to be given a substitute."""
+        if not spot.name or (content := read(spot)) is None or len(content) > MAX_COPIED:
+            return None
+        return content if self._link.ask("protected", path=spot.path) else None
+
     def _close(self) -> bool:
         """Git writes the links of a worktree or submodule in place, and reads them after closing them."""
-        if self._notice.pid in self._drafts:
-            path, mode, draft = self._drafts[self._notice.pid]
+        if (process := int(self._notice.status(b"Tgid"))) in self._drafts:
+            path, mode, draft = self._drafts[process]
             spot = self._locator.find(HERE, path, follow=False)
             try:
-                self._changes.place(spot, os.pread(draft, MAX_SHOWN + 1, 0), mode)
+                if (content := os.pread(draft, MAX_COPIED + 1, 0)) != read(spot):
+                    self._changes.place(spot, content, mode)
             except OSError:
-                os.close(self._drafts.pop(self._notice.pid)[2])
+                os.close(self._drafts.pop(process)[2])
                 raise
-            os.close(self._drafts.pop(self._notice.pid)[2])
+            os.close(self._drafts.pop(process)[2])
         self._notice.go_ahead()
         return True
 
