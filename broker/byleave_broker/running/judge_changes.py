@@ -1,6 +1,7 @@
 """Judges what a command changed by the rules that a file tool's writes go by."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from byleave_broker.changes.changeset import ChangeSet, without
 from byleave_broker.changes.entries import Edit, telling
 from byleave_broker.changes.ignored import is_throwaway
 from byleave_broker.sandbox.git.harmless import is_harmless
+from byleave_broker.sandbox.git.hints import HOOK_INSTALL
 from byleave_broker.sandbox.rules import Rules
 from byleave_policies.load.toml_source import quote
 from byleave_policies.model import Authority, Facet, Reason, Request, Ruling, Verdict
@@ -20,6 +22,7 @@ from byleave_policies.policy import Policy
 MAX_NAMED = 10
 """More paths than this under one rule are put to the person as one folder."""
 
+_PACKAGE_MANAGER = re.compile(r"\b(npm|pnpm|yarn|bun)\b")
 _GRANTED = Reason("grant", "It was granted to the call.")
 _TEMPLATED = Reason("built-in", "The command's template lets it write there.")
 _UNTEMPLATED = Reason("built-in", "The command's template does not let it write there.")
@@ -35,6 +38,8 @@ class JudgedChanges:
     """Of each listed path, and of any other that is denied."""
     dropped: set[str]
     """Throwaway output that is not up for applying."""
+    hooks: list[str]
+    """Where an install put git hooks in. Those are left out, as a command in place is refused them."""
 
     def having(self, verdict: Verdict) -> list[Ruling]:
         """The rulings of listed paths."""
@@ -49,7 +54,13 @@ def judge_changes(
 ) -> JudgedChanges:
     """`granted` is the part of the call's authority that it was given leave for, if that is not all."""
     policy, workspace = rules.policy, call.workspace
-    rulings = _rulings(call, rules, permissions, found, granted or call.decision.authority)
+    authority = granted or call.decision.authority
+    rulings = _rulings(call, rules, permissions, found, authority)
+    may_install = (
+        authority.workspace == "write" and call.command and _PACKAGE_MANAGER.search(call.command.text)
+    )
+    asked = (path for path, ruling in rulings.items() if ruling.verdict == "ask")
+    hooks = list(filter(HOOK_INSTALL.search, asked)) if may_install else []
     throwaway = {e.path: e for e in found.edits if is_throwaway(shown(e.path, workspace))}
 
     def passes(edit: Edit) -> bool:
@@ -59,12 +70,12 @@ def judge_changes(
             return False  # Somebody ran the same tool meanwhile, which is no conflict.
         return ruling.verdict == "allow" or (edit.after is None and policy.is_fallback(ruling))
 
-    edits = without(found.edits, [path for path, edit in throwaway.items() if not passes(edit)])
+    edits = without(found.edits, [*hooks, *(path for path, edit in throwaway.items() if not passes(edit))])
     listed = telling(edit for edit in edits if edit.path not in throwaway)
     denied = [e for e in edits if e.path not in throwaway and _is_denied_by_rule(rulings[e.path])]
     dropped = throwaway.keys() - {edit.path for edit in edits}
     return JudgedChanges(
-        edits, listed, {edit.path: rulings[edit.path] for edit in (*listed, *denied)}, dropped
+        edits, listed, {edit.path: rulings[edit.path] for edit in (*listed, *denied)}, dropped, hooks
     )
 
 
@@ -97,7 +108,7 @@ def _is_denied_by_rule(ruling: Ruling) -> bool:
 def _rulings(
     call: Call, rules: Rules, permissions: Permissions, found: ChangeSet, authority: Authority
 ) -> dict[str, Ruling]:
-    judged_as = {edit.path: _judged_as(edit, found) for edit in found.edits}
+    judged_as = {edit.path: _judged_as(edit, found, call.workspace) for edit in found.edits}
     new = {edit.path for edit in found.edits if edit.before is None}
     facets = tuple(Facet("write", path, absent=path in new, in_cell=True) for path in judged_as.values())
     decision = permissions.judge(Request(call.tool, facets, staged=True))
@@ -116,11 +127,16 @@ def _rulings(
     return rulings
 
 
-def _judged_as(edit: Edit, found: ChangeSet) -> str:
+def _judged_as(edit: Edit, found: ChangeSet, workspace: str) -> str:
     """What a new repository starts with is protected by name, but is judged like its HEAD."""
     repository, is_git, rest = edit.path.rpartition("/.git/")
     top = f"{repository}/.git/{rest.partition('/')[0]}"
-    if is_git and edit.before is None and not os.path.lexists(top) and is_harmless(found.source(top)):
+    if (
+        is_git
+        and edit.before is None
+        and not os.path.lexists(top)
+        and is_harmless(found.source(top), workspace)
+    ):
         return f"{repository}/.git/HEAD"
     return edit.path
 

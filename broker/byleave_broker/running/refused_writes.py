@@ -5,10 +5,11 @@ import re
 from dataclasses import replace
 
 from byleave_broker.base.paths import covered, inside, inside_any, lineage, shown
-from byleave_broker.base.wording import some
 from byleave_broker.calls.call import Call
 from byleave_broker.changes.ignored import is_throwaway
 from byleave_broker.running.guess_denials import with_needs
+from byleave_broker.sandbox.git.hints import HOOK_INSTALL, no_hooks_note
+from byleave_broker.sandbox.profile import Stage
 from byleave_broker.sandbox.rules import RulesInForce
 from byleave_policies.model import Facet, Reason, Ruling
 
@@ -17,7 +18,6 @@ MAX_PROBES = 20
 _CACHE = re.compile(r"/(\.cache|\.eslintcache|\.vite(-temp)?|var/cache)(/|$)|\.(pyc|tsbuildinfo)(\.\d+)?$")
 _GIT_LOCK = re.compile(r"\.git/(.+/)?(index|maintenance|gc\.pid)\.lock$")
 """Git takes these to refresh or tidy, and goes on without."""
-_HOOK_INSTALL = re.compile(r"\.git/(config|hooks(/.*)?)$|/\.husky(/.*)?$")
 _HOST_SCRATCH = ("/tmp", "/var/tmp")
 _NO_LEAVE = "The command was given no leave to write there."
 
@@ -25,22 +25,28 @@ _NO_LEAVE = "The command was given no leave to write there."
 class RefusedWrites:
     """Those of one job."""
 
-    def __init__(self, call: Call, rules: RulesInForce, advice: str) -> None:
+    def __init__(self, call: Call, rules: RulesInForce, advice: str, stage: Stage | None) -> None:
         """`advice` is the back end's, for a refusal that no rule explains."""
         self._call, self._rules, self._advice = call, rules, advice
+        self._workspace_as_seen = stage.where(call.workspace) if stage else call.workspace
         self._probes: dict[str, Ruling] = {}
         self._walls: dict[str, str] = {}
         """For each guarded folder, the first path in it that was refused."""
 
     def add(self, path: str, error: str, installing: bool, ruling: Ruling | None) -> None:
         """`ruling` is the one by which the cell refused it. With none, the kernel did."""
-        if is_throwaway(path) or not (ruling := ruling or self._wall_at(path, error)):
+        if self._workspace_as_seen != self._call.workspace and inside(path, self._workspace_as_seen):
+            path = self._call.workspace + path.removeprefix(self._workspace_as_seen)
+            if not self._rules.watch.is_masked(path):  # In a copy, only placeholders are walls of ours.
+                return
+        name = shown(path, self._call.workspace)  # The workspace itself may lie in a cache.
+        if is_throwaway(name) or not (ruling := ruling or self._wall_at(path, error)):
             return
         if os.path.isdir(path) and any(inside(each, path) for each in self._call.decision.authority.write):
             return  # Git tries to remove the folder of a file that it had leave to remove.
         is_scratch = inside_any(path, _HOST_SCRATCH) and not self._rules.policy.in_project(path)
         is_optional = (
-            _CACHE.search(path) or _GIT_LOCK.search(path) or (installing and _HOOK_INSTALL.search(path))
+            _CACHE.search(f"/{name}") or _GIT_LOCK.search(path) or (installing and HOOK_INSTALL.search(path))
         )
         if (is_optional or (is_scratch and self._advice)) and not self._is_denied_by_a_rule(ruling):
             if len(self._probes) < MAX_PROBES:
@@ -53,8 +59,8 @@ class RefusedWrites:
         probes, self._probes = self._probes, {}
         for path in [path for path in probes if os.path.basename(path) in complaint]:
             self._deny(probes.pop(path))
-        if hooks := [shown(path, self._call.workspace) for path in probes if _HOOK_INSTALL.search(path)]:
-            self._call.notes.append(f"No git hook was installed, since these are protected: {some(hooks)}.")
+        if hooks := [shown(path, self._call.workspace) for path in probes if HOOK_INSTALL.search(path)]:
+            self._call.notes.append(no_hooks_note(hooks))
 
     def _is_denied_by_a_rule(self, ruling: Ruling) -> bool:
         rules = self._rules.policy.matching(ruling.facet)

@@ -6,6 +6,7 @@ from typing import Literal
 import trio
 
 from byleave.results import Change, Denial
+from byleave_broker.base.paths import shown
 from byleave_broker.base.wording import some
 from byleave_broker.calls.call import Call
 from byleave_broker.calls.operation import unjudged
@@ -18,6 +19,7 @@ from byleave_broker.changes.render_diff import unified
 from byleave_broker.running.call_log import CallLog, listed
 from byleave_broker.running.judge_changes import MAX_NAMED, JudgedChanges, grouped, judge_changes
 from byleave_broker.running.track_changes import Tracker
+from byleave_broker.sandbox.git.hints import no_hooks_note
 from byleave_broker.sandbox.rules import RulesInForce
 from byleave_broker.sandbox.touched import Mark
 from byleave_policies.model import Decision, Facet, Reason, Ruling
@@ -54,6 +56,8 @@ class Reviewer:
         edits = verdicts.without_denied()
         kept = {edit.path for edit in edits}
         rest = [edit for edit in verdicts.listed if edit.path in kept]
+        if verdicts.hooks:
+            call.notes.append(no_hooks_note(shown(path, workspace) for path in verdicts.hooks))
         if spared := _spared(found, verdicts, kept):
             names = some(label(path, workspace) for path in spared)
             call.notes.append(
@@ -106,8 +110,8 @@ class Reviewer:
             lambda edit: self.tracker.is_secret(edit.path),
         )
         call.diff = call.exposure.mask_diff(diff)
-        shown = {"diff": diff, "changes": as_changes(rest, workspace), "notes": tuple(notes)}
-        yes = await self.permissions.ask(call, decision, subject=subject, **shown)
+        facts = {"diff": diff, "changes": as_changes(rest, workspace), "notes": tuple(notes)}
+        yes = await self.permissions.ask(call, decision, subject=subject, **facts)
         if not yes and not asks:
             # No rule is against the rest, so it is no denial.
             call.notes += [each.reason for each in call.denials if each.reason.startswith(_PART.reason)]

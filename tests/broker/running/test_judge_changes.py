@@ -14,8 +14,8 @@ def added(project, *names, entry=FILE):
     return [Edit(f"{project.root}/{name}", None, entry) for name in names]
 
 
-def judged(session, authority, edits, source=str):
-    call, found = started(session, command="./build"), ChangeSet(edits, source, 0)
+def judged(session, authority, edits, source=str, command="./build"):
+    call, found = started(session, command=command), ChangeSet(edits, source, 0)
     return judge_changes(call, session.rules.current, session.permissions, found, authority)
 
 
@@ -62,6 +62,15 @@ async def test_the_settings_of_a_new_repository_need_no_question_unless_they_nam
         for text, verdict in [("[core]\n\tbare = false\n", "allow"), ("[core]\n\tpager = less\n", "ask")]:
             config.write_text(text)
             assert verdicts(session, Authority("write"), edits, source=lambda _: str(config)) == [verdict]
+
+
+async def test_an_install_that_may_write_loses_its_hooks_and_keeps_the_rest(project):
+    hook, lock = edits = added(project, ".git/hooks/pre-commit", "package-lock.json")
+    async with opened(project) as session:
+        changes = judged(session, Authority("write"), edits, command="npm ci")
+        assert (changes.edits, changes.hooks) == ([lock], [hook.path])
+        assert verdicts(session, Authority("stage"), edits, command="npm ci") == ["ask", "ask"]
+        assert verdicts(session, Authority("write"), edits) == ["ask", "allow"]
 
 
 async def test_many_paths_under_one_rule_are_shown_as_their_folder_which_grants_nothing(project):

@@ -37,6 +37,13 @@ def test_settings_are_harmless_if_they_name_no_program_and_no_folder_that_jobs_f
     assert harmless(project, ".git/config") == [expected]
 
 
+def test_a_remote_in_byleaves_state_is_one_that_jobs_fill(project, monkeypatch):
+    monkeypatch.setenv("BYLEAVE_HOME", str(project.outside))
+    (cache := project.outside / "state/cache").mkdir(parents=True)
+    project.write(".git/config", f'[remote "origin"]\n\turl = {cache}\n')
+    assert harmless(project, ".git/config") == [False]
+
+
 def test_a_worktree_is_harmless_while_it_and_its_git_folder_point_at_each_other(project):
     project.git("commit", "--allow-empty", "-qm", "First")
     project.git("worktree", "add", "-q", "tree")

@@ -6,8 +6,9 @@ Only text that git itself would write passes, so that git cannot read it in anot
 import os
 import re
 
+from byleave_broker.base import folders
 from byleave_broker.base.git_folders import back_link, pointed_at, text_of
-from byleave_broker.base.paths import inside
+from byleave_broker.base.paths import inside, inside_any
 
 _SECTION = re.compile(r'\[([a-z]+)( "[^"\\\0-\x1f]*")?\]')
 _SETTING = re.compile(r'([A-Za-z]+) = ([^"\\;#\0-\x20][^"\\;#\0-\x1f]*)')
@@ -28,11 +29,8 @@ _WORKTREE_FOLDER = re.compile(r"\.git/worktrees/[^/]+$")
 _BY_CONTENT = ("config", "config.worktree", "commondir", "gitdir")
 
 
-def is_harmless(path: str, workspace: str = "/") -> bool:
-    """Whether a new protected path is only what a new repository, submodule or worktree starts with.
-
-    Without `workspace`, any folder that it names is taken to be one that jobs can write.
-    """
+def is_harmless(path: str, workspace: str) -> bool:
+    """Whether a new protected path is only what a new repository, submodule or worktree starts with."""
     if is_sample(path, "folder"):
         return (
             os.path.isdir(path)
@@ -120,7 +118,8 @@ def _is_plain(key: str, value: str, folder: str, workspace: str) -> bool:
         path = value.removeprefix("file://").removesuffix("/.").removesuffix("/")
         is_folder = path == os.path.realpath(path) and os.path.isdir(path)
         is_own = path in (workspace, f"{workspace}/.git") and os.path.exists(f"{workspace}/.git")
-        return bool(_SERVER.fullmatch(value)) or (is_folder and (is_own or not inside(path, workspace)))
+        is_filled = inside_any(path, (workspace, os.path.realpath(folders.state_folder())))
+        return bool(_SERVER.fullmatch(value)) or (is_folder and (is_own or not is_filled))
     if key == "branch.*.remote":
         return value in ("origin", "upstream", ".")
     return bool(_PLAIN.fullmatch(key))

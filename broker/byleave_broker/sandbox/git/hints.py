@@ -1,10 +1,14 @@
 """Says what git lacked, where its own error names no path."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from byleave_broker.base.wording import some
 from byleave_broker.sandbox.git.cell_setup import GitView
 from byleave_broker.sandbox.git.signing import ssh_agent
+
+HOOK_INSTALL = re.compile(r"\.git/(config|hooks(/.*)?)$|/\.husky(/.*)?$")
+"""What an install writes to put git hooks in, and can do without."""
 
 _NOT_SIGNED = re.compile(r"failed to sign the data|failed to write commit object|unable to sign the tag")
 _WITHHELD = re.compile(r"byleave: The content of denied files is withheld|\[Byleave withheld this content")
@@ -31,6 +35,10 @@ def withheld_note(output: str) -> str:
         "Git withheld the content of files that policy denies, in every revision. A diff shows them as "
         "binary, and a search or a copy leaves them out. `[secrets] reveal` in the policy shows a secret."
     )
+
+
+def no_hooks_note(names: Iterable[str]) -> str:
+    return f"No git hook was installed, since these are protected: {some(names)}."
 
 
 def without_warnings(output: str) -> str:
