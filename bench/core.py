@@ -1,8 +1,9 @@
 """The size of the trusted core: what the process that holds the keys loads in a chat.
 
-The chat runs on a pty against the scripted model, and makes one `bash` call and one `edit`. Lines are
-counted whole, with blanks and comments. `--modules` lists each module. The second total adds every module
-that those could import later: the optional parts, which run with the same authority once they are used.
+The chat runs on a pty against the scripted model, and makes a `read`, a `bash` call and an `edit`. Lines are
+counted whole, with blanks and comments. `--floors` lists each folder, and `--modules` each module. The second
+total adds every module that those could import later: the optional parts, which run with the same authority
+once they are used.
 """
 
 import importlib.util
@@ -34,7 +35,8 @@ main()
 """
 # The command writes, since one that only reads gets no network and so loads less.
 STEPS = (
-    Say("Looking.", [("bash", {"command": "wc -l note.txt > count.txt"})]),
+    Say("Reading.", [("read", {"path": "note.txt"})]),
+    Say("Counting.", [("bash", {"command": "wc -l note.txt > count.txt"})]),
     Say("Editing.", [("edit", {"path": "note.txt", "old_string": "old", "new_string": "new"})]),
     Say("It is **done**."),
 )
@@ -67,8 +69,8 @@ def loaded():
                 chat.wait(60)
             finally:
                 chat.kill()
-        if (root / "note.txt").read_text() != "new\n":
-            raise RuntimeError("The edit was not made.")
+        if (root / "note.txt").read_text() != "new\n" or not (root / "count.txt").exists():
+            raise RuntimeError("The edit was not made, or the command did not run.")
         return {name: file for name, file in json.load(listing).items() if file}
 
 
@@ -92,8 +94,9 @@ def main():
     files = loaded()
     own = lines_of({name: file for name, file in files.items() if name.startswith("byleave")})
     packages = Counter()
+    depth = None if "--modules" in sys.argv else 2 if "--floors" in sys.argv else 1
     for name, lines in own.items():
-        packages[name if "--modules" in sys.argv else name.partition(".")[0]] += lines
+        packages[".".join(name.split(".")[:depth])] += lines
     for name, lines in sorted(packages.items()):
         print(f"{lines:7,}  {name}")
     print(f"{packages.total():7,}  own lines, in {len(own)} modules")
