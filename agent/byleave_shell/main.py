@@ -7,14 +7,14 @@ from typing import Any
 from byleave.framing import Channel, frame
 from byleave_agent.lockdown import lock_down
 from byleave_policies.shell.analyse import analyse_argv, analyse_script
-from byleave_policies.templates.tables import entries_for
+from byleave_policies.templates.tables import load_all
 
 
 def main() -> None:
     channel = Channel(socket.socket(fileno=0))
     # Nothing can be loaded later, so use the grammar and every table of templates once.
     analyse_script("true | true", "/", "/")
-    list(entries_for("true"))
+    load_all()
     lock_down(channel.socket)
     while (asked := channel.receive()) is not None:
         cwd, home = asked["cwd"], asked["home"]

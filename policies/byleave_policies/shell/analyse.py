@@ -1,7 +1,8 @@
 """What a script or an argument vector would run, where, and on which paths.
 
-The input is hostile. If the analysis is not opaque, bash runs no command but those listed. If it is, the
-commands are those that could be read, for denies and asks. Time is linear, and nothing is raised.
+The input is hostile. If the analysis is not opaque, bash runs no command but those listed, and what a listed
+`source .venv/bin/activate` holds. If it is, the commands are those that could be read, for denies and asks.
+Time is linear, and nothing is raised.
 """
 
 import posixpath
@@ -16,7 +17,7 @@ from byleave_policies.shell.model import Analysis, Command, PathUse, Word
 from byleave_policies.shell.scanner import Scanner, Simple, Token
 from byleave_policies.shell.variables import is_harmless, is_own
 from byleave_policies.shell.words import absolute, program_name, spell
-from byleave_policies.templates.audit import audit
+from byleave_policies.templates.audit import audit, group_of
 
 _MOST_TOKENS = 1000
 _DEEPEST = 16
@@ -72,13 +73,20 @@ class _Reader:
 
     def analysis(self) -> Analysis:
         paths = tuple(dict.fromkeys(self._paths))
-        commands = tuple(
-            replace(
-                each, audited=None if self._opaque else audit(each), git_files=tuple(git_files(each.words))
-            )
-            for each in self._commands
+        return Analysis(
+            tuple(map(self._classified, self._commands)), paths, self._opaque, tuple(self._wrappers)
         )
-        return Analysis(commands, paths, self._opaque, tuple(self._wrappers))
+
+    def _classified(self, command: Command) -> Command:
+        words, files = command.words, tuple(git_files(command.words))
+        if self._opaque or command.doubt:
+            return replace(command, git_files=files)
+        if builtins.activates(words[0].text, words[1:]):
+            return replace(command, activates=(absolute(words[1].text, command.cwd) or "").rsplit("/", 3)[0])
+        audited = audit(command)
+        return replace(
+            command, git_files=files, audited=audited, group=None if audited else group_of(command)
+        )
 
     def _refuse(self, reason: str, context: _Context) -> None:
         if not context.guessed:
@@ -333,6 +341,7 @@ class _Reader:
         # What is fed to `python -` is the program, so an exact grant has to name it.
         text += "".join(f" <<< {spell([Word(body)])}" for body in context.input)
         self._commands += [
-            Command(tuple(words), folder, text, doubt, tuple(others)) for folder in context.folders
+            Command(tuple(words), folder, text, doubt, tuple(others), is_fed=bool(context.input))
+            for folder in context.folders
         ]
         self._paths += operands.named_paths(words, here)

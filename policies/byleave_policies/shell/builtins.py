@@ -15,6 +15,7 @@ _UNSAFE = re.compile(
     r"eval|source|\.|exec|builtin|trap|alias|declare|typeset|local|readonly|let|mapfile|readarray|getopts"
     r"|hash|enable|shopt|pushd|popd|fc|bind|compgen|complete|jobs|history"
 ).fullmatch
+_ACTIVATE = re.compile(r"(?:.*/)?\.?v?env/bin/activate").fullmatch
 _SET_OPTION = re.compile(r"[-+][euxv]*o?|pipefail|errexit|nounset|xtrace").fullmatch
 
 
@@ -31,7 +32,16 @@ def objection(name: str, arguments: Sequence[Word]) -> str:
     return reasons.BUILTIN.format(name) if _is_unsafe(name, arguments) else ""
 
 
+def activates(name: str, arguments: Sequence[Word]) -> bool:
+    """Whether it activates a virtual environment. That is listed as a command, and trusted as PATH is."""
+    if name not in ("source", ".") or len(arguments) != 1:
+        return False
+    return arguments[0].kind == "literal" and bool(_ACTIVATE(arguments[0].text))
+
+
 def _is_unsafe(name: str, arguments: Sequence[Word]) -> bool:
+    if activates(name, arguments):
+        return False
     # `printf -v`, `test -v` and `wait -p` take a variable's name, and bash runs what its subscript holds.
     if name == "printf":
         return any(word.text.startswith("-v") or not _is_no_flag(word) for word in arguments[:1])

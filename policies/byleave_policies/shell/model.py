@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 GitFile = Literal["config", "modules"]
+Group = Literal["edits", "git"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,7 @@ class Audited:
     scope: str
     """Such as `cargo test *`. A grant of it covers the commands that are audited with this scope."""
     read_only: bool
+    loads_code: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,12 @@ class Command:
     """The audited shape that it has, if the script is not opaque."""
     git_files: tuple[GitFile, ...] = ()
     """Those of its repository that it is certain to write."""
+    is_fed: bool = False
+    """It reads a here-document or a here-string."""
+    group: Group | None = None
+    """The group whose grant covers its shape, if the script is not opaque."""
+    activates: str = ""
+    """The folder that holds the virtual environment which it activates."""
 
 
 @dataclass(frozen=True, slots=True)

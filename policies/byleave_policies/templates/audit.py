@@ -8,20 +8,23 @@ import re
 from collections.abc import Sequence
 
 from byleave_policies.shell import options
-from byleave_policies.shell.model import Audited, Command, Word
+from byleave_policies.shell.model import Audited, Command, Group, Word
+from byleave_policies.templates.help import asks_for_help
 from byleave_policies.templates.scripts import SCRIPT_CHECKS
-from byleave_policies.templates.tables import Entry, entries_for
+from byleave_policies.templates.tables import GROUPS, Entry, entries_for, entries_in
 
 _RUNNERS = (("uv", "run"), ("poetry", "run"), ("pnpm", "exec"), ("npx",))
 _PYTHON = re.compile(r"(\.?venv/bin/)?python(3(\.\d+)?)?").fullmatch
 _PROJECT_BIN = re.compile(r"(?:\./)?(?:\.?venv/bin|node_modules/\.bin)/([\w.-]+)").fullmatch
+_SED_VALUE = re.compile(r"(-[ei]|--in-place)=").match
+"""A script that starts with `=`, or the name of a backup: the table would see neither."""
 
 
 def audit(command: Command) -> Audited | None:
     words = command.words
     if command.doubt or not words or words[0].kind != "literal":
         return None
-    if found := _find(words, ""):
+    if found := _find(words, "") or _help(words):
         return found
     if in_project := _PROJECT_BIN(words[0].text):
         folder = words[0].text.removesuffix(in_project[1])
@@ -33,6 +36,28 @@ def audit(command: Command) -> Audited | None:
         if texts[: len(runner)] == runner and len(words) > len(runner):
             return _run_by(runner, command)
     return None
+
+
+def group_of(command: Command) -> Group | None:
+    """The group whose table has its shape. Every word must be written out."""
+    words = command.words
+    if any(word.kind != "literal" or _SED_VALUE(word.text) for word in words):
+        return None
+    texts = tuple(word.text for word in words)
+    group: Group = "git" if texts[0] == "git" else "edits"
+    for entry in entries_in(GROUPS[group], texts[0]):
+        if texts[: len(entry.command)] == entry.command and _scope(entry, words[len(entry.command) :]):
+            return group
+    return None
+
+
+def _help(words: Sequence[Word]) -> Audited | None:
+    texts = [word.text for word in words]
+    if _PYTHON(texts[0]) and texts[1:2] == ["-m"]:
+        tool = texts[2:]
+    else:
+        tool = [found[1] if (found := _PROJECT_BIN(texts[0])) else texts[0], *texts[1:]]
+    return Audited(" ".join(texts), read_only=True, loads_code=True) if asks_for_help(tool) else None
 
 
 def _run_by(runner: tuple[str, ...], command: Command) -> Audited | None:
@@ -50,7 +75,7 @@ def _find(words: Sequence[Word], prefix: str) -> Audited | None:
         if texts[:count] != entry.command or (prefix and entry.read_only):
             continue
         if (scope := _scope(entry, words[count:])) is not None:
-            return Audited(prefix + scope, entry.read_only)
+            return Audited(prefix + scope, entry.read_only, entry.loads_code)
     return None
 
 

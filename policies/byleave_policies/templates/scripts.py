@@ -1,4 +1,4 @@
-"""Recognises the sed and awk scripts that only print. Both can also write files and run commands."""
+"""Recognises the sed and awk scripts that only print or edit. Both can also write files and run commands."""
 
 import re
 from collections.abc import Callable
@@ -18,6 +18,8 @@ _SUBSTITUTE = "|".join(
 )
 _ACTION = rf"(?:(?:{_SUBSTITUTE})[gpiI0-9]*+|y/\w*/\w*/|[pPdDnNgGhHxlqQ=])(?= *+(?:[;\n}}]|\Z))"
 _SED = rf"(?:[\s;}}]|(?:{_ADDRESS}(?: *, *{_ADDRESS})?)? *+!? *+(?:\{{|{_ACTION}))*+"
+# What `a`, `i` and `c` add runs to the first line break that has no backslash before it.
+_ADDITION = rf" *+(?:{_ADDRESS}(?: *, *{_ADDRESS})?)? *+[aic](?:[^\\\n]|\\[\s\S])*+\s*+"
 # A slash starts a regular expression only where no value comes before it.
 _AWK_TEXT = r"""(?:^|(?<=[~(,{};!&|]))\s*/(?:[^/\\\n]|\\.)*+/|"(?:[^"\\\n]|\\.)*+\""""
 _AWK_ACTS = r"system|getline|@|(?<!\|)\|(?!\|)|\\\n|print[^;}]*>"
@@ -27,8 +29,16 @@ def _sed_only_prints(script: str) -> bool:
     return len(script) <= _LONGEST and re.fullmatch(_SED, script) is not None
 
 
+def _sed_only_edits(script: str) -> bool:
+    return _sed_only_prints(script) or re.fullmatch(_ADDITION, script) is not None
+
+
 def _awk_only_prints(script: str) -> bool:
     return len(script) <= _LONGEST and not re.search(_AWK_ACTS, re.sub(_AWK_TEXT, "0", script))
 
 
-SCRIPT_CHECKS: dict[str, Callable[[str], bool]] = {"sed": _sed_only_prints, "awk": _awk_only_prints}
+SCRIPT_CHECKS: dict[str, Callable[[str], bool]] = {
+    "sed": _sed_only_prints,
+    "editing sed": _sed_only_edits,
+    "awk": _awk_only_prints,
+}

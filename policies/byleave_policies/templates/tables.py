@@ -2,10 +2,12 @@
 
 import os
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
+
+GROUPS = {"edits": "editing.toml", "git": "local_git.toml"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +27,8 @@ class Entry:
     most_operands: int | None
     script: str
     """The language of the script that it takes."""
+    loads_code: bool
+    """Although it only looks, it may load plugins or modules of the project."""
 
     @property
     def takes_anything(self) -> bool:
@@ -34,8 +38,18 @@ class Entry:
 
 def entries_for(program: str) -> Iterator[Entry]:
     """Inspection comes first, so that the other file is not read for the commonest commands."""
-    yield from _load("inspection.toml").get(program, ())
-    yield from _load("development.toml").get(program, ())
+    yield from entries_in("inspection.toml", program)
+    yield from entries_in("development.toml", program)
+
+
+def load_all() -> None:
+    """For a process that is about to lose the right to open files."""
+    for file in ("inspection.toml", "development.toml", *GROUPS.values()):
+        _load(file)
+
+
+def entries_in(file: str, program: str) -> Sequence[Entry]:
+    return _load(file).get(program, ())
 
 
 @cache
@@ -65,4 +79,5 @@ def _entry(table: dict[str, Any], command: tuple[str, ...], read_only: bool) -> 
         operands=table.get("operands", ""),
         most_operands=table.get("most_operands"),
         script=table.get("script", ""),
+        loads_code=table.get("loads_code", False),
     )
