@@ -1,13 +1,14 @@
 """The rulings on the commands of a script, before any grant, and what each command may then do."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from byleave_policies import wider
 from byleave_policies.load import scopes
 from byleave_policies.load.toml_source import quote
-from byleave_policies.model import Facet, Reason, Request, Ruling, Scope
+from byleave_policies.model import ALL_EDITS, LOCAL_GIT, Facet, Reason, Request, Resolve, Ruling, Scope
 from byleave_policies.patterns import PathMatches
 from byleave_policies.policy import Policy, fix_for, is_expected, strictest
 from byleave_policies.rules import Fallback, Rule, Template
@@ -20,6 +21,7 @@ _UNKNOWN_WORD = (
     "No allow rule can match a word that is not known in advance: `{}` comes from a variable, a substitution "
     "or another command. Write the value out."
 )
+_ACTIVATES = Reason("built-in", "It activates the workspace's virtual environment for the other commands.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,14 +34,25 @@ class Step:
     allows: Sequence[Rule] = ()
     templates: Sequence[Template] = ()
     audited: Audited | None = None
+    beside_a_write: bool = False
+    """The script writes, so the command has more authority than its audit assumes."""
+    activates: bool = False
+    """It activates the virtual environment at the top of the workspace."""
 
     @property
     def inspects(self) -> bool:
-        return self.audited is not None and self.audited.read_only
+        return self.audited is not None and self.audited.read_only and not self.beside_a_write
+
+    @property
+    def only_looks(self) -> bool:
+        """Whether it would change nothing even in a cell that could."""
+        if not self.audited or not self.audited.read_only or self.audited.loads_code:
+            return False
+        return all(word.kind == "literal" for word in self.command.words)
 
     @property
     def is_narrow(self) -> bool:
-        return bool(self.templates) or self.inspects
+        return bool(self.templates) or self.inspects or self.activates
 
 
 def find_steps(policy: Policy, analysis: Analysis, matches: PathMatches) -> tuple[list[Step], list[Step]]:
@@ -58,7 +71,8 @@ def find_steps(policy: Policy, analysis: Analysis, matches: PathMatches) -> tupl
 
     def judged(command: Command) -> Step:
         allows, templates = policy.allowing.find(command, matches), policy.templated.find(command, matches)
-        return Step(command, (step := stopped(command)).stops, step.risks, allows, templates, command.audited)
+        step = replace(stopped(command), allows=allows, templates=templates, audited=command.audited)
+        return replace(step, activates=True) if command.activates == policy.place.workspace else step
 
     commands = map(stopped if analysis.opaque else judged, dict.fromkeys(analysis.commands))
     return list(commands), list(map(stopped, dict.fromkeys(analysis.wrappers)))
@@ -66,13 +80,28 @@ def find_steps(policy: Policy, analysis: Analysis, matches: PathMatches) -> tupl
 
 def without_inspection(steps: Sequence[Step]) -> list[Step]:
     """For a script that writes, as `ls > listing` does: no command of it merely inspects."""
-    return [replace(step, audited=None) if step.inspects else step for step in steps]
+    return [replace(step, beside_a_write=True) if step.inspects else step for step in steps]
+
+
+def is_only_local_git(policy: Policy, steps: Sequence[Step], resolve: Resolve) -> bool:
+    return all((s.inspects and s.only_looks) or wider.is_local_git(policy, s.command, resolve) for s in steps)
 
 
 class CommandRulings:
     def __init__(
-        self, policy: Policy, request: Request, opaque: str, steps: Sequence[Step], wrappers: Sequence[Step]
+        self,
+        policy: Policy,
+        request: Request,
+        opaque: str,
+        steps: Sequence[Step],
+        wrappers: Sequence[Step],
+        resolve: Resolve,
+        edits: bool,
     ) -> None:
+        """`edits` says that the paths which the script writes are all ordinary files."""
+        self._resolve, self._edits = resolve, edits
+        self._activates = any(step.activates for step in steps)
+        self._has_program = not all(step.activates for step in steps)
         self._policy, self._why_opaque, self._steps, self._wrappers = policy, opaque, steps, wrappers
         self._whole = Scope(
             "execute", "command", _text(request), "exact", request.tool, self._folder(request.cwd)
@@ -97,7 +126,8 @@ class CommandRulings:
     def _command(self, step: Step) -> Ruling:
         command, facet = step.command, Facet("execute", step.command.text)
         risks = () if step.allows or step.is_narrow else step.risks
-        fallback = self._policy.fallbacks["risky" if risks else "inspection" if step.inspects else "execute"]
+        kind = "inspection" if step.inspects or step.activates else "execute"
+        fallback = self._policy.fallbacks["risky" if risks else kind]
         deciding = strictest([*step.stops, *step.allows], fallback)
         if deciding and deciding[0].verdict != "allow":
             return self._stopped(facet, deciding, self._exact(command))
@@ -105,13 +135,30 @@ class CommandRulings:
             return Ruling(facet, "allow", tuple(each.why for each in step.templates or deciding))
         if fallback.verdict == "allow":
             return Ruling(facet, "allow", (fallback.why,))
+        if step.activates and self._has_program:
+            return Ruling(facet, "allow", (_ACTIVATES,))
         scope = self._exact(command)
-        if step.audited and not risks:
+        if step.audited and not step.beside_a_write and not risks:
             scope = Scope("execute", "command", step.audited.scope, "template")
         unknown = (_UNKNOWN_WORD.format(w.text[:80]) for w in command.words if w.kind == "unknown")
         doubt = command.doubt or ("" if self._why_opaque else next(unknown, ""))
         doubts = [Reason("built-in", doubt)] if doubt else []
-        return self._fell(facet, fallback, [*(rule.why for rule in risks), *doubts], scope, command)
+        ruling = self._fell(facet, fallback, [*(rule.why for rule in risks), *doubts], scope, command)
+        return replace(ruling, wider=tuple(self._wider(step))) if ruling.verdict == "ask" else ruling
+
+    def _wider(self, step: Step) -> Iterator[Scope]:
+        command = step.command
+        if self._needs_whole(command):
+            return
+        if shape := wider.with_any_text(command):
+            yield Scope("execute", "command", shape, "program", cwd=self._folder(command.cwd))
+        # These two grants let no code of the project run, and an `activate` file is such code.
+        if step.risks or self._activates:
+            return
+        if wider.is_local_git(self._policy, command, self._resolve):
+            yield LOCAL_GIT
+        if self._edits and ((step.beside_a_write and step.only_looks) or command.group == "edits"):
+            yield ALL_EDITS
 
     def _wrapper(self, step: Step) -> Ruling | None:
         """An outer spelling needs no permission of its own, but may be stopped."""
@@ -150,9 +197,12 @@ class CommandRulings:
             facet, fallback.verdict, reasons, fix, scope=scope if fallback.verdict == "ask" else None
         )
 
-    def _exact(self, command: Command) -> Scope:
+    def _needs_whole(self, command: Command) -> bool:
         unknown = command.cwd is None or any(word.kind == "unknown" for word in command.words)
-        if self._only_whole or unknown or command.doubt:
+        return bool(self._only_whole or unknown or command.doubt)
+
+    def _exact(self, command: Command) -> Scope:
+        if self._needs_whole(command):
             return self._whole
         return replace(self._whole, resource=command.text, cwd=self._folder(command.cwd))
 
@@ -170,7 +220,7 @@ def _without_repeats(rulings: Sequence[Ruling]) -> list[Ruling]:
     """A few of the refusals that stand or fall together are enough for a question, or a denial."""
     seen, kept = Counter[object](), []
     for ruling in rulings:
-        seen[key := (ruling.scope or ruling.reasons, ruling.expected)] += 1
+        seen[key := (ruling.scope or ruling.reasons, ruling.wider, ruling.expected)] += 1
         if ruling.verdict == "allow" or seen[key] <= _MOST_ALIKE:
             kept.append(ruling)
     return kept

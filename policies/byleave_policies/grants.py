@@ -1,9 +1,19 @@
 """What a person has said yes to. A grant answers an ask and nothing else."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 
-from byleave_policies.model import Scope
+from byleave_policies.model import Ruling, Scope
+
+FILE_TOOLS = ("write", "edit", "delete")
+
+
+def writers(tool: str) -> str:
+    """The tools that a yes to a write by `tool` is for. One from the config shares its leave with none."""
+    if not tool or ":" in tool:
+        return tool
+    return ",".join(FILE_TOOLS if tool in FILE_TOOLS else (tool, *FILE_TOOLS))
 
 
 class Grants:
@@ -17,13 +27,38 @@ class Grants:
 
     def add(self, scopes: Iterable[Scope]) -> None:
         self._scopes.update(dict.fromkeys(scopes))
+        vars(self).pop("_by_tool", None)
 
     def revoke(self, scope: Scope) -> bool:
         """Whether it had been granted."""
         granted = scope in self._scopes
         self._scopes.pop(scope, None)
+        vars(self).pop("_by_tool", None)
         return granted
 
-    def answers(self, scope: Scope) -> bool:
-        """A grant that names no tool, as one written in a policy may, is for any."""
-        return bool(self._scopes) and (scope in self._scopes or replace(scope, tool="") in self._scopes)
+    def answer(self, ruling: Ruling, tool: str) -> Scope | None:
+        """The scope by which an ask of `tool` is answered. A grant that names no tool is for any."""
+        if not self._scopes:
+            return None
+        if (own := ruling.scope) and any(replace(own, tool=each) in self._by_tool for each in (tool, "")):
+            return own
+        return next((each for wide in ruling.wider for each in _around(wide) if each in self._scopes), None)
+
+    @cached_property
+    def _by_tool(self) -> frozenset[Scope]:
+        return frozenset(
+            replace(scope, tool=tool)
+            for scope in self._scopes
+            for tool in ([scope.tool] if ":" in scope.tool else scope.tool.split(","))
+        )
+
+
+def _around(scope: Scope) -> Iterator[Scope]:
+    """`scope` and, for a folder, those that hold it. What may be written may be read."""
+    if scope.scope != "folder":
+        yield scope
+        return
+    names = scope.resource.split("/")
+    for end in range(len(names), 0, -1):
+        folder = replace(scope, resource="/".join(names[:end]))
+        yield from (folder, replace(folder, nature="write"))

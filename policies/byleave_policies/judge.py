@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
-from byleave_policies import hosts
-from byleave_policies.commands import CommandRulings, Step, find_steps, without_inspection
+from byleave_policies import hosts, wider
+from byleave_policies.commands import CommandRulings, Step, find_steps, is_only_local_git, without_inspection
 from byleave_policies.git_writes import git_writes
 from byleave_policies.grants import Grants
 from byleave_policies.model import Authority, Decision, Facet, Reason, Request, Resolve, Ruling
@@ -33,16 +33,18 @@ def judge(policy: Policy, request: Request, grants: Grants, resolve: Resolve) ->
 def _judge(policy: Policy, request: Request, grants: Grants, resolve: Resolve) -> Decision:
     if request.script is None and request.argv is None:
         rulings = [_on_facet(policy, facet, request) for facet in dict.fromkeys(request.facets)]
-        authority, descriptions = _for_facets(rulings), _describe(policy, rulings)
+        authority, descriptions, local_git = _for_facets(rulings), _describe(policy, rulings), False
     else:
-        rulings, authority, descriptions = _Script(policy, request, resolve).judge()
+        script = _Script(policy, request, resolve)
+        (rulings, authority, descriptions), local_git = script.judge(), script.is_staged_local_git()
     tool = policy.rule(Facet("tool", request.tool))
     if not rulings or (tool.verdict != "allow" and tool not in rulings):
         rulings.append(tool)
-    answered = tuple(_answer(ruling, grants, policy.granted) for ruling in rulings)
+    widened = (wider.with_path_scopes(policy, ruling, request.by_local_git) for ruling in rulings)
+    answered = tuple(_answer(ruling, request.tool, grants, policy.granted) for ruling in widened)
     verdict = min((ruling.verdict for ruling in answered), key=VERDICTS.index)
     authority = Authority() if verdict == "deny" else authority
-    return Decision(verdict, answered, authority, tuple(descriptions) or (f"use {request.tool}",))
+    return Decision(verdict, answered, authority, tuple(descriptions) or (f"use {request.tool}",), local_git)
 
 
 def _on_facet(policy: Policy, facet: Facet, request: Request) -> Ruling:
@@ -55,9 +57,10 @@ def _on_facet(policy: Policy, facet: Facet, request: Request) -> Ruling:
     return ruling
 
 
-def _answer(ruling: Ruling, *granted: Grants) -> Ruling:
-    if ruling.verdict == "ask" and ruling.scope and any(each.answers(ruling.scope) for each in granted):
-        return Ruling(ruling.facet, "allow", (_GRANTED,), scope=ruling.scope)
+def _answer(ruling: Ruling, tool: str, *granted: Grants) -> Ruling:
+    for grants in granted if ruling.verdict == "ask" else ():
+        if scope := grants.answer(ruling, tool):
+            return Ruling(ruling.facet, "allow", (_GRANTED,), scope=scope)
     return ruling
 
 
@@ -86,7 +89,7 @@ def _unique(texts: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(texts))
 
 
-def _analyse(request: Request, policy: Policy) -> Analysis:
+def analyse(request: Request, policy: Policy) -> Analysis:
     cwd, home = request.cwd or policy.place.workspace, policy.place.home
     if policy.analyse:
         return policy.analyse(request, cwd, home)
@@ -102,11 +105,13 @@ class _Script:
     """A command or a script. It all runs in one cell, which gets what its most demanding command may have."""
 
     def __init__(self, policy: Policy, request: Request, resolve: Resolve) -> None:
-        self._policy, self._request = policy, request
-        self._analysis = _analyse(request, policy)
+        self._policy, self._request, self._resolve = policy, request, resolve
+        self._analysis = analyse(request, policy)
         uses = (*git_writes(self._analysis.commands, policy.place), *self._analysis.paths)
         self._named = list(_resolved(uses, resolve))
         steps, self._wrappers = find_steps(policy, self._analysis, policy.matcher(resolve))
+        written = [facet for _, facet in self._named if facet.nature == "write"]
+        self._edits = len(uses) <= MAX_PATHS and wider.are_edits(policy, written)
         self._templates = list(dict.fromkeys(each for step in steps for each in step.templates))
         self._write_globs = _unique(glob for each in self._templates for glob in each.write)
         facets = (*request.facets, *(facet for use, facet in self._named if use.certain))
@@ -117,12 +122,23 @@ class _Script:
 
     def judge(self) -> tuple[list[Ruling], Authority, list[str]]:
         commands = CommandRulings(
-            self._policy, self._request, self._analysis.opaque, self._steps, self._wrappers
+            self._policy,
+            self._request,
+            self._analysis.opaque,
+            self._steps,
+            self._wrappers,
+            self._resolve,
+            self._edits,
         ).all()
         needed = (self._ruling(facet) for facet in self._request.facets)
         named = (self._named_ruling(use, facet) for use, facet in self._named)
         others = list(dict.fromkeys(ruling for ruling in (*needed, *named) if ruling))
         return commands + others, self._authority(others), [*self._runs(), *_describe(self._policy, others)]
+
+    def is_staged_local_git(self) -> bool:
+        if self._workspace != "stage" or self._analysis.opaque or any(use.redirect for use, _ in self._named):
+            return False
+        return is_only_local_git(self._policy, self._steps, self._resolve)
 
     @property
     def _workspace(self) -> Literal["read", "write", "stage"]:

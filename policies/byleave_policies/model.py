@@ -60,6 +60,8 @@ class Request:
     env: tuple[tuple[str, str], ...] = ()
     staged: bool = False
     """Its facets are what a command has changed on a stage."""
+    by_local_git: bool = False
+    """That command was local git and nothing else."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,11 +78,16 @@ class Scope:
     nature: Nature
     resource_kind: Literal["path", "command", "host", "tool"]
     resource: str
-    scope: Literal["path", "host", "exact", "template"]
+    scope: Literal["path", "host", "exact", "template", "program", "folder", "git", "edits"]
+    """The last four are the wider kinds, which answer no ask rule."""
     tool: str = ""
-    """The one tool that it is for. Empty for a host, and for a template."""
+    """The tools that an exact path or command is for, with commas between them. Empty for any."""
     cwd: str = ""
-    """The folder of an exact command, if that is not the workspace."""
+    """The folder of a command, if that is not the workspace."""
+
+
+ALL_EDITS = Scope("write", "path", "all edits", "edits")
+LOCAL_GIT = Scope("execute", "command", "local git", "git")
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +102,8 @@ class Ruling:
     expected: bool = False
     scope: Scope | None = None
     """What an answer "for the session" would grant. Set for an ask, and for one that a grant answered."""
+    wider: tuple[Scope, ...] = ()
+    """Other scopes that would answer the ask. A folder's stands for those around it too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +139,8 @@ class Decision:
     authority: Authority
     descriptions: tuple[str, ...] = ()
     """One line for each thing that the call does, such as `run git log -3 in orchard/`."""
+    local_git: bool = False
+    """It is staged, and runs nothing but local git and inspection."""
 
     @property
     def deciding(self) -> tuple[Ruling, ...]:

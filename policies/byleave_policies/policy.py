@@ -10,7 +10,7 @@ from typing import Any
 from byleave_policies import hosts
 from byleave_policies.command_rules import Patterns
 from byleave_policies.globs import Globs, anchor, escape
-from byleave_policies.grants import Grants
+from byleave_policies.grants import Grants, writers
 from byleave_policies.load import scopes
 from byleave_policies.load.toml_source import quote
 from byleave_policies.model import Facet, Guard, Nature, Place, Reason, Request, Resolve, Ruling, Scope
@@ -330,7 +330,8 @@ class Policy:
             return Scope("network", "host", facet.resource, "host")
         if facet.nature == "tool":
             return Scope("tool", "tool", facet.resource, "exact")
-        return Scope(facet.nature, "path", self.name_of(facet.resource), "path", tool)
+        tools = writers(tool) if facet.nature == "write" else tool
+        return Scope(facet.nature, "path", self.name_of(facet.resource), "path", tools)
 
 
 def _any_of(texts: set[str]) -> str:

@@ -30,12 +30,10 @@ class Person:
             self.asked.append(ask.resource)
         return Answer(self.answers[ask.resource])
 
-    def verdict(self, tool, name):
+    def verdict(self, name):
         if "deny" in self.rules[name]:
             return "deny"
-        return (
-            "allow" if self.rules[name] == {"allow"} or (tool, name) in self.granted | self.saved else "ask"
-        )
+        return "allow" if self.rules[name] == {"allow"} or name in self.granted | self.saved else "ask"
 
 
 class World:
@@ -71,8 +69,8 @@ class World:
                 n: self.chance.choices(["once", "no", "session", "always"], [9, 9, 3, 1])[0] for n in names
             }
         results = list(threads.map(lambda each: self.call(*each, content), calls))
-        for (person, tool, name), result in zip(calls, results, strict=True):
-            verdict = person.verdict(tool, name)
+        for (person, _, name), result in zip(calls, results, strict=True):
+            verdict = person.verdict(name)
             outcome = person.answers[name] if verdict == "ask" else verdict
             assert person.asked.count(name) == (verdict == "ask")
             assert result.status == ("denied" if outcome in ("deny", "no") else "ok"), result
@@ -80,9 +78,9 @@ class World:
             if result.status == "ok":
                 self.contents[name] = content
             if outcome in ("session", "always"):
-                person.granted.add((tool, name))
+                person.granted.add(name)
             if outcome == "always":
-                self.saved.add((tool, name))
+                self.saved.add(name)
 
     def compare(self, people):
         assert {name: (self.project.root / name).read_text() for name in NAMES} == self.contents
@@ -93,7 +91,7 @@ class World:
                 *((tool, {"path": name, **arguments[tool]}) for tool, name in calls)
             )
             decided = [each["current_decision"] for each in found["operations"]]
-            assert decided == [person.verdict(*each) for each in calls]
+            assert decided == [person.verdict(name) for _, name in calls]
 
     def serve(self, threads):
         policy = self.edit_policy()

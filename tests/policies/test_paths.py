@@ -96,10 +96,10 @@ def test_no_rule_or_grant_opens_our_own_folders(under, place):
     assert [session.use(*each).verdict for each in uses] == ["deny", "deny", "allow", "allow"]
 
 
-def test_a_grant_covers_one_path_for_one_tool(under):
+def test_a_grant_covers_one_path_for_the_file_tools(under):
     session = under()
     session.grants.add(scopes := session.use("write", "a*", "edit").scopes)
-    uses = [("a*", "edit"), ("ab", "edit"), ("a*/b", "edit"), ("a*", "delete")]
+    uses = [("a*", "edit"), ("ab", "edit"), ("a*/b", "edit"), ("a*", "bash")]
     assert [session.use("write", *each).verdict for each in uses] == ["allow", "ask", "ask", "ask"]
     assert [session.grants.revoke(scopes[0]) for _ in range(2)] == [True, False]
     assert session.use("write", "a*", "edit").verdict == "ask"

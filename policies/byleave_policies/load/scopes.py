@@ -7,16 +7,19 @@ from collections.abc import Iterable, Iterator
 from byleave_policies import hosts
 from byleave_policies.errors import PolicyError
 from byleave_policies.load.toml_source import Value, quote
-from byleave_policies.model import Nature, Scope
+from byleave_policies.model import ALL_EDITS, LOCAL_GIT, Nature, Scope
 from byleave_policies.rules import NATURES
+
+_GROUPS = {scope.nature: scope for scope in (ALL_EDITS, LOCAL_GIT)}
 
 
 def entry(scope: Scope) -> str:
     """One item of a list under `[grant]`."""
-    if scope.scope == "template":
-        return f"{{ template = {quote(scope.resource)} }}"
+    if scope in _GROUPS.values():
+        return f"{{ group = {quote(scope.resource)} }}"
     more = [f", {name} = {quote(text)}" for name, text in (("cwd", scope.cwd), ("tool", scope.tool)) if text]
-    return f"{{ exact = {quote(scope.resource)}{''.join(more)} }}" if more else quote(scope.resource)
+    key = scope.scope if scope.scope in ("template", "program", "folder") else "exact" if more else ""
+    return f"{{ {key} = {quote(scope.resource)}{''.join(more)} }}" if key else quote(scope.resource)
 
 
 def require_text(scopes: Iterable[Scope]) -> None:
@@ -53,11 +56,28 @@ def _read(nature: Nature, item: Value) -> list[Scope]:
         given = {"exact": item.of(str)}
     elif nature == "execute" and "template" in item.data:
         return [Scope(nature, "command", item.table(["template"])["template"].of(str), "template")]
+    elif nature == "execute" and "program" in item.data:
+        given = {name: value.of(str) for name, value in item.table(["program", "cwd"]).items()}
+        return [Scope(nature, "command", given["program"], "program", cwd=given.get("cwd", ""))]
+    elif nature != "execute" and "folder" in item.data:
+        return [Scope(nature, "path", item.table(["folder"])["folder"].parsed(_folder), "folder")]
+    elif nature in _GROUPS and "group" in item.data:
+        item.table(["group"])["group"].choice([_GROUPS[nature].resource])
+        return [_GROUPS[nature]]
     else:
-        known = ("exact", "tool", "cwd", "template") if nature == "execute" else ("exact", "tool")
+        known = ("exact", "tool", *(("cwd", "template", "program") if nature == "execute" else ("folder",)))
         given = {name: value.of(str) for name, value in item.table(known, ["exact"]).items()}
     if nature == "execute":
         return [
             Scope(nature, "command", given["exact"], "exact", given.get("tool", ""), given.get("cwd", ""))
         ]
     return [Scope(nature, "path", posixpath.normpath(given["exact"]), "path", given.get("tool", ""))]
+
+
+def _folder(text: str) -> str:
+    if (folder := posixpath.normpath(text)) in (".", "/") or folder.partition("/")[0] == "..":
+        raise ValueError(
+            "Name a folder in the workspace, or give the whole path of one outside. "
+            f"For all of the workspace, write {entry(ALL_EDITS)}."
+        )
+    return folder

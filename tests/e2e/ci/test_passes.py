@@ -56,7 +56,7 @@ def test_a_scope_that_is_not_text_is_not_saved(job):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("a.txt", "b.txt"), (', tool = "write"', ""), ("[grant]", '[grant]\nread = ["/etc"]'), (":443", ":22")],
+    [("a.txt", "b.txt"), ('"write,', '"bash,'), ("[grant]", '[grant]\nread = ["/etc"]'), (":443", ":22")],
 )
 def test_an_edited_pass_is_refused(job, old, new):
     with pytest.raises(UsageError, match=r"job\.pass:5: The pass was edited or cut short"):
