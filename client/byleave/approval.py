@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self, get_args
 
 from byleave.loops import Loop
 from byleave.results import Change, known_fields
 
 Choice = Literal["once", "session", "always", "no"]
+Wider = Literal["program", "folder", "git", "edits"]
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Question:
     changes: tuple[Change, ...]
     """What a stage holds."""
     notes: tuple[str, ...]
+    wider: dict[Wider, str] = field(default_factory=dict, hash=False)
+    """The wider answers that it offers, narrowest first, each with what it would grant."""
 
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> Self:
@@ -52,10 +55,16 @@ class Answer:
     choice: Choice
     message: str = ""
     """A word back to the model, with a `no`."""
+    wider: tuple[Wider, ...] = ()
+    """With `session` or `always`: which of the question's wider answers are given. Others grant nothing."""
 
     def __post_init__(self) -> None:
         if self.choice not in get_args(Choice) or not isinstance(self.message, str):
             raise ValueError(f"an answer is one of {', '.join(get_args(Choice))}, with a string as message")
+        if not set(self.wider) <= set(get_args(Wider)):
+            raise ValueError(f"`wider` is a tuple with any of {', '.join(get_args(Wider))}")
+        if self.wider and self.choice not in ("session", "always"):
+            raise ValueError("a wider answer is for the session, or for always")
 
 
 Approver = Callable[[Question], Answer | bool | Awaitable[Answer | bool]]

@@ -156,9 +156,9 @@ class Connection:
 
     def _answer(self, approver: Approver, number: int, question: Question, withdrawn: "Future[None]") -> None:
         answer = consult(approver, question, self.loop, withdrawn)
-        self._send(
-            {"type": "answer", "question": number, "choice": answer.choice, "message": answer.message[:4096]}
-        )
+        said = {"choice": answer.choice, "message": answer.message[:4096]}
+        wider = {"wider": list(answer.wider)} if answer.wider else {}
+        self._send({"type": "answer", "question": number, **said, **wider})
 
     def _end(self, failure: Error) -> None:
         with self._lock:

@@ -97,7 +97,13 @@ def test_each_client_has_its_own_approver_and_grants(project, caplog):
         assert "Use b." in asked.call("write", path="c", content="").output
         # A true value that is not True, a forgotten return, and an exception.
         assert {asked.call("write", path="c", content="").status for _ in range(3)} == {"denied"}
+        answers += [Answer("session", wider=("git",)), Answer("session", wider=("edits",))]
+        assert {asked.call("write", path=name, content="").status for name in "def"} == {"ok"}
+        assert ([*questions[-1].wider], questions[-1].asks[0].resource) == (["edits"], "e")
     assert caplog.text.count("The approver failed") == 3
+    for choice, wider in (("once", ("edits",)), ("session", "edits")):
+        with pytest.raises(ValueError, match="wider"):
+            Answer(choice, wider=wider)
     with (
         serving(project, "--policy", "strict", "--headless"),
         Client.connect(approve=lambda _: True) as client,

@@ -124,6 +124,8 @@ class Call:
     """What it changed, for the ledger."""
     hosts: dict[str, bool] = field(default_factory=dict)
     """Each host that its job tried, and whether it was let through."""
+    host_answers: dict[str, bool] = field(default_factory=dict)
+    """What the person said of each host. It holds for the whole call, which may connect a hundred times."""
     tests_left_out: list[str] = field(default_factory=list)
     """The masked paths with tests, if its job ran tests."""
 

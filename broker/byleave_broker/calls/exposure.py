@@ -68,11 +68,13 @@ class Exposure:
         return self._masker(words=False).mask(diff)
 
     def mask_question(self, question: Question) -> Question:
-        """Only its diff is masked. A command is shown as it will run, since a person must see the truth."""
+        """Only its changes are masked. A command is shown as it will run: a person must see the truth."""
         paths = (ruling.facet.resource for ruling in question.decision.rulings)
-        if (diff := self._secrets.masker(paths).mask(self.mask_diff(question.diff))) == question.diff:
-            return question
-        return replace(question, diff=diff, notes=(*question.notes, NOTE))
+        mask, folded = self._secrets.masker(paths).mask, question.folded
+        lines = tuple((label, mask(self.mask_diff(text))) for label, text in folded.lines)
+        folded = replace(folded, lines=lines, diff=mask(self.mask_diff(folded.diff)))
+        masked = replace(question, diff=mask(self.mask_diff(question.diff)), folded=folded)
+        return question if masked == question else replace(masked, notes=(*question.notes, NOTE))
 
     def mask_file_diff(self, job: FileJob, diff: str) -> str:
         """The diff of a file that holds secrets has all of its own values masked."""

@@ -1,6 +1,9 @@
 """What one session may do beyond its policy's word: its grants, and asking the person for more."""
 
+import os
+from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import trio
@@ -17,7 +20,7 @@ from byleave_broker.sandbox.rules import RulesInForce
 from byleave_broker.settings import policy_saving
 from byleave_policies.grants import Grants
 from byleave_policies.judge import judge
-from byleave_policies.model import Decision, Facet, Request
+from byleave_policies.model import Decision, Facet, Request, Ruling, Scope
 
 
 class Permissions:
@@ -43,24 +46,56 @@ class Permissions:
         approver = call.approver or self.approver
         return is_attached(call.workspace) if approver is attached else approver is not nobody
 
-    async def ask(self, call: Call, decision: Decision, **shown: Any) -> bool:
-        """Put one question, record its answer, and grant or add denials. `shown` goes into the Question."""
+    def hosts_to_ask(self, call: Call) -> tuple[Ruling, ...]:
+        """The hosts that a command plainly needs, and that would each be a question while it ran."""
+        if not (call.command and call.decision.authority.online and self.has_a_person_for(call)):
+            return ()
+        from byleave_broker.calls.needed_hosts import needed_hosts
+
+        named = {*call.decision.authority.network, *call.host_answers}
+        needed = (host for host in needed_hosts(self._rules.policy, call.plan.request) if host not in named)
+        rulings = (self.judge_host(call.tool, host).rulings[0] for host in needed)
+        return tuple(ruling for ruling in rulings if ruling.verdict == "ask")
+
+    async def ask(
+        self,
+        call: Call,
+        decision: Decision,
+        *,
+        hosts: Sequence[Ruling] = (),
+        **shown: Any,
+    ) -> bool:
+        """Put one question, record its answer, and grant or add denials. `shown` goes into the Question.
+
+        The answer is for `hosts` too.
+        """
+        from byleave_policies import offers
+
+        network = (*decision.authority.network, *(ruling.facet.resource for ruling in hosts))
+        authority = replace(decision.authority, network=network)
+        asked = replace(
+            decision, rulings=tuple(dict.fromkeys((*decision.rulings, *hosts))), authority=authority
+        )
+        wider = offers.offered(self._rules.policy, asked.deciding, os.path.isdir)
         async with nullcontext() if call.approver or self.approver is attached else self._asking:
-            question = Question(call.id, call.tool, call.workspace, decision, **shown)
+            question = Question(call.id, call.tool, call.workspace, asked, wider=wider, **shown)
             answer = await (call.approver or self.approver)(call.exposure.mask_question(question))
-        self._recorder.record("answer", records.of_answer(answer), call.id)
-        if answer.choice in ("session", "always"):
-            self.grants.add(decision.scopes)
+        lasts = answer.choice in ("session", "always")
+        chosen = [scope for scope in wider if lasts and scope.scope in answer.wider]
+        self._recorder.record("answer", records.of_answer(answer, chosen), call.id)
+        call.host_answers |= {ruling.facet.resource: answer.yes for ruling in hosts}
+        scopes = offers.granted(asked.deciding, chosen) if lasts else ()
+        self.grants.add(scopes)
         if answer.choice == "always":
-            call.notes.append(self._save(decision))
+            call.notes.append(self._save(scopes))
         if not answer.yes:
             for ruling in decision.deciding:
                 call.refuse(ruling, _word_back(answer))
         return answer.yes
 
-    def _save(self, decision: Decision) -> str:
+    def _save(self, scopes: Sequence[Scope]) -> str:
         try:
-            path = policy_saving.save_scopes(self._rules.policy.place, decision.scopes)
+            path = policy_saving.save_scopes(self._rules.policy.place, scopes)
             return f"Saved as a rule in {path}."
         except (UsageError, OSError) as error:
             return f"Granted for this session only. {error}"

@@ -5,9 +5,19 @@ from dataclasses import dataclass
 from typing import Literal
 
 from byleave.results import Change
-from byleave_policies.model import Decision
+from byleave_policies.model import Decision, Scope
 
 Choice = Literal["once", "session", "always", "no", "nobody"]
+
+
+@dataclass(frozen=True)
+class Folded:
+    """The part of a stage that a few lines stand for, such as a commit or an install."""
+
+    lines: tuple[tuple[str, str], ...] = ()
+    """Each is a label and a text."""
+    changes: tuple[Change, ...] = ()
+    diff: str = ""
 
 
 @dataclass(frozen=True)
@@ -20,8 +30,11 @@ class Question:
     """The whole command as it will run, if the call is one."""
     diff: str = ""
     changes: tuple[Change, ...] = ()
-    """What a stage holds."""
+    """What a stage holds, beside what is `folded`."""
+    folded: Folded = Folded()
     notes: tuple[str, ...] = ()
+    wider: tuple[Scope, ...] = ()
+    """What an answer can grant beyond the decision's own scopes."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +42,8 @@ class Answer:
     choice: Choice
     message: str = ""
     """A word back to the model, or why nobody could answer."""
+    wider: tuple[str, ...] = ()
+    """With `session` or `always`: the kinds of the question's wider scopes that are granted too."""
 
     @property
     def yes(self) -> bool:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from byleave._diff_cut import cut_diff
@@ -11,7 +12,7 @@ from byleave_broker.calls.questions import Answer
 from byleave_broker.secrets import credential_shapes as shapes
 from byleave_broker.secrets.known import NOTE, Secrets, text_of
 from byleave_broker.secrets.masking import MASK
-from byleave_policies.model import Ruling
+from byleave_policies.model import Ruling, Scope
 
 MAX_OUTPUT = 4096
 MAX_TEXT = 1 << 17
@@ -78,8 +79,9 @@ def of_ruling(ruling: Ruling) -> dict[str, Any]:
     return body
 
 
-def of_answer(answer: Answer) -> dict[str, Any]:
-    return {"answer": answer.choice} | ({"message": answer.message} if answer.message else {})
+def of_answer(answer: Answer, wider: Sequence[Scope] = ()) -> dict[str, Any]:
+    more = {"message": answer.message, "wider": [dataclasses.asdict(scope) for scope in wider]}
+    return {"answer": answer.choice} | {name: value for name, value in more.items() if value}
 
 
 def of_result(result: Result, diff: str, seconds: float, secrets: Secrets) -> dict[str, Any]:

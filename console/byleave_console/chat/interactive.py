@@ -195,7 +195,7 @@ class Chat:
         """The session's approver."""
         from byleave_console.terminal.question import CHOICES, draw, parse_answer
 
-        if question.diff:
+        if question.diff or question.folded.diff:
             self._diff_seen.add(question.call)
         async with self.own_terminal():
             show_styled(f"\n{draw(question, width=terminal_width())}")
@@ -204,7 +204,7 @@ class Chat:
                     line = await self._reply(f"{CHOICES}\n> ")
                 except TerminalClosed:
                     return Answer("nobody", "The terminal closed before anyone answered.")
-                if answer := Answer("no") if line is None else parse_answer(line):
+                if answer := Answer("no") if line is None else parse_answer(line, question):
                     show("\n")
                     return answer
                 if line and line.strip() == "v":

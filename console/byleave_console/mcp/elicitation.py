@@ -21,22 +21,32 @@ from byleave_broker.api.errors import ByleaveError, first_of
 from byleave_broker.api.paths import shown
 from byleave_broker.api.sessions import Answer, Question, Session
 from byleave_console.flow import Flow, size_of
-from byleave_console.terminal.question import draw
+from byleave_console.terminal.question import draw, wider_answers
 from byleave_console.terminal.text import one_line
 
 EXPIRY_SECS = 600
 MAX_WAITING = 256
 
-# The field is required, since some clients accept a form without one by themselves. There is no
-# "always": what a client says never becomes a lasting rule.
-FORM = {
-    "type": "object",
-    "properties": {
-        "choice": {"type": "string", "title": "Allow it?", "enum": ["no", "once", "session"]},
-        "message": {"type": "string", "title": "A word back to the model"},
-    },
-    "required": ["choice"],
-}
+
+def _yeses(question: Question) -> dict[str, Answer]:
+    """There is no "always": what a client says never becomes a lasting rule."""
+    kinds = tuple(wider_answers(question))
+    picks = [(), *((kind,) for kind in kinds), kinds]
+    return {"once": Answer("once")} | {
+        " + ".join(("session", *pick)): Answer("session", wider=pick) for pick in picks
+    }
+
+
+def _schema(question: Question) -> dict[str, Any]:
+    """The choice is required, since some clients accept a form without such a field by themselves."""
+    return {
+        "type": "object",
+        "properties": {
+            "choice": {"type": "string", "title": "Allow it?", "enum": ["no", *_yeses(question)]},
+            "message": {"type": "string", "title": "A word back to the model"},
+        },
+        "required": ["choice"],
+    }
 
 
 def can_elicit(context: ServerRequestContext[Any]) -> bool:
@@ -51,13 +61,13 @@ class _Asked:
     answered: trio.Event = field(default_factory=trio.Event)
 
     def take_reply(self, reply: object) -> None:
-        self.answer = _answer(reply)
+        self.answer = _answer(reply, self.question)
         self.answered.set()
 
     def form(self) -> types.ElicitRequestFormParams:
         """What is asked comes first too, since Claude Code shows only three lines."""
-        message = f"{_headline(self.question)}\n{click.unstyle(draw(self.question, whole=True))}"
-        return types.ElicitRequestFormParams(message=message, requested_schema=FORM)
+        message = f"{_headline(self.question)}\n{click.unstyle(draw(self.question, whole=True, keys=False))}"
+        return types.ElicitRequestFormParams(message=message, requested_schema=_schema(self.question))
 
 
 class _Flight:
@@ -104,7 +114,8 @@ class Elicitation:
                 if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
                     return self._park(flight, event)
                 try:
-                    event.take_reply(await context.session.elicit_form(event.form().message, FORM))
+                    form = event.form()
+                    event.take_reply(await context.session.elicit_form(form.message, form.requested_schema))
                 except (MCPError, ValueError):
                     event.take_reply(None)
         except BaseException:
@@ -159,10 +170,10 @@ def _headline(question: Question) -> str:
     return f"{len(asks)} to allow: {one_line('; '.join(asks))}"
 
 
-def _answer(reply: object) -> Answer:
+def _answer(reply: object, question: Question) -> Answer:
     if not isinstance(reply, types.ElicitResult) or reply.action == "cancel":
         return Answer("nobody", "The client gave no answer to the question.")
     content = reply.content or {}
-    if reply.action == "accept" and (choice := content.get("choice")) in ("once", "session"):
-        return Answer("once" if choice == "once" else "session")
+    if reply.action == "accept" and (yes := _yeses(question).get(str(content.get("choice")))):
+        return yes
     return Answer("no", str(content.get("message") or "")[:1000])

@@ -82,7 +82,8 @@ def describe(kind: str, body: Body) -> str:
         case "result" | "job":
             text = f"{outcome(body)}, {get('ms', 0)} ms"
         case "answer":
-            text = f"{get('answer')} {get('message', '')}".rstrip()
+            wider = "".join(f" + {scope.get('resource')}" for scope in get("wider", ()))
+            text = f"{get('answer')}{wider} {get('message', '')}".rstrip()
         case "connection":
             text = f"{get('verdict')}: {get('resource')} ({get('rule', 'no rule')})"
         case "check":

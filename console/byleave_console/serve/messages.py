@@ -53,6 +53,7 @@ class Answer(_Message):
     question: Number
     choice: Literal["once", "session", "always", "no"]
     message: str = ""
+    wider: list[Literal["program", "folder", "git", "edits"]] = []
 
 
 Request = Call | Preflight | Tools

@@ -17,7 +17,7 @@ from byleave_broker.api.policy import report
 from byleave_broker.api.sessions import Answer, Broker, Question, Session, attached, nobody
 from byleave_console.flow import MAX_IN_FLIGHT, OWN_BYTES, Flow, Shared, size_of
 from byleave_console.serve import messages
-from byleave_console.terminal.question import draw
+from byleave_console.terminal.question import draw, wider_answers
 from byleave_console.terminal.text import warn
 
 GONE = (trio.BrokenResourceError, trio.ClosedResourceError)
@@ -107,7 +107,7 @@ class Peer:
                 if not 0 < message.question <= self._asked:
                     raise PeerViolation(f"question {message.question} was never asked")
                 if waiting := self._questions.pop(message.question, None):  # Else it has expired.
-                    waiting.send_nowait(Answer(message.choice, message.message[:4096]))
+                    waiting.send_nowait(Answer(message.choice, message.message[:4096], tuple(message.wider)))
             case _ if message.id in self._in_flight:
                 raise PeerViolation(f"request {message.id} is already in flight")
             case _ if len(self._in_flight) >= MAX_IN_FLIGHT:
@@ -253,10 +253,11 @@ def _describe(question: Question) -> dict[str, Any]:
     return {
         "call": question.call,
         "tool": question.tool,
-        "text": click.unstyle(draw(question, whole=True)),
+        "text": click.unstyle(draw(question, whole=True, keys=False)),
+        "wider": wider_answers(question),
         "asks": asks,
         "subject": question.subject,
-        "diff": question.diff,
-        "changes": [dataclasses.asdict(change) for change in question.changes],
+        "diff": question.diff + question.folded.diff,
+        "changes": [dataclasses.asdict(change) for change in (*question.changes, *question.folded.changes)],
         "notes": question.notes,
     }

@@ -34,7 +34,7 @@ class Terminal:
                     self._show(f"\n{CHOICES}\n> ")
                     if not (line := await self._read_line()):
                         return Answer("nobody", "The terminal closed before anyone answered.")
-                    if answer := parse_answer(line):
+                    if answer := parse_answer(line, question):
                         return answer
                     if line.strip() == "v":
                         self._show(draw(question, whole=True, width=width))

@@ -7,7 +7,7 @@ decides the matter comes last, where no long command or diff can scroll it away.
 import os
 import textwrap
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from typing import NamedTuple
 import click
 
 from byleave._diff_cut import cut_diff
+from byleave.results import Change
 from byleave_broker.api.paths import shown
 from byleave_broker.api.sessions import Answer, Choice, Question, authority_of_command
 from byleave_console.terminal.text import DIFF_COLOURS, one_line, visible
@@ -30,6 +31,9 @@ CHOICES = "[y] once  [s] for the session  [a] always  [n] no, or n and a word ba
 
 _KEYS: dict[str, Choice] = {"y": "once", "yes": "once", "o": "once", "once": "once"}
 _KEYS |= {"s": "session", "session": "session", "a": "always", "always": "always"}
+_WIDER_KEYS = {"program": "p", "folder": "f", "git": "g", "edits": "e"}
+_DOING = {"read": "reading", "write": "changing"}
+_WIDER_LIMIT = "Denies, protected paths and ask rules hold."
 _GUTTER, _FOLDED = "| ", ": "
 
 
@@ -42,24 +46,56 @@ class _Row(NamedTuple):
     """Of the label."""
 
 
-def parse_answer(line: str) -> Answer | None:
+def parse_answer(line: str, question: Question) -> Answer | None:
     """The answer that a typed line gives, if it is one."""
     word, _, rest = line.strip().partition(" ")
     if word.lower().rstrip(",:") in ("n", "no"):
         return Answer("no", rest.strip())
-    return Answer(_KEYS[word.lower()]) if word.lower() in _KEYS and not rest else None
+    choice = _KEYS.get(word.lower())
+    if choice and not rest:
+        return Answer(choice)
+    keys = "".join((rest if choice else line).lower().split())
+    kinds = tuple(kind for kind in wider_answers(question) if _WIDER_KEYS[kind] in keys)
+    if choice == "once" or not kinds or len(kinds) != len(keys):
+        return None
+    return Answer(choice or "session", wider=kinds)
 
 
-def draw(question: Question, *, whole: bool = False, width: int = 0) -> str:
-    """The question in colour, folded to `width` if that is given. Unless `whole`, a long diff is cut."""
+def wider_answers(question: Question) -> dict[str, str]:
+    """Each kind of wider answer that the question offers, with what it would grant."""
+    return {
+        kind: "; ".join(one_line(describe_scope(scope)) for scope in scopes)
+        for kind, scopes in groupby(question.wider, lambda scope: scope.scope)
+    }
+
+
+def draw(question: Question, *, whole: bool = False, width: int = 0, keys: bool = True) -> str:
+    """The question in colour, folded to `width` if that is given. Unless `whole`, a long diff is cut.
+
+    Without `keys`, it is for another program's window: it names each wider answer, and unfolds nothing.
+    """
     title = click.style(f"Byleave asks about {one_line(question.tool)} ({question.call})", bold=True)
-    return "\n".join([title, *(line for row in _rows(question, whole) for line in _lines(row, width))])
+    rows = (*_rows(question, whole, keys), *_wider(question, keys))
+    return "\n".join([title, *(line for row in rows for line in _lines(row, width))])
 
 
-def _rows(question: Question, whole: bool) -> Iterator[_Row]:
+def _wider(question: Question, keys: bool) -> Iterator[_Row]:
+    if not (answers := wider_answers(question)):
+        return
+    for kind, text in answers.items():
+        yield _row(f"[{_WIDER_KEYS[kind]}]" if keys else kind, text)
+    first, *others = (_WIDER_KEYS[kind] for kind in answers)
+    how = f"`{first}` is for the session, `a {first}` for always. " + "Letters combine. " * bool(others)
+    yield _Row(" " * 8, how * keys + _WIDER_LIMIT)
+
+
+def _rows(question: Question, whole: bool, keys: bool) -> Iterator[_Row]:
     yield from (_Row(_GUTTER, line) for line in visible(question.subject).split("\n") if question.subject)
     yield from _diff(question.diff, whole)
-    yield from _changes(question, whole)
+    yield from _changes(question.changes, whole)
+    yield from _folded(question, whole and keys)
+    if question.folded.changes and keys and not whole:
+        yield _Row("... ", "v shows these file by file")
     listed = {change.path for change in question.changes} if len(question.changes) <= MAX_CHANGES else ()
     groups = [(why, list(alike)) for why, alike in groupby(question.decision.deciding, lambda r: r.reasons)]
     for reasons, rulings in groups:
@@ -67,7 +103,7 @@ def _rows(question: Question, whole: bool) -> Iterator[_Row]:
         if len(groups) > 1 or {shown(r.facet.resource, question.workspace) for r in rulings} != listed:
             yield from (_facet(ruling.facet, question) for ruling in rulings)
         yield from (_row("why", f"{reason.reason} ({reason.rule})") for reason in reasons)
-    if question.subject and not question.changes:
+    if question.subject and not question.changes and not question.folded.changes:
         yield _row("gets", describe_authority(question))
     yield from (_row("note", note) for note in question.notes)
     for scope in question.decision.scopes:
@@ -105,12 +141,27 @@ def describe_authority(question: Question) -> str:
 
 
 def describe_scope(scope: Scope) -> str:
+    if scope.scope == "edits":
+        return "would allow all edits: changing or deleting any workspace file, also by sed -i, mv or rm"
+    if scope.scope == "git":
+        return (
+            "would allow local git: add, commit, branch, tag, switch, stash, merge, rebase and the like, "
+            "with their hooks; no push, and nothing forced"
+        )
+    if scope.scope == "folder":
+        verbs = "reading" if scope.nature == "read" else "making, changing and deleting"
+        return f"would allow {verbs} anything in {scope.resource}/"
+    if scope.scope == "program":
+        return f"would allow `{scope.resource}`, whatever the text" + (
+            f", in {scope.cwd}" if scope.cwd else ""
+        )
     if scope.scope == "template":
         return f"would allow `{scope.resource}`, with the flags that Byleave knows"
     if scope.scope == "exact":
         return f"would allow exactly `{scope.resource}`" + (f" in {scope.cwd}" if scope.cwd else "")
     if scope.scope == "path":
-        return f"would let {scope.tool or 'any tool'} {scope.nature} exactly {scope.resource}"
+        tools = scope.tool.replace(",", ", ")
+        return f"would allow {_DOING[scope.nature]} exactly {scope.resource}, by {tools or 'any tool'}"
     return f"would allow connections to {scope.resource}"
 
 
@@ -140,10 +191,17 @@ def _diff(diff: str, whole: bool) -> list[_Row]:
     return rows
 
 
-def _changes(question: Question, whole: bool) -> list[_Row]:
-    if whole or len(question.changes) <= MAX_CHANGES:
-        return [_Row(change.kind.ljust(9), one_line(change.path)) for change in question.changes]
-    folders = Counter((os.path.dirname(change.path) or ".", change.kind) for change in question.changes)
+def _folded(question: Question, unfold: bool) -> Iterator[_Row]:
+    folded = question.folded
+    if unfold:
+        yield from (*_diff(folded.diff, True), *_changes(folded.changes, True))
+    yield from (_Row(label.ljust(9), one_line(text)) for label, text in folded.lines)
+
+
+def _changes(changes: Sequence[Change], whole: bool) -> list[_Row]:
+    if whole or len(changes) <= MAX_CHANGES:
+        return [_Row(change.kind.ljust(9), one_line(change.path)) for change in changes]
+    folders = Counter((os.path.dirname(change.path) or ".", change.kind) for change in changes)
     return [
         _Row(kind.ljust(9), f"{count} in {one_line(folder)}/") for (folder, kind), count in folders.items()
     ]

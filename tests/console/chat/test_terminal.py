@@ -47,7 +47,7 @@ def test_a_task_with_an_approval_a_cancel_an_undo_and_a_resume(project):
             assert "| +new" in screen.answer("s")
             assert "It is done." in screen.expect("200 tokens in, 40 out")
             assert note.read_text() == "new\n"
-            assert "1. let edit write exactly note.txt" in send(screen, "/grants", "note.txt")
+            assert "1. allow changing exactly note.txt" in send(screen, "/grants", "note.txt")
             send(screen, "/diff", "+new")
             send(screen, "Wait.", "Byleave asks")
             screen.answer("y")

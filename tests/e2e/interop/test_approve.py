@@ -32,6 +32,10 @@ def test_a_second_terminal_answers_lists_and_revokes(project):
             screen.answer("n not that")
             assert "not that" in wire.result()["output"]
 
+            wire.begin("write", path="d/a", content="")
+            assert "anything in d/" in screen.answer("f")
+            assert wire.result()["status"] == wire.call("write", path="d/b", content="")["status"] == "ok"
+
             late = wire.begin("bash", command="touch late")
             screen.expect("a word back\n> ")
             wire.cancel(late)
@@ -51,7 +55,7 @@ def test_a_second_terminal_answers_lists_and_revokes(project):
             screen.expect("a word back\n> ")
         assert "gave no answer" in wire.result()["output"]
         assert "byleave approve" in wire.call("bash", command="touch stale")["output"]
-    assert sorted(os.listdir(project.root)) == [".git", "a", "short"]
+    assert sorted(os.listdir(project.root)) == [".git", "a", "d", "short"]
     assert (project.root / "a").read_text() == "2\n"
 
 

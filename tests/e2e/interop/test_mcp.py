@@ -38,6 +38,7 @@ async def test_the_official_client_lists_calls_and_answers(project, mode):
     project.write(".env", "TOKEN=hunter2hunter2\n")
     project.write("dot.png", png())
     replies = [{"choice": "once"}, {"choice": "no", "message": "Use b.txt."}, {}, {"choice": "always"}]
+    replies += [{"choice": "session + git"}, {"choice": "session + folder"}]
     asked = []
 
     async def answer(context, params):
@@ -65,7 +66,11 @@ async def test_the_official_client_lists_calls_and_answers(project, mode):
         assert not asked
 
         results = [await client.call_tool("write", {"path": name, "content": "new\n"}) for name in "wxyz"]
-    assert [each.is_error for each in results] == [False, True, True, True]
+        results += [await client.call_tool("write", {"path": f"d/{n}", "content": ""}) for n in "abc"]
+    assert [each.is_error for each in results] == [False, True, True, True, True, False, False]
+    wider = ["session + folder", "session + edits", "session + folder + edits"]
+    assert asked[5].requested_schema["properties"]["choice"]["enum"] == ["no", "once", "session", *wider]
+    assert "folder  would allow making, changing and deleting anything in d/" in asked[5].message
     assert [name for name in "wxyz" if (project.root / name).exists()] == ["w"]
     assert "Use b.txt." in results[1].content[0].text
     assert asked[0].message.startswith("1 to allow: write w\n")
