@@ -27,8 +27,6 @@ class CallsGate:
     def __init__(self, rules: RulesInForce, permissions: Permissions, recorder: Recorder) -> None:
         self._rules, self._permissions, self._recorder = rules, permissions, recorder
         self._authorities: dict[Call, Authority] = {}
-        self._answers: dict[Call, dict[str, bool]] = {}
-        """An answer holds for the rest of the call: one download may open a hundred connections."""
         self._asking = trio.Lock()
         self._questions: dict[Call, trio.CancelScope] = {}
 
@@ -39,9 +37,9 @@ class CallsGate:
         """Whether some leave ends with `call`."""
         if question := self._questions.get(call):
             question.cancel()
-        authority, answers = self._authorities.pop(call), self._answers.pop(call, None)
+        authority = self._authorities.pop(call)
         only_offline_left = self._authorities and not any(each.online for each in self._authorities.values())
-        return bool(authority.network or answers or only_offline_left)
+        return bool(authority.network or call.host_answers or only_offline_left)
 
     def allows(self, resource: str) -> bool:
         return bool(self._authorities) and self._decide(resource)[1].verdict == "allow"
@@ -107,31 +105,32 @@ class CallsGate:
         """Hold the connection while the person answers. The job's clock stops meanwhile."""
         decision, ruling = self._decide(resource)
         call = self._newest()
-        if ruling.verdict != "ask" or self._answers.get(call, {}).get(resource) is False:
+        if ruling.verdict != "ask" or call.host_answers.get(resource) is False:
             return ruling
         job = call.plan.job
         subject = job.text if isinstance(job, Command) else ""
         notes = self.sharers("may have made this connection, and will share", but=call)
         decision = replace(decision, authority=self._authorities[call])
+        needed = self._permissions.hosts_to_ask(call)
+        hosts = needed if any(each.facet == ruling.facet for each in needed) else (ruling,)
         timer = call.timer
         left, timer.deadline = timer.deadline - trio.current_time(), math.inf
         try:
             with trio.CancelScope() as self._questions[call]:
-                yes = await self._permissions.ask(call, decision, subject=subject, notes=notes)
+                await self._permissions.ask(call, decision, hosts=hosts, subject=subject, notes=notes)
         finally:
             del self._questions[call]
             timer.deadline = trio.current_time() + left
         await self._rules.refresh()
         if call not in self._authorities:
             return ruling
-        self._answers.setdefault(call, {})[resource] = yes
         return self._decide(resource)[1]
 
     def _newest(self) -> Call:
         return next(reversed(self._authorities))
 
     def _answered(self, resource: str) -> bool:
-        return any(answers.get(resource) for answers in self._answers.values())
+        return any(call.host_answers.get(resource) for call in self._authorities)
 
     def _named(self, resource: str) -> bool:
         """Whether a person or a template named it, and not just a call that a wildcard allowed."""

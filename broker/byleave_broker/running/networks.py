@@ -57,11 +57,11 @@ class Networks:
             await self._unpublished.wait()
             await _unless_closed(self._nursery, partial(self._open_ports, self._published.gateways))
 
-    def sharers(self, decision: Decision) -> tuple[str, ...]:
+    def sharers(self, decision: Decision, more_hosts: bool = False) -> tuple[str, ...]:
         """For the question about a call: the running commands that would share its hosts."""
         authority = decision.authority
         hosts = authority.network and not any(each.startswith("unix:") for each in authority.network)
-        return self._gate.sharers("will share") if authority.is_plain and hosts else ()
+        return self._gate.sharers("will share") if authority.is_plain and (hosts or more_hosts) else ()
 
     async def join(
         self, call: Call, authority: Authority, profile: Profile, stack: AsyncExitStack
@@ -97,6 +97,7 @@ class Networks:
         gate.enter(call, authority)
         stack.callback(_leave, gate, gateway, call)
         granted = [scope.resource for scope in self._grants.scopes if scope.nature == "network"]
+        granted += [host for host, yes in call.host_answers.items() if yes]
         if authority.network or granted:
             await gateway.offer([*authority.network, *granted])
         if ports:

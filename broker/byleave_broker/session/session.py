@@ -186,11 +186,12 @@ class Session:
             if not preview.outcome.ok:
                 return call.result("failed", files.masked_output(call, preview.outcome))
             diff, call.approved = preview.outcome.diff, preview
-        notes = self.runner.networks.sharers(call.decision) if operation.subject else ()
+        hosts = self.permissions.hosts_to_ask(call) if self.backend.capabilities.private_network else ()
+        notes = self.runner.networks.sharers(call.decision, bool(hosts)) if operation.subject else ()
         if call.approved:
             notes += call.approved.notes
         yes = await self.permissions.ask(
-            call, call.decision, subject=operation.subject, diff=diff, notes=notes
+            call, call.decision, hosts=hosts, subject=operation.subject, diff=diff, notes=notes
         )
         return None if yes else call.denied()
 

@@ -7,7 +7,7 @@ import configparser
 import json
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -31,13 +31,26 @@ class Indexes:
 
 def package_indexes(home: str, environ: Mapping[str, str]) -> tuple[str, ...]:
     """Each index as `host:port`."""
-    hosts = [host for url in find_indexes(home, environ).urls if (host := _host(url))]
+    return hosts_of(find_indexes(home, environ).urls)
+
+
+def indexes_of(manager: str, home: str, environ: Mapping[str, str]) -> list[str]:
+    """The URLs from which `pip`, `uv`, `npm` or `cargo` installs."""
+    found = Indexes()
+    {"pip": _pip, "uv": _uv, "npm": _npm, "cargo": _cargo}[manager](found, Path(home), environ)
+    has_default = manager != "uv" or {"UV_DEFAULT_INDEX", "UV_INDEX_URL"} & found.env.keys()
+    return found.urls if has_default else [_PYPI, *found.urls]
+
+
+def hosts_of(urls: Iterable[str]) -> tuple[str, ...]:
+    """Each as `host:port`, and the hosts that these send downloads to."""
+    hosts = [host for url in urls if (host := _host(url))]
     return tuple(dict.fromkeys([*hosts, *(_DOWNLOADS[host] for host in hosts if host in _DOWNLOADS)]))
 
 
 def find_indexes(home: str, environ: Mapping[str, str]) -> Indexes:
     found = Indexes()
-    for find in (_pip, _npm, _cargo):
+    for find in (_pip, _uv, _npm, _cargo):
         find(found, Path(home), environ)
     found.env = {name: _USER.sub("", value) for name, value in found.env.items()}
     return found
@@ -61,6 +74,9 @@ def _pip(found: Indexes, home: Path, environ: Mapping[str, str]) -> None:
         if value := environ.get(name) or settings.get(key):
             found.env[name] = " ".join(value.split())
     found.urls += [found.env.get("PIP_INDEX_URL", _PYPI), *found.env.get("PIP_EXTRA_INDEX_URL", "").split()]
+
+
+def _uv(found: Indexes, home: Path, environ: Mapping[str, str]) -> None:
     for name in ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"):
         if value := environ.get(name):
             found.env[name] = value

@@ -52,6 +52,18 @@ async def test_an_answer_holds_for_the_rest_of_the_call_whose_clock_stops_meanwh
         assert (gate.leave(call), gate.allows("a.test:443"), gate.leave(other)) == (True, False, False)
 
 
+async def test_the_hosts_that_a_command_plainly_needs_are_one_question(project):
+    person = Person("once", "no")
+    async with opened(project, rules=RULES, approver=person) as session:
+        urls = " ".join(f"https://{host}.test" for host in ("a", "b", "named", "bad"))
+        call = started(session, command=f"curl {urls}")
+        gate = session.runner.connector(call, ONLINE)[1]
+        decided = [(await gate.connect(f"{host}.test:443")).allowed for host in ("b", "a", "bad", "c")]
+    assert decided == [True, True, False, False]
+    asked = [[ruling.facet.resource for ruling in each.decision.deciding] for each in person.questions]
+    assert asked == [["b.test:443", "a.test:443"], ["c.test:443"]]
+
+
 async def test_a_question_is_withdrawn_when_its_call_ends(project):
     async def person(question):
         gate.leave(call)
