@@ -26,7 +26,7 @@ THROWAWAY = frozenset(
 )
 """Folders that tools fill as a side effect of running."""
 REBUILT = THROWAWAY | {"node_modules", ".venv", ".tox", ".nox", ".gradle", ".next"}
-_REBUILT_IF_MARKED = {"target": "CACHEDIR.TAG", "venv": "pyvenv.cfg"}
+REBUILT_IF_MARKED = {"target": "CACHEDIR.TAG", "venv": "pyvenv.cfg"}
 
 _SPARE_BYTES = 1 << 20
 """Left free, so that the lines which say how a call left its paths still fit."""
@@ -94,7 +94,7 @@ class ChangeLog:
         for folder in reversed(unknown):
             if not top and ".git/" not in folder:
                 name = folder.rpartition("/")[2]
-                marker = _REBUILT_IF_MARKED.get(name)
+                marker = REBUILT_IF_MARKED.get(name)
                 top = folder if name in REBUILT or (marker and os.path.isfile(f"{folder}/{marker}")) else ""
             self._tops[folder] = top
         return top

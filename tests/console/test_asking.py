@@ -1,6 +1,11 @@
 import json
+import re
+import threading
 from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
 from rich.cells import cell_len
 
 from support.project import Batch
@@ -44,7 +49,7 @@ def test_a_long_line_cannot_leave_the_gutter(project):
     assert "(as above)" in " ".join(question.split())
 
 
-def test_a_session_grant_covers_one_path_one_tool_and_one_target(project):
+def test_a_session_grant_covers_one_path_and_one_target(project):
     for name in ("a", "b"):
         project.write(name, "1")
     link = project.root / "link"
@@ -54,17 +59,18 @@ def test_a_session_grant_covers_one_path_one_tool_and_one_target(project):
         assert "a (through the symlink link)" in screen.answer("s")
         assert batch.receive()["status"] == "ok"
         assert batch.call("write", path="a", content="3", overwrite=True)["status"] == "ok"
+        assert batch.call("edit", path="a", old_string="3", new_string="33")["status"] == "ok"
         link.unlink()
         link.symlink_to("b")
         for tool, args in [
             ("write", {"path": "b", "content": "4", "overwrite": True}),
             ("write", {"path": "link", "content": "4", "overwrite": True}),
-            ("delete", {"path": "a"}),
+            ("bash", {"command": "echo 4 > a"}),
         ]:
             batch.send(tool, **args)
             screen.answer("n")
             assert batch.receive()["status"] == "denied"
-    assert [(project.root / name).read_text() for name in "ab"] == ["3", "1"]
+    assert [(project.root / name).read_text() for name in "ab"] == ["33", "1"]
 
 
 def test_a_path_that_changes_its_meaning_during_the_question_is_refused(project):
@@ -166,3 +172,74 @@ def test_always_saves_a_rule_that_the_next_session_follows(project):
     assert not (project.root / "byleave.toml").exists()
     rows = [json.loads(line) for line in project.run("log", "--all", "--jsonl").stdout.splitlines()]
     assert next(row["body"] for row in rows if row["kind"] == "answer") == {"answer": "always"}
+
+
+def test_wider_answers_are_spelt_out_combine_and_can_be_saved(project):
+    with asking(project, "default") as (batch, screen):
+        batch.send("bash", command="echo 1 > a && git add a && git commit -qm One")
+        question = " ".join(screen.answer("f").split())  # No folder is on offer, so it asks again.
+        screen.answer("y g")
+        screen.answer("a eg")
+        assert batch.receive()["status"] == "ok"
+        assert batch.bash("sed -i s/1/2/ a && git commit -qam Two")["status"] == "ok"
+        batch.send("write", path=".envrc", content="")
+        assert "[e]" not in screen.answer("n")
+        assert batch.receive()["status"] == "denied"
+    assert "[p] would allow `git commit -qm <text>`, whatever the text [g] would allow local git" in question
+    assert "[e] would allow all edits" in question
+    with project.batch("--policy", "default") as batch:
+        assert batch.bash("rm a && git commit -qam Three")["status"] == "ok"
+        assert batch.bash("git reset --hard HEAD~")["status"] == "denied"
+    assert project.git("log", "--format=%s").split() == ["Three", "Two", "One"]
+
+
+def test_one_question_covers_a_command_and_its_host_for_that_call_alone(project):
+    project.git("commit", "-qm", "One", "--allow-empty")
+    project.git("clone", "-q", "--bare", ".", bare := project.outside / "a.git")
+    project.git("-C", bare, "update-server-info")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=bare)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        project.git("remote", "add", "origin", f"http://{(host := f'localhost:{server.server_port}')}/")
+        with asking(project, "default") as (batch, screen):
+            batch.send("bash", command="git fetch -q")
+            assert f"network {host}" in screen.answer("y")
+            assert batch.receive()["status"] == "ok"
+            batch.send("bash", command="git fetch -q")
+            assert f"network {host}" in screen.answer("n")
+            assert [denial["nature"] for denial in batch.receive()["denials"]] == ["execute"]
+        server.shutdown()
+    assert project.git("log", "--format=%s", "origin/main") == "One\n"
+
+
+@pytest.mark.parametrize("host", ["full", "container"])
+def test_under_review_a_commit_is_a_commit_and_an_install_is_a_line(project, host):
+    project.on(host)
+    project.git("commit", "-qm", "One", "--allow-empty")
+    project.git("branch", "old")
+    project.git("pack-refs", "--all")
+    project.write("a", "1\n")
+    project.write(
+        "install.sh",
+        "mkdir -p .venv/lib lib; for n in $(seq 30); do echo $n | tee .venv/lib/m$n.py > lib/m$n.py; done\n"
+        "touch lib/pyvenv.cfg .venv/.envrc",
+    )
+    with asking(project, "review") as (batch, screen):
+        batch.send("bash", command="git add a && git commit -qm 'Add a' && git commit -qm More --allow-empty")
+        commit = screen.answer("y")
+        assert batch.receive()["status"] == "ok"
+        before = project.git("rev-parse", "--short=7", "HEAD").strip()
+        batch.send("bash", command="git commit -q --amend --allow-empty -m Other && git branch topic")
+        amend = screen.answer("g")
+        assert batch.receive()["status"] == "ok"
+        assert batch.bash("git commit -qm Unasked --allow-empty")["status"] == "ok"
+        batch.send("bash", command="sh install.sh; : > .git/logs/HEAD")
+        install, whole = screen.answer("v"), screen.answer("n")
+        assert batch.receive()["status"] == "denied"
+    assert re.findall(r"commit   \w{7} (.*)", commit) == ["on main: More", "on main: Add a"]
+    assert ("logs/" in commit, "objects/" in commit, len(commit.splitlines()) < 20) == (False, False, True)
+    assert f"branch main is rewritten from {before}" in amend
+    assert "branch topic is new" in amend
+    assert "folder   .venv/: 30 added" in install
+    assert (".venv/lib" in install, "+++ b/.venv/lib/m7.py" in whole) == (False, True)
+    for unfolded in ("31 in lib/", "write   .venv/.envrc", "modified 1 in .git/logs/"):
+        assert unfolded in install

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from byleave_broker.base.paths import inside, shown
@@ -86,19 +86,26 @@ def grouped(policy: Policy, rulings: Iterable[Ruling]) -> tuple[Ruling, ...]:
         by_rule[ruling.reasons].append(ruling)
     found = []
     for alike in by_rule.values():
-        if len(alike) <= MAX_NAMED:
-            found += alike
-            continue
-        first, folder = alike[0], os.path.commonpath([ruling.facet.resource for ruling in alike])
-        glob = f"{policy.glob_of(folder)}/**".removeprefix("./")
-        fix = f"[allow] write = [{quote(glob)}]" if policy.is_fallback(first) else first.fix
-        if fix.startswith("[grant]"):
-            fix += f"  # and likewise for the other {len(alike) - 1:,} paths"
-        reasons = tuple(
-            replace(each, reason=f"{len(alike):,} paths. {each.reason}") for each in first.reasons
-        )
-        found.append(replace(first, facet=Facet("write", folder), reasons=reasons, fix=fix, scope=None))
+        folder = os.path.commonpath([ruling.facet.resource for ruling in alike])
+        found += alike if len(alike) <= MAX_NAMED else [as_one(policy, alike, folder)]
     return tuple(found)
+
+
+def as_one(policy: Policy, alike: Sequence[Ruling], folder: str) -> Ruling:
+    """One ruling for paths in `folder` that have the same reasons, with the wider scopes that they share."""
+    first, glob = alike[0], f"{policy.glob_of(folder)}/**".removeprefix("./")
+    fix = f"[allow] write = [{quote(glob)}]" if policy.is_fallback(first) else first.fix
+    if fix.startswith("[grant]"):
+        fix += f"  # and likewise for the other {len(alike) - 1:,} paths"
+    count = f"{len(alike):,} paths. " * (len(alike) > 1)
+    reasons = tuple(replace(each, reason=count + each.reason) for each in first.reasons)
+    kinds = set.intersection(*({scope.scope for scope in ruling.wider} for ruling in alike))
+    wider = tuple(
+        replace(scope, resource=policy.name_of(folder)) if scope.scope == "folder" else scope
+        for scope in first.wider
+        if scope.scope in kinds
+    )
+    return replace(first, facet=Facet("write", folder), reasons=reasons, fix=fix, scope=None, wider=wider)
 
 
 def _is_denied_by_rule(ruling: Ruling) -> bool:
@@ -111,7 +118,9 @@ def _rulings(
     judged_as = {edit.path: _judged_as(edit, found, call.workspace) for edit in found.edits}
     new = {edit.path for edit in found.edits if edit.before is None}
     facets = tuple(Facet("write", path, absent=path in new, in_cell=True) for path in judged_as.values())
-    decision = permissions.judge(Request(call.tool, facets, staged=True))
+    decision = permissions.judge(
+        Request(call.tool, facets, staged=True, by_local_git=call.decision.local_git)
+    )
     by_path = {each.facet.resource: each for each in decision.rulings if each.facet.nature == "write"}
     rulings = {}
     for path, stand_in in judged_as.items():

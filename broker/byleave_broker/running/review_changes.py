@@ -1,7 +1,7 @@
 """Judges a change set, asks about it, and applies it or drops it. It knows nothing of overlays."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import trio
 
@@ -11,13 +11,14 @@ from byleave_broker.base.wording import some
 from byleave_broker.calls.call import Call
 from byleave_broker.calls.operation import unjudged
 from byleave_broker.calls.permissions import Permissions
+from byleave_broker.calls.questions import Folded
 from byleave_broker.changes.apply import Conflict, apply
 from byleave_broker.changes.changeset import ChangeSet
 from byleave_broker.changes.entries import Edit, as_changes, label
 from byleave_broker.changes.hard_links import split_note
 from byleave_broker.changes.render_diff import unified
 from byleave_broker.running.call_log import CallLog, listed
-from byleave_broker.running.judge_changes import MAX_NAMED, JudgedChanges, grouped, judge_changes
+from byleave_broker.running.judge_changes import JudgedChanges, as_one, grouped, judge_changes
 from byleave_broker.running.track_changes import Tracker
 from byleave_broker.sandbox.git.hints import no_hooks_note
 from byleave_broker.sandbox.rules import RulesInForce
@@ -93,30 +94,52 @@ class Reviewer:
             return True
         if not rest:
             return False
+        rulings, facts = await trio.to_thread.run_sync(self._present, found, verdicts, rest)
         part = Ruling(Facet("write", workspace), "ask", (_PART,), expected=True)
-        decision = Decision("ask", grouped(self.rules.policy, asks) or (part,), call.decision.authority)
+        decision = Decision("ask", rulings or (part,), call.decision.authority)
         notes = ["It ran on a stage. Nothing has changed yet."]
         notes += [f"Denied, and left out even with a yes: {some(denied)}."] * bool(denied)
-        if len(decision.rulings) < len(asks):
-            notes.append(f"Over {MAX_NAMED} paths under one rule are allowed this once, whatever the yes.")
+        if not all(ruling.scope for ruling in rulings):
+            notes.append(
+                "Paths that are put as one are allowed this once, unless a wider answer covers them."
+            )
         if split := await trio.to_thread.run_sync(split_note, rest, workspace):
             notes.append(split)
-        diff = await trio.to_thread.run_sync(
-            unified,
-            rest,
-            workspace,
-            found.open_old,
-            found.open_new,
-            lambda edit: self.tracker.is_secret(edit.path),
-        )
-        call.diff = call.exposure.mask_diff(diff)
-        facts = {"diff": diff, "changes": as_changes(rest, workspace), "notes": tuple(notes)}
-        yes = await self.permissions.ask(call, decision, subject=subject, **facts)
+        call.diff = call.exposure.mask_diff(facts["diff"] + facts["folded"].diff)
+        yes = await self.permissions.ask(call, decision, subject=subject, notes=tuple(notes), **facts)
         if not yes and not asks:
             # No rule is against the rest, so it is no denial.
             call.notes += [each.reason for each in call.denials if each.reason.startswith(_PART.reason)]
             call.denials = [each for each in call.denials if not each.reason.startswith(_PART.reason)]
         return yes
+
+    def _present(
+        self, found: ChangeSet, verdicts: JudgedChanges, edits: list[Edit]
+    ) -> tuple[tuple[Ruling, ...], dict[str, Any]]:
+        """The asks among `edits`, and what the question shows. What a rule asks about is never folded."""
+        from byleave_broker.changes.folding import folds
+
+        policy, rulings = self.rules.policy, verdicts.rulings
+        workspace = policy.place.workspace
+
+        def asks(some: list[Edit]) -> list[Ruling]:
+            return [rulings[edit.path] for edit in some if rulings[edit.path].verdict == "ask"]
+
+        def facts(some: list[Edit]) -> dict[str, Any]:
+            diff = unified(
+                some, workspace, found.open_old, found.open_new, lambda e: self.tracker.is_secret(e.path)
+            )
+            return {"diff": diff, "changes": as_changes(some, workspace)}
+
+        ruled = {ruling.facet.resource for ruling in asks(edits) if not policy.is_fallback(ruling)}
+        made = list(folds((edit for edit in edits if edit.path not in ruled), found, policy.place))
+        folded = {edit.path: edit for fold in made for edit in fold.edits}
+        rest = [edit for edit in edits if edit.path not in folded]
+        whole = [as_one(policy, alike, fold.folder) for fold in made if (alike := asks(fold.edits))]
+        lines = tuple(line for fold in made for line in fold.lines)
+        return (*grouped(policy, asks(rest)), *whole), facts(rest) | {
+            "folded": Folded(lines, **facts(list(folded.values())))
+        }
 
     async def _still_holds(
         self, call: Call, found: ChangeSet, verdicts: JudgedChanges, policy: Policy
