@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from byleave_broker.api import errors
-from byleave_broker.api.startup import Options, start_executor
+from byleave_broker.api.startup import Options, enter_task, start_executor
 from byleave_console.terminal.text import warn
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ _OPTIONS = (
         "--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder."
     ),
     click.option("--policy", metavar="NAME|FILE", help="A preset or a policy file, as the last layer."),
+    click.option("--task", metavar="NAME", help="Work unasked in a private copy, made on first use."),
     click.option("--headless", is_flag=True, help="Never ask: an ask is a denial. Implied with no terminal."),
     click.option("--denials-ok", is_flag=True, help="Do not exit 77 for a denial in a headless session."),
     click.option("--pass", "pass_file", metavar="FILE", help="Answer exactly the asks that this pass lists."),
@@ -52,6 +53,16 @@ def take_options(given: dict[str, Any], front: str) -> Options:
     return Options(**{each.name: given.pop(each.name) for each in dataclasses.fields(Options)})
 
 
+def in_task(options: Options) -> Options:
+    """Enter the task that `options` name, if any. From then on, the workspace's path may lead to it."""
+    if options.task is None:
+        return options
+    from byleave_console.terminal.progress import progress_bar
+
+    with progress_bar(f"Making the task {options.task}") as progress:
+        return enter_task(options, progress)
+
+
 def run_session(
     options: Options,
     work: Callable[["Session"], Awaitable[int]],
@@ -64,6 +75,7 @@ def run_session(
 
     Questions go to `approver`, else to the terminal, else to `byleave approve`.
     """
+    options = in_task(options)
     executor = start_executor()
     gc.disable()  # Imports make no garbage worth looking for.
     import trio

@@ -108,6 +108,8 @@ def anchor(glob: str, place: Place) -> Anchored:
             rest.append(name)
         else:
             fixed = fixed.rpartition("/")[0] if name == ".." else f"{fixed}/{name}"
+    if place.origin and f"{fixed}/".startswith(f"{place.origin.workspace}/"):  # It follows into a task.
+        fixed = place.workspace + fixed.removeprefix(place.origin.workspace)
     return Anchored(fixed, tuple(rest[:-1] if rest[-1:] == ["**"] else rest))
 
 

@@ -25,6 +25,8 @@ class Place:
     """Byleave's program files: never writable, whatever any rule says."""
     git: tuple[str, ...] = ()
     """Git folders of the workspace that lie outside it. They are judged and guarded as part of it."""
+    origin: "Place | None" = None
+    """If the workspace is a task: the place that it is a copy of, which may have the same path."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,6 +17,16 @@ _Globs = tuple[tuple[str, ...], bool]
 _Tag = Rule | _Globs | None
 """What a glob in the index belongs to. None stands for a `reveal`."""
 
+_ORIGINAL = Rule(
+    "deny",
+    "read",
+    "",
+    "built-in",
+    "built-in",
+    "It lies in the original of this task. On this host a task has a path of its own, so use relative paths, "
+    "and make anew a virtual environment that names the original.",
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Applying:
@@ -62,12 +72,16 @@ class PathRules:
         real: RealPath,
         spares: Spares | None,
     ) -> None:
-        self._place, self._real, self._spares = place, real, spares
+        """In a task, each path has the rules of the one that it is a copy of."""
+        self._copy = place.workspace
+        self._place = place = place.origin or place
+        self._real, self._spares = real, spares
+        self._original = () if self._copy == place.workspace else (place.workspace, *place.git)
         self.inspections = 0
         """How often an answer has depended on a file's content."""
         entries: list[tuple[Anchored, _Tag, bool]] = [(anchor(g, place), None, False) for g in reveal]
         lists: set[_Globs] = set()
-        self.masking: list[Anchored] = []
+        self.masking = [Anchored(folder, ()) for folder in self._original]
         self.guarding: list[Anchored] = []
         for rule in rules:
             spellings = list(self._spellings(rule))
@@ -123,6 +137,11 @@ class PathRules:
         return self._applying(self._tags(path, False))
 
     def _tags(self, path: str, is_dir: bool) -> frozenset[_Tag]:
+        if self._original:
+            if inside(path, self._copy):
+                path = self._place.workspace + path[len(self._copy) :]
+            elif self._is_original(path):
+                return frozenset([_ORIGINAL])
         match = self._globs.find(path)
         if is_dir:
             return match.folder
@@ -132,6 +151,13 @@ class PathRules:
         other = self._applying(self._globs.find(f"{folder}/{original}").file)
         secrets = [rule for rule in other.write if rule.secret]
         return match.file.union(secrets) if secrets else match.file
+
+    def _is_original(self, path: str) -> bool:
+        """Cells run our own code from the original, if it is installed there."""
+        ours = (folder for folder in self._place.runtime if inside(folder, self._place.workspace))
+        return any(inside(path, folder) for folder in self._original) and not any(
+            inside(path, folder) for folder in ours
+        )
 
     def _applying(self, tags: frozenset[_Tag]) -> Applying:
         return self._known.get(tags) or self._known.setdefault(tags, _applying(tags))

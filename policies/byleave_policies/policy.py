@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
-from byleave_policies import hosts
+from byleave_policies import hosts, in_a_task
 from byleave_policies.command_rules import Patterns
 from byleave_policies.globs import Globs, anchor, escape
 from byleave_policies.grants import Grants, writers
@@ -54,6 +54,10 @@ class Policy:
         self.documents = tuple(documents)
         self.files, self.warnings = tuple(files), tuple(warnings)
         self._real, self._spares, self._indexes = real, spares, tuple(indexes)
+        unasked = place.origin is not None and in_a_task.is_unasked(documents)
+        if unasked:
+            documents = in_a_task.with_task_preset(documents)
+        self._risky = [rule for document in documents for rule in document.risky]
         preset = [document for document in documents if document.origin == "preset"][-1]
         self.preset, self.cell = preset.name.removesuffix(".toml"), preset.cell
         self.fallbacks = {name: each for d in documents for name, each in d.fallbacks.items()}
@@ -74,9 +78,12 @@ class Policy:
         self.waive: tuple[str, ...] = _unique(document.waive for document in documents)
         said = (d.home_workspace for d in reversed(documents) if d.trusted and d.home_workspace is not None)
         self.home_workspace = next(said, False)
-        self._paths = PathRules(
-            [*self._of("read"), *self._of("write"), *built_in(place, files)], self.reveal, place, real, spares
-        )
+        anchored = place.origin or place
+        on_paths = [*self._of("read"), *self._of("write"), *built_in(anchored, files)]
+        if unasked:
+            on_paths = [in_a_task.put_off(rule, anchored.workspace) for rule in on_paths]
+        self.path_rules = tuple(on_paths)
+        self._paths = PathRules(on_paths, self.reveal, place, real, spares)
         self._project = tuple(f"{folder}/" for folder in (place.workspace, *place.git))
         self._readable = (*self._project, *(f"{folder}/" for folder in place.readable))
 
@@ -200,15 +207,22 @@ class Policy:
         return hosts.PACKAGE_INDEXES in named
 
     def with_package_indexes(self, indexes: Iterable[str]) -> "Policy":
-        patterns = [hosts.normalise_pattern(each) for each in indexes]
+        return self._remade(self.place, [hosts.normalise_pattern(each) for each in indexes])
+
+    @cached_property
+    def at_origin(self) -> "Policy":
+        """The same rules in the folder that a task is a copy of, where nothing is put off."""
+        return self._remade(self.place.origin, self._indexes) if self.place.origin else self
+
+    def _remade(self, place: Place, indexes: Sequence[str]) -> "Policy":
         return Policy(
-            self.place,
+            place,
             self.documents,
             files=self.files,
             warnings=self.warnings,
             real=self._real,
             spares=self._spares,
-            indexes=patterns,
+            indexes=indexes,
         )
 
     def host_patterns(self, written: Iterable[str]) -> tuple[str, ...]:
@@ -254,7 +268,7 @@ class Policy:
 
     @cached_property
     def risky(self) -> Patterns[Rule]:
-        return self._patterns((rule for document in self.documents for rule in document.risky), generous=True)
+        return self._patterns(self._risky, generous=True)
 
     @cached_property
     def templated(self) -> Patterns[Template]:

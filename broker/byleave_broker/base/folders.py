@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from byleave.address import enclosing
+from byleave_broker.base import task_view
 from byleave_broker.base.errors import UsageError
 
 CONTROL_SOCKET = "control"
@@ -28,8 +29,19 @@ def state_folder() -> Path:
     return _own("state")
 
 
+def _task_folder(tree: str) -> Path | None:
+    """If `tree` is where a task's files are stored: STATE/KEY/tasks/NAME/tree/ANY."""
+    if tree.split("/")[-4:-1:2] == ["tasks", "tree"] and (above := Path(tree).parents)[4:5] == (
+        state_folder(),
+    ):
+        return above[1]
+    return None
+
+
 def workspace_key(workspace: str) -> str:
-    """A file name that stands for one workspace."""
+    """A file name that stands for one workspace, and for its tasks."""
+    if task := _task_folder(workspace):
+        return task.parents[1].name
     return hashlib.sha256(os.fsencode(workspace)).hexdigest()[:16]
 
 
@@ -41,9 +53,23 @@ def workspace_state(workspace: str) -> Path:
     return folder
 
 
+def files_state(workspace: str) -> Path:
+    """The folder for what belongs to one copy of the files: its caches, and the lock on writing it."""
+    if task := task_view.lying_over(workspace):
+        return Path(task.folder)
+    return _task_folder(workspace) or state_folder() / workspace_key(workspace)
+
+
+def changes_state(workspace: str) -> Path:
+    """The folder for its undo data and journal. They name paths, and a task's path depends on the host."""
+    folder = files_state(workspace)
+    return folder / "at-origin" if task_view.lying_over(workspace) else folder
+
+
 def journal_path(workspace: str) -> Path:
     """It exists while changes are being applied, and after a crash has cut that short."""
-    return workspace_state(workspace) / "apply.json"
+    workspace_state(workspace)
+    return changes_state(workspace) / "apply.json"
 
 
 def find_workspace(given: str | None) -> str:

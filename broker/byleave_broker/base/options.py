@@ -12,5 +12,6 @@ class Options:
     pass_file: str | None = None
     from_ref: str | None = None
     waive: tuple[str, ...] = ()
+    task: str | None = None
     front: str = "call"
     """The command that opened it, for the ledger."""

@@ -118,6 +118,8 @@ class CommandRunner:
                 ended = await self.backend.run(profile, program, io, network, call.timer)
             finally:
                 job.changes = await overseer.end(job.output.text() if ended and ended.code else "")
+        if ended and profile.shown:
+            ended = replace(ended, stand_ins=tuple(p for p in ended.stand_ins if p not in profile.shown))
         job.output.finish()
         await hidden_tests.note_them(call, command, profile, job.output, rules.policy)
         return ended

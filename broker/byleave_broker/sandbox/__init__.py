@@ -4,5 +4,6 @@ from byleave_broker.base.on_demand import on_demand
 
 on_demand(
     __name__,
+    "placeholders",  # The session is in a task.
     "unix_sockets",  # A rule, a grant or a call names one.
 )

@@ -2,6 +2,7 @@
 
 import fnmatch
 import os
+import re
 from collections.abc import Sequence
 
 from byleave_broker.settings.toolchains import ROOT_VARIABLES, installed_pythons
@@ -50,4 +51,7 @@ def cell_environment(
         **policy.environment.set,
         **provided,
     }
+    if origin := policy.place.origin:  # An activated environment is the task's own.
+        moved = re.compile(f"(?<![^:]){re.escape(origin.workspace)}(?![^/:])")
+        env = {name: moved.sub(lambda _: policy.place.workspace, value) for name, value in env.items()}
     return env | {"PATH": ":".join([*programs, env["PATH"]])}

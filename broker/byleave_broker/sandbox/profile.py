@@ -65,6 +65,8 @@ class Profile:
     deny_write: tuple[str, ...] = ()
     stand_ins: tuple[tuple[str, str], ...] = ()
     """Files of `deny_read` that read as a text, and not as an error."""
+    shown: frozenset[str] = frozenset()
+    """Those of them whose text is the real one."""
     secret_names: str = ""
     """A regular expression. A lasting job opens a file with such a lower-case name only once it is masked."""
     lock: str = ""

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Literal
 
+from byleave_broker.base import task_view
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import covered, inside, inside_any, lineage
 from byleave_broker.changes import editable
 from byleave_broker.changes.write_lock import turn_file
-from byleave_broker.sandbox import unix_sockets
+from byleave_broker.sandbox import placeholders, unix_sockets
 from byleave_broker.sandbox.guarded_paths import expand, guards_within
 from byleave_broker.sandbox.paths import Paths, nearest_folder
 from byleave_broker.sandbox.profile import Profile
@@ -177,6 +178,8 @@ class Profiles:
             generation=watch.epoch,
             reusable=not paths.unwatched,
         )
+        if task_view.current:
+            profile = placeholders.filled(profile, paths, task_view.current)
         if kind == "file":
             return profile
         return replace(

@@ -34,7 +34,9 @@ class Resolver:
     def absolute(self, path: str, cwd: str = "") -> str:
         """A tool's path argument, anchored but not resolved."""
         if path == "~" or path.startswith("~/"):
-            return self.place.home + path[1:]
+            path = self.place.home + path[1:]
+        if (origin := self.place.origin) and inside(path, origin.workspace):
+            path = self.place.workspace + path.removeprefix(origin.workspace)
         return os.path.join(cwd or self.place.workspace, path)
 
     def __call__(self, nature: Nature, path: str, follow: bool = True) -> Facet:

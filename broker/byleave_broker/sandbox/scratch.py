@@ -55,22 +55,27 @@ class Scratch:
 
 @contextmanager
 def open_scratch(workspace: str, home: str, owner: tuple[int, int]) -> Iterator[Scratch]:
-    """A new scratch folder, locked while it is in use. Those that killed sessions left are removed."""
-    state = folders.workspace_state(workspace)
-    parent = folders.state_folder() / "scratch"
+    with own_folder(workspace) as top:
+        scratch = Scratch(top, f"{folders.files_state(workspace)}/cache", owner, home)
+        for folder in (top, f"{top}/tmp", f"{top}/home", scratch.cache):
+            scratch.make(folder)
+        yield scratch
+
+
+@contextmanager
+def own_folder(workspace: str) -> Iterator[str]:
+    """A new folder in the state, locked while it is in use. Those that killed sessions left are removed."""
+    parent = folders.workspace_state(workspace).with_name("scratch")
     parent.mkdir(mode=0o700, exist_ok=True)
     with _locked(str(parent), fcntl.LOCK_EX):
         for name in os.listdir(parent):
             _remove_if_abandoned(f"{parent}/{name}")
-        scratch = Scratch(tempfile.mkdtemp(dir=parent), f"{state}/cache", owner, home)
-        lock = os.open(scratch.folder, os.O_RDONLY)
+        lock = os.open(folder := tempfile.mkdtemp(dir=parent), os.O_RDONLY)
         fcntl.flock(lock, fcntl.LOCK_EX)
     try:
-        for folder in (scratch.folder, f"{scratch.folder}/tmp", f"{scratch.folder}/home", scratch.cache):
-            scratch.make(folder)
-        yield scratch
+        yield folder
     finally:
-        remove_tree(scratch.folder)
+        remove_tree(folder)
         os.close(lock)
 
 

@@ -16,6 +16,7 @@ from byleave_broker.base import folders
 from byleave_broker.base.git_folders import pointed_at
 from byleave_broker.base.paths import lineage
 from byleave_broker.base.safe_files import read_regular
+from byleave_broker.base.task_view import source_of
 from byleave_policies.credentials import HOLDING
 from byleave_policies.rules import Rule
 
@@ -35,14 +36,14 @@ class SecretFiles:
 
     def spares(self, path: str, rule: Rule, is_fixture: bool) -> bool:
         try:
-            found = os.lstat(path)
+            found = os.lstat(source_of(path))
         except (FileNotFoundError, NotADirectoryError):
             return bool(rule.holding)
         except OSError:
             return False
         if not stat.S_ISREG(found.st_mode):
             return bool(rule.holding)
-        if (data := read_regular(path, MAX_BYTES)) is None:
+        if (data := read_regular(source_of(path), MAX_BYTES)) is None:
             return found.st_size > MAX_BYTES and rule.holding in _KEYS
         if rule.holding and not re.search(rule.holding.encode(), data):
             return True

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from byleave_broker.base.safe_files import read_regular
+from byleave_broker.base.task_view import source_of
 from byleave_broker.secrets import credential_shapes as shapes
 from byleave_broker.secrets.credential_files import Found, in_file, in_variable
 from byleave_broker.secrets.masking import MASK, Masker
@@ -51,7 +52,7 @@ class Secrets:
 
     def learn_file(self, path: str, limit: int = _MAX_HIDDEN_FILE) -> None:
         """Learn the credentials in a file, unless it is as it was the last time."""
-        data = read_regular(path, limit)
+        data = read_regular(source_of(path), limit)
         if data and b"\0" not in data and self._versions.get(path) != hash(data):
             self._versions[path] = hash(data)
             self._keep(path, in_file(path, data.decode("utf-8-sig", "surrogateescape")))

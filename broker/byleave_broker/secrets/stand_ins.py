@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from byleave_broker.base.safe_files import read_regular
+from byleave_broker.base.task_view import source_of
 from byleave_broker.secrets.assignments import assignments
 from byleave_broker.secrets.files import MAX_BYTES
 from byleave_policies.credentials import original_name
@@ -25,9 +26,9 @@ def stand_in_for(policy: Policy, path: str) -> str | None:
         if name.endswith(".json"):  # JSON has no comments.
             return "{}\n"
         # In YAML, a line of a value can look like a name.
-        content = None if name.endswith((".yml", ".yaml")) else read_regular(path, MAX_BYTES)
+        content = None if name.endswith((".yml", ".yaml")) else read_regular(source_of(path), MAX_BYTES)
         return _names(content or b"", reveal_fix(policy, path))
-    data = read_regular(path, MAX_TEXT)
+    data = read_regular(source_of(path), MAX_TEXT)
     return None if data is None else os.fsdecode(without_logins(data, rule.holding))
 
 

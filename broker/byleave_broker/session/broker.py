@@ -9,8 +9,8 @@ import trio
 
 from byleave_broker import __version__
 from byleave_broker.backends.select import open_backend
-from byleave_broker.base import launch
-from byleave_broker.base.errors import ByleaveError, LedgerError
+from byleave_broker.base import launch, task_view
+from byleave_broker.base.errors import ByleaveError, LedgerError, UsageError
 from byleave_broker.base.folders import config_folder, journal_path
 from byleave_broker.base.options import Options
 from byleave_broker.calls.questions import Approver
@@ -67,9 +67,10 @@ class Broker(Shared):
     def _facts(self) -> dict[str, object]:
         options, policy = self.options, self.rules.policy
         given = {"pass": options.pass_file, "from_ref": options.from_ref, "denials_ok": options.denials_ok}
+        given["task"] = options.task
         return {
             "front": options.front,
-            "workspace": policy.place.workspace,
+            "workspace": (policy.place.origin or policy.place).workspace,
             "preset": policy.preset,
             "policy": digest(policy),
             "tier": self.backend.capabilities.name,
@@ -83,6 +84,8 @@ class Broker(Shared):
 @asynccontextmanager
 async def open_broker(options: Options, executor: launch.Child | None = None) -> AsyncIterator[Broker]:
     """`executor` is one that the front started early, so that it loaded beside our own imports."""
+    if options.task != (task_view.current and task_view.current.name):
+        raise UsageError("A session in a task needs a process that has entered it.")
     analyser = ShellAnalyser() if options.front in _HOLD_A_MODELS_KEY else None
     loader = Loader(options, analyser)
     setup = loader.load()

@@ -6,7 +6,8 @@ rules are replaced and what is running is held to the new ones.
 
 import trio
 
-from byleave_broker.base.errors import ByleaveError, UsageError
+from byleave_broker.base import task_view
+from byleave_broker.base.errors import ByleaveError, SandboxUnavailable, UsageError
 from byleave_broker.running.track_changes import Tracker
 from byleave_broker.sandbox.api import Backend
 from byleave_broker.sandbox.rules import Rules, RulesInForce, derive
@@ -41,7 +42,11 @@ class Reloader(RulesInForce):
     async def refresh(self) -> str:
         while self._switched is not None:
             await self._switched.wait()
-        if (changed := self._setup.sources.changed()) or self.problem:
+        if task_view.current and not task_view.current.is_in_place():
+            raise SandboxUnavailable(
+                "The workspace's folder was removed or replaced. Start the session again."
+            )
+        if (changed := task_view.on_host(self._setup.sources.changed)) or self.problem:
             await self._reload(changed, self._preset)
         return self.problem
 

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from byleave_broker.base import task_view
 from byleave_broker.base.folders import find_workspace
 from byleave_broker.base.options import Options
 from byleave_broker.base.paths import inside, inside_any, lineage, shown
+from byleave_broker.base.task_view import on_host
 from byleave_broker.settings import from_git, package_indexes, pass_files, policy_files, tightening
 from byleave_broker.settings.policy_files import WORKSPACE_FILE, Stack, chosen_layer, read_file
 from byleave_broker.settings.policy_sources import Sources
@@ -37,14 +39,23 @@ class Loader:
 
     def __init__(self, options: Options, analyse: Analyse | None = None) -> None:
         self.options, self._analyse = options, analyse
-        self._place = place = find_place(find_workspace(options.workspace))
+        task = task_view.current
+        self._place = place = on_host(find_place, task.origin if task else find_workspace(options.workspace))
+        """The person's own folder. No file in a task is ever read as policy."""
+        self._working_place = place
+        if options.task is not None:
+            root = task.root if task else place.workspace
+            self._working_place = replace(place, workspace=root, git=(), origin=place)
         self._revision = None
         if options.from_ref is not None:
             # It keeps what it has read, so a reload runs no git, and no job can alter the revision's files.
-            self._revision = Sources(from_git.Revision(place.workspace, options.from_ref).read)
+            self._revision = Sources(on_host(from_git.Revision, place.workspace, options.from_ref).read)
 
     def load(self, earlier: Setup | None = None, preset: str = "", *, even_home: bool = False) -> Setup:
         """`earlier` is what holds so far. `preset` takes the place of the one that the files name."""
+        return on_host(self._load, earlier, preset, even_home)
+
+    def _load(self, earlier: Setup | None, preset: str, even_home: bool) -> Setup:
         options, place, revision, sources = self.options, self._place, self._revision, Sources(read_file)
 
         def read_given(path: str) -> bytes:
@@ -54,7 +65,7 @@ class Loader:
 
         stack = policy_files.read_stack(place, options.policy, sources.read, read_given if revision else None)
         stack = self._held(stack, sources, earlier)
-        policy = stack.policy(place, preset)
+        policy = stack.policy(self._working_place, preset)
         if not even_home:
             require_project(policy)
         passed: tuple[Scope, ...] = ()
@@ -116,8 +127,9 @@ class Loader:
 def self_granting(options: Options, policy: Policy) -> Iterator[str]:
     if not options.headless or options.from_ref:
         return
-    workspace = policy.place.workspace
-    for given in (*chosen_layer(policy.place, options.policy).paths, *filter(None, [options.pass_file])):
+    place = policy.place.origin or policy.place
+    workspace = place.workspace
+    for given in (*chosen_layer(place, options.policy).paths, *filter(None, [options.pass_file])):
         ends = (os.path.realpath(given), os.path.abspath(given))
         if path := next((each for each in ends if inside(each, workspace)), None):
             yield (

@@ -36,7 +36,7 @@ def save_scopes(place: Place, granted: Iterable[Scope]) -> str:
         scopes.require_text(granted := set(granted))
     except PolicyError as error:
         raise UsageError(str(error)) from None
-    path = saved_file(place)
+    path, workspace = saved_file(place), (place.origin or place).workspace
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with open(path.with_suffix(".lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -44,7 +44,10 @@ def save_scopes(place: Place, granted: Iterable[Scope]) -> str:
             known = read_layer(place, str(path), "user").documents[-1].grants
             text = path.read_text(encoding="utf-8-sig")
         else:
-            known, text = [], f"# Your own rules for {toml_source.quote(place.workspace)}.\nversion = 1\n"
+            known, text = (
+                [],
+                f"# Your own rules for {toml_source.quote(workspace)}.\nversion = 1\n",
+            )
         document = tomlkit.parse(text)
         for scope in sorted(granted.difference(known)):
             listed = document.setdefault("grant", tomlkit.table()).setdefault(scope.nature, tomlkit.array())

@@ -6,7 +6,7 @@ import stat
 import click
 
 from byleave_broker.api.startup import Options, start_executor
-from byleave_console.session_options import session_options
+from byleave_console.session_options import in_task, session_options
 
 
 @click.command("serve")
@@ -19,6 +19,7 @@ def command(options: Options, stdio: bool, as_json: bool) -> int:
         stat.S_IFMT(os.fstat(each).st_mode) not in (stat.S_IFIFO, stat.S_IFSOCK) for each in (0, 1)
     ):
         raise click.UsageError("With --stdio, stdin and stdout must be pipes or sockets.")
+    options = in_task(options)
     executor = start_executor()
     import trio
 

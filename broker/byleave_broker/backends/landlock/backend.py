@@ -16,6 +16,7 @@ import trio
 from byleave_broker.backends.landlock.copy_stage import CopyStage
 from byleave_broker.backends.landlock.places import Places
 from byleave_broker.backends.linux.pool import Order, Pool
+from byleave_broker.base import task_view
 from byleave_broker.base.errors import ByleaveError, SandboxUnavailable
 from byleave_broker.base.safe_files import remove_tree
 from byleave_broker.egress.gate import Network
@@ -28,6 +29,7 @@ from byleave_policies.model import Scope
 from byleave_policies.policy import Policy
 
 _PATH_ARGUMENTS = ("path", "old_path", "new_path", "file")
+_ADVICE_IN_A_TASK = "In the landlock tier, a command has no loopback, and keeps scratch files under $TMPDIR."
 
 
 class _HostNetwork:
@@ -59,6 +61,8 @@ class LandlockBackend:
         # Root's commands stay root, with no capability: they work in a copy that lies in root's folders.
         self.owner, self.turns = (os.geteuid(), os.getegid()), pool.turns
         self._pool, self._file_owner, self._why = pool, owner, why
+        if task_view.current:  # A task is a copy already.
+            self.capabilities = replace(self.capabilities, writes_in_place=True, advice=_ADVICE_IN_A_TASK)
         self._online = False
         self._furnished: set[str] = set()
         self._idle_copies: dict[Scratch, list[CopyStage]] = {}

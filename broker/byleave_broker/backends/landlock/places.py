@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
+from byleave_broker.base import task_view
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import inside, inside_any
 from byleave_broker.sandbox.paths import nearest_folder
@@ -110,8 +111,8 @@ class Places:
             write=(*set(given.write) - set(staged), *self._copies.values(), *self._scratch.values()),
             supervised=tuple(sorted(set(given.write) - set(staged))),
             lock=given.lock,
-            seals=given.deny_write,
-            masks=given.deny_read,
+            seals=tuple(path for path in given.deny_write if not _is_in_the_task(path)),
+            masks=tuple(filter(_needs_a_wall, given.deny_read)),
             stand_ins=tuple(
                 (each, text) for path, text in given.stand_ins for each in {path, self.real(path)}
             ),
@@ -147,3 +148,16 @@ class Places:
         with open(path, "xb") as file:
             os.fchmod(file.fileno(), 0o555)
             file.write(os.fsencode(text.replace(GENERATED, self._generated)))
+
+
+def _is_in_the_task(path: str) -> bool:
+    """The supervisor alone guards writes there: beside a wall of Landlock's, no new file can be made."""
+    return task_view.current is not None and inside(path, task_view.current.root)
+
+
+def _needs_a_wall(masked: str) -> bool:
+    """In a task, only what was copied from the original does. A placeholder is empty."""
+    task = task_view.current
+    if task is None or not _is_in_the_task(masked):
+        return True
+    return masked not in task.placeholders and os.path.lexists(task.origin + masked[len(task.root) :])

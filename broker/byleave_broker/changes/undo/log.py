@@ -129,6 +129,9 @@ class Log:
         return None
 
     def rename(self, suffix: str) -> None:
+        """If the call applied a task, that task's note of it is renamed too."""
+        for note in self.path.parents[1].glob(f"tasks/*/base/{self.path.stem}.*"):
+            note.rename(note.with_suffix(suffix))
         self.path = self.path.rename(self.path.with_suffix(suffix))
 
     @cached_property

@@ -98,7 +98,7 @@ class Writing:
 class Store:
     def __init__(self, workspace: str) -> None:
         self.workspace = workspace
-        self.folder = folders.state_folder() / folders.workspace_key(workspace) / "undo"
+        self.folder = folders.changes_state(workspace) / "undo"
         self._held: BinaryIO | None = None
 
     def begin(self, record: Record, roots: Sequence[str] = ()) -> Writing:

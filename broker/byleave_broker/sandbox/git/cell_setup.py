@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 
 from byleave_broker.base.git_folders import live_worktrees, text_of
 from byleave_broker.base.paths import inside, inside_any, shown
+from byleave_broker.base.task_view import on_host
 from byleave_broker.sandbox.git.history import PLAIN_OPTIONS, denied_in_history
 from byleave_broker.sandbox.git.patterns import covering
 from byleave_broker.sandbox.git.settings import Settings, as_config, find_program, read_settings
@@ -262,11 +263,11 @@ class GitView:
 
 def git_view(policy: Policy) -> GitView:
     place = policy.place
-    program, settings = find_program("git", place), read_settings(place)
+    program, settings = find_program("git", place), on_host(read_settings, place.origin or place)
     protected = [
         (covering([rule.match], place, rule.files_only), covering(rule.exceptions, place, rule.files_only))
-        for rule in policy.rules
-        if rule.nature in ("read", "write") and rule.verdict != "allow" and not rule.secret
+        for rule in policy.path_rules
+        if rule.origin != "built-in" and rule.verdict != "allow" and not rule.secret
     ]
     signing = find_signing(settings, place.workspace)
     return GitView(

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from byleave_broker.base.paths import inside
+from byleave_broker.base.paths import inside_any
 from byleave_policies.model import Place
 
 # None of these holds a credential. Aliases stay behind, since no command rule could see through one.
@@ -41,10 +41,11 @@ class Settings:
 def find_program(name: str, place: Place) -> str | None:
     """The first `name` on PATH that no job can have written."""
     folders = [each for each in os.get_exec_path() if os.path.isabs(each)]
+    writable = (place.workspace, (place.origin or place).workspace)
     for folder in (*folders, *os.defpath.split(":")):
         found = shutil.which(name, path=folder)
         spellings = (folder, os.path.realpath(folder), os.path.realpath(found)) if found else ()
-        if found and not any(inside(path, place.workspace) for path in spellings):
+        if found and not any(inside_any(path, writable) for path in spellings):
             return found
     return None
 

@@ -1,0 +1,105 @@
+"""Moves this process into a task, which is made on first use. It must still have only one thread."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from typing import BinaryIO
+
+from byleave_broker.base import task_view
+from byleave_broker.base.errors import SandboxUnavailable
+from byleave_broker.base.folders import find_workspace
+from byleave_broker.base.options import Options
+from byleave_broker.base.paths import inside, outermost
+from byleave_broker.changes.apply import recover
+from byleave_broker.settings.load import load
+from byleave_broker.settings.toolchains import runtime
+from byleave_broker.tasks import making
+from byleave_broker.tasks.base import Base
+from byleave_broker.tasks.copying import Progress
+from byleave_broker.tasks.task import Task, locked, named
+from byleave_executor.linux import kernel
+from byleave_executor.linux.namespaces.enter import enter_user_namespace, try_namespaces
+
+_joined: list[BinaryIO] = []
+"""Open until the process ends."""
+
+
+def enter(options: Options, name: str, progress: Progress) -> Options:
+    """Gives the options for sessions in the task."""
+    origin, here = find_workspace(options.workspace), os.getcwd()
+    task = named(origin, name)
+    has_namespaces = _enter_user_namespace()
+    with locked(task):
+        if not task.folder.exists():
+            policy = load(replace(options, task=None)).policy
+            recover(origin)
+            making.create(task, policy, progress, keeps_owners=has_namespaces and os.geteuid() == 0)
+        task.created  # noqa: B018
+        _joined.append(task.join())
+    recover(task.tree)
+    root = origin if has_namespaces else task.tree
+    placeholders = frozenset(f"{root}/{path}" for path in Base(task).hidden)
+    handle, identity = os.open(origin, os.O_PATH), os.stat(task.tree)
+    is_file = options.policy is not None and os.path.isfile(options.policy)
+    options = replace(
+        options,
+        workspace=root,
+        task=task.name,
+        policy=os.path.abspath(options.policy or "") if is_file and root != origin else options.policy,
+        pass_file=options.pass_file and os.path.abspath(options.pass_file),
+    )
+    outside = _lay_over(task) if has_namespaces else None
+    if inside(here, origin):
+        os.chdir(root)
+        with suppress(OSError):  # The task may not have that folder.
+            os.chdir(root + here.removeprefix(origin))
+    view = task_view.TaskView(
+        task.name, str(task.folder), root, origin, handle, placeholders, outside, identity
+    )
+    task_view.current = view
+    return options
+
+
+def _enter_user_namespace() -> bool:
+    try:
+        try_namespaces()
+    except OSError:
+        return False
+    enter_user_namespace()
+    return True
+
+
+def _lay_over(task: Task) -> ThreadPoolExecutor:
+    """Mount the task at the workspace's path for this thread. Gives one that goes on seeing the original."""
+    outside = ThreadPoolExecutor(1)
+    outside.submit(_drop_capabilities).result()
+    # We load code while jobs run, and it must come from where it came from so far.
+    ours = outermost(path for path in runtime() if inside(path, task.origin) and path != task.origin)
+    try:
+        kernel.unshare(kernel.NEW_MOUNTS)
+        mounts = {task.origin: _mount_of(task.tree)} | {path: _mount_of(path) for path in ours}
+        for path, mount in mounts.items():
+            kernel.attach(mount, onto := kernel.open_exact(path))
+            os.close(onto)
+            os.close(mount)
+    except OSError as error:
+        raise SandboxUnavailable(
+            f"The task {task.name} cannot be mounted at {task.origin}: {error}."
+        ) from None
+    _drop_capabilities()
+    return outside
+
+
+def _mount_of(folder: str) -> int:
+    handle = kernel.open_exact(folder)
+    try:
+        return kernel.copy_mount(handle, kernel.NO_SETUID)
+    finally:
+        os.close(handle)
+
+
+def _drop_capabilities() -> None:
+    """Those that a new user namespace gives. Root had them before."""
+    if os.geteuid():
+        kernel.set_capabilities(0)
