@@ -46,9 +46,9 @@ def live(link: Link, owner: tuple[int, int], filters: Filters) -> None:
         link.send({}, [mounts])
         _run_file_jobs(link, requests)
     else:
-        launcher = Launcher(filters.programs["supervised"]) if "supervised" in filters.programs else None
+        launcher = None if filters.unsupervised else Launcher(filters.programs["supervised"])
         if layout.supervised and not launcher:
-            raise OSError("this host lets no job's writes be supervised, so none can write in place")
+            raise OSError(f"no command can write in place, since {filters.unsupervised}")
         link.send({}, [mounts])
         _run_commands(link, requests, layout, _Traces(private), filters, launcher, lock)
 

@@ -30,7 +30,7 @@ def main() -> None:
         link.send(describe(error))
         return
     link.send(
-        {"no_namespaces": executor.no_namespaces, "abi": confine.abi(), "supervises": executor.supervises}
+        {"no_namespaces": executor.no_namespaces, "abi": confine.abi(), "unsupervised": executor.unsupervised}
     )
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The broker watches cells by pidfd.
     gc.freeze()  # So that cells keep sharing our pages.
@@ -59,7 +59,7 @@ class Executor:
         except OSError as error:
             self.no_namespaces = describe(error)["error"]
         self._filters = syscalls.compile_filters(not self.no_namespaces, confine.abi())
-        self.supervises = "supervised" in self._filters.programs
+        self.unsupervised = self._filters.unsupervised
         self._owner = (0, 0)
         self._cells, self._networks = self.spares = Spare(self._new_cell), Spare(_new_network)
         self._host_mounts = os.open("/proc/self/mounts", os.O_RDONLY)

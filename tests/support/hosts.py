@@ -15,9 +15,11 @@ def restrict(kind):
     import pyseccomp as seccomp
 
     rules = seccomp.SyscallFilter(seccomp.ALLOW)
+    if kind.startswith("listened"):  # As in some sandboxes and container runtimes. Nobody makes this call.
+        rules.add_rule(seccomp.NOTIFY, "acct")
     if kind == "apparmor":  # A user namespace can be made, but nothing can be done in it.
         rules.add_rule(seccomp.ERRNO(errno.EACCES), "mount")
-    else:
+    elif kind != "listened":
         new_user = seccomp.Arg(0, seccomp.MASKED_EQ, NEW_USER, NEW_USER)
         for name in ("clone", "unshare"):
             rules.add_rule(seccomp.ERRNO(errno.EPERM), name, new_user)

@@ -19,12 +19,14 @@ class Host:
     needed_abi: int
     no_namespaces: str
     """Why user namespaces cannot be used, or nothing."""
+    unsupervised: str
+    """Why no job's writes can be supervised, or nothing."""
 
 
 async def examine_host() -> Host:
     """Start an executor, and ask it."""
     kernel = await select.find_kernel()
-    return Host(kernel.abi, select.lowest_abi(kernel), kernel.no_namespaces)
+    return Host(kernel.abi, select.lowest_abi(kernel), kernel.no_namespaces, kernel.unsupervised)
 
 
 def has_delegated_cgroup() -> bool:

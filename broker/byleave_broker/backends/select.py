@@ -40,6 +40,11 @@ async def open_backend(
             raise SandboxUnavailable(
                 f"This host has {has}, and ABI {lowest} is needed. Nothing ran. See `byleave doctor`."
             )
+        if kernel.no_namespaces and kernel.unsupervised:
+            raise SandboxUnavailable(
+                "This host has only the landlock tier, which needs a seccomp listener: "
+                f"{kernel.unsupervised}. Nothing ran. See `byleave doctor`."
+            )
         pool = Pool(executor, cgroups.claim() if limits else None)
         backend: Backend
         if kernel.no_namespaces:
@@ -49,6 +54,6 @@ async def open_backend(
         else:
             from byleave_broker.backends.namespaces.backend import NamespaceBackend
 
-            backend = NamespaceBackend(executor, pool, owner, nursery, supervises=kernel.supervises)
+            backend = NamespaceBackend(executor, pool, owner, nursery, supervises=not kernel.unsupervised)
         with closing(backend):
             yield backend

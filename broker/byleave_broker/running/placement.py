@@ -17,7 +17,7 @@ from byleave_policies.policy import Policy
 NO_END = "A background job has no end at which its changes could be judged, so it cannot run on a stage."
 _ASKED = "The call asks to run with no stage."
 _PLAIN = "As a plain command it writes the workspace with no review."
-_READ_ONLY = "In the landlock tier, a background job cannot write the workspace."
+_READ_ONLY = "On this host, a background job cannot write the workspace. `byleave doctor` says why."
 _GRANTED = Reason("grant", "It was granted as a plain command.")
 
 

@@ -21,8 +21,16 @@ _ELSEWHERE = (
     "In a container, allow user namespaces in its seccomp profile and leave /proc unmasked. "
     "On a host, user.max_user_namespaces must be above 0."
 )
+_UNSUPERVISED = "Lift that restriction, or start Byleave outside the sandbox or container that sets it."
+_ON_STAGES = (
+    "So each command that writes runs on a stage, a background job cannot write the workspace, "
+    "and a refused write that a program hides goes unseen"
+)
 _HOLDS = "secrets, protected paths, reads and writes outside the workspace, no network, the agent's lockdown"
-_LOST = "per-host network, servers on loopback, a private /tmp, hiding the names of files and processes"
+_LOST = (
+    "per-host network, servers on loopback, background jobs that write the workspace, a private /tmp, "
+    "hiding the names of files and processes"
+)
 
 
 def of_kernel(kernel: Host) -> Iterator[Finding]:
@@ -33,6 +41,7 @@ def of_kernel(kernel: Host) -> Iterator[Finding]:
         yield Finding("Landlock", "failed", f"ABI {kernel.abi}; {kernel.needed_abi} is needed", mend)
     else:
         yield Finding("Landlock", "ok", f"ABI {kernel.abi}, Linux {os.uname().release}")
+    yield _of_supervision(kernel)
     if not kernel.no_namespaces:
         yield Finding("tier", "ok", "full: namespaces, Landlock and seccomp")
         return
@@ -41,10 +50,19 @@ def of_kernel(kernel: Host) -> Iterator[Finding]:
     yield Finding(
         "tier", "weaker", f"landlock: {kernel.no_namespaces}{cause}", _PROFILE if restricted else _ELSEWHERE
     )
-    if kernel.abi >= kernel.needed_abi:
+    if kernel.abi >= kernel.needed_abi and not kernel.unsupervised:
         yield Finding("still holds", "ok", _HOLDS)
         waivers = "; ".join(f"with --waive {name}, {effect}" for name, effect in GAPS.items())
         yield Finding("does not hold", "weaker", _LOST, f"A policy that allows hosts exits 69; {waivers}.")
+
+
+def _of_supervision(kernel: Host) -> Finding:
+    if not kernel.unsupervised:
+        return Finding("supervision", "ok", "a seccomp listener holds each job's writes")
+    if kernel.no_namespaces:
+        detail = f"{kernel.unsupervised}. The landlock tier cannot do without, so nothing runs"
+        return Finding("supervision", "failed", detail, _UNSUPERVISED)
+    return Finding("supervision", "weaker", f"{kernel.unsupervised}. {_ON_STAGES}", _UNSUPERVISED)
 
 
 def of_workspace(options: Options) -> Iterator[Finding]:

@@ -286,7 +286,7 @@ class Guard:
         for path in named:
             say(f"git would have to write '{self._setup.on_the_host(path)}': Read-only file system")
             with contextlib.suppress(OSError):  # No file can have this size. It tells the cell of a refusal.
-                os.truncate(self._setup.on_the_host(path), -1)
+                os.truncate(self._setup.on_the_host(path), -(1 << 63))
         more = f" There are {len(blocked) - len(named)} more: name their folders." if named != blocked else ""
         say(f"git {self._command} was not run, so the work tree is as it was.{more}")
         return 1

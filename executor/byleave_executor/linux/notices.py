@@ -90,12 +90,15 @@ class Notice:
         self._add(_AS_THE_RESULT | (_AT_THE_NUMBER if number else 0), descriptor, number, flags)
 
     def hand_over(self, descriptor: int, flags: int) -> None:
-        """As `give`, and ours is closed."""
+        """As `give`, and ours is closed before the caller goes on.
+
+        While we have the file open, a lock on it outlasts the caller's `close`, and it cannot be run.
+        That takes a second exchange, which a brand-new file that is no program is spared.
+        """
         with held(descriptor):
-            if not os.fstat(descriptor).st_mode & 0o111:
+            if flags & os.O_EXCL and not os.fstat(descriptor).st_mode & 0o111:
                 return self.give(descriptor, flags)
             number = self._add(0, descriptor, 0, flags)
-        # Only now may the caller go on: a program cannot be run while anybody has it open for writing.
         return self.finish(result=number)
 
     def answered_by(self, answer: "Callable[[Notice], None]") -> None:

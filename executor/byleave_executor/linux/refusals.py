@@ -5,14 +5,15 @@ import os
 from contextlib import suppress
 
 from byleave_executor.link import Link
+from byleave_executor.protocol import Layout
 
 _WALLS = (errno.EROFS, errno.EBUSY, errno.EACCES, errno.ENOENT)
 _INSTALLING = tuple(b"\0npm_lifecycle_event=%s\0" % name for name in (b"prepare", b"postinstall", b"install"))
 
 
 class Refusals:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, link: Link, layout: Layout) -> None:
+        self._link, self._layout = link, layout
         self._told: set[str] = set()
 
     def report(self, path: str, error: int | None, pid: int = 0) -> None:
@@ -21,8 +22,20 @@ class Refusals:
             return
         if path.startswith(("/proc/", "/dev/")) or (error == errno.ENOENT and not _is_walled_off(path)):
             return
+        if error == errno.EACCES and self._is_all_open(path):
+            return
         self._told.add(path)
         self._link.ask("refused", path=path, error=errno.errorcode[error], installing=_is_installing(pid))
+
+    def _is_all_open(self, path: str) -> bool:
+        """Whether `path` is in a temporary folder with no wall inside, where only a file's mode refuses."""
+        layout = self._layout
+        tops = (f"{top}/" for top in layout.temporary if top in layout.write)
+        return any(
+            f"{path}/".startswith(top)
+            and not any(f"{each}/".startswith(top) for each in (*layout.masks, *layout.seals))
+            for top in tops
+        )
 
 
 def _is_walled_off(path: str) -> bool:

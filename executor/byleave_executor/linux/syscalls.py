@@ -45,6 +45,8 @@ class Filters(NamedTuple):
     programs: dict[str, bytes]
     names: dict[int, str]
     """Of the calls that a cell may be asked about, by number."""
+    unsupervised: str
+    """Why no job's writes can be supervised on this host. Empty if they can."""
 
 
 _ALLOWED = {
@@ -168,6 +170,8 @@ def _supervising(*more: tuple[Any, ...]) -> list[tuple[int, Iterator[tuple[Any, 
     return [
         (NOTIFY, iter([*opens, *_named(_CHANGES), closing, *more])),
         (ERRNO(errno.ENOSYS), _named(("openat2", "fchmodat2"))),  # A filter cannot read the flags of openat2.
+        # The cell makes a job's writes, so rules that the job put on itself would not hold, unknown to it.
+        (ERRNO(errno.EOPNOTSUPP), _named(("landlock_create_ruleset",))),
         # A process that is not dumpable would keep us from reading its calls' paths.
         (ERRNO(0), iter([("prctl", Arg(0, EQ, 4), Arg(1, EQ, 0))])),
     ]
@@ -190,19 +194,27 @@ def _compile(default: int, *groups: tuple[int, Iterator[tuple[Any, ...]]]) -> by
         return file.read()
 
 
-def _can_supervise(harmless: bytes) -> bool:
-    """Not if the host has a listener on us already, or lets no process read its children's memory."""
+def _why_unsupervised(harmless: bytes, namespaces: bool) -> str:
+    """It leaves a filter on this process."""
     with suppress(FileNotFoundError), open("/proc/sys/kernel/yama/ptrace_scope") as scope:
         if int(scope.read()) > 1:
-            return False
+            return "kernel.yama.ptrace_scope is above 1, so a cell cannot read its job's calls"
     try:
-        os.close(kernel.load_supervised_filter(harmless))
+        kernel.prctl(kernel.NO_NEW_PRIVILEGES, 1)
+        listener = kernel.load_supervised_filter(harmless)
+    except OSError as error:
+        if error.errno == errno.EBUSY:
+            return "Byleave runs under another program's seccomp listener, and the kernel allows only one"
+        return f"no seccomp listener can be made ({error.strerror})"
+    try:
+        if namespaces:
+            kernel.copy_descriptor(os.pidfd_open(os.getpid()), listener)
     except OSError:
-        return False
-    return True
+        return "pidfd_getfd is refused, so a cell cannot bind its job's sockets"
+    return ""
 
 
-def _compile_all(namespaces: bool, abi: int) -> tuple[dict[str, bytes], dict[int, str]]:
+def _compile_all(namespaces: bool, abi: int) -> tuple[dict[str, bytes], dict[int, str], str]:
     from pyseccomp import ALLOW, ERRNO, NOTIFY, Arch, resolve_syscall
 
     refuse, absent = ERRNO(errno.EPERM), ERRNO(errno.ENOSYS)
@@ -215,13 +227,13 @@ def _compile_all(namespaces: bool, abi: int) -> tuple[dict[str, bytes], dict[int
     held = (*supervised, *OPENS, *_CHANGES, EXECUTE, "bind", "close")
     names = {resolve_syscall(Arch.NATIVE, name): name for name in held}
     reading = [*_opens(os.O_ACCMODE | os.O_DIRECTORY | os.O_PATH, os.O_RDONLY)]
-    if namespaces and not _can_supervise(_compile(ALLOW)):
-        return programs, names
+    if unsupervised := _why_unsupervised(_compile(ALLOW), namespaces):
+        return programs, names, unsupervised
     if namespaces:
         more = [*_named(("chmod", "fchmod", "fchmodat", "bind"))]
         programs["supervised"] = _compile(ALLOW, *_supervising(*more))
         programs["supervised with reads"] = _compile(ALLOW, *_supervising(*more, *reading))
-        return programs, names
+        return programs, names, ""
     programs["shared host"] = _compile(ALLOW, (refuse, _refused_without_namespaces()))
     programs["offline"] = _compile(ALLOW, (ERRNO(errno.EACCES), _refused_offline(abi)))
     groups = {
@@ -240,7 +252,7 @@ def _compile_all(namespaces: bool, abi: int) -> tuple[dict[str, bytes], dict[int
                 _named(f"{on}{do}xattr" for on in ("", "l", "f") for do in ("set", "remove")),
             ),
         )
-    return programs, names
+    return programs, names, ""
 
 
 def compile_filters(namespaces: bool, abi: int) -> Filters:

@@ -97,7 +97,9 @@ def test_a_background_job_under_review_is_decided_as_a_plain_command(project):
 @pytest.mark.parametrize("preset", ["dev", "review"])
 def test_a_background_job_in_the_landlock_tier_is_recorded_as_read_only(project, preset):
     result = project.on("container").call("bash", preset, command=RENAME, background=True)
-    assert result["notes"] == ["In the landlock tier, a background job cannot write the workspace."]
+    assert result["notes"] == [
+        "On this host, a background job cannot write the workspace. `byleave doctor` says why."
+    ]
     assert recorded(project) == [("allow", [])]
 
 

@@ -20,8 +20,8 @@ class Kernel:
     """Why this host gives no usable user namespace. Empty if it does."""
     abi: int
     """Of Landlock. 0 if there is none."""
-    supervises: bool
-    """Whether a cell can hold its job's writes with a seccomp listener."""
+    unsupervised: str
+    """Why a cell cannot hold its job's writes with a seccomp listener. Empty if it can."""
 
 
 class Executor:

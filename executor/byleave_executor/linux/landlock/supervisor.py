@@ -10,6 +10,7 @@ import errno
 import os
 import socket
 from collections.abc import Callable
+from contextlib import closing
 
 from py_landlock import PathBeneathAttr, RulesetAttr, add_rule, create_ruleset, restrict_self
 
@@ -18,18 +19,16 @@ from byleave_executor.linux.landlock.guarded_programs import GuardedPrograms
 from byleave_executor.linux.mounts import held
 from byleave_executor.linux.notices import Notice, answering, as_int, path_of
 from byleave_executor.linux.stand_ins import Served
+from byleave_executor.linux.supervised.locate import Locator
 from byleave_executor.linux.supervised.supervisor import CHANGING, Supervisor
 from byleave_executor.linux.syscalls import EXECUTE, OPENS, SIGNALS, Filters
 from byleave_executor.protocol import Layout
 
-_NO_FOLLOW = 0x100
+_NO_FOLLOW, _EMPTY_PATH = 0x100, 0x1000
 _REFER, _SCOPE_SIGNALS = 1 << 13, 2
 
 # Where each call has its folder, its path, its first value and its flags.
 _SHAPES = {
-    "chmod": (None, 0, 1, None),
-    "fchmod": (0, None, 1, None),
-    "fchmodat": (0, 1, 2, None),
     "chown": (None, 0, 1, None),
     "lchown": (None, 0, 1, None),
     "fchown": (0, None, 1, None),
@@ -40,7 +39,7 @@ _SHAPES = {
 
 class HostSupervisor:
     def __init__(self, filters: Filters, layout: Layout, writes: Supervisor) -> None:
-        self._writes = writes
+        self._writes, writes.vet_mode = writes, self._vet_mode
         self.stand_ins = Served(layout.stand_ins)
         self._names = filters.names
         self._program = filters.programs["supervised with reads" if layout.stand_ins else "supervised"]
@@ -82,24 +81,32 @@ class HostSupervisor:
 
     def _change(self, notice: Notice) -> None:
         name, args = notice.name, notice.args
-        folder, path, first, flags = (at if at is None else args[at] for at in _SHAPES[name])
-        follow = name != "lchown" and not (flags or 0) & _NO_FOLLOW
-        text = notice.text(path) if path else b""
-        times = notice.read(first, 32).ljust(32, b"\xff") if first and name == "utimensat" else None
-        with notice.open(kernel.HERE if folder is None else folder, text, follow=follow) as handle:
+        folder, address, first, flags = (at if at is None else args[at] for at in _SHAPES[name])
+        folder, flags = kernel.HERE if folder is None else folder, flags or 0
+        with closing(Locator(notice)) as locator:
+            if address is None or (name == "utimensat" and not address):
+                handle = locator.open_file(folder)
+            elif not (path := notice.path(address)) and flags & _EMPTY_PATH:
+                handle = locator.descriptor(folder)
+            else:
+                follow = name != "lchown" and not flags & _NO_FOLLOW
+                handle = locator.handle(locator.find(folder, path, follow=follow))
             notice.check()
-            file = f"/proc/self/fd/{handle}"
-            if (real := path_of(handle)).startswith("/") and not f"{real}/".startswith(self._writable):
-                if "chmod" in name:
-                    self._writes.refusals.report(real, errno.EROFS, notice.pid)
-                raise OSError(errno.EROFS, "")
+            self._require_writable(handle)
             if name == "utimensat":
-                kernel.set_times(file, times)
-            elif "chmod" in name:
-                os.chmod(file, (first or 0) & 0o1777)
+                times = notice.read(first, 32).ljust(32, b"\xff") if first else None
+                kernel.set_times(f"/proc/self/fd/{handle}", times)
             else:
                 at = _SHAPES[name][2]
-                os.chown(file, as_int(args[at]), as_int(args[at + 1]))
+                os.chown(f"/proc/self/fd/{handle}", as_int(args[at]), as_int(args[at + 1]))
+
+    def _vet_mode(self, handle: int, mode: int) -> int:
+        self._require_writable(handle)
+        return mode & 0o1777
+
+    def _require_writable(self, handle: int) -> None:
+        if (real := path_of(handle)).startswith("/") and not f"{real}/".startswith(self._writable):
+            raise OSError(errno.EROFS, "")
 
 
 def _shield_from_signals() -> None:

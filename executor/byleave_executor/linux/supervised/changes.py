@@ -19,7 +19,7 @@ MAX_SHOWN = 1 << 16
 """Of a file that the broker judges by its content."""
 MAX_COMPARED = 16 << 20
 
-_NO_REPLACE = 1
+NO_REPLACE = 1
 
 
 class Refused(OSError):
@@ -108,10 +108,16 @@ class Changes:
             return act()
         if not all(covered):
             raise fail(errno.EXDEV)
-        if flags & ~_NO_REPLACE:
+        if flags & ~NO_REPLACE:
             raise fail(errno.EINVAL)  # As on a filesystem that cannot swap two names.
         if (there := target.status()) and flags:
             raise fail(errno.EEXIST)
+        if target.path.startswith(f"{source.path}/"):
+            raise fail(errno.EINVAL)
+        if source.path.startswith(f"{target.path}/"):
+            raise fail(errno.ENOTEMPTY)
+        if there and os.path.samestat(there, found):
+            return None  # Two names of one file both stay.
         if there and stat.S_ISDIR(there.st_mode) != stat.S_ISDIR(found.st_mode):
             raise fail(errno.EISDIR if stat.S_ISDIR(there.st_mode) else errno.ENOTDIR)
         if stat.S_ISREG(found.st_mode) and self._oversight.permit(target, "file") != "yes":

@@ -28,6 +28,8 @@ class Locator:
         self.tried = ""
         """The last path that was sought, made absolute as far as it was found."""
         self.through_proc = False
+        self.slash = False
+        """Whether the last path that was sought ended with a slash, and so names only a folder."""
         self._notice = notice
         self._handles: list[int] = []
         self._links = 0
@@ -40,20 +42,39 @@ class Locator:
         self._handles.append(descriptor)
         return descriptor
 
-    def find(self, folder: int, path: str, *, follow: bool) -> Spot:
-        """A spot with no name stands for its handle: a file that the caller reached by descriptor."""
+    def entry(self, folder: int, path: str, *, follow: bool = False) -> Spot:
+        """A name to make or remove. A symlink is followed only if no slash comes after it."""
         if not path:
             raise fail(errno.ENOENT)
-        spot = self._walk(kernel.HERE if path[0] == "/" else self.descriptor(folder), path, follow)
-        if path[-1] == "/" and spot.name and (found := spot.status()) and not stat.S_ISDIR(found.st_mode):
-            raise fail(errno.ENOTDIR)
+        self._links = 0
+        return self._walk(
+            kernel.HERE if path[0] == "/" else self.descriptor(folder, os.O_DIRECTORY), path, follow
+        )
+
+    def find(self, folder: int, path: str, *, follow: bool) -> Spot:
+        """What a path leads to. A spot with no name stands for its handle: a file reached by descriptor."""
+        spot = self.entry(folder, path, follow=follow)
+        if self.slash and spot.name != ".":
+            return self.named(self._folder(spot.folder, spot.name))
         return spot
 
-    def descriptor(self, number: int) -> int:
+    def handle(self, spot: Spot) -> int:
+        """A handle on what is at `spot` now."""
+        if not spot.name:
+            return spot.folder
+        return self.hold(os.open(spot.name, os.O_PATH | os.O_NOFOLLOW, dir_fd=spot.folder))
+
+    def open_file(self, number: int) -> int:
+        """As `descriptor`, for a call that takes no working folder."""
+        if as_int(number) < 0:
+            raise fail(errno.EBADF)
+        return self.descriptor(number)
+
+    def descriptor(self, number: int, flags: int = 0) -> int:
         """A handle on what one of the caller's descriptors, or its working folder, leads to."""
         name = "cwd" if as_int(number) == kernel.HERE else f"fd/{as_int(number)}"
         try:
-            return self.hold(os.open(f"/proc/{self._notice.pid}/{name}", os.O_PATH))
+            return self.hold(os.open(f"/proc/{self._notice.pid}/{name}", os.O_PATH | flags))
         except FileNotFoundError:
             raise fail(errno.EBADF) from None
 
@@ -80,6 +101,7 @@ class Locator:
 
     def _walk(self, start: int, path: str, follow: bool) -> Spot:
         above, slash, name = path.rstrip("/").rpartition("/")
+        self.slash = path[-1] == "/"
         if name in ("", ".", ".."):
             return Spot(handle := self._folder(start, path), ".", _full_path(handle))
         try:
@@ -89,9 +111,11 @@ class Locator:
             raise
         self.tried = f"{_full_path(folder).rstrip('/')}/{name}"
         spot = Spot(folder, name, self.tried)
-        if spot.path.startswith("/proc/") and follow:
+        if self.slash or not follow:
+            return spot
+        if spot.path.startswith("/proc/"):
             return self.named(self._in_proc(spot))
-        if follow and (found := spot.status()) and stat.S_ISLNK(found.st_mode):
+        if (found := spot.status()) and stat.S_ISLNK(found.st_mode):
             return self._walk(folder, self._target(spot), follow)
         return spot
 

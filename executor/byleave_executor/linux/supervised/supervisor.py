@@ -5,14 +5,14 @@ have read it. Each is read once, made by `Changes`, and its result handed back.
 """
 
 import errno
-import fcntl
 import os
 import re
 import socket
 import stat
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any
 
 from byleave_executor.change_log import CannotKeep, Spot
@@ -22,19 +22,21 @@ from byleave_executor.linux.kernel import HERE
 from byleave_executor.linux.mounts import held
 from byleave_executor.linux.notices import Notice, as_int
 from byleave_executor.linux.refusals import Refusals
-from byleave_executor.linux.supervised.changes import Changes, NeedsContent, Refused, read
+from byleave_executor.linux.supervised.changes import NO_REPLACE, Changes, NeedsContent, Refused, read
 from byleave_executor.linux.supervised.locate import Locator, fail
 from byleave_executor.linux.supervised.oversight import Oversight
+from byleave_executor.linux.supervised.waiting import Waiting
 from byleave_executor.linux.syscalls import WATCHED_DESCRIPTOR
 from byleave_executor.protocol import Layout
 
 PAUSE_SECS = 0.01
-"""Between looks at the files that a job has open, and at the FIFOs that it waits for."""
+"""Between looks at the files that a job has open, and at the opens that wait."""
 MAX_COPIES = 256
 MAX_COPIED = 1 << 20
 
 _SHELLS = ("sh", "bash", "dash", "zsh", "busybox")
 _REMOVE_FOLDER, _FOLLOW, _EMPTY_PATH = 0x200, 0x400, 0x1000
+_MAKING = os.O_CREAT | os.O_TMPFILE & ~os.O_DIRECTORY
 CHANGING = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC
 
 _CALLS: dict[str, Callable[..., tuple[Any, ...]]] = {
@@ -67,10 +69,12 @@ _CALLS: dict[str, Callable[..., tuple[Any, ...]]] = {
 
 class Supervisor:
     def __init__(self, link: Link, layout: Layout, lock: int) -> None:
+        self.vet_mode: Callable[[int, int], int] = lambda handle, mode: mode
+        """For a cell with no read-only mounts: the mode that a file may get. Raises if it may get none."""
         self._link, self._layout = link, layout
         self._oversight = Oversight(link, layout, lock)
-        self._changes, self.refusals = Changes(self._oversight), Refusals(link)
-        self._waiting: list[Notice] = []
+        self._changes, self.refusals = Changes(self._oversight), Refusals(link, layout)
+        self._waiting = Waiting()
         self._copies: list[tuple[str, bytes, int]] = []
         self._drafts: dict[int, tuple[str, int, int]] = {}
         self._next_look = 0.0
@@ -88,14 +92,13 @@ class Supervisor:
             return None
         if (began := time.monotonic()) >= self._next_look:
             self._oversight.note_closed()
-            waiting, self._waiting = self._waiting, []
-            for notice in waiting:
-                notice.answered_by(self.answer)
+            self._waiting.try_again()
             self._next_look = (now := time.monotonic()) + max(PAUSE_SECS, now - began)
         return PAUSE_SECS
 
     def finish(self) -> None:
         """Once no process of the job is left."""
+        self._waiting.try_again()  # It finds the callers gone, and lets go of their FIFOs.
         self._oversight.close()
         for path, content, copy in self._copies:
             with held(copy):
@@ -114,9 +117,10 @@ class Supervisor:
                 if name == "open" and not args[2] & CHANGING:
                     return self._read(args[0], notice.path(args[1]), as_int(args[2]))
                 with self._oversight.turn(alone=name in ("rename", "hard_link", "bind", "close")):
-                    if not getattr(self, f"_{name}")(*args):
-                        notice.finish()
-                return None
+                    if getattr(self, f"_{name}")(*args):
+                        return None
+                self._locator.close()  # First, so that a socket is gone as soon as the job closes it.
+                return notice.finish()
             except CannotKeep as lack:
                 if not self._link.ask("unkept", path=lack.path, why=lack.why):
                     raise fail(errno.EROFS) from None
@@ -133,8 +137,15 @@ class Supervisor:
         if error.errno != errno.ENOENT or name in ("open", "mkdir"):
             self.refusals.report(path, error.errno, self._notice.pid)
 
-    def _find(self, folder: int, address: int, *, follow: bool = False) -> Spot:
+    def _find(self, folder: int, address: int, *, follow: bool) -> Spot:
         return self._locator.find(folder, self._notice.path(address), follow=follow)
+
+    def _new(self, folder: int, address: int) -> Spot:
+        """The place for something that is no folder."""
+        spot = self._locator.entry(folder, self._notice.path(address))
+        if self._locator.slash and not spot.status():
+            raise fail(errno.ENOENT)
+        return spot
 
     @contextmanager
     def _callers_umask(self) -> Iterator[None]:
@@ -148,26 +159,38 @@ class Supervisor:
 
     def _open(self, folder: int, address: int, flags: int, mode: int) -> bool:
         flags, path = as_int(flags), self._notice.path(address)
-        is_new_only = flags & os.O_CREAT and flags & os.O_EXCL
-        spot = self._locator.find(folder, path, follow=not (is_new_only or flags & os.O_NOFOLLOW))
-        if path[-1] == "/" and flags & os.O_CREAT:
-            raise fail(errno.EISDIR)
+        if flags & os.O_CREAT:
+            spot = self._locator.entry(folder, path, follow=not flags & (os.O_EXCL | os.O_NOFOLLOW))
+            if self._locator.slash and spot.name != ".":
+                raise fail(errno.EISDIR)
+        else:
+            spot = self._locator.find(folder, path, follow=not flags & os.O_NOFOLLOW)
         if spot.path == "/dev/tty":
             spot = Spot(self._locator.terminal(), "", "")
         try:
-            with self._callers_umask():
+            with self._callers_umask() if flags & _MAKING else nullcontext():
                 descriptor = self._opened(spot, flags, mode & 0o7777)
         except OSError as error:
-            if error.errno == errno.ENXIO and not flags & os.O_NONBLOCK and _is_fifo(spot):
-                self._notice.check()
-                self._waiting.append(self._notice)  # For a reader.
+            if not flags & os.O_NONBLOCK and self._wait(spot, flags, error):
                 return True
             if error.errno == errno.EROFS and self._give_substitute(spot, flags, error):
                 return True
             raise
         if not flags & os.O_NONBLOCK:
-            fcntl.fcntl(descriptor, fcntl.F_SETFL, flags)
+            os.set_blocking(descriptor, True)
         self._notice.hand_over(descriptor, flags)
+        return True
+
+    def _wait(self, spot: Spot, flags: int, error: OSError) -> bool:
+        """Whether the open failed only because ours never waits."""
+        if error.errno == errno.EWOULDBLOCK:
+            self._waiting.add(self._notice, self.answer)
+            return True
+        if error.errno != errno.ENXIO or not stat.S_ISFIFO(
+            os.fstat(fifo := self._locator.handle(spot)).st_mode
+        ):
+            return False
+        self._waiting.add_fifo(self._notice, fifo, flags)
         return True
 
     def _opened(self, spot: Spot, flags: int, mode: int) -> int:
@@ -211,7 +234,7 @@ class Supervisor:
         """Git writes the links of a worktree or submodule in place, and reads them after closing them."""
         if (process := int(self._notice.status(b"Tgid"))) in self._drafts:
             path, mode, draft = self._drafts[process]
-            spot = self._locator.find(HERE, path, follow=False)
+            spot = self._locator.entry(HERE, path)
             try:
                 if (content := os.pread(draft, MAX_COPIED + 1, 0)) != read(spot):
                     self._changes.place(spot, content, mode)
@@ -239,49 +262,65 @@ class Supervisor:
         return self._notice.go_ahead()
 
     def _truncate(self, address: int, size: int) -> None:
-        if size >= 1 << 63:  # How git's stand-in tells of a write that it has refused ahead of the kernel.
+        if size == 1 << 63:  # How git's stand-in tells of a write that it has refused ahead of the kernel.
             self.refusals.report(os.path.normpath(self._notice.path(address)), errno.EROFS, self._notice.pid)
+        if size >= 1 << 63:
+            raise fail(errno.EINVAL)
+        spot = self._find(HERE, address, follow=True)
+        if stat.S_IFMT(os.fstat(self._locator.handle(spot)).st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
             raise fail(errno.EINVAL)
         if size > (self._layout.limits.file_bytes or size):
             raise fail(errno.EFBIG)
-        with held(self._opened(self._find(HERE, address, follow=True), os.O_WRONLY, 0)) as file:
+        with held(self._opened(spot, os.O_WRONLY, 0)) as file:
             os.ftruncate(file, size)
 
     def _mkdir(self, folder: int, address: int, mode: int) -> None:
-        spot = self._find(folder, address)
+        spot = self._locator.entry(folder, self._notice.path(address))
         with self._callers_umask():
             self._changes.make(spot, "folder", lambda: os.mkdir(spot.name, mode & 0o7777, dir_fd=spot.folder))
 
     def _mknod(self, folder: int, address: int, mode: int) -> None:
-        spot = self._find(folder, address)
+        spot = self._new(folder, address)
         with self._callers_umask():
             self._changes.make(
                 spot, "special", lambda: os.mknod(spot.name, mode & 0o177777, dir_fd=spot.folder)
             )
 
     def _symlink(self, target: int, folder: int, address: int) -> None:
-        text, spot = self._notice.path(target), self._find(folder, address)
+        text, spot = self._notice.path(target), self._new(folder, address)
         self._changes.make(spot, "link", lambda: os.symlink(text, spot.name, dir_fd=spot.folder), text)
 
     def _hard_link(self, old_folder: int, old: int, folder: int, address: int, flags: int) -> None:
+        if as_int(flags) & ~(_FOLLOW | _EMPTY_PATH):
+            raise fail(errno.EINVAL)
         if flags & _EMPTY_PATH and not self._notice.path(old):
             source = self._locator.named(self._locator.descriptor(old_folder))
         else:
             source = self._find(old_folder, old, follow=bool(flags & _FOLLOW))
-        self._changes.link(source, self._find(folder, address))
+        if source.name and not source.status():
+            raise fail(errno.ENOENT)
+        self._changes.link(source, self._new(folder, address))
 
     def _unlink(self, folder: int, address: int, flags: int) -> None:
-        spot, remove = self._find(folder, address), os.rmdir if flags & _REMOVE_FOLDER else os.unlink
+        if as_int(flags) & ~_REMOVE_FOLDER:
+            raise fail(errno.EINVAL)
+        spot = self._locator.entry(folder, self._notice.path(address))
+        remove = os.rmdir if flags & _REMOVE_FOLDER else os.unlink
         if remove is os.rmdir and _has_content(spot):  # Git tries each folder above a file that it removes.
             raise fail(errno.ENOTEMPTY)
-        self._changes.alter(spot, lambda: remove(spot.name, dir_fd=spot.folder))
+        name = spot.name + "/" * self._locator.slash
+        self._changes.alter(spot, lambda: remove(name, dir_fd=spot.folder))
 
     def _rename(self, old_folder: int, old: int, folder: int, address: int, flags: int) -> None:
-        source, target = self._find(old_folder, old), self._find(folder, address)
+        source, is_folder_only = self._locator.entry(old_folder, self._notice.path(old)), self._locator.slash
+        target, flags = self._locator.entry(folder, self._notice.path(address)), as_int(flags)
         if "." in (source.name, target.name):
-            raise fail(errno.EINVAL)
+            self._locator.tried = ""  # No rule is the cause.
+            raise fail(errno.EEXIST if flags & NO_REPLACE and source.name != "." else errno.EBUSY)
+        if (is_folder_only or self._locator.slash) and (found := source.status()) and not _is_folder(found):
+            raise fail(errno.EEXIST if flags & NO_REPLACE and target.status() else errno.ENOTDIR)
         try:
-            self._changes.rename(source, target, as_int(flags))
+            self._changes.rename(source, target, flags)
         except OSError as error:
             if error.errno in (errno.EBUSY, errno.EROFS) and not isinstance(error, Refused):
                 self.refusals.report(source.path, error.errno, self._notice.pid)
@@ -289,18 +328,15 @@ class Supervisor:
 
     def _chmod(self, folder: int, address: int | None, mode: int) -> None:
         if address is None:
-            spot = self._locator.named(self._locator.descriptor(folder))
+            spot = self._locator.named(self._locator.open_file(folder))
         else:
             spot = self._find(folder, address, follow=True)
+        mode = self.vet_mode(handle := self._locator.handle(spot), mode & 0o7777)
+        change = partial(os.chmod, f"/proc/self/fd/{handle}", mode)
         if not spot.name:
-            return os.chmod(f"/proc/self/fd/{spot.folder}", mode & 0o7777)
-        handle = self._locator.hold(os.open(spot.name, os.O_PATH | os.O_NOFOLLOW, dir_fd=spot.folder))
-        if (
-            stat.S_IMODE((found := os.fstat(handle)).st_mode) == mode & 0o7777
-            and found.st_uid == os.geteuid()
-        ):
-            return None
-        return self._changes.alter(spot, lambda: os.chmod(f"/proc/self/fd/{handle}", mode & 0o7777))
+            change()
+        elif stat.S_IMODE((found := os.fstat(handle)).st_mode) != mode or found.st_uid != os.geteuid():
+            self._changes.alter(spot, change)
 
     def _bind(self, descriptor: int, at: int, size: int) -> None:
         """Binding a Unix socket makes a file."""
@@ -312,9 +348,11 @@ class Supervisor:
         family, name = address[:2], address[2:].partition(b"\0")[0]
         if int.from_bytes(family, "little") != socket.AF_UNIX or not name:
             return kernel.bind(own, address)
-        spot = self._locator.find(HERE, os.fsdecode(name), follow=False)
+        spot = self._locator.entry(HERE, os.fsdecode(name))
         if spot.status():
             raise fail(errno.EADDRINUSE)
+        if self._locator.slash:
+            raise fail(errno.ENOENT)
         # A socket is known by the path that it was bound with. Under the lock, no job can divert that.
         as_given = not self._locator.through_proc
         os.fchdir(self._locator.descriptor(HERE) if as_given else spot.folder)
@@ -329,8 +367,5 @@ def _has_content(spot: Spot) -> bool:
     return False
 
 
-def _is_fifo(spot: Spot) -> bool:
-    with suppress(OSError):
-        found = spot.status() if spot.name else os.fstat(spot.folder)
-        return found is not None and stat.S_ISFIFO(found.st_mode)
-    return False
+def _is_folder(found: os.stat_result) -> bool:
+    return stat.S_ISDIR(found.st_mode)
