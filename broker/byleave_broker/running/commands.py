@@ -77,6 +77,7 @@ class CommandRunner:
         stage: Stage | None = None,
         staged_scratch: tuple[str, ...] = (),
         log: CallLog | None = None,
+        cache: str = "",
     ) -> Exit | None:
         """Run `command` to its end. None if its time ran out. What it changed in place goes to `job.changes`.
 
@@ -93,7 +94,7 @@ class CommandRunner:
             sockets = self._sockets(authority)
             profile = self.profiles.for_command(authority, sockets)
             if stage:
-                profile = replace(profile, stage=stage, staged_scratch=staged_scratch)
+                profile = replace(profile, stage=stage, staged_scratch=staged_scratch, cache=cache)
             ssh_agent = unix_sockets.agent_environment(sockets) if sockets else {}
             env = {**rules.view.env, **ssh_agent, "PWD": command.cwd, **command.env}
             env = hidden_tests.passing_them(env, profile, call.workspace)

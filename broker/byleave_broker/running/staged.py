@@ -14,6 +14,7 @@ from byleave_broker.calls.call import Call, Command, describe_denial
 from byleave_broker.changes.apply import ApplyError, apply
 from byleave_broker.changes.changeset import StageError
 from byleave_broker.changes.editable import plant_stand_ins, refuse_changed_masks, with_logins_kept
+from byleave_broker.running import stage_caches
 from byleave_broker.running.call_log import CallLog
 from byleave_broker.running.commands import CommandRunner
 from byleave_broker.running.jobs import Job
@@ -59,7 +60,7 @@ class StagedRunner:
         async with self.open_stage() as stage:
             log = CallLog(call, self.reviewer.tracker, self.reviewer.permissions, self.rules.view.also_write)
             try:
-                result = await self._run(self.commands.new_job(call), command, stage, log)
+                result = await self._run_warm(self.commands.new_job(call), command, stage, log)
             finally:
                 changes = await log.end()
         # The stage has told of its own changes, with those that were dropped.
@@ -77,6 +78,7 @@ class StagedRunner:
         command: Command,
         direct: tuple[str, ...] = (),
         log: CallLog | None = None,
+        cache: str = "",
     ) -> Exit | None:
         """Run with the whole project writable, on `stage`. What it may keep is judged afterwards.
 
@@ -89,7 +91,7 @@ class StagedRunner:
         staged = replace(authority, workspace="stage", write_globs=direct)
         try:
             return await self.commands.execute(
-                job, command, staged, stage, self._staged_scratch(authority), log
+                job, command, staged, stage, self._staged_scratch(authority), log, cache
             )
         except Unstageable as error:
             self.stages.trouble = _REFUSED
@@ -109,10 +111,26 @@ class StagedRunner:
         apart = (path for path in view.also_write if not any(inside(root, path) for root in view.project))
         return tuple(glob for glob in map(escape, apart) if as_folders([glob], self.rules.policy.place))
 
-    async def _run(self, job: Job, command: Command, stage: Stage, log: CallLog) -> Result:
+    async def _run_warm(self, job: Job, command: Command, stage: Stage, log: CallLog) -> Result:
+        """With the stages' caches, unless it has less authority than usual, or more."""
+        authority, home = job.call.decision.authority, self.scratch.home
+        if authority.workspace != "stage" or home not in self._staged_scratch(authority):
+            return await self._run(job, command, stage, log, "")
+        moved = stage_caches.variables(home, {**self.rules.view.env, **command.env})
+        cache, result = self.scratch.make(self.scratch.stage_cache), None
+        try:
+            result = await self._run(job, replace(command, env={**moved, **command.env}), stage, log, cache)
+            return result
+        finally:
+            if stage_caches.may_mislead(result):
+                with trio.CancelScope(shield=True):
+                    await trio.to_thread.run_sync(stage_caches.forget_python, cache)
+
+    async def _run(self, job: Job, command: Command, stage: Stage, log: CallLog, cache: str) -> Result:
         call, conclude = job.call, self.commands.conclude
         mark = self.reviewer.tracker.mark()
-        ended = await self.execute(stage, job, command, self._direct_folders(call.decision.authority), log)
+        direct = self._direct_folders(call.decision.authority)
+        ended = await self.execute(stage, job, command, direct, log, cache)
         if mentions_a_rename(stage, job, ended):
             takes_needs = ":" not in call.tool
             call.notes.append(f"{RENAMES} {_ASK_FOR_PLAIN}" if takes_needs else RENAMES)

@@ -86,6 +86,8 @@ class Profile:
     stage: Stage | None = None
     staged_scratch: tuple[str, ...] = ()
     """Of /tmp and the home, those whose changes go with the stage."""
+    cache: str = ""
+    """A lasting folder that it has in place of the workspace's caches, and may write."""
     generation: int = 0
     """Rises whenever a denied path comes, goes or is replaced."""
     reusable: bool = False

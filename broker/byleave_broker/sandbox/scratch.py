@@ -1,10 +1,11 @@
 """A session's private folder: its /tmp, its home, and the folders of single jobs."""
 
 import fcntl
+import itertools
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from byleave_broker.base import folders
@@ -26,6 +27,11 @@ class Scratch:
         """The host folder behind each scratch path."""
         home = self.home
         return {"/tmp": f"{self.folder}/tmp", home: f"{self.folder}/home", f"{home}/.cache": self.cache}
+
+    @property
+    def stage_cache(self) -> str:
+        """What commands whose changes are reviewed have in place of `cache`."""
+        return f"{self.cache}-of-stages"
 
     def is_full(self) -> bool:
         found = os.statvfs(self.folder)
@@ -77,6 +83,19 @@ def own_folder(workspace: str) -> Iterator[str]:
     finally:
         remove_tree(folder)
         os.close(lock)
+
+
+@contextmanager
+def steady_folder(scratch: Scratch, workspace: str) -> Iterator[str]:
+    """An empty folder whose path the workspace's later sessions get again, since caches go by paths."""
+    parent, key = os.path.dirname(scratch.folder), folders.workspace_key(workspace)
+    with ExitStack() as stack:
+        with _locked(parent, fcntl.LOCK_EX):
+            names = (f"{parent}/{key}-{number}" for number in itertools.count())
+            os.mkdir(folder := next(name for name in names if not os.path.lexists(name)), 0o700)
+            stack.enter_context(_locked(folder, fcntl.LOCK_EX))
+        stack.callback(remove_tree, folder)
+        yield folder
 
 
 @contextmanager

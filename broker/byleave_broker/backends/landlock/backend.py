@@ -6,7 +6,7 @@ Landlock's rules hold on to files, not names, so each cell runs one job.
 import os
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
 from socket import socket
 from typing import NoReturn
@@ -22,7 +22,7 @@ from byleave_broker.base.safe_files import remove_tree
 from byleave_broker.egress.gate import Network
 from byleave_broker.sandbox.api import Capabilities, Io
 from byleave_broker.sandbox.profile import Profile, Stage
-from byleave_broker.sandbox.scratch import Scratch
+from byleave_broker.sandbox.scratch import Scratch, steady_folder
 from byleave_broker.sandbox.watch import Watch
 from byleave_executor.protocol import CommandJob, Exit, FileJob, FileOutcome
 from byleave_policies.model import Scope
@@ -66,6 +66,7 @@ class LandlockBackend:
         self._online = False
         self._furnished: set[str] = set()
         self._idle_copies: dict[Scratch, list[CopyStage]] = {}
+        self._copy_folders: dict[Scratch, ExitStack] = {}
 
     def check(self, policy: Policy, passed: Iterable[Scope], waived: Iterable[str]) -> None:
         self._online = "network" in map(str.lower, waived)
@@ -127,12 +128,16 @@ class LandlockBackend:
     async def stage(self, scratch: Scratch, roots: Sequence[str], watch: Watch) -> AsyncIterator[Stage]:
         """Only the workspace is copied. A copy is kept, and brought up to date for the next job."""
         idle = self._idle_copies.setdefault(scratch, [])
-        copy = idle.pop() if idle else CopyStage(scratch, roots[0])
+        copy = idle.pop() if idle else self._new_copy(scratch, roots[0])
         async with self.turns.take(scratch.folder):
             watch.settle()
             await trio.to_thread.run_sync(copy.refresh, watch.is_masked, dict(watch.stand_ins))
         yield copy
         idle.append(copy)
+
+    def _new_copy(self, scratch: Scratch, workspace: str) -> CopyStage:
+        held = self._copy_folders.setdefault(scratch, ExitStack())
+        return CopyStage(scratch, workspace, held.enter_context(steady_folder(scratch, workspace)))
 
     async def guard(
         self, root: str, paths: Iterable[str], watch: Watch, is_lifted: Callable[[Profile, str], bool]
@@ -147,6 +152,7 @@ class LandlockBackend:
 
     def forget(self, scratch: Scratch) -> None:
         self._idle_copies.pop(scratch, None)
+        self._copy_folders.pop(scratch, ExitStack()).close()
         self._furnished.discard(f"{scratch.folder}/home")
 
     def close(self) -> None:

@@ -7,7 +7,6 @@ that nobody may open. Nothing in the copy leads to the real one.
 import os
 import shutil
 import stat
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -38,10 +37,12 @@ _READ_ONLY = 0o444
 class CopyStage:
     renames_folders = True
 
-    def __init__(self, scratch: Scratch, workspace: str) -> None:
+    def __init__(self, scratch: Scratch, workspace: str, folder: str) -> None:
+        """`folder` is an empty one, which the caller removes."""
         self.roots = (workspace,)
         self._workspace, self._scratch = workspace, scratch
-        self._folder = tempfile.mkdtemp(prefix="copy-", dir=scratch.folder)
+        self._folder = f"{folder}/copy"
+        os.mkdir(self._folder, 0o700)
         self._root = f"{self._folder}/{os.path.basename(workspace)}"
         self._made: dict[str, tuple[Entry, Entry]] = {}
         """For each path under the root, what the workspace had there, and what we made of it."""

@@ -62,7 +62,8 @@ class Places:
     def variables(self) -> dict[str, str]:
         """For the login script and git's stand-in. A job's home is the lasting one or its own."""
         lasting = f"{self._profile.scratch.folder}/home"
-        return {"BYLEAVE_PROGRAMS": f"{self._generated}/bin", "BYLEAVE_LASTING_HOME": lasting}
+        cache = {"XDG_CACHE_HOME": self._profile.cache} if self._profile.cache else {}
+        return {"BYLEAVE_PROGRAMS": f"{self._generated}/bin", "BYLEAVE_LASTING_HOME": lasting, **cache}
 
     def masked_files(self, opened: Iterable[str]) -> tuple[str, ...]:
         """The files whose stand-ins a job has `opened`, be it in its copy or by the real path."""
@@ -93,7 +94,8 @@ class Places:
         if name == "PWD":
             return self.real(value)
         home = self._profile.home
-        value = value.replace(f"{home}/.cache/", f"{self._scratch[home]}/.cache/")
+        cache = self._profile.cache or f"{self._scratch[home]}/.cache"
+        value = value.replace(f"{home}/.cache/", f"{cache}/")
         return value.replace(GENERATED, self._generated)
 
     def layout(self, *, online: bool) -> Layout:
@@ -102,13 +104,14 @@ class Places:
         lasting = [
             f"{given.scratch.folder}/{name}" for name in ("tmp", "home") if given.scratch_use != "none"
         ]
+        own = [*self._scratch.values(), *filter(None, [given.cache])]
         return Layout(
             kind=given.kind,
             home=given.home,
             scratch="",
             network="host" if online else "",
             read=(*given.read, *staged, *lasting, self._generated),
-            write=(*set(given.write) - set(staged), *self._copies.values(), *self._scratch.values()),
+            write=(*set(given.write) - set(staged), *self._copies.values(), *own),
             supervised=tuple(sorted(set(given.write) - set(staged))),
             lock=given.lock,
             seals=tuple(path for path in given.deny_write if not _is_in_the_task(path)),

@@ -27,7 +27,9 @@ def lay_out(profile: Profile, stack: ExitStack) -> tuple[Layout, "list[Outbox]"]
         if profile.home not in {*paths.read, *paths.write, *(each.folder for each in outboxes)}:
             binds.append(Bind(scratch.make(f"{folder}/home"), profile.home, writable=True))
     binds += [Bind(real, path) for path, real in profile.sockets]
-    if profile.scratch_use != "none":
+    if profile.cache:
+        binds.append(Bind(profile.cache, f"{profile.home}/.cache", writable=True))
+    elif profile.scratch_use != "none":
         binds.append(Bind(scratch.cache, f"{profile.home}/.cache", writable=keeps, throwaway=not keeps))
     stage = cast("OverlayStage | None", profile.stage)
     layout = Layout(

@@ -58,7 +58,7 @@ def remove_all(workspace: str, *, really: bool) -> dict[str, Any]:
             for path in (
                 *folder.glob("undo"),
                 *folder.glob(f"{limits.FIRST_RELEASE}*"),
-                *folder.glob("cache/*"),
+                *folder.glob("cache*/*"),
             ):
                 remove_tree(str(path)) if path.is_dir() and not path.is_symlink() else path.unlink()
     return {"applied": really, "all": True, "bytes": sizes["undo"] + sizes["cache"]}
