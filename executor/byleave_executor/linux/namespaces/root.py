@@ -164,6 +164,10 @@ class Root:
             handles = [
                 kernel.open_exact(p) for p in (overlay.lower or overlay.target, overlay.upper, overlay.work)
             ]
+            # A cell that was given up before its job began has left the mark that forbids a second mount.
+            with suppress(FileNotFoundError):
+                os.unlink("work/incompat/volatile/dirty", dir_fd=handles[2])
+                os.rmdir("work/incompat/volatile", dir_fd=handles[2])
             mount = _overlay(*handles)
         except OSError as error:  # Never to be taken for a path that has merely gone.
             raise OSError(f"{overlay.target} cannot be staged on this filesystem: {error.strerror}") from None
