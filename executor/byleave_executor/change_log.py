@@ -28,7 +28,7 @@ THROWAWAY = frozenset(
 REBUILT = THROWAWAY | {"node_modules", ".venv", ".tox", ".nox", ".gradle", ".next"}
 REBUILT_IF_MARKED = {"target": "CACHEDIR.TAG", "venv": "pyvenv.cfg"}
 
-_SPARE_BYTES = 1 << 20
+SPARE_BYTES = 1 << 20
 """Left free, so that the lines which say how a call left its paths still fit."""
 _GIT_STATE = re.compile(r"\.git/(.+/)?(HEAD|index|packed-refs|refs/.+)$")
 """Undo compares these by meaning, so it needs the content that a call left too."""
@@ -241,7 +241,7 @@ class ChangeLog:
 
     def _need_room(self, size: int) -> None:
         disk = None if self._descriptor is None else os.fstatvfs(self._descriptor)
-        if disk is None or (disk.f_blocks and disk.f_bavail * disk.f_frsize < size + _SPARE_BYTES):
+        if disk is None or (disk.f_blocks and disk.f_bavail * disk.f_frsize < size + SPARE_BYTES):
             raise OSError(errno.ENOSPC, "")
 
     def _line(self, *fields: object) -> None:

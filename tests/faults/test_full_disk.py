@@ -107,6 +107,22 @@ def test_a_full_state_runs_nothing_unrecorded_and_the_session_goes_on(project, s
     assert project.run("audit", "verify").returncode == 0
 
 
+@pytest.mark.parametrize("host", ["full"])
+def test_on_a_nearly_full_state_a_change_is_refused_or_can_be_undone(project, small, host):
+    disk = small(project.on(host).base / "byleave")
+    crate, stock = project.write("crate", OLD), project.write("stock", OLD * 400)
+    with project.batch("--policy", "dev") as batch:
+        assert batch.bash("true")["status"] == "ok"
+        with full(disk, spare=1000):
+            result = batch.bash("cat stock stock > crate; true > stock; true")
+            assert [each["resource"] for each in result["denials"]] == ["stock"], result
+            assert "no room" in json.dumps(result["denials"]) and stock.read_text() == OLD * 400
+            assert crate.stat().st_size == 2 * stock.stat().st_size
+            undone = project.run("undo", "--yes")
+            assert "undoing it is final: crate" in undone.stdout, undone.stderr
+    assert crate.read_text() == OLD
+
+
 @pytest.mark.parametrize("of", ["bytes", "inodes"])
 def test_a_session_that_cannot_start_on_a_full_state_says_so(project, small, of):
     disk = small(project.base / "byleave")

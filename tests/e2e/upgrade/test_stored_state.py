@@ -44,6 +44,15 @@ def test_the_ledger_conversation_and_notes_go_on(said):
     assert "19 rows" not in said("audit", "verify", "--head", HEAD)
 
 
+def test_an_old_quarantine_stays_and_is_pointed_to(said, project):
+    [state] = project.outside.glob("byleave/state/*/undo.db")
+    (moved := state.with_name("quarantine") / "c1/.envrc").parent.mkdir(parents=True)
+    moved.write_text("mine")
+    assert f"aside to /var/opt/byleave/state/{state.parent.name}/quarantine." in said("storage", "status")
+    said("storage", "cleanup", "--all", "--apply")
+    assert moved.read_text() == "mine"
+
+
 def test_trust_grants_and_undo_data_hold(said, project):
     calls = ['bash={"command": "rm old.txt"}', 'write={"path": "prices.txt", "content": ""}']
     calls += ['bash={"command": "rm prices.txt"}']

@@ -3,8 +3,13 @@
 import re
 import struct
 
-_PACKED = re.compile(rb"^([0-9a-f]{40,64}) (refs/[^\n]+)\n(?:\^[0-9a-f]+\n)?", re.M)
+_PACKED = re.compile(rb"^([0-9a-f]{40,64}) (refs(?:/[^./\n\0][^/\n\0]*)+)\n(?:\^[0-9a-f]+\n)?", re.M)
+"""A job may have written the file, and undo makes paths of its names. No part of one begins with a dot."""
+_SWITCH = re.compile(rb"\tcheckout: moving from (\S+) to ")
 _EXTENDED, _STAGE = 0x4000, 0x3000
+
+Staged = tuple[bytes, bytes, bytes, int]
+"""A name, its mode, its object and its stage in a merge."""
 
 
 def packed_refs(data: bytes | None) -> dict[bytes, bytes]:
@@ -15,15 +20,23 @@ def without_packed(data: bytes, names: set[bytes]) -> bytes:
     return _PACKED.sub(lambda found: b"" if found[2] in names else found[0], data)
 
 
-def index_entries(data: bytes | None, id_bytes: int) -> object:
+def first_switched_from(reflog: bytes) -> bytes | None:
+    """What HEAD held before the first switch that these lines of its reflog tell of."""
+    if not (found := _SWITCH.search(reflog)):
+        return None
+    return found[1] if re.fullmatch(rb"[0-9a-f]{40,64}", found[1]) else b"ref: refs/heads/" + found[1]
+
+
+def index_entries(data: bytes | None, config: bytes | None) -> set[Staged]:
     """Equal for two indexes that stage the same, whatever file times they have cached."""
+    id_bytes = 32 if re.search(rb"(?i)objectformat\s*=\s*sha256", config or b"") else 20
     try:
-        return list(_entries(data or b"DIRC\0\0\0\2\0\0\0\0", id_bytes))
+        return set(_entries(data, id_bytes)) if data else set()
     except (struct.error, ValueError, IndexError):
-        return data
+        return {(b"", b"", data or b"", 0)}
 
 
-def _entries(data: bytes, id_bytes: int) -> list[tuple[bytes, bytes, bytes, int]]:
+def _entries(data: bytes, id_bytes: int) -> list[Staged]:
     signature, version, count = struct.unpack_from(">4sII", data)
     if signature != b"DIRC" or version not in (2, 3, 4):
         raise ValueError

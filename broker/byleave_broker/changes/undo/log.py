@@ -54,6 +54,7 @@ class Kept(NamedTuple):
 class _Body:
     edits: dict[str, Edit] = field(default_factory=dict)
     unfinished: set[str] = field(default_factory=set)
+    shared: set[str] = field(default_factory=set)
     kept: list[Kept] = field(default_factory=list)
     by_digest: dict[bytes, Kept] = field(default_factory=dict)
     hosts: str = ""
@@ -106,6 +107,11 @@ class Log:
         return self._body.unfinished
 
     @property
+    def shared(self) -> set[str]:
+        """The paths that somebody else changed between two of the job's changes. Only the last counts."""
+        return self._body.shared
+
+    @property
     def kept(self) -> list[Kept]:
         return self._body.kept
 
@@ -148,7 +154,8 @@ class Log:
             elif path in latest:
                 latest[path] = Edit(path, latest[path].before, entry if kind == "now" else UNKNOWN)
             (body.unfinished.discard if kind == "now" else body.unfinished.add)(path)
-        body.edits = earlier | {path: edit for path, edit in latest.items() if _is_change(edit)}
+        latest = {path: edit for path, edit in latest.items() if _is_change(edit)}
+        body.edits, body.shared = earlier | latest, earlier.keys() & latest.keys()
         return body
 
     def _lines(self, body: _Body) -> Iterator[tuple[str, str, Any, Kept | None]]:

@@ -13,6 +13,7 @@ from typing import BinaryIO
 from byleave_broker.base import folders
 from byleave_broker.base.safe_files import open_folder
 from byleave_broker.changes.undo.log import ENDED, OPEN, Log, Record, StoreError, header
+from byleave_executor import change_log
 from byleave_executor.change_log import ChangeLog, Spot
 
 MAX_BYTES = 4 << 30
@@ -105,6 +106,12 @@ class Store:
         with suppress(OSError):
             self._held = self._held or hold(self.workspace)
         return Writing(self.place_for(time.time_ns(), OPEN), record, (self.workspace, *roots))
+
+    def has_room_for(self, size: int) -> bool:
+        """Whether one more log could keep that many bytes."""
+        disk = os.statvfs(self.folder)
+        free = disk.f_bavail * disk.f_frsize - 2 * change_log.SPARE_BYTES if disk.f_blocks else size
+        return size <= min(free, change_log.MAX_CALL_BYTES)
 
     def place_for(self, nanosecs: int, suffix: str) -> Path:
         return self.folder / f"{nanosecs:020}-{os.urandom(4).hex()}{suffix}"

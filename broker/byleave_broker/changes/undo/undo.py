@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, BinaryIO
 
 from byleave_broker.base.errors import ByleaveError
-from byleave_broker.base.paths import covered, lineage, shown
+from byleave_broker.base.paths import covered, inside, lineage, shown
 from byleave_broker.base.wording import some
 from byleave_broker.changes.apply import ApplyError, apply
 from byleave_broker.changes.changeset import without
@@ -30,7 +30,7 @@ from byleave_broker.changes.hard_links import split_note
 from byleave_broker.changes.ignored import is_throwaway
 from byleave_broker.changes.render_diff import unified
 from byleave_broker.changes.undo.log import ENDED, UNDONE, UNKNOWN, Log, Record
-from byleave_broker.changes.undo.repository import Repository, folder_of, spoken
+from byleave_broker.changes.undo.repository import Repository, as_left, folder_of, spoken
 from byleave_broker.changes.undo.store import Store
 from byleave_broker.changes.write_lock import write_locked
 from byleave_executor import change_log
@@ -42,6 +42,8 @@ _NOTES = {
     "killed": "Byleave was killed during this call. A file that it was still writing counts as edited later.",
 }
 _MOVED = "left in place, since it may be the only copy of something that was moved"
+_LINE_BYTES = 1000
+"""What a path takes in a log and a journal, generously."""
 _TICK_SECS = 0.02
 """File times can lag the clock by this much."""
 
@@ -66,6 +68,10 @@ class Plan:
     """What the edits of some of those mean, in words."""
     moved: dict[str, str] = field(default_factory=dict)
     """The refs that have moved since the call, which undo never moves."""
+    ties: list[tuple[set[str], set[str]]] = field(default_factory=list)
+    """Where any path of the first set stays as it is, all of the second must."""
+    unkept: set[str] = field(default_factory=set)
+    """The paths of `edits` that hold the call's own work, and of which undo can keep no copy."""
     matters: bool = False
     """Whether the call changed more than what tools rebuild or refresh."""
 
@@ -74,7 +80,15 @@ class Plan:
         return self.log.open(edit.after) if made is None else io.BytesIO(made)
 
     def sparing_later_edits(self) -> list[Edit]:
-        return without(self.edits, self.later)
+        return without(self.edits, self.later | self.tied)
+
+    @property
+    def tied(self) -> set[str]:
+        """What nobody has edited later, but makes no sense to take back while such edits stay."""
+        staying = reasons = self.later | self.moved.keys()
+        for _ in range(2):  # A branch that stays keeps its reflog.
+            staying = staying.union(*(rest for causes, rest in self.ties if not causes.isdisjoint(staying)))
+        return staying - reasons
 
 
 def plan(store: Store, call: str | None) -> Plan:
@@ -85,12 +99,9 @@ def plan(store: Store, call: str | None) -> Plan:
         if record.id == call:
             if record.how == "running":
                 raise ByleaveError(f"{call} is still running. Stop it first.")
-            return _plan(log, record, store.workspace)
+            return _plan(log, record, store)
         if call is None and not log.undone and record.how != "undo":
-            if (
-                record.how not in ("background", "running")
-                and (found := _plan(log, record, store.workspace)).matters
-            ):
+            if record.how not in ("background", "running") and (found := _plan(log, record, store)).matters:
                 return replace(found, passed_over=passed_over)
             if any(not is_throwaway(shown(edit.path, store.workspace)) for edit in log.edits):
                 passed_over.append(record)
@@ -101,14 +112,19 @@ def plan(store: Store, call: str | None) -> Plan:
     raise ByleaveError(f"No changes of {call[:64]} are kept: it made none, or they were cleaned up.{known}")
 
 
-def _plan(log: Log, record: Record, workspace: str) -> Plan:
-    found = Plan(record, log)
+def _plan(log: Log, record: Record, store: Store) -> Plan:
+    found, workspace = Plan(record, log), store.workspace
     try:
-        made = _reverse_repositories(log.edits, found)
+        made = _reverse_repositories(_without_used_repositories(log.edits, found), found)
+        # Where the call destroyed what is not kept, any of its work may be the only copy of that.
+        is_all_kept = not any(_is_loss(e) for e in log.edits if not is_throwaway(shown(e.path, workspace)))
         for edit in made:
-            _reverse(edit, found, workspace)
+            _reverse(edit, found, workspace, is_all_kept)
         _spare_moved(made, found, workspace)
         _drop_impossible(found)
+        size = sum(_LINE_BYTES + (edit.before.size if edit.before else 0) for edit in found.edits)
+        if is_all_kept and not store.has_room_for(size):
+            found.unkept |= {edit.path for edit in found.edits} - found.later
     except OSError as error:
         raise ByleaveError(f"Cannot compare the workspace with {record.id}: {error}.") from None
     for edit in made:
@@ -116,6 +132,27 @@ def _plan(log: Log, record: Record, workspace: str) -> Plan:
         is_minor = is_rebuilt or edit.path in found.in_git or is_throwaway(shown(edit.path, workspace))
         found.matters |= not is_minor
     return found
+
+
+def _is_loss(edit: Edit) -> bool:
+    was = edit.before
+    return bool(was and (not edit.after if was.kind == "ignored" else was.kind == "file" and not was.content))
+
+
+def _without_used_repositories(edits: list[Edit], found: Plan) -> list[Edit]:
+    """Taking the call's part out of a new repository in which somebody has worked would break it."""
+    made = {edit.path: edit for edit in edits}
+    for folder in [e.path for e in edits if e.path.endswith(".git") and e.before is None]:
+        if not (folder in made and (now := look(folder)) and now.is_folder):
+            continue
+        if (refreshed := as_left(folder, made, found.log)) is not None:
+            made |= {edit.path: edit for edit in refreshed}
+            continue
+        found.moved[folder], found.matters = "the new repository has changed since the call, and stays", True
+        made = {path: edit for path, edit in made.items() if not inside(path, folder)}
+        tree = folder.removesuffix("/.git")
+        found.ties.append(({folder}, {path for path in made if inside(path, tree)}))
+    return list(made.values())
 
 
 def _reverse_repositories(made: list[Edit], found: Plan) -> list[Edit]:
@@ -126,13 +163,15 @@ def _reverse_repositories(made: list[Edit], found: Plan) -> list[Edit]:
         folder = folder_of(edit.path)
         by_folder.setdefault(None if folder in whole else folder, []).append(edit)
     rest = by_folder.pop(None, [])
+    files = [edit.path for edit in rest]
     for folder, edits in by_folder.items():
-        reversal = Repository(folder or "", edits, found.log).reverse()
+        reversal = Repository(folder or "", edits, found.log).reverse(files)
         found.edits += reversal.edits
         found.contents |= reversal.contents
         found.later |= reversal.later
         found.moved |= reversal.moved
         found.steps |= reversal.steps
+        found.ties += reversal.ties
         found.matters |= reversal.matters
         found.in_git.update(edit.path for edit in (*reversal.edits, *reversal.as_files))
         rest += reversal.as_files
@@ -161,6 +200,16 @@ def report(found: Plan, workspace: str) -> dict[str, Any]:
     notes = [_NOTES[record.how]] if record.how in _NOTES else []
     if split := split_note(found.edits, workspace):
         notes.append(split)
+    told = {edit.path for edit in _told(found, found.edits, workspace)}
+    told |= found.steps.keys() & {edit.path for edit in found.edits}
+    replaced = {edit.path for edit in found.edits if edit.before and edit.before.kind == "file"}
+    for paths, note in (
+        (found.tied, "If the later edits are kept, these stay with them"),
+        (found.log.shared, "Somebody else changed these during the call, and they go back only that far"),
+        (found.unkept & replaced, "No copy of the call's work on these can be kept, so undoing it is final"),
+    ):
+        if names := sorted(_name(path, found, workspace) for path in paths & told):
+            notes.append(f"{note}: {some(names)}.")
     if found.passed_over:
         later = some(each.id for each in found.passed_over)
         notes.append(f"Passed over, as background jobs or for changing only what tools rebuild: {later}.")
@@ -207,7 +256,8 @@ def _told(found: Plan, edits: list[Edit], workspace: str) -> list[Edit]:
 def spared(found: Plan, edits: list[Edit], workspace: str) -> str:
     """The names of the files that `edits` leave out of the plan, although nobody edited them later."""
     files = {e.path for e in _told(found, found.edits, workspace) if e.before and e.before.kind == "file"}
-    return some(label(path, workspace) for path in sorted(files - found.later - {e.path for e in edits}))
+    files -= found.later | found.tied | {edit.path for edit in edits}
+    return some(label(path, workspace) for path in sorted(files))
 
 
 def pass_over(found: Plan) -> None:
@@ -232,9 +282,8 @@ def carry_out(store: Store, found: Plan, edits: list[Edit]) -> str:
         redo = next(name for name in names if name not in logs)
         writing = store.begin(Record(redo, time.time(), "undo", f"undo {record.id}"))
         paths = sorted(edit.path for edit in edits if not is_throwaway(shown(edit.path, workspace)))
-        writing.writer.unkept.update(
-            e.path for e in edits if e.before and e.before.kind == "file" and not e.before.content
-        )
+        unread = (e.path for e in edits if e.before and e.before.kind == "file" and not e.before.content)
+        writing.writer.unkept.update(unread, found.unkept)
         try:
             writing.before(paths)
             apply(workspace, edits, found.open)
@@ -256,7 +305,7 @@ def carry_out(store: Store, found: Plan, edits: list[Edit]) -> str:
     return redo
 
 
-def _reverse(made: Edit, found: Plan, workspace: str) -> None:
+def _reverse(made: Edit, found: Plan, workspace: str, is_all_kept: bool) -> None:
     path, was, now = made.path, made.before, _current(made)
     if is_throwaway(shown(path, workspace)):
         if was is None and now:
@@ -270,7 +319,7 @@ def _reverse(made: Edit, found: Plan, workspace: str) -> None:
         return
     elif was and (why := _why_not_kept(was)):
         found.lost[path] = why
-    elif now and (why := _why_not_kept(now)) and not _is_expendable(now, made):
+    elif now and (why := _why_not_kept(now)) and not _is_expendable(now, made, is_all_kept):
         # It may be the only copy of something, as after `mv big.iso new.iso`.
         found.lost[path] = f"left in place, since it is {why}"
     else:
@@ -278,22 +327,25 @@ def _reverse(made: Edit, found: Plan, workspace: str) -> None:
         found.edits.append(Edit(path, now, was and replace(was, stamp="")))
         if not same(now, made.after) and (now or made.after != UNKNOWN):
             found.later.add(path)
+        elif now and now.kind == "file" and not now.content and not (was and _has_its_content(now, was)):
+            found.unkept.add(path)
 
 
 def _current(made: Edit) -> Entry | None:
     """What is there now. It is not read if the call's log shows that the path is a secret's."""
     now = look(made.path)
-    is_secret = made.before and made.before.kind == "file" and not made.before.content
-    if now and now.kind == "file" and not is_secret and now.size <= change_log.MAX_FILE_BYTES:
+    limit, known = change_log.MAX_FILE_BYTES, (e for e in (made.before, made.after) if e and e != UNKNOWN)
+    is_secret = any(e.kind == "file" and not e.content and e.size <= limit for e in known)
+    if now and now.kind == "file" and not is_secret and now.size <= limit:
         with suppress(PermissionError):
             return with_digest(made.path, now)
     return now
 
 
-def _is_expendable(now: Entry, made: Edit) -> bool:
-    """Whether it may go although it cannot be kept: the job's socket, or a file whose content we have."""
-    if now.kind == "special":
-        return same(now, made.after)
+def _is_expendable(now: Entry, made: Edit, is_all_kept: bool) -> bool:
+    """Whether it may go although it cannot be kept: the job's own work, or a file whose content we have."""
+    if same(now, made.after) and (is_all_kept or now.kind == "special"):
+        return True
     return bool(made.before and _has_its_content(now, made.before))
 
 
