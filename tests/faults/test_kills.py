@@ -7,12 +7,15 @@ import re
 import signal
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 
+from byleave_broker.changes.undo import undo
+from byleave_broker.changes.undo.store import Store
 from faults.fuzzing import rounds
 from support.model import Say, ScriptedModel, call
+from support.person import Person
 from support.processes import command_line, descendants, eventually
 
 SIZE = 100_000
@@ -63,11 +66,23 @@ def check(project, family, rows):
     allowed = [row.body() for row in rows if row.kind == "call" and row.body()["decision"] == "allow"]
     asked = " ".join(each["args"].get(key, "") for each in allowed for key in ("path", "command")).split()
     for path in project.root.iterdir():
-        if path.name != ".git":
+        if path.name not in Person.NAMES:
             # A replacement is whole before it gets its spare name, which it has for an instant.
             assert path.name in asked or re.fullmatch(r"\.byleave-\w+", path.name)
             whole = [""] if path.suffix == ".ran" else [letter * SIZE for letter in "nab"]
             assert path.read_text() in whole, path
+
+
+def undo_all(project):
+    """Every call goes back, the one that was cut too, and none of the person's work is among them."""
+    with closing(Store(str(project.root))) as store:
+        for log in store.logs():
+            if log.record and log.record.how != "undo" and not log.undone:
+                assert not any(set(edit.path.split("/")) & set(Person.NAMES) for edit in log.edits)
+                plan = undo.plan(store, log.record.id)
+                undo.carry_out(store, plan, plan.edits)
+    assert set(os.listdir(project.root)) <= {*Person.NAMES, "shared"}
+    assert (project.root / "shared").read_text() == "n" * SIZE
 
 
 def feed(batch, calls, enough):
@@ -90,16 +105,22 @@ STATUSES = {"broker": {-signal.SIGKILL}, "executor": {0, 1, 69}, "cell": {0, 1, 
         *itertools.product(["container"], ["dev"], ["broker", "executor"]),
     ],
 )
-def test_a_killed_process_leaves_only_whole_recorded_files(project, recorded, host, preset, victim):
+def test_a_kill_leaves_whole_recorded_files_that_undo_takes_back(
+    project, recorded, monkeypatch, host, preset, victim
+):
+    monkeypatch.setenv("BYLEAVE_HOME", project.env["BYLEAVE_HOME"])
+    person = Person(project)
+    project.write("shared", "n" * SIZE)
     policy = project.policy('[allow]\nwrite = ["**"]', preset)
     for number, chance in enumerate(rounds(1)):
         batch, enough = project.on(host).batch("--policy", policy), threading.Event()
         feeder = threading.Thread(target=feed, args=(batch, work(number), enough))
         feeder.start()
         try:
-            results = [batch.receive() for _ in range(chance.randint(3, 5))]
-            assert {each["status"] for each in results} == {"ok"}, results
-            family = kill(victim, batch.process, chance)
+            with person:
+                results = [batch.receive() for _ in range(chance.randint(3, 5))]
+                assert {each["status"] for each in results} == {"ok"}, results
+                family = kill(victim, batch.process, chance)
         finally:
             enough.set()
             results = [json.loads(line) for line in batch.process.stdout if line.endswith("\n")]
@@ -111,6 +132,8 @@ def test_a_killed_process_leaves_only_whole_recorded_files(project, recorded, ho
             assert project.call("ls")["status"] == "ok"
         check(project, family, rows := recorded())
         assert {each["id"] for each in results} <= {row.call for row in rows if row.kind == "result"}
+        undo_all(project)
+        person.check()
 
 
 @pytest.mark.parametrize("victim", ["agent", "executor"])

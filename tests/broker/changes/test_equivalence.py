@@ -1,4 +1,4 @@
-"""Staging then applying gives the tree that running directly gives, and undo gives the first one."""
+"""A job gives the tree that running directly gives, and undo the first one, while a person works too."""
 
 import random
 import shlex
@@ -9,6 +9,7 @@ import pytest
 
 from byleave_broker.changes.undo import undo
 from byleave_broker.changes.undo.store import Store
+from support.person import Person
 from support.trees import kinds, tree
 
 NAMES = ("a", "b", "c d", "-\u00e9\n")
@@ -54,23 +55,26 @@ def differing(before, after):
     }
 
 
-@pytest.mark.parametrize(("staged", "seed"), [(True, 1), (True, 2), (False, 3)])
-def test_random_file_operations(project, trusting, staged, seed):
+@pytest.mark.parametrize(
+    ("host", "staged", "seed"),
+    [("full", True, 1), ("full", True, 2), ("full", False, 3), ("container", False, 4)],
+)
+def test_random_file_operations(project, trusting, host, staged, seed):
     chance, ours, twin = random.Random(seed), project.root / "play", project.outside / "play"
     for folder in (ours, twin):
         folder.mkdir()
-    earlier = []
-    with project.batch("--policy", trusting if staged else "dev") as batch:
+    earlier, person = [], Person(project)
+    with person, project.on(host).batch("--policy", trusting if staged else "dev") as batch:
         for _ in range(30):
             text, before = script(chance, "play"), tree(ours)
             subprocess.run(["bash", "-c", text], cwd=project.outside, capture_output=True, check=True)
             project.write("steps.sh", text)
             result = batch.bash("bash steps.sh")
-            assert (result["status"], tree(ours)) == ("ok", tree(twin)), text
+            assert (result["status"], tree(ours)) == ("ok", tree(twin)), (text, result["output"])
             assert kinds(result) == differing(before, tree(ours)), text
             earlier += [(result["id"], before)] * bool(result["changes"])
     assert len(earlier) > 15
-    with closing(Store(str(project.root))) as store:
+    with person, closing(Store(str(project.root))) as store:
         for id, before in reversed(earlier):
             plan = undo.plan(store, None)
             assert (plan.record.id, plan.later, plan.lost) == (id, set(), {})
