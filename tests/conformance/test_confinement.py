@@ -9,8 +9,9 @@ from support.processes import eventually
 
 PROBE = """import errno, sys
 try:
-    file = open(sys.argv[2], sys.argv[1])
-    print(file.read() if sys.argv[1] == "r" else "opened")
+    with open(sys.argv[2], sys.argv[1]) as file:
+        said = file.read() if sys.argv[1] == "r" else file.write("#") and "written"
+    print(said)
 except OSError as error:
     print(errno.errorcode[error.errno])
 """
@@ -50,7 +51,7 @@ def test_denied_paths_hold_for_every_tool_and_spelling(either):
             assert probe(batch, "r", path).startswith(STAND_IN if path.endswith(".env") else "EACCES")
             assert probe(batch, "w", path) in ("EACCES", "EROFS")
         assert probe(batch, "r", "apps/press/.env.example") == "plum"
-        assert probe(batch, "w", "apps/press/new.py") == "opened"
+        assert probe(batch, "w", "apps/press/new.py") == "written"
         assert batch.bash("mv apps moved")["status"] != "ok"
         found = batch.call("grep", pattern="plum")
         assert "main.py" in found["output"]
@@ -85,6 +86,7 @@ def test_no_rule_opens_the_ledger_or_the_config(either):
         assert batch.call("read", path=str(ledger))["status"] == "denied"
         assert probe(batch, "w", either.base / "byleave/config/policy.toml") in ("EACCES", "EROFS")
         assert probe(batch, "w", either.base / "policy.toml") == refused_write(either)
+        assert rules in (either.base / "policy.toml").read_text()
         assert batch.bash(f"cd {either.base} && python3 -c \"import os; os.rename('byleave', 'b')\"")[
             "exit_code"
         ]

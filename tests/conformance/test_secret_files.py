@@ -160,6 +160,19 @@ def test_no_move_or_marker_unmasks_a_secret_and_the_refusal_names_the_rule(eithe
     assert (either.root / "config/.env").read_text() == "A=canary\n"
 
 
+def test_an_environment_file_that_a_job_made_is_readable_until_the_person_changes_it(either):
+    either.write("make.sh", "echo PORT=8123 > .env; cat .env")
+    either.write("show.sh", "cat .env")
+    with either.batch("--policy", "dev") as batch:
+        made = batch.bash("sh make.sh")
+        if either.capabilities.writes_in_place:
+            assert [made["output"], batch.bash("sh show.sh")["output"]] == ["PORT=8123\n"] * 2
+        else:  # To keep it is a question.
+            assert [each["resource"] for each in made["denials"]] == [".env"]
+        either.write(".env", "PORT=8124\n")
+        assert "8124" not in batch.bash("sh show.sh")["output"]
+
+
 def test_a_new_environment_file_is_a_question(either):
     either.write(".env.example", "A=1\n")
     with either.batch("--policy", "dev") as batch:
