@@ -6,13 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from byleave_broker.base.git_folders import text_of
 from byleave_broker.base.paths import inside, shown
 from byleave_broker.calls.call import Call
 from byleave_broker.calls.permissions import Permissions
 from byleave_broker.changes.changeset import ChangeSet, without
 from byleave_broker.changes.entries import Edit, telling
 from byleave_broker.changes.ignored import is_throwaway
-from byleave_broker.sandbox.git.harmless import is_harmless
+from byleave_broker.sandbox.git.harmless import is_harmless, is_sample
 from byleave_broker.sandbox.git.hints import HOOK_INSTALL
 from byleave_broker.sandbox.rules import Rules
 from byleave_policies.load.toml_source import quote
@@ -23,6 +24,7 @@ MAX_NAMED = 10
 """More paths than this under one rule are put to the person as one folder."""
 
 _PACKAGE_MANAGER = re.compile(r"\b(npm|pnpm|yarn|bun)\b")
+_LFS_HOOK = re.compile(r'\ngit lfs [a-z-]+ "\$@"\n\Z')
 _GRANTED = Reason("grant", "It was granted to the call.")
 _TEMPLATED = Reason("built-in", "The command's template lets it write there.")
 _UNTEMPLATED = Reason("built-in", "The command's template does not let it write there.")
@@ -56,11 +58,7 @@ def judge_changes(
     policy, workspace = rules.policy, call.workspace
     authority = granted or call.decision.authority
     rulings = _rulings(call, rules, permissions, found, authority)
-    may_install = (
-        authority.workspace == "write" and call.command and _PACKAGE_MANAGER.search(call.command.text)
-    )
-    asked = (path for path, ruling in rulings.items() if ruling.verdict == "ask")
-    hooks = list(filter(HOOK_INSTALL.search, asked)) if may_install else []
+    hooks = _installed_hooks(call, found, rulings) if authority.workspace == "write" else []
     throwaway = {e.path: e for e in found.edits if is_throwaway(shown(e.path, workspace))}
 
     def passes(edit: Edit) -> bool:
@@ -140,14 +138,17 @@ def _judged_as(edit: Edit, found: ChangeSet, workspace: str) -> str:
     """What a new repository starts with is protected by name, but is judged like its HEAD."""
     repository, is_git, rest = edit.path.rpartition("/.git/")
     top = f"{repository}/.git/{rest.partition('/')[0]}"
-    if (
-        is_git
-        and edit.before is None
-        and not os.path.lexists(top)
-        and is_harmless(found.source(top), workspace)
-    ):
-        return f"{repository}/.git/HEAD"
-    return edit.path
+    if not (is_git and edit.after and edit.before is None) or os.path.lexists(top):
+        return edit.path
+    is_plain = is_sample(edit.path, edit.after.kind) or is_harmless(found.source(top), workspace)
+    return f"{repository}/.git/HEAD" if is_plain else edit.path
+
+
+def _installed_hooks(call: Call, found: ChangeSet, rulings: dict[str, Ruling]) -> list[str]:
+    """A stage does not show which process wrote a file, so this goes by the command and the content."""
+    by_packages = call.command and _PACKAGE_MANAGER.search(call.command.text)
+    asked = (path for path, each in rulings.items() if each.verdict == "ask" and HOOK_INSTALL.search(path))
+    return [path for path in asked if by_packages or _LFS_HOOK.search(text_of(found.source(path)) or "")]
 
 
 def _with_leave(policy: Policy, verdict: Verdict, authority: Authority, ruling: Ruling) -> Ruling:

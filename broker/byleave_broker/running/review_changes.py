@@ -6,7 +6,7 @@ from typing import Any, Literal
 import trio
 
 from byleave.results import Change, Denial
-from byleave_broker.base.paths import shown
+from byleave_broker.base.paths import outermost, shown
 from byleave_broker.base.wording import some
 from byleave_broker.calls.call import Call
 from byleave_broker.calls.operation import unjudged
@@ -58,7 +58,7 @@ class Reviewer:
         kept = {edit.path for edit in edits}
         rest = [edit for edit in verdicts.listed if edit.path in kept]
         if verdicts.hooks:
-            call.notes.append(no_hooks_note(shown(path, workspace) for path in verdicts.hooks))
+            call.notes.append(no_hooks_note(shown(path, workspace) for path in outermost(verdicts.hooks)))
         if spared := _spared(found, verdicts, kept):
             names = some(label(path, workspace) for path in spared)
             call.notes.append(
@@ -179,4 +179,6 @@ def note_specials(call: Call, found: ChangeSet) -> None:
 def _spared(found: ChangeSet, verdicts: JudgedChanges, kept: set[str]) -> list[str]:
     """Files whose change is left out although nothing is against it."""
     left_out = {e.path for e in found.edits if e.before and e.before.kind == "file"} - kept - verdicts.dropped
-    return sorted(left_out - {ruling.facet.resource for ruling in verdicts.having("deny")})
+    return sorted(
+        left_out - {*verdicts.hooks} - {ruling.facet.resource for ruling in verdicts.having("deny")}
+    )

@@ -46,6 +46,9 @@ def cell_environment(
         "MAVEN_OPTS": f"-Dmaven.repo.local={home}/.cache/maven",
         **installed_pythons(),
         "UV_LINK_MODE": "copy",  # The cache and the workspace are separate mounts.
+        # Else even `npm test` or `pip list` would ask for a host, to look for a newer version of itself.
+        "npm_config_update_notifier": "false",
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         **{name: f"{home}/.cache/{folder}" for name, folder in _CACHES.items()},
         **{n: v for n, v in os.environ.items() if any(fnmatch.fnmatchcase(n, each) for each in passed)},
         **policy.environment.set,

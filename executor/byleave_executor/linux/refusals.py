@@ -5,6 +5,7 @@ import os
 from contextlib import suppress
 
 from byleave_executor.link import Link
+from byleave_executor.linux import processes
 from byleave_executor.protocol import Layout
 
 _WALLS = (errno.EROFS, errno.EBUSY, errno.EACCES, errno.ENOENT)
@@ -46,9 +47,11 @@ def _is_walled_off(path: str) -> bool:
 
 
 def _is_installing(pid: int) -> bool:
-    """Whether a package manager runs the process as a step of an install."""
+    """Whether a package manager runs the process as a step of an install, or git-lfs does."""
     with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
-        if os.readlink(f"/proc/{pid}/exe").endswith("/git-lfs"):  # It puts its hooks in at every run.
+        # Git-lfs puts its hooks in at every run, and has `git config` note what it has learnt.
+        parent = int((processes.status_of(pid) or [b"", b"0"])[1])
+        if any(os.path.realpath(f"/proc/{each}/exe").endswith("/git-lfs") for each in (pid, parent)):
             return True
         variables = b"\0" + file.read()
         return any(each in variables for each in _INSTALLING)

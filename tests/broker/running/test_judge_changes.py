@@ -71,6 +71,8 @@ async def test_an_install_that_may_write_loses_its_hooks_and_keeps_the_rest(proj
         assert (changes.edits, changes.hooks) == ([lock], [hook.path])
         assert verdicts(session, Authority("stage"), edits, command="npm ci") == ["ask", "ask"]
         assert verdicts(session, Authority("write"), edits) == ["ask", "allow"]
+        lfs = project.write("lfs", '#!/bin/sh\ngit lfs pre-push "$@"\n')
+        assert judged(session, Authority("write"), edits, lambda _: str(lfs)).hooks == [hook.path]
 
 
 async def test_many_paths_under_one_rule_are_shown_as_their_folder_which_grants_nothing(project):

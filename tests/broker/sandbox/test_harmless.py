@@ -2,7 +2,7 @@
 
 import pytest
 
-from byleave_broker.sandbox.git.harmless import is_harmless
+from byleave_broker.sandbox.git.harmless import is_harmless, is_sample
 
 
 def harmless(project, *names):
@@ -10,11 +10,10 @@ def harmless(project, *names):
 
 
 def test_a_new_repository_is_harmless_until_it_has_a_hook(project):
-    project.write(".git/hooks/pre-commit.sample", "")
-    assert harmless(project, ".git/config", ".git/hooks") == [True, True]
+    assert harmless(project, ".git/config") == [True]
+    assert is_sample("/w/.git/hooks", "folder") and is_sample("/w/.git/hooks/pre-commit.sample", "file")
     assert harmless(project, "config", ".git", "missing.git/config", ".git/commondir") == [False] * 4
-    project.write(".git/hooks/pre-commit", "")
-    assert harmless(project, ".git/hooks") == [False]
+    assert not (is_sample("/w/.git/hooks/pre-commit", "file") or is_sample("/w/.git/hooks", "link"))
 
 
 @pytest.mark.parametrize(

@@ -80,12 +80,13 @@ def test_npm_and_make(project, dev):
     project.write(
         "package.json", json.dumps({"name": "orchard", "scripts": {"test": "node --test a.test.js"}})
     )
-    project.write(".npmrc", "update-notifier=false\noffline=true\n")
+    project.write(".npmrc", "offline=true\n")
     project.write("a.test.js", "require('node:test')('ripe', () => {})")
     project.write("plum.c", '#include <stdio.h>\nint main(void) { puts("42"); }\n')
     project.write("Makefile", "CC = gcc\nrun: plum\n\t@./plum\n")
     with dev() as batch:
         assert "pass 1" in ok(batch.bash("npm test"))
+        assert ok(batch.bash("npm config get update-notifier")) == "false\n"
         assert ok(batch.bash("make -s -j2")) == "42\n"
 
 

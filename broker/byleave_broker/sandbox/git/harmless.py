@@ -30,13 +30,7 @@ _BY_CONTENT = ("config", "config.worktree", "commondir", "gitdir")
 
 
 def is_harmless(path: str, workspace: str) -> bool:
-    """Whether a new protected path is only what a new repository, submodule or worktree starts with."""
-    if is_sample(path, "folder"):
-        return (
-            os.path.isdir(path)
-            and not os.path.islink(path)
-            and all(is_sample(f"{path}/{each}", "file") for each in os.listdir(path))
-        )
+    """Whether a new protected file holds only what a new repository, submodule or worktree starts with."""
     text = text_of(path) if depends_on_content(path) else None
     return text is not None and is_harmless_content(path, text, workspace)
 
