@@ -89,13 +89,13 @@ def grouped(policy: Policy, rulings: Iterable[Ruling]) -> tuple[Ruling, ...]:
     return tuple(found)
 
 
-def as_one(policy: Policy, alike: Sequence[Ruling], folder: str) -> Ruling:
+def as_one(policy: Policy, alike: Sequence[Ruling], folder: str, *, counted: bool = True) -> Ruling:
     """One ruling for paths in `folder` that have the same reasons, with the wider scopes that they share."""
     first, glob = alike[0], f"{policy.glob_of(folder)}/**".removeprefix("./")
     fix = f"[allow] write = [{quote(glob)}]" if policy.is_fallback(first) else first.fix
     if fix.startswith("[grant]"):
         fix += f"  # and likewise for the other {len(alike) - 1:,} paths"
-    count = f"{len(alike):,} paths. " * (len(alike) > 1)
+    count = f"{len(alike):,} paths. " * counted
     reasons = tuple(replace(each, reason=count + each.reason) for each in first.reasons)
     kinds = set.intersection(*({scope.scope for scope in ruling.wider} for ruling in alike))
     wider = tuple(

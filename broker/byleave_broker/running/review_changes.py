@@ -100,9 +100,7 @@ class Reviewer:
         notes = ["It ran on a stage. Nothing has changed yet."]
         notes += [f"Denied, and left out even with a yes: {some(denied)}."] * bool(denied)
         if not all(ruling.scope for ruling in rulings):
-            notes.append(
-                "Paths that are put as one are allowed this once, unless a wider answer covers them."
-            )
+            notes.append("A yes for a whole folder is for this once, unless it is a wider answer.")
         if split := await trio.to_thread.run_sync(split_note, rest, workspace):
             notes.append(split)
         call.diff = call.exposure.mask_diff(facts["diff"] + facts["folded"].diff)
@@ -135,7 +133,9 @@ class Reviewer:
         made = list(folds((edit for edit in edits if edit.path not in ruled), found, policy.place))
         folded = {edit.path: edit for fold in made for edit in fold.edits}
         rest = [edit for edit in edits if edit.path not in folded]
-        whole = [as_one(policy, alike, fold.folder) for fold in made if (alike := asks(fold.edits))]
+        whole = [
+            as_one(policy, alike, fold.folder, counted=False) for fold in made if (alike := asks(fold.edits))
+        ]
         lines = tuple(line for fold in made for line in fold.lines)
         return (*grouped(policy, asks(rest)), *whole), facts(rest) | {
             "folded": Folded(lines, **facts(list(folded.values())))
