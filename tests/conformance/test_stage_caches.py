@@ -35,3 +35,11 @@ def test_python_compiles_once_and_never_runs_a_dropped_version(either):
         assert (dropped["status"], dropped["output"][:2]) == ("denied", "0\n")
         assert batch.bash("python -c 'import sums'")["output"] == "2\n"
     assert not (either.root / "__pycache__").exists()
+
+
+def test_what_is_installed_on_a_stage_names_the_workspace(either):
+    either.write("install.sh", """printf '#!%s/python\\n' "$PWD" > tool; chmod 555 tool""")
+    policy = either.policy('[allow]\nwrite = ["tool"]', "review")
+    assert either.call("bash", policy, command="sh install.sh")["status"] == "ok"
+    tool = either.root / "tool"
+    assert (tool.read_text(), tool.stat().st_mode & 0o777) == (f"#!{either.root}/python\n", 0o555)

@@ -32,6 +32,7 @@ from byleave_broker.sandbox.profile import Profile
 from byleave_broker.sandbox.scratch import Scratch
 
 _READ_ONLY = 0o444
+_MOST_RELOCATED = 1 << 20
 
 
 class CopyStage:
@@ -236,13 +237,24 @@ class CopyStage:
             lasting = os.fsencode(self._workspace + target[len(self._root) :])  # The copy will be gone.
             after = replace(after, size=len(lasting), content=lasting)
         if after and after.kind == "file":
-            after = with_digest(self._root + name, after)
+            after = with_digest(self._root + name, self._relocated(self._root + name, after))
             if before and name in self._masked:  # Git gives its new settings the placeholder's mode.
                 after = replace(after, mode=before.mode)
             if before and before.kind == "file" and before.size == after.size and name not in self._masked:
                 with suppress(OSError):
                     before = with_digest(path, before)
         return Edit(path, before, after)
+
+    def _relocated(self, path: str, entry: Entry) -> Entry:
+        """Put the workspace in place of the copy where a text names it, as installed scripts do."""
+        if entry.size > _MOST_RELOCATED:
+            return entry
+        with open_file(path) as file:
+            content = file.read(_MOST_RELOCATED)
+        if (copy := os.fsencode(self._root)) not in content or b"\0" in content:
+            return entry
+        replace_file(path, content.replace(copy, os.fsencode(self._workspace)), entry.mode | 0o400)
+        return replace(entry_at(path), mode=entry.mode)
 
 
 def _walk(root: str, enter: Callable[[str], bool]) -> Iterator[tuple[str, Entry]]:
