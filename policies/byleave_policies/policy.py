@@ -140,6 +140,10 @@ class Policy:
         in_names, in_paths = set[str](), set[str]()
         for glob in self._paths.guarding:
             (in_paths if glob.rest and not glob.rest[-1].strip("*") else in_names).add(glob.needle)
+        # A task that lies elsewhere has the rules of its origin, but not the fragments in that one's path.
+        if (origin := self.place.origin) and origin.workspace != self.place.workspace:
+            in_names.add(self.place.workspace.rpartition("/")[2].lower())
+            in_paths |= {"" for each in in_paths if each in origin.workspace.lower()}
         return _any_of(in_names), _any_of(in_paths)
 
     @property

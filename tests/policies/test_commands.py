@@ -7,6 +7,7 @@ import pytest
 from byleave_broker.session.preflight import Preflight
 from byleave_policies.judge import judge
 from byleave_policies.model import Authority, Request
+from byleave_policies.shell.analyse import analyse_script
 
 HERE = Path(__file__).parent
 TEMPLATE = """
@@ -194,3 +195,10 @@ def test_a_huge_script_gives_a_short_question_and_hides_no_deny(under):
     script = ";".join(f"git push {number}" for number in range(1500))
     assert len(session.bash(script).deciding) == 8
     assert session.bash(script + "; tac").verdict == "deny"
+
+
+def test_a_command_is_judged_by_the_analysis_that_the_broker_supplies(under):
+    judged = under("dev", '[deny]\nexecute = ["make *"]')
+    assert judged.bash("true").verdict == "allow"
+    judged.policy.analyse = lambda request, cwd, home: analyse_script("make", cwd, home)
+    assert judged.bash("true").verdict == "deny"

@@ -4,6 +4,9 @@ import json
 import os
 import random
 import re
+from dataclasses import replace
+
+import pytest
 
 PARTS = ["a", "Key", "x.y", "*", "**", "**", "*.Pem", "?b", "[ab]c", "[kK]ey*", "[!a]*", "a*b", "[[]x]"]
 PARTS += ["[[aA]b", "[]a]c", "[*]", "İ*", "*ΔΣ*", "*Σ", ".git", "a b", "(a|b)+"]
@@ -45,8 +48,10 @@ def test_no_path_that_a_preset_guards_is_missed(under):
     assert count_guarded(policy, globs, random.Random(1), 15) > 1000
 
 
-def test_no_path_that_a_rule_guards_is_missed(under):
+@pytest.mark.parametrize("in_a_task", [False, True])
+def test_no_path_that_a_rule_guards_is_missed(under, place, in_a_task):
     rng, guarded = random.Random(2), 0
+    where = replace(place, workspace="/state/task", origin=place) if in_a_task else place
     for _ in range(120):
         glob, spared = ("/".join(rng.choices(PARTS, k=rng.randint(1, 3))) for _ in range(2))
         entry = json.dumps(glob, ensure_ascii=False)
@@ -54,7 +59,7 @@ def test_no_path_that_a_rule_guards_is_missed(under):
         tables = ["[deny]\nwrite", "[deny]\nread", "[ask]\nwrite", "[secrets]\npaths"]
         table = rng.choice(tables)
         written = entry if "secrets" in table else rng.choice([entry, with_exception])
-        guarded += count_guarded(under("dev", f"{table} = [{written}]").policy, [glob], rng, 40)
+        guarded += count_guarded(under("dev", f"{table} = [{written}]", where).policy, [glob], rng, 40)
     assert guarded > 2000
 
 

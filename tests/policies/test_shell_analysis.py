@@ -5,6 +5,7 @@ import pytest
 from byleave_policies.shell import reasons
 from byleave_policies.shell.analyse import analyse_argv, analyse_script
 from byleave_policies.shell.model import Word
+from byleave_policies.templates import tables
 from byleave_policies.templates.audit import audit
 
 
@@ -125,3 +126,12 @@ def test_a_tool_in_the_project_has_a_template_of_its_own_and_an_unknown_one_has_
     (known,), (unknown,) = (analysed(f".venv/bin/{name}").commands for name in ("pytest", "other"))
     assert audit(known).scope.startswith(".venv/bin/pytest")
     assert audit(unknown) is None
+
+
+def test_once_the_tables_are_loaded_no_file_is_needed_to_audit_a_command():
+    tables._load.cache_clear()
+    tables.load_all()
+    loaded = tables._load.cache_info().misses
+    commands = analyse_script("ls; pytest; git commit -m a; sed -i s/a/b/ c; $tool", "/w", "/h").commands
+    assert [bool(audit(command)) for command in (*commands[:2], commands[-1])] == [True, True, False]
+    assert tables._load.cache_info().misses == loaded

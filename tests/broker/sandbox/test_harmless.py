@@ -50,3 +50,14 @@ def test_a_worktree_is_harmless_while_it_and_its_git_folder_point_at_each_other(
     assert harmless(project, *names) == [True, True, True]
     project.write("tree/.git", "gitdir: ../elsewhere\n")
     assert harmless(project, *names) == [False, False, True]
+
+
+def test_a_link_back_to_a_worktree_names_a_git_file_that_the_host_does_not_have(project):
+    for folder, text, expected in [
+        (".git/worktrees/a", f"{project.base}/missing/.git", True),
+        (".git/worktrees/a", f"{project.outside}/.git", False),
+        (".git/worktrees/a", f"{project.root}/tree/other", False),
+        (".git/modules/a", f"{project.root}/tree/.git", False),
+    ]:
+        project.write(f"{folder}/gitdir", f"{text}\n")
+        assert harmless(project, f"{folder}/gitdir") == [expected], text

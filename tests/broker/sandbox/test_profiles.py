@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from byleave_broker.base import task_view
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.sandbox.paths import Paths
 from byleave_broker.sandbox.profiles import Profiles
@@ -155,3 +156,15 @@ def test_a_mask_hides_what_lies_below_it_and_a_seal_only_keeps_it_from_being_wri
         (False, False),
         (False, True),
     ]
+
+
+async def test_in_a_task_a_revealed_placeholder_reads_as_its_original(project, monkeypatch):
+    placeholder = str(project.write(".env", ""))
+    (project.outside / ".env").write_text(SECRET)
+    async with opened(project, rules='[secrets]\nreveal = [".env"]') as session:
+        origin, root = os.open(project.outside, os.O_PATH), str(project.root)
+        view = task_view.TaskView("a", "", root, "", origin, frozenset([placeholder]), None, os.stat(root))
+        monkeypatch.setattr(task_view, "current", view)
+        assert (placeholder, SECRET) in profiles_of(session).for_command(Authority()).stand_ins
+        monkeypatch.undo()
+    os.close(origin)

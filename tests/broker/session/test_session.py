@@ -140,3 +140,18 @@ async def test_a_worker_only_reads_asks_nobody_and_follows_the_policy(project):
         assert (await worker.call("read", {"path": "a.txt"})).status == "ok"
         project.policy('[ask]\nread = ["a.txt"]', "dev")
         assert "Nobody can approve it" in (await worker.call("read", {"path": "a.txt"})).output
+
+
+async def test_diffs_are_held_for_a_front_that_asks(project):
+    async with opened(project, "dev") as session:
+        diffs = session.keep_diffs()
+        assert "+pear" in diffs[(await write(session)).id]
+
+
+async def test_a_tool_from_the_config_is_decided_like_any_other(project):
+    (config := project.base / "byleave/config").mkdir(parents=True)
+    (config / "config.toml").write_text(
+        'version = 1\n[tools.pear]\ndescription = "Says it."\nargv = ["echo", "pear"]\n'
+    )
+    async with opened(project, rules='[allow]\ntool = ["user:pear"]') as session:
+        assert (await session.call("user:pear", {})).output == "pear\n"

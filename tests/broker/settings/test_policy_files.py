@@ -121,3 +121,9 @@ def test_a_new_ask_does_not_soften_a_presets_deny(place, layer):
     new = layer('[ask]\nnetwork = ["a.test"]', "readonly")
     held = tightening.within(layer(extends="readonly"), new)
     assert [verdicts(policy_of(place, each), "a") for each in (new, held)] == [["ask"], ["deny"]]
+
+
+def test_a_changed_layer_allows_more_only_if_it_is_trusted(place, layer):
+    old, new = layer(), layer('[allow]\nnetwork = ["a.test"]')
+    held = [policy_of(place, tightening.tightened(old, new, trusted)) for trusted in (True, False)]
+    assert [verdicts(policy, "a") for policy in held] == [["allow"], ["ask"]]
