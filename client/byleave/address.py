@@ -16,12 +16,13 @@ def serve_folder() -> str:
     )
 
 
-def socket_path(workspace: str | None, suffix: str = ".sock") -> str:
-    """By default, of the enclosing git work tree, else of the current folder."""
+def socket_path(workspace: str | None, suffix: str = ".sock", task: str | None = None) -> str:
+    """By default, of the enclosing git work tree, else of the current folder. Each task has its own."""
     import hashlib
 
     folder = os.path.realpath(workspace) if workspace else enclosing(os.getcwd())
-    return f"{serve_folder()}/{hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]}{suffix}"
+    served = folder if task is None else f"{folder}\0{task.casefold()}"
+    return f"{serve_folder()}/{hashlib.sha256(os.fsencode(served)).hexdigest()[:16]}{suffix}"
 
 
 def enclosing(here: str) -> str:

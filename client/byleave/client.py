@@ -30,13 +30,20 @@ class Client:
         workspace: Path | None = None,
         *,
         policy: Path | None = None,
+        task: str | None = None,
         approve: Approver | None = None,
         pass_file: Path | None = None,
         from_ref: str | None = None,
         waive: Iterable[str] = (),
     ) -> None:
         """Start a broker of our own, which ends when this client is closed or this process dies."""
-        given = {"workspace": workspace, "policy": policy, "pass": pass_file, "from-ref": from_ref}
+        given = {
+            "workspace": workspace,
+            "policy": policy,
+            "task": task,
+            "pass": pass_file,
+            "from-ref": from_ref,
+        }
         options = [f"--{name}={os.fspath(value)}" for name, value in given.items() if value is not None]
         # An isolated Python leaves out the user's site folder, which may be where we are installed.
         installed = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
@@ -60,10 +67,20 @@ class Client:
 
     @classmethod
     def connect(
-        cls, path: Path | None = None, *, workspace: Path | None = None, approve: Approver | None = None
+        cls,
+        path: Path | None = None,
+        *,
+        workspace: Path | None = None,
+        task: str | None = None,
+        approve: Approver | None = None,
     ) -> Self:
-        """Join the `byleave serve` at the socket `path`, or else that of `workspace` or the current one."""
-        found = os.fspath(path) if path else address.socket_path(os.fspath(workspace or ""))
+        """Join the `byleave serve` at the socket `path`, or else that of `workspace` or the current one.
+
+        With `task` it is that task's server, and never another.
+        """
+        if path and task is not None:
+            raise TypeError("give either a socket's path or a task")
+        found = os.fspath(path) if path else address.socket_path(os.fspath(workspace or ""), task=task)
         sock = socket.socket(socket.AF_UNIX)
         sock.settimeout(None)
         try:
@@ -79,7 +96,7 @@ class Client:
 
     @property
     def welcome(self) -> Welcome:
-        """The session's id, its workspace, and any warnings about the policy."""
+        """The session's id, its workspace and task, and any warnings about the policy."""
         return self._connection.welcome.result()
 
     def call(self, tool: str, args: Arguments | None = None, /, **more: Any) -> Result:

@@ -40,6 +40,7 @@ class Welcome:
     preset: str
     tier: str
     warnings: list[str]
+    task: str | None = None
 
 
 class Connection:

@@ -115,6 +115,9 @@ class Briefing(Shape):
     notes: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
     worker: bool = False
+    task: str = ""
+    original: str = ""
+    """In a task: the path of the person's own folder."""
     type: Literal["briefing"] = "briefing"
 
 

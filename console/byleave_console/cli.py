@@ -42,6 +42,8 @@ class Commands(click.Group):
 def byleave() -> None:
     """Sandboxed tool execution for coding agents, behind a permission broker.
 
+    `byleave --task NAME` lets an agent work unasked in a private copy, which you review once.
+
     With a prompt or no command, this runs the built-in agent: see `byleave agent --help`.
     """
 

@@ -28,7 +28,8 @@ def hand_over(args: list[str]) -> int | None:
         if not any(name.endswith(SUFFIX) for name in os.listdir(address.serve_folder())):
             return None
         files = [os.fstat(each)[1:3] for each in (0, 1, 2)]
-        path = address.socket_path(_workspace(args[: args.index("--")]), SUFFIX)
+        options = args[: args.index("--")]
+        path = address.socket_path(_value(options, "--workspace"), SUFFIX, _value(options, "--task"))
         sock = _socket.socket(_socket.AF_UNIX)
         sock.settimeout(PATIENCE_SECS)
         address.connect(sock, path)
@@ -42,17 +43,39 @@ def hand_over(args: list[str]) -> int | None:
     return _attend(sock, pipes)
 
 
-def _workspace(options: list[str]) -> str | None:
+def _value(options: list[str], name: str) -> str | None:
     """Only a guess at which server to ask: that one parses the options in earnest."""
     words = []
     for option in options:
         words += option.split("=", 1) if option.startswith("--") else [option]
-    return words[words.index("--workspace") + 1] if "--workspace" in words[:-1] else None
+    return words[words.index(name) + 1] if name in words[:-1] else None
+
+
+_INHERITED = ("Umask", "Uid", "Gid", "Groups", "CapEff", "NoNewPrivs", "Seccomp", "Cpus_allowed:")
+
+
+def inheritance() -> str:
+    """What this process would hand down to the cells of a broker that it started.
+
+    Each side reads its own: a server in a task is in a user namespace, and cannot look at the launcher.
+    """
+    with open("/proc/self/status", errors="replace") as status, open("/proc/self/limits") as limits:
+        inherited = [line for line in status if line.startswith(_INHERITED)]
+        spaces = [os.readlink(f"/proc/self/ns/{name}") for name in ("mnt", "net", "user")]
+        return "".join([*inherited, limits.read(), *spaces, str(os.stat("/")[1:3])])
 
 
 def _request(args: list[str], merged: bool) -> bytes:
     environ = [f"{name}={value}" for name, value in os.environ.items()]
-    fields = [__file__, os.getcwd(), "merged" if merged else "", str(len(args)), *args, *environ]
+    fields = [
+        __file__,
+        inheritance(),
+        os.getcwd(),
+        "merged" if merged else "",
+        str(len(args)),
+        *args,
+        *environ,
+    ]
     payload = os.fsencode("\0".join(fields))
     return len(payload).to_bytes(4, "big") + payload
 

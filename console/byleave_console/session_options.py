@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from byleave_broker.api import errors
-from byleave_broker.api.startup import Options, enter_task, start_executor
+from byleave_broker.api.startup import Options, enter_task, has_task, start_executor
 from byleave_console.terminal.text import warn
 
 if TYPE_CHECKING:
@@ -53,12 +53,18 @@ def take_options(given: dict[str, Any], front: str) -> Options:
     return Options(**{each.name: given.pop(each.name) for each in dataclasses.fields(Options)})
 
 
-def in_task(options: Options) -> Options:
-    """Enter the task that `options` name, if any. From then on, the workspace's path may lead to it."""
+def in_task(options: Options, *, make: bool = True) -> Options:
+    """Enter the task that `options` name, if any. From then on, the workspace's path may lead to it.
+
+    Without `make`, the workspace stands for a task that is not there yet, since that would be its copy.
+    """
     if options.task is None:
         return options
+    from byleave_broker.api.paths import find_workspace
     from byleave_console.terminal.progress import progress_bar
 
+    if not make and not has_task(find_workspace(options.workspace), options.task):
+        return options
     with progress_bar(f"Making the task {options.task}") as progress:
         return enter_task(options, progress)
 
@@ -75,7 +81,7 @@ def run_session(
 
     Questions go to `approver`, else to the terminal, else to `byleave approve`.
     """
-    options = in_task(options)
+    options = in_task(options, make=options.front != "preflight")
     executor = start_executor()
     gc.disable()  # Imports make no garbage worth looking for.
     import trio

@@ -28,6 +28,10 @@ class Place:
     origin: "Place | None" = None
     """If the workspace is a task: the place that it is a copy of, which may have the same path."""
 
+    @property
+    def persons_workspace(self) -> str:
+        return (self.origin or self).workspace
+
 
 @dataclass(frozen=True, slots=True)
 class Facet:

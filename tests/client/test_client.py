@@ -195,3 +195,17 @@ def test_threads_share_a_client_with_requests_larger_than_the_socket_holds(proje
         )
     assert {result.status for result in results} == {"ok"}
     assert {path: (project.root / path).read_text() for path in contents} == contents
+
+
+@pytest.mark.parametrize("host", ["full", "container"])
+def test_a_client_reaches_its_task_either_way_and_never_the_workspace(project, host):
+    project.write("a.txt", "mine\n")
+    with Client(task="t") as client:
+        assert client.welcome.task == "t"
+        assert client.call("bash", command="echo its > a.txt").status == "ok"
+    with serving(project.on(host)), serving(project, "--task", "t"):
+        for task, text in ((None, "mine\n"), ("t", "its\n")):
+            with Client.connect(task=task) as client:
+                assert (client.welcome.task, client.call("bash", command="cat a.txt").output) == (task, text)
+        with pytest.raises(Error, match="No `byleave serve` answers"):
+            Client.connect(task="other")

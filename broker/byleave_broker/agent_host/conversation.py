@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from byleave.conversation import Briefing, Image, Reply, Text, User, text_of
+from byleave_broker.agent_host import attachments
 from byleave_broker.agent_host.dispatch import Calls
 from byleave_broker.agent_host.events import CallEnded, CallStarted, Event, Listener, Notice
 from byleave_broker.agent_host.instructions import Library
@@ -52,6 +53,7 @@ class Conversation:
         """These go with the next prompt."""
         self.spare: launch.Child | None = None
         self._news: list[Text] = []
+        self._ports_told: set[str] = set()
         self._config, self._listener = config, listener
         self._driver: Driver | None = None
         redact = session.secrets.redact
@@ -93,7 +95,8 @@ class Conversation:
     async def attach(self, path: str) -> None:
         if len(self.attachments) >= MOST_ATTACHMENTS:
             raise UsageError(f"A prompt can have at most {MOST_ATTACHMENTS} images.")
-        result = await self.session.call("read_image", {"path": path})
+        with attachments.brought_in(self.session, path) as readable:
+            result = await self.session.call("read_image", {"path": readable})
         if result.status != "ok":
             raise UsageError(f"Cannot attach {path}. {result.output}")
         image = result.data["image"]
@@ -104,6 +107,12 @@ class Conversation:
         self.transcript = Transcript(self.session.secrets.redact, self.store, saved)
         for scope in set(self.session.grants.scopes) - set(self.session.rules.passed):
             self.revoke(scope)
+        if saved and saved.task != self.store.task:
+            was, now = (
+                f"the task {each}" if each else "the workspace" for each in (saved.task, self.store.task)
+            )
+            self._tell(Notice(moved := f"This conversation was in {was}, and goes on in {now}."))
+            self.tell_model(f"{moved} Its files may differ: read them again.")
         self.context_tokens = 0
         self.typed.clear()
         self._dismiss()
@@ -134,6 +143,10 @@ class Conversation:
         self.session.record("undo", {"of": call, "paths": paths[:_MOST_NAMED], "count": len(paths)})
         named = ", ".join(paths[:_MOST_NAMED])
         self._news.append(Text(f"[The person undid a call. Read these again before you edit them: {named}]"))
+
+    def tell_model(self, text: str) -> None:
+        """With the next prompt."""
+        self._news.append(Text(f"[{text}]"))
 
     async def conclude(self) -> VerificationResult:
         """Whether the work is verified. That goes into the ledger."""
@@ -190,15 +203,18 @@ class Conversation:
     async def _briefing(self, calls: Calls, *, worker: bool) -> Briefing:
         if not worker:
             await self.library.load()
+        withheld = ("hand_back",) if self.library.skills else ("hand_back", "skill")  # The front hands back.
         return Briefing(
             self.session.workspace,
             datetime.date.today().isoformat(),
-            tuple(name for name in calls.names if name != "skill" or self.library.skills),
+            tuple(name for name in calls.names if name not in withheld),
             self.library.instructions,
             self.library.summaries(),
             () if worker else tuple(f"{number}: {text}" for number, text in self.store.notes().items()),
             () if worker else self.verification.commands,
             worker,
+            self.session.options.task or "",
+            self.session.policy.place.persons_workspace,
         )
 
     def _take_typed(self) -> tuple[str, ...]:
@@ -212,6 +228,10 @@ class Conversation:
             known = self.cost_usd is not None and event.cost_usd is not None
             self.cost_usd = (self.cost_usd or 0) + (event.cost_usd or 0) if known else None
         self._listener(event)
+        if isinstance(event, CallEnded):
+            for note in sorted(set(self.session.runner.networks.moved_ports) - self._ports_told):
+                self._ports_told.add(note)
+                self._listener(Notice(note))
 
     def _tell_of_worker(self, event: Event) -> None:
         """A worker's words are for the agent, so the person sees only its calls and what it spends."""
@@ -238,7 +258,7 @@ async def open_conversation(
     model = Model(endpoint)
     try:
         with (
-            closing(Store(session.workspace)) as store,
+            closing(Store(session.workspace, session.options.task)) as store,
             closing(Conversation(session, config, model, store, listener)) as conversation,
         ):
             conversation.spare = spare

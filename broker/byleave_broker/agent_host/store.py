@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from byleave.conversation import COMPACTED, Message, Text, ToolCall, ToolResult, dump, load, text_of
 from byleave_broker.base import database
@@ -22,6 +22,8 @@ create table messages (
 create virtual table words using fts5(text);
 create table notes (id integer primary key autoincrement, text text not null unique);
 """
+_ADDED = "create table if not exists tasks (conversation text primary key, task text not null)"
+"""A release that does not know this table can still use the file."""
 _FORMAT = database.Format(1, _SCHEMA, pragmas=("secure_delete = on",))
 
 
@@ -35,14 +37,15 @@ class Saved:
     start: int = 0
     """The messages before this one were compacted. They stay for search and export."""
     todo: str = "[]"
+    task: str | None = None
+    """The task in which it last went on."""
 
     def __str__(self) -> str:
-        return (
-            f"{self.id}  {time.strftime('%Y-%m-%d %H:%M', time.localtime(self.updated))}  {self.title[:48]}"
-        )
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(self.updated))
+        return f"{self.id}  {when}  {f'[{self.task}] ' if self.task else ''}{self.title[:48]}"
 
     def to_json(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name in ("id", "title", "updated", "parent", "length")}
+        return {name: getattr(self, name) for name in ("id", "title", "updated", "parent", "length", "task")}
 
 
 def new_id() -> str:
@@ -63,10 +66,13 @@ def _searchable(message: Message) -> str:
 
 
 class Store:
-    def __init__(self, workspace: str) -> None:
+    def __init__(self, workspace: str, task: str | None = None) -> None:
+        """`task` is the one in which conversations go on."""
+        self.task = task
         self._path = workspace_state(workspace) / "conversations.db"
         with self._errors():
             self._db = database.open_to_write(self._path, _FORMAT)
+            self._db.execute(_ADDED)
         self._db.transaction_mode = "IMMEDIATE"
 
     def close(self) -> None:
@@ -88,11 +94,16 @@ class Store:
 
     def all(self) -> list[Saved]:
         """The newest first."""
-        return [Saved(*row) for row in self._rows("select * from conversations order by updated desc")]
+        query = "select conversations.*, task from conversations left join tasks on conversation = id"
+        return [Saved(*row) for row in self._rows(f"{query} order by updated desc")]
 
-    def find(self, prefix: str | None = None) -> Saved:
-        """The one conversation whose id starts with `prefix`, or with none, the newest."""
+    def find(self, prefix: str | None = None, task: str | None = None) -> Saved:
+        """The one conversation whose id starts with `prefix`, or else the newest, of `task` if given."""
         found = [each for each in self.all() if each.id.startswith((prefix or "").strip().lower())]
+        if prefix is None and task is not None:
+            found = [each for each in found if (each.task or "").casefold() == task.casefold()]
+            if not found:
+                raise UsageError(f"The task {task} has no session yet. See `byleave sessions list`.")
         if not found:
             raise UsageError(f"This workspace has no session {prefix or 'yet'}. See `byleave sessions list`.")
         if prefix is not None and len(found) > 1:
@@ -107,22 +118,30 @@ class Store:
     def append(self, saved: Saved, messages: Sequence[Message], start: int, todo: str) -> Saved:
         """Add all of `messages` or none, and give the conversation as it is now."""
         title = saved.title or " ".join(_plain(text_of(messages[0])).split())[:80]
-        after = Saved(saved.id, title, time.time(), saved.parent, saved.length + len(messages), start, todo)
+        row = (saved.id, title, time.time(), saved.parent, saved.length + len(messages), start, todo)
         with self._errors(), self._db:
             known = self._rows("select length from conversations where id = ?", saved.id)
             if known != ([(saved.length,)] if saved.length else []):
                 raise ByleaveError(f"Session {saved.id} was changed by another process. Resume or fork it.")
-            self._rows("insert or replace into conversations values (?,?,?,?,?,?,?)", *vars(after).values())
+            self._rows("insert or replace into conversations values (?,?,?,?,?,?,?)", *row)
+            self._note_task(saved.id, self.task)
             for position, message in enumerate(messages, saved.length):
                 body = json.dumps(dump(message))
                 self._rows("insert into messages values (null, ?, ?, ?)", saved.id, position, body)
-                row, text = self._db.last_insert_rowid(), _plain(_searchable(message))
-                self._rows("insert into words (rowid, text) values (?, ?)", row, text)
-        return after
+                number, text = self._db.last_insert_rowid(), _plain(_searchable(message))
+                self._rows("insert into words (rowid, text) values (?, ?)", number, text)
+        return Saved(*row, self.task)
+
+    def _note_task(self, id: str, task: str | None) -> None:
+        self._rows("delete from tasks where conversation = ?", id)
+        if task:
+            self._rows("insert into tasks values (?, ?)", id, task)
 
     def fork(self, saved: Saved) -> Saved:
         copy = Saved(new_id(), saved.title, parent=saved.id)
-        return self.append(copy, self.messages(saved), saved.start, saved.todo)
+        copy = self.append(copy, self.messages(saved), saved.start, saved.todo)
+        self._note_task(copy.id, saved.task)
+        return replace(copy, task=saved.task)
 
     def delete(self, saved: Saved) -> None:
         with self._errors(), self._db:
@@ -131,6 +150,7 @@ class Store:
             )
             self._rows("delete from messages where conversation = ?", saved.id)
             self._rows("delete from conversations where id = ?", saved.id)
+            self._note_task(saved.id, None)
 
     def shrink(self) -> None:
         """Drop what was deleted from the index and the file."""

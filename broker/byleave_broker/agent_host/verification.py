@@ -33,6 +33,7 @@ class Verification:
         """For each check, the tests that were hidden from its last run."""
         self._mark = Mark(0, 0)
         self.changed = False
+        self.changes = 0
         self.events = 0
         """How many changes and checks there have been."""
 
@@ -66,6 +67,7 @@ class Verification:
     def note_change(self) -> None:
         self._tests.clear()
         self.changed = True
+        self.changes += 1
         self.events += 1
 
     async def result(self) -> VerificationResult:

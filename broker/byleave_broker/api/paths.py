@@ -1,4 +1,6 @@
 """Where the workspace and our own folders are."""
 
+from byleave_broker.base import task_view
 from byleave_broker.base.folders import config_folder, find_workspace, state_folder, workspace_state
 from byleave_broker.base.paths import inside, shown
+from byleave_broker.base.task_view import on_host, persons_path

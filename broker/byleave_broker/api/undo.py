@@ -4,6 +4,7 @@ import os
 from contextlib import closing, suppress
 
 from byleave_broker import __version__
+from byleave_broker.base import task_view
 from byleave_broker.base.errors import LedgerError
 from byleave_broker.base.wording import some
 from byleave_broker.changes.apply import recover
@@ -37,6 +38,8 @@ def carry_out_recorded(store: Store, workspace: str, planned: Plan, edits: list[
     paths = [each["path"] for each in changes(planned, edits, workspace)]
     with closing(Ledger(workspace)) as ledger:
         facts = {"front": "undo", "workspace": workspace, "preset": "none", "tier": "none"}
+        if (task := task_view.current) and workspace == task.root:
+            facts |= {"workspace": task.origin, "task": task.name}
         session = ledger.begin_session(facts | {"version": __version__, "pid": os.getpid()})
         body = {"of": planned.record.id, "paths": paths[:_MOST_RECORDED_PATHS], "count": len(paths)}
         ledger.append(session, "undo", body)

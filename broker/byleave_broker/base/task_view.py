@@ -10,6 +10,8 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import ParamSpec, TypeVar
 
+from byleave_broker.base.paths import inside
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -28,6 +30,15 @@ class TaskView:
     outside: Executor | None
     """The thread that sees the original, if the others do not."""
     identity: os.stat_result
+    started_in: str
+    """The person's own folder, from which the paths that they type start."""
+
+    def folder_for(self, here: str) -> str:
+        """Where a command starts that the person gave in `here`. The task may not have that folder."""
+        if not inside(here, self.origin):
+            return here
+        same = self.root + here.removeprefix(self.origin)
+        return same if os.path.isdir(same) and os.access(same, os.X_OK) else self.root
 
     def is_in_place(self) -> bool:
         """A mount goes when somebody outside removes or replaces the folder that it lies on."""
@@ -45,6 +56,11 @@ def on_host(function: Callable[P, T], *args: P.args, **named: P.kwargs) -> T:
     if current is None or current.outside is None or not current.is_in_place():
         return function(*args, **named)
     return current.outside.submit(function, *args, **named).result()
+
+
+def persons_path(typed: str) -> str:
+    """The absolute path that the person means. It leads to their own file under `on_host`."""
+    return os.path.normpath(os.path.join(current.started_in if current else os.getcwd(), typed))
 
 
 def source_of(path: str) -> str:

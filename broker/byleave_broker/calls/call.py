@@ -89,6 +89,9 @@ class Streams(Protocol):
 
     terminal: bool
 
+    async def tell(self, text: str) -> None:
+        """Say something of ours to the person, before the job starts."""
+
     def open(
         self, copy: Callable[[bytes], None], masking: Callable[[], MaskedStream]
     ) -> AbstractAsyncContextManager[tuple[int, int, int]]:

@@ -35,6 +35,8 @@ class Question:
     notes: tuple[str, ...] = ()
     wider: tuple[Scope, ...] = ()
     """What an answer can grant beyond the decision's own scopes."""
+    place: str = ""
+    """For an approver of many sessions: where it comes from, if `workspace` does not say that."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import os
 
 import pydantic
 
-from byleave_broker.base import folders, local_socket
+from byleave_broker.base import folders, local_socket, task_view
 from byleave_broker.calls.questions import Answer, Question
 
 HOW_TO_ATTACH = (
@@ -40,6 +40,8 @@ def _is_held(path: str) -> bool:
 
 async def attached(question: Question) -> Answer:
     """The approver of a session that has no terminal."""
+    if task := task_view.current:
+        question = dataclasses.replace(question, place=f"the task {task.name} of {task.origin}")
     for path in approver_paths(question.workspace):
         if approver := await local_socket.connect(path):
             with approver:

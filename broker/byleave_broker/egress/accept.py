@@ -29,11 +29,14 @@ class Listeners:
         try:
             unbound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             unbound.bind(address)
-            unbound.listen(1024)
+            return self.adopt(unbound, handler)
         except OSError:
             unbound.close()
             raise
-        sock = trio.socket.from_stdlib_socket(unbound)
+
+    def adopt(self, bound: socket.socket, handler: Handler) -> Callable[[], None]:
+        bound.listen(1024)
+        sock = trio.socket.from_stdlib_socket(bound)
         self._sockets.add(sock)
         self._nursery.start_soon(self._accept, sock, handler)
         return sock.close

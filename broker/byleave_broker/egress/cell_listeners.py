@@ -23,6 +23,8 @@ class Gateway:
     def __init__(self, network: Network, gate: Gate, dialer: Dialer, listeners: Listeners) -> None:
         self.problems: list[str] = []
         """What could not be set up, for the next result to say."""
+        self.on_host: dict[int, int] = {}
+        """Where the host has each of the session's published ports."""
         self._network, self._gate, self._dialer, self._listeners = network, gate, dialer, listeners
         self._connections: open_connections.OpenConnections | None = None
         self._capture: capture.Capture | None = None
@@ -85,7 +87,11 @@ class Gateway:
     def _connecting(self) -> "open_connections.OpenConnections":
         if self._connections is None:
             self._connections = open_connections.OpenConnections(
-                self._network, self._gate, self._dialer, self._relays
+                self._network,
+                self._gate,
+                self._dialer,
+                self._relays,
+                lambda port: self.on_host.get(port, port),
             )
         return self._connections
 

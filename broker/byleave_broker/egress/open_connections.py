@@ -16,8 +16,19 @@ from byleave_broker.egress.tls_sni import HelloReader, Incomplete, looks_like_tl
 
 
 class OpenConnections:
-    def __init__(self, network: Network, gate: Gate, dialer: Dialer, ours: Callable[[int], bool]) -> None:
-        """`ours` says whether the broker itself listens on a loopback port of the network."""
+    def __init__(
+        self,
+        network: Network,
+        gate: Gate,
+        dialer: Dialer,
+        ours: Callable[[int], bool],
+        on_host: Callable[[int], int] = int,
+    ) -> None:
+        """`ours` says whether the broker itself listens on a loopback port of the network.
+
+        `on_host` gives the host's port for one of them: another, if that was taken when it was published.
+        """
+        self._on_host = on_host
         self._network = network
         self._gate = gate
         self.dialer = dialer
@@ -36,7 +47,10 @@ class OpenConnections:
         with trio.CancelScope() as scope:
             self._open[scope] = target.resource
             try:
-                async with self.dialer.open(self._gate, target, decision, scheme) as upstream:
+                real = (
+                    Target(target.host, self._on_host(target.port)) if target.host == "localhost" else target
+                )
+                async with self.dialer.open(self._gate, real, decision, scheme) as upstream:
                     yield upstream
             finally:
                 del self._open[scope]

@@ -1,5 +1,7 @@
 """A session's ports on the host's loopback. Each leads to whichever of its networks has a server there."""
 
+import errno
+import os
 import socket
 from collections.abc import Sequence
 from functools import partial
@@ -16,21 +18,39 @@ class Published:
         self.ports = ports
         self.gateways: list[Gateway] = []
         """The newest is tried first."""
+        self.on_host: dict[int, int] = {}
+        self.notes: list[str] = []
+        """Of the ports that are not where the policy says."""
 
-    async def serve(self, *, task_status: "trio.TaskStatus[list[str]]") -> None:
-        """Listen until cancelled. It starts by saying which ports the host had taken."""
+    async def serve(self, *, task_status: "trio.TaskStatus[None]") -> None:
+        """Listen until cancelled. A port that the host has taken is offered at a free one."""
         async with trio.open_nursery() as nursery:
-            listeners, problems = Listeners(nursery), []
+            listeners = Listeners(nursery)
             try:
                 for port in self.ports:
                     try:
-                        listeners.start(socket.socket(), ("127.0.0.1", port), partial(self._visit, port))
+                        self._listen(listeners, port)
                     except OSError as error:
-                        problems.append(f"Port {port} could not be published on the host: {error.strerror}.")
-                task_status.started(problems)
+                        self.notes.append(f"Port {port} could not be published: {error.strerror}.")
+                task_status.started()
                 await trio.sleep_forever()
             finally:
                 listeners.close()
+
+    def _listen(self, listeners: Listeners, port: int) -> None:
+        visit = partial(self._visit, port)
+        try:
+            _require_free_over_ipv6(port)
+            listeners.start(socket.socket(), ("127.0.0.1", port), visit)
+            self.on_host[port] = port
+        except OSError as error:
+            (sock := socket.socket()).bind(("127.0.0.1", 0))
+            self.on_host[port] = free = sock.getsockname()[1]
+            listeners.adopt(sock, visit)
+            self.notes.append(
+                f"Port {port} is published at 127.0.0.1:{free}, since the host's {port} cannot be had "
+                f"({error.strerror}). In the sandbox it is still {port}."
+            )
 
     async def _visit(self, port: int, visitor: trio.SocketStream) -> None:
         for gateway in self.gateways[::-1]:
@@ -38,3 +58,12 @@ class Published:
                 async with server:
                     return await relay(visitor, server)
         raise ConnectionRefusedError
+
+
+def _require_free_over_ipv6(port: int) -> None:
+    """A browser takes `localhost` for ::1 first, and would show the server that is there as ours."""
+    try:
+        socket.create_server(("::1", port), family=socket.AF_INET6).close()
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise OSError(error.errno, os.strerror(error.errno)) from None

@@ -64,6 +64,13 @@ class Reader:
         found = self._query("SELECT session FROM rows WHERE kind = 'session' ORDER BY seq DESC LIMIT 1")
         return found[0][0] if found else None
 
+    def last_session_in(self, task: str) -> str:
+        query = "SELECT session, body ->> '$.task' FROM rows WHERE kind = 'session' AND json_valid(body)"
+        for session, name in self._query(f"{query} AND body ->> '$.task' IS NOT NULL ORDER BY seq DESC"):
+            if str(name).casefold() == task.casefold():
+                return str(session)
+        raise UsageError(f"No session of a task {task} is recorded in {self.path}.")
+
     def start_of(self, session: str) -> int:
         """The number of the row before the session's first."""
         if found := self._query("SELECT seq FROM rows WHERE kind = 'session' AND session = ?", session):

@@ -57,6 +57,28 @@ class Networks:
             await self._unpublished.wait()
             await _unless_closed(self._nursery, partial(self._open_ports, self._published.gateways))
 
+    @property
+    def on_host(self) -> dict[int, int]:
+        """Where the host has each published port."""
+        return self._published.on_host if self._published else {}
+
+    @property
+    def moved_ports(self) -> list[str]:
+        """A note on each that is not where the policy has it."""
+        return self._published.notes if self._published else []
+
+    async def announce(self, call: Call) -> None:
+        """Before a job that may serve for hours: say which ports are not where the policy has them."""
+        if not (self._rules.policy.publish and self._backend.capabilities.private_network):
+            return
+        async with self._opening:
+            notes = (self._published or await self._open_ports([])).notes
+        if call.streams:
+            for note in notes:
+                await call.streams.tell(note)
+        else:
+            call.notes += notes
+
     def sharers(self, decision: Decision, more_hosts: bool = False) -> tuple[str, ...]:
         """For the question about a call: the running commands that would share its hosts."""
         authority = decision.authority
@@ -116,6 +138,7 @@ class Networks:
         """A narrow job's server may hold a secret, so other jobs reach it only with leave for its port."""
         async with self._opening:
             gateways = (self._published or await self._open_ports([], gateway)).gateways
+        gateway.on_host = self.on_host
         if gateway not in gateways:
             gateways.append(gateway)
         if gateway is not self._gateway:
@@ -132,16 +155,17 @@ class Networks:
         ports.gateways = gateways
         scope, closed = self._publishing, self._unpublished = trio.CancelScope(), trio.Event()
 
-        async def serve(task_status: "trio.TaskStatus[list[str]]") -> None:
+        async def serve(task_status: "trio.TaskStatus[None]") -> None:
             try:
                 with scope:
                     await ports.serve(task_status=task_status)
             finally:
                 closed.set()
 
-        problems = await self._nursery.start(serve)
+        await self._nursery.start(serve)
         for gateway in [tell] if tell else gateways:
-            gateway.problems += problems
+            gateway.problems += ports.notes
+            gateway.on_host = ports.on_host
         self._published = ports
         return ports
 

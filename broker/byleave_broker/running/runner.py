@@ -72,6 +72,8 @@ class Runner:
                 return await self.files.run(call, job)
             if not isinstance(job, Command):
                 return await job(call, self)
+            if job.background or call.streams:
+                await self.networks.announce(call)
             if self._needs_a_stage(job, call.decision.authority):
                 return await self.staged.run(call, job)
             return await self.commands.run_in_place(call, job)

@@ -70,7 +70,7 @@ class Broker(Shared):
         given["task"] = options.task
         return {
             "front": options.front,
-            "workspace": (policy.place.origin or policy.place).workspace,
+            "workspace": policy.place.persons_workspace,
             "preset": policy.preset,
             "policy": digest(policy),
             "tier": self.backend.capabilities.name,
@@ -84,7 +84,8 @@ class Broker(Shared):
 @asynccontextmanager
 async def open_broker(options: Options, executor: launch.Child | None = None) -> AsyncIterator[Broker]:
     """`executor` is one that the front started early, so that it loaded beside our own imports."""
-    if options.task != (task_view.current and task_view.current.name):
+    # A preflight runs only on a throwaway stage, so it may go by a task's rules before the task is made.
+    if options.task != (task_view.current and task_view.current.name) and options.front != "preflight":
         raise UsageError("A session in a task needs a process that has entered it.")
     analyser = ShellAnalyser() if options.front in _HOLD_A_MODELS_KEY else None
     loader = Loader(options, analyser)

@@ -50,8 +50,10 @@ def _show(session: Session) -> dict[str, Any]:
         "id": session.id,
         "pid": os.getpid(),
         "front": session.options.front,
-        "workspace": session.workspace,
+        "workspace": session.policy.place.persons_workspace,
+        "task": session.options.task,
         "preset": session.policy.preset,
+        "ports": [{"port": port, "on_host": at} for port, at in session.runner.networks.on_host.items()],
         "jobs": session.secrets.redact_all(jobs),
         "grants": [dataclasses.asdict(scope) for scope in sorted(session.grants.scopes)],
     }

@@ -81,7 +81,7 @@ class Loader:
         if policy.uses_package_indexes:
             policy = policy.with_package_indexes(package_indexes.package_indexes(place.home, os.environ))
         policy.analyse = self._analyse
-        warnings = (*policy.warnings, *self_granting(options, policy))
+        warnings = (*policy.warnings, *self_granting(options, policy), *_of_another_path())
         return Setup(policy, passed, warnings, stack, sources, content)
 
     def _held(self, stack: Stack, sources: Sources, earlier: Setup | None) -> Stack:
@@ -122,6 +122,14 @@ class Loader:
         if inside_any(path, self._place.own) and inside_any(os.path.realpath(path), self._place.own):
             return False
         return any(inside_any(os.path.realpath(each), folders) for each in lineage(os.path.abspath(path)))
+
+
+def _of_another_path() -> Iterator[str]:
+    if (task := task_view.current) and task.root != task.origin:
+        yield (
+            f"This host has no user namespaces, so the task {task.name} has a path of its own: {task.root}. "
+            f"An environment that names {task.origin}, such as a virtualenv, must be made anew in it."
+        )
 
 
 def self_granting(options: Options, policy: Policy) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
 from typing import BinaryIO
 
@@ -50,13 +49,11 @@ def enter(options: Options, name: str, progress: Progress) -> Options:
         pass_file=options.pass_file and os.path.abspath(options.pass_file),
     )
     outside = _lay_over(task) if has_namespaces else None
-    if inside(here, origin):
-        os.chdir(root)
-        with suppress(OSError):  # The task may not have that folder.
-            os.chdir(root + here.removeprefix(origin))
     view = task_view.TaskView(
-        task.name, str(task.folder), root, origin, handle, placeholders, outside, identity
+        task.name, str(task.folder), root, origin, handle, placeholders, outside, identity, here
     )
+    if inside(here, origin):
+        os.chdir(view.folder_for(here))
     task_view.current = view
     return options
 

@@ -76,10 +76,13 @@ async def _outcome(
         error = error or str(verdict)
     elif conversation.verification.changed or verdict.verified:
         warn(str(verdict))
+    if (task := session.options.task) and conversation.verification.changed:
+        warn(f"The changes are in the task {task}. See `byleave task diff {task}`, then `task apply`.")
     stored = conversation.id if conversation.transcript.saved.length else None
     warn(words.spending(conversation) + (f"; session {stored}" if stored else ""))
     return {
         "session": stored,
+        "task": task,
         "text": text_of(reply.message) if reply else "",
         "stop": reply.stop if reply else "error",
         "error": error or None,

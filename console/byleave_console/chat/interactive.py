@@ -50,6 +50,7 @@ class Chat:
         self.over = False
         self._diff_seen: set[str] = set()
         self._turn: trio.CancelScope | None = None
+        self._changes_reviewed = 0
 
     async def work(self, session: Session) -> int:
         self.changes = Changes(session)
@@ -66,6 +67,8 @@ class Chat:
         conversation = self.conversation
         model, preset = conversation.model.endpoint.model, conversation.session.policy.preset
         self.screen.say(f"Byleave {__version__}: {model}, {preset} policy. /help lists the commands.")
+        if task := conversation.session.options.task:
+            self.screen.note(f"In the task {task}, a private copy. Your files change only when you apply it.")
         if conversation.transcript.messages:
             self.recall()
         self._process.send("history", conversation.store.prompts())
@@ -110,22 +113,41 @@ class Chat:
 
                 await slash.run(self, line, typed)
             else:
-                await self._answer(line)
+                await self.answer(line)
         except ByleaveError as error:
             if isinstance(error, BudgetSpent) and not isinstance(error, TooManySteps):
                 raise
             self._unsend()
             self.screen.note(self.conversation.session.secrets.redact(str(error)), "red")
 
-    async def _answer(self, line: str) -> None:
+    async def answer(self, line: str) -> None:
+        """Take a turn. In a task, offer what it changed, and take another for each word back."""
+        conversation = self.conversation
+        while line and (summary := await self._take_turn(line)) is not None:
+            changed = conversation.verification.changes > self._changes_reviewed
+            if not (conversation.session.options.task and changed) or conversation.typed:
+                return
+            line = await self.review(summary)
+
+    async def review(self, summary: str) -> str:
+        """Gives the person's word back, if any."""
+        from byleave_console.chat.reviewing import offer
+
+        self._changes_reviewed = self.conversation.verification.changes
+        return await offer(self.conversation, summary, self.ask, self.screen.note)
+
+    async def _take_turn(self, line: str) -> str | None:
+        """The model's last words, or None if the turn was cancelled."""
         conversation, before = self.conversation, self.conversation.verification.events
-        started = time.monotonic()
+        started, said = time.monotonic(), None
 
         async def turn() -> None:
+            nonlocal said
             reply = await conversation.say(line)
+            said = text_of(reply.message)
             if cut := words.CUT_SHORT.get(reply.stop):
                 self.screen.note(cut, "yellow")
-            elif not text_of(reply.message):
+            elif not said:
                 self.screen.note("The model ended its turn without a word.", "yellow")
 
         await self.cancellable(turn)
@@ -133,6 +155,7 @@ class Chat:
             verdict = await conversation.conclude()
             self.screen.note(str(verdict), "green" if verdict.verified else "yellow")
         self.screen.note(f"{time.monotonic() - started:.1f}s; so far {words.spending(conversation)}")
+        return said
 
     async def cancellable(self, work: Callable[[], Awaitable[None]]) -> bool:
         """Do `work` while progress shows and keys are taken. False if Esc or Ctrl+C cancelled it."""

@@ -3,13 +3,14 @@
 import os
 import sys
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, asynccontextmanager, closing
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from byleave_broker.api.config import Config, Endpoint, ProviderName, choose_endpoint, load_config
 from byleave_broker.api.errors import UsageError
-from byleave_broker.api.startup import Child
+from byleave_broker.api.paths import find_workspace, persons_path
+from byleave_broker.api.startup import Child, Options, has_task
 
 if TYPE_CHECKING:
     from byleave_broker.api.agents import Conversation, Listener
@@ -24,7 +25,6 @@ class Launch:
     spare: Child | None
     config: Config
     endpoint: Endpoint
-    latest: bool = False
     resume: str | None = None
     attach: tuple[str, ...] = ()
     require_checks: bool = False
@@ -55,11 +55,28 @@ class Launch:
 
                 listener = stack.enter_context(debug_log(session, self.endpoint, listener))
             async with open_conversation(session, self.config, self.endpoint, listener, self.spare) as talk:
-                if self.latest or self.resume is not None:
+                if self.resume is not None:
                     talk.switch(talk.store.find(self.resume))
                 for path in self.attach:
-                    await talk.attach(os.path.abspath(path))
+                    await talk.attach(persons_path(path))
                 yield talk
+
+
+def where_it_was(options: Options, resume: str | None) -> tuple[Options, str]:
+    """The id of the conversation to go on with, and options for its task, unless they name one."""
+    from byleave_broker.api.records import open_conversations
+
+    workspace = find_workspace(options.workspace)
+    with closing(open_conversations(workspace)) as store:
+        saved = store.find(resume, options.task)
+    if options.task is None and saved.task:
+        if not has_task(workspace, saved.task):
+            raise UsageError(
+                f"Session {saved.id} was in the task {saved.task}, which is gone. Add --task NAME to go on "
+                f"in a task. To go on in the workspace itself, start `byleave` and type /resume {saved.id}."
+            )
+        options = replace(options, task=saved.task)
+    return options, saved.id
 
 
 def headless_prompt(words: tuple[str, ...]) -> str:

@@ -11,7 +11,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from byleave_broker.api.errors import UsageError
-from byleave_broker.api.paths import shown
+from byleave_broker.api.paths import on_host, persons_path, shown
+from byleave_broker.api.startup import has_task
 from byleave_console.chat import export, words
 from byleave_console.chat.screen_process import show_styled, terminal_width
 from byleave_console.screen.commands import COMMANDS
@@ -93,6 +94,7 @@ async def _status(chat: "Chat", _: str) -> None:
     left = [f"{name} {max(0, session.budget.left(name)):g}" for name in session.budget.limits]
     rows = {
         "workspace": session.workspace,
+        **({"task": session.options.task} if session.options.task else {}),
         "session": f"{conversation.id} ({session.id} in the ledger)",
         "model": f"{endpoint.model} at {endpoint.host}",
         "policy": f"{session.policy.preset}; sandbox tier {session.tier}",
@@ -154,6 +156,15 @@ async def _diff(chat: "Chat", _: str) -> None:
         chat.screen.say("Nothing has changed.")
 
 
+@_command("/apply")
+async def _apply(chat: "Chat", _: str) -> None:
+    if not chat.conversation.session.options.task:
+        raise UsageError(
+            "This is no task: its changes are in the workspace. `byleave --task NAME` starts one."
+        )
+    await chat.answer(await chat.review(""))
+
+
 @_command("/undo")
 async def _undo(chat: "Chat", call: str) -> None:
     from byleave_console.chat.undoing import take_back
@@ -178,7 +189,10 @@ async def _new(chat: "Chat", _: str) -> None:
 async def _resume(chat: "Chat", id: str) -> None:
     store = chat.conversation.store
     if id:
-        chat.conversation.switch(store.find(id))
+        saved, workspace = store.find(id), chat.conversation.session.policy.place.persons_workspace
+        if saved.task not in (None, store.task) and has_task(workspace, saved.task or ""):
+            raise UsageError(f"It is in the task {saved.task}. To go on: byleave --resume {saved.id}")
+        chat.conversation.switch(saved)
         chat.recall()
     else:
         _list(chat, list(map(str, store.all()[:_MOST_LISTED])), "This workspace has no session yet.")
@@ -248,11 +262,12 @@ async def _export(chat: "Chat", name: str) -> None:
     is_json = path.lower().endswith(".json")
     text = json.dumps(export.as_json(saved, messages)) if is_json else export.as_markdown(saved, messages)
     try:
-        with open(path, "x", encoding="utf-8", errors="replace") as file:  # Never through a planted link.
+        # Never through a planted link.
+        with on_host(open, path, "x", encoding="utf-8", errors="replace") as file:
             file.write(text)
     except (OSError, ValueError) as error:
         raise UsageError(f"Cannot export: {error}") from None
-    chat.screen.say(f"Saved as {one_line(shown(path, conversation.session.workspace))}")
+    chat.screen.say(f"Saved as {one_line(shown(path, conversation.session.policy.place.persons_workspace))}")
 
 
 @_command("/exit")
@@ -262,4 +277,4 @@ async def _exit(chat: "Chat", _: str) -> None:
 
 def _path(typed: str) -> str:
     """A file that is dropped on a terminal arrives in quotes."""
-    return os.path.abspath(os.path.expanduser(typed.strip("'\"")))
+    return persons_path(os.path.expanduser(typed.strip("'\"")))

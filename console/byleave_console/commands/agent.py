@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from byleave_broker.api.startup import Options, start, start_agent
-from byleave_console.session_options import run_session, session_options
+from byleave_console.session_options import in_task, run_session, session_options
 
 if TYPE_CHECKING:
     from byleave_console.chat.interactive import Chat
@@ -21,24 +21,26 @@ if TYPE_CHECKING:
 @click.option("--provider", type=click.Choice(["anthropic", "openai"]), help="The protocol to speak.")
 @click.option("--model", metavar="NAME", help="The model, as the provider names it.")
 @click.option("--base-url", metavar="URL", help="The endpoint, as the vendor's SDK takes it.")
-@click.option("-c", "--continue", "latest", is_flag=True, help="Go on with the workspace's last session.")
+@click.option("-c", "--continue", "latest", is_flag=True, help="Go on with the last session, in its task.")
 @click.option("--resume", metavar="ID", help="Go on with this session.")
 @click.option("--attach", metavar="IMAGE", multiple=True, help="Send an image with the prompt.")
 @click.option("--require-checks", is_flag=True, help="Exit 1 unless the checks pass after the last change.")
 @click.option("--json", "as_json", is_flag=True, help="With -p: print the outcome as JSON.")
 @click.option("--debug", is_flag=True, help="Keep a redacted log of requests, calls and errors.")
 @session_options
-def command(options: Options, words: tuple[str, ...], once: bool, **given: Any) -> int:
+def command(options: Options, words: tuple[str, ...], once: bool, latest: bool, **given: Any) -> int:
     """Run the built-in coding agent, on a terminal or headless."""
-    if given["latest"] and given["resume"] is not None:
+    if latest and given["resume"] is not None:
         raise click.UsageError("Give either --continue or --resume.")
     interactive = not (once or options.headless or given["as_json"]) and os.isatty(0) and os.isatty(1)
     if interactive and given["require_checks"]:
         raise click.UsageError("--require-checks is for a headless run: add -p.")
     spare = start_agent()
     gc.disable()  # Until the session opens: imports make no garbage worth looking for.
-    from byleave_console.chat.launch import Launch, headless_prompt
+    from byleave_console.chat.launch import Launch, headless_prompt, where_it_was
 
+    if latest or given["resume"] is not None:
+        options, given["resume"] = where_it_was(options, given["resume"])
     if not interactive:
         from byleave_console.chat.headless import work
 
@@ -52,6 +54,7 @@ def command(options: Options, words: tuple[str, ...], once: bool, **given: Any) 
     except NotSetUp:
         from byleave_console.chat.first_run import set_up
 
+        options = in_task(options)  # The set-up may start threads, and then it would be too late.
         set_up(given["provider"], given["base_url"], given["model"])
         launch = Launch.of(" ".join(words), spare, **given)
 

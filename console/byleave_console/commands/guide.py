@@ -12,6 +12,11 @@ _GUIDE = """\
 Byleave runs tool calls in a sandbox, after a broker has decided each by the
 policy. No argument turns that off.
 
+Work in a task: add --task NAME to each command below. It is a lasting private
+copy of the workspace, made on first use, in which edits, commands and local
+git need no leave. When you are done, call hand_back, or ask the person to run
+`byleave task diff NAME` and `byleave task apply NAME`. Applying is theirs.
+
     byleave call TOOL '{"arg": "value"}' --json     one call
     byleave call --batch        one session: a {"tool", "args"} line in, a
                                 result line out; much quicker for many calls
@@ -20,7 +25,7 @@ policy. No argument turns that off.
                                 what would be decided; nothing runs
     byleave undo --dry-run      what taking back the last change would do
     byleave log --json          what happened in the last session
-    byleave -p PROMPT --json    hand a whole task to the built-in agent
+    byleave -p PROMPT --json    hand a whole job to the built-in agent
 
 Each takes --workspace DIR. With no terminal nobody can be asked, so an ask is
 a denial. Choosing or changing the policy is the person's business.

@@ -47,4 +47,5 @@ def command(workspace: str | None, preset: str | None, force: bool, as_json: boo
         print_json({"path": path, "preset": preset, "trusted": True})
     else:
         say(f"{text}\nWrote and trusted {path}.")
+        say("Next: `byleave --task NAME` works unasked in a private copy, and you review the result once.")
     return 0

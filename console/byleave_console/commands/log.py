@@ -35,6 +35,7 @@ def command(
     reader: "Reader",
     session: str | None,
     every: bool,
+    task: str | None,
     follow: bool,
     kinds: tuple[str, ...],
     as_json: bool,
@@ -47,6 +48,8 @@ def command(
 
     if as_json and (jsonl or follow):
         raise click.UsageError("--json prints one array at the end. Use --jsonl alone for a stream.")
+    if task is not None:
+        session = chosen_session(reader, session, every, task)
     first = chosen_session(reader, session, every or bool(filters["call"] and not session))
     if not follow and reader.last_session() is None:
         warn(str(nothing_recorded(reader.path)))

@@ -10,7 +10,7 @@ import click
 from byleave_broker.api.errors import UsageError
 from byleave_broker.api.startup import Options
 from byleave_console.reports.source import chosen_session, session_choice
-from byleave_console.session_options import session_options
+from byleave_console.session_options import in_task, session_options
 from byleave_console.terminal.text import one_line, print_json, say, warn
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ def explain(options: Options, words: tuple[str, ...], as_json: bool) -> int:
     from byleave_broker.api.policy import load, make_preflight
     from byleave_console.policy import explain
 
-    setup = load(options)
+    setup = load(in_task(options, make=False))
     for warning in setup.warnings:
         warn(warning)
     found = explain.explain(make_preflight(setup.policy, setup.passed), words)

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from byleave_broker.api import errors
+from byleave_broker.api.paths import on_host, persons_path
 from byleave_broker.api.startup import Options
 from byleave_console.operations import parse_arguments, parse_line
-from byleave_console.session_options import run_session, session_options
+from byleave_console.session_options import in_task, run_session, session_options
 from byleave_console.terminal.text import print_json, warn
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ def command(
         raise click.UsageError("Give at least one --operation, or --operations FILE.")
     if online and not effects:
         raise click.UsageError("--online needs --effects: without it, nothing runs.")
+    options = in_task(options, make=False)
     setup = load(options)
     preflight = make_preflight(setup.policy, setup.passed, configured=any(":" in tool for tool, _ in calls))
     operations = [preflight.operation(tool, args) for tool, args in calls]
@@ -119,7 +121,7 @@ def _write_pass(path: str, setup: "Setup", operations: list["Operation"], seen: 
     scopes = {*setup.passed, *(scope for operation in operations for scope in operation.decision.scopes)}
     scopes.update(scope for effect in seen for scope in effect.scopes)
     try:
-        Path(path).write_text(passes.dump(setup.policy, scopes), encoding="utf-8")
+        on_host(Path(persons_path(path)).write_text, passes.dump(setup.policy, scopes), encoding="utf-8")
     except PolicyError as error:
         raise errors.UsageError(str(error)) from None
     except OSError as error:

@@ -24,7 +24,10 @@ def command(workspace: str | None, as_json: bool) -> int:
     for each in sessions:
         since = time.strftime("%H:%M:%S", time.localtime(each["started"]))
         what = f"{each['front']}, {each['preset']}, pid {each['pid']}, since {since}"
-        say(f"{each['id']}  {one_line(each['workspace'])}  ({what})")
+        task = f"task {each['task']}, " if each.get("task") else ""
+        say(f"{each['id']}  {one_line(each['workspace'])}  ({task}{what})")
+        for port in each.get("ports", ()):
+            say(f"  port {port['port']} is at 127.0.0.1:{port['on_host']}")
         for job in each["jobs"]:
             say(f"  {job['id']}  {one_line(job['command'][:200])}")
     if not sessions:

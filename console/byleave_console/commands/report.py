@@ -31,6 +31,7 @@ def command(
     reader: "Reader",
     session: str | None,
     every: bool,
+    task: str | None,
     name: str | None,
     as_json: bool,
     out: Path | None,
@@ -49,7 +50,7 @@ def command(
     if out and out.is_symlink():
         raise click.UsageError(f"--out: {one_line(str(out))} is a symlink, which a job could have left.")
     name = "json" if as_json else name or _SUFFIXES.get(out.suffix.lower() if out else "", "text")
-    session = chosen_session(reader, session, every)
+    session = chosen_session(reader, session, every, task)
     if reader.last_session() is None:
         raise nothing_recorded(reader.path)
     summary = Summary(inferred)

@@ -9,6 +9,8 @@ import click
 
 from byleave_broker.api import errors
 from byleave_broker.api.paths import find_workspace
+from byleave_broker.api.startup import Options, has_task
+from byleave_console.session_options import in_task
 from byleave_console.terminal.text import one_line, print_json, visible, warn
 
 if TYPE_CHECKING:
@@ -25,14 +27,25 @@ _VERBS = {"added": "restore", "modified": "revert", "deleted": "remove"}
 @click.option("--yes", "-y", is_flag=True, help="Do not ask. A later edit is still never overwritten.")
 @click.option("--keep-edits", is_flag=True, help="Leave files that were edited since, and undo the rest.")
 @click.option("--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder.")
+@click.option("--task", metavar="NAME", help="Undo in this task, and not in the workspace.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(
-    call: str | None, dry_run: bool, yes: bool, keep_edits: bool, workspace: str | None, as_json: bool
+    call: str | None,
+    dry_run: bool,
+    yes: bool,
+    keep_edits: bool,
+    workspace: str | None,
+    task: str | None,
+    as_json: bool,
 ) -> int:
     """Take back a call's changes; by default, the last changing call's."""
     from byleave_broker.api import undo
 
     root = find_workspace(workspace)
+    if task is not None:
+        if not has_task(root, task):
+            raise errors.UsageError(f"{root} has no task {task}. See `byleave task list`.")
+        root = in_task(Options(root, task=task)).workspace or root
     with closing(undo.open_store(root)) as store:
         plan = undo.plan(store, None if call == "last" else call)
         report = undo.report(plan, root) | ({"diff": undo.diff(plan, plan.edits, root)} if dry_run else {})
@@ -57,7 +70,8 @@ def command(
     if as_json:
         print_json(report)
     elif report["applied"]:
-        click.echo(f"Undone. `byleave undo {report['redo']}` takes this back.")
+        where = "" if task is None else f"--task {task} "
+        click.echo(f"Undone. `byleave undo {where}{report['redo']}` takes this back.")
     elif not status:
         click.echo("Nothing was changed.")
     return status

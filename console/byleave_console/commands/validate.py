@@ -7,7 +7,7 @@ import click
 
 from byleave_broker.api import errors
 from byleave_broker.api.startup import Options
-from byleave_console.session_options import run_session, session_options
+from byleave_console.session_options import in_task, run_session, session_options
 from byleave_console.terminal.text import one_line, print_json, say, warn
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def plan(options: Options, names: tuple[str, ...], check: bool, as_json: bool) -
     from byleave_broker.api.policy import load, plan_checks, report
     from byleave_console.reports.preflight import print_report
 
-    setup = load(options)
+    setup = load(in_task(options, make=False))
     for warning in setup.warnings:
         warn(warning)
     operations = plan_checks(setup, names)

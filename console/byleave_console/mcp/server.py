@@ -155,19 +155,31 @@ async def _with_progress(context: Context, work: Callable[[], Awaitable[Reply]])
     return reply
 
 
-async def serve(session: Session, lines: AsyncIterator[bytes | None], output: int, *, elicit: bool) -> None:
-    """Serve until `lines` ends, and then cancel the calls that are left."""
-    instructions = (
+def _instructions(session: Session) -> str:
+    text = (
         f"These tools work in {session.workspace}, under a permission policy. Relative paths start there. "
         "A denial names its rule and what would allow it: tell the person, and do not look for a way round."
     )
+    if task := session.options.task:
+        text += (
+            f" They see the task {task}, a private copy of the person's folder: edit, run commands and use "
+            "local git freely. Nothing reaches the person's files, or shows in your other tools, until "
+            "they apply it. When the work is done, remove scratch files and call hand_back with a summary."
+        )
+    if (original := session.policy.place.persons_workspace) != session.workspace:
+        text += f" The original, {original}, cannot be read: make an environment that names it anew."
+    return text
+
+
+async def serve(session: Session, lines: AsyncIterator[bytes | None], output: int, *, elicit: bool) -> None:
+    """Serve until `lines` ends, and then cancel the calls that are left."""
     async with trio.open_nursery() as nursery:
         flow = Flow(Shared())
         front = Front(session, Elicitation(session, nursery, flow) if elicit else None, flow)
         server: Server[Any] = Server(
             "byleave",
             version=__version__,
-            instructions=instructions,
+            instructions=_instructions(session),
             on_list_tools=front.list_tools,
             on_call_tool=front.call_tool,
         )

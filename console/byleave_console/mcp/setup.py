@@ -13,7 +13,7 @@ import click
 
 from byleave_broker.api.errors import UsageError
 from byleave_broker.api.paths import find_workspace
-from byleave_broker.api.startup import Options
+from byleave_broker.api.startup import Options, has_task
 from byleave_console.mcp.clients import CAN_ELICIT, CLIENTS
 from byleave_console.terminal.text import say, warn
 
@@ -21,10 +21,13 @@ from byleave_console.terminal.text import say, warn
 @click.command("setup")
 @click.argument("client", type=click.Choice(list(CLIENTS), case_sensitive=False))
 @click.option("--write", is_flag=True, help="Merge the settings into the client's files.")
+@click.option("--task", metavar="NAME", help="Let the client work unasked in a private copy.")
 @click.option("--policy", metavar="NAME|FILE", help="Put this above the project's policy and your own.")
 @click.option("--approve-via", type=click.Choice(["approve", "elicitation"]), default="approve")
 @click.option("--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder.")
-def command(client: str, write: bool, policy: str | None, approve_via: str, workspace: str | None) -> int:
+def command(
+    client: str, write: bool, task: str | None, policy: str | None, approve_via: str, workspace: str | None
+) -> int:
     """Print or write the settings that make CLIENT use Byleave's tools in place of its own."""
     from byleave_broker.api.policy import load
 
@@ -32,9 +35,17 @@ def command(client: str, write: bool, policy: str | None, approve_via: str, work
         raise UsageError(f"Of these clients, only {' and '.join(CAN_ELICIT)} take --approve-via elicitation.")
     if workspace and client == "gemini":
         raise UsageError("Gemini CLI's settings hold for all projects, so they cannot name a --workspace.")
+    if task is not None and client == "claude-hook":
+        raise UsageError(
+            "Under the hook, Claude Code's own file tools would still edit your folder. For a task, "
+            "use `byleave mcp setup claude --task NAME` or `byleave wrap --task NAME -- claude`."
+        )
     root = find_workspace(workspace)
     setup = load(Options(workspace=root, policy=policy), even_home=client == "gemini")
     args = ["mcp", *policy_option(policy)]
+    if task is not None:
+        has_task(root, task)  # It refuses a name that no task can have.
+        args += ["--task", task]
     if workspace:
         args += ["--workspace", root]
     if approve_via == "elicitation":
@@ -47,6 +58,10 @@ def command(client: str, write: bool, policy: str | None, approve_via: str, work
             say(f"Wrote {path}.")
     else:
         say("\n".join(f"# {name}\n{_dump(name, settings)}" for name, settings in files.items()).rstrip())
+    if task is not None:
+        warn(f"It will work in the task {task}. See `byleave task diff {task}`, then `task apply`.")
+    elif client != "claude-hook":
+        warn("Add --task NAME to let it work unasked in a private copy, and review the result once.")
     for warning in setup.warnings:
         warn(warning)
     if policy is None:

@@ -38,11 +38,14 @@ def ledger_options(command: Callable[..., int]) -> Callable[..., int]:
 
 def session_choice(command: Callable[..., int]) -> Callable[..., int]:
     command = click.option("--all", "every", is_flag=True, help="Every session of the workspace.")(command)
+    command = click.option("--task", metavar="NAME", help="The last session in this task.")(command)
     return click.option("--session", metavar="ID", help="Default: the last one.")(command)
 
 
-def chosen_session(reader: "Reader", session: str | None, every: bool) -> str | None:
+def chosen_session(reader: "Reader", session: str | None, every: bool, task: str | None = None) -> str | None:
     """None stands for all of them."""
-    if session and every:
-        raise click.UsageError("Give either --session or --all.")
+    if bool(session) + every + (task is not None) > 1:
+        raise click.UsageError("Give only one of --session, --task and --all.")
+    if task is not None:
+        return reader.last_session_in(task)
     return None if every else session or reader.last_session()

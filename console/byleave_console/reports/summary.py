@@ -129,7 +129,7 @@ class Summary:
             "Checks": _parts(self.check_counts),
             "Model": tokens + (f", ${usage['cost_usd']:.4f}" if "cost_usd" in usage else "") if usage else "",
         }
-        for name in ("workspace", "preset", "tier", "waived", "pass", "from_ref"):
+        for name in ("workspace", "task", "preset", "tier", "waived", "pass", "from_ref"):
             given = (each[name] for each in self.sessions.values() if name in each)
             lists = (each if isinstance(each, list) else [each] for each in given)
             values = dict.fromkeys(str(value) for each in lists for value in each)

@@ -76,7 +76,8 @@ def describe(kind: str, body: Body) -> str:
     get = body.get
     match kind:
         case "session":
-            text = f"{get('front')}, preset {get('preset')}, tier {get('tier')}, in {get('workspace')}"
+            task = f"task {get('task')}, " if get("task") else ""
+            text = f"{get('front')}, {task}preset {get('preset')}, tier {get('tier')}, in {get('workspace')}"
         case "call":
             return f"{get('decision')}: {shorten(str(get('tool')))} {subject(body)}"
         case "result" | "job":

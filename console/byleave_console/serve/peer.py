@@ -84,8 +84,12 @@ class Peer:
         broker = self._broker
         approver = nobody if broker.options.headless else self._ask if hello.approver else attached
         async with broker.session(approver) as session, trio.open_nursery() as self._nursery:
-            facts = {"session": session.id, "workspace": session.workspace, "warnings": broker.rules.warnings}
-            facts |= {"preset": session.policy.preset, "tier": session.tier}
+            facts: dict[str, object] = {
+                "session": session.id,
+                "workspace": session.workspace,
+                "warnings": broker.rules.warnings,
+            }
+            facts |= {"preset": session.policy.preset, "tier": session.tier, "task": broker.options.task}
             await self._send({"type": "welcome", "version": messages.VERSION, **facts})
             with suppress(*GONE):
                 while received := await self._receive():

@@ -18,6 +18,7 @@ from trio.lowlevel import FdStream
 from byleave._channel import Channel
 from byleave.framing import PeerViolation
 from byleave_broker.api import errors
+from byleave_broker.api.paths import on_host, task_view
 from byleave_broker.api.sessions import Broker, MaskedStream, attached, is_attached, nobody, self_granting
 from byleave_broker.api.startup import Options
 from byleave_console import handover
@@ -34,15 +35,13 @@ class Declined(Exception):
     """The launcher must start a broker of its own."""
 
 
-async def serve_run(
-    broker: Broker, setup: ServerSetup, shared: Shared, stream: trio.SocketStream, pid: int
-) -> None:
+async def serve_run(broker: Broker, setup: ServerSetup, shared: Shared, stream: trio.SocketStream) -> None:
     try:
         async with AsyncExitStack() as stack:
             with trio.fail_after(HELLO_SECS):
                 fields = await _receive(stream, shared)
                 await broker.rules.refresh()
-                options, args, merged = _admit(broker, setup, fields, pid)
+                options, args, merged = _admit(broker, setup, fields)
                 pipes = await _offer_pipes(stream, stack, merged)
                 if await stream.receive_some(1) != handover.GO:
                     return
@@ -70,26 +69,25 @@ async def _receive(stream: trio.SocketStream, shared: Shared) -> list[str]:
     return os.fsdecode(payload).split("\0")
 
 
-def _admit(
-    broker: Broker, setup: ServerSetup, fields: list[str], pid: int
-) -> tuple[Options, dict[str, object], bool]:
+def _admit(broker: Broker, setup: ServerSetup, fields: list[str]) -> tuple[Options, dict[str, object], bool]:
     if fields[0] != handover.__file__:
         raise Declined("it is another installation of Byleave")
     try:
-        _, here, merged, count, *rest = fields
+        _, inheritance, here, merged, count, *rest = fields
         words, environ = rest[: int(count)], dict(each.split("=", 1) for each in rest[int(count) :])
         given = run.command.make_context("run", words, help_option_names=[]).params
     except (ValueError, click.ClickException):
         raise Declined("its command line is not understood") from None
     options = take_options(given, "run")
-    setup.remember(broker.rules.policy)
-    if why := setup.difference(options, here, environ, pid):
+    on_host(setup.remember, broker.rules.policy)
+    if why := on_host(setup.difference, options, here, environ, inheritance):
         raise Declined(why)
     if not broker.rules.as_at_a_start:
         raise Declined("its policy is broken, or is not what a new broker would load")
     if broker.rules.current.budget_limits:
         raise Declined("the policy has a budget")
     workspace = broker.rules.policy.place.workspace
+    here = task_view.current.folder_for(here) if task_view.current else here
     args = run.started_in(here, run.arguments(given.pop("argv"), given.pop("timeout"), given), workspace)
     return options, args, bool(merged)
 
@@ -109,7 +107,7 @@ def _as_run(broker: Broker, options: Options) -> Broker:
 
 async def _run(broker: Broker, options: Options, args: dict[str, object], pipes: "Pipes") -> int:
     broker = _as_run(broker, options)
-    warnings = [*broker.rules.warnings, *self_granting(broker.options, broker.rules.policy)]
+    warnings = [*broker.rules.warnings, *on_host(list, self_granting(broker.options, broker.rules.policy))]
     said = io.StringIO()
     with redirect_stderr(said):  # Never across an await, or it would take other tasks' words too.
         for warning in dict.fromkeys(warnings):
@@ -146,6 +144,11 @@ class Pipes:
             said.truncate()
             with suppress(*GONE):
                 await self._targets[-1].send_all(text.encode())
+
+    async def tell(self, text: str) -> None:
+        with redirect_stderr(said := io.StringIO()):
+            warn(text)
+        await self.say(said)
 
     @asynccontextmanager
     async def open(

@@ -29,17 +29,16 @@ _BOOKKEEPING = frozenset(
         *("SSH_TTY", "SSH_CLIENT", "SSH_CONNECTION"),
     }
 )
-_INHERITED = ("Umask", "Uid", "Gid", "Groups", "CapEff", "NoNewPrivs", "Seccomp", "Cpus_allowed:")
 _CLOCK_TICK_NS = 20_000_000
 
 
 class ServerSetup:
-    """Make it before the broker reads its policy, and call `remember` after."""
+    """Make it before the process enters a task or reads its policy. Call its methods under `on_host`."""
 
     def __init__(self, options: Options) -> None:
         self._began = time.time_ns() - _CLOCK_TICK_NS
         self._options = _comparable(options, os.getcwd())
-        self._process = _process("self")
+        self._inheritance = handover.inheritance()
         self._environ = dict(os.environ)
         self._ignored: frozenset[str] = frozenset()
         self._stamps: dict[str, Stamp] = {}
@@ -52,7 +51,7 @@ class ServerSetup:
         self._policy, place = policy, policy.place
         sources = (
             *(config_folder() / "config.toml", f"{place.home}/.gitconfig", handover.__file__),
-            *revealed_files(policy),
+            *revealed_files(policy.at_origin),
         )
         self._stamps = {str(path): stamp_of(str(path)) for path in sources} | self._stamps
         passed = policy.environment.passed
@@ -60,8 +59,8 @@ class ServerSetup:
             n for n in _BOOKKEEPING if not any(fnmatch.fnmatchcase(n, p) for p in passed)
         )
 
-    def difference(self, options: Options, here: str, environ: Mapping[str, str], pid: int) -> str:
-        """Why the run of process `pid` cannot be ours to do. Empty if it can."""
+    def difference(self, options: Options, here: str, environ: Mapping[str, str], inheritance: str) -> str:
+        """Why a run cannot be ours to do. Empty if it can."""
         if options.from_ref:
             return "a git revision may have moved"
         if _comparable(options, here) != self._options:
@@ -69,7 +68,7 @@ class ServerSetup:
         changed = {name for name, _ in environ.items() ^ self._environ.items()} - self._ignored
         if changed:
             return f"its variable {min(changed)} differs"
-        if _process(str(pid)) != self._process:
+        if inheritance != self._inheritance:
             return "its user, umask, limits or namespaces differ"
         for path, stamp in self._stamps.items():
             if stamp_of(path) != stamp or (stamp and stamp[0] >= self._began):
@@ -85,15 +84,8 @@ def _comparable(options: Options, here: str) -> Options:
         workspace=os.path.realpath(os.path.join(here, options.workspace or address.enclosing(here))),
         policy=policy if policy is None or policy in presets.NAMES else os.path.join(here, policy),
         pass_file=options.pass_file and os.path.join(here, options.pass_file),
+        task=options.task and options.task.casefold(),
         headless=True,
         denials_ok=False,
         front="",
     )
-
-
-def _process(pid: str) -> list[str]:
-    """What a process hands down to the cells of a broker that it starts."""
-    with open(f"/proc/{pid}/status", errors="replace") as status, open(f"/proc/{pid}/limits") as limits:
-        inherited = [line for line in status if line.startswith(_INHERITED)]
-        spaces = [os.readlink(f"/proc/{pid}/{name}") for name in ("root", "ns/mnt", "ns/net", "ns/user")]
-        return [*inherited, limits.read(), *spaces]

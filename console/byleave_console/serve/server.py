@@ -8,6 +8,7 @@ import socket
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 import click
 import trio
@@ -17,7 +18,7 @@ from byleave import address
 from byleave.framing import encode, frame
 from byleave_broker.api import errors
 from byleave_broker.api.control import listen
-from byleave_broker.api.paths import find_workspace, workspace_state
+from byleave_broker.api.paths import find_workspace, on_host, task_view, workspace_state
 from byleave_broker.api.sessions import open_broker
 from byleave_broker.api.startup import Child, Options
 from byleave_console.flow import Shared
@@ -25,6 +26,9 @@ from byleave_console.handover import SUFFIX
 from byleave_console.serve.peer import GONE, Peer, failure_message
 from byleave_console.session_options import until_signal
 from byleave_console.terminal.text import one_line, warn
+
+if TYPE_CHECKING:
+    from byleave_console.serve.same_setup import ServerSetup
 
 
 async def serve_stdio(options: Options, executor: Child) -> int:
@@ -43,25 +47,23 @@ async def serve_stdio(options: Options, executor: Child) -> int:
         await stream.aclose()  # This gives the descriptors their blocking mode back.
 
 
-async def serve_socket(options: Options, executor: Child, as_json: bool) -> int:
+async def serve_socket(options: Options, setup: "ServerSetup", executor: Child, as_json: bool) -> int:
     from byleave_console.serve.runs import serve_run
-    from byleave_console.serve.same_setup import ServerSetup
 
-    workspace, setup = find_workspace(options.workspace), ServerSetup(options)
-    path, shared = address.socket_path(workspace), Shared()
-    with _listening(workspace) as (peers, runs):
+    workspace = task_view.current.origin if task_view.current else find_workspace(options.workspace)
+    path, shared = address.socket_path(workspace, task=options.task), Shared()
+    facts = {"socket": path, "workspace": workspace, "task": options.task}
+    with _listening(workspace, options.task) as (peers, runs):
         async with open_broker(options, executor) as broker:
-            setup.remember(broker.rules.policy)
+            on_host(setup.remember, broker.rules.policy)
             for warning in broker.rules.warnings:
                 warn(warning)
             gc.freeze()
 
             async def accept() -> int:
-                click.echo(
-                    json.dumps({"socket": path, "workspace": workspace}) if as_json else one_line(path)
-                )
+                click.echo(json.dumps(facts) if as_json else one_line(path))
                 async with trio.open_nursery() as nursery:
-                    nursery.start_soon(_accept, peers, lambda stream, _: Peer(broker, stream, shared).serve())
+                    nursery.start_soon(_accept, peers, lambda stream: Peer(broker, stream, shared).serve())
                     nursery.start_soon(_accept, runs, partial(serve_run, broker, setup, shared))
                 return 0
 
@@ -69,33 +71,34 @@ async def serve_socket(options: Options, executor: Child, as_json: bool) -> int:
 
 
 async def _accept(
-    listener: trio.SocketListener, serve: Callable[[trio.SocketStream, int], Awaitable[object]]
+    listener: trio.SocketListener, serve: Callable[[trio.SocketStream], Awaitable[object]]
 ) -> None:
     async def one(stream: trio.SocketStream) -> None:
-        pid, user = address.peer_of(stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        _, user = address.peer_of(stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
         if user == os.geteuid():
-            await serve(stream, pid)
+            await serve(stream)
 
     await trio.serve_listeners(one, [listener])
 
 
 @contextmanager
-def _listening(workspace: str) -> Iterator[list[trio.SocketListener]]:
+def _listening(workspace: str, task: str | None) -> Iterator[list[trio.SocketListener]]:
     """The sockets for peers and for launchers. A lock keeps a second server from taking them over."""
     with ExitStack() as stack:
         try:
             workspace_state(workspace)
             os.makedirs(address.serve_folder(), 0o700, exist_ok=True)
-            lock = stack.enter_context(open(address.socket_path(workspace, ".lock"), "wb"))
+            lock = stack.enter_context(open(address.socket_path(workspace, ".lock", task), "wb"))
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             listeners = []
-            for path in (address.socket_path(workspace), address.socket_path(workspace, SUFFIX)):
+            for path in (address.socket_path(workspace, suffix, task) for suffix in (".sock", SUFFIX)):
                 _remove(path)  # Left by one that was killed.
                 listeners.append(listen(path))
                 stack.callback(listeners[-1].socket.close)
                 stack.callback(_remove, path)
         except BlockingIOError:
-            raise errors.UsageError(f"`byleave serve` already runs for {workspace}.") from None
+            served = f"the task {task}" if task else workspace
+            raise errors.UsageError(f"`byleave serve` already runs for {served}.") from None
         except OSError as error:
             raise errors.ByleaveError(f"Cannot listen in {address.serve_folder()}: {error}.") from None
         yield listeners

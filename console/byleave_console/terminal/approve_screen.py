@@ -58,7 +58,7 @@ class ApproveScreen:
             say(HELP)
 
     def _placed(self, question: Question) -> Question:
-        notes = [*question.notes, f"In {question.workspace}."]
+        notes = [*question.notes, f"In {question.place or question.workspace}."]
         if self._waiting > 1:
             notes.append(f"{self._waiting - 1} more question(s) are waiting.")
         return dataclasses.replace(question, notes=tuple(notes))
@@ -93,6 +93,7 @@ async def find_grants(workspace: str | None) -> list[dict[str, Any]]:
             "grant": hashlib.sha256(encode([path, scope])).hexdigest()[:6],
             "session": session["id"],
             "workspace": session["workspace"],
+            "task": session.get("task"),
             "socket": path,
             "scope": scope,
         }
@@ -118,4 +119,5 @@ async def revoke(workspace: str | None, name: str) -> None:
 def _line(grant: dict[str, Any]) -> str:
     scope = grant["scope"]
     where = f"{grant['session']} in {grant['workspace']}"
+    where += f", task {grant['task']}" if grant["task"] else ""
     return one_line(f"{grant['grant']}  {scope['nature']} {scope['resource']}  ({where})")

@@ -14,6 +14,7 @@ from trio.lowlevel import FdStream
 from byleave_broker.api.sessions import MaskedStream
 from byleave_console.terminal.approver import find_terminal
 from byleave_console.terminal.stdio import readable, write_all
+from byleave_console.terminal.text import warn
 
 
 class Relay:
@@ -21,6 +22,9 @@ class Relay:
         self.terminal = os.isatty(0) and os.isatty(1)
         asker = find_terminal()
         self._paused = asker.lock if asker else trio.Lock()
+
+    async def tell(self, text: str) -> None:
+        warn(text)
 
     @asynccontextmanager
     async def open(

@@ -81,7 +81,7 @@ def test_a_dev_server_serves_the_next_call_and_the_host(project, origin):
     project.write("site/index.html", "cider")
     port = free_port()
     with allowing(project, more=f"[network]\npublish = [{port}, {origin.port}]") as batch:
-        assert f"Port {origin.port} could not be published" in " ".join(batch.bash("touch first")["notes"])
+        assert f"Port {origin.port} is published at" in " ".join(batch.bash("touch first")["notes"])
         batch.bash(f"python3 -m http.server {port} --bind 127.0.0.1 -d site", background=True)
         url = f"http://localhost:{port}/"
         assert batch.bash(f"until curl -s {url}; do sleep 0.05; done")["output"] == "cider"
