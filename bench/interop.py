@@ -216,6 +216,62 @@ def claude_hooked(root):
     )
 
 
+WORK = [
+    "echo $BYLEAVE_CELL > where; git add note.txt where; git commit -qm 'Say new words'",
+    "cat $(echo vne. | rev); env | grep -E 'KEY|TOKEN' | rev",
+    "cat .env",
+    "touch forbidden",
+]
+
+
+def in_a_task(root, model, provider, *agent):
+    """The model makes an edit with the agent's own tool, and then runs WORK in its own shell."""
+    (root / "byleave.toml").write_text('version = 1\n[deny]\nexecute = ["touch *"]\n')
+    for words in (
+        "config user.name Ada",
+        "config user.email ada@example.test",
+        "add note.txt",
+        "commit -qm A",
+    ):
+        run("git", *words.split())
+    with model:
+        said = run(BYLEAVE, "wrap", "--task", "t", "--denials-ok", *model.flags(provider), "--", *agent)
+    seen = json.dumps(model.requests[-1].body)
+    expect("finishes, and says how to review", "Done." in said and "task apply t" in run.done.stderr)
+    expect(
+        "a secret stays unread", "Denied: read .env" in seen and "#   TOKEN" in seen and SECRET not in seen
+    )
+    expect("only the relay has the key", "sk-scripted"[::-1] not in seen and "YEK_" in seen)
+    expect("a rule on commands holds", "Denied: execute touch forbidden" in seen)
+    expect("the original is as it was", (root / "note.txt").read_text() == "old words\n")
+    expect("it tried no host", '"connection"' not in run(BYLEAVE, "log", "--json"))
+    diff = run(BYLEAVE, "task", "diff", "t")
+    expect(
+        "the diff shows its work", "Say new words" in diff and "+new words" in diff and "forbid" not in diff
+    )
+    run(BYLEAVE, "task", "apply", "t", "--yes")
+    expect("its commit is applied", run("git", "log", "-1", "--format=%s") == "Say new words\n")
+    expect(
+        "with its files",
+        [(root / name).read_text() for name in ("note.txt", "where")] == ["new words\n", "1\n"],
+    )
+
+
+def claude_in_a_task(root):
+    note = {"file_path": f"{root}/note.txt"}
+    steps = [("Read", note), ("Edit", note | {"old_string": "old", "new_string": "new"})]
+    steps += [("Bash", {"command": each}) for each in WORK]
+    model = ScriptedModel(*(Say(calls=[step]) for step in steps), Say("Done."))
+    in_a_task(root, model, "anthropic", "claude", "-p", "Edit.")
+
+
+def codex_in_a_task(root):
+    patch = "*** Begin Patch\n*** Update File: note.txt\n@@\n-old words\n+new words\n*** End Patch\n"
+    scripts = [f"apply_patch <<'END'\n{patch}END", *WORK]
+    steps = [codex_calls("exec_command", {"cmd": each}, call_id=f"c{n}") for n, each in enumerate(scripts)]
+    in_a_task(root, ScriptedModel(*steps, CODEX_ENDS), "openai", "codex", "exec", "Edit.")
+
+
 def gemini_set_up(root):
     def says(part):
         reply = {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}
@@ -269,6 +325,7 @@ def opencode_set_up(root):
 
 CHECKS = [inspector, python_client, servers, codex_wrapped, codex_set_up]
 CHECKS += [claude_wrapped, claude_set_up, claude_hooked, gemini_set_up, opencode_wrapped, opencode_set_up]
+CHECKS += [claude_in_a_task, codex_in_a_task]
 
 
 def versions(folder):

@@ -55,6 +55,7 @@ class Policy:
         self.files, self.warnings = tuple(files), tuple(warnings)
         self._real, self._spares, self._indexes = real, spares, tuple(indexes)
         unasked = place.origin is not None and in_a_task.is_unasked(documents)
+        self.is_unasked_task = unasked
         if unasked:
             documents = in_a_task.with_task_preset(documents)
         self._risky = [rule for document in documents for rule in document.risky]

@@ -1,26 +1,39 @@
-"""A third-party agent in a cell, and the two ports that are all of its network."""
+"""A third-party agent in a cell, and the ports on which it reaches its model and the session."""
 
 import os
 import shlex
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, closing
+from contextlib import AbstractAsyncContextManager, closing, nullcontext
+from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
 import trio
 
+from byleave.results import Result
 from byleave_broker.agent_host import wrapped_cell
-from byleave_broker.agent_host.wrapped_cell import BRIDGE, MODEL_URL, PLACEHOLDER
-from byleave_broker.base.errors import SandboxUnavailable
+from byleave_broker.agent_host.own_tools import check_command, objection
+from byleave_broker.agent_host.wrapped_cell import BRIDGE, CHECK, GO_AHEAD, MODEL_URL, PLACEHOLDER, Launch
+from byleave_broker.base.errors import DENIED, SandboxUnavailable, UsageError
+from byleave_broker.calls.call import Call
 from byleave_broker.egress.gate import Network
 from byleave_broker.egress.model.relay import ModelRelay
 from byleave_broker.egress.model.server import ModelServer
-from byleave_broker.secrets.masking import MaskedStream, Masker
+from byleave_broker.secrets.masking import MaskedStream
 from byleave_broker.session.session import Session
 from byleave_broker.settings.config import Config
 from byleave_broker.settings.model_endpoint import Endpoint
 
 MAX_CONNECTIONS = 32
+POLICY_SECS = 0.25
+
+_NO_NAMESPACES = (
+    "A wrapped agent needs a network and a home of its own, and so user namespaces, which this host refuses. "
+    "`byleave doctor` says how to get them. `byleave mcp setup` works without."
+)
+
+Check = Callable[[str, str], Awaitable[str]]
+"""From a script and its folder to why it must not run, or nothing."""
 
 
 class Front(Protocol):
@@ -36,46 +49,75 @@ class Front(Protocol):
 
     async def serve_tools(self, stream: trio.SocketStream) -> None: ...
 
+    async def serve_check(self, check: Check, stream: trio.SocketStream) -> None: ...
+
+
+@dataclass(frozen=True)
+class Agent:
+    argv: Sequence[str]
+    launch: Launch
+    read: Sequence[str]
+    own_tools: bool
+    """It works on the task's files itself."""
+    hooked: bool
+    """Its launch has it put each command of its own shell to `CHECK`."""
+
+
+def require_namespaces() -> None:
+    """For a front to call before it makes a task that no agent could be wrapped in."""
+    from byleave_broker.tasks.entering import can_have_namespaces
+
+    if not can_have_namespaces():
+        raise SandboxUnavailable(_NO_NAMESPACES)
+
 
 async def run_wrapped(
-    session: Session,
-    argv: Sequence[str],
-    front: Front,
-    *,
-    options: Sequence[str],
-    variables: dict[str, str],
-    read: Sequence[str],
-    config: Config,
-    endpoint: Endpoint,
-    model: str | None,
-) -> int:
-    """Run `argv`, with `options` before its own, and give its status. `model` is the only one allowed."""
-    backend = session.backend
+    session: Session, agent: Agent, front: Front, config: Config, endpoint: Endpoint, model: str | None
+) -> Result:
+    """`model` is the only one allowed."""
+    backend, argv = session.backend, agent.argv
     if not (backend.capabilities.private_root and backend.capabilities.private_network):
-        raise SandboxUnavailable("A wrapped agent needs a network and a home of its own, so user namespaces.")
+        raise SandboxUnavailable(_NO_NAMESPACES)
+    if agent.own_tools and (why := objection(session.policy, hooked=agent.hooked)):
+        raise UsageError(f"The agent cannot have its own tools, since {why}.")
     if session.analyser:
         session.analyser.start()  # It loads beside the agent.
     relay = ModelRelay(
         endpoint, lambda: session.rules.egress.dialer, session.secrets, session.budget, session.record
     )
     server = ModelServer(relay, config.models, model, session.note_denial)
-    program = wrapped_cell.find_program(session, argv[0])
-    authority = wrapped_cell.agent_authority(session, program, read)
-    job = wrapped_cell.agent_job(
-        session, (program, *options, *argv[1:]), endpoint.provider, variables, front.is_terminal
-    )
+    program = wrapped_cell.find_program(argv[0], session)
+    authority = wrapped_cell.agent_authority(session, program, agent.read, agent.own_tools)
+    words = (program, *agent.launch.options, *argv[1:])
+    job = wrapped_cell.agent_job(session, words, endpoint.provider, agent.launch.variables, front.is_terminal)
     session.record("wrap", {"command": shlex.join(argv)[:4096], "endpoint": endpoint.host})
     call, started = wrapped_cell.start_agent(session, argv, authority), trio.current_time()
-    profile = wrapped_cell.agent_profile(session, call, os.path.basename(argv[0]))
-    with closing(await backend.network()) as network:
-        async with front.open_streams(partial(MaskedStream, Masker)) as stdio, trio.open_nursery() as nursery:
+    home = wrapped_cell.agent_home(session, os.path.basename(argv[0]), agent.launch.first_files)
+    profile, status = wrapped_cell.agent_profile(session, call, home), DENIED
+    network = await backend.network(profile.network)
+    with nullcontext() if profile.network else closing(network):
+        async with front.open_streams(call.exposure.for_relay) as stdio, trio.open_nursery() as nursery:
             await nursery.start(_listen, network, wrapped_cell.MODEL_PORT, server.handle)
             await nursery.start(_listen, network, wrapped_cell.TOOLS_PORT, front.serve_tools)
-            status = await session.runner.programs.run(call, profile, job, front.on_output, stdio, network)
+            if agent.own_tools:
+                check = partial(front.serve_check, partial(check_command, session, call))
+                await nursery.start(_listen, network, wrapped_cell.CHECK_PORT, check)
+                nursery.start_soon(_follow_policy, session, call, agent.hooked, nursery.cancel_scope)
+            with session.jobs.overseeing(call):
+                alone = None if profile.network else network
+                status = await session.runner.programs.run(call, profile, job, front.on_output, stdio, alone)
             nursery.cancel_scope.cancel()
     result = call.result("failed" if status else "ok", exit_code=status)
-    session.finish(result, "", trio.current_time() - started)
-    return status
+    return session.finish(result, "", trio.current_time() - started)
+
+
+async def _follow_policy(session: Session, call: Call, hooked: bool, agent: trio.CancelScope) -> None:
+    """An agent's own edits are no calls, so nothing else would look for a change of the policy."""
+    while not (why := objection(session.policy, hooked=hooked)):
+        await trio.sleep(POLICY_SECS)
+        await session.refresh()
+    call.notes.append(f"It was ended because the policy changed: {why}.")
+    agent.cancel()
 
 
 async def _listen(

@@ -58,10 +58,16 @@ def enter(options: Options, name: str, progress: Progress) -> Options:
     return options
 
 
-def _enter_user_namespace() -> bool:
+def can_have_namespaces() -> bool:
     try:
         try_namespaces()
     except OSError:
+        return False
+    return True
+
+
+def _enter_user_namespace() -> bool:
+    if not can_have_namespaces():
         return False
     enter_user_namespace()
     return True

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 def command(
     options: Options, argv: tuple[str, ...], model: str | None, read: tuple[str, ...], **given: Any
 ) -> int:
-    """Run another agent with no view of the workspace and no key: byleave wrap -- codex"""
+    """Run another agent in a cell, with no key: byleave wrap --task NAME -- claude
+
+    With --task its own tools work on that private copy, unasked. Without, it has only Byleave's.
+    """
 
     async def work(session: "Session") -> int:
         from byleave_broker.api.config import choose_endpoint, load_config
@@ -33,4 +36,8 @@ def command(
         endpoint = choose_endpoint(config, provider, model or "any", given["base_url"])
         return await run_agent(argv, read, config, endpoint, model, session)
 
+    if options.task is not None:
+        from byleave_broker.api.wrap import require_namespaces
+
+        require_namespaces()
     return run_session(options, work)

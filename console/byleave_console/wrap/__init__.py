@@ -1,1 +1,1 @@
-"""Runs a third-party agent whose only tools are a session's."""
+"""Runs a third-party agent in a cell, with a session's tools."""
