@@ -46,12 +46,13 @@ def cut_lines(diff: Iterable[str], *, size: float = math.inf, lines: float = mat
     kept: list[str] = []
     omitted: dict[tuple[str, str], _Omitted] = {}
     for text, part in _parts(diff):
-        if text is not None:
+        if text is not None and size >= 0:
             size, lines = size - _bytes(text) - 1, lines - text.count("\n") - 1
         if text is not None and size >= 0 and lines >= 0:
             kept.append(text)
         else:
-            total = omitted.setdefault((part.kind, part.name), _Omitted(part.kind, part.name))
+            if (total := omitted.get(key := (part.kind, part.name))) is None:
+                total = omitted[key] = _Omitted(*key)
             total.removed += part.removed
             total.added += part.added
             total.files += part.files
@@ -70,23 +71,28 @@ def _parts(diff: Iterable[str]) -> Iterator[tuple[str | None, _Omitted]]:
     """
     kind = name = ""
     old = new = 0
-    rest = iter(diff)
+    rest, by_mark = iter(diff), _of_lines(kind, name)
     for line in rest:
         mark = line[:1]
         takes_old, takes_new = mark in (" ", "-"), mark in (" ", "+")
         if (takes_old or takes_new) and old >= takes_old and new >= takes_new:
             old, new = old - takes_old, new - takes_new
-            yield line, _Omitted(kind, name, int(mark == "-"), int(mark == "+"))
+            yield line, by_mark[mark]
         elif found := _SUMMARY.fullmatch(line):
             old = new = 0
             yield None, _summarised(found)
         elif line.startswith("--- ") and (second := next(rest, None)) is not None:
             kind, name = _file(line[4:], second[4:])
+            by_mark = _of_lines(kind, name)
             yield f"{line}\n{second}", _Omitted(kind, name)
         else:
             if found := _HUNK.match(line):
                 old, new = int(found[1] or 1), int(found[2] or 1)
             yield line, _Omitted(kind, name, lines=1)
+
+
+def _of_lines(kind: str, name: str) -> dict[str, _Omitted]:
+    return {mark: _Omitted(kind, name, int(mark == "-"), int(mark == "+")) for mark in " -+"}
 
 
 def _file(old: str, new: str) -> tuple[str, str]:

@@ -10,7 +10,7 @@ import fnmatch
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Generic, NamedTuple, TypeVar
 
 from byleave_policies.model import Place
@@ -170,6 +170,7 @@ class Globs(Generic[T]):
             (node.files if files_only else node.covering).append(value)
         self._matches: dict[object, Match[T]] = {}
         self._folders: dict[str, Match[T]] = {}
+        self._after_mentioned = lru_cache(_MOST_KEPT)(self._follow)
         self._root = self._match([root], frozenset())
 
     def find(self, path: str) -> Match[T]:
@@ -195,6 +196,9 @@ class Globs(Generic[T]):
             if match.other is None:
                 match.other = self._match([node for node in match.nodes if node.repeats], match.folder)
             return match.other
+        return self._after_mentioned(match, name)
+
+    def _follow(self, match: Match[T], name: str) -> Match[T]:
         nodes = [node for node in match.nodes if node.repeats]
         for node in match.nodes:
             if name in node.literal:

@@ -11,7 +11,7 @@ ISSUED = re.compile(credentials.ISSUED, re.ASCII)
 
 _USER_INFO = re.compile(r"://([^\s/:@\"'`]*)(?::([^\s/\"'`]+))?@")
 _PARAMETER = re.compile(r"[?&]([\w.-]{1,64})=([^\s&#\"'`<>\\]+)")
-_HEADER_HINTS = ("authorization", "cookie", "-key", "-token", "-secret", "-auth", "apikey")
+_HEADER_HINTS = (b"authorization", b"cookie", b"-key", b"-token", b"-secret", b"-auth", b"apikey")
 _HEADER = re.compile(
     r"(?<![\w-])((?:proxy-)?authorization|(?:set-)?cookie|apikey|[a-z-]{1,40}-(?:key|token|secret|auth))"
     r"\\?[\"']?:[ \t]*\\?[\"']?((?:bearer|basic|token|digest|negotiate|apikey)[ \t]+)?"
@@ -78,12 +78,21 @@ def _embedded(text: str) -> Iterator[tuple[int, int]]:
         yield from (match.span(2) for match in _PARAMETER.finditer(text) if is_secret_name(match[1]))
     if "curl " in text:
         yield from (match.span(1) for match in _USER_OPTION.finditer(text) if not match[1].isdigit())
-    if ":" in text and any(map(text.lower().__contains__, _HEADER_HINTS)):
-        for match in _HEADER.finditer(text):
+    for start, end in set(_hinted_lines(text)) if ":" in text else ():
+        for match in _HEADER.finditer(text, start, end):
             name, scheme, value = match.groups()
             # Source code has such lines too, as in `authorization: str`.
             if scheme or name.lower().startswith("x-") or re.search(r"[0-9]|\w=\w", value):
                 yield match.span(3)
+
+
+def _hinted_lines(text: str) -> Iterator[tuple[int, int]]:
+    """The spans of the lines that may hold a header. Its pattern is too slow for all of a long text."""
+    lower = text.encode("ascii", "replace").lower() + b"\n"
+    for hint in _HEADER_HINTS:
+        end = 0
+        while (found := lower.find(hint, end)) >= 0:
+            yield lower.rfind(b"\n", 0, found) + 1, (end := lower.find(b"\n", found))
 
 
 def without_embedded(text: str) -> str:
