@@ -82,7 +82,8 @@ def npm(root, options):
     for path in options.project.glob("package*.json"):
         shutil.copy(path, root)
     (root / ".gitignore").write_text("node_modules\n.npm\n")
-    spawn("npm", "install", *NPM_FLAGS.split())
+    # An offline install needs each archive's address in the scratch lock file.
+    spawn("npm", "install", "--omit-lockfile-registry-resolved=false", *NPM_FLAGS.split())
     count = sum(len(folders) + len(files) for _, folders, files in os.walk("node_modules"))
     tidy = partial(shutil.rmtree, "node_modules")
     tidy()

@@ -103,10 +103,10 @@ class Notice:
 
     def answered_by(self, answer: "Callable[[Notice], None]") -> None:
         """An OSError from `answer` becomes the call's error."""
-        with suppress(FileNotFoundError, InterruptedError):  # The caller has been killed meanwhile.
-            try:
-                answer(self)
-            except OSError as refusal:
+        try:
+            answer(self)
+        except OSError as refusal:
+            with suppress(FileNotFoundError, InterruptedError):  # The caller has been killed meanwhile.
                 self.finish(refusal.errno or errno.EPERM)
 
     def _add(self, how: int, descriptor: int, number: int, flags: int) -> int:

@@ -74,6 +74,13 @@ def test_a_mode_that_the_job_set_is_no_denial(project, host):
     assert (result["output"], result["denials"]) == ("no\nno\n", [])
 
 
+def test_a_jobs_umask_does_not_pass_to_the_next_job(project):
+    with project.batch("--policy", "dev") as batch:
+        usual = batch.bash("touch one; umask")["output"]
+        assert batch.bash("umask 077; touch two; stat -c %a two")["output"] == "600\n"
+        assert batch.bash("touch three; umask")["output"] == usual != "0077\n"
+
+
 def test_a_job_is_not_offered_landlock_rules_that_would_not_hold(project):
     script = project.write("own_rules.py", OWN_RULES)
     assert bare(project, script) == "offered\n"

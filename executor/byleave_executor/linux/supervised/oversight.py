@@ -8,8 +8,8 @@ import fcntl
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 
 from byleave_executor.change_log import ChangeLog, Spot
 from byleave_executor.link import Link
@@ -44,14 +44,12 @@ class Oversight:
             self._begin()
         return covered
 
-    @contextmanager
-    def turn(self, *, alone: bool) -> Iterator[None]:
+    def take_turn(self, *, alone: bool) -> None:
         """Keeps other cells from moving a folder between our look at a path and our change of it."""
         fcntl.flock(self._lock, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
-        try:
-            yield
-        finally:
-            fcntl.flock(self._lock, fcntl.LOCK_UN)
+
+    def end_turn(self) -> None:
+        fcntl.flock(self._lock, fcntl.LOCK_UN)
 
     def permit(self, spot: Spot, kind: str, content: str | None = None) -> Permit:
         """Whether a `kind` of thing may be at `spot`. With "nothing", whether what is there may change."""

@@ -10,8 +10,8 @@ import re
 import socket
 import stat
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -78,6 +78,7 @@ class Supervisor:
         self._copies: list[tuple[str, bytes, int]] = []
         self._drafts: dict[int, tuple[str, int, int]] = {}
         self._next_look = 0.0
+        self._own_umask: int | None = None
 
     @property
     def signal(self) -> int | None:
@@ -98,6 +99,8 @@ class Supervisor:
 
     def finish(self) -> None:
         """Once no process of the job is left."""
+        if self._own_umask is not None:
+            os.umask(self._own_umask)  # The next job starts with it.
         self._waiting.try_again()  # It finds the callers gone, and lets go of their FIFOs.
         self._oversight.close()
         for path, content, copy in self._copies:
@@ -116,9 +119,12 @@ class Supervisor:
             try:
                 if name == "open" and not args[2] & CHANGING:
                     return self._read(args[0], notice.path(args[1]), as_int(args[2]))
-                with self._oversight.turn(alone=name in ("rename", "hard_link", "bind", "close")):
+                self._oversight.take_turn(alone=name in ("rename", "hard_link", "bind", "close"))
+                try:
                     if getattr(self, f"_{name}")(*args):
                         return None
+                finally:
+                    self._oversight.end_turn()
                 self._locator.close()  # First, so that a socket is gone as soon as the job closes it.
                 return notice.finish()
             except CannotKeep as lack:
@@ -147,13 +153,17 @@ class Supervisor:
             raise fail(errno.ENOENT)
         return spot
 
-    @contextmanager
-    def _callers_umask(self) -> Iterator[None]:
+    def _take_umask(self) -> None:
+        """The caller's becomes ours, until the next call or the job's end."""
         ours = os.umask(int(self._notice.status(b"Umask"), 8))
-        try:
-            yield
-        finally:
-            os.umask(ours)
+        if self._own_umask is None:
+            self._own_umask = ours
+
+    def _make(self, spot: Spot, kind: str, act: Callable[[], object]) -> None:
+        if spot.status():  # `mkdir -p` mostly ends here, and is spared the look at the umask.
+            raise fail(errno.EEXIST)
+        self._take_umask()
+        self._changes.make(spot, kind, act)
 
     # Each of these gives True if it has answered the call, or will.
 
@@ -167,9 +177,10 @@ class Supervisor:
             spot = self._locator.find(folder, path, follow=not flags & os.O_NOFOLLOW)
         if spot.path == "/dev/tty":
             spot = Spot(self._locator.terminal(), "", "")
+        if flags & _MAKING and spot.path != os.devnull:
+            self._take_umask()
         try:
-            with self._callers_umask() if flags & _MAKING else nullcontext():
-                descriptor = self._opened(spot, flags, mode & 0o7777)
+            descriptor = self._opened(spot, flags, mode & 0o7777)
         except OSError as error:
             if not flags & os.O_NONBLOCK and self._wait(spot, flags, error):
                 return True
@@ -186,12 +197,11 @@ class Supervisor:
         if error.errno == errno.EWOULDBLOCK:
             self._waiting.add(self._notice, self.answer)
             return True
-        if error.errno != errno.ENXIO or not stat.S_ISFIFO(
-            os.fstat(fifo := self._locator.handle(spot)).st_mode
-        ):
+        if error.errno != errno.ENXIO:
             return False
-        self._waiting.add_fifo(self._notice, fifo, flags)
-        return True
+        if is_fifo := stat.S_ISFIFO(os.fstat(handle := self._locator.handle(spot)).st_mode):
+            self._waiting.add_fifo(self._notice, handle, flags)
+        return is_fifo
 
     def _opened(self, spot: Spot, flags: int, mode: int) -> int:
         if spot.path.startswith("/proc/"):
@@ -276,15 +286,11 @@ class Supervisor:
 
     def _mkdir(self, folder: int, address: int, mode: int) -> None:
         spot = self._locator.entry(folder, self._notice.path(address))
-        with self._callers_umask():
-            self._changes.make(spot, "folder", lambda: os.mkdir(spot.name, mode & 0o7777, dir_fd=spot.folder))
+        self._make(spot, "folder", lambda: os.mkdir(spot.name, mode & 0o7777, dir_fd=spot.folder))
 
     def _mknod(self, folder: int, address: int, mode: int) -> None:
         spot = self._new(folder, address)
-        with self._callers_umask():
-            self._changes.make(
-                spot, "special", lambda: os.mknod(spot.name, mode & 0o177777, dir_fd=spot.folder)
-            )
+        self._make(spot, "special", lambda: os.mknod(spot.name, mode & 0o177777, dir_fd=spot.folder))
 
     def _symlink(self, target: int, folder: int, address: int) -> None:
         text, spot = self._notice.path(target), self._new(folder, address)
@@ -356,9 +362,8 @@ class Supervisor:
         # A socket is known by the path that it was bound with. Under the lock, no job can divert that.
         as_given = not self._locator.through_proc
         os.fchdir(self._locator.descriptor(HERE) if as_given else spot.folder)
-        with self._callers_umask():
-            bound = address if as_given else family + os.fsencode(spot.name)
-            return self._changes.make(spot, "special", lambda: kernel.bind(own, bound))
+        bound = address if as_given else family + os.fsencode(spot.name)
+        return self._make(spot, "special", lambda: kernel.bind(own, bound))
 
 
 def _has_content(spot: Spot) -> bool:
