@@ -14,6 +14,7 @@ import sys
 import sysconfig
 import tarfile
 import time
+from collections import defaultdict
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -34,10 +35,13 @@ def copy_library(target):
 def compare(title, script, options, rounds, tidy=lambda: None):
     """Time a shell script. `tidy` runs after each turn, and is not timed."""
 
-    def timed(run):
+    times = defaultdict(list)
+
+    def timed(name, run):
         started = time.perf_counter()
         run()
         took = time.perf_counter() - started
+        times[name].append(took * 1000)
         tidy()
         return took
 
@@ -46,8 +50,11 @@ def compare(title, script, options, rounds, tidy=lambda: None):
         for name, program in options.programs.items():
             batch = stack.enter_context(Batch(program=program))
             runs[name] = partial(batch.call, "bash", command=script, timeout_secs=600)
-        cases = {name: partial(timed, run) for name, run in runs.items()}
+        cases = {name: partial(timed, name, run) for name, run in runs.items()}
         show(title, medians(cases, options.rounds or rounds, warm_up=1))
+    print(
+        "  ranges:", ", ".join(f"{name} {min(ms[1:]):.0f} to {max(ms[1:]):.0f}" for name, ms in times.items())
+    )
 
 
 def grep(root, options):

@@ -29,7 +29,7 @@ _NO_SYMLINKS = 4
 _OPENED = 0x20
 _EXACT = struct.pack("QQQ", os.O_PATH | os.O_NOFOLLOW | os.O_CLOEXEC, 0, _NO_SYMLINKS)
 _FOLDER = struct.pack("QQQ", os.O_PATH | os.O_DIRECTORY | os.O_CLOEXEC, 0, _NO_SYMLINKS)
-_NEW_LISTENER, _WAIT_KILLABLE = 8, 32
+_NEW_LISTENER, _WAIT_KILLABLE, _RESTART_UNRECEIVED = 8, 32, 64
 
 # Calls added since Linux 5.1 have one number everywhere.
 _OPEN_TREE, _MOVE_MOUNT, _FSOPEN, _FSCONFIG, _FSMOUNT, _OPENAT2, _MOUNT_SETATTR = (
@@ -107,7 +107,14 @@ def load_supervised_filter(program: bytes) -> int:
     """Gives the descriptor on which the filter's notices arrive."""
     code = ctypes.create_string_buffer(program, len(program))
     described = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
-    return _call("seccomp", _number("seccomp"), 1, _NEW_LISTENER | _WAIT_KILLABLE, described)
+    flags = _NEW_LISTENER | _WAIT_KILLABLE
+    try:
+        return _call("seccomp", _number("seccomp"), 1, flags | _RESTART_UNRECEIVED, described)
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+    # Up to Linux 7.3, a handler without SA_RESTART makes a call that we have not yet received give EINTR.
+    return _call("seccomp", _number("seccomp"), 1, flags, described)
 
 
 def new_inotify() -> int:
