@@ -40,6 +40,18 @@ def test_the_oldest_calls_go_first_but_none_that_runs(project, store, logged, mo
     running.drop()
 
 
+def test_calls_go_back_in_the_order_in_which_they_wrote(project, store):
+    file = project.write("file", "0")
+    begun = {id: store.begin(Record(id, 0, "exact")) for id in ("c1", "c2", "c3")}
+    for id in ("c2", "c3", "c1"):
+        begun[id].before([str(file)])
+        file.write_text(id)
+        begun[id].after([str(file)])
+    for writing in begun.values():
+        writing.end()
+    assert [log.record.id for log in store.logs()] == ["c1", "c3", "c2"]
+
+
 def test_a_flood_of_new_files_on_a_stage_is_refused(project, monkeypatch):
     monkeypatch.setattr(changeset, "MAX_PATHS", 5)
     for number in range(6):

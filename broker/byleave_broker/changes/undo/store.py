@@ -1,4 +1,4 @@
-"""The undo store of a workspace: a folder with a change log for each call, named by when it began."""
+"""The undo store of a workspace: a folder with a change log for each call, named by when it last wrote."""
 
 import fcntl
 import itertools
@@ -41,6 +41,7 @@ class Writing:
     def __init__(self, path: Path, record: Record, roots: Sequence[str]) -> None:
         self.path, self.descriptor, self._roots = path, None, roots
         self._writer: ChangeLog | None = None
+        self._written_at = 0
         with suppress(OSError), ExitStack() as failing:
             path.parent.mkdir(mode=0o700, exist_ok=True)
             descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
@@ -65,6 +66,7 @@ class Writing:
     def after(self, paths: Iterable[str]) -> None:
         for spot in _spots(paths):
             self.writer.after(spot)
+        self._written_at = time.time_ns()  # Writers take turns here, and may end in another order.
 
     def end(self, hosts: str = "") -> Log | None:
         """None if nothing changed. A file that the job was writing when it was ended counts as it is now."""
@@ -83,7 +85,7 @@ class Writing:
             if hosts:
                 with suppress(OSError):
                     os.pwrite(descriptor, json.dumps(["hosts", hosts]).encode() + b"\n", log.whole_bytes)
-            log.rename(ENDED)
+            log.path = self.path.rename(self.path.with_name(_name(self._written_at or time.time_ns(), ENDED)))
             return log
         finally:
             self.descriptor = None
@@ -114,7 +116,7 @@ class Store:
         return size <= min(free, change_log.MAX_CALL_BYTES)
 
     def place_for(self, nanosecs: int, suffix: str) -> Path:
-        return self.folder / f"{nanosecs:020}-{os.urandom(4).hex()}{suffix}"
+        return self.folder / _name(nanosecs, suffix)
 
     def close(self) -> None:
         if self._held:
@@ -166,6 +168,10 @@ class Store:
                         file.write(b'["gone"')
         self.folder.mkdir(mode=0o700, exist_ok=True)
         note.write_text(rules)
+
+
+def _name(nanosecs: int, suffix: str) -> str:
+    return f"{nanosecs:020}-{os.urandom(4).hex()}{suffix}"
 
 
 def size_of(log: Log) -> int:
