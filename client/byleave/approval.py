@@ -57,12 +57,16 @@ class Answer:
     """A word back to the model, with a `no`."""
     wider: tuple[Wider, ...] = ()
     """With `session` or `always`: which of the question's wider answers are given. Others grant nothing."""
+    only: tuple[str, ...] = ()
+    """With a yes to `hand_back`: just these files and folders are applied."""
 
     def __post_init__(self) -> None:
         if self.choice not in get_args(Choice) or not isinstance(self.message, str):
             raise ValueError(f"an answer is one of {', '.join(get_args(Choice))}, with a string as message")
         if not set(self.wider) <= set(get_args(Wider)):
             raise ValueError(f"`wider` is a tuple with any of {', '.join(get_args(Wider))}")
+        if isinstance(self.only, str) or not all(isinstance(path, str) and path for path in self.only):
+            raise ValueError("`only` is a tuple of paths")
         if self.wider and self.choice not in ("session", "always"):
             raise ValueError("a wider answer is for the session, or for always")
 

@@ -159,7 +159,8 @@ class Connection:
         answer = consult(approver, question, self.loop, withdrawn)
         said = {"choice": answer.choice, "message": answer.message[:4096]}
         wider = {"wider": list(answer.wider)} if answer.wider else {}
-        self._send({"type": "answer", "question": number, **said, **wider})
+        only = {"only": list(answer.only)} if answer.only else {}
+        self._send({"type": "answer", "question": number, **said, **wider, **only})
 
     def _end(self, failure: Error) -> None:
         with self._lock:

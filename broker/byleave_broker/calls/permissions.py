@@ -57,14 +57,12 @@ class Permissions:
         rulings = (self.judge_host(call.tool, host).rulings[0] for host in needed)
         return tuple(ruling for ruling in rulings if ruling.verdict == "ask")
 
-    async def ask(
-        self,
-        call: Call,
-        decision: Decision,
-        *,
-        hosts: Sequence[Ruling] = (),
-        **shown: Any,
-    ) -> bool:
+    async def ask(self, call: Call, decision: Decision, **shown: Any) -> bool:
+        return (await self.answer(call, decision, **shown)).yes
+
+    async def answer(
+        self, call: Call, decision: Decision, *, hosts: Sequence[Ruling] = (), **shown: Any
+    ) -> Answer:
         """Put one question, record its answer, and grant or add denials. `shown` goes into the Question.
 
         The answer is for `hosts` too.
@@ -76,9 +74,10 @@ class Permissions:
         asked = replace(
             decision, rulings=tuple(dict.fromkeys((*decision.rulings, *hosts))), authority=authority
         )
-        wider = offers.offered(self._rules.policy, asked.deciding, os.path.isdir)
+        wider = () if shown.get("task") else offers.offered(self._rules.policy, asked.deciding, os.path.isdir)
+        workspace = shown.pop("workspace", call.workspace)
         async with nullcontext() if call.approver or self.approver is attached else self._asking:
-            question = Question(call.id, call.tool, call.workspace, asked, wider=wider, **shown)
+            question = Question(call.id, call.tool, workspace, asked, wider=wider, **shown)
             answer = await (call.approver or self.approver)(call.exposure.mask_question(question))
         lasts = answer.choice in ("session", "always")
         chosen = [scope for scope in wider if lasts and scope.scope in answer.wider]
@@ -91,7 +90,7 @@ class Permissions:
         if not answer.yes:
             for ruling in decision.deciding:
                 call.refuse(ruling, _word_back(answer))
-        return answer.yes
+        return answer
 
     def _save(self, scopes: Sequence[Scope]) -> str:
         try:

@@ -37,6 +37,8 @@ class Question:
     """What an answer can grant beyond the decision's own scopes."""
     place: str = ""
     """For an approver of many sessions: where it comes from, if `workspace` does not say that."""
+    task: str = ""
+    """The task that a yes applies, if the question is its review."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Answer:
     """A word back to the model, or why nobody could answer."""
     wider: tuple[str, ...] = ()
     """With `session` or `always`: the kinds of the question's wider scopes that are granted too."""
+    only: tuple[str, ...] = ()
+    """With a yes to a task's review: just these files and folders are applied."""
 
     @property
     def yes(self) -> bool:

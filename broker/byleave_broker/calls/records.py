@@ -80,7 +80,11 @@ def of_ruling(ruling: Ruling) -> dict[str, Any]:
 
 
 def of_answer(answer: Answer, wider: Sequence[Scope] = ()) -> dict[str, Any]:
-    more = {"message": answer.message, "wider": [dataclasses.asdict(scope) for scope in wider]}
+    more = {
+        "message": answer.message,
+        "only": answer.only,
+        "wider": [dataclasses.asdict(scope) for scope in wider],
+    }
     return {"answer": answer.choice} | {name: value for name, value in more.items() if value}
 
 

@@ -15,7 +15,7 @@ from functools import partial
 import trio
 
 from byleave.results import Denial, Result
-from byleave_broker.base import errors, paths
+from byleave_broker.base import errors, paths, task_view
 from byleave_broker.base.budget import Budget
 from byleave_broker.base.errors import LedgerError
 from byleave_broker.base.options import Options
@@ -36,6 +36,7 @@ from byleave_broker.sandbox.scratch import Scratch
 from byleave_broker.secrets.known import Secrets
 from byleave_broker.session.preflight import Preflight
 from byleave_broker.session.shell_analyser import ShellAnalyser
+from byleave_broker.tasks import checks, hand_back
 from byleave_broker.tools import host
 from byleave_broker.tools.configured import ConfiguredTools
 from byleave_policies.policy import Policy
@@ -83,6 +84,9 @@ class Session:
         self.preflight = Preflight(self.policy, self.grants, resolver, self.runner.stages)
         self.preflight.problem = self.rules.problem
         self.tools = self.preflight.tools
+        if task_view.current:
+            tool = hand_back.for_agents(task_view.current, self.rules, self.permissions)
+            self.tools[tool.name] = tool
         self.configured = ConfiguredTools(partial(self._tool_host, nursery))
         self.reported: set[Denial] = set()
         """Denials that the front has shown to the person."""
@@ -132,6 +136,8 @@ class Session:
         call.notes += (*operation.notes, *self.news)
         self.news.clear()
         result = await self._carry_out(call, operation)
+        if task_view.current and call.command:
+            checks.note(task_view.current.folder, self.policy, call.command.text, result)
         return self.finish(result, call.diff, time.perf_counter() - started)
 
     def start(

@@ -143,9 +143,9 @@ class Workbench:
 
     def differences(self, old: str, new: str) -> dict[str, tuple[Item | None, Item | None]]:
         """Between two commits or trees, of which nothing stands for an empty one."""
-        fields = self.git("diff-tree", "-rz", "--no-renames", old or self.empty, new or self.empty).split(
-            b"\0"
-        )
+        fields = self.git(
+            "diff-tree", "-r", "-z", "--no-renames", old or self.empty, new or self.empty
+        ).split(b"\0")
         found = {}
         for record, path in zip(fields[::2], fields[1::2], strict=False):
             words = record[1:].decode().split()
@@ -155,7 +155,7 @@ class Workbench:
 
     def touched(self, commits: Sequence[str]) -> dict[str, bool]:
         """Each path that one of `commits` changes, and whether one makes it a symlink."""
-        options = ("--stdin", "--root", "-c", "-rz", "--no-renames", "--no-commit-id")
+        options = ("--stdin", "--root", "-c", "-r", "-z", "--no-renames", "--no-commit-id")
         fields, found = self.git("diff-tree", *options, given=_lines(commits)).split(b"\0"), dict[str, bool]()
         for record, path in zip(fields[::2], map(os.fsdecode, fields[1::2]), strict=False):
             found[path] = found.get(path, False) or b"120000" in record.lstrip(b":").split()

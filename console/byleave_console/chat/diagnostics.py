@@ -11,8 +11,8 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
+from byleave_broker.api.agents import Secrets, read_regular
 from byleave_broker.api.config import config, config_editing
-from byleave_broker.api.doctor import Secrets, read_regular
 from byleave_broker.api.errors import ByleaveError, UsageError
 from byleave_broker.api.startup import __version__
 from byleave_console.chat.debug import debug_file

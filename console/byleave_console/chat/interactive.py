@@ -216,7 +216,7 @@ class Chat:
 
     async def ask(self, question: Question) -> Answer:
         """The session's approver."""
-        from byleave_console.terminal.question import CHOICES, draw, parse_answer
+        from byleave_console.terminal.question import choices, draw, parse_answer
 
         if question.diff or question.folded.diff:
             self._diff_seen.add(question.call)
@@ -224,7 +224,7 @@ class Chat:
             show_styled(f"\n{draw(question, width=terminal_width())}")
             while True:
                 try:
-                    line = await self._reply(f"{CHOICES}\n> ")
+                    line = await self._reply(f"{choices(question)}\n> ")
                 except TerminalClosed:
                     return Answer("nobody", "The terminal closed before anyone answered.")
                 if answer := Answer("no") if line is None else parse_answer(line, question):

@@ -41,7 +41,7 @@ def command(workspace: str | None, policy: str | None, full: bool, apparmor: boo
 def _of_host(full: bool) -> Iterator[Finding]:
     import trio
 
-    from byleave_broker.api.doctor import examine_host
+    from byleave_broker.api.agents import examine_host
     from byleave_console.doctor import canaries, host, promises, trial
 
     try:

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from byleave_broker.api.doctor import remove_tree, runtime
+from byleave_broker.api.agents import remove_tree, runtime
 from byleave_broker.api.paths import config_folder, state_folder, workspace_state
 from byleave_broker.api.startup import Options
 from byleave_policies.load.toml_source import quote

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from importlib import resources
 
-from byleave_broker.api.doctor import GAPS, Host, NoProject, read_regular, runtime
+from byleave_broker.api.agents import GAPS, Host, NoProject, read_regular, runtime
 from byleave_broker.api.errors import ByleaveError
 from byleave_broker.api.paths import inside, workspace_state
 from byleave_broker.api.policy import load

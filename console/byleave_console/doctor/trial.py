@@ -1,7 +1,7 @@
 """The quick trial: each kind of process is started for real, and does one piece of work."""
 
 from byleave.results import Result
-from byleave_broker.api.doctor import confirm_agent_lockdown, has_delegated_cgroup
+from byleave_broker.api.agents import confirm_agent_lockdown, has_delegated_cgroup
 from byleave_broker.api.errors import ByleaveError
 from byleave_broker.api.sessions import nobody, open_session
 from byleave_console.doctor.canaries import Canaries

@@ -30,6 +30,8 @@ MAX_WAITING = 256
 
 def _yeses(question: Question) -> dict[str, Answer]:
     """There is no "always": what a client says never becomes a lasting rule."""
+    if question.task:
+        return {"once": Answer("once")}
     kinds = tuple(wider_answers(question))
     picks = [(), *((kind,) for kind in kinds), kinds]
     return {"once": Answer("once")} | {

@@ -11,9 +11,8 @@ from pathlib import Path
 
 import click
 
-from byleave_broker.api.agents import CallEnded, Conversation, Event, open_conversation
+from byleave_broker.api.agents import CallEnded, Conversation, Event, open_conversation, remove_tree
 from byleave_broker.api.config import Config, Endpoint
-from byleave_broker.api.doctor import remove_tree
 from byleave_broker.api.errors import ByleaveError
 from byleave_broker.api.sessions import Answer, Question, Session
 from byleave_broker.api.startup import Options

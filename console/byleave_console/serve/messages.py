@@ -54,6 +54,7 @@ class Answer(_Message):
     choice: Literal["once", "session", "always", "no"]
     message: str = ""
     wider: list[Literal["program", "folder", "git", "edits"]] = []
+    only: list[str] = []
 
 
 Request = Call | Preflight | Tools

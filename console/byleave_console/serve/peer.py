@@ -111,7 +111,11 @@ class Peer:
                 if not 0 < message.question <= self._asked:
                     raise PeerViolation(f"question {message.question} was never asked")
                 if waiting := self._questions.pop(message.question, None):  # Else it has expired.
-                    waiting.send_nowait(Answer(message.choice, message.message[:4096], tuple(message.wider)))
+                    waiting.send_nowait(
+                        Answer(
+                            message.choice, message.message[:4096], tuple(message.wider), tuple(message.only)
+                        )
+                    )
             case _ if message.id in self._in_flight:
                 raise PeerViolation(f"request {message.id} is already in flight")
             case _ if len(self._in_flight) >= MAX_IN_FLIGHT:

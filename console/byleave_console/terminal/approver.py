@@ -11,7 +11,7 @@ import click
 import trio
 
 from byleave_broker.api.sessions import Answer, Question
-from byleave_console.terminal.question import CHOICES, draw, parse_answer
+from byleave_console.terminal.question import choices, draw, parse_answer
 
 # Undoes what a relayed program may have set to hide or garble text: attributes, character set, margins.
 _PLAIN = "\x1b[0m\x0f\x1b(B\x1b[?7h\x1b[?25h"
@@ -31,7 +31,7 @@ class Terminal:
                 self._show(f"\n{draw(question, width=width)}")
                 while True:
                     termios.tcflush(self._descriptor, termios.TCIFLUSH)  # Keys typed ahead answer nothing.
-                    self._show(f"\n{CHOICES}\n> ")
+                    self._show(f"\n{choices(question)}\n> ")
                     if not (line := await self._read_line()):
                         return Answer("nobody", "The terminal closed before anyone answered.")
                     if answer := parse_answer(line, question):

@@ -5,9 +5,11 @@ decides the matter comes last, where no long command or diff can scroll it away.
 """
 
 import os
+import shlex
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
@@ -27,7 +29,10 @@ MAX_CHANGES = 20
 MAX_REPEATED = 200
 """Of a command that the question has already shown in full."""
 
-CHOICES = "[y] once  [s] for the session  [a] always  [n] no, or n and a word back"
+_CHOICES = "[y] once  [s] for the session  [a] always  [n] no, or n and a word back"
+_CHOICES_OF_A_REVIEW = (
+    "[y] apply  [only PATH...] just those files  [v] view all  [n] no, or n and a word back"
+)
 
 _KEYS: dict[str, Choice] = {"y": "once", "yes": "once", "o": "once", "once": "once"}
 _KEYS |= {"s": "session", "session": "session", "a": "always", "always": "always"}
@@ -46,11 +51,17 @@ class _Row(NamedTuple):
     """Of the label."""
 
 
+def choices(question: Question) -> str:
+    return _CHOICES_OF_A_REVIEW if question.task else _CHOICES
+
+
 def parse_answer(line: str, question: Question) -> Answer | None:
     """The answer that a typed line gives, if it is one."""
     word, _, rest = line.strip().partition(" ")
     if word.lower().rstrip(",:") in ("n", "no"):
         return Answer("no", rest.strip())
+    if question.task:
+        return _answer_to_a_review(word.lower(), rest)
     choice = _KEYS.get(word.lower())
     if choice and not rest:
         return Answer(choice)
@@ -59,6 +70,13 @@ def parse_answer(line: str, question: Question) -> Answer | None:
     if choice == "once" or not kinds or len(kinds) != len(keys):
         return None
     return Answer(choice or "session", wider=kinds)
+
+
+def _answer_to_a_review(word: str, rest: str) -> Answer | None:
+    with suppress(ValueError):  # A quote is left open.
+        if word == "only" and (paths := tuple(shlex.split(rest))) and all(paths):
+            return Answer("once", only=paths)
+    return Answer("once") if word in ("y", "yes", "apply") and not rest else None
 
 
 def wider_answers(question: Question) -> dict[str, str]:
@@ -74,7 +92,8 @@ def draw(question: Question, *, whole: bool = False, width: int = 0, keys: bool 
 
     Without `keys`, it is for another program's window: it names each wider answer, and unfolds nothing.
     """
-    title = click.style(f"Byleave asks about {one_line(question.tool)} ({question.call})", bold=True)
+    about = f"applying the task {question.task}" if question.task else question.tool
+    title = click.style(f"Byleave asks about {one_line(about)} ({question.call})", bold=True)
     rows = (*_rows(question, whole, keys), *_wider(question, keys))
     return "\n".join([title, *(line for row in rows for line in _lines(row, width))])
 
@@ -103,9 +122,11 @@ def _rows(question: Question, whole: bool, keys: bool) -> Iterator[_Row]:
         if len(groups) > 1 or {shown(r.facet.resource, question.workspace) for r in rulings} != listed:
             yield from (_facet(ruling.facet, question) for ruling in rulings)
         yield from (_row("why", f"{reason.reason} ({reason.rule})") for reason in reasons)
-    if question.subject and not question.changes and not question.folded.changes:
+    if question.subject and not (question.changes or question.folded.changes or question.task):
         yield _row("gets", describe_authority(question))
     yield from (_row("note", note) for note in question.notes)
+    if question.task:
+        return
     for scope in question.decision.scopes:
         short = replace(scope, resource=_brief(scope.resource, question))
         yield _row("session", describe_scope(short if scope.nature == "execute" else scope))

@@ -27,7 +27,7 @@ def status(workspace: str) -> dict[str, Any]:
         "undo": {"calls": len(calls), "oldest": calls[-1].id if calls else None},
         "quarantine": str(folder / "quarantine") if (folder / "quarantine").exists() else None,
         "limits": {"bytes": limits.MAX_BYTES, "calls": limits.MAX_CALLS, "file_bytes": MAX_FILE_BYTES},
-        "all_workspaces_bytes": _size(str(folders.state_folder())),
+        "all_workspaces_bytes": size_of_tree(str(folders.state_folder())),
     }
 
 
@@ -67,11 +67,13 @@ def remove_all(workspace: str, *, really: bool) -> dict[str, Any]:
 def _sizes(folder: Path) -> dict[str, int]:
     sizes = dict.fromkeys((*_PARTS, "other"), 0)
     for path in folder.glob("*"):
-        sizes[next((part for part in _PARTS if path.name.startswith(part)), "other")] += _size(str(path))
+        sizes[next((part for part in _PARTS if path.name.startswith(part)), "other")] += size_of_tree(
+            str(path)
+        )
     return sizes
 
 
-def _size(path: str) -> int:
+def size_of_tree(path: str) -> int:
     """Bytes on the disk, of what can be seen."""
     total, waiting = 0, [path]
     while waiting:
