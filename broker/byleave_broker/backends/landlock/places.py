@@ -104,7 +104,7 @@ class Places:
         lasting = [
             f"{given.scratch.folder}/{name}" for name in ("tmp", "home") if given.scratch_use != "none"
         ]
-        own = [*self._scratch.values(), *filter(None, [given.cache])]
+        own = [*self._scratch.values(), *filter(None, [given.cache or self._lasting_cache])]
         return Layout(
             kind=given.kind,
             home=given.home,
@@ -124,8 +124,16 @@ class Places:
             temporary=tuple(self._scratch.values()),
         )
 
+    @property
+    def _lasting_cache(self) -> str:
+        given = self._profile
+        return given.scratch.cache if given.scratch_use == "keep" and task_view.current else ""
+
     def link_toolchains(self) -> None:
         home = self._profile.home
+        if self._lasting_cache:
+            with suppress(OSError):
+                os.symlink(self._lasting_cache, f"{self._scratch[home]}/.cache")
         for path in self._profile.read:
             if inside(path, home) and not inside(path, f"{home}/.cache"):
                 with suppress(OSError):
