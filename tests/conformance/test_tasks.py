@@ -34,7 +34,10 @@ def test_work_in_a_task_is_unasked_lasts_and_leaves_the_workspace_alone(project)
         assert session.bash("git push origin main")["status"] == "denied"
         assert session.call("read", path=str(project.home / ".gitconfig"))["status"] == "denied"
     assert snapshot(project.root) == before
-    assert task.bash("cat note ~/.cache/warm; git reflog --format=%s | head -2") == "nkept\nfirst\nmoved\n"
+    assert (
+        task.bash("touch note; cat note ~/.cache/warm; git reflog --format=%s | head -2")
+        == "nkept\nfirst\nmoved\n"
+    )
     # The control: in place, the same preset asks, and the task's cache is not there.
     assert project.call("write", "default", path="note", content="n")["status"] == "denied"
     assert project.call("bash", command="cat ~/.cache/warm")["status"] == "failed"
