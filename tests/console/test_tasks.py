@@ -2,6 +2,7 @@
 
 import json
 import socket
+import termios
 import urllib.request
 
 import pytest
@@ -166,3 +167,50 @@ def test_tasks_serve_one_port_at_once_beside_the_person(project):
     ):
         said = project.run("-p", "--task", "a", *policy, *model.flags(), "Go.").stderr
     assert f"Port {port} is published at" in said and "is published at" in str(model.requests[-1])
+
+
+def test_the_chat_offers_each_change_and_passes_a_word_back_on(either):
+    def send(line, wanted):
+        eventually(lambda: screen._read(0) or not termios.tcgetattr(screen.slave)[0] & termios.ICRNL)
+        screen.type(f"{line}\r")
+        return screen.expect(wanted)
+
+    either.env |= {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
+    mine = either.root / "sub/a.txt"
+    steps = (call("bash", command="echo one > sub/a.txt"), Say("Wrote one."))
+    steps += (call("bash", command="echo two > sub/a.txt"), Say("Wrote two."))
+    steps += (call("bash", command="cat sub/a.txt"), Say("It says two."))
+    with ScriptedModel(*steps) as model, Screen(either, "--task", "t", *model.flags()) as screen:
+        screen.expect("In the task t")
+        send("Go.", "Byleave asks")
+        assert {"  | Wrote one.", "  | +one"} <= set(screen.answer("n Make it two.").splitlines())
+        assert "+two" in screen.answer("n")
+        screen.expect("/apply offers it again")
+        send("What does it say?", "It says two.")
+        assert "Byleave asks" not in send("/export talk.md", "Saved as talk.md")
+        assert mine.read_text() == "mine\n"
+        send("/apply", "Byleave asks")
+        screen.answer("y")
+        screen.expect("Applied the task t")
+    assert (mine.read_text(), "Make it two." in (either.root / "talk.md").read_text()) == ("two\n", True)
+    assert "Make it two." in str(model.requests[2]) and "hand_back" not in str(model.requests[0])
+
+
+def test_cleanup_removes_only_finished_tasks(project):
+    def cleanup(*options):
+        found = json.loads(project.run("storage", "cleanup", "--json", *options).stdout)["tasks"]
+        return [each["name"] for each in found if not each["kept"]]
+
+    project.write("a.txt", "mine\n")
+    for name in ("applied", "broken", "edited"):
+        project.run("run", "--task", name, "--", "touch", name)
+    project.run("run", "--task", "committed", "--", "git", "commit", "--allow-empty", "-m", "Empty")
+    assert project.run("task", "apply", "applied", "--yes").returncode == 0
+    next(project.base.glob("byleave/state/*/tasks/broken/task.json")).write_text("{")
+    with project.batch("--task", "live") as batch:
+        batch.call("ls")
+        status = json.loads(project.run("storage", "status", "--json").stdout)
+        assert (len(status["tasks"]), status["bytes"]["tasks"] > status["bytes"]["other"]) == (5, True)
+        assert (cleanup("--apply"), cleanup("--all"), len(tasks(project))) == ([], ["applied"], 5)
+        assert cleanup("--older-than", "0", "--apply") == ["applied"]
+    assert (cleanup("--all", "--apply"), tasks(project)) == (["live"], ["broken", "committed", "edited"])

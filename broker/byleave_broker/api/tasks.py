@@ -2,6 +2,7 @@
 
 from byleave_broker.base.wording import some
 from byleave_broker.tasks import exporting, hand_back
+from byleave_broker.tasks.cleaning import remove_finished
 from byleave_broker.tasks.commands import diff, summary, sync
 from byleave_broker.tasks.differences import comparing, unapplied
 from byleave_broker.tasks.making import drop, fork

@@ -13,7 +13,7 @@ _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 @click.group("storage")
 def command() -> None:
-    """Show and free the room that undo data and caches take."""
+    """Show and free the room that undo data, caches and tasks take."""
 
 
 @command.command("status")
@@ -21,9 +21,11 @@ def command() -> None:
 @_JSON
 def status(workspace: str | None, as_json: bool) -> int:
     """Show what is stored for this workspace."""
+    from byleave_broker.api.tasks import all_tasks
     from byleave_broker.api.undo import disk_usage
 
-    found = disk_usage.status(find_workspace(workspace))
+    found = disk_usage.status(root := find_workspace(workspace))
+    found["tasks"] = [task.name for task in all_tasks(root)]
     if as_json:
         print_json(found)
         return 0
@@ -31,6 +33,8 @@ def status(workspace: str | None, as_json: bool) -> int:
     click.echo(f"State of {one_line(found['workspace'])}, in {one_line(found['folder'])}")
     for part, size in found["bytes"].items():
         click.echo(f"  {part:12}{_amount(size):>12}")
+    if found["tasks"]:
+        click.echo(f"It has {len(found['tasks']):,} task(s). `byleave task list` says what each holds.")
     click.echo(f"Undo keeps {undo['calls']:,} call(s).")
     click.echo(
         f"Its limits: {_amount(limits['bytes'])}, {limits['calls']:,} calls, "
@@ -47,11 +51,12 @@ def status(workspace: str | None, as_json: bool) -> int:
 @command.command("cleanup")
 @click.option("--apply", "really", is_flag=True, help="Remove it. Without this, only say what would go.")
 @click.option("--older-than", "days", type=click.FloatRange(0), default=7, metavar="DAYS", help="Default: 7.")
-@click.option("--all", "everything", is_flag=True, help="The whole undo store, and the caches.")
+@click.option("--all", "everything", is_flag=True, help="All undo data, caches and finished tasks.")
 @_WORKSPACE
 @_JSON
 def cleanup(really: bool, days: float, everything: bool, workspace: str | None, as_json: bool) -> int:
-    """Forget the undo data of old calls. The ledger always stays."""
+    """Forget the undo data of old calls, and old tasks with nothing unapplied. The ledger always stays."""
+    from byleave_broker.api.tasks import remove_finished
     from byleave_broker.api.undo import disk_usage
 
     root = find_workspace(workspace)
@@ -60,11 +65,18 @@ def cleanup(really: bool, days: float, everything: bool, workspace: str | None, 
         if everything
         else disk_usage.remove_old(root, days, really=really)
     )
+    found["tasks"] = remove_finished(root, 0 if everything else days, really=really)
     if as_json:
         print_json(found)
         return 0
     what = "all undo data and caches" if everything else f"the undo data of {len(found['calls']):,} call(s)"
-    click.echo(f"{'Removed' if really else 'Would remove'} {what}: {_amount(found['bytes'])}.")
+    verb = "Removed" if really else "Would remove"
+    click.echo(f"{verb} {what}: {_amount(found['bytes'])}.")
+    for task in found["tasks"]:
+        gone = f"{verb} the task {task['name']}: {_amount(task['bytes'])}."
+        click.echo(
+            one_line(f"The task {task['name']} stays, since {task['kept']}." if task["kept"] else gone)
+        )
     if not really:
         click.echo("Nothing was removed. Add --apply to do it.")
     return 0

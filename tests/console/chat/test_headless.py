@@ -138,6 +138,7 @@ def test_the_demo_needs_nothing_and_leaves_nothing(project):
         "denied: read .env",
         "denied: write",
         "Verified",
+        "Applied the task fix-prices",
         "Byleave asks about bash",
         "undo",
     ):

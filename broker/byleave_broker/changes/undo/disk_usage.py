@@ -13,7 +13,7 @@ from byleave_broker.changes.undo import store as limits
 from byleave_broker.changes.undo.store import Store, hold, remove
 from byleave_executor.change_log import MAX_FILE_BYTES
 
-_PARTS = ("undo", "ledger", "cache", "quarantine")
+_PARTS = ("undo", "ledger", "cache", "tasks", "quarantine")
 
 
 def status(workspace: str) -> dict[str, Any]:

@@ -1,0 +1,35 @@
+"""Removes the tasks that nobody would miss."""
+
+import time
+from typing import Any
+
+from byleave_broker.base.errors import ByleaveError
+from byleave_broker.changes.undo.disk_usage import size_of_tree
+from byleave_broker.sandbox.scratch import own_folder
+from byleave_broker.tasks.differences import unapplied
+from byleave_broker.tasks.task import Task, all_tasks, locked
+
+
+def remove_finished(origin: str, days: float, *, really: bool) -> list[dict[str, Any]]:
+    """Those that were last joined over `days` ago. Gives each task, with why it is `kept`, if it is."""
+    found = []
+    for task in all_tasks(origin):
+        # Under the lock no session can join, so what is seen to hold nothing still holds nothing.
+        with own_folder(origin) as room, locked(task):
+            why = _why_kept(task, time.time() - days * 86400)
+            found.append({"name": task.name, "kept": why, "bytes": size_of_tree(str(task.folder))})
+            if really and not why:
+                task.folder.rename(f"{room}/dropped")
+    return found
+
+
+def _why_kept(task: Task, since: float) -> str | None:
+    try:
+        used = max(task.created, (task.folder / "live").stat().st_mtime)
+        if task.live_processes():
+            return "a session is using it"
+        if work := unapplied(task):
+            return f"it has unapplied work: {', '.join(work)}"
+    except (ByleaveError, OSError) as error:
+        return f"it cannot be checked: {str(error).rstrip('.')}"
+    return "it was used lately" if used > since else None
