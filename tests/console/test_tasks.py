@@ -178,7 +178,8 @@ def test_the_chat_offers_each_change_and_passes_a_word_back_on(either):
     either.env |= {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
     mine = either.root / "sub/a.txt"
     steps = (call("bash", command="echo one > sub/a.txt"), Say("Wrote one."))
-    steps += (call("bash", command="echo two > sub/a.txt"), Say("Wrote two."))
+    steps += (call("bash", command="echo two > sub/a.txt", background=True),)
+    steps += (call("bash", command="until grep -q two sub/a.txt; do sleep 0.05; done"), Say("Wrote two."))
     steps += (call("bash", command="cat sub/a.txt"), Say("It says two."))
     with ScriptedModel(*steps) as model, Screen(either, "--task", "t", *model.flags()) as screen:
         screen.expect("In the task t")

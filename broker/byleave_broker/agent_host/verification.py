@@ -33,7 +33,8 @@ class Verification:
         """For each check, the tests that were hidden from its last run."""
         self._mark = Mark(0, 0)
         self.changed = False
-        self.changes = 0
+        self._unseen = False
+        self._seen_at = session.tracker.mark()
         self.events = 0
         """How many changes and checks there have been."""
 
@@ -67,8 +68,15 @@ class Verification:
     def note_change(self) -> None:
         self._tests.clear()
         self.changed = True
-        self.changes += 1
+        self._unseen = True
         self.events += 1
+
+    async def has_unseen_changes(self) -> bool:
+        """Since `seen`. A background job's count, and so do those that a check makes to the work."""
+        return self._unseen or await work_changed(self._session, self._seen_at)
+
+    def seen(self) -> None:
+        self._unseen, self._seen_at = False, self._session.tracker.mark()
 
     async def result(self) -> VerificationResult:
         await self.look()

@@ -76,7 +76,7 @@ async def _outcome(
         error = error or str(verdict)
     elif conversation.verification.changed or verdict.verified:
         warn(str(verdict))
-    if (task := session.options.task) and conversation.verification.changed:
+    if (task := session.options.task) and await conversation.verification.has_unseen_changes():
         warn(f"The changes are in the task {task}. See `byleave task diff {task}`, then `task apply`.")
     stored = conversation.id if conversation.transcript.saved.length else None
     warn(words.spending(conversation) + (f"; session {stored}" if stored else ""))

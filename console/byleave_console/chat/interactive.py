@@ -50,7 +50,6 @@ class Chat:
         self.over = False
         self._diff_seen: set[str] = set()
         self._turn: trio.CancelScope | None = None
-        self._changes_reviewed = 0
 
     async def work(self, session: Session) -> int:
         self.changes = Changes(session)
@@ -124,8 +123,8 @@ class Chat:
         """Take a turn. In a task, offer what it changed, and take another for each word back."""
         conversation = self.conversation
         while line and (summary := await self._take_turn(line)) is not None:
-            changed = conversation.verification.changes > self._changes_reviewed
-            if not (conversation.session.options.task and changed) or conversation.typed:
+            may_offer = conversation.session.options.task and not conversation.typed
+            if not (may_offer and await conversation.verification.has_unseen_changes()):
                 return
             line = await self.review(summary)
 
@@ -133,7 +132,7 @@ class Chat:
         """Gives the person's word back, if any."""
         from byleave_console.chat.reviewing import offer
 
-        self._changes_reviewed = self.conversation.verification.changes
+        self.conversation.verification.seen()
         return await offer(self.conversation, summary, self.ask, self.screen.note)
 
     async def _take_turn(self, line: str) -> str | None:

@@ -26,7 +26,7 @@ def test_the_readmes_question_and_denial_are_real(project):
     project.write("NOTES.md", "Never discount gift cards.\n")
     project.write("Makefile", "fix:\n\t@rm NOTES.md\n")
     project.write(".env", "A=1")
-    question, denial = (block.splitlines() for block in blocks("console", [ROOT / "README.md"]))
+    _, question, denial = (block.splitlines() for block in blocks("console", [ROOT / "README.md"]))
     with Screen(project, *shlex.split(question[0])[2:]) as screen:
         screen.answer("y")
         assert screen.wait() == 0
@@ -35,6 +35,17 @@ def test_the_readmes_question_and_denial_are_real(project):
     assert (project.root / "NOTES.md").exists()
     refused = project.run(*shlex.split(denial[0])[2:])
     assert (refused.returncode, refused.stderr.splitlines()) == (77, denial[1:])
+
+
+def test_the_readmes_review_is_real(project):
+    notes = project.write("NOTES.md", "Never discount gift cards.\n")
+    project.write("Makefile", "fix:\n\t@rm NOTES.md\n")
+    work, review, *shown = blocks("console", [ROOT / "README.md"])[0].splitlines()
+    assert (project.run(*shlex.split(work)[2:]).returncode, notes.exists()) == (0, True)
+    with Screen(project, *shlex.split(review)[2:]) as screen:
+        screen.answer("y")
+        assert screen.wait() == 0
+    assert (screen.text.splitlines(), notes.exists()) == (shown, False)
 
 
 def test_every_policy_in_the_manual_loads(project):
