@@ -107,7 +107,7 @@ def test_a_full_state_runs_nothing_unrecorded_and_the_session_goes_on(project, s
     assert project.run("audit", "verify").returncode == 0
 
 
-@pytest.mark.parametrize("host", ["full"])
+@pytest.mark.parametrize("host", ["full", "container"])
 def test_on_a_nearly_full_state_a_change_is_refused_or_can_be_undone(project, small, host):
     disk = small(project.on(host).base / "byleave")
     crate, stock = project.write("crate", OLD), project.write("stock", OLD * 400)
@@ -115,8 +115,12 @@ def test_on_a_nearly_full_state_a_change_is_refused_or_can_be_undone(project, sm
         assert batch.bash("true")["status"] == "ok"
         with full(disk, spare=1000):
             result = batch.bash("cat stock stock > crate; true > stock; true")
+            assert stock.read_text() == OLD * 400
+            if host == "container" and not result["changes"]:  # No room for the copy that it works in.
+                assert ("No space left" in result["output"], crate.read_text()) == (True, OLD)
+                return
             assert [each["resource"] for each in result["denials"]] == ["stock"], result
-            assert "no room" in json.dumps(result["denials"]) and stock.read_text() == OLD * 400
+            assert "no room" in json.dumps(result["denials"])
             assert crate.stat().st_size == 2 * stock.stat().st_size
             undone = project.run("undo", "--yes")
             assert "undoing it is final: crate" in undone.stdout, undone.stderr

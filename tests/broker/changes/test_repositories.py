@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -31,6 +32,12 @@ def sh(project, script):
 
 def state(project):
     return sh(project, STATE), tree(project.root, skip=(".git", "lib", "go.sh"))
+
+
+def state_is(project, wanted):
+    with suppress(subprocess.CalledProcessError):
+        return state(project) == wanted
+    return False
 
 
 def run(project, batch, script):
@@ -74,13 +81,15 @@ SPOKEN = {
 }
 
 
-@pytest.mark.parametrize("host", ["full"])
+@pytest.mark.parametrize("host", ["full", "container"])
 def test_whatever_a_job_does_to_git_comes_back_and_is_told_in_words(project, store, host):
     sh(project, "echo staged > b; git add b; echo edited >> b; echo untracked > d")
     first = state(project)
     with project.on(host).batch("--policy", "dev") as batch:
         for script, words in SPOKEN.items():
             result = run(project, batch, script)
+            if host == "container" and result["denials"] and state_is(project, first):
+                continue  # On a copy, a change that comes with a refused one is dropped too.
             report = take_back(store)
             assert (report["call"], state(project)) == (result["id"], first), (script, report)
             assert words in "\n".join(report["git"]), (script, report)
@@ -137,6 +146,16 @@ def test_git_that_only_tidies_or_looks_is_in_nobodys_way(project, store):
     assert (take_back(store)["later_edits"], state(project)) == ([], first)
     assert take_back(store, "undo-c1")["later_edits"] == []
     assert sh(project, "git log -1 --format=%s; git -C copy log --format=%s") == "Two\nNested\n"
+
+
+def test_a_submodule_and_a_worktree_are_called_by_their_names(project, store):
+    sh(project, "git -c protocol.file.allow=always submodule -q add ./lib sub; git worktree add -q side x")
+    first = state(project)
+    with project.batch("--policy", "dev") as batch:
+        run(project, batch, "git -C sub switch -qc new; git -C side switch -qc new")
+    steps = "\n".join(take_back(store)["git"])
+    assert "submodule sub: switch back" in steps and "switch worktree side back" in steps
+    assert state(project) == first
 
 
 def test_a_name_that_a_job_puts_among_the_packed_refs_is_never_made_a_path(project, store):

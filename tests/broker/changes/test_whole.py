@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import contextmanager
 
 import pytest
 
@@ -12,7 +13,7 @@ from support.terminal import Screen
 from support.trees import kinds, stored, tree
 
 
-@pytest.fixture(params=["full"], autouse=True)
+@pytest.fixture(params=["full", "container"], autouse=True)
 def _tier(project, request):
     project.on(request.param)
 
@@ -23,30 +24,33 @@ def undo(project, *args):
     return json.loads(done.stdout)
 
 
-def pausing(first, name, then):
-    """A script that makes `name`.waits after `first`, and goes on once that has gone."""
-    return f"{first}; sleep 0.1; : > {name}.waits; while test -e {name}.waits; do sleep 0.02; done; {then}"
+@contextmanager
+def paused(project, first, then="true"):
+    """A session whose command waits, within the `with`, between two scripts."""
+    script = f"{first}; sleep 0.1; echo waiting; read go; {then}"
+    with project.start("run", "--policy", "dev", "--", "sh", "-c", script) as process:
+        assert process.stdout.readline() == "waiting\n"
+        yield
+        said = process.communicate("\n")[1]
+    assert process.returncode == 0, said
 
 
 def test_of_two_sessions_and_a_person_each_has_only_their_own_changes(project):
-    saved, both = project.write("saved", "old"), project.write("both", "old\n")
-    project.write("one.sh", pausing("echo job >> both; echo 1 > one", "one", "echo again >> both"))
-    project.write("two.sh", pausing("echo 2 > two", "two", "true"))
-    with project.batch("--policy", "dev") as one, project.batch("--policy", "dev") as two:
-        for name, batch in (("one", one), ("two", two)):
-            batch.send("bash", command=f"sh {name}.sh")
-            eventually((project.root / f"{name}.waits").exists)
+    saved = project.write("saved", "old")
+    with paused(project, "echo 1 > one"), paused(project, "echo 2 > two"):
         saved.write_text("mine")
-        both.write_text("mine\n")
         project.write("new", "mine")
-        for path in project.root.glob("*.waits"):
-            path.unlink()
-        first, second = one.receive(), two.receive()
-    assert kinds(first) == {"both": "modified", "one": "added", "one.waits": "added"}
-    assert kinds(second) == {"two": "added", "two.waits": "added"}
-    assert "during the call, and they go back only that far: both." in undo(project, first["id"])["notes"][0]
-    assert set(tree(project.root)) == {"saved", "both", "new", "two", "one.sh", "two.sh"}
-    assert (saved.read_text(), both.read_text()) == ("mine", "mine\n")
+    assert [kinds(undo(project, id)) for id in ("c1", "c2")] == [{"one": "deleted"}, {"two": "deleted"}]
+    assert (set(tree(project.root)), saved.read_text()) == ({"saved", "new"}, "mine")
+
+
+@pytest.mark.parametrize("_tier", ["full"], indirect=True)
+def test_a_save_between_two_changes_of_a_job_stays(project):
+    both = project.write("both", "old\n")
+    with paused(project, "echo job >> both", "echo again >> both"):
+        both.write_text("mine\n")
+    assert "during the call, and they go back only that far: both." in undo(project)["notes"][0]
+    assert both.read_text() == "mine\n"
 
 
 def test_a_large_file_comes_back_even_from_under_one_too_large_to_keep(project):
@@ -72,6 +76,7 @@ def test_past_the_size_a_change_is_refused_unless_the_person_agrees(project):
         assert (screen.wait(), disk.stat().st_size) == (0, 0)
 
 
+@pytest.mark.parametrize("_tier", ["full"], indirect=True)  # On a copy, neither reaches the workspace.
 def test_a_background_job_and_a_call_that_ran_out_of_time_can_be_undone(project):
     for name in ("one", "two", "three"):
         project.write(f"old/{name}", name)

@@ -302,4 +302,6 @@ def _step(name: str, before: bytes | None, now: bytes | None) -> str:
     if now is None:
         return f"restore {spoken(name)} at {_target(before)}"
     what = "switch" if name == "HEAD" else f"move {spoken(name)}"
+    if _HEAD.fullmatch(name) and name != "HEAD":
+        what = f"switch worktree {name.split('/')[1]}"
     return f"{what} back from {_target(now)} to {_target(before)}"

@@ -239,6 +239,8 @@ def git_steps(found: Plan, edits: list[Edit], workspace: str) -> list[str]:
 def _repository(path: str, workspace: str) -> str:
     """A lead that names the repository of one of git's paths, unless that is the workspace's own."""
     name = label(folder_of(path) or path, workspace).removesuffix("/.git")
+    if ".git/modules/" in name:
+        name = "submodule " + name.replace(".git/modules/", "")
     return "" if name == ".git" else f"{name}: "
 
 
