@@ -69,11 +69,7 @@ class Permissions:
         """
         from byleave_policies import offers
 
-        network = (*decision.authority.network, *(ruling.facet.resource for ruling in hosts))
-        authority = replace(decision.authority, network=network)
-        asked = replace(
-            decision, rulings=tuple(dict.fromkeys((*decision.rulings, *hosts))), authority=authority
-        )
+        asked = replace(decision, rulings=tuple(dict.fromkeys((*decision.rulings, *hosts))))
         wider = () if shown.get("task") else offers.offered(self._rules.policy, asked.deciding, os.path.isdir)
         workspace = shown.pop("workspace", call.workspace)
         async with nullcontext() if call.approver or self.approver is attached else self._asking:
