@@ -1,9 +1,10 @@
 """A real session inside the test, and a person whose answers the test gives."""
 
 import os
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from unittest import mock
 
+from byleave_broker.base import task_view
 from byleave_broker.base.errors import LedgerError
 from byleave_broker.base.options import Options
 from byleave_broker.calls.questions import Answer, nobody
@@ -13,10 +14,28 @@ from byleave_broker.session.broker import open_session
 @asynccontextmanager
 async def opened(project, preset="strict", rules="", approver=nobody):
     """`project.policy(...)` changes its policy."""
-    options = Options(str(project.root), project.policy(rules, preset), headless=approver is nobody)
+    task = task_view.current and task_view.current.name
+    options = Options(
+        str(project.root), project.policy(rules, preset), headless=approver is nobody, task=task
+    )
     with mock.patch.dict(os.environ, project.env, clear=True):
         async with open_session(options, approver) as session:
             yield session
+
+
+@contextmanager
+def as_a_task(project, *placeholders):
+    """The workspace stands for a task, and `project.outside` for its original. Gives its state's folder."""
+    (folder := project.base / "task").mkdir()
+    handle, root = os.open(project.outside, os.O_PATH), str(project.root)
+    view = task_view.TaskView(
+        "a", str(folder), root, root, handle, frozenset(placeholders), None, os.stat(root), root
+    )
+    try:
+        with mock.patch.object(task_view, "current", view):
+            yield folder
+    finally:
+        os.close(handle)
 
 
 def started(session, tool="bash", **args):

@@ -6,13 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from byleave_broker.base import task_view
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.sandbox.paths import Paths
 from byleave_broker.sandbox.profiles import Profiles
 from byleave_broker.sandbox.unix_sockets import Socket, agent_environment, find_sockets, spellings
 from byleave_policies.model import Authority, Facet
-from support.sessions import opened
+from support.sessions import as_a_task, opened
 
 SECRET = "KEY=hunter2-hunter2\n"
 
@@ -158,13 +157,9 @@ def test_a_mask_hides_what_lies_below_it_and_a_seal_only_keeps_it_from_being_wri
     ]
 
 
-async def test_in_a_task_a_revealed_placeholder_reads_as_its_original(project, monkeypatch):
+async def test_in_a_task_a_revealed_placeholder_reads_as_its_original(project):
     placeholder = str(project.write(".env", ""))
     (project.outside / ".env").write_text(SECRET)
     async with opened(project, rules='[secrets]\nreveal = [".env"]') as session:
-        origin, root = os.open(project.outside, os.O_PATH), str(project.root)
-        view = task_view.TaskView("a", "", root, "", origin, frozenset([placeholder]), None, os.stat(root))
-        monkeypatch.setattr(task_view, "current", view)
-        assert (placeholder, SECRET) in profiles_of(session).for_command(Authority()).stand_ins
-        monkeypatch.undo()
-    os.close(origin)
+        with as_a_task(project, placeholder):
+            assert (placeholder, SECRET) in profiles_of(session).for_command(Authority()).stand_ins

@@ -10,7 +10,7 @@ from byleave_broker.calls.questions import Answer, nobody
 from byleave_broker.secrets.masking import MASK
 from byleave_broker.settings.policy_files import load_policy, saved_file
 from byleave_policies.model import Scope
-from support.sessions import Person, failing_ledger, opened
+from support.sessions import Person, as_a_task, failing_ledger, opened
 
 
 def write(session, path="a.txt"):
@@ -155,3 +155,12 @@ async def test_a_tool_from_the_config_is_decided_like_any_other(project):
     )
     async with opened(project, rules='[allow]\ntool = ["user:pear"]') as session:
         assert (await session.call("user:pear", {})).output == "pear\n"
+
+
+async def test_a_session_in_a_task_can_hand_it_back_and_notes_its_checks(project):
+    rules = '[checks]\ntest = ["true"]'
+    with as_a_task(project) as folder:
+        async with opened(project, "dev", rules) as session:
+            assert "hand_back" in session.tools
+            assert (await session.call("bash", {"command": "true"})).status == "ok"
+    assert ["true" in file.read_text() for file in folder.glob("checks-*")] == [True]
