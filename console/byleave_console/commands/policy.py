@@ -215,7 +215,15 @@ def import_(
 @_proposes
 @_workspace
 @_json
-def learn(session: str | None, every: bool, policy: str, form: str, ledger: str | None, **given: Any) -> int:
+def learn(
+    session: str | None,
+    every: bool,
+    task: str | None,
+    policy: str,
+    form: str,
+    ledger: str | None,
+    **given: Any,
+) -> int:
     """Propose the smallest policy or pass under which a recorded session would meet no question."""
     from contextlib import closing
     from pathlib import Path
@@ -231,7 +239,7 @@ def learn(session: str | None, every: bool, policy: str, form: str, ledger: str 
     with closing(Reader(Path(ledger) if ledger else ledger_path(base.place.workspace))) as reader:
         if reader.last_session() is None:
             raise nothing_recorded(reader.path)
-        lessons = Lessons(make_preflight(base), reader.rows(chosen_session(reader, session, every)))
+        lessons = Lessons(make_preflight(base), reader.rows(chosen_session(reader, session, every, task)))
     try:
         if form == "pass":
             text = passes.dump(base, set(lessons.scopes).difference(lessons.inferred))

@@ -52,6 +52,20 @@ def test_a_server_with_a_secret_is_published_and_other_jobs_need_leave_for_it(pr
         socket.create_connection(("127.0.0.1", port))
 
 
+def test_leave_for_a_port_that_was_moved_leads_to_the_sessions_own_server(project, origin):
+    project.write(".env", "PRESS_KEY=made-up-111\n")
+    project.write("index.html", "cider")
+    project.write("serve.py", SERVER)
+    port = origin.port
+    rules = f'[network]\npublish = [{port}]\n[allow]\nnetwork = ["localhost:{port}"]\n'
+    rules += f'[[template]]\nname = "serve"\nmatch = "python3 serve.py {port}"\nreveal = [".env"]\n'
+    with project.batch("--policy", project.policy(rules, "dev")) as batch:
+        [note] = batch.bash(f"python3 serve.py {port}", background=True)["notes"]
+        moved = note.partition("published at ")[2].partition(",")[0]
+        assert eventually(lambda: from_the_host(f"http://{moved}/")) == b"cider"
+        assert (ok(batch.bash(f"curl -sS http://localhost:{port}/")), origin.connections) == ("cider", 0)
+
+
 def test_a_connections_question_names_the_command_and_the_jobs_that_will_share(project, origin):
     policy = project.policy(hosts_table("a.example.test"), "dev")
     command = f"curl -sS http://a.example.test:{origin.port}/ping"
