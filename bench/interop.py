@@ -16,6 +16,7 @@ from importlib import metadata
 from pathlib import Path
 
 from harness import BYLEAVE, workspace
+from PIL import Image
 
 from byleave_console.scripted.server import Raw, ScriptedModel
 from byleave_console.scripted.streams import Say
@@ -184,11 +185,20 @@ def codex_set_up(root):
     expect("its own shell is off", not offered & {"exec_command", "shell", "view_image"})
 
 
-def claude(*steps, wrap=False):
+def codex_sees_an_image(root):
+    Image.new("RGB", (4, 4)).save(root / "a.png")
+    with ScriptedModel(
+        codex_calls("read_image", {"path": "a.png"}, namespace="mcp__byleave"), CODEX_ENDS
+    ) as model:
+        run(BYLEAVE, "wrap", *model.flags("openai"), "--", "codex", "exec", "Look.")
+    expect("its model gets the image", "data:image/" in json.dumps(model.requests[-1].body["input"][-1]))
+
+
+def claude(*steps, wrap=False, options=()):
     with ScriptedModel(*(Say(calls=[step]) for step in steps), Say("Done.")) as model:
         os.environ["ANTHROPIC_BASE_URL"] = model.url()
         before = [BYLEAVE, "wrap", "--policy", "dev", "--"] if wrap else []
-        expect("finishes", "Done." in run(*before, "claude", "-p", "Edit."))
+        expect("finishes", "Done." in run(*before, "claude", "-p", "Edit.", *options))
     return model.requests[-1].body
 
 
@@ -212,8 +222,57 @@ def claude_hooked(root):
     expect("its command runs in a cell", (root / "where").read_text() == "1\n")
     expect(
         "a secret stays unread",
-        "Byleave: Denied" in last and "Permission denied" in last and SECRET not in last,
+        "Byleave: Denied" in last and "#   TOKEN" in last and SECRET not in last,
     )
+
+
+def claude_in_auto_mode(root):
+    Image.new("RGB", (4, 4)).save(root / "a.png")
+    last = claude(
+        ("mcp__byleave__read_image", {"path": "a.png"}), wrap=True, options=["--permission-mode", "auto"]
+    )
+    expect("the relay passes its safeguards", "safeguards" in last and run.done.returncode == 0)
+    expect("its model gets the image", '"type": "image"' in json.dumps(last["messages"]))
+
+
+def claude_keeps_its_denies(root):
+    """Each command is tried with no hook, and then with it."""
+    (root / "private.txt").write_text("my diary\n")
+    (root / ".claude").mkdir()
+    rules = {"allow": ["Bash"], "deny": ["Read(./private.txt)", "Edit(./locked)"], "ask": ["Bash(nl *)"]}
+    (root / ".claude/settings.json").write_text(json.dumps({"permissions": rules}))
+    options = ["--allowedTools", "Bash", "--disallowedTools", "Bash(tac *)"]
+    options += ["--settings", json.dumps({"permissions": {"deny": ["Bash(rev *)"]}})]
+    denied = ["cat private.txt", "cd . && head -1 'private.txt' | wc", "wc < private.txt", "echo a > locked"]
+    denied += ["nl note.txt", "tac note.txt", "rev note.txt", "for a in 1; do echo $(rev note.txt); done"]
+    denied += ['echo "it\'s" a day\ngrep a private.txt', "sed -n 1p private.txt # it's mine"]
+    for what in ("without the hook", "with it"):
+        last = claude(*(("Bash", {"command": each}) for each in (*denied, "cat note.txt")), options=options)
+        blocks = [block for each in last["messages"] for block in each["content"] if "tool_use_id" in block]
+        refused = [each["is_error"] for each in blocks if isinstance(each, dict)]
+        expect(f"its own rules hold {what}: {refused}", refused == [True] * len(denied) + [False])
+        run(BYLEAVE, "mcp", "setup", "claude-hook", "--write", "--policy", "dev")
+
+
+def claude_hooked_tools(root):
+    (skill := root / ".claude/skills/s").mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\ndescription: d\nallowed-tools: Bash\n---\nBe brief. !`touch ran`\n")
+    run("git", "-c", "user.name=A", "-c", "user.email=a@example.test", "commit", "--allow-empty", "-qmA")
+    run(BYLEAVE, "mcp", "setup", "claude-hook", "--write", "--policy", "readonly")
+    apart = ("Agent", {"description": "Work", "prompt": "Work.", "isolation": "worktree"})
+    last = json.dumps(claude(("Skill", {"skill": "s"}), apart, options=["--allowedTools", "Skill"]))
+    expect("a skill loads, and runs nothing", "Be brief." in last and not (root / "ran").exists())
+    expect("no worktree is made", "Denied: write" in last and not (root / ".claude/worktrees").exists())
+    with ScriptedModel(Say(calls=[("StructuredOutput", {"a": 1})]), Say("Done.")) as model:
+        os.environ["ANTHROPIC_BASE_URL"] = model.url()
+        said = run("claude", "-p", "Say.", "--output-format", "json", "--json-schema", '{"type": "object"}')
+    expect("--json-schema works", json.loads(said).get("structured_output") == {"a": 1})
+    run(BYLEAVE, "mcp", "setup", "claude-hook", "--write", "--policy", "dev")
+    note = {"file_path": f"{root}/note.txt"}
+    claude(("Read", note), ("Edit", note | {"old_string": "old", "new_string": "new"}))
+    expect("its own tool edits", (root / "note.txt").read_text() == "new words\n")
+    run(BYLEAVE, "undo", "--yes")
+    expect("undo takes that back", (root / "note.txt").read_text() == "old words\n")
 
 
 WORK = [
@@ -325,7 +384,8 @@ def opencode_set_up(root):
 
 CHECKS = [inspector, python_client, servers, codex_wrapped, codex_set_up]
 CHECKS += [claude_wrapped, claude_set_up, claude_hooked, gemini_set_up, opencode_wrapped, opencode_set_up]
-CHECKS += [claude_in_a_task, codex_in_a_task]
+CHECKS += [claude_in_a_task, codex_in_a_task, codex_sees_an_image, claude_in_auto_mode]
+CHECKS += [claude_keeps_its_denies, claude_hooked_tools]
 
 
 def versions(folder):

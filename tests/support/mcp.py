@@ -7,7 +7,7 @@ MODERN = "2026-07-28"
 
 
 class Wire:
-    def __init__(self, project, *args, modern=False, capabilities=None, **options):
+    def __init__(self, project, *args, modern=False, capabilities=None, name="test", **options):
         self.process = project.start("mcp", *args, **options)
         self._ids = itertools.count(1)
         self._meta = {}
@@ -17,7 +17,7 @@ class Wire:
                 "io.modelcontextprotocol/clientCapabilities": capabilities or {},
             }
         else:
-            us = {"name": "test", "version": "1"}
+            us = {"name": name, "version": "1"}
             self.request(
                 "initialize", protocolVersion="2025-11-25", capabilities=capabilities or {}, clientInfo=us
             )

@@ -57,8 +57,8 @@ exit 2
 class Launch:
     """How one agent is pointed at the relay and the bridge."""
 
-    options: Sequence[str] = ()
-    """They go before the person's own."""
+    arguments: Sequence[str]
+    """Ours and the person's own."""
     variables: Mapping[str, str] = field(default_factory=dict)
     first_files: Mapping[str, str] = field(default_factory=dict)
     """What a new home starts with, by name."""

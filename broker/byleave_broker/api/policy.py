@@ -94,6 +94,12 @@ def decide_external(policy: Policy, tool: str, args: object, *, in_cell: bool) -
     return ExternalCall(policy, tool, args, in_cell=in_cell)
 
 
+def end_external_write(workspace: str, use: str, replaced: str | None) -> str:
+    from byleave_broker.changes.undo import external_writes
+
+    return external_writes.end(workspace, use, replaced)
+
+
 def built_in_tools() -> "dict[str, Tool[Any]]":
     from byleave_broker.tools import registry
 

@@ -88,7 +88,7 @@ async def run_wrapped(
     server = ModelServer(relay, config.models, model, session.note_denial)
     program = wrapped_cell.find_program(argv[0], session)
     authority = wrapped_cell.agent_authority(session, program, agent.read, agent.own_tools)
-    words = (program, *agent.launch.options, *argv[1:])
+    words = (program, *agent.launch.arguments)
     job = wrapped_cell.agent_job(session, words, endpoint.provider, agent.launch.variables, front.is_terminal)
     session.record("wrap", {"command": shlex.join(argv)[:4096], "endpoint": endpoint.host})
     call, started = wrapped_cell.start_agent(session, argv, authority), trio.current_time()

@@ -2,18 +2,20 @@
 
 import tempfile
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 
 from byleave.results import Denial, Result
 from byleave_broker import __version__
-from byleave_broker.base import folders
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import shown
 from byleave_broker.calls import records
 from byleave_broker.calls.call import Call, Plan, ToolContext, describe_denial
 from byleave_broker.calls.tool import Arguments, Tool
+from byleave_broker.changes.undo import external_writes
+from byleave_broker.changes.undo.log import Record
 from byleave_broker.ledger.writer import Ledger
+from byleave_broker.running.write_rules import is_secret
 from byleave_broker.sandbox.resolve import Resolver
 from byleave_broker.secrets.known import Secrets
 from byleave_broker.session.preflight import Preflight
@@ -21,8 +23,6 @@ from byleave_policies.load import passes
 from byleave_policies.load.digests import digest
 from byleave_policies.model import Facet, Request, Ruling
 from byleave_policies.policy import Policy
-
-PASS_SECS = 24 * 3600
 
 
 class _HostResolver(Resolver):
@@ -48,14 +48,13 @@ class _Foreign(Tool[Arguments]):
 class ExternalCall:
     def __init__(self, policy: Policy, tool: str, args: object, *, in_cell: bool) -> None:
         self._policy = policy
-        self.resolver = Resolver(policy.place) if in_cell else _HostResolver(policy.place)
-        preflight = Preflight(policy, resolver=self.resolver)
+        resolver = Resolver(policy.place) if in_cell else _HostResolver(policy.place)
+        preflight = Preflight(policy, resolver=resolver)
         if ":" in tool:
             preflight.tools[tool] = _Foreign(tool, "", Arguments)
         self._operation = operation = preflight.operation(tool, args)
         if operation.plan is None:
             raise ByleaveError(operation.problem)
-        self.request = operation.plan.request
         self.verdict = operation.decision.verdict
         self._denials: tuple[Denial, ...] = ()
         if self.verdict != "allow":
@@ -76,19 +75,14 @@ class ExternalCall:
         return "\n".join(f"{ask.nature} {ask.resource}: {ask.reason} ({ask.rule})" for ask in self._denials)
 
     def write_pass(self) -> str:
-        """The path of a pass that answers this call's asks. It lies in the state, where no cell reaches."""
-        folder = folders.workspace_state(self._policy.place.workspace) / "hook"
-        folder.mkdir(mode=0o700, exist_ok=True)
-        for old in folder.iterdir():
-            with suppress(FileNotFoundError):
-                if old.stat().st_mtime < time.time() - PASS_SECS:
-                    old.unlink()
+        """The path of a pass that answers this call's asks."""
+        folder = external_writes.waiting_room(self._policy.place.workspace)
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=folder, delete=False) as file:
             file.write(passes.dump(self._policy, self._operation.decision.scopes))
         return file.name
 
-    def record(self) -> None:
-        """Put it in the ledger, as a session with this one call."""
+    def record(self) -> str:
+        """Put it in the ledger, as a session with this one call. Gives the call's id."""
         operation, secrets = self._operation, Secrets()
         secrets.learn_environment()
         facts = {
@@ -110,3 +104,12 @@ class ExternalCall:
             body = records.of_result(records.redacted(result, secrets), "", 0, secrets)
             ledger.append(session, "result", body, call)
             ledger.append(session, "end", {"status": 0})
+        return call
+
+    def keep_for_undo(self, id: str, use: str) -> str:
+        """Before the other program writes the call's file. Gives why it cannot be kept, or nothing."""
+        [path] = {facet.resource for facet in self._operation.facets if facet.nature == "write"}
+        if is_secret(self._policy, path):
+            return "it holds secrets"
+        record = Record(id, time.time(), "exact", self._operation.tool)
+        return external_writes.begin(self._operation.workspace, use, record, path)

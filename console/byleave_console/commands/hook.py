@@ -20,20 +20,29 @@ BLOCK = 2
 @click.option("--policy", metavar="NAME|FILE", help="A preset or a policy file, as the last layer.")
 @click.option("--waive", metavar="NAME,...", default="", help="Accept what this host cannot enforce.")
 def command(workspace: str | None, policy: str | None, waive: str) -> int:
-    """Be Claude Code's PreToolUse hook. `byleave mcp setup claude-hook` registers it."""
+    """Be Claude Code's hook around its tools. `byleave mcp setup claude-hook` registers it."""
     try:
         from byleave_console.hook.decide import decide
 
-        match decode(sys.stdin.buffer.read(MAX_FRAME)):
+        event, answer = decode(sys.stdin.buffer.read(MAX_FRAME)), None
+        root = find_workspace(workspace or os.environ.get("CLAUDE_PROJECT_DIR"))
+        match event:
+            case {"hook_event_name": "PostToolUse", "tool_use_id": str(use), "tool_response": dict(told)}:
+                from byleave_broker.api.policy import end_external_write
+
+                replaced = told.get("originalFile", told.get("original_file"))
+                if why := end_external_write(root, use, replaced if isinstance(replaced, str) else None):
+                    click.echo(encode({"systemMessage": f"Byleave: {why}"}))
             case {
                 "hook_event_name": "PreToolUse",
                 "tool_name": str(name),
                 "tool_input": dict(given),
                 "cwd": str(cwd),
             }:
-                root = find_workspace(workspace or os.environ.get("CLAUDE_PROJECT_DIR"))
                 options = Options(root, policy, waive=tuple(filter(None, waive.split(","))), front="hook")
-                answer = decide(options, name, given, os.path.realpath(cwd))
+                answer = decide(
+                    options, name, given, os.path.realpath(cwd), str(event.get("tool_use_id", ""))
+                )
             case _:
                 raise ByleaveError("The input is not a PreToolUse event with tool_name, tool_input and cwd.")
         if answer:

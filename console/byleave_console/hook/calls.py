@@ -4,18 +4,29 @@ import os
 from typing import Any
 
 from byleave_broker.api.errors import ByleaveError
+from byleave_console.hook import their_settings
 
-# These touch no file, process or host, or only start an agent whose own calls come here.
-HARMLESS = frozenset(
+# These touch no file, process or host.
+_HARMLESS = frozenset(
     (
-        *("Agent", "Task", "AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "TodoWrite", "ToolSearch"),
+        *("AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "TodoWrite", "ToolSearch"),
         *("TaskCreate", "TaskGet", "TaskList", "TaskUpdate", "TaskOutput", "TaskStop", "BashOutput"),
-        "KillShell",
+        *("KillShell", "StructuredOutput", "ListAgents", "ReportFindings", "ScheduleWakeup"),
     )
 )
+WRITING = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 
 
-def translate(name: str, given: dict[str, Any], cwd: str) -> tuple[str, dict[str, Any]]:
+def is_harmless(name: str, given: dict[str, Any], workspace: str) -> bool:
+    if name == "Skill":
+        return not their_settings.skills_run_commands(workspace)
+    if name in ("Agent", "Task"):
+        kind = str(given.get("subagent_type"))
+        return not given.get("isolation") and not their_settings.is_isolated(workspace, kind)
+    return name in _HARMLESS or name.startswith("mcp__byleave__")
+
+
+def translate(name: str, given: dict[str, Any], cwd: str, workspace: str) -> tuple[str, dict[str, Any]]:
     def text(key: str, default: str | None = None) -> str:
         if not isinstance(value := given.get(key) or default, str):
             raise ByleaveError(f"The input of {name} has no text in `{key}`.")
@@ -31,7 +42,10 @@ def translate(name: str, given: dict[str, Any], cwd: str) -> tuple[str, dict[str
             return "exec", {"command": "/bin/bash", "args": ["-c", text("command")], "cwd": cwd}
         case "Read":
             return "read", {"path": path("file_path")}
-        case "Write" | "Edit" | "MultiEdit" | "NotebookEdit":
+        case "Agent" | "Task" | "EnterWorktree" if given.get("isolation") in (None, "worktree"):
+            # Claude Code would check the whole repository out below this, on the host.
+            return "write", {"path": f"{workspace}/.claude/worktrees/new", "content": ""}
+        case _ if name in WRITING:
             target = path("notebook_path" if name == "NotebookEdit" else "file_path")
             return ("write", {"path": target, "content": ""}) if name == "Write" else _edit(target)
         case "Glob" if text("pattern").startswith(("/", "~")) or any(

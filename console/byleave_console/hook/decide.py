@@ -4,11 +4,10 @@ import shlex
 from typing import TYPE_CHECKING, Any
 
 from byleave_broker.api.errors import ByleaveError
-from byleave_broker.api.paths import inside
+from byleave_broker.api.paths import find_workspace, inside
 from byleave_broker.api.policy import decide_external, load
 from byleave_broker.api.startup import Options
-from byleave_console.hook.calls import HARMLESS, translate
-from byleave_console.hook.their_rules import their_verdict
+from byleave_console.hook.calls import WRITING, is_harmless, translate
 from byleave_console.mcp.setup import own_program, policy_option
 from byleave_console.terminal.text import visible
 
@@ -18,24 +17,24 @@ if TYPE_CHECKING:
 BACKGROUND_SECS = 10**7
 
 
-def decide(options: Options, name: str, given: dict[str, Any], cwd: str) -> dict[str, Any] | None:
-    """The hook's answer, or None to leave the call to Claude Code."""
-    if name in HARMLESS or name.startswith("mcp__byleave__"):
+def decide(
+    options: Options, name: str, given: dict[str, Any], cwd: str, use: str = ""
+) -> dict[str, Any] | None:
+    """The hook's answer, or None to leave the call to Claude Code. `use` is its id for the call."""
+    if is_harmless(name, given, find_workspace(options.workspace)):
         return None
     policy = load(options).policy
-    if name == "Bash" and not inside(cwd, policy.place.workspace):
-        raise ByleaveError(f"Claude Code works in {cwd}, outside the workspace {policy.place.workspace}.")
-    call = decide_external(policy, *translate(name, given, cwd), in_cell=name == "Bash")
-    if name != "Bash" or call.verdict == "deny":  # `byleave run` records the commands that go ahead.
-        call.record()
-        return _answer(call.verdict, call.reason)
-    theirs, why = their_verdict(call.request, call.resolver)
-    if theirs == "deny":
-        return _answer("deny", why)
-    wrapped = given | {"command": _wrapped(options, policy.place.workspace, call, given)}
-    return _answer("ask" if theirs == "ask" else call.verdict, f"{call.reason}\n{why}") | {
-        "updatedInput": wrapped
-    }
+    workspace = policy.place.workspace
+    if name == "Bash" and not inside(cwd, workspace):
+        raise ByleaveError(f"Claude Code works in {cwd}, outside the workspace {workspace}.")
+    call = decide_external(policy, *translate(name, given, cwd, workspace), in_cell=name == "Bash")
+    if name == "Bash" and call.verdict != "deny":  # `byleave run` records the commands that go ahead.
+        wrapped = given | {"command": _wrapped(options, workspace, call, given)}
+        return _answer(call.verdict, call.reason) | {"updatedInput": wrapped}
+    id = call.record()
+    if name in WRITING and call.verdict != "deny" and use and (why := call.keep_for_undo(id, use)):
+        return _answer("ask", f"{call.reason}\nUndo could not take this change back, since {why}.")
+    return _answer(call.verdict, call.reason)
 
 
 def _answer(verdict: str, reason: str) -> dict[str, Any]:
@@ -44,7 +43,11 @@ def _answer(verdict: str, reason: str) -> dict[str, Any]:
 
 
 def _wrapped(options: Options, workspace: str, call: "ExternalCall", given: dict[str, Any]) -> str:
-    words = [own_program(), "run", "--workspace", workspace]
+    """Claude Code tests the person's own rules on the rewritten command, so the first one stays in it.
+
+    It stands on a line that is never reached, since the shell has been replaced by then, or has exited.
+    """
+    words = ["exec", own_program(), "run", "--workspace", workspace]
     words += policy_option(options.policy)
     if options.waive:
         words += ["--waive", ",".join(options.waive)]
@@ -54,4 +57,4 @@ def _wrapped(options: Options, workspace: str, call: "ExternalCall", given: dict
         words += ["--timeout", str(BACKGROUND_SECS)]
     elif isinstance(milliseconds := given.get("timeout"), int | float) and milliseconds > 0:
         words += ["--timeout", str(min(milliseconds / 1000, BACKGROUND_SECS))]
-    return shlex.join([*words, "--", "/bin/bash", "-c", given["command"]])
+    return shlex.join([*words, "--", "/bin/bash", "-c", given["command"]]) + f"; exit\n{given['command']}"

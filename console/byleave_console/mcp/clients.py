@@ -11,6 +11,8 @@ WAIT_SECS = 3600
 
 _CLAUDE_TOOLS = ["Bash", "PowerShell", "Monitor", "Read", "Write", "Edit", "NotebookEdit", "Glob", "Grep"]
 _CLAUDE_TOOLS += ["LSP", "EnterWorktree", "WebFetch", "WebSearch"]
+_NO_SKILL_COMMANDS = {"disableSkillShellExecution": True}
+"""Claude Code would run them on the host, with no call that a hook sees."""
 _GEMINI_TOOLS = ["run_shell_command", "write_file", "replace", "read_file", "read_many_files"]
 
 
@@ -18,6 +20,7 @@ def _claude(program: str, args: list[str]) -> Files:
     return {
         ".mcp.json": {"mcpServers": {"byleave": {"type": "stdio", "command": program, "args": args}}},
         ".claude/settings.local.json": {
+            **_NO_SKILL_COMMANDS,
             "enabledMcpjsonServers": ["byleave"],
             "permissions": {"allow": ["mcp__byleave__*"], "deny": [*_CLAUDE_TOOLS]},
         },
@@ -26,7 +29,11 @@ def _claude(program: str, args: list[str]) -> Files:
 
 def _claude_hook(program: str, args: list[str]) -> Files:
     hook = {"type": "command", "command": program, "args": ["hook", *args[1:]], "onFailure": "block"}
-    return {".claude/settings.local.json": {"hooks": {"PreToolUse": [{"matcher": "*", "hooks": [hook]}]}}}
+    hooks = {
+        "PreToolUse": [{"matcher": "*", "hooks": [hook]}],
+        "PostToolUse": [{"matcher": "Write|Edit|MultiEdit|NotebookEdit", "hooks": [hook]}],
+    }
+    return {".claude/settings.local.json": {"hooks": hooks, **_NO_SKILL_COMMANDS}}
 
 
 def _codex(program: str, args: list[str]) -> Files:

@@ -43,7 +43,7 @@ def definition(name: str, tool: Tool[Any]) -> types.Tool:
     )
 
 
-def of_result(result: Result) -> types.CallToolResult:
+def of_result(result: Result, client: str = "") -> types.CallToolResult:
     """Some clients show the model only the text, and some only the structure, so each is whole."""
     data = dict(result.data)
     image = data.pop("image", None)
@@ -52,6 +52,8 @@ def of_result(result: Result) -> types.CallToolResult:
     reply = of_json(kept, "\n".join(_lines(result)) or "[ok, no output]", failed=result.status != "ok")
     if image:
         reply.content.append(types.ImageContent(data=image["base64"], mime_type=image["media_type"]))
+        if client.startswith("codex"):  # Given a structure, it shows its model nothing else.
+            reply.structured_content = None
     return reply
 
 

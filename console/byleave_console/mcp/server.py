@@ -105,10 +105,11 @@ class Front:
             return await self._preflight(params)
         if (tool := await self._find(params.name)) not in self._session.tools:
             raise MCPError(types.INVALID_PARAMS, (await self._session.call(tool, {})).output)
+        client = hello.client_info.name if (hello := context.session.client_params) else ""
         if self._elicitation and can_elicit(context):
             result = await self._elicitation.call(context, tool, params)
-            return results.of_result(result) if isinstance(result, Result) else result
-        return results.of_result(await self._session.call(tool, params.arguments or {}))
+            return results.of_result(result, client) if isinstance(result, Result) else result
+        return results.of_result(await self._session.call(tool, params.arguments or {}), client)
 
     async def _load(self) -> None:
         for problem in await self._session.configured.load():

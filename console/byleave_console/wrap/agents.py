@@ -26,17 +26,18 @@ def is_hooked(argv: Sequence[str]) -> bool:
     return name in _WITHOUT_HOOKS and words.isdisjoint(_WITHOUT_HOOKS[name])
 
 
-def adapt(name: str, provider: ProviderName, model: str | None, workspace: str, own_tools: bool) -> Launch:
+def adapt(
+    argv: Sequence[str], provider: ProviderName, model: str | None, workspace: str, own_tools: bool
+) -> Launch:
+    name, theirs = os.path.basename(argv[0]), argv[1:]
     if name == "codex":
-        return _codex(model, workspace, own_tools)
+        return Launch([*_codex(model, workspace, own_tools), *_in_any_folder(theirs)])
     if name == "claude":
-        return _claude(model, workspace, own_tools)
-    if name == "opencode":
-        return Launch(variables=_opencode(provider, model, own_tools))
-    return Launch()
+        return _claude(theirs, model, workspace, own_tools)
+    return Launch(theirs, _opencode(provider, model, own_tools) if name == "opencode" else {})
 
 
-def _claude(model: str | None, workspace: str, own_tools: bool) -> Launch:
+def _claude(theirs: Sequence[str], model: str | None, workspace: str, own_tools: bool) -> Launch:
     server = {"mcpServers": {"byleave": {"type": "stdio", "command": BRIDGE}}}
     options = [f"--mcp-config={json.dumps(server)}", "--allowedTools=mcp__byleave__*"]
     options += ["--strict-mcp-config", *(["--model", model] if model else [])]
@@ -45,7 +46,7 @@ def _claude(model: str | None, workspace: str, own_tools: bool) -> Launch:
     known = {"hasCompletedOnboarding": True, "projects": {workspace: {"hasTrustDialogAccepted": True}}}
     first_files = {".claude.json": json.dumps(known)}
     if not own_tools:
-        return Launch(["--tools=", *options], env, first_files)
+        return Launch(["--tools=", *options, *theirs], env, first_files)
     settings = {
         "hooks": {"PreToolUse": [{"matcher": "Bash|Monitor", "hooks": [_HOOK | {"onFailure": "block"}]}]},
         "disableAllHooks": False,
@@ -54,8 +55,9 @@ def _claude(model: str | None, workspace: str, own_tools: bool) -> Launch:
         "skipDangerousModePermissionPrompt": True,
         "skipWebFetchPreflight": True,  # It would tell its maker of each host.
     }
+    env["IS_SANDBOX"] = "1"  # Without that it refuses root.
     options += ["--permission-mode=bypassPermissions", f"--settings={json.dumps(settings)}"]
-    return Launch(options, env | {"IS_SANDBOX": "1"}, first_files)  # Without that it refuses root.
+    return Launch([*options, *theirs], env, first_files)
 
 
 def _opencode(provider: ProviderName, model: str | None, own_tools: bool) -> dict[str, str]:
@@ -71,7 +73,7 @@ def _opencode(provider: ProviderName, model: str | None, own_tools: bool) -> dic
     return offline | {"npm_config_offline": "true", "OPENCODE_CONFIG_CONTENT": json.dumps(settings)}
 
 
-def _codex(model: str | None, workspace: str, own_tools: bool) -> Launch:
+def _codex(model: str | None, workspace: str, own_tools: bool) -> list[str]:
     [settings] = CLIENTS["codex"](BRIDGE, []).values()
     relay = {
         "name": "Byleave",
@@ -88,10 +90,18 @@ def _codex(model: str | None, workspace: str, own_tools: bool) -> Launch:
         settings |= {"sandbox_mode": "danger-full-access", "approval_policy": "never"}
         settings["features"] |= {"shell_tool": True, "view_image": True, "hooks": True}
         settings["hooks"] = {"PreToolUse": [{"matcher": "Bash", "hooks": [_HOOK]}]}
-    # It would refuse a folder that is no repository. Only a value of -c can hold a path.
+    # It would ask whether to trust the folder. Only a value of -c can hold a path.
     trusted = "projects=" + _inline({workspace: {"trust_level": "trusted"}})
     options = [word for setting in (*_flat(settings), trusted) for word in ("-c", setting)]
-    return Launch([*options, "--dangerously-bypass-hook-trust"] if own_tools else options)
+    return [*options, "--dangerously-bypass-hook-trust"] if own_tools else options
+
+
+def _in_any_folder(arguments: Sequence[str]) -> list[str]:
+    """`codex exec` refuses a folder that is no repository, even a trusted one."""
+    words, flag = list(arguments), "--skip-git-repo-check"
+    if flag not in words and (command := next((each for each in words if each in ("exec", "e")), None)):
+        words.insert(words.index(command) + 1, flag)
+    return words
 
 
 def _flat(table: dict[str, Any], prefix: str = "") -> list[str]:

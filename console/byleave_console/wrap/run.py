@@ -1,6 +1,5 @@
 """The console's side of a wrapped agent: its streams, its questions and its MCP server."""
 
-import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -78,7 +77,7 @@ async def run_agent(
     if own_tools and (why := objection(session.policy, hooked=hooked)):
         warn(f"The agent reaches the task only through Byleave's tools, since {why}.")
         own_tools = False
-    launch = adapt(os.path.basename(argv[0]), endpoint.provider, model, session.workspace, own_tools)
+    launch = adapt(argv, endpoint.provider, model, session.workspace, own_tools)
     agent = Agent(argv, launch, read, own_tools, hooked)
     result = await run_wrapped(session, agent, _Front(session), config, endpoint, model)
     for note in result.notes:

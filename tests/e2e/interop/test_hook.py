@@ -94,12 +94,58 @@ def test_a_command_runs_confined_and_a_yes_covers_only_it(here):
     assert shell(here, answer).returncode == 77 and not (here.root / "other").exists()
 
 
-def test_the_persons_own_bash_rules_still_hold(here):
-    rules = {"deny": ["Bash(make deploy:*)", "Read(x)"], "ask": ["Bash(npm *)"], "allow": ["Bash"]}
-    here.write(".claude/settings.json", "\ufeff" + json.dumps({"permissions": rules}))
-    commands = ["npm i; make deploy now", "npm i", "make"]
-    found = [hook(here, "dev", "Bash", command=each)["permissionDecision"] for each in commands]
-    assert found == ["deny", "ask", "allow"]
+def test_the_first_command_stays_for_the_persons_own_rules_but_never_runs_on_the_host(here):
+    script = 'echo "cell: $BYLEAVE_CELL" >> ran'
+    answer = hook(here, "dev", "Bash", command=script)
+    assert answer["updatedInput"]["command"].splitlines()[-1] == script
+    assert shell(here, answer).returncode == 0
+    missing = answer["updatedInput"]["command"].replace("/byleave run", "/missing run")
+    for start in ("", "shopt -s execfail\n"):
+        assert subprocess.run(["bash", "-c", start + missing], cwd=here.root).returncode == 127
+    assert (here.root / "ran").read_text() == "cell: 1\n"
+
+
+def test_what_claude_code_would_do_on_the_host_with_no_further_call_is_decided(here):
+    def verdict(policy, tool, **given):
+        return (hook(here, policy, tool, **given) or {}).get("permissionDecision")
+
+    here.write(".claude/agents/a.md", "\ufeff---\r\nname: apart\r\nisolation: worktree\r\n---\r\nWork.")
+    assert (
+        verdict("readonly", "StructuredOutput") is verdict("readonly", "Agent", subagent_type="Plan") is None
+    )
+    for policy, expected in (("readonly", "deny"), ("dev", "ask")):
+        assert verdict(policy, "Agent", isolation="worktree") == verdict(policy, "EnterWorktree") == expected
+        assert verdict(policy, "Agent", subagent_type="apart") == expected
+    assert verdict("dev", "Agent", isolation="remote") == verdict("dev", "Skill", skill="s") == "ask"
+    setup("claude-hook", "--write")
+    assert verdict("readonly", "Skill", skill="s") is None
+    assert verdict("dev", "Write", file_path="part/.claude/skills/s/SKILL.md") == "ask"
+
+
+def test_what_its_file_tools_write_can_be_undone(here):
+    def tell(when, path, **more):
+        event = {"hook_event_name": when, "tool_name": "Write", "tool_input": {"file_path": path}}
+        event |= {"cwd": str(here.root), "tool_use_id": path, **more}
+        done = here.run("hook", "--policy", "dev", input=json.dumps(event))
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def write(path, found):
+        here.write(path, "the agent's")
+        return tell("PostToolUse", path, tool_response={"originalFile": found})
+
+    for name in ("a", "refused", "saved"):
+        here.write(name, "\ufeffone\r\ntwo\r\n")
+    for name in ("a", "new/b", "refused", "saved"):
+        tell("PreToolUse", name)
+    assert write("a", "\ufeffone\ntwo\n") == write("new/b", None) == ""
+    assert "cannot take the edit back" in write("saved", "What the person saved meanwhile")
+    here.write("refused", "the person's")
+    assert [here.run("undo", "--yes").returncode for _ in range(2)] == [0, 0] and not (
+        here.root / "new"
+    ).exists()
+    found = [(here.root / name).read_bytes().decode() for name in ("a", "refused", "saved")]
+    assert found == ["\ufeffone\r\ntwo\r\n", "the person's", "the agent's"]
 
 
 def test_any_failure_blocks(project):

@@ -7,6 +7,7 @@ import zlib
 import pytest
 from mcp import Client, StdioServerParameters
 from mcp_types import ElicitResult
+from PIL import Image
 
 from support.mcp import Wire
 from support.processes import command_line, descendants, eventually
@@ -148,3 +149,13 @@ def test_bad_input_progress_cancellation_and_a_client_that_vanishes(project):
         left = eventually(lambda: found if len(found := sleepers(wire)) == 2 else None)
     assert wire.status == 0 and "Traceback" not in wire.stderr
     eventually(lambda: not any(map(command_line, left)))
+
+
+@pytest.mark.parametrize("client", ["codex-mcp-client", "other"])
+def test_an_image_comes_with_no_structure_for_a_client_that_would_show_only_that(project, client):
+    Image.new("RGB", (4, 4)).save(project.root / "a.png")
+    with Wire(project, name=client) as wire:
+        result = wire.request("tools/call", name="read_image", arguments={"path": "a.png"})["result"]
+        assert wire.call("ls")["status"] == "ok"
+    assert [each["type"] for each in result["content"]] == ["text", "image"]
+    assert ("structuredContent" in result) == (client == "other")

@@ -117,6 +117,8 @@ DATA = "data:image/png;base64,AAAA"
         ("messages", {"tools": [{"type": "code_execution_20250825", "input_schema": {}}]}),
         ("messages", {"mcp_servers": []}),
         ("messages", {"container": "c"}),
+        ("messages", {"safeguards": [{"type": "other"}]}),
+        ("messages", {"safeguards": [{"type": "dangerous_tool_use", "url": URL}]}),
         ("messages", said({"type": "image", "source": {"type": "url", "url": URL}})),
         (
             "messages",
@@ -153,6 +155,7 @@ def test_ordinary_requests_pass():
             "messages",
             said(call, image, {"type": "text", "text": URL}) | {"tools": [{"input_schema": schema}]},
         ),
+        ("messages", {"safeguards": [{"type": "dangerous_tool_use", "classifier_context": {"v": 1}}]}),
         ("chat", said({"type": "image_url", "image_url": {"url": DATA}})),
         (
             "responses",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from byleave_console.wrap.agents import is_hooked
+from byleave_console.wrap.agents import adapt, is_hooked
 from support.model import Say, ScriptedModel
 
 KEY = "sk-the-real-key-0123456789"
@@ -109,6 +109,12 @@ def test_options_that_turn_the_hook_off_are_seen():
     assert is_hooked(["/bin/claude", "-p", "Mend the --settings option"]) and is_hooked(["codex", "exec"])
     for words in ("claude --bare", "claude --settings=a.json", "codex -c features.hooks=false", "other"):
         assert not is_hooked(words.split())
+
+
+@pytest.mark.parametrize("argv", ["codex -m m exec Go", "codex -m m exec --skip-git-repo-check Go"])
+def test_codex_is_told_once_that_it_needs_no_repository(argv):
+    words = adapt(argv.split(), "openai", None, "/work", False).arguments
+    assert " ".join(words).endswith(" -m m exec --skip-git-repo-check Go")
 
 
 def test_it_is_refused_with_no_namespaces(project):

@@ -38,10 +38,15 @@ def hold(workspace: str, *, alone: bool = False) -> BinaryIO:
 class Writing:
     """A log that is being written. With no `descriptor`, the disk had no room even for that."""
 
-    def __init__(self, path: Path, record: Record, roots: Sequence[str]) -> None:
+    def __init__(self, path: Path, record: Record | None, roots: Sequence[str]) -> None:
+        """With no `record`, the log has been begun already."""
         self.path, self.descriptor, self._roots = path, None, roots
         self._writer: ChangeLog | None = None
         self._written_at = 0
+        if record is None:
+            self.descriptor = os.open(path, os.O_RDWR)
+            fcntl.flock(self.descriptor, fcntl.LOCK_EX)
+            return
         with suppress(OSError), ExitStack() as failing:
             path.parent.mkdir(mode=0o700, exist_ok=True)
             descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
@@ -91,6 +96,13 @@ class Writing:
             self.descriptor = None
             os.close(descriptor)
 
+    def set_aside(self, place: Path) -> None:
+        """For another process to take up."""
+        if self.descriptor is not None:
+            self.path.rename(place)
+            os.close(self.descriptor)
+            self.descriptor = None
+
     def drop(self) -> None:
         if self.descriptor is not None:
             self.path.unlink()
@@ -108,6 +120,11 @@ class Store:
         with suppress(OSError):
             self._held = self._held or hold(self.workspace)
         return Writing(self.place_for(time.time_ns(), OPEN), record, (self.workspace, *roots))
+
+    def take_up(self, place: Path) -> Writing:
+        self._held = self._held or hold(self.workspace)
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        return Writing(place.rename(self.place_for(time.time_ns(), OPEN)), None, (self.workspace,))
 
     def has_room_for(self, size: int) -> bool:
         """Whether one more log could keep that many bytes."""

@@ -20,7 +20,7 @@ _OPENAI = f"""{_SHARED} parallel_tool_calls stream_options store user safety_ide
     prompt_cache_key prompt_cache_options prompt_cache_retention"""
 FIELDS = {
     "messages": _names(f"""{_SHARED} messages system max_tokens stop_sequences top_k thinking output_config
-        output_format cache_control context_management compaction speed inference_geo"""),
+        output_format cache_control context_management compaction speed inference_geo safeguards"""),
     "chat": _names(f"""{_OPENAI} messages max_tokens max_completion_tokens n stop seed logit_bias logprobs
         frequency_penalty presence_penalty response_format reasoning_effort verbosity prediction functions
         function_call top_k min_p"""),
@@ -51,8 +51,17 @@ def vet(protocol: str, body: dict[str, Any]) -> None:
     if not isinstance(model := body.get("model"), str) or _SEARCHING_MODEL(model):
         raise Unsafe(f"the model `{str(model)[:64]}`")
     _tools(body.get("tools"))
+    _safeguards(body.get("safeguards") or [])
     for name in ("messages", "system", "input", "instructions", "prediction"):
         _content(body.get(name))
+
+
+def _safeguards(checks: object) -> None:
+    """Claude Code's auto mode has the provider judge the model's tool calls, by facts that it sends along."""
+    for check in checks if isinstance(checks, list) else [checks]:
+        fields = check if isinstance(check, dict) else {}
+        if fields.get("type") != "dangerous_tool_use" or fields.keys() - {"type", "classifier_context"}:
+            raise Unsafe("an unknown kind of `safeguards`")
 
 
 def _tools(tools: object) -> None:
