@@ -35,11 +35,13 @@ class Client:
         pass_file: Path | None = None,
         from_ref: str | None = None,
         waive: Iterable[str] = (),
+        ceiling: Path | None = None,
     ) -> None:
         """Start a broker of our own, which ends when this client is closed or this process dies."""
         given = {
             "workspace": workspace,
             "policy": policy,
+            "ceiling": ceiling,
             "task": task,
             "pass": pass_file,
             "from-ref": from_ref,

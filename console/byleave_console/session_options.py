@@ -14,6 +14,7 @@ import click
 
 from byleave_broker.api import errors
 from byleave_broker.api.startup import Options, enter_task, has_task, start_executor
+from byleave_console import policy_options
 from byleave_console.terminal.text import warn
 
 if TYPE_CHECKING:
@@ -23,13 +24,17 @@ _OPTIONS = (
     click.option(
         "--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder."
     ),
-    click.option("--policy", metavar="NAME|FILE", help="A preset or a policy file, as the last layer."),
+    policy_options.policy(),
     click.option("--task", metavar="NAME", help="Work unasked in a private copy, made on first use."),
     click.option("--headless", is_flag=True, help="Never ask: an ask is a denial. Implied with no terminal."),
     click.option("--denials-ok", is_flag=True, help="Do not exit 77 for a denial in a headless session."),
-    click.option("--pass", "pass_file", metavar="FILE", help="Answer exactly the asks that this pass lists."),
-    click.option("--from-ref", metavar="REF", help="Read the policy and the pass from this git revision."),
-    click.option("--waive", metavar="NAME,...", default="", help="Accept what this host cannot enforce."),
+    policy_options.single(
+        "--pass", "pass_file", metavar="FILE", help="Answer exactly the asks that this pass lists."
+    ),
+    policy_options.single(
+        "--from-ref", metavar="REF", help="Read the policy and the pass from this git revision."
+    ),
+    policy_options.waive,
 )
 
 
@@ -48,7 +53,6 @@ def session_options(command: Callable[..., int]) -> Callable[..., int]:
 
 def take_options(given: dict[str, Any], front: str) -> Options:
     """Take a session's options out of a command's parsed parameters."""
-    given["waive"] = tuple(filter(None, map(str.strip, given["waive"].split(","))))
     given["front"] = front
     return Options(**{each.name: given.pop(each.name) for each in dataclasses.fields(Options)})
 

@@ -18,15 +18,21 @@ def writers(tool: str) -> str:
 
 class Grants:
     def __init__(self, scopes: Iterable[Scope] = ()) -> None:
-        self._scopes = dict.fromkeys(scopes)
+        """`scopes` are those of a file."""
+        self._scopes = dict.fromkeys(scopes, False)
+        """Each with whether a person gave it in this session."""
 
     @property
     def scopes(self) -> tuple[Scope, ...]:
         """Oldest first."""
         return tuple(self._scopes)
 
-    def add(self, scopes: Iterable[Scope]) -> None:
-        self._scopes.update(dict.fromkeys(scopes))
+    @property
+    def by_person(self) -> "Grants":
+        return Grants(scope for scope, given in self._scopes.items() if given)
+
+    def add(self, scopes: Iterable[Scope], *, by_person: bool = True) -> None:
+        self._scopes.update(dict.fromkeys(scopes, by_person))
         vars(self).pop("_by_tool", None)
 
     def revoke(self, scope: Scope) -> bool:

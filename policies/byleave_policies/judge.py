@@ -1,6 +1,7 @@
 """The decision on a whole call, and the authority that goes with it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from byleave_policies import hosts, wider
@@ -16,6 +17,7 @@ MAX_PATHS = 2000
 """Of those that one script names. The cell still refuses the others what they may not do."""
 
 _GRANTED = Reason("grant", "It was granted.")
+_ONLY_A_PERSON = "The ceiling leaves this to a person. No policy, saved grant or pass answers for them."
 _LONGEST_DESCRIPTION = 200
 _MOST_DESCRIBED = 50
 
@@ -41,7 +43,7 @@ def _judge(policy: Policy, request: Request, grants: Grants, resolve: Resolve) -
     if not rulings or (tool.verdict != "allow" and tool not in rulings):
         rulings.append(tool)
     widened = (wider.with_path_scopes(policy, ruling, request.by_local_git) for ruling in rulings)
-    answered = tuple(_answer(ruling, request.tool, grants, policy.granted) for ruling in widened)
+    answered = tuple(_answer(policy, ruling, request.tool, grants) for ruling in widened)
     verdict = min((ruling.verdict for ruling in answered), key=VERDICTS.index)
     authority = Authority() if verdict == "deny" else authority
     return Decision(verdict, answered, authority, tuple(descriptions) or (f"use {request.tool}",), local_git)
@@ -57,9 +59,14 @@ def _on_facet(policy: Policy, facet: Facet, request: Request) -> Ruling:
     return ruling
 
 
-def _answer(ruling: Ruling, tool: str, *granted: Grants) -> Ruling:
-    for grants in granted if ruling.verdict == "ask" else ():
-        if scope := grants.answer(ruling, tool):
+def _answer(policy: Policy, ruling: Ruling, tool: str, grants: Grants) -> Ruling:
+    if ruling.verdict != "ask":
+        return ruling
+    granted = grants, policy.granted
+    if any(reason.rule in policy.ceiling.asks for reason in ruling.reasons):
+        granted, ruling = (grants.by_person, policy.ceiling.answered), replace(ruling, fix=_ONLY_A_PERSON)
+    for each in granted:
+        if scope := each.answer(ruling, tool):
             return Ruling(ruling.facet, "allow", (_GRANTED,), scope=scope)
     return ruling
 

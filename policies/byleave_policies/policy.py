@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from byleave_policies import hosts, in_a_task
+from byleave_policies.ceiling import Ceiling, stops_a_host
 from byleave_policies.command_rules import Patterns
 from byleave_policies.globs import Globs, anchor, escape
 from byleave_policies.grants import Grants, writers
@@ -25,6 +26,7 @@ _READABLE = Fallback(
 _SCRATCH = Fallback("allow", Reason("built-in", "It lies in the session's own scratch space."))
 _REVEALED = Fallback("allow", Reason("built-in", "The policy reveals it."))
 _OUR_TOOL = Fallback("allow", Reason("built-in", "A built-in tool is judged by what it touches."))
+_BY_THE_CEILING = "No policy, grant or pass can allow this. Ask whoever keeps the ceiling at {}."
 
 
 Analyse = Callable[[Request, str, str], Analysis]
@@ -54,6 +56,8 @@ class Policy:
         self.documents = tuple(documents)
         self.files, self.warnings = tuple(files), tuple(warnings)
         self._real, self._spares, self._indexes = real, spares, tuple(indexes)
+        self.ceiling = Ceiling(documents, place, indexes)
+        documents = self.ceiling.documents
         unasked = place.origin is not None and in_a_task.is_unasked(documents)
         self.is_unasked_task = unasked
         if unasked:
@@ -76,7 +80,13 @@ class Policy:
             {name: value for d in documents for name, value in d.environment.set.items()},
         )
         self.checks = {name: commands for d in documents for name, commands in d.checks.items()}
-        self.waive: tuple[str, ...] = _unique(document.waive for document in documents)
+        waived = _unique(document.waive for document in documents)
+        stops = [rule.where for rule in self.rules if stops_a_host(rule)]
+        stops += [bound.where for bound in self.ceiling.named("network")]
+        stops += [bound.where for bound in self.ceiling.named("waive") if "network" not in bound.most]
+        self.unwaivable = tuple(stops)
+        """Where the rules stand that a waiver of the network would get past. With any, none counts."""
+        self.waive: tuple[str, ...] = tuple(n for n in waived if not (stops and n.lower() == "network"))
         said = (d.home_workspace for d in reversed(documents) if d.trusted and d.home_workspace is not None)
         self.home_workspace = next(said, False)
         anchored = place.origin or place
@@ -90,6 +100,10 @@ class Policy:
 
     def _of(self, nature: Nature) -> list[Rule]:
         return [rule for rule in self.rules if rule.nature == nature]
+
+    def seconds_for(self, asked: float | None) -> float:
+        """A call may ask for more time than the policy's usual limit, but not for more than a ceiling's."""
+        return min(asked or self.limits.timeout_secs, self.ceiling.most("limits", "timeout_secs"))
 
     # Paths
 
@@ -207,7 +221,8 @@ class Policy:
     def uses_package_indexes(self) -> bool:
         named = [
             *(rule.match for rule in self._of("network")),
-            *(h for t in self.templates for h in t.network),
+            *(host for each in self.documents for template in each.templates for host in template.network),
+            *(host for bound in self.ceiling.named("network") for host in bound.most),
         ]
         return hosts.PACKAGE_INDEXES in named
 
@@ -254,6 +269,7 @@ class Policy:
 
     def _network_rules(self, resource: str) -> list[Rule]:
         rules = [rule for pattern in hosts.covering(resource) for rule in self._host_rules.get(pattern, ())]
+        rules += self.ceiling.against_host(resource)
         if rules and hosts.is_local(resource) and not self.names_host(resource):
             return [rule for rule in rules if rule.verdict != "allow"]
         return rules
@@ -337,6 +353,8 @@ class Policy:
             fix = f"[secrets] reveal = [{quote(named)}]"
             if facet.nature == "write":
                 fix += "  # Writing it is then a question."
+            if bounds := self.ceiling.against_reveal(named):
+                fix = _BY_THE_CEILING.format(bounds[0].where)
         else:
             lasting = [rule for rule in deciding if verdict == "ask" or not rule.secret]
             fix = fix_for(lasting, dataclasses.replace(scope, tool=""))
@@ -377,7 +395,9 @@ def strictest(rules: Sequence[Rule], fallback: Fallback) -> list[Rule]:
 
 
 def is_expected(deciding: Sequence[Rule]) -> bool:
-    return any(rule.expected for rule in deciding)
+    """Where a ceiling decides, no other layer can say so, since that would hide the denial."""
+    by_ceilings = all(rule.expected for rule in deciding if rule.origin == "ceiling")
+    return by_ceilings and any(rule.expected for rule in deciding)
 
 
 def fix_for(deciding: Sequence[Rule], scope: Scope) -> str:
@@ -386,6 +406,8 @@ def fix_for(deciding: Sequence[Rule], scope: Scope) -> str:
         return f"[grant] {scope.nature} = [{scopes.entry(scope)}]"
     if any(rule.origin == "built-in" for rule in deciding):
         return "No policy can allow this. Use another path."
+    if ceilings := [rule.where for rule in deciding if rule.origin == "ceiling"]:
+        return _BY_THE_CEILING.format(ceilings[0])
     if any(rule.origin == "preset" for rule in deciding):
         return "Choose a preset that allows writes, such as --policy default."
     return f"Remove or narrow the rule at {' and '.join(dict.fromkeys(rule.where for rule in deciding))}."

@@ -6,7 +6,7 @@ from typing import Literal
 from byleave_policies.model import Nature, Reason, Scope, Verdict
 from byleave_policies.patterns import Pattern
 
-Origin = Literal["preset", "user", "workspace", "chosen", "built-in"]
+Origin = Literal["preset", "ceiling", "user", "workspace", "chosen", "built-in"]
 
 StandIn = Literal["names", "settings", "editable settings"]
 """What a program reads in a secret's place: the names of its variables, or its settings without the logins.
@@ -124,6 +124,15 @@ class Fallback:
     why: Reason
 
 
+@dataclass(frozen=True, slots=True)
+class Bound:
+    """One entry of a `[ceiling]` table: the most that any layer may name, or the tiers that will do."""
+
+    key: str
+    most: tuple[str, ...]
+    where: str
+
+
 @dataclass
 class Document:
     name: str
@@ -144,6 +153,7 @@ class Document:
     waive: list[str] = field(default_factory=list)
     home_workspace: bool | None = None
     tests: list[Expectation] = field(default_factory=list)
+    bounds: list[Bound] = field(default_factory=list)
     trusted: bool = True
     # Only presets have the rest.
     fallbacks: dict[str, Fallback] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """How a front wants its session opened. It imports nothing slow."""
 
+import os
 from dataclasses import dataclass
 
 
@@ -13,5 +14,12 @@ class Options:
     from_ref: str | None = None
     waive: tuple[str, ...] = ()
     task: str | None = None
+    ceilings: tuple[str, ...] = ()
     front: str = "call"
     """The command that opened it, for the ledger."""
+
+    def named_ceilings(self, here: str) -> tuple[str, ...]:
+        """The paths of the ceilings that the environment and the options name, given in the folder `here`."""
+        named = (*filter(None, [os.environ.get("BYLEAVE_CEILING")]), *self.ceilings)
+        paths = (os.path.normpath(os.path.join(here, os.path.expanduser(each))) for each in named)
+        return tuple(dict.fromkeys(paths))

@@ -111,8 +111,9 @@ class CommandRunner:
                 stdio = await stack.enter_async_context(
                     call.streams.open(job.output.feed, call.exposure.for_relay)
                 )
-            usual = math.inf if command.background else rules.policy.limits.timeout_secs
-            call.timer = time_limit(call, command.timeout_secs or usual)
+            asked = command.timeout_secs
+            seconds = (asked or math.inf) if command.background else rules.policy.seconds_for(asked)
+            call.timer = time_limit(call, seconds)
             ended = None
             try:
                 io = Io(job.output.feed, stdio, overseer)

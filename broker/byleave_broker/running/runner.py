@@ -106,7 +106,7 @@ class Runner:
         return self._rules.egress.dialer, gate
 
     def timer(self, call: Call, seconds: float | None = None) -> trio.CancelScope:
-        call.timer = time_limit(call, seconds or self._rules.policy.limits.timeout_secs)
+        call.timer = time_limit(call, self._rules.policy.seconds_for(seconds))
         return call.timer
 
     def paged(self, call: Call, status: Status, text: str) -> Result:

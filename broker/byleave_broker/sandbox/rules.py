@@ -25,6 +25,7 @@ class Rules:
     egress: Egress
     view: View
     watch: Watch
+    ceiling_facts: dict[str, object]
 
     @property
     def budget_limits(self) -> dict[str, float]:
@@ -35,7 +36,7 @@ class Rules:
     def facts(self) -> dict[str, object]:
         """For the ledger."""
         warnings = {"warnings": self.warnings} if self.warnings else {}
-        return {"preset": self.policy.preset, "policy": digest(self.policy), **warnings}
+        return {"preset": self.policy.preset, "policy": digest(self.policy), **self.ceiling_facts, **warnings}
 
 
 class RulesInForce(ABC):
@@ -84,7 +85,8 @@ def derive(setup: Setup, secrets: Secrets, earlier: Rules | None, *, proxied: bo
     egress = Egress(policy, os.environ, earlier.egress.credential_ports if earlier else {})
     _learn_secrets(secrets, policy, egress)
     view = find_view(policy, egress, proxied=proxied)
-    return Rules(policy, setup.passed, setup.warnings, egress, view, Watch(policy, view.watched, secrets))
+    watch = Watch(policy, view.watched, secrets)
+    return Rules(policy, setup.passed, setup.warnings, egress, view, watch, setup.ceiling_facts)
 
 
 def _learn_secrets(secrets: Secrets, policy: Policy, egress: Egress) -> None:

@@ -19,7 +19,7 @@ from byleave_broker.ledger.writer import Ledger
 from byleave_broker.sandbox.scratch import open_scratch
 from byleave_broker.secrets.known import Secrets
 from byleave_broker.session.control_socket import open_control
-from byleave_broker.session.reloading import Reloader
+from byleave_broker.session.reloading import Reloader, admit
 from byleave_broker.session.session import Session, Shared
 from byleave_broker.session.shell_analyser import ShellAnalyser
 from byleave_broker.settings.load import Loader
@@ -74,10 +74,11 @@ class Broker(Shared):
             "preset": policy.preset,
             "policy": digest(policy),
             "tier": self.backend.capabilities.name,
-            "waived": sorted({*options.waive, *policy.waive}),
+            "waived": sorted(policy.waive),
             "headless": options.headless,
             "version": __version__,
             "pid": os.getpid(),
+            **self.rules.current.ceiling_facts,
         } | {name: value for name, value in given.items() if value}
 
 
@@ -100,12 +101,11 @@ async def open_broker(options: Options, executor: launch.Child | None = None) ->
             stack.callback(analyser.close)
         nursery = await stack.enter_async_context(trio.open_nursery())
         stack.callback(nursery.cancel_scope.cancel)
-        waived = (*options.waive, *policy.waive)
         limits = bool(policy.limits.memory_mb or policy.limits.processes)
         backend = await stack.enter_async_context(
-            open_backend(executor or launch.start_executor(), owner, waived, nursery, limits=limits)
+            open_backend(executor or launch.start_executor(), owner, policy.waive, nursery, limits=limits)
         )
-        backend.check(policy, setup.passed, waived)  # Before anything is recorded.
+        admit(backend, setup)  # Before anything is recorded.
         ledger = stack.enter_context(closing(Ledger(workspace)))
         if journal_path(workspace).exists():
             apply.recover(workspace)

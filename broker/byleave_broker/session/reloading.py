@@ -17,6 +17,24 @@ from byleave_broker.session.session import Session
 from byleave_broker.settings.load import Loader, Setup
 
 
+def admit(backend: Backend, setup: Setup) -> None:
+    """Raises SandboxUnavailable unless the back end can enforce the policy, and the ceilings accept it."""
+    policy, tier = setup.policy, backend.capabilities.name
+    for bound in policy.ceiling.named("tier"):
+        if tier not in bound.most:
+            raise SandboxUnavailable(
+                f"The ceiling at {bound.where} needs the {bound.most[-1]} tier, and this host has only the "
+                f"{tier} tier. Nothing ran. See `byleave doctor`."
+            )
+    try:
+        backend.check(policy, setup.passed, policy.waive)
+    except SandboxUnavailable as error:
+        why = (
+            f" No waiver counts here: it would get past {policy.unwaivable[0]}." if policy.unwaivable else ""
+        )
+        raise SandboxUnavailable(f"{error}{why}") from None
+
+
 class Reloader(RulesInForce):
     def __init__(self, loader: Loader, setup: Setup, secrets: Secrets, backend: Backend) -> None:
         self.sessions: list[Session] = []
@@ -34,7 +52,8 @@ class Reloader(RulesInForce):
     @property
     def as_at_a_start(self) -> bool:
         """Whether a new broker would have the same rules."""
-        held = any(layer.held for layer in self._setup.stack.layers.values())
+        stack = self._setup.stack
+        held = any(layer.held for layer in (*stack.layers.values(), *stack.ceilings.values()))
         # It would refuse a pass that was made under other rules.
         outlived = self._loader.options.pass_file is not None and self._setup is not self._first
         return not (self.problem or held or outlived)
@@ -95,6 +114,5 @@ class Reloader(RulesInForce):
         await running_jobs.hold_jobs(old, new, sessions, self.tracker, self._backend)
 
     def _derive(self, setup: Setup, earlier: Rules | None) -> Rules:
-        waived = (*self._loader.options.waive, *setup.policy.waive)
-        self._backend.check(setup.policy, setup.passed, waived)
+        admit(self._backend, setup)
         return derive(setup, self._secrets, earlier, proxied=self._backend.capabilities.private_network)

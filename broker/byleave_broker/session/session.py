@@ -249,7 +249,7 @@ class Session:
         rules, problem = self.rules.current, self.rules.problem
         for scope in set(old.passed) - set(rules.passed):
             self.grants.revoke(scope)
-        self.grants.add(scope for scope in rules.passed if scope not in old.passed)
+        self.grants.add((scope for scope in rules.passed if scope not in old.passed), by_person=False)
         self.budget.set_limits(rules.budget_limits)
         for each in (self, *self._workers):
             each.preflight.adopt(rules.policy, problem)

@@ -28,6 +28,12 @@ class Setup:
     sources: Sources
     pass_content: bytes | None
 
+    @property
+    def ceiling_facts(self) -> dict[str, object]:
+        """For the ledger."""
+        found = {path: layer.fingerprint for path, layer in self.stack.ceilings.items()}
+        return {"ceilings": found} if found else {}
+
 
 def load(options: Options, *, even_home: bool = False) -> Setup:
     """`even_home` is for commands that only read the policy, and decide or run no call."""
@@ -46,6 +52,7 @@ class Loader:
         if options.task is not None:
             root = task.root if task else place.workspace
             self._working_place = replace(place, workspace=root, git=(), origin=place)
+        self._ceilings = options.named_ceilings(task.started_in if task else os.getcwd())
         self._revision = None
         if options.from_ref is not None:
             # It keeps what it has read, so a reload runs no git, and no job can alter the revision's files.
@@ -64,8 +71,10 @@ class Loader:
             return sources.read(path)
 
         stack = policy_files.read_stack(place, options.policy, sources.read, read_given if revision else None)
-        stack = self._held(stack, sources, earlier)
-        policy = stack.policy(self._working_place, preset)
+        if options.front != "doctor":  # Its trial runs only our own probes, on canaries, to try the host.
+            stack = replace(stack, ceilings=policy_files.read_ceilings(place, self._ceilings, read_given))
+        stack = self._with_held_ceilings(self._held(stack, sources, earlier), earlier)
+        policy = stack.policy(self._working_place, preset, options.waive)
         if not even_home:
             require_project(policy)
         passed: tuple[Scope, ...] = ()
@@ -81,7 +90,10 @@ class Loader:
         if policy.uses_package_indexes:
             policy = policy.with_package_indexes(package_indexes.package_indexes(place.home, os.environ))
         policy.analyse = self._analyse
-        warnings = (*policy.warnings, *self_granting(options, policy), *_of_another_path())
+        if path is not None and inside_any(os.path.realpath(path), place.own):
+            policy.ceiling.answered.add(passed)  # The hook leaves a person's yes there, where no job reaches.
+        beyond = dict.fromkeys(policy.ceiling.warnings)
+        warnings = (*policy.warnings, *beyond, *self_granting(options, policy), *_of_another_path())
         return Setup(policy, passed, warnings, stack, sources, content)
 
     def _held(self, stack: Stack, sources: Sources, earlier: Setup | None) -> Stack:
@@ -114,6 +126,20 @@ class Loader:
                 )
         return replace(stack, layers=found, warnings=tuple(warnings))
 
+    def _with_held_ceilings(self, stack: Stack, earlier: Setup | None) -> Stack:
+        """A ceiling that a job or a checkout could change only tightens, for as long as the broker runs."""
+        found, warnings = dict(stack.ceilings), list(stack.warnings)
+        for start, old in earlier.stack.ceilings.items() if earlier else ():
+            if start in found and any(map(self._is_exposed, old.paths)):
+                paths = list(dict.fromkeys([*old.paths, *found[start].paths]))
+                found[start] = replace(tightening.tightened(old, found[start], False), paths=paths)
+                if found[start].held:
+                    warnings.append(
+                        f"The ceiling {shown(start, self._place.workspace)} changed during this session, "
+                        "which takes only what that tightens. Start again to let all of it count."
+                    )
+        return replace(stack, ceilings=found, warnings=tuple(warnings))
+
     def _is_exposed(self, path: str) -> bool:
         """Whether a job or a checkout could change what is read at `path`."""
         return self._leads_through(path, (self._place.workspace, *self._place.git))
@@ -137,7 +163,8 @@ def self_granting(options: Options, policy: Policy) -> Iterator[str]:
         return
     place = policy.place.origin or policy.place
     workspace = place.workspace
-    for given in (*chosen_layer(place, options.policy).paths, *filter(None, [options.pass_file])):
+    ceilings = options.named_ceilings(task_view.current.started_in if task_view.current else os.getcwd())
+    for given in (*ceilings, *chosen_layer(place, options.policy).paths, *filter(None, [options.pass_file])):
         ends = (os.path.realpath(given), os.path.abspath(given))
         if path := next((each for each in ends if inside(each, workspace)), None):
             yield (

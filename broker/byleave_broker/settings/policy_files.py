@@ -3,7 +3,7 @@
 import hashlib
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from byleave_policies.policy import Policy
 from byleave_policies.rules import VERDICTS, Document, Origin
 
 WORKSPACE_FILE = "byleave.toml"
+SYSTEM_CEILING = "/etc/byleave/ceiling.toml"
 MAX_EXTENDS = 16
 
 Read = Callable[[str], bytes]
@@ -45,16 +46,21 @@ class Stack:
     layers: dict[str, Layer]
     """Lowest first, by the path of the file that each starts from. One whose file is missing is empty."""
     warnings: tuple[str, ...]
+    ceilings: dict[str, Layer] = field(default_factory=dict)
 
-    def policy(self, place: Place, preset: str = "") -> Policy:
-        """`preset` takes the place of the one that the layers name."""
-        names = ["default"]
-        for layer in self.layers.values():
+    def policy(self, place: Place, preset: str = "", waive: Sequence[str] = ()) -> Policy:
+        """`preset` takes the place of the one that the layers name. `waive` is from the command line."""
+        names, layers = ["default"], [*self.ceilings.values(), *self.layers.values()]
+        if any("readonly" in (each.preset, *each.former_presets) for each in self.ceilings.values()):
+            preset = "readonly"  # Of all presets, only its refusals are rules.
+        for layer in layers:
             named = [layer.preset, *sorted(layer.former_presets)]
             names = [each for name in named for each in ([name] if name else names)]
         documents = _strictest_of([preset] if preset else names)
-        documents += [each for layer in self.layers.values() for each in layer.documents]
-        files = list(dict.fromkeys(path for layer in self.layers.values() for path in layer.paths))
+        documents += [each for layer in layers for each in layer.documents]
+        if waive:
+            documents.append(Document("--waive", "user", waive=list(waive)))
+        files = list(dict.fromkeys(path for layer in layers for path in layer.paths))
         spares = SecretFiles(place.workspace).spares
         return Policy(
             place, documents, files=files, warnings=self.warnings, real=os.path.realpath, spares=spares
@@ -76,6 +82,13 @@ def _strictest_of(names: list[str]) -> list[Document]:
 def load_policy(place: Place, chosen: str | None) -> Policy:
     """`chosen` is a preset or a file."""
     return read_stack(place, chosen, read_file).policy(place)
+
+
+def read_ceilings(place: Place, named: Sequence[str], read: Read) -> dict[str, Layer]:
+    """The machine's own counts unless it is surely not there: one that cannot be read is an error."""
+    has_own = _content(read, SYSTEM_CEILING) is not None or os.path.lexists(SYSTEM_CEILING)
+    paths = [SYSTEM_CEILING, *named] if has_own else named
+    return {path: read_layer(place, path, "ceiling", read) for path in paths}
 
 
 def read_stack(place: Place, chosen: str | None, read: Read, read_revision: Read | None = None) -> Stack:
@@ -147,7 +160,8 @@ def read_layer(place: Place, path: str, origin: Origin, read: Read = read_file) 
             data = read(path)
             document = parse(toml_source.decode(data, name), name, origin)
         except OSError as error:
-            raise UsageError(f"{blame}Cannot read the policy {name}: {error.strerror}.") from None
+            kind = "ceiling" if origin == "ceiling" else "policy"
+            raise UsageError(f"{blame}Cannot read the {kind} {name}: {error.strerror}.") from None
         except PolicyError as error:
             raise UsageError(str(error)) from None
         digest.update(hashlib.sha256(data).digest())

@@ -24,11 +24,17 @@ def with_restrictions_of(old: Layer, new: Layer) -> Layer:
     present = {_meaning(rule) for rule in _rules(new)}
     gone = [rule for rule in _rules(old) if rule.verdict != "allow" and _meaning(rule) not in present]
     limits, budget = _lower_amounts(old, new, "limits"), _lower_amounts(old, new, "budget")
-    if not (gone or limits or budget):
+    listed = {(bound.key, bound.most) for each in new.documents for bound in each.bounds}
+    bounds = [
+        bound for each in old.documents for bound in each.bounds if (bound.key, bound.most) not in listed
+    ]
+    if not (gone or limits or budget or bounds):
         return new
     last = old.documents[-1]
     rules = [_as_kept(rule) for rule in gone]
-    kept = Document(last.name, last.origin, rules=rules, limits=limits, budget=budget, trusted=False)
+    kept = Document(
+        last.name, last.origin, rules=rules, limits=limits, budget=budget, bounds=bounds, trusted=False
+    )
     return replace(new, documents=[*new.documents, kept], held=True)
 
 
@@ -90,6 +96,7 @@ def _within(old: Layer, new: Layer, document: Document) -> Document:
         waive=common(lambda each: each.waive),
         home_workspace=next(iter(common(lambda each: [each.home_workspace])), None),
         tests=document.tests,
+        bounds=document.bounds,
     )
 
 

@@ -7,6 +7,7 @@ import click
 
 from byleave_broker.api import errors
 from byleave_broker.api.startup import Options
+from byleave_console import policy_options
 from byleave_console.doctor.findings import Finding
 from byleave_console.terminal.text import one_line, print_json
 
@@ -15,22 +16,30 @@ _COLOURS = {"ok": "green", "weaker": "yellow", "failed": "red"}
 
 @click.command("doctor")
 @click.option("--workspace", metavar="DIR", help="The workspace whose policy is checked.")
-@click.option("--policy", metavar="NAME|FILE", help="A preset or a policy file, as the last layer.")
+@policy_options.policy()
 @click.option("--full", is_flag=True, help="Also try to break each promise, on canaries made for that.")
 @click.option("--apparmor", is_flag=True, help="Only print an AppArmor profile for this installation.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def command(workspace: str | None, policy: str | None, full: bool, apparmor: bool, as_json: bool) -> int:
+def command(
+    workspace: str | None,
+    policy: str | None,
+    ceilings: tuple[str, ...],
+    full: bool,
+    apparmor: bool,
+    as_json: bool,
+) -> int:
     """Try this host, and say what holds on it."""
     from byleave_console.doctor import host
 
     if apparmor:
         click.echo(host.apparmor_profile(), nl=False)
         return 0
-    of_workspace = list(host.of_workspace(Options(workspace, policy)))
-    findings = [*of_workspace, *_of_host(full)]
+    options = Options(workspace, policy, ceilings=ceilings)
+    of_workspace, of_host = list(host.of_workspace(options)), list(_of_host(full))
+    tier = next((each.detail.partition(":")[0] for each in of_host if each.name == "tier"), None)
+    findings = [*of_workspace, *host.of_ceilings(options, tier), *of_host]
     failed = [finding for finding in findings if finding.state == "failed"]
     if as_json:
-        tier = next((each.detail.partition(":")[0] for each in findings if each.name == "tier"), None)
         print_json({"ok": not failed, "tier": tier, "findings": [*map(vars, findings)]})
     if not as_json:
         for finding in findings:

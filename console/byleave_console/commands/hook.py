@@ -9,6 +9,7 @@ from byleave.framing import MAX_FRAME, decode, encode
 from byleave_broker.api.errors import ByleaveError
 from byleave_broker.api.paths import find_workspace
 from byleave_broker.api.startup import Options
+from byleave_console import policy_options
 from byleave_console.terminal.text import warn
 
 BLOCK = 2
@@ -17,9 +18,11 @@ BLOCK = 2
 
 @click.command("hook")
 @click.option("--workspace", metavar="DIR", help="Default: Claude Code's project folder.")
-@click.option("--policy", metavar="NAME|FILE", help="A preset or a policy file, as the last layer.")
-@click.option("--waive", metavar="NAME,...", default="", help="Accept what this host cannot enforce.")
-def command(workspace: str | None, policy: str | None, waive: str) -> int:
+@policy_options.policy()
+@policy_options.waive
+def command(
+    workspace: str | None, policy: str | None, ceilings: tuple[str, ...], waive: tuple[str, ...]
+) -> int:
     """Be Claude Code's hook around its tools. `byleave mcp setup claude-hook` registers it."""
     try:
         from byleave_console.hook.decide import decide
@@ -39,7 +42,7 @@ def command(workspace: str | None, policy: str | None, waive: str) -> int:
                 "tool_input": dict(given),
                 "cwd": str(cwd),
             }:
-                options = Options(root, policy, waive=tuple(filter(None, waive.split(","))), front="hook")
+                options = Options(root, policy, waive=waive, ceilings=ceilings, front="hook")
                 answer = decide(
                     options, name, given, os.path.realpath(cwd), str(event.get("tool_use_id", ""))
                 )

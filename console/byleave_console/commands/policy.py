@@ -9,6 +9,7 @@ import click
 
 from byleave_broker.api.errors import UsageError
 from byleave_broker.api.startup import Options
+from byleave_console import policy_options
 from byleave_console.reports.source import chosen_session, session_choice
 from byleave_console.session_options import in_task, session_options
 from byleave_console.terminal.text import one_line, print_json, say, warn
@@ -207,7 +208,7 @@ def import_(
 
 @command.command()
 @session_choice
-@click.option("--policy", default="strict", metavar="NAME|FILE", help="What to build on. Default: strict.")
+@policy_options.policy("What to build on. Default: strict.", "strict")
 @click.option(
     "--as", "form", type=click.Choice(["policy", "pass"]), default="policy", help="What to propose."
 )
@@ -235,7 +236,8 @@ def learn(
     from byleave_policies.errors import PolicyError
     from byleave_policies.load import passes
 
-    base = load(Options(workspace=given.pop("workspace"), policy=policy), even_home=True).policy
+    options = Options(given.pop("workspace"), policy, ceilings=given.pop("ceilings"))
+    base = load(options, even_home=True).policy
     with closing(Reader(Path(ledger) if ledger else ledger_path(base.place.workspace))) as reader:
         if reader.last_session() is None:
             raise nothing_recorded(reader.path)

@@ -13,6 +13,7 @@ import click
 from byleave_broker.api import errors
 from byleave_broker.api.paths import find_workspace
 from byleave_broker.api.startup import Options
+from byleave_console import policy_options
 from byleave_console.session_options import run_session, session_options
 from byleave_console.terminal.text import DIFF_COLOURS, one_line, print_json, visible, warn
 
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 _WORKSPACE = click.option(
     "--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder."
 )
-_POLICY = click.option("--policy", metavar="NAME|FILE", help="A preset or a policy file, as the last layer.")
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -61,14 +61,16 @@ def list_tasks(workspace: str | None, as_json: bool) -> int:
 @command.command("diff")
 @click.argument("name")
 @_WORKSPACE
-@_POLICY
+@policy_options.policy()
 @_JSON
-def diff(name: str, workspace: str | None, policy: str | None, as_json: bool) -> int:
+def diff(
+    name: str, workspace: str | None, policy: str | None, ceilings: tuple[str, ...], as_json: bool
+) -> int:
     """Show its commits, then its net changes since it began or was last applied."""
     from byleave_broker.api import tasks
 
     task = _task(workspace, name)
-    found = tasks.diff(task, _policy(task, policy))
+    found = tasks.diff(task, _policy(task, policy, ceilings))
     if as_json:
         print_json(found)
         return 0
@@ -136,14 +138,16 @@ def apply(
 @command.command("sync")
 @click.argument("name")
 @_WORKSPACE
-@_POLICY
+@policy_options.policy()
 @_JSON
-def sync(name: str, workspace: str | None, policy: str | None, as_json: bool) -> int:
+def sync(
+    name: str, workspace: str | None, policy: str | None, ceilings: tuple[str, ...], as_json: bool
+) -> int:
     """Bring your later edits and commits into it. Conflicts are marked there, for the agent to resolve."""
     from byleave_broker.api import tasks
 
     task = _task(workspace, name)
-    found = tasks.sync(task, _policy(task, policy))
+    found = tasks.sync(task, _policy(task, policy, ceilings))
     print_json(found) if as_json else _print_sync(found)
     return int(bool(found["not_synced"]))
 
@@ -238,10 +242,10 @@ def _task(workspace: str | None, name: str) -> "Task":
     return tasks.existing(find_workspace(workspace), name)
 
 
-def _policy(task: "Task", chosen: str | None) -> "Policy":
+def _policy(task: "Task", chosen: str | None, ceilings: tuple[str, ...]) -> "Policy":
     from byleave_broker.api.policy import load
 
-    return load(Options(task.origin, chosen)).policy
+    return load(Options(task.origin, chosen, ceilings=ceilings)).policy
 
 
 def _row(kind: str, text: str) -> None:

@@ -82,6 +82,18 @@ def of_workspace(options: Options) -> Iterator[Finding]:
         yield Finding("installation", "weaker", detail, "Install it apart, with `uv tool install`.")
 
 
+def of_ceilings(options: Options, tier: str | None) -> Iterator[Finding]:
+    try:
+        setup = load(options, even_home=True)
+    except (ByleaveError, OSError):
+        return  # `of_workspace` says why.
+    yield from (Finding("ceiling", "ok", f"{path} holds above every layer") for path in setup.stack.ceilings)
+    for bound in setup.policy.ceiling.named("tier"):
+        if tier and tier not in bound.most:
+            detail = f"{bound.where} needs the {bound.most[-1]} tier, so no session starts on this host"
+            yield Finding("ceiling", "failed", detail)
+
+
 def apparmor_profile() -> str:
     """A profile for the very interpreter that runs the executor."""
     template = resources.files(__package__).joinpath("apparmor.profile").read_text("utf-8")

@@ -8,7 +8,7 @@ from byleave_broker.api.paths import find_workspace, inside
 from byleave_broker.api.policy import decide_external, load
 from byleave_broker.api.startup import Options
 from byleave_console.hook.calls import WRITING, is_harmless, translate
-from byleave_console.mcp.setup import own_program, policy_option
+from byleave_console.mcp.setup import ceiling_options, own_program, policy_option
 from byleave_console.terminal.text import visible
 
 if TYPE_CHECKING:
@@ -49,6 +49,7 @@ def _wrapped(options: Options, workspace: str, call: "ExternalCall", given: dict
     """
     words = ["exec", own_program(), "run", "--workspace", workspace]
     words += policy_option(options.policy)
+    words += ceiling_options(options)
     if options.waive:
         words += ["--waive", ",".join(options.waive)]
     if call.verdict == "ask":  # Claude Code runs the command that names the pass only after a yes.

@@ -14,6 +14,7 @@ import click
 from byleave_broker.api.errors import UsageError
 from byleave_broker.api.paths import find_workspace
 from byleave_broker.api.startup import Options, has_task
+from byleave_console import policy_options
 from byleave_console.mcp.clients import CAN_ELICIT, CLIENTS
 from byleave_console.terminal.text import say, warn
 
@@ -22,11 +23,17 @@ from byleave_console.terminal.text import say, warn
 @click.argument("client", type=click.Choice(list(CLIENTS), case_sensitive=False))
 @click.option("--write", is_flag=True, help="Merge the settings into the client's files.")
 @click.option("--task", metavar="NAME", help="Let the client work unasked in a private copy.")
-@click.option("--policy", metavar="NAME|FILE", help="Put this above the project's policy and your own.")
+@policy_options.policy("Put this above the project's policy and your own.")
 @click.option("--approve-via", type=click.Choice(["approve", "elicitation"]), default="approve")
 @click.option("--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder.")
 def command(
-    client: str, write: bool, task: str | None, policy: str | None, approve_via: str, workspace: str | None
+    client: str,
+    write: bool,
+    task: str | None,
+    policy: str | None,
+    ceilings: tuple[str, ...],
+    approve_via: str,
+    workspace: str | None,
 ) -> int:
     """Print or write the settings that make CLIENT use Byleave's tools in place of its own."""
     from byleave_broker.api.policy import load
@@ -41,8 +48,9 @@ def command(
             "use `byleave mcp setup claude --task NAME` or `byleave wrap --task NAME -- claude`."
         )
     root = find_workspace(workspace)
-    setup = load(Options(workspace=root, policy=policy), even_home=client == "gemini")
-    args = ["mcp", *policy_option(policy)]
+    options = Options(root, policy, ceilings=ceilings)
+    setup = load(options, even_home=client == "gemini")
+    args = ["mcp", *policy_option(policy), *ceiling_options(options)]
     if task is not None:
         has_task(root, task)  # It refuses a name that no task can have.
         args += ["--task", task]
@@ -80,6 +88,11 @@ def policy_option(chosen: str | None) -> list[str]:
     if chosen is None:
         return []
     return ["--policy", chosen if chosen in NAMES else os.path.abspath(os.path.expanduser(chosen))]
+
+
+def ceiling_options(options: Options) -> list[str]:
+    """BYLEAVE_CEILING is among them, since a client may not hand its environment on."""
+    return [word for path in options.named_ceilings(os.getcwd()) for word in ("--ceiling", path)]
 
 
 def own_program() -> str:

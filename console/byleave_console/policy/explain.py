@@ -24,6 +24,7 @@ def explain(preflight: "Preflight", words: tuple[str, ...]) -> dict[str, Any]:
     return {
         "decision": decision.verdict,
         "preset": policy.preset,
+        "ceilings": [each.name for each in policy.documents if each.origin == "ceiling"],
         "descriptions": decision.descriptions,
         "rulings": [_ruling(preflight, ruling) for ruling in dict.fromkeys(decision.rulings)],
     }
@@ -81,6 +82,7 @@ def _matching(policy: Policy, facet: Facet, resolve: Resolve) -> list[Rule]:
 
 def lines(found: dict[str, Any]) -> Iterator[str]:
     yield f"{found['decision'].upper()}: {'; '.join(found['descriptions'])}"
+    yield from (f"  under the ceiling {name}" for name in found["ceilings"])
     for ruling in found["rulings"]:
         yield f"  {ruling['verdict']:6}{ruling['nature']} {ruling['resource']}"
         yield from (f"        {each['reason']} ({each['rule']})" for each in ruling["reasons"])

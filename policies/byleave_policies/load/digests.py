@@ -31,7 +31,7 @@ def digest_v1(policy: Policy) -> str:
 def _project_entries(policy: Policy) -> Iterator[object]:
     yield policy.preset
     for document in policy.documents:
-        if document.origin in ("preset", "user"):
+        if document.origin in ("preset", "ceiling", "user"):
             continue
         for r in document.rules:
             yield r.verdict, r.nature, r.match, sorted(r.exceptions), r.files_only, r.secret, r.expected

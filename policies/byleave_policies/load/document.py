@@ -15,6 +15,7 @@ from byleave_policies.patterns import Pattern
 from byleave_policies.rules import (
     NATURES,
     VERDICTS,
+    Bound,
     Budget,
     Credential,
     Document,
@@ -67,6 +68,7 @@ def _shaped(shape: str, example: str) -> Callable[[str], str]:
 
 _tool = _shaped(r"\S+", '"fetch_url" or "mcp:wiki:*"')
 _variable = _shaped(_VARIABLE, '"API_TOKEN"')
+_variables = _shaped(r"[A-Za-z0-9_*?]+", '"CI" or "AWS_*"')
 
 
 def checked(nature: Nature, text: str) -> str:
@@ -204,7 +206,7 @@ def _credentials(document: Document, value: Value) -> None:
 
 def _environment(document: Document, value: Value) -> None:
     table = value.table(("pass", "set"))
-    passed = _texts(table, "pass", _shaped(r"[A-Za-z0-9_*?]+", '"CI" or "AWS_*"'))
+    passed = _texts(table, "pass", _variables)
     settings = table["set"].table() if "set" in table else {}
     for name, setting in settings.items():
         dataclasses.replace(setting, data=name).parsed(_variable)
@@ -219,6 +221,27 @@ def _checks(document: Document, value: Value) -> None:
 
 def _home_workspace(document: Document, value: Value) -> None:
     document.home_workspace = value.of(bool)
+
+
+_TIERS = ("full", "landlock")
+"""Strongest first."""
+_BOUNDED: dict[str, Callable[[str], str]] = {
+    "waive": str.lower,
+    "reveal": _glob,
+    "pass": _variables,
+    "network": hosts.normalise_pattern,
+}
+
+
+def _ceiling(document: Document, value: Value) -> None:
+    if document.origin != "ceiling":
+        value.fail("A file with [ceiling] is no ordinary layer. Name it with --ceiling or BYLEAVE_CEILING.")
+    table = value.table(("tier", *_BOUNDED))
+    for key, each in table.items():
+        if key == "tier":
+            document.bounds.append(Bound(key, _TIERS[: _TIERS.index(each.choice(_TIERS)) + 1], each.where))
+        else:
+            document.bounds.append(Bound(key, _texts(table, key, _BOUNDED[key]), each.where))
 
 
 def _tests(document: Document, value: Value) -> None:
@@ -263,6 +286,7 @@ _READERS: dict[str, Callable[[Document, Value], None]] = {
     "waive": lambda document, value: document.waive.extend(item.of(str) for item in value.each()),
     "home_workspace": _home_workspace,
     "test": _tests,
+    "ceiling": _ceiling,
 }
 _PRESET_READERS: dict[str, Callable[[Document, Value], None]] = {
     "fallback": _fallbacks,

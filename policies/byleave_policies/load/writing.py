@@ -78,6 +78,9 @@ def merged(policy: Policy, *, preset_rules: bool) -> str:
     rules = [rule for rule in policy.rules if preset_rules or rule.origin != "preset"]
     remarks = [f"Layers: {', '.join(_layer_names(policy))}"]
     remarks += [f"{name}: {each.verdict}. {each.why.reason}" for name, each in policy.fallbacks.items()]
+    remarks += [
+        f"Ceiling: {each.key} within {value(each.most)} ({each.where})" for each in policy.ceiling.bounds
+    ]
     if preset_rules:
         remarks += [f"risky: {rule.match}" for document in policy.documents for rule in document.risky]
     accepted = {"waive": policy.waive, "home_workspace": policy.home_workspace or None}
@@ -113,13 +116,17 @@ def merged_json(policy: Policy) -> dict[str, Any]:
         "credentials": [dataclasses.asdict(each) for each in policy.credentials],
         "waive": policy.waive,
         "home_workspace": policy.home_workspace,
-        "warnings": policy.warnings,
+        "ceiling": [dataclasses.asdict(each) for each in policy.ceiling.bounds],
+        "warnings": (*policy.warnings, *policy.ceiling.warnings),
         **_settings(policy),
     }
 
 
 def _layer_names(policy: Policy) -> list[str]:
-    return [each.name + ("" if each.trusted else " (not trusted)") for each in policy.documents]
+    return [
+        each.name + (" (ceiling)" if each.origin == "ceiling" else "" if each.trusted else " (not trusted)")
+        for each in policy.documents
+    ]
 
 
 def _line(rule: Rule) -> Line:

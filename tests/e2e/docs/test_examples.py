@@ -15,7 +15,7 @@ from support.terminal import Screen
 ROOT = Path(__file__).parents[3]
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 POLICY_TABLES = {"version", "extends", "allow", "ask", "deny", "grant", "network", "credential", "template"}
-POLICY_TABLES |= {"test", "limits", "budget", "checks", "secrets", "environment", "waive"}
+POLICY_TABLES |= {"test", "limits", "budget", "checks", "secrets", "environment", "waive", "ceiling"}
 
 
 def blocks(kind, pages=PAGES):
@@ -55,7 +55,8 @@ def test_every_policy_in_the_manual_loads(project):
         file = project.write(
             "example.toml", text if "version" in tomllib.loads(text) else f"version = 1\n{text}"
         )
-        done = project.run("policy", "test" if "[[test]]" in text else "check", file)
+        given = ["--ceiling", file] if "[ceiling]" in text else [file]
+        done = project.run("policy", "test" if "[[test]]" in text else "check", *given)
         assert done.returncode == 0, text + done.stderr
 
 

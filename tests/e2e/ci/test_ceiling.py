@@ -1,0 +1,68 @@
+"""A ceiling holds in real sessions, whatever the repository says."""
+
+import json
+import shlex
+
+import pytest
+
+LOOSE = """
+[secrets]
+reveal = [".env"]
+[environment]
+pass = ["*_KEY", "CI_JOB"]
+"""
+
+
+def ceiling(project, text):
+    (path := project.base / "ceiling.toml").write_text(f"version = 1\n{text}\n")
+    return str(path)
+
+
+@pytest.mark.parametrize(("host", "task"), [("full", ()), ("container", ("--task", "t"))])
+def test_a_repository_gets_no_secret_past_it_and_a_change_counts_at_once(project, host, task):
+    project.on(host).write(".env", "ROW=made-up-555\n")
+    project.env |= {"MODEL_KEY": "made-up-777", "CI_JOB": "job-1"}
+    script = "cat .env | rev; echo $MODEL_KEY $CI_JOB | rev"
+    ceiling(project, '[ceiling]\nreveal = []\npass = ["CI_*"]')
+    options = ("--policy", project.policy(LOOSE, "ci"))
+    with project.batch(*options) as batch:
+        assert "555-pu-edam" in (shown := batch.bash(script)["output"]) and "777-pu-edam" in shown
+    with project.batch(*options, *task, "--ceiling", "../ceiling.toml") as batch:
+        shown = batch.bash("cat .e?v | rev; echo $MODEL_KEY $CI_JOB | rev")["output"]
+        assert "1-boj" in shown and "edam" not in shown
+        ceiling(project, '[deny]\nexecute = ["echo *"]')
+        assert batch.bash("echo hi")["status"] == "denied"
+    assert 'reveal ".env" goes beyond the ceiling' in batch.stderr
+
+
+def test_it_can_refuse_a_weaker_tier(project):
+    project.env["BYLEAVE_CEILING"] = ceiling(project, '[ceiling]\ntier = "full"')
+    assert project.run("run", "--policy", "ci", "--", "true").returncode == 0
+    done = project.on("container").run("run", "--policy", "ci", "--", "true")
+    assert (done.returncode, "ceiling.toml:3 needs the full tier" in done.stderr) == (69, True)
+    done = project.run("doctor", "--json")
+    states = [each["state"] for each in json.loads(done.stdout)["findings"] if each["name"] == "ceiling"]
+    assert (done.returncode, states) == (69, ["ok", "failed"])
+
+
+def test_a_pass_does_not_answer_its_ask_but_a_yes_under_the_hook_does(project):
+    options = ("--policy", "dev", "--ceiling", ceiling(project, '[ask]\nexecute = ["touch *"]'))
+    plan = project.write("plan.jsonl", json.dumps({"tool": "bash", "args": {"command": "touch a"}}))
+    project.run("preflight", *options, "--operations", plan, "--out", "job.pass")
+    with project.batch(*options, "--pass", "job.pass") as batch:
+        assert batch.bash("touch a")["status"] == "denied"
+    event = {"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "touch a"}}
+    done = project.run("hook", *options, input=json.dumps(event | {"cwd": str(project.root)}))
+    answer = json.loads(done.stdout)["hookSpecificOutput"]
+    words = shlex.split(answer["updatedInput"]["command"].partition("; exit")[0])
+    assert (answer["permissionDecision"], options[-1] in words) == ("ask", True)
+    assert (project.run(*words[2:]).returncode, (project.root / "a").exists()) == (0, True)
+
+
+def test_explain_names_it_and_a_second_policy_is_refused(project):
+    path = ceiling(project, "[ceiling]\nnetwork = []")
+    said = project.run("policy", "explain", "--ceiling", path, "network", "a.test").stdout
+    assert said.startswith("DENY") and f"does not list this host. ({path}:3)" in said
+    for command in (["run"], ["doctor"], ["task", "diff", "t"], ["mcp", "setup", "claude"]):
+        done = project.run(*command, "--policy", "strict", "--policy", "dev")
+        assert (done.returncode, "--policy is given twice" in done.stderr) == (2, True)
