@@ -31,7 +31,7 @@ from byleave_broker.sandbox.resolve import Resolver
 from byleave_broker.sandbox.rules import RulesInForce
 from byleave_broker.tasks import carrying_out, telling, transfer
 from byleave_broker.tasks.contents import alike
-from byleave_broker.tasks.differences import Comparison, comparing
+from byleave_broker.tasks.differences import Comparison, comparing, unapplied
 from byleave_broker.tasks.judging import objections
 from byleave_broker.tasks.task import Task
 from byleave_broker.tasks.transfer import Transfer
@@ -70,6 +70,10 @@ class HandBack(Tool[HandBackArguments]):
 
     def describe(self, args: HandBackArguments, resolver: Resolver) -> Plan:
         return Plan(Request(self.name), partial(self._run, args.summary))
+
+    async def waiting(self) -> list[str]:
+        """Phrases for the work that is not applied yet."""
+        return await _outside(unapplied, self.task)
 
     async def _run(self, summary: str, call: Call, context: ToolContext) -> Result:
         with ExitStack() as stack:

@@ -1,5 +1,6 @@
 """The console's side of a wrapped agent: its streams, its questions and its MCP server."""
 
+import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -78,8 +79,12 @@ async def run_agent(
         warn(f"The agent reaches the task only through Byleave's tools, since {why}.")
         own_tools = False
     launch = adapt(argv, endpoint.provider, model, session.workspace, own_tools)
-    agent = Agent(argv, launch, read, own_tools, hooked)
-    result = await run_wrapped(session, agent, _Front(session), config, endpoint, model)
+    agent, front = Agent(argv, launch, read, own_tools, hooked), _Front(session)
+    result = await run_wrapped(session, agent, front, config, endpoint, model)
     for note in result.notes:
         warn(note)
+    if session.options.task is not None:
+        from byleave_console.wrap.reviewing import offer_review
+
+        await offer_review(session, os.path.basename(argv[0]), on_terminal=front.is_terminal)
     return result.exit_code or 0

@@ -10,6 +10,7 @@ import pytest
 
 from byleave_console.wrap.agents import adapt, is_hooked
 from support.model import Say, ScriptedModel
+from support.terminal import Screen
 
 KEY = "sk-the-real-key-0123456789"
 TOY = Path(__file__).with_name("toy_agent.py").read_text()
@@ -60,6 +61,27 @@ def test_its_own_tools_work_on_the_task_and_on_nothing_else(project):
     assert [each.headers["authorization"] for each in model.requests] == [f"Bearer {KEY}"]
     assert note.read_text() == "old\n" and not project.git("log", "--all")
     assert agent.status == 77 and f"localhost:{closed}" in agent.stderr
+    assert "1 commit" in agent.stderr and "`byleave task apply t`" in agent.stderr
+
+
+def test_it_hands_back_and_what_it_leaves_is_offered_when_it_ends(project):
+    note = project.write("note.txt", "old\n")
+    with Screen(project, "wrap", "--task", "t", *UNUSED, "--", *AGENT) as screen:
+        screen.type('["shell", "echo new > note.txt"]\n["tool", "hand_back", {"summary": "Renewed."}]\n')
+        assert "Renewed." in screen.expect("+new")
+        screen.expect("\n> ")
+        screen.type("y\n")
+        screen.expect('"status": "ok"')
+        assert note.read_text() == "new\n"
+        screen.type('["shell", "echo newer > note.txt; echo done$?"]\n')
+        screen.expect("done0")
+        screen.type("\x04")
+        screen.expect("+newer")
+        screen.expect("\n> ")
+        screen.type("y\n")
+        screen.expect("Applied the task t")
+        assert screen.wait() == 0
+    assert note.read_text() == "newer\n"
 
 
 @pytest.mark.parametrize(
@@ -79,7 +101,7 @@ def test_where_its_own_tools_would_pass_a_rule_it_has_only_ours(project, preset,
             "ok" if "make" in rules else "denied"
         )
         assert "old" in agent("tool", "read", {"path": "note.txt"})["output"]
-    assert why in agent.stderr
+    assert why in agent.stderr and ("task apply" in agent.stderr) == ("make" in rules)
 
 
 def test_its_hook_holds_it_to_the_rules_on_commands_until_the_policy_ends_it(project):
