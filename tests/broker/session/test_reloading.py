@@ -290,7 +290,7 @@ def test_a_pass_outlasts_a_new_deny_but_does_not_beat_it(project):
         (project.root / "ci.pass").rename(project.base / "ci.pass")
         assert statuses() == ["denied", "denied"]
         (project.base / "ci.pass").rename(project.root / "ci.pass")
-        assert "other rules" in create(batch, project, "b")["output"]
+        assert statuses() == ["denied", "denied"]  # A job could have put it there.
 
 
 def test_hosted_servers_and_declared_tools_follow_the_rules(project):
