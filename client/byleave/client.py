@@ -36,6 +36,7 @@ class Client:
         from_ref: str | None = None,
         waive: Iterable[str] = (),
         ceiling: Path | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> None:
         """Start a broker of our own, which ends when this client is closed or this process dies."""
         given = {
@@ -47,6 +48,7 @@ class Client:
             "from-ref": from_ref,
         }
         options = [f"--{name}={os.fspath(value)}" for name, value in given.items() if value is not None]
+        options += [f"--label={key}={value}" for key, value in (labels or {}).items()]
         # An isolated Python leaves out the user's site folder, which may be where we are installed.
         installed = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
         code = f"import sys; sys.path.append({installed!r}); from byleave_console.cli import main; main()"

@@ -15,6 +15,7 @@ import click
 from byleave_broker.api import errors
 from byleave_broker.api.startup import Options, enter_task, has_task, start_executor
 from byleave_console import policy_options
+from byleave_console.labels import label_option
 from byleave_console.terminal.text import warn
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ _OPTIONS = (
         "--from-ref", metavar="REF", help="Read the policy and the pass from this git revision."
     ),
     policy_options.waive,
+    label_option,
 )
 
 

@@ -13,7 +13,8 @@ from byleave_executor.files import grammars
 
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
-DECLARED = [Requirement(text) for text in PROJECT["project"]["dependencies"]]
+LISTS = [PROJECT["project"]["dependencies"], *PROJECT["project"]["optional-dependencies"].values()]
+DECLARED = [Requirement(text) for listed in LISTS for text in listed]
 
 
 def imported_modules():
@@ -32,8 +33,11 @@ def imported_modules():
 
 def test_the_dependencies_are_what_the_source_imports():
     owners = metadata.packages_distributions()
-    imported = {canonicalize_name(owner) for name in imported_modules() for owner in owners.get(name, [name])}
-    assert {canonicalize_name(each.name) for each in DECLARED} == imported
+    declared = {canonicalize_name(each.name) for each in DECLARED}
+    # Several distributions share a namespace such as `google`.
+    imported = {name: set(map(canonicalize_name, owners.get(name, [name]))) for name in imported_modules()}
+    assert [name for name, found in imported.items() if not found & declared] == []
+    assert declared <= set().union(*imported.values())
 
 
 def test_each_dependency_is_pinned_to_a_version_that_it_allows():

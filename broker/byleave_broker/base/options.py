@@ -15,6 +15,7 @@ class Options:
     waive: tuple[str, ...] = ()
     task: str | None = None
     ceilings: tuple[str, ...] = ()
+    labels: tuple[tuple[str, str], ...] = ()
     front: str = "call"
     """The command that opened it, for the ledger."""
 

@@ -15,6 +15,7 @@ from byleave_broker.ledger import store
 
 _decode = json.JSONDecoder().raw_decode
 _BATCH_BYTES = 1 << 20
+_UID_DIGITS = 32
 _TYPES = {(int, int, str, call, str, str, bytes) for call in (str, type(None))}
 
 
@@ -70,6 +71,21 @@ class Reader:
             if str(name).casefold() == task.casefold():
                 return str(session)
         raise UsageError(f"No session of a task {task} is recorded in {self.path}.")
+
+    def session_named(self, name: str) -> str:
+        """The id within this ledger, given that or the session's `uid`."""
+        query = (
+            "SELECT session FROM rows WHERE kind = 'session' AND json_valid(body) AND body ->> '$.uid' = ?"
+        )
+        found = self._query(query, name.lower()) if len(name) == _UID_DIGITS else None
+        return str(found[0][0]) if found else name
+
+    def start_row(self, session: str) -> tuple[str | None, dict[str, Any]]:
+        """A session's unique id and facts. Where the row holds no `uid`, its hash serves as well."""
+        if not (found := self._query("SELECT seq FROM rows WHERE kind = 'session' AND session = ?", session)):
+            return None, {}
+        row = next(self.scan(found[0][0] - 1, found[0][0]))
+        return (body := row.body()).get("uid") or row.hash.hex()[:_UID_DIGITS], body
 
     def start_of(self, session: str) -> int:
         """The number of the row before the session's first."""

@@ -39,7 +39,8 @@ class Ledger:
         return self._hash.hex()
 
     def begin_session(self, body: Mapping[str, object]) -> str:
-        self._write(None, None, "session", body)
+        """Gives the id within this ledger. The row's `uid` is the one that is unique across machines."""
+        self._write(None, None, "session", {**body, "uid": os.urandom(16).hex()})
         return f"s{self._sessions}"
 
     def begin_call(self, session: str, body: Mapping[str, object]) -> str:

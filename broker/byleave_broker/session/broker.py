@@ -15,6 +15,7 @@ from byleave_broker.base.folders import config_folder, journal_path
 from byleave_broker.base.options import Options
 from byleave_broker.calls.questions import Approver
 from byleave_broker.changes import apply
+from byleave_broker.ledger.context import context
 from byleave_broker.ledger.writer import Ledger
 from byleave_broker.sandbox.scratch import open_scratch
 from byleave_broker.secrets.known import Secrets
@@ -79,6 +80,7 @@ class Broker(Shared):
             "version": __version__,
             "pid": os.getpid(),
             **self.rules.current.ceiling_facts,
+            **self.secrets.for_ledger(context(options.labels, os.environ)),
         } | {name: value for name, value in given.items() if value}
 
 

@@ -1,7 +1,9 @@
 """A call that another program makes itself, such as Claude Code. It is decided and recorded, but not run."""
 
+import os
 import tempfile
 import time
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -14,6 +16,7 @@ from byleave_broker.calls.call import Call, Plan, ToolContext, describe_denial
 from byleave_broker.calls.tool import Arguments, Tool
 from byleave_broker.changes.undo import external_writes
 from byleave_broker.changes.undo.log import Record
+from byleave_broker.ledger.context import context
 from byleave_broker.ledger.writer import Ledger
 from byleave_broker.running.write_rules import is_secret
 from byleave_broker.sandbox.resolve import Resolver
@@ -81,7 +84,7 @@ class ExternalCall:
             file.write(passes.dump(self._policy, self._operation.decision.scopes))
         return file.name
 
-    def record(self) -> str:
+    def record(self, labels: Iterable[tuple[str, str]] = ()) -> str:
         """Put it in the ledger, as a session with this one call. Gives the call's id."""
         operation, secrets = self._operation, Secrets()
         secrets.learn_environment()
@@ -92,6 +95,7 @@ class ExternalCall:
             "policy": digest(self._policy),
             "tier": "none",
             "version": __version__,
+            **secrets.for_ledger(context(labels, os.environ)),
         }
         if self.verdict == "deny":
             result = Result("", operation.tool, "denied", tier="none", denials=self._denials)

@@ -10,6 +10,7 @@ from byleave_broker.api.errors import ByleaveError
 from byleave_broker.api.paths import find_workspace
 from byleave_broker.api.startup import Options
 from byleave_console import policy_options
+from byleave_console.labels import label_option
 from byleave_console.terminal.text import warn
 
 BLOCK = 2
@@ -20,8 +21,13 @@ BLOCK = 2
 @click.option("--workspace", metavar="DIR", help="Default: Claude Code's project folder.")
 @policy_options.policy()
 @policy_options.waive
+@label_option
 def command(
-    workspace: str | None, policy: str | None, ceilings: tuple[str, ...], waive: tuple[str, ...]
+    workspace: str | None,
+    policy: str | None,
+    ceilings: tuple[str, ...],
+    waive: tuple[str, ...],
+    labels: tuple[tuple[str, str], ...],
 ) -> int:
     """Be Claude Code's hook around its tools. `byleave mcp setup claude-hook` registers it."""
     try:
@@ -42,7 +48,7 @@ def command(
                 "tool_input": dict(given),
                 "cwd": str(cwd),
             }:
-                options = Options(root, policy, waive=waive, ceilings=ceilings, front="hook")
+                options = Options(root, policy, waive=waive, ceilings=ceilings, labels=labels, front="hook")
                 answer = decide(
                     options, name, given, os.path.realpath(cwd), str(event.get("tool_use_id", ""))
                 )

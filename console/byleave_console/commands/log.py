@@ -1,14 +1,17 @@
 """`byleave log`: the ledger's rows, as they were written."""
 
 import json
+import signal
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, get_args
+from urllib.parse import urlsplit
 
 import click
 
 from byleave.results import Status
+from byleave_broker.api.errors import UsageError
 from byleave_console.reports.source import chosen_session, ledger_options, session_choice
 from byleave_console.reports.wording import Body, denial_title, describe, records, shorten, stamp
 from byleave_console.terminal.text import one_line, warn
@@ -30,6 +33,7 @@ POLL_SECS = 0.2
 @click.option("--kind", "kinds", multiple=True, metavar="KIND", help="Only rows of this kind.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")
 @click.option("--jsonl", is_flag=True, help="Print a JSON line for each row.")
+@click.option("--otlp", metavar="URL", help="Send the rows to URL/v1/logs, as OpenTelemetry logs.")
 @ledger_options
 def command(
     reader: "Reader",
@@ -40,6 +44,7 @@ def command(
     kinds: tuple[str, ...],
     as_json: bool,
     jsonl: bool,
+    otlp: str | None,
     **filters: Any,
 ) -> int:
     """Show what happened, by default in the last session."""
@@ -48,13 +53,17 @@ def command(
 
     if as_json and (jsonl or follow):
         raise click.UsageError("--json prints one array at the end. Use --jsonl alone for a stream.")
-    if task is not None:
+    if otlp is not None and (as_json or jsonl):
+        raise click.UsageError("--otlp prints no rows, so it does not go with --json or --jsonl.")
+    if session or task is not None:
         session = chosen_session(reader, session, every, task)
     first = chosen_session(reader, session, every or bool(filters["call"] and not session))
     if not follow and reader.last_session() is None:
         warn(str(nothing_recorded(reader.path)))
     rows = _Rows(reader, first, session if follow else first, follow)
     shown = (each for each in select(rows, build_filters(**filters)) if not kinds or each[0].kind in kinds)
+    if otlp is not None:
+        return _export(_endpoint(otlp), reader, rows, shown)
     if as_json:
         _print_array(_as_json(*each) for each in shown)
     elif jsonl:
@@ -71,12 +80,15 @@ class _Rows:
     """The rows from the start of session `first`. It reads on past damage, which is when a log is needed."""
 
     def __init__(self, reader: "Reader", first: str | None, only: str | None, follow: bool) -> None:
-        self._reader, self._only, self._follow = reader, only, follow
+        self._reader, self._only, self.follow = reader, only, follow
+        self.flush: Callable[[], object] = sys.stdout.flush
+        """It is called before each wait for more rows."""
         self._after = reader.start_of(first) if first else 0
         self.broken = False
 
     def __iter__(self) -> Iterator["Row"]:
         while True:
+            is_last = not self.follow
             end = self._reader.end_of(self._only) if self._only else None
             for row in self._reader.scan(self._after, end):
                 self._after = row.seq
@@ -85,10 +97,46 @@ class _Rows:
                     warn(f"The ledger is damaged: {row.problem}.")
                 if self._only in (None, row.session):
                     yield row
-            if end or not self._follow:
+            if end or is_last:
                 return
-            sys.stdout.flush()
+            self.flush()
             time.sleep(POLL_SECS)
+
+
+def _endpoint(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError
+    except ValueError:
+        raise click.BadParameter("write it as in http://collector:4318.", param_hint="--otlp") from None
+    return parts._replace(path=parts.path.rstrip("/").removesuffix("/v1/logs") + "/v1/logs").geturl()
+
+
+def _export(url: str, reader: "Reader", rows: _Rows, shown: Iterable[tuple["Row", Body]]) -> int:
+    """A signal ends the following, but what has been recorded until then is still sent."""
+    try:
+        from byleave_console.reports.otlp import Collector
+    except ModuleNotFoundError:
+        raise UsageError(
+            "--otlp needs OpenTelemetry's library: install Byleave as `byleave[otlp]`."
+        ) from None
+    status = 0
+
+    def stop(number: int, _: object) -> None:
+        nonlocal status
+        rows.follow, status = False, 128 + number
+        signal.signal(number, signal.SIG_DFL)
+
+    for number in (signal.SIGINT, signal.SIGTERM) if rows.follow else ():
+        signal.signal(number, stop)
+    collector = Collector(url, reader, waits=lambda: rows.follow)
+    rows.flush = collector.flush
+    for row, body in shown:
+        collector.add(row, body)
+    collector.flush()
+    warn(f"Sent {collector.sent:,} row(s).")
+    return int(rows.broken) or status
 
 
 def _as_json(row: "Row", body: Body) -> str:

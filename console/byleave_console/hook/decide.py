@@ -31,7 +31,7 @@ def decide(
     if name == "Bash" and call.verdict != "deny":  # `byleave run` records the commands that go ahead.
         wrapped = given | {"command": _wrapped(options, workspace, call, given)}
         return _answer(call.verdict, call.reason) | {"updatedInput": wrapped}
-    id = call.record()
+    id = call.record(options.labels)
     if name in WRITING and call.verdict != "deny" and use and (why := call.keep_for_undo(id, use)):
         return _answer("ask", f"{call.reason}\nUndo could not take this change back, since {why}.")
     return _answer(call.verdict, call.reason)
@@ -50,6 +50,7 @@ def _wrapped(options: Options, workspace: str, call: "ExternalCall", given: dict
     words = ["exec", own_program(), "run", "--workspace", workspace]
     words += policy_option(options.policy)
     words += ceiling_options(options)
+    words += [f"--label={key}={value}" for key, value in options.labels]
     if options.waive:
         words += ["--waive", ",".join(options.waive)]
     if call.verdict == "ask":  # Claude Code runs the command that names the pass only after a yes.

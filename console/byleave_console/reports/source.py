@@ -48,4 +48,4 @@ def chosen_session(reader: "Reader", session: str | None, every: bool, task: str
         raise click.UsageError("Give only one of --session, --task and --all.")
     if task is not None:
         return reader.last_session_in(task)
-    return None if every else session or reader.last_session()
+    return None if every else reader.session_named(session) if session else reader.last_session()

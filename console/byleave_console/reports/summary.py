@@ -8,6 +8,7 @@ from byleave_console.reports.wording import Body, records, shorten, stamp
 
 MAX_LISTED = 1000
 
+_OF_THE_RUN = ("ceilings", "labels", "repository", "commit", "run")
 _USAGE = ("input_tokens", "output_tokens", "cost_usd")
 
 
@@ -129,9 +130,9 @@ class Summary:
             "Checks": _parts(self.check_counts),
             "Model": tokens + (f", ${usage['cost_usd']:.4f}" if "cost_usd" in usage else "") if usage else "",
         }
-        for name in ("workspace", "task", "preset", "tier", "waived", "pass", "from_ref"):
+        for name in ("workspace", "task", "preset", "tier", "waived", "pass", "from_ref", *_OF_THE_RUN):
             given = (each[name] for each in self.sessions.values() if name in each)
-            lists = (each if isinstance(each, list) else [each] for each in given)
+            lists = map(_listed, given)
             values = dict.fromkeys(str(value) for each in lists for value in each)
             facts[name.capitalize().replace("_", " ")] = shorten(", ".join(values), 500)
         return [(label, value) for label, value in (facts | {"Head": self.head}).items() if value]
@@ -174,6 +175,12 @@ def earlier_failures(check: Body) -> str:
 
 def _check_state(check: Body) -> str:
     return "passed" if check.get("passed") else "failed"
+
+
+def _listed(fact: object) -> list[object]:
+    if isinstance(fact, dict):
+        return [f"{key}={value}" for key, value in fact.items()]
+    return fact if isinstance(fact, list) else [fact]
 
 
 def _parts(counts: Counter[str]) -> str:
