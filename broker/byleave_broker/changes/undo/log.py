@@ -61,6 +61,11 @@ class _Body:
     end: int = 0
 
 
+def mark_of(path: Path) -> str:
+    """The part of a log's name that it keeps for life."""
+    return path.stem.rpartition("-")[2]
+
+
 def header(record: Record) -> bytes:
     return json.dumps({"version": VERSION, **vars(record)}).encode() + b"\n"
 
@@ -136,7 +141,7 @@ class Log:
 
     def rename(self, suffix: str) -> None:
         """If the call applied a task, that task's note of it is renamed too."""
-        for note in self.path.parents[1].glob(f"tasks/*/base/{self.path.stem}.*"):
+        for note in self.path.parents[1].glob(f"tasks/*/base/*-{mark_of(self.path)}.*"):
             note.rename(note.with_suffix(suffix))
         self.path = self.path.rename(self.path.with_suffix(suffix))
 

@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from byleave_broker.base import folders
 from byleave_broker.base.safe_files import open_folder
-from byleave_broker.changes.undo.log import ENDED, OPEN, Log, Record, StoreError, header
+from byleave_broker.changes.undo.log import ENDED, OPEN, Log, Record, StoreError, header, mark_of
 from byleave_executor import change_log
 from byleave_executor.change_log import ChangeLog, Spot
 
@@ -90,7 +90,8 @@ class Writing:
             if hosts:
                 with suppress(OSError):
                     os.pwrite(descriptor, json.dumps(["hosts", hosts]).encode() + b"\n", log.whole_bytes)
-            log.path = self.path.rename(self.path.with_name(_name(self._written_at or time.time_ns(), ENDED)))
+            name = _name(self._written_at or time.time_ns(), ENDED, mark_of(self.path))
+            log.path = self.path.rename(self.path.with_name(name))
             return log
         finally:
             self.descriptor = None
@@ -187,8 +188,8 @@ class Store:
         note.write_text(rules)
 
 
-def _name(nanosecs: int, suffix: str) -> str:
-    return f"{nanosecs:020}-{os.urandom(4).hex()}{suffix}"
+def _name(nanosecs: int, suffix: str, mark: str = "") -> str:
+    return f"{nanosecs:020}-{mark or os.urandom(4).hex()}{suffix}"
 
 
 def size_of(log: Log) -> int:
