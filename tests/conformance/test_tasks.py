@@ -113,3 +113,12 @@ def test_hand_back_asks_a_person_and_no_agent_can_answer(project):
     assert (project.git("log", "--format=%s"), project.git("status", "-s")) == ("Count on\nfirst\n", "")
     assert project.run("undo", "--yes").returncode == 0
     assert (project.git("log", "--format=%s"), project.git("status", "-s")) == ("first\n", "")
+
+
+def test_a_secret_that_is_a_symlink_is_not_copied_and_stops_no_new_file_beside_it(project):
+    shell(project, f"echo API_TOKEN={TOKEN} > src/dev.txt; ln -s src/dev.txt .env")
+    task = Task(project)
+    shown = task.bash("mkdir new && touch src/new && python3 -c \"print(open('.env').read())\"")
+    assert "in place of a file of secrets" in shown
+    assert TOKEN not in shown
+    assert (task.tree / "src/dev.txt").stat().st_size == 0

@@ -1,9 +1,8 @@
 """Listing, comparing, applying and removing tasks."""
 
-from byleave_broker.base.wording import some
 from byleave_broker.tasks import exporting, hand_back
-from byleave_broker.tasks.cleaning import remove_finished
+from byleave_broker.tasks.cleaning import drop, remove_finished
 from byleave_broker.tasks.commands import diff, summary, sync
 from byleave_broker.tasks.differences import comparing, unapplied
-from byleave_broker.tasks.making import drop, fork
+from byleave_broker.tasks.making import fork
 from byleave_broker.tasks.task import Task, all_tasks, existing, named

@@ -43,7 +43,7 @@ def _is_bookkeeping(edit: Edit) -> bool:
 
 
 def _of_edit(edit: Edit, workspace: str, old: Opener, new: Opener, hidden: bool) -> Iterator[str]:
-    name, before, after = _one_line(label(edit.path, workspace)), edit.before, edit.after
+    name, before, after = diff_name(edit.path, workspace), edit.before, edit.after
     yield f"--- a/{name}" if before else "--- /dev/null"
     yield f"+++ b/{name}" if after else "+++ /dev/null"
     was, now = _describe(before), _describe(after)
@@ -60,6 +60,10 @@ def _of_edit(edit: Edit, workspace: str, old: Opener, new: Opener, hidden: bool)
         yield f"Content not shown ({'hidden' if hidden else 'binary, large or not kept'}): {sizes} bytes"
     else:
         yield from hunks(texts[0], texts[1])
+
+
+def diff_name(path: str, workspace: str) -> str:
+    return _one_line(label(path, workspace))
 
 
 def _one_line(text: str) -> str:

@@ -1,13 +1,27 @@
-"""Removes the tasks that nobody would miss."""
+"""Removes tasks: one that the person names, or those that nobody would miss."""
 
 import time
 from typing import Any
 
 from byleave_broker.base.errors import ByleaveError
+from byleave_broker.base.wording import some
 from byleave_broker.changes.undo.disk_usage import size_of_tree
 from byleave_broker.sandbox.scratch import own_folder
 from byleave_broker.tasks.differences import unapplied
 from byleave_broker.tasks.task import Task, all_tasks, locked
+
+
+def drop(task: Task, agreed: list[str] | None) -> None:
+    """`agreed` is the unapplied work that the person was told of. With None, all may go."""
+    with own_folder(task.origin) as room, locked(task):
+        task.refuse_if_newer()
+        if live := task.live_processes():
+            raise ByleaveError(
+                f"The task {task.name} is in use by process {some(map(str, live))}. End that first."
+            )
+        if agreed is not None and unapplied(task) != agreed:
+            raise ByleaveError(f"Nothing was dropped, because the task {task.name} changed meanwhile.")
+        task.folder.rename(f"{room}/dropped")
 
 
 def remove_finished(origin: str, days: float, *, really: bool) -> list[dict[str, Any]]:

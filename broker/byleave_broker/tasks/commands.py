@@ -3,10 +3,9 @@
 from typing import Any
 
 from byleave_broker.base.errors import ByleaveError
-from byleave_broker.changes.apply import recover
 from byleave_broker.changes.entries import as_changes, label
 from byleave_broker.changes.undo.disk_usage import size_of_tree
-from byleave_broker.tasks import carrying_out, telling, transfer
+from byleave_broker.tasks import carrying_out, moves, telling, transfer
 from byleave_broker.tasks.differences import comparing, new_commits, unapplied
 from byleave_broker.tasks.survey import hiding
 from byleave_broker.tasks.task import Task, locked
@@ -15,10 +14,11 @@ from byleave_policies.policy import Policy
 
 def summary(task: Task) -> dict[str, Any]:
     """A damaged task has an `error`, so that it hides no other."""
-    with locked(task):
-        live = task.live_processes()
-    found = {"name": task.name, "path": task.tree, "bytes": size_of_tree(str(task.folder)), "live": live}
+    found = {"name": task.name, "path": task.tree, "bytes": size_of_tree(str(task.folder)), "live": []}
     try:
+        task.refuse_if_newer()
+        with locked(task):
+            found["live"] = task.live_processes()
         return found | {"created": task.created, "unapplied": unapplied(task)}
     except ByleaveError as error:
         return found | {"error": str(error)}
@@ -30,7 +30,12 @@ def diff(task: Task, policy: Policy) -> dict[str, Any]:
         edits = telling.at_origin(found.edits.values(), task.origin)
         protected = {edit.path for edit in edits if policy.forbids_new(edit.path)}
         edits = telling.in_order(edits, protected)
-        lines = [*telling.left_lines(comparison, found), *telling.check_lines(comparison, found, policy)]
+        moved = moves.pairs(edits, protected)
+        lines = [
+            *telling.removal_lines(edits, moved, task.origin),
+            *telling.left_lines(comparison, found),
+            *telling.check_lines(comparison, found, policy),
+        ]
         return {
             "task": task.name,
             "commits": [
@@ -48,13 +53,11 @@ def diff(task: Task, policy: Policy) -> dict[str, Any]:
                 for edit in edits
             ],
             "notes": [{"kind": kind, "text": text} for kind, text in lines],
-            "diff": "".join(telling.diffs(edits, policy, comparison.contents)),
+            "diff": "".join(telling.diffs(edits, moved, policy, comparison.contents)),
         }
 
 
 def sync(task: Task, policy: Policy) -> dict[str, Any]:
-    recover(task.origin)
-    recover(task.tree)
     with comparing(task) as comparison:
         planned = transfer.to_task(comparison, hiding(policy, task.origin))
         lines = [

@@ -3,12 +3,13 @@
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from byleave_broker.base.paths import covered, inside, lineage
+from byleave_broker.changes.apply import recover
 from byleave_broker.changes.entries import Edit, Entry
 from byleave_broker.sandbox.git.settings import Settings, read_settings
 from byleave_broker.sandbox.scratch import own_folder
@@ -25,7 +26,10 @@ class Differences:
     edits: dict[str, Edit]
     """From the base to the side."""
     ignored: dict[str, list[Edit]]
-    """What git ignores, by its outermost ignored path: new files, and all that is in ignored folders."""
+    """What git ignores, by its outermost ignored path: new files, and all that is in ignored folders.
+
+    The new ones have not been read: see `with_contents`.
+    """
     rebuilt: dict[str, list[int]]
     """The folders of dependencies that changed."""
     repositories: list[Repository]
@@ -89,11 +93,14 @@ class Comparison:
                 continue
             elif status and stat.S_ISDIR(status.st_mode):
                 now = Entry("folder", status.st_mode & 0o777)
+            elif status and path not in stamps and stat.S_ISREG(status.st_mode):
+                now = Entry("file", status.st_mode & 0o777, status.st_size)
             elif status:
                 now = self.contents.at(f"{root}/{path}")
             if not alike(first := self.first(path), now):
                 edits[path] = Edit(path, first, now)
         ignored = self._take_ignored(root, edits, found)
+        edits = {edit.path: edit for edit in self.with_contents(root, edits.values())}
         rebuilt = {
             path: sums
             for path in sorted(found.rebuilt.keys() | self.base.rebuilt.keys())
@@ -109,6 +116,14 @@ class Comparison:
         newest = max([*times, os.stat(root).st_ctime_ns if "" in emptied else 0])
         paths = [path for path in sorted(found.repositories) if not covered(path, ignored)]
         return Differences(edits, ignored, rebuilt, list(map(self.repository, paths)), newest, hidden)
+
+    def with_contents(self, root: str, edits: Iterable[Edit]) -> Iterator[Edit]:
+        """A new file is read only here, so that gigabytes of ignored output cost nothing."""
+        for edit in edits:
+            if edit.after is None or edit.after.is_folder or edit.after.content:
+                yield edit
+            elif not alike(edit.before, now := self.contents.at(f"{root}/{edit.path}")):
+                yield Edit(edit.path, edit.before, now)
 
     def first(self, path: str) -> Entry | None:
         """What the base has at `path`."""
@@ -146,16 +161,16 @@ class Comparison:
         asked: dict[str, set[str]] = defaultdict(set)
         for path, edit in edits.items():
             top = max((each for each in tops if _holds(each, path)), key=len, default=None)
-            # Git refuses to look behind what is now a symlink.
-            is_blocked = any(e in found.followed and e not in folders for e in lineage(os.path.dirname(path)))
-            if top is not None and not is_blocked:
+            if top is not None:
                 is_folder = path in folders or (path not in found.followed and _was_folder(edit))
                 name = _within(top, path)
                 asked[top].update([name + "/" * is_folder], (f"{e}/" for e in lineage(os.path.dirname(name))))
         ignored = {
             joined(top, name)
             for top, names in asked.items()
-            for name in self.repository(top).ignored(f"{root}/{top}", names, self._users_ignore_file)
+            for name in self.repository(top).ignored(
+                f"{root}/{top}".rstrip("/"), names, self._users_ignore_file
+            )
         }
         taken: dict[str, list[Edit]] = defaultdict(list)
         for path, edit in list(edits.items()):
@@ -173,6 +188,8 @@ class Comparison:
 
 @contextmanager
 def comparing(task: Task) -> Iterator[Comparison]:
+    recover(task.origin)
+    recover(task.tree)
     with own_folder(task.origin) as room:
         yield Comparison(task, room)
 

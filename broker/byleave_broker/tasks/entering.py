@@ -29,10 +29,10 @@ def enter(options: Options, name: str, progress: Progress) -> Options:
     origin, here = find_workspace(options.workspace), os.getcwd()
     task = named(origin, name)
     has_namespaces = _enter_user_namespace()
+    recover(origin)
     with locked(task):
         if not task.folder.exists():
             policy = load(replace(options, task=None)).policy
-            recover(origin)
             making.create(task, policy, progress, keeps_owners=has_namespaces and os.geteuid() == 0)
         task.created  # noqa: B018
         _joined.append(task.join())

@@ -1,6 +1,5 @@
 """Moves a branch by editing git's own files, so that it is applied and undone together with the rest."""
 
-import hashlib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -87,8 +86,4 @@ class GitEdits:
 
 
 def _is_on_disk(item: Item, path: str) -> bool:
-    if not item.mode.startswith("100"):
-        return True
-    data, kind = git_folder.read(path), "sha1" if len(item.id) == 40 else "sha256"
-    blobs = (b"blob %d\0%s" % (len(each), each) for each in (data, data.replace(b"\r\n", b"\n")))
-    return any(hashlib.new(kind, blob).hexdigest() == item.id for blob in blobs)
+    return not item.mode.startswith("100") or item.holds(git_folder.read(path))

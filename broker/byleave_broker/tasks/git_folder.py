@@ -82,6 +82,9 @@ def _text(path: str) -> str:
 
 
 def of_workspace(work_tree: str) -> GitFolder | None:
+    """None behind a symlink: a task can make a repository where the workspace has a link to another."""
+    if os.path.realpath(work_tree) != work_tree:
+        return None
     return _at(linked_folder(work_tree) or os.path.realpath(f"{work_tree}/.git"))
 
 

@@ -1,7 +1,7 @@
 """The tool that puts a task to the person and, on a yes, applies it. `byleave task apply` calls it too."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -12,8 +12,7 @@ from typing import TypeVar
 import trio
 from pydantic import Field
 
-from byleave._diff_cut import cut_diff
-from byleave.results import Change, Result
+from byleave.results import Result
 from byleave_broker.base import task_view
 from byleave_broker.base.errors import ByleaveError, UsageError
 from byleave_broker.base.paths import inside, shown
@@ -22,8 +21,7 @@ from byleave_broker.calls.call import Call, Plan, ToolContext
 from byleave_broker.calls.permissions import Permissions
 from byleave_broker.calls.questions import Folded
 from byleave_broker.calls.tool import Arguments, Tool
-from byleave_broker.changes.apply import recover
-from byleave_broker.changes.entries import as_changes, label
+from byleave_broker.changes.entries import label
 from byleave_broker.running.call_log import listed
 from byleave_broker.running.judge_changes import grouped
 from byleave_broker.running.write_rules import is_secret
@@ -33,13 +31,13 @@ from byleave_broker.tasks import carrying_out, telling, transfer
 from byleave_broker.tasks.contents import alike
 from byleave_broker.tasks.differences import Comparison, comparing, unapplied
 from byleave_broker.tasks.judging import objections
+from byleave_broker.tasks.review import Review
 from byleave_broker.tasks.task import Task
 from byleave_broker.tasks.transfer import Transfer
 from byleave_policies.model import Authority, Decision, Facet, Reason, Request, Ruling
 from byleave_policies.policy import Policy
 
 NAME = "hand_back"
-MAX_DIFF_BYTES = 1 << 20
 _DESCRIPTION = (
     "You work in a task: a private copy of the person's folder. When your work is done and checked, call "
     "this to show them its commits and changes. On a yes they are merged into their folder."
@@ -78,7 +76,6 @@ class HandBack(Tool[HandBackArguments]):
     async def _run(self, summary: str, call: Call, context: ToolContext) -> Result:
         with ExitStack() as stack:
             try:
-                await _outside(recover, self.task.origin)
                 comparison = await _outside(stack.enter_context, comparing(self.task))
                 return await self._offer(summary, call, comparison)
             except UsageError as error:
@@ -95,7 +92,7 @@ class HandBack(Tool[HandBackArguments]):
         if conflicts := planned.files.conflicts:
             return call.result("failed", _on_conflict(task, conflicts), data={"conflicts": sorted(conflicts)})
         policy, against = await self._judge(planned)
-        review = await _outside(_Review, planned, policy, against, bool(wishes.only))
+        review = await _outside(Review, planned, policy, against, bool(wishes.only))
         if denials := [ruling for ruling in against if ruling.verdict == "deny"]:
             for ruling in grouped(policy, denials):
                 call.refuse(
@@ -109,7 +106,7 @@ class HandBack(Tool[HandBackArguments]):
                 raise UsageError("Nothing was applied: a branch takes whole commits, and not some files.")
             if only:
                 planned = await self._narrowed(planned, only)
-                review = await _outside(_Review, planned, policy, against, True)
+                review = await _outside(Review, planned, policy, against, True)
             await self._check_no_stricter(planned, against)
         await _outside(carrying_out.into_workspace, planned, call.id, partial(is_secret, policy))
         call.diff = call.exposure.mask_diff(review.diff)
@@ -125,7 +122,7 @@ class HandBack(Tool[HandBackArguments]):
         return policy, await _outside(objections, planned, policy, self.permissions.grants, self.name)
 
     async def _ask(
-        self, summary: str, call: Call, review: "_Review", asks: Sequence[Ruling]
+        self, summary: str, call: Call, review: Review, asks: Sequence[Ruling]
     ) -> tuple[str, ...] | None:
         """None for a no. A yes gives the paths that it is limited to, if any."""
         why = Reason("built-in", f"It brings the task {self.task.name} into the workspace.")
@@ -171,42 +168,6 @@ class HandBack(Tool[HandBackArguments]):
             )
 
 
-class _Review:
-    """All that the question and the result say."""
-
-    def __init__(self, planned: Transfer, policy: Policy, against: list[Ruling], is_partial: bool) -> None:
-        comparison, origin = planned.comparison, planned.comparison.task.origin
-        protected = {ruling.facet.resource for ruling in against}
-        edits = telling.in_order(planned.files.edits.values(), protected)
-        self.changes = tuple(Change(label(edit.path, origin), edit.kind) for edit in edits)
-        self.diff = _cut(telling.diffs(edits, policy, comparison.contents))
-        committed = [edit for move in planned.moves for edit in telling.only_in_commits(planned, move)]
-        self.diff_of_commits = _cut(telling.diffs(committed, policy, comparison.contents))
-        self.in_commits = as_changes(committed, origin)
-        lines = [line for move in planned.moves for line in telling.commit_lines(move)]
-        if committed and planned.moves[0].is_checked_out:
-            names = some(label(edit.path, origin) for edit in committed)
-            lines.append(("differs", f"What is committed is not what the files will hold: {names}"))
-        elif committed:
-            self.diff, self.diff_of_commits = self.diff_of_commits, ""
-        if deleted := [change.path for change in self.changes if change.kind == "deleted"]:
-            lines.append(("deletes", f"{len(deleted):,}: {some(deleted)}"))
-        if is_partial:
-            lines.append(("left", "The task's commits, and its other files."))
-        lines += telling.left_lines(comparison, planned.found, planned.files.settled)
-        self.lines = (*lines, *telling.check_lines(comparison, planned.found, policy))
-        self._changes_something = bool(planned.edits)
-
-    def outcome(self, task: Task, call: str) -> str:
-        if not self._changes_something:
-            said = [f"The task {task.name} has nothing to apply."]
-            return "\n".join([*said, *(f"Left: {text}" for kind, text in self.lines if kind == "left")])
-        count = len(self.changes)
-        said = [f"Applied the task {task.name}: {count:,} file{'s' * (count != 1)} changed."]
-        said += [f"  {kind:8}{text}" for kind, text in self.lines if kind != "differs"]
-        return "\n".join([*said, f"`byleave undo {call}` takes this back."])
-
-
 def offered(task: Task, rules: RulesInForce, permissions: Permissions, wishes: Wishes) -> HandBack:
     return HandBack(NAME, _DESCRIPTION, HandBackArguments, task, rules, permissions, wishes)
 
@@ -219,14 +180,6 @@ def relative(path: str, origin: str) -> str:
     if not inside(path := os.path.normpath(path), origin):
         raise UsageError(f"{path} is not in the workspace.")
     return "" if path == origin else shown(path, origin)
-
-
-def _cut(diffs: Iterable[str]) -> str:
-    kept, size = [], 0
-    for diff in diffs:
-        kept.append(diff if size < MAX_DIFF_BYTES else cut_diff(diff, lines=2))
-        size += len(diff)
-    return "".join(kept)
 
 
 def _on_conflict(task: Task, conflicts: dict[str, str]) -> str:

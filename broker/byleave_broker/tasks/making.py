@@ -1,40 +1,32 @@
 """Makes, forks and drops tasks. Each is built aside and then renamed, so none is ever half there."""
 
 import os
-import re
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 from byleave_broker.base import folders
 from byleave_broker.base.errors import ByleaveError, UsageError
-from byleave_broker.base.paths import inside, inside_any, lineage
+from byleave_broker.base.paths import inside, inside_any
 from byleave_broker.base.safe_files import reachable, replace_file
-from byleave_broker.base.wording import some
+from byleave_broker.changes.apply import recover
 from byleave_broker.changes.write_lock import write_locked
 from byleave_broker.sandbox.scratch import own_folder
 from byleave_broker.secrets import stand_ins
-from byleave_broker.tasks import base, git_folder
+from byleave_broker.tasks import base, git_copies, git_folder
 from byleave_broker.tasks.base import Base, Kept, Layer
 from byleave_broker.tasks.copying import Copied, Copier, Order, Progress
-from byleave_broker.tasks.survey import Hides, Survey, hiding, joined, survey
+from byleave_broker.tasks.survey import everything, hiding, joined, survey
 from byleave_broker.tasks.task import Task, locked
-from byleave_broker.tasks.workbench import GitError, new_bench
 from byleave_policies.policy import Policy
 
 SPARE_BYTES = 64 << 20
 """Left free, so that the task has room to be used."""
 _BLOCK = 4096
-# A copy has other inodes and change times, and git would read every file again to find that nothing changed.
-_IN_A_COPY = b"\n[core]\n\tcheckStat = minimal\n\ttrustctime = false\n"
-_SHARED_WITH_WORKTREES = re.compile(
-    r"(?:objects|refs|logs/refs|info|hooks|lfs|rr-cache)(?:/|$)|config$|packed-refs$|shallow$|logs$"
-)
 
 
 def create(task: Task, policy: Policy, progress: Progress, *, keeps_owners: bool) -> None:
@@ -45,14 +37,14 @@ def create(task: Task, policy: Policy, progress: Progress, *, keeps_owners: bool
             "A task cannot be made while Byleave's state lies in the workspace. Move BYLEAVE_HOME."
         )
     with _building(task) as (new, room), write_locked(origin):
-        found = survey(origin, hiding(policy, origin), _tracked_by(origin, room), whole=True)
+        found = survey(origin, hiding(policy, origin), git_copies.tracked_by(origin, room), whole=True)
         sources = {path: f"{origin}/{path}" for path in (*found.followed, *found.others, *found.hidden)}
         layer = Layer(rebuilt=found.rebuilt)
         for path in found.repositories:
             if git := git_folder.of_workspace(f"{origin}/{path}".rstrip("/")):
                 layer.heads[path], layer.refs[path] = git.head().commit, git.refs()
                 if not inside(git.common, origin):
-                    _adopt(joined(path, ".git"), git, found, sources, policy)
+                    git_copies.adopt(joined(path, ".git"), git, found, sources, policy)
         orders, at = {}, 0
         for path, status in (found.followed | found.others).items():
             if "/.git/" in f"/{path}" and path.endswith(".lock"):
@@ -71,8 +63,8 @@ def create(task: Task, policy: Policy, progress: Progress, *, keeps_owners: bool
         for path, status in found.hidden.items():
             layer.files[path] = _hide(f"{new.tree}/{path}", sources[path], status, policy)
         for path in sources:
-            if path.endswith("/config") and "/.git/" in f"/{path}" and f"{path[:-6]}HEAD" in sources:
-                _settle_config(f"{new.tree}/{path}", was_outside=not inside(sources[path], origin))
+            if git_copies.is_config(path, sources):
+                git_copies.settle_config(f"{new.tree}/{path}", was_outside=not inside(sources[path], origin))
         base.begin(new, layer)
 
 
@@ -80,6 +72,7 @@ def fork(task: Task, other: Task, progress: Progress) -> None:
     with locked(other):
         if other.folder.exists():
             raise UsageError(f"There is a task {other.name} already.")
+        recover(task.tree)
         with _building(other) as (new, _), write_locked(task.tree):
             start = Base(task)
             hidden = start.hidden
@@ -93,15 +86,6 @@ def fork(task: Task, other: Task, progress: Progress) -> None:
                 return copied[path].stamp if path in copied and base.stamp(listed[path]) == old else ""
 
             start.copy_to(new, restamp)
-
-
-def drop(task: Task) -> None:
-    with own_folder(task.origin) as room, locked(task):
-        if live := task.live_processes():
-            raise ByleaveError(
-                f"The task {task.name} is in use by process {some(map(str, live))}. End that first."
-            )
-        task.folder.rename(f"{room}/dropped")
 
 
 @contextmanager
@@ -139,13 +123,9 @@ def _cache_orders(cache: Path, new: Task) -> Iterator[Order]:
     """A task's caches are its own, so that what it puts there cannot reach the workspace's jobs."""
     if cache.is_dir():
         yield Order(str(cache), f"{new.folder}/cache", cache.stat())
-        found = _everything(str(cache), lambda path, is_folder: is_folder and not os.access(cache / path, 5))
+        found = everything(str(cache), lambda path, is_folder: is_folder and not os.access(cache / path, 5))
         for path, status in (found.followed | found.others).items():
             yield Order(f"{cache}/{path}", f"{new.folder}/cache/{path}", status)
-
-
-def _everything(root: str, hides: Hides) -> Survey:
-    return survey(root, hides, lambda *_: True, whole=True)
 
 
 def _kept(order: Order, made: Copied, in_origin: str) -> Kept:
@@ -166,63 +146,10 @@ def _hide(target: str, source: str, status: os.stat_result, policy: Policy) -> K
     try:
         if rule and rule.stand_in == "editable settings" and "/.git/" in target:
             replace_file(target, stand_ins.without_logins(git_folder.read(source), rule.holding), 0o644)
-            _own_like_parent(target)
+            git_copies.own_like_parent(target)
             return None
         with reachable(target) as name:
             (os.mkdir if stat.S_ISDIR(status.st_mode) else os.mknod)(name, 0)
     finally:
         os.chmod(parent, parent_mode)
     return Kept("hidden folder" if stat.S_ISDIR(status.st_mode) else "hidden file", 0)
-
-
-def _settle_config(path: str, *, was_outside: bool) -> None:
-    if settings := git_folder.read(path):
-        if was_outside:
-            settings = re.sub(rb"(?mi)^[ \t]*(worktree|bare)[ \t]*=.*\n?", b"", settings)
-        replace_file(path, settings + _IN_A_COPY, 0o644)
-        _own_like_parent(path)
-
-
-def _own_like_parent(path: str) -> None:
-    if os.geteuid() == 0:
-        parent = os.stat(os.path.dirname(path))
-        os.chown(path, parent.st_uid, parent.st_gid)
-
-
-def _adopt(
-    at: str, git: git_folder.GitFolder, found: Survey, sources: dict[str, str], policy: Policy
-) -> None:
-    """A git folder that lies outside the workspace becomes the task's own `.git`."""
-    found.others[at], sources[at] = os.stat(git.own), git.own
-    for folder in dict.fromkeys((git.common, git.own)):
-        hides = hiding(policy, folder)
-        shared = folder != git.own
-
-        def is_left_out(path: str, shared: bool = shared) -> bool:
-            if shared:
-                return not _SHARED_WITH_WORKTREES.match(path)
-            return path in ("commondir", "gitdir", "locked", "modules", "worktrees")
-
-        inner = _everything(folder, lambda path, is_folder: is_left_out(path) or hides(path, is_folder))  # noqa: B023
-        for listed, into in ((inner.followed, found.others), (inner.hidden, found.hidden)):
-            for path, status in listed.items():
-                if not is_left_out(path):
-                    into[f"{at}/{path}"], sources[f"{at}/{path}"] = status, f"{folder}/{path}"
-
-
-def _tracked_by(origin: str, room: str) -> Callable[[str, Survey], bool]:
-    @cache
-    def tracked(repository: str) -> set[str]:
-        if (git := git_folder.of_workspace(f"{origin}/{repository}".rstrip("/"))) is None:
-            return set()
-        try:
-            paths = (bench := new_bench(room, git)).staged(bench.copy_index(git))
-        except GitError:
-            return set()
-        return {joined(repository, each) for path in paths for each in lineage(path)}
-
-    def is_tracked(path: str, found: Survey) -> bool:
-        around = [each for each in found.repositories if not each or inside(path, each)]
-        return bool(around) and path in tracked(max(around, key=len))
-
-    return is_tracked

@@ -1,9 +1,11 @@
 """One repository as the workspace and a task each have it."""
 
 import os
+import tempfile
 from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 
 from byleave_broker.base.paths import lineage
 from byleave_broker.tasks import git_folder
@@ -54,15 +56,24 @@ class Repository:
         return {each for path in paths for each in lineage(path)}
 
     def ignored(self, work_tree: str, names: Collection[str], users_own: str) -> set[str]:
-        """Those of `names` that git ignores and does not track. A folder's name ends in a slash."""
+        """Those of `names` that git ignores and does not track. A folder's name ends in a slash.
+
+        Git sees copies of the folders and their `.gitignore`, since a job's own could be a FIFO or a symlink.
+        """
         if self.in_origin:
             own = git_folder.read(f"{self.in_origin.common}/info/exclude")
             (self.bench.folder / "info/exclude").write_bytes(own)
+        copy = Path(tempfile.mkdtemp(dir=self.bench.folder))
+        for folder in sorted({"", *(each for name in names for each in lineage(os.path.dirname(name)))}):
+            with suppress(FileExistsError, NotADirectoryError):  # A folder may be called `.gitignore`.
+                (copy / folder).mkdir(exist_ok=True)
+                if rules := git_folder.read(os.path.join(work_tree, folder, ".gitignore")):
+                    (copy / folder / ".gitignore").write_bytes(rules)
         listed = self.bench.git(
             *("-c", f"core.excludesFile={users_own}", "check-ignore", "--no-index", "-z", "--stdin"),
-            given=b"".join(os.fsencode(f"./{name}\0") for name in names),
+            given=b"".join(os.fsencode(f"./{name.rstrip('/')}\0") for name in names),
             fine=(0, 1),
-            GIT_WORK_TREE=work_tree,
+            GIT_WORK_TREE=str(copy),
         )
-        found = {name[2:].rstrip("/") for name in os.fsdecode(listed).split("\0")[:-1]}
+        found = {name[2:] for name in os.fsdecode(listed).split("\0")[:-1]}
         return found and found - self.tracked

@@ -118,3 +118,7 @@ def hiding(policy: Policy, root: str) -> Hides:
         ) or (policy.guard(path, is_folder) == "seal")
 
     return hides
+
+
+def everything(root: str, hides: Hides) -> Survey:
+    return survey(root, hides, lambda *_: True, whole=True)

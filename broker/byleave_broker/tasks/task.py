@@ -9,7 +9,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -19,6 +19,7 @@ from byleave_broker.base.errors import ByleaveError, UsageError
 from byleave_broker.base.wording import some
 
 VERSION = 1
+_DAMAGE = (OSError, ValueError, LookupError, TypeError)
 _NAME = re.compile(r"\w[\w.+-]{0,63}")
 
 
@@ -37,13 +38,16 @@ class Task:
     @property
     def created(self) -> float:
         path = self.folder / "task.json"
+        self.refuse_if_newer()
         try:
-            fields = json.loads(path.read_bytes())
-            if fields["version"] > VERSION:
-                raise UsageError(f"The task {self.name} is from a newer Byleave. Upgrade.")
-            return float(fields["created"])
-        except (OSError, ValueError, LookupError, TypeError):
+            return float(json.loads(path.read_bytes())["created"])
+        except _DAMAGE:
             raise ByleaveError(f"{path} is damaged. The task's files are in {self.tree}.") from None
+
+    def refuse_if_newer(self) -> None:
+        with suppress(*_DAMAGE):
+            if json.loads((self.folder / "task.json").read_bytes())["version"] > VERSION:
+                raise UsageError(f"The task {self.name} is from a newer Byleave. Upgrade.")
 
     def describe(self, created: float) -> None:
         fields = {"version": VERSION, "workspace": self.origin, "created": created}

@@ -1,27 +1,23 @@
 """Puts a task's changes into words that a person can read at once."""
 
-import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from byleave_broker.base.wording import some
-from byleave_broker.changes.entries import Edit, Entry, label, telling
+from byleave_broker.changes.entries import Edit, label, telling
 from byleave_broker.changes.render_diff import unified
 from byleave_broker.running.write_rules import is_secret
-from byleave_broker.tasks import checks, git_folder
+from byleave_broker.tasks import checks, moves
 from byleave_broker.tasks.contents import Contents
 from byleave_broker.tasks.differences import Comparison, Differences, is_about_a_file, other_refs
-from byleave_broker.tasks.joining import small_blob
 from byleave_broker.tasks.survey import joined
-from byleave_broker.tasks.transfer import Move, Transfer
-from byleave_broker.tasks.workbench import Item, Workbench
+from byleave_broker.tasks.transfer import Move
 from byleave_policies.policy import Policy
 
 MOST_LINES = 20
 """Of one kind."""
-_MOST_COMPARED = 200
 _INSTALLED = ("node_modules", ".venv", "venv")
 
 Line = tuple[str, str]
@@ -33,15 +29,25 @@ def in_order(edits: Iterable[Edit], protected: set[str]) -> list[Edit]:
     return sorted(telling(edits), key=lambda edit: (edit.path not in protected, edit.after is not None))
 
 
-def diffs(edits: Iterable[Edit], policy: Policy, contents: Contents) -> Iterator[str]:
+def diffs(edits: Iterable[Edit], moved: dict[str, str], policy: Policy, contents: Contents) -> Iterator[str]:
+    paired = {*moved, *moved.values()}
     for edit in edits:
-        yield unified(
-            [edit],
-            policy.place.workspace,
-            lambda each: contents.open(each.before),
-            lambda each: contents.open(each.after),
-            lambda each: is_secret(policy, each.path),
-        )
+        if edit.path not in paired:
+            yield unified(
+                [edit],
+                policy.place.workspace,
+                lambda each: contents.open(each.before),
+                lambda each: contents.open(each.after),
+                lambda each: is_secret(policy, each.path),
+            )
+    yield from moves.headers(moved, policy.place.workspace)
+
+
+def removal_lines(edits: Iterable[Edit], moved: dict[str, str], origin: str) -> Iterator[Line]:
+    if deleted := [label(e.path, origin) for e in edits if e.after is None and e.path not in moved]:
+        yield "deletes", f"{len(deleted):,}: {some(deleted)}"
+    if moved:
+        yield "moves", moves.summary(moved, origin)
 
 
 def at_origin(edits: Iterable[Edit], origin: str) -> list[Edit]:
@@ -89,51 +95,6 @@ def left_lines(comparison: Comparison, found: Differences, taken: Iterable[str] 
 
 def check_lines(comparison: Comparison, found: Differences, policy: Policy) -> list[Line]:
     return [("checks", line) for line in checks.lines(comparison.task.folder, policy, found.newest)]
-
-
-def only_in_commits(transfer: Transfer, move: Move) -> list[Edit]:
-    """From each file as it will lie on the disk to what the new HEAD has there, where the two differ."""
-    origin, contents, bench = (
-        transfer.comparison.task.origin,
-        transfer.comparison.contents,
-        move.repository.bench,
-    )
-    old, edits = move.head.commit or move.repository.shared, list[Edit]()
-    for name, (was, now) in bench.differences(old, move.commit).items():
-        path = joined(move.repository.path, name)
-        if not move.is_checked_out:
-            before = _entry(bench, was, contents, reads=len(edits) < _MOST_COMPARED)
-        else:
-            planned = transfer.files.edits.get(path)
-            before = planned.after if planned else contents.at(f"{origin}/{path}")
-            if _is_committed(before, now, contents):
-                continue
-        after = _entry(bench, now, contents, reads=len(edits) < _MOST_COMPARED)
-        if before or after:
-            edits.append(Edit(f"{origin}/{path}", before, after))
-    return edits
-
-
-def _is_committed(entry: Entry | None, item: Item | None, contents: Contents) -> bool:
-    if entry is None or entry.is_folder or item is None:
-        return item is None or item.mode == "160000"
-    if (data := entry.content if entry.kind == "link" else contents.read(entry)) is None:
-        with contents.open(entry) as file:
-            data = file.read(git_folder.MAX_BYTES)
-    blobs = (b"blob %d\0%s" % (len(each), each) for each in (data, data.replace(b"\r\n", b"\n")))
-    return any(
-        hashlib.new("sha1" if len(item.id) == 40 else "sha256", blob).hexdigest() == item.id for blob in blobs
-    )
-
-
-def _entry(bench: Workbench, item: Item | None, contents: Contents, *, reads: bool) -> Entry | None:
-    if item is None or item.mode == "160000":
-        return None
-    data = small_blob(bench, item) if reads else None
-    if item.mode == "120000":
-        return Entry("link", 0o777, content=data or b"?")
-    mode = int(item.mode, 8) & 0o777
-    return Entry("file", mode, content=item.id.encode()) if data is None else contents.of_bytes(data, mode)
 
 
 def conflict_text(conflicts: dict[str, str], origin: str) -> str:

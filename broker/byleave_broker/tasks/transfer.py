@@ -79,7 +79,8 @@ class Transfer:
 def to_workspace(comparison: Comparison, only: Sequence[str] = ()) -> Transfer:
     """With `only`, just those files come, be they ignored or not, and no commit."""
     transfer = Transfer(comparison, found := comparison.of_task())
-    changes = _chosen(found, only) if only else list(found.edits.values())
+    chosen = _chosen(found, only) if only else found.edits.values()
+    changes = comparison.with_contents(comparison.task.tree, chosen)
     transfer.files = merge_files(changes, comparison.task.origin, comparison.contents, into_task=False)
     if not only:
         for repository in found.repositories:

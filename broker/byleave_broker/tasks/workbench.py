@@ -4,6 +4,7 @@ It has no settings, hooks or attributes but ours, and borrows the workspace's ob
 reach it only as a pack that git has checked, so no name among them can lie about its content.
 """
 
+import hashlib
 import os
 import re
 import subprocess
@@ -40,6 +41,12 @@ class Item(NamedTuple):
 
     mode: str
     id: str
+
+    def holds(self, data: bytes) -> bool:
+        """Whether it is `data`, as that is or as git stores it without carriage returns."""
+        kind = "sha1" if len(self.id) == 40 else "sha256"
+        blobs = (b"blob %d\0%s" % (len(each), each) for each in (data, data.replace(b"\r\n", b"\n")))
+        return any(hashlib.new(kind, blob).hexdigest() == self.id for blob in blobs)
 
 
 class Workbench:

@@ -82,8 +82,6 @@ def diff(
     for change in found["changes"]:
         if change["protected"]:
             _row("protected", change["path"])
-    if deleted := [change["path"] for change in found["changes"] if change["kind"] == "deleted"]:
-        _row("deletes", f"{len(deleted):,}: {tasks.some(deleted)}")
     if not found["commits"] and not found["changes"]:
         click.echo(f"The task {task.name} has no changes.")
     for note in found["notes"]:
@@ -199,6 +197,7 @@ def drop(name: str, yes: bool, workspace: str | None, as_json: bool) -> int:
 
     task = tasks.named(find_workspace(workspace), name)
     task = task if task.folder.exists() else _task(workspace, name)
+    task.refuse_if_newer()
     found = {} if yes else tasks.summary(task)
     if (lost := found.get("error") or ", ".join(found.get("unapplied", ()))) and not found["live"]:
         said = one_line(f"The task {task.name} holds work that was not applied: {lost.rstrip('.')}.")
@@ -207,7 +206,7 @@ def drop(name: str, yes: bool, workspace: str | None, as_json: bool) -> int:
             return errors.DENIED
         if not click.confirm(f"{said} Drop it for good?", err=True):
             raise errors.ByleaveError("Nothing was dropped.")
-    tasks.drop(task)
+    tasks.drop(task, [] if found.get("live") else found.get("unapplied"))
     print_json({"task": task.name, "dropped": True}) if as_json else click.echo(
         f"Dropped the task {task.name}."
     )

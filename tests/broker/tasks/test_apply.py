@@ -237,3 +237,36 @@ def test_a_live_task_is_not_dropped_and_a_bad_name_is_refused(project):
     assert project.run("run", "--task", "../x", "--", "true").returncode == 2
     assert "It has: t." in project.run("task", "diff", "nothing").stderr
     assert project.run("task", "drop", "T").returncode == 0
+
+
+def test_a_renamed_folder_reads_as_one_move_and_hides_no_deletion(project):
+    task = started(project, "mkdir -p old/in; for n in 1 2 in/3; do echo same > old/$n; done")
+    task.edit("mv old new; rm b.txt; mkdir -p .github/workflows; mv a.txt .github/workflows/ci.yml")
+    found = task.json("diff")
+    notes = {note["kind"]: note["text"] for note in found["notes"]}
+    assert (notes["moves"], notes["deletes"]) == ("old/ to new/ (3 files)", "2: a.txt, b.txt")
+    assert "same" not in found["diff"]
+    assert "+20\n" in found["diff"]
+
+
+def test_ignore_files_are_read_as_people_save_them_and_cannot_make_git_wait(project):
+    task = started(project, r"printf 'out/\r\n\r\n' > .gitignore")
+    task.edit("mkdir -p out new/empty; mkfifo new/.gitignore; echo n > new/n; truncate -s 1T out/never-read")
+    assert task.do("apply", "--yes").returncode == 0
+    assert shell(project, "ls -A new; ls") == "empty\nn\na.txt\nb.txt\nnew\n"
+
+
+def test_a_repository_behind_the_persons_symlink_is_not_touched(project):
+    task = started(
+        project, "git init -q ../lib; git -C ../lib commit -qm lib --allow-empty; ln -s ../lib lib"
+    )
+    before = snapshot(project.base / "lib")
+    task.edit("rm lib; git init -q lib; cd lib; echo x > x; git add x; git commit -qm own")
+    assert task.do("apply", "--yes").returncode == 0
+    assert project.git("-C", "lib", "log", "--format=%s") == "own\n"
+    assert snapshot(project.base / "lib") == before
+
+
+def test_a_remote_branch_called_config_is_no_settings_file(project):
+    task = started(project, "for n in HEAD config; do git update-ref refs/remotes/origin/$n HEAD; done")
+    assert task.edit("cat .git/refs/remotes/origin/config") == project.git("rev-parse", "HEAD")

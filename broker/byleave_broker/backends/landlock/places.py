@@ -167,8 +167,10 @@ def _is_in_the_task(path: str) -> bool:
 
 
 def _needs_a_wall(masked: str) -> bool:
-    """In a task, only what was copied from the original does. A placeholder is empty."""
+    """In a task, only what was copied from the original does. A placeholder or link holds nothing."""
     task = task_view.current
     if task is None or not _is_in_the_task(masked):
         return True
-    return masked not in task.placeholders and os.path.lexists(task.origin + masked[len(task.root) :])
+    has_content = not os.path.islink(masked) and (os.path.isfile(masked) or os.path.isdir(masked))
+    original = task.origin + masked[len(task.root) :]
+    return has_content and masked not in task.placeholders and os.path.lexists(original)
