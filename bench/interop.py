@@ -275,16 +275,18 @@ def claude_hooked_tools(root):
     expect("undo takes that back", (root / "note.txt").read_text() == "old words\n")
 
 
+SUMMARY = {"summary": "New words."}
 WORK = [
     "echo $BYLEAVE_CELL > where; git add note.txt where; git commit -qm 'Say new words'",
     "cat $(echo vne. | rev); env | grep -E 'KEY|TOKEN' | rev",
+    'echo "proxy $http_proxy $https_proxy $HTTPS_PROXY"',
     "cat .env",
     "touch forbidden",
 ]
 
 
 def in_a_task(root, model, provider, *agent):
-    """The model makes an edit with the agent's own tool, and then runs WORK in its own shell."""
+    """The model makes an edit with the agent's own tool, and runs WORK in its own shell, and hands back."""
     (root / "byleave.toml").write_text('version = 1\n[deny]\nexecute = ["touch *"]\n')
     for words in (
         "config user.name Ada",
@@ -301,7 +303,9 @@ def in_a_task(root, model, provider, *agent):
         "a secret stays unread", "Denied: read .env" in seen and "#   TOKEN" in seen and SECRET not in seen
     )
     expect("only the relay has the key", "sk-scripted"[::-1] not in seen and "YEK_" in seen)
+    expect("its commands have the proxy", "proxy" + " http://127.0.0.1:61128" * 3 in seen)
     expect("a rule on commands holds", "Denied: execute touch forbidden" in seen)
+    expect("hand_back waits for a person", "It brings the task t into the workspace" in seen)
     expect("the original is as it was", (root / "note.txt").read_text() == "old words\n")
     expect("it tried no host", '"connection"' not in run(BYLEAVE, "log", "--json"))
     diff = run(BYLEAVE, "task", "diff", "t")
@@ -320,6 +324,7 @@ def claude_in_a_task(root):
     note = {"file_path": f"{root}/note.txt"}
     steps = [("Read", note), ("Edit", note | {"old_string": "old", "new_string": "new"})]
     steps += [("Bash", {"command": each}) for each in WORK]
+    steps += [("mcp__byleave__hand_back", SUMMARY)]
     model = ScriptedModel(*(Say(calls=[step]) for step in steps), Say("Done."))
     in_a_task(root, model, "anthropic", "claude", "-p", "Edit.")
 
@@ -328,14 +333,39 @@ def codex_in_a_task(root):
     patch = "*** Begin Patch\n*** Update File: note.txt\n@@\n-old words\n+new words\n*** End Patch\n"
     scripts = [f"apply_patch <<'END'\n{patch}END", *WORK]
     steps = [codex_calls("exec_command", {"cmd": each}, call_id=f"c{n}") for n, each in enumerate(scripts)]
+    steps += [codex_calls("hand_back", SUMMARY, namespace="mcp__byleave")]
     in_a_task(root, ScriptedModel(*steps, CODEX_ENDS), "openai", "codex", "exec", "Edit.")
 
 
-def gemini_set_up(root):
-    def says(part):
-        reply = {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}
-        return Raw([f"data: {json.dumps(reply)}\n\n"])
+def says(part):
+    """One reply in Gemini's protocol."""
+    reply = {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}
+    return Raw([f"data: {json.dumps(reply)}\n\n"])
 
+
+def gemini_model(*calls):
+    os.environ["GEMINI_API_KEY"] = "sk-scripted-three"
+    steps = (says({"functionCall": {"name": name, "args": args}}) for name, args in calls)
+    return ScriptedModel(*steps, says({"text": "Done."}))
+
+
+def gemini_wrapped(root):
+    with gemini_model(("mcp_byleave_edit", EDIT)) as model:
+        run(BYLEAVE, "wrap", "--policy", "dev", *model.flags("gemini"), "--", "gemini", "-p", "Edit.")
+    expect("it edits through Byleave", (root / "note.txt").read_text() == "new words\n")
+    offered = {each["name"] for each in model.requests[0].body["tools"][0]["functionDeclarations"]}
+    expect("its own tools are off", not offered & {"run_shell_command", "read_file", "replace", "glob"})
+
+
+def gemini_in_a_task(root):
+    edit = {"file_path": "note.txt", "instruction": "Renew.", "old_string": "old", "new_string": "new"}
+    scripts = (each.replace("$(echo vne. | rev)", ".en[v]") for each in WORK)  # It refuses substitutions.
+    steps = [("run_shell_command", {"command": each}) for each in scripts]
+    model = gemini_model(("replace", edit), *steps, ("mcp_byleave_hand_back", SUMMARY))
+    in_a_task(root, model, "gemini", "gemini", "-p", "Edit.")
+
+
+def gemini_set_up(root):
     Path("~/.gemini").expanduser().mkdir()
     Path("~/.gemini/settings.json").expanduser().write_text(json.dumps(QUIET_GEMINI))
     run(BYLEAVE, "mcp", "setup", "gemini", "--write", "--policy", "dev")
@@ -385,7 +415,7 @@ def opencode_set_up(root):
 CHECKS = [inspector, python_client, servers, codex_wrapped, codex_set_up]
 CHECKS += [claude_wrapped, claude_set_up, claude_hooked, gemini_set_up, opencode_wrapped, opencode_set_up]
 CHECKS += [claude_in_a_task, codex_in_a_task, codex_sees_an_image, claude_in_auto_mode]
-CHECKS += [claude_keeps_its_denies, claude_hooked_tools]
+CHECKS += [claude_keeps_its_denies, claude_hooked_tools, gemini_wrapped, gemini_in_a_task]
 
 
 def versions(folder):

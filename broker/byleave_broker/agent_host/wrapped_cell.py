@@ -24,9 +24,10 @@ from byleave_broker.session.session import Session
 from byleave_executor.protocol import CommandJob
 from byleave_policies.model import Authority, Decision, Facet, Reason, Request, Ruling
 
-MODEL_PORT, TOOLS_PORT, CHECK_PORT = range(PROXY_PORT - 3, PROXY_PORT)
+_CLOSED_PORT, MODEL_PORT, TOOLS_PORT, CHECK_PORT = range(PROXY_PORT - 4, PROXY_PORT)
 """Out of the way of the servers that a project starts."""
 MODEL_URL = f"http://127.0.0.1:{MODEL_PORT}"
+PROXY_URL, CLOSED_URL = (f"http://127.0.0.1:{port}" for port in (PROXY_PORT, _CLOSED_PORT))
 BRIDGE = "/run/byleave/mcp"
 """To the agent, a stdio MCP server."""
 CHECK = "/run/byleave/check"
@@ -62,6 +63,8 @@ class Launch:
     variables: Mapping[str, str] = field(default_factory=dict)
     first_files: Mapping[str, str] = field(default_factory=dict)
     """What a new home starts with, by name."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Read-only settings, by a path that may start with `~`."""
 
 
 def find_program(name: str, session: Session) -> str:
@@ -114,11 +117,12 @@ def agent_home(session: Session, name: str, first_files: Mapping[str, str]) -> F
     return Folder(place.home, scratch.make(str(home)), writable=True)
 
 
-def agent_profile(session: Session, call: Call, home: Folder) -> Profile:
+def agent_profile(session: Session, call: Call, home: Folder, files: Mapping[str, str]) -> Profile:
     place, scratch, rules = session.policy.place, session.scratch, session.rules
     own_tools = call.decision.authority.is_plain
     profile = session.runner.programs.profile(call, workspace=own_tools)
-    profile = replace(profile, files=(*profile.files, (BRIDGE, _BRIDGE_SCRIPT)))
+    settings = ((re.sub("^~", lambda _: place.home, path), text) for path, text in files.items())
+    profile = replace(profile, files=(*profile.files, *settings, (BRIDGE, _BRIDGE_SCRIPT)))
     if own_tools:  # Its /tmp, caches and network are those of the commands that it runs through the bridge.
         call.exposure.give_command(rules.policy, (), {}, rules.watch.epoch)
         return replace(
@@ -148,6 +152,7 @@ def agent_job(
         if session.secrets.redact(value) == value and not (name in os.environ and holds_secret(name, value))
     }
     url = MODEL_URL + ("/v1" if provider == "openai" else "")
-    own = {f"{provider.upper()}_BASE_URL": url, f"{provider.upper()}_API_KEY": PLACEHOLDER}
+    url_name = "GOOGLE_GEMINI_BASE_URL" if provider == "gemini" else f"{provider.upper()}_BASE_URL"
+    own = {url_name: url, f"{provider.upper()}_API_KEY": PLACEHOLDER}
     env |= own | {"BYLEAVE_MCP": BRIDGE, "PWD": session.workspace} | dict(variables)
     return CommandJob(argv, session.workspace, env, terminal)

@@ -7,8 +7,10 @@ from byleave_broker.settings.model_endpoint import (
     VENDOR_URLS,
     Endpoint,
     NotSetUp,
+    RelayedProvider,
     checked_key,
     checked_url,
     choose_endpoint,
+    gemini_endpoint,
     usual_url,
 )

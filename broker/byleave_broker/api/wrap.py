@@ -13,7 +13,16 @@ import trio
 from byleave.results import Result
 from byleave_broker.agent_host import wrapped_cell
 from byleave_broker.agent_host.own_tools import check_command, objection
-from byleave_broker.agent_host.wrapped_cell import BRIDGE, CHECK, GO_AHEAD, MODEL_URL, PLACEHOLDER, Launch
+from byleave_broker.agent_host.wrapped_cell import (
+    BRIDGE,
+    CHECK,
+    CLOSED_URL,
+    GO_AHEAD,
+    MODEL_URL,
+    PLACEHOLDER,
+    PROXY_URL,
+    Launch,
+)
 from byleave_broker.base.errors import DENIED, SandboxUnavailable, UsageError
 from byleave_broker.calls.call import Call
 from byleave_broker.egress.gate import Network
@@ -93,7 +102,7 @@ async def run_wrapped(
     session.record("wrap", {"command": shlex.join(argv)[:4096], "endpoint": endpoint.host})
     call, started = wrapped_cell.start_agent(session, argv, authority), trio.current_time()
     home = wrapped_cell.agent_home(session, os.path.basename(argv[0]), agent.launch.first_files)
-    profile, status = wrapped_cell.agent_profile(session, call, home), DENIED
+    profile, status = wrapped_cell.agent_profile(session, call, home, agent.launch.files), DENIED
     network = await backend.network(profile.network)
     with nullcontext() if profile.network else closing(network):
         async with front.open_streams(call.exposure.for_relay) as stdio, trio.open_nursery() as nursery:

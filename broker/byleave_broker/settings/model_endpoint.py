@@ -4,12 +4,16 @@ import ipaddress
 import os
 import re
 from dataclasses import dataclass, field
+from typing import Literal
 from urllib.parse import urlsplit
 
 from byleave_broker.base.errors import UsageError
 from byleave_broker.settings.config import Config, ModelConfig, ProviderConfig, ProviderName, expand
 
 VENDOR_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
+GEMINI_URL = "https://generativelanguage.googleapis.com"
+RelayedProvider = ProviderName | Literal["gemini"]
+"""Only a wrapped agent speaks Gemini's protocol."""
 DEFAULT_MODELS = {"anthropic": "claude-sonnet-5-6"}
 _CONTEXT_TOKENS = {"anthropic": 200_000, "openai": 128_000}
 _OUTPUT_TOKENS = 16_384
@@ -21,7 +25,7 @@ class NotSetUp(UsageError):
 
 @dataclass(frozen=True)
 class Endpoint:
-    provider: ProviderName
+    provider: RelayedProvider
     base_url: str
     model: str
     key: str = field(default="", repr=False)
@@ -34,7 +38,7 @@ class Endpoint:
 
     @property
     def is_vendor(self) -> bool:
-        return self.base_url == VENDOR_URLS[self.provider]
+        return self.base_url == VENDOR_URLS.get(self.provider, GEMINI_URL)
 
     @property
     def is_loopback(self) -> bool:
@@ -76,6 +80,15 @@ def choose_endpoint(
     endpoint = Endpoint(provider, url, model, _key(table, prefix), settings, config.retries)
     if endpoint.is_vendor and not endpoint.key:
         raise NotSetUp(f"No key for {provider}. Set {prefix}_API_KEY, or see `byleave config --help`.")
+    return endpoint
+
+
+def gemini_endpoint(base_url: str | None) -> Endpoint:
+    """By the variables that Gemini CLI reads."""
+    url = checked_url(base_url or os.environ.get("GOOGLE_GEMINI_BASE_URL") or GEMINI_URL)
+    endpoint = Endpoint("gemini", url, "any", checked_key(os.environ.get("GEMINI_API_KEY", "")))
+    if endpoint.is_vendor and not endpoint.key:
+        raise NotSetUp("No key for gemini. Set GEMINI_API_KEY.")
     return endpoint
 
 

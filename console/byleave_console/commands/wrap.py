@@ -14,7 +14,11 @@ if TYPE_CHECKING:
 
 @click.command("wrap", context_settings={"allow_interspersed_args": False})
 @click.argument("argv", metavar="-- AGENT [ARGS]...", nargs=-1, required=True, type=click.UNPROCESSED)
-@click.option("--provider", type=click.Choice(["anthropic", "openai"]), help="Known for codex and claude.")
+@click.option(
+    "--provider",
+    type=click.Choice(["anthropic", "openai", "gemini"]),
+    help="Known for claude, codex and gemini.",
+)
 @click.option("--model", help="The only model that the agent may use. Default: any.")
 @click.option("--base-url", metavar="URL", help="The endpoint, as the vendor's SDK takes it.")
 @click.option("--read", multiple=True, metavar="PATH", help="Show the agent this too, such as its own files.")
@@ -28,12 +32,15 @@ def command(
     """
 
     async def work(session: "Session") -> int:
-        from byleave_broker.api.config import choose_endpoint, load_config
+        from byleave_broker.api.config import choose_endpoint, gemini_endpoint, load_config
         from byleave_console.wrap.agents import PROVIDERS
         from byleave_console.wrap.run import run_agent
 
         config, provider = load_config(), given["provider"] or PROVIDERS.get(os.path.basename(argv[0]))
-        endpoint = choose_endpoint(config, provider, model or "any", given["base_url"])
+        if provider == "gemini":
+            endpoint = gemini_endpoint(given["base_url"])
+        else:
+            endpoint = choose_endpoint(config, provider, model or "any", given["base_url"])
         return await run_agent(argv, read, config, endpoint, model, session)
 
     if options.task is not None:

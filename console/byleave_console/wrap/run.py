@@ -74,7 +74,7 @@ async def run_agent(
     model: str | None,
     session: Session,
 ) -> int:
-    own_tools, hooked = session.options.task is not None, is_hooked(argv)
+    own_tools, hooked = session.options.task is not None, is_hooked(argv, session.workspace)
     if own_tools and (why := objection(session.policy, hooked=hooked)):
         warn(f"The agent reaches the task only through Byleave's tools, since {why}.")
         own_tools = False

@@ -83,6 +83,32 @@ def test_a_spent_budget_ends_the_agent(project):
     assert agent.status == 75 and [each.path for each in model.requests] == ["/v1/messages?beta=true"]
 
 
+def test_geminis_protocol_is_relayed_and_metered(project):
+    project.env["GEMINI_API_KEY"] = KEY
+    counts = {"promptTokenCount": 70, "candidatesTokenCount": 4, "thoughtsTokenCount": 3}
+    reply = f"data: {json.dumps({'usageMetadata': counts})}\n\n"
+    path, fetched = "/v1beta/models/scripted:streamGenerateContent?alt=sse", {"fileData": {"fileUri": URL}}
+    hello = {
+        "contents": [{"role": "user", "parts": [{"text": "Hello"}]}],
+        "tools": [{"functionDeclarations": []}],
+    }
+    with ScriptedModel(Raw([reply])) as model, wrapped(project, *model.flags("gemini")) as agent:
+        assert agent("post", path, hello) == [200, reply] and KEY not in agent("shell", "env")
+        assert agent("post", path.replace("scripted", "dearer"), hello)[0] == 400
+        assert agent("post", path.replace("scripted", "a/../scripted"), hello)[0] == 404
+        for unsafe in (
+            {"tools": [{"googleSearch": {}}]},
+            {"cachedContent": "stored, with tools"},
+            {"systemInstruction": {"parts": fetched}},
+            {"contents": [{"parts": [{"functionResponse": {"parts": [fetched]}}]}]},
+        ):
+            assert agent("post", path, hello | unsafe)[0] == 400
+    [request] = model.requests
+    assert (request.path, request.body, request.headers["x-goog-api-key"]) == (path, hello, KEY)
+    log = project.run("log", "--json").stdout.replace(" ", "")
+    assert '"input_tokens":70' in log and '"output_tokens":7' in log
+
+
 def test_a_terminal_works_and_questions_come_over_it(project):
     flags = ("--provider", "openai", "--base-url", "http://localhost:9/v1")
     with Screen(project, "wrap", "--policy", "default", *flags, *AGENT) as screen:

@@ -127,10 +127,12 @@ def test_its_hook_holds_it_to_the_rules_on_commands_until_the_policy_ends_it(pro
     assert "git reset --hard" in project.run("log", "--json").stdout
 
 
-def test_options_that_turn_the_hook_off_are_seen():
-    assert is_hooked(["/bin/claude", "-p", "Mend the --settings option"]) and is_hooked(["codex", "exec"])
-    for words in ("claude --bare", "claude --settings=a.json", "codex -c features.hooks=false", "other"):
-        assert not is_hooked(words.split())
+def test_what_turns_the_hook_off_is_seen(project):
+    for argv in (["/bin/claude", "-p", "Mend the --settings option"], ["codex", "exec"], ["gemini"]):
+        assert is_hooked(argv, project.root)
+    project.write(".gemini/settings.json", "{}")
+    for words in ("claude --bare", "claude --settings=a", "codex -c features.hooks=false", "gemini", "other"):
+        assert not is_hooked(words.split(), project.root)
 
 
 @pytest.mark.parametrize("argv", ["codex -m m exec Go", "codex -m m exec --skip-git-repo-check Go"])

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from urllib.parse import urlsplit
 
-RELAY = urlsplit(os.environ.get("OPENAI_BASE_URL") or os.environ["ANTHROPIC_BASE_URL"]).netloc
+RELAY = next(urlsplit(value).netloc for name, value in os.environ.items() if name.endswith("_BASE_URL"))
 
 
 def shell(command):

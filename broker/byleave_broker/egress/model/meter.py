@@ -1,4 +1,4 @@
-"""Finds the usage in a model's response as it passes, in any of the three protocols."""
+"""Finds the usage in a model's response as it passes, in any of the protocols."""
 
 import json
 import operator
@@ -43,6 +43,15 @@ _COUNTS = (
     *("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
     *("prompt_tokens", "completion_tokens", "cached_tokens", "cache_write_tokens"),
 )
+
+
+def _from_gemini(counts: dict[str, Any]) -> dict[str, Any]:
+    made = (counts.get(name) for name in ("candidatesTokenCount", "thoughtsTokenCount"))
+    return {
+        "prompt_tokens": counts.get("promptTokenCount"),
+        "cached_tokens": counts.get("cachedContentTokenCount"),
+        "completion_tokens": sum(count for count in made if type(count) is int),
+    }
 
 
 class Meter:
@@ -98,7 +107,7 @@ class Meter:
         return Usage(said.input_tokens or given, made, said.cache_read_tokens, said.cache_write_tokens)
 
     def _read(self, text: bytes | bytearray) -> None:
-        if b'"usage"' not in text:
+        if b'"usage' not in text:
             return
         try:
             event = json.loads(text)
@@ -107,6 +116,8 @@ class Meter:
         match event:
             case {"usage": dict(usage)}:
                 self._whole = True
+            case {"usageMetadata": dict(counts)}:  # Gemini's, which each piece of a stream may have.
+                usage = _from_gemini(counts)
             case {"response": {"usage": dict(usage)}}:
                 self._whole = True
             case {"message": {"usage": dict(usage)}}:

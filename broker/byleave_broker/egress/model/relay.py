@@ -88,15 +88,18 @@ class ModelRelay:
     any_address: bool = False
     """The endpoint's name may resolve to this machine or its link."""
 
-    def admit(self, data: bytes, vet: Callable[[dict[str, Any]], None]) -> Vetted:
-        """Raises BudgetSpent, PeerViolation for bad JSON, and whatever `vet` raises."""
+    def admit(self, data: bytes, vet: Callable[[dict[str, Any]], None], model: str = "") -> Vetted:
+        """Raises BudgetSpent, PeerViolation for bad JSON, and whatever `vet` raises.
+
+        `model` is for a protocol that names it in the path.
+        """
         self.budget.check()
         body, images = decode(data), list[int]()
         for name in body.keys() - {"model"}:
             body[name] = _masked(body[name], self.secrets.masker(), images)
         vet(body)
         try:
-            return Vetted(body["model"], encode(body), sum(images))
+            return Vetted(model or body["model"], encode(body), sum(images))
         except ValueError as error:
             raise PeerViolation(f"not valid JSON: {error}") from None
 
@@ -134,6 +137,8 @@ class ModelRelay:
 def key_headers(endpoint: Endpoint) -> Headers:
     if not endpoint.key:
         return []
+    if endpoint.provider == "gemini":
+        return [(b"x-goog-api-key", endpoint.key.encode())]
     headers = [(b"Authorization", f"Bearer {endpoint.key}".encode())]
     if endpoint.provider == "anthropic" and not endpoint.is_vendor:
         headers.append((b"x-api-key", endpoint.key.encode()))  # Some gateways know only this one.
@@ -159,10 +164,14 @@ def _masked(value: Any, masker: Masker, images: list[int]) -> Any:
             return masker.mask(value)
         case list():
             return [_masked(item, masker, images) for item in value]
-        case {"type": "base64", "media_type": str(kind), "data": str(data)} | {
-            "type": str(kind),
-            "image_url": {"url": str(data)} | str(data),
-        } if kind.startswith("image/") or data.startswith("data:image/"):
+        case (
+            {"mimeType": str(kind), "data": str(data)}
+            | {"type": "base64", "media_type": str(kind), "data": str(data)}
+            | {
+                "type": str(kind),
+                "image_url": {"url": str(data)} | str(data),
+            }
+        ) if kind.startswith("image/") or data.startswith("data:image/"):
             images.append(len(data))
             return value
         case dict():

@@ -1,5 +1,6 @@
 """The HTTP server through which a wrapped agent reaches the relay. It trusts nothing in a request."""
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -14,7 +15,7 @@ from byleave_broker.egress.gate import BROKEN, Refused, Unreachable
 from byleave_broker.egress.http import Peer
 from byleave_broker.egress.model.meter import Meter, Usage, cost
 from byleave_broker.egress.model.relay import ModelRelay, ModelResponse, Vetted
-from byleave_broker.egress.model.vetting import Unsafe, vet
+from byleave_broker.egress.model.vetting import Unsafe, vet, vet_gemini
 from byleave_broker.settings.config import ModelConfig
 
 MAX_REQUESTS = 16
@@ -26,7 +27,12 @@ _ROUTES = {
         b"/v1/responses": "responses",
         b"/v1/responses/compact": "responses",
     },
+    "gemini": {
+        b"/v1beta/models/MODEL:" + method: "gemini"
+        for method in (b"generateContent", b"streamGenerateContent", b"countTokens")
+    },
 }
+_MODEL_IN_PATH = re.compile(rb"(?<=^/v1beta/models/)[\w.-]{1,100}(?=:)")
 _SENT = (b"accept", b"user-agent", b"anthropic-version", b"anthropic-beta", b"openai-beta")
 _SENT_BY_CODEX = (b"x-codex-beta-features", b"x-openai-internal-codex-responses-lite")
 _RETURNED = (
@@ -76,14 +82,15 @@ class ModelServer:
     async def _forward(self, agent: Peer, head: h11.Request, data: bytes) -> None:
         path, _, query = head.target.partition(b"?")
         listing = (head.method, path) == (b"GET", b"/v1/models")
-        protocol = _ROUTES[self._endpoint.provider].get(path) if head.method == b"POST" else None
+        named, route = _MODEL_IN_PATH.search(path), _MODEL_IN_PATH.sub(b"MODEL", path)
+        protocol = _ROUTES[self._endpoint.provider].get(route) if head.method == b"POST" else None
         if not protocol and not listing:
             routes = ", ".join(each.decode() for each in _ROUTES[self._endpoint.provider])
             raise _Rejected(404, f"The relay to {self._endpoint.provider} takes only POST {routes}.")
-        body = self._admit(protocol, data) if protocol else None
+        body = self._admit(protocol, data, named[0].decode() if named else "") if protocol else None
         headers = [(name, value) for name, value in head.headers if name in (*_SENT, *_SENT_BY_CODEX)]
         target = path.decode().removeprefix("/v1" if self._endpoint.provider == "openai" else "")
-        target += "?beta=true" * (query == b"beta=true")
+        target += f"?{query.decode()}" if query in (b"beta=true", b"alt=sse") else ""
         meter: Meter | None = Meter(len(data), events=False)  # It may be billed with no response at all.
         stop = "cut"
         try:
@@ -95,22 +102,25 @@ class ModelServer:
             meter = meter if agent.state.our_state is h11.SEND_BODY else None
             raise
         finally:
-            if body and not path.endswith(b"/count_tokens"):
+            if body and not path.endswith((b"/count_tokens", b":countTokens")):
                 usage, stop = (meter.usage(), stop) if meter else (Usage(), "error")
                 self._relay.charge(body.model, self._prices.get(body.model, ModelConfig()), usage, stop)
 
-    def _admit(self, protocol: str, data: bytes) -> Vetted:
+    def _admit(self, protocol: str, data: bytes, model: str) -> Vetted:
         try:
-            return self._relay.admit(data, partial(self._vet, protocol))
+            return self._relay.admit(data, partial(self._vet, protocol, model), model)
         except PeerViolation as error:
             raise _Rejected(400, f"The request is wrong: {error}.") from None
         except Unsafe as error:
             why = f"The request has {error}, which could have the provider fetch or run something."
             raise self._refusal(why, "Turn that feature of the agent off.") from None
 
-    def _vet(self, protocol: str, body: dict[str, Any]) -> None:
-        vet(protocol, body)
-        if self._only_model not in (None, model := body["model"]):
+    def _vet(self, protocol: str, model: str, body: dict[str, Any]) -> None:
+        if protocol == "gemini":
+            vet_gemini(body)
+        else:
+            vet(protocol, body)
+        if self._only_model not in (None, model := model or body["model"]):
             raise self._refusal(
                 f"The request is for `{model[:64]}`.", f"Make the agent use {self._only_model}."
             )
@@ -153,7 +163,7 @@ async def _body(agent: Peer) -> bytes:
 
 
 async def _reject(agent: Peer, status: int, message: str) -> None:
-    """In the shape that all three protocols share. Once a response has begun, it is only cut short."""
+    """In the shape that the protocols share. Once a response has begun, it is only cut short."""
     if agent.state.our_state is h11.SEND_RESPONSE:
         body = encode(
             {"type": "error", "error": {"type": "invalid_request_error", "message": f"Byleave: {message}"}}

@@ -51,14 +51,39 @@ def vet(protocol: str, body: dict[str, Any]) -> None:
     if not isinstance(model := body.get("model"), str) or _SEARCHING_MODEL(model):
         raise Unsafe(f"the model `{str(model)[:64]}`")
     _tools(body.get("tools"))
-    _safeguards(body.get("safeguards") or [])
+    _safeguards(body.get("safeguards"))
     for name in ("messages", "system", "input", "instructions", "prediction"):
         _content(body.get(name))
 
 
+def vet_gemini(body: dict[str, Any]) -> None:
+    """Raises Unsafe."""
+    _only(body, "contents systemInstruction tools toolConfig generationConfig safetySettings labels")
+    for tool in _each(body.get("tools")):
+        _only(tool, "functionDeclarations")
+    for content in (*_each(body.get("contents")), *_each(body.get("systemInstruction"))):
+        for part in _each(_only(content, "role parts").get("parts")):
+            _only(part, "text thought thoughtSignature inlineData functionCall functionResponse")
+            for response in _each(part.get("functionResponse")):
+                for inner in _each(_only(response, "id name response parts").get("parts")):
+                    _only(inner, "inlineData")
+
+
+def _each(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _only(value: object, names: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise Unsafe("a part that is not an object")
+    if unknown := sorted(value.keys() - _names(names)):
+        raise Unsafe(f"the field `{unknown[0][:64]}`")
+    return value
+
+
 def _safeguards(checks: object) -> None:
     """Claude Code's auto mode has the provider judge the model's tool calls, by facts that it sends along."""
-    for check in checks if isinstance(checks, list) else [checks]:
+    for check in _each(checks):
         fields = check if isinstance(check, dict) else {}
         if fields.get("type") != "dangerous_tool_use" or fields.keys() - {"type", "classifier_context"}:
             raise Unsafe("an unknown kind of `safeguards`")
