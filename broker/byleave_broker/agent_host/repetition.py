@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from byleave.results import Result
@@ -22,10 +23,10 @@ _NOISE = re.compile(
 )
 
 
-async def work_changed(session: "Session", mark: Mark) -> bool:
-    """Whether anyone has changed a file that is more than a cache since the tracker's `mark`."""
+async def work_changed(session: "Session", mark: Mark, ignored: Callable[[str], bool] = is_throwaway) -> bool:
+    """Whether anyone has changed a file since the tracker's `mark`. By default, a cache does not count."""
     paths = await session.tracker.changed_since(mark)
-    return not all(is_throwaway(shown(path, session.workspace)) for path in paths)
+    return not all(ignored(shown(path, session.workspace)) for path in paths)
 
 
 def _key(tool: str, args: dict[str, Any]) -> str:

@@ -1,11 +1,14 @@
 """The completion gate. What the model says has no part in it: only checks that the ledger holds count."""
 
+import os
 import shlex
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from byleave.results import Result
 from byleave_broker.agent_host.repetition import work_changed
+from byleave_broker.base.paths import inside_any
+from byleave_broker.changes.ignored import is_throwaway
 from byleave_broker.running import hidden_tests, test_runners
 from byleave_broker.sandbox.touched import Mark
 from byleave_broker.settings.checks import evidence
@@ -56,14 +59,22 @@ class Verification:
             if passed:
                 self._mark = self._session.tracker.mark()
                 self._tests[command] = tests
-        elif result.changes and result.status != "denied":
+        elif result.status != "denied" and not all(self._is_gits(each.path) for each in result.changes):
             self.note_change()
 
     async def look(self) -> None:
         """Take in changes that no call has reported: a background job's, or the person's own."""
         passed = any(tests is not None for tests in self._tests.values())
-        if passed and await work_changed(self._session, self._mark):
+        if passed and await work_changed(self._session, self._mark, self._is_no_work):
             self.note_change()
+
+    def _is_gits(self, path: str) -> bool:
+        """A commit changes nothing that was checked. A switch or a stash shows in the files themselves."""
+        whole = os.path.normpath(os.path.join(self._session.workspace, path))
+        return ".git" in path.split("/") or inside_any(whole, self._session.policy.place.git)
+
+    def _is_no_work(self, path: str) -> bool:
+        return is_throwaway(path) or self._is_gits(path)
 
     def note_change(self) -> None:
         self._tests.clear()
@@ -73,7 +84,7 @@ class Verification:
 
     async def has_unseen_changes(self) -> bool:
         """Since `seen`. A background job's count, and so do those that a check makes to the work."""
-        return self._unseen or await work_changed(self._session, self._seen_at)
+        return self._unseen or await work_changed(self._session, self._seen_at, self._is_no_work)
 
     def seen(self) -> None:
         self._unseen, self._seen_at = False, self._session.tracker.mark()

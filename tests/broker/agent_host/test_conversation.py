@@ -265,3 +265,22 @@ async def test_the_gate_names_the_tests_that_were_left_out(talk, project):
         chat.server.steps += [call("bash", command="pytest -q"), DONE]
         await chat.say("Go.")
         assert "(1 test). Tests in tests/private were left out" in str(await chat.conclude())
+
+
+async def test_a_commit_leaves_the_work_verified_and_a_stash_does_not(talk, project):
+    project.write("test_it.py", "def test_it(): assert 1")
+    policy = project.policy('[checks]\ndefault = ["pytest -q"]', "ci")
+    async with talk(policy=policy) as chat:
+        for command, verified in (
+            ("git add test_it.py && git commit -qm Test && git switch -qc other", True),
+            ("echo >> test_it.py && git stash -q", False),
+        ):
+            chat.server.steps += [
+                call("bash", command="pytest -q"),
+                call("bash", command=command),
+                DONE,
+                DONE,
+            ]
+            await chat.say("Go.")
+            assert (await chat.conclude()).verified == verified
+            chat.server.steps.clear()
