@@ -44,6 +44,8 @@ class Overlay:
     work: str
     lower: str = ""
     """The host folder beneath, if that is not `target`."""
+    copy: str = ""
+    """A copy of `target` that lies beneath in its place, since `target` holds a mount."""
 
 
 @dataclass(frozen=True)

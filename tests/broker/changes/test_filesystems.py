@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import pytest
+
 from support.project import BYLEAVE
 
 
@@ -25,6 +27,33 @@ def test_a_full_workspace_takes_none_of_a_stage(project, trusting):
     result, names = on_mount(project, f"mount -t tmpfs -o size=1m none {project.root}", trusting, FILL)
     assert (result["status"], names) == ("failed", [])
     assert "cannot write b (No space left on device)" in result["output"]
+
+
+@pytest.mark.parametrize("approved", [True, False])
+def test_a_workspace_that_holds_mounts_is_staged_whole(project, trusting, approved):
+    for name in ("kept", "old/a", "web/main.js"):
+        project.write(name, f"{name}\n")
+    project.write(".env", "ROW=made-up-555")
+    (project.root / "link").symlink_to("kept")
+    (project.root / "web/a volume").mkdir()
+    (project.outside / "inner").mkdir()
+    (project.outside / "lib").write_text("lib\n")
+    (deep := project.base / "deep").mkdir()
+    mounts = f"mount --bind {project.outside} 'web/a volume' && mount --bind {deep} 'web/a volume/inner'"
+    command = (
+        "cat link web/*.js web/a*/lib .e?v && rm -r old && mv kept web/ && "
+        "(cd web/a* && echo more >> lib && echo new > inner/new)"
+    )
+    result, _ = on_mount(project, f"cd $0 && {mounts}", trusting if approved else "review", command)
+    assert result["output"].startswith("kept\nweb/main.js\nlib\n") and "555" not in result["output"], result
+    assert result["status"] == ("ok" if approved else "denied")
+    made = [
+        (project.root / "web/kept").exists(),
+        not (project.root / "old").exists(),
+        (deep / "new").exists(),
+    ]
+    assert made == [approved] * 3
+    assert (project.outside / "lib").read_text() == "lib\n" + "more\n" * approved
 
 
 def test_a_full_stage_is_dropped_although_the_command_hid_its_error(project, trusting):

@@ -111,7 +111,10 @@ class NamespaceBackend:
 
         folder = scratch.make(tempfile.mkdtemp(prefix="stage-", dir=scratch.folder))
         try:
-            yield OverlayStage(scratch, folder, roots)
+            stage = OverlayStage(scratch, folder, roots)
+            if stage.with_mounts:
+                await trio.to_thread.run_sync(stage.copy_around_mounts)
+            yield stage
         finally:  # The result need not wait for this, which takes as long as the stage is large.
             self._nursery.start_soon(_remove_soon, folder)
 

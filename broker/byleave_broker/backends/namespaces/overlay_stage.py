@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Iterable
 
+from byleave_broker.backends.namespaces.inner_mounts import copy_around, mounts_in
 from byleave_broker.backends.namespaces.overlay_changes import Upper
 from byleave_broker.base.paths import inside, lineage, outermost
 from byleave_broker.base.safe_files import open_folder, replace_file
@@ -21,12 +22,31 @@ class OverlayStage:
         self._scratch = scratch
         self._folder = folder
         self._numbers = itertools.count()
-        self._project = {root: self._upper(root) for root in outermost(roots)}
-        self.roots = tuple(self._project)
+        self.roots = outermost(roots)
+        self._project: dict[str, Upper] = {}
+        self.with_mounts: dict[str, tuple[str, ...]] = {}
+        """The folders that `copy_around_mounts` must copy before a job runs, each with the mounts in it."""
+        self._copies: dict[str, str] = {}
+        waiting = list(self.roots)
+        while waiting:
+            root = waiting.pop(0)
+            self._project[root] = self._upper(root)
+            if mounts := mounts_in(root):
+                self.with_mounts[root] = mounts
+                waiting += filter(os.path.isdir, mounts)
         self._private = {
             target: self._upper(scratch.host_folders[target]) for target in ("/tmp", scratch.home)
         }
         self._started = os.stat(folder).st_ctime_ns
+
+    def copy_around_mounts(self) -> None:
+        for root, mounts in self.with_mounts.items():
+            self._copies[root] = self._new_folder()
+            try:
+                copy_around(root, mounts, self._copies[root], self._scratch.give)
+            except OSError as error:
+                why = f"{root} holds the mount {mounts[0]}, so a stage needs a copy of the rest"
+                raise StageError(f"{why}, which failed: {error.strerror or error}.") from None
 
     def overlays(self, private: Iterable[str]) -> tuple[Overlay, ...]:
         """For one job. Its writes to the scratch folders that `private` names are staged too."""
@@ -34,7 +54,13 @@ class OverlayStage:
             upper.relock()
         kept = {target: self._private[target] for target in private}
         return tuple(
-            Overlay(target, upper.folder, self._new_folder(), upper.lower if target in kept else "")
+            Overlay(
+                target,
+                upper.folder,
+                self._new_folder(),
+                upper.lower if target in kept else "",
+                self._copies.get(target, ""),
+            )
             for target, upper in (kept | self._project).items()
         )
 
@@ -43,7 +69,7 @@ class OverlayStage:
 
     def plant(self, path: str, content: bytes) -> None:
         """Show `content` at the path of one of the project's files."""
-        upper = next(upper for upper in self._project.values() if inside(path, upper.lower))
+        upper = _holding(path, self._project.values())
         for folder in reversed([each for each in lineage(path) if inside(each, upper.lower)][1:]):
             if not os.path.lexists(made := upper.source(folder)):
                 os.close(open_folder(os.path.dirname(made)))  # An earlier job may have left a symlink.
@@ -78,7 +104,7 @@ class OverlayStage:
             raise StageError(f"Its changes cannot be read: {error.strerror or error}.") from None
 
         def source(path: str) -> str:
-            return next(upper for upper in uppers if inside(path, upper.lower)).source(path)
+            return _holding(path, uppers).source(path)
 
         return ChangeSet(edits, source, self._started, tuple(p for upper in uppers for p in upper.specials))
 
@@ -89,6 +115,10 @@ class OverlayStage:
 
     def _new_folder(self) -> str:
         return self._scratch.make(f"{self._folder}/{next(self._numbers)}")
+
+
+def _holding(path: str, uppers: Iterable[Upper]) -> Upper:
+    return max((upper for upper in uppers if inside(path, upper.lower)), key=lambda upper: len(upper.lower))
 
 
 def _has_no_name(folder: str) -> bool:

@@ -161,9 +161,8 @@ class Root:
 
     def _stage(self, overlay: Overlay) -> None:
         try:
-            handles = [
-                kernel.open_exact(p) for p in (overlay.lower or overlay.target, overlay.upper, overlay.work)
-            ]
+            lower = overlay.lower or overlay.copy or overlay.target
+            handles = [kernel.open_exact(path) for path in (lower, overlay.upper, overlay.work)]
             # A cell that was given up before its job began has left the mark that forbids a second mount.
             with suppress(FileNotFoundError):
                 os.unlink("work/incompat/volatile/dirty", dir_fd=handles[2])
