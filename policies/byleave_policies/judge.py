@@ -177,6 +177,8 @@ class _Script:
         """The ruling on a path in the script's text, unless permission to run the script covers it."""
         if facet.resource == "/" and facet.nature == "read":
             return None  # The cell's own root.
+        if above := self._above_the_workspace(facet):
+            return above
         if not use.certain and facet.absent and facet.nature == "read":
             return None
         if (ruling := self._ruling(facet)) is None:
@@ -188,6 +190,16 @@ class _Script:
         if use.redirect:
             return None if unruled and in_project and self._workspace == "stage" else ruling
         return None if unruled and (in_project or self._narrow) else ruling
+
+    def _above_the_workspace(self, facet: Facet) -> Ruling | None:
+        """A look around, as `ls ..` is. The preset may let it run, with nothing more to see than usual."""
+        policy = self._policy
+        is_above = facet.nature == "read" and policy.place.workspace.startswith(f"{facet.resource}/")
+        if not (is_above and (fallback := policy.fallbacks.get("above"))):
+            return None
+        if any(rule.origin != "built-in" for rule in policy.matching(facet)):
+            return None
+        return Ruling(facet, fallback.verdict, (fallback.why,))
 
     def _network(self) -> tuple[str, ...]:
         return self._policy.host_patterns(_common_network(self._steps))

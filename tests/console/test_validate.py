@@ -1,4 +1,45 @@
 import json
+import subprocess
+import sys
+
+import pytest
+
+from byleave_broker.settings.checks import detected_checks
+
+VENV = [".venv/pyvenv.cfg", ".venv/bin/pytest"]
+
+
+@pytest.mark.parametrize(
+    ("names", "package", "checks"),
+    [
+        (["setup.py"], "", ["python3 -m pytest -q"]),
+        (["setup.py", "venv/pyvenv.cfg"], "", ["venv/bin/python -m pytest -q"]),
+        (["pyproject.toml", "uv.lock", *VENV], "", [".venv/bin/python -m pytest -q"]),
+        (["pyproject.toml", "uv.lock", VENV[0]], "", ["uv run pytest -q"]),
+        ([], '{"scripts": {"test": "x"}}', ["npm test"]),
+        (["pnpm-lock.yaml"], '{"scripts": {"test": "x"}}', ["pnpm test"]),
+        (["bun.lock"], '{"scripts": {"test": "x"}}', ["bun run test"]),
+        (["yarn.lock"], '{"packageManager": "pnpm@9.1.0", "scripts": {"test": "x"}}', ["pnpm test"]),
+    ],
+)
+def test_checks_use_the_projects_own_environment(project, names, package, checks):
+    for name in names:
+        project.write(name, "")
+    project.write("package.json", package)
+    assert detected_checks(str(project.root)) == checks
+
+
+def test_init_allows_the_check_that_runs_in_the_venv(project):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.root / ".venv"], check=True)
+    (packages,) = project.root.glob(".venv/lib/*/site-packages")
+    (packages / "pytest.py").write_text("open('ran in the venv', 'w')")
+    project.write("pyproject.toml", "")
+    project.write("package.json", "{}")
+    project.write("pnpm-lock.yaml", "")
+    assert project.run("init").returncode == 0
+    assert '"pnpm run lint"' in (project.root / "byleave.toml").read_text()
+    assert project.run("validate", "run").returncode == 0
+    assert (project.root / "ran in the venv").exists()
 
 
 def test_checks_are_detected_planned_run_and_recorded(project):

@@ -202,3 +202,10 @@ def test_a_command_is_judged_by_the_analysis_that_the_broker_supplies(under):
     assert judged.bash("true").verdict == "allow"
     judged.policy.analyse = lambda request, cwd, home: analyse_script("make", cwd, home)
     assert judged.bash("true").verdict == "deny"
+
+
+def test_under_ci_a_look_above_the_workspace_needs_and_gets_no_leave(under):
+    decision = under("ci").bash("ls .. ../..")
+    assert (decision.verdict, decision.authority.read) == ("allow", ())
+    assert under("ci").bash("ls ../outside").verdict == under("dev").bash("ls ..").verdict == "ask"
+    assert under("ci", '[deny]\nread = [".."]').bash("ls ..").verdict == "deny"

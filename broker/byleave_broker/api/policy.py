@@ -87,6 +87,12 @@ def detected_checks(workspace: str) -> list[str]:
     return checks.detected_checks(workspace)
 
 
+def detected_runners(workspace: str) -> dict[str, str]:
+    from byleave_broker.settings import checks
+
+    return checks.detected_runners(workspace)
+
+
 def decide_external(policy: Policy, tool: str, args: object, *, in_cell: bool) -> "ExternalCall":
     """Decide a call that another program is about to make, in a cell of ours or on the host."""
     from byleave_broker.session.external_calls import ExternalCall

@@ -74,6 +74,7 @@ class Explainer:
                 f"{len(read) - MAX_STAND_INS} more files of secrets were read as stand-ins."
             )
         self._explain_git(ended, text)
+        self._explain_above()
         known = {denial.resource for denial in self.call.denials}
         for ruling in (*self._by_guard(list(self._walls(command, text))), *self._closed_ports(command, text)):
             if (name := shown(ruling.facet.resource, self.call.workspace)) not in known:
@@ -94,6 +95,13 @@ class Explainer:
                 )
             if self.advice and _REFUSED.search(text):
                 self.call.notes.append(self.advice)
+
+    def _explain_above(self) -> None:
+        above = self.rules.policy.fallbacks.get("above")
+        for ruling in self.call.decision.rulings if above else ():
+            if above and above.why in ruling.reasons:
+                path = ruling.facet.resource
+                self.call.notes.append(f"Of {path}, a command sees at most the way to the workspace.")
 
     def _explain_git(self, ended: Exit | None, text: str) -> None:
         git = self.rules.view.git

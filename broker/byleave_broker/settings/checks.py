@@ -14,10 +14,10 @@ DEFAULT = "default"
 
 # A file that marks a kind of project, what it must hold, and the command that tests such a project.
 _KINDS = (
-    ("pyproject.toml", b"", "python3 -m pytest -q"),
-    ("pytest.ini", b"", "python3 -m pytest -q"),
-    ("setup.py", b"", "python3 -m pytest -q"),
-    ("package.json", rb'"test"\s*:', "npm test"),
+    ("pyproject.toml", b"", "{python}pytest -q"),
+    ("pytest.ini", b"", "{python}pytest -q"),
+    ("setup.py", b"", "{python}pytest -q"),
+    ("package.json", rb'"test"\s*:', "{node} test"),
     ("Cargo.toml", b"", "cargo test"),
     ("go.mod", b"", "go test ./..."),
     ("pom.xml", b"", "mvn -B test"),
@@ -25,6 +25,8 @@ _KINDS = (
     ("build.gradle.kts", b"", "gradle test"),
 )
 _MAKE = (("Makefile", rb"(?m)^test\s*:", "make test"), ("Makefile", rb"(?m)^check\s*:", "make check"))
+_MANAGER = re.compile(rb'"packageManager"\s*:\s*"(npm|pnpm|yarn|bun)@')
+_LOCKS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
 
 
 def detected_checks(workspace: str) -> list[str]:
@@ -36,7 +38,23 @@ def detected_checks(workspace: str) -> list[str]:
             line for name, mark, line in kinds if (text := texts[name]) is not None and re.search(mark, text)
         ]
 
-    return list(dict.fromkeys(found(_KINDS))) or found(_MAKE)[:1]
+    runners = detected_runners(workspace)
+    return [line.format_map(runners) for line in dict.fromkeys(found(_KINDS))] or found(_MAKE)[:1]
+
+
+def detected_runners(workspace: str) -> dict[str, str]:
+    """What goes before a Python tool's name to run it in the project's environment; and what runs scripts."""
+
+    def has(name: str) -> bool:
+        return os.path.lexists(os.path.join(workspace, name))
+
+    venv = next((name for name in (".venv", "venv") if has(f"{name}/pyvenv.cfg")), "")
+    python = f"{venv}/bin/python -m " if venv else "python3 -m "
+    if has("uv.lock") and not (venv and has(f"{venv}/bin/pytest")):  # uv would install first, from an index.
+        python = "uv run "
+    named = _MANAGER.search(read_regular(os.path.join(workspace, "package.json"), 1 << 20) or b"")
+    node = named[1].decode() if named else next((each for lock, each in _LOCKS.items() if has(lock)), "npm")
+    return {"python": python, "node": "bun run" if node == "bun" else node}  # `bun test` is not the script.
 
 
 def named_checks(policy: Policy, names: tuple[str, ...] = ()) -> list[tuple[str, str]]:

@@ -3,6 +3,7 @@
 Nothing here is learnt from the workspace, which cells can write.
 """
 
+import itertools
 import os
 import sys
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from byleave_broker.base import folders
 from byleave_broker.base.errors import UsageError
 from byleave_broker.base.git_folders import outside_folders
 from byleave_broker.base.paths import inside, inside_any, outermost
+from byleave_broker.base.safe_files import read_regular
 from byleave_policies.model import Place
 from byleave_policies.policy import Policy
 
@@ -20,6 +22,10 @@ SYSTEM = (
     *("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"),
     *("/sys/devices/system/cpu", "/var/lib/dpkg", "/home/linuxbrew/.linuxbrew"),
 )
+
+_CGROUPS = "/sys/fs/cgroup"
+_CONTROLLERS = frozenset({"", "memory", "cpu", "cpuacct", "cpuset", "pids"})
+"""Version 2 has one tree, with no name."""
 
 NEVER_SHOWN = ("/proc", "/dev")
 """Each cell has its own. The host's would lead to other processes and to the terminal."""
@@ -94,10 +100,23 @@ def _is_in_our_packages(path: str) -> bool:
     )
 
 
+def own_cgroups() -> Iterator[str]:
+    """The folders in which programs look up the limits that they run under. No cgroup beside ours is one."""
+    for line in os.fsdecode(read_regular("/proc/self/cgroup", 1 << 16) or b"").splitlines():
+        _, controllers, path = line.split(":", 2)
+        for name in _CONTROLLERS.intersection(controllers.split(",")):
+            top = f"{_CGROUPS}/{name}".rstrip("/")
+            # A container may have its own cgroup mounted at the top, under the host's name for it.
+            folders = (os.path.normpath(top + path), top)
+            found = (each for each in folders if inside(each, top) and os.path.exists(f"{each}/cgroup.procs"))
+            yield from itertools.islice(found, 1)
+
+
 def links(place: Place) -> tuple[tuple[str, str], ...]:
     """The symlinks through which readable folders are known, such as /bin."""
     known = {
         *SYSTEM,
+        *own_cgroups(),
         *_search_path(),
         *_named_roots(),
         *(os.path.join(place.home, name) for name in _IN_HOME),
@@ -130,6 +149,7 @@ def _search_path() -> list[str]:
 
 def _candidates(workspace: str, home: str) -> Iterator[str]:
     yield from SYSTEM
+    yield from own_cgroups()
     yield from _installation(os.path.dirname(os.path.realpath(sys.executable)))  # It runs the git guard.
     yield from (os.path.join(home, name) for name in _IN_HOME)
     yield from (path for path in _named_roots() if not inside(path, workspace))

@@ -2,7 +2,7 @@
 
 import os
 
-from byleave_broker.api.policy import detected_checks
+from byleave_broker.api.policy import detected_checks, detected_runners
 from byleave_policies.load.writing import header, value
 
 _SOURCES = (
@@ -20,8 +20,15 @@ _SOURCES = (
     "docs",
 )
 _TOOLS = {
-    "pyproject.toml": ("pytest *", "python -m pytest *", "ruff check *", "ruff format *", "mypy *"),
-    "package.json": ("npm run build", "npm run lint"),
+    "pyproject.toml": (
+        "python -m pytest *",
+        *(
+            f"{way}{tool} *"
+            for way in ("", "{python}")
+            for tool in ("pytest", "ruff check", "ruff format", "mypy")
+        ),
+    ),
+    "package.json": ("{node} run build", "{node} run lint"),
     "Cargo.toml": ("cargo build *", "cargo check *", "cargo clippy *", "cargo fmt *"),
     "go.mod": ("go test *", "go build *", "go vet *"),
 }
@@ -36,8 +43,9 @@ def starter(workspace: str, preset: str) -> str:
     if not preset:
         top += '# extends = "dev"  # Without it, the preset is the one in your own policy, else default.\n'
     checks = detected_checks(workspace)
+    runners = detected_runners(workspace)
     marked = [
-        each
+        each.format_map(runners).replace(" run run ", " run ")
         for mark, patterns in _TOOLS.items()
         if os.path.exists(f"{workspace}/{mark}")
         for each in patterns

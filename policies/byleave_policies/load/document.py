@@ -30,7 +30,7 @@ from byleave_policies.rules import (
 
 _FRACTIONAL = ("timeout_secs", "cost_usd", "wall_secs")
 _VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
-_FALLBACKS = ("write", "outside", "execute", "inspection", "risky", "network", "tool")
+_FALLBACKS = ("write", "outside", "above", "execute", "inspection", "risky", "network", "tool")
 
 
 def parse(text: str, name: str, origin: Origin) -> Document:

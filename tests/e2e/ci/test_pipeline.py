@@ -55,6 +55,12 @@ def test_a_pass_lets_the_planned_job_through_and_one_more_write_fails_it(project
     assert found["head"] == head
     assert project.run("audit", "verify", "--ledger", artifact, "--head", head).returncode == 0
 
+    edit = call("edit", path="CHANGES.md", old_string="Faster.", new_string="Faster still.")
+    done = agent(
+        project, call("bash", command="ls"), call("bash", command="git status"), edit, call("git_diff")
+    )
+    assert (done.returncode, (project.root / "CHANGES.md").read_text()) == (0, "Faster still.\n"), done.stderr
+
     check_out(project, origin, "runner-2")
     project.write("ci/policy.toml", 'version = 1\nextends = "ci"\n')
     done = agent(project, call("write", path="extra.txt", content="x"), *WORK)

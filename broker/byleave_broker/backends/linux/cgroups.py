@@ -1,7 +1,8 @@
 """Hard limits on a cell's memory and processes, where a cgroup v2 is delegated to the broker.
 
 We take only our own cgroup, and only if it holds no process but ours, so no limit above us is
-escaped and nobody else's process is moved. Cells see no /sys/fs/cgroup to change.
+escaped and nobody else's process is moved. Cells can only read it, and seccomp gives them no `clone3`,
+which could start a process in another cgroup.
 """
 
 import itertools
