@@ -12,7 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 from byleave_executor.link import Link
-from byleave_executor.linux import processes
+from byleave_executor.linux import kernel, processes, spawning
 from byleave_executor.linux.limits import PAUSE_MS, Meter, set_limits
 from byleave_executor.linux.supervised.supervisor import Supervisor
 from byleave_executor.protocol import CommandJob, Exit, Layout, Limits
@@ -67,10 +67,7 @@ def run(link: Link, job: CommandJob, stdio: list[int], layout: Layout, supervisi
 
 def _spawn(job: CommandJob, streams: list[int]) -> int:
     os.putenv("PATH", job.env.get("PATH", os.defpath))  # The search uses ours.
-    actions = [(os.POSIX_SPAWN_DUP2, source, number) for number, source in enumerate(streams) if source]
-    return os.posix_spawnp(
-        job.argv[0], job.argv, job.env, file_actions=actions, setsid=True, setsigdef=_IGNORED_HERE
-    )
+    return spawning.spawn(job.argv, job.env, streams, _IGNORED_HERE)
 
 
 def _fork(job: CommandJob, streams: list[int], limits: Limits, supervision: Supervision) -> int:
@@ -108,7 +105,7 @@ def _complain(job: CommandJob, error: OSError, stderr: int) -> int:
 
 def _follow(link: Link, pid: int, output: int, meter: Meter | None, supervision: Supervision) -> int:
     """Pass output on until `pid` ends, and give its wait status. With no handler, we poll for orphans."""
-    ended, supervisor, listeners = os.pidfd_open(pid), supervision.supervisor, supervision.listeners()
+    ended, supervisor, listeners = kernel.open_process(pid), supervision.supervisor, supervision.listeners()
     events, signals = select.poll(), None
     for descriptor in (output, ended, link.socket.fileno(), *listeners):
         events.register(descriptor, select.POLLIN)

@@ -10,6 +10,7 @@ import sys
 
 import pytest
 
+from byleave_executor.linux import kernel
 from support.processes import command_line, descendants, eventually
 
 # Each call has bad arguments, so where it gets through it does no harm.
@@ -125,7 +126,7 @@ def test_a_spare_cell_is_as_confined_and_may_be_killed(project):
             if number == 5:  # A stage's cell ends with its job, so the one that stays is the spare.
                 eventually(lambda: len(list(filter(command_line, descendants(batch.process.pid)))) == 2)
                 spare = list(filter(command_line, descendants(batch.process.pid)))[-1]
-                ended = os.pidfd_open(spare)
+                ended = kernel.open_process(spare)
                 os.kill(spare, signal.SIGKILL)
                 select.select([ended], [], [])
                 os.close(ended)

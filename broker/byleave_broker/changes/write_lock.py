@@ -22,6 +22,7 @@ from byleave_broker.base.paths import lineage, outermost
 
 WAIT_SECS = 120.0
 _POLL_SECS = 0.002
+_F_OFD_SETLK = 37  # A Python that was built for an old glibc lacks the name.
 
 
 class Busy(ByleaveError):
@@ -115,7 +116,7 @@ def _offset(path: str) -> int:
 
 def _set(descriptor: int, byte: int, kind: int) -> bool:
     try:
-        fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", kind, os.SEEK_SET, byte, 1, 0))
+        fcntl.fcntl(descriptor, _F_OFD_SETLK, struct.pack("hhqqi4x", kind, os.SEEK_SET, byte, 1, 0))
     except BlockingIOError:
         return False
     return True

@@ -1,4 +1,7 @@
-"""The system calls that Python lacks. Each raises OSError. Numbers and flags are the kernel's own."""
+"""The system calls that Python lacks. Each raises OSError. Numbers and flags are the kernel's own.
+
+Some are in `os` or `signal`, but not in a Python that was built for an old glibc, as conda's is.
+"""
 
 import ctypes
 import errno
@@ -41,10 +44,11 @@ _OPEN_TREE, _MOVE_MOUNT, _FSOPEN, _FSCONFIG, _FSMOUNT, _OPENAT2, _MOUNT_SETATTR 
     437,
     442,
 )
-_PIDFD_GETFD = 438
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN, _PIDFD_GETFD = 424, 434, 438
+_MEMFD_CLOEXEC = 1
 _OLDER = {
-    "x86_64": {"clone": 56, "pivot_root": 155, "seccomp": 317, "renameat2": 316},
-    "aarch64": {"clone": 220, "pivot_root": 41, "seccomp": 277, "renameat2": 276},
+    "x86_64": {"clone": 56, "pivot_root": 155, "seccomp": 317, "renameat2": 316, "memfd_create": 319},
+    "aarch64": {"clone": 220, "pivot_root": 41, "seccomp": 277, "renameat2": 276, "memfd_create": 279},
 }
 
 # PyDLL keeps the interpreter's lock, which a child of `clone` must hold.
@@ -150,6 +154,19 @@ def open_folder(path: str, start: int) -> int:
 
 def rename(folder: int, name: str, new_folder: int, new_name: str, flags: int) -> None:
     _call(name, _number("renameat2"), folder, os.fsencode(name), new_folder, os.fsencode(new_name), flags)
+
+
+def memory_file(name: str) -> int:
+    return _call("memfd_create", _number("memfd_create"), name.encode(), _MEMFD_CLOEXEC)
+
+
+def open_process(pid: int) -> int:
+    """Gives a pidfd."""
+    return _call("pidfd_open", _PIDFD_OPEN, pid, 0)
+
+
+def send_signal(process: int, number: int) -> None:
+    _call("pidfd_send_signal", _PIDFD_SEND_SIGNAL, process, number, None, 0)
 
 
 def copy_descriptor(process: int, descriptor: int) -> int:

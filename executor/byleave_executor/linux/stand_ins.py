@@ -61,7 +61,7 @@ class Served:
         if _can_open(secret):  # A stage's own copy of the stand-in.
             notice.go_ahead()
             return
-        with held(os.memfd_create("stand-in")) as file:
+        with held(kernel.memory_file("stand-in")) as file:
             os.pwrite(file, os.fsencode(self._texts[secret]), 0)
             notice.give(file, flags)
 

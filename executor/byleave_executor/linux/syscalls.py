@@ -9,6 +9,7 @@ import errno
 import marshal
 import os
 import socket
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -188,7 +189,7 @@ def _compile(default: int, *groups: tuple[int, Iterator[tuple[Any, ...]]]) -> by
             # A name that this libseccomp or this processor lacks stays out of the allow-list.
             if pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, name) >= 0:
                 program.add_rule(action, name, *conditions)
-    with open(os.memfd_create("filter"), "w+b") as file:
+    with open(kernel.memory_file("filter"), "w+b") as file:
         program.export_bpf(file)
         file.seek(0)
         return file.read()
@@ -208,7 +209,7 @@ def _why_unsupervised(harmless: bytes, namespaces: bool) -> str:
         return f"no seccomp listener can be made ({error.strerror})"
     try:
         if namespaces:
-            kernel.copy_descriptor(os.pidfd_open(os.getpid()), listener)
+            kernel.copy_descriptor(kernel.open_process(os.getpid()), listener)
     except OSError:
         return "pidfd_getfd is refused, so a cell cannot bind its job's sockets"
     return ""
@@ -255,6 +256,12 @@ def _compile_all(namespaces: bool, abi: int) -> tuple[dict[str, bytes], dict[int
     return programs, names, ""
 
 
+def _why_no_filters(error: Exception) -> str:
+    if "pyseccomp" not in sys.modules:  # It loads the library as it is imported.
+        return f"libseccomp cannot be loaded ({error}). Install libseccomp2"
+    return f"the system call filters cannot be compiled ({type(error).__name__}: {error})"
+
+
 def compile_filters(namespaces: bool, abi: int) -> Filters:
     """Compiled in a child, so that no cell carries libseccomp and all that its binding imports."""
     reading, writing = os.pipe()
@@ -264,7 +271,7 @@ def compile_filters(namespaces: bool, abi: int) -> Filters:
                 try:
                     marshal.dump(_compile_all(namespaces, abi), pipe)
                 except Exception as error:
-                    marshal.dump(str(error), pipe)
+                    marshal.dump(_why_no_filters(error), pipe)
         finally:
             os._exit(0)
     os.close(writing)
@@ -272,5 +279,5 @@ def compile_filters(namespaces: bool, abi: int) -> Filters:
         compiled = marshal.load(pipe)
     os.waitpid(child, 0)
     if isinstance(compiled, str):
-        raise OSError(f"libseccomp failed ({compiled}). Install libseccomp2")
+        raise OSError(compiled)
     return Filters(*compiled)

@@ -221,7 +221,7 @@ class Supervisor:
             is_shell = os.path.basename(os.readlink(f"/proc/{process}/exe")) in _SHELLS
             if not isinstance(error, NeedsContent) and (is_shell or self._protected_content(spot) is None):
                 return False
-            draft = os.memfd_create("draft")
+            draft = kernel.memory_file("draft")
             self._drafts[process] = spot.path, 0o666 & ~int(self._notice.status(b"Umask"), 8), draft
             self._notice.give(draft, flags, WATCHED_DESCRIPTOR)
             return True
@@ -229,7 +229,7 @@ class Supervisor:
             return False
         if (content := self._protected_content(spot)) is None:
             return False
-        self._copies.append((spot.path, content, copy := os.memfd_create("copy")))
+        self._copies.append((spot.path, content, copy := kernel.memory_file("copy")))
         os.pwrite(copy, content, 0)
         self._notice.give(copy, flags)
         return True
@@ -349,7 +349,7 @@ class Supervisor:
         if not 0 <= as_int(size) <= 128:
             raise fail(errno.EINVAL)
         address = self._notice.read(at, as_int(size))
-        with held(os.pidfd_open(int(self._notice.status(b"Tgid")))) as process:
+        with held(kernel.open_process(int(self._notice.status(b"Tgid")))) as process:
             own = self._locator.hold(kernel.copy_descriptor(process, as_int(descriptor)))
         family, name = address[:2], address[2:].partition(b"\0")[0]
         if int.from_bytes(family, "little") != socket.AF_UNIX or not name:

@@ -1,0 +1,44 @@
+"""The C library's posix_spawnp. A Python that was built for an old glibc cannot ask it for a new session."""
+
+import ctypes
+import os
+from collections.abc import Iterable, Mapping, Sequence
+
+_DEFAULT_SIGNALS, _NEW_SESSION = 0x04, 0x80
+_Opaque = ctypes.c_uint64 * 128
+"""Room for any of the library's structures, of which the largest takes 336 bytes."""
+_libc = ctypes.PyDLL(None)
+
+
+def spawn(argv: Sequence[str], env: Mapping[str, str], streams: Sequence[int], reset: Iterable[int]) -> int:
+    """Start a program in a new session, by our own PATH, and give its id. Raises OSError.
+
+    `streams` become its descriptors from 0 up, and the signals in `reset` get their default action.
+    """
+    words, variables = _strings(argv), _strings([f"{name}={value}" for name, value in env.items()])
+    actions, attributes, signals, pid = _Opaque(), _Opaque(), _Opaque(), ctypes.c_int()
+
+    def check(error: int) -> None:
+        if error:
+            raise OSError(error, os.strerror(error), argv[0])
+
+    for number in reset:
+        _libc.sigaddset(signals, number)
+    check(_libc.posix_spawnattr_init(attributes))
+    check(_libc.posix_spawnattr_setsigdefault(attributes, signals))
+    check(_libc.posix_spawnattr_setflags(attributes, _DEFAULT_SIGNALS | _NEW_SESSION))
+    check(_libc.posix_spawn_file_actions_init(actions))
+    try:
+        for number, source in enumerate(streams):
+            if source:
+                check(_libc.posix_spawn_file_actions_adddup2(actions, source, number))
+        check(_libc.posix_spawnp(ctypes.byref(pid), words[0], actions, attributes, words, variables))
+    finally:
+        _libc.posix_spawn_file_actions_destroy(actions)
+    return pid.value
+
+
+def _strings(texts: Sequence[str]) -> "ctypes.Array[ctypes.c_char_p]":
+    if any("\0" in text for text in texts):
+        raise ValueError("embedded null byte")
+    return (ctypes.c_char_p * (len(texts) + 1))(*map(os.fsencode, texts))
