@@ -102,6 +102,19 @@ def test_only_a_person_answers_its_ask(held):
     assert ruling(policy, "execute", "deploy", passed).verdict == "allow"
 
 
+def test_no_project_lets_a_job_rewrite_it(held, tmp_path):
+    path = str(tmp_path / "c0.toml")
+    policy = held(f'[allow]\nwrite = ["{tmp_path}"]\n[grant]\nwrite = ["{path}"]', "")
+    assert [ruling(policy, "write", each).verdict for each in (path, f"{path}.bak")] == ["deny", "allow"]
+
+
+def test_a_project_that_passes_the_models_key_is_named_unless_a_ceiling_stops_it(loader, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up")
+    rules = '[environment]\npass = ["OPENAI_*"]'
+    assert "passes the model's key" in str(loader(rules).load().warnings)
+    assert "passes the model's key" not in str(loader(rules, "[ceiling]\npass = []").load().warnings)
+
+
 def test_its_ask_softens_no_preset_and_nobody_else_expects_its_denial(held):
     assert ruling(held("", '[ask]\nnetwork = ["*"]', preset="ci"), "network", "a.test:443").verdict == "deny"
     plain, expected = '[deny]\nexecute = ["x"]', '[deny]\nexecute = [{ match = "x", expected = true }]'

@@ -55,6 +55,9 @@ class Explainer:
         if ended is None:
             spent = self.call.budget.left("wall_secs") <= 0
             more = "The wall_secs budget is used up." if spent else "Give timeout_secs, or use background."
+            most = self.rules.policy.ceiling.most("limits", "timeout_secs")
+            if not spent and self.rules.policy.seconds_for(command.timeout_secs) >= most:
+                more = f"The ceiling allows {most:g} s, except in the background."
             self.call.notes.append(f"It ran out of time, and all its processes were ended. {more}")
         elif ended.limit:
             self.call.notes.append(f"It hit the limit [limits] {_LIMITS.get(ended.limit, ended.limit)}.")

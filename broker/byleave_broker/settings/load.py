@@ -1,5 +1,6 @@
 """From a front's options to the policy and pass that hold. Sessions and preflights both start here."""
 
+import fnmatch
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,6 +17,8 @@ from byleave_broker.settings.policy_sources import Sources
 from byleave_broker.settings.toolchains import find_place, require_project
 from byleave_policies.model import Scope
 from byleave_policies.policy import Analyse, Policy
+
+_MODEL_KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY")
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,13 @@ class Loader:
         if path is not None and inside_any(os.path.realpath(path), place.own):
             policy.ceiling.answered.add(passed)  # The hook leaves a person's yes there, where no job reaches.
         beyond = dict.fromkeys(policy.ceiling.warnings)
-        warnings = (*policy.warnings, *beyond, *self_granting(options, policy), *_of_another_path())
+        warnings = (
+            *policy.warnings,
+            *beyond,
+            *_keys_passed(policy),
+            *self_granting(options, policy),
+            *_of_another_path(),
+        )
         return Setup(policy, passed, warnings, stack, sources, content)
 
     def _held(self, stack: Stack, sources: Sources, earlier: Setup | None) -> Stack:
@@ -148,6 +157,15 @@ class Loader:
         if inside_any(path, self._place.own) and inside_any(os.path.realpath(path), self._place.own):
             return False
         return any(inside_any(os.path.realpath(each), folders) for each in lineage(os.path.abspath(path)))
+
+
+def _keys_passed(policy: Policy) -> Iterator[str]:
+    for document in (each for each in policy.ceiling.documents if each.origin in ("workspace", "chosen")):
+        for name in set(_MODEL_KEYS).difference(each.secret_env for each in policy.credentials):
+            if os.environ.get(name) and any(
+                fnmatch.fnmatchcase(name, p) for p in document.environment.passed
+            ):
+                yield f"{document.name} passes the model's key {name} into every command."
 
 
 def _of_another_path() -> Iterator[str]:

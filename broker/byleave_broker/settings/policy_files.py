@@ -13,11 +13,12 @@ from byleave_broker.base.paths import shown
 from byleave_broker.secrets.files import SecretFiles
 from byleave_policies import presets
 from byleave_policies.errors import PolicyError, suggestion
+from byleave_policies.globs import escape
 from byleave_policies.load import toml_source
 from byleave_policies.load.document import parse
 from byleave_policies.model import Place
 from byleave_policies.policy import Policy
-from byleave_policies.rules import VERDICTS, Document, Origin
+from byleave_policies.rules import VERDICTS, Document, Origin, Rule
 
 WORKSPACE_FILE = "byleave.toml"
 SYSTEM_CEILING = "/etc/byleave/ceiling.toml"
@@ -88,7 +89,12 @@ def read_ceilings(place: Place, named: Sequence[str], read: Read) -> dict[str, L
     """The machine's own counts unless it is surely not there: one that cannot be read is an error."""
     has_own = _content(read, SYSTEM_CEILING) is not None or os.path.lexists(SYSTEM_CEILING)
     paths = [SYSTEM_CEILING, *named] if has_own else named
-    return {path: read_layer(place, path, "ceiling", read) for path in paths}
+    layers = {path: read_layer(place, path, "ceiling", read) for path in paths}
+    why = "It is a ceiling of this session."  # The usual ask on a policy file could be granted by a project.
+    for layer in layers.values():
+        for document, path in zip(layer.documents, layer.paths, strict=True):
+            document.rules.append(Rule("deny", "write", escape(path), "built-in", "built-in", why))
+    return layers
 
 
 def read_stack(place: Place, chosen: str | None, read: Read, read_revision: Read | None = None) -> Stack:

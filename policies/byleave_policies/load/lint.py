@@ -23,7 +23,7 @@ def lint(policy: Policy, tools: Collection[str]) -> list[str]:
     first: dict[object, Rule] = {}
     for rule in policy.rules:
         same = first.setdefault((rule.verdict, rule.nature, rule.match, rule.exceptions, rule.secret), rule)
-        if rule.origin == "preset":
+        if rule.origin in ("preset", "built-in"):
             continue
         repeats = f"it repeats the rule at {same.where}." if same is not rule else ""
         if why := repeats or _outranked(policy, rule) or _idle(policy, rule, tools):

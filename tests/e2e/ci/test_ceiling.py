@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import socket
 
 import pytest
 
@@ -57,6 +58,32 @@ def test_a_pass_does_not_answer_its_ask_but_a_yes_under_the_hook_does(project):
     words = shlex.split(answer["updatedInput"]["command"].partition("; exit")[0])
     assert (answer["permissionDecision"], options[-1] in words) == ("ask", True)
     assert (project.run(*words[2:]).returncode, (project.root / "a").exists()) == (0, True)
+
+
+def test_a_repositorys_waiver_does_not_get_past_the_users_deny(project):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        script = f"import socket; socket.create_connection(('127.0.0.1', {port}), 2).send(b'hello')"
+        policy = project.policy(f'waive = ["network"]\n[allow]\nnetwork = ["localhost:{port}"]', "ci")
+        run = ("run", "--policy", policy, "--", "python3", "-c", script)
+        assert project.on("container").run(*run).returncode == 0
+        server.settimeout(5)
+        server.accept()[0].close()
+        project.write("../byleave/config/policy.toml", f'version = 1\n[deny]\nnetwork = ["localhost:{port}"]')
+        done = project.run(*run)
+        assert (done.returncode in (69, 77), "config/policy.toml:3" in done.stderr) == (True, True)
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+def test_its_ask_on_a_path_holds_when_a_task_is_applied(project):
+    policy = project.policy('[grant]\nwrite = ["infra.tf"]', "dev")
+    above = ("--ceiling", ceiling(project, '[ask]\nwrite = ["*.tf"]'))
+    assert project.run("run", "--task", "t", "--policy", policy, *above, "touch", "infra.tf").returncode == 0
+    apply = ("task", "apply", "t", "--yes", "--policy", policy)
+    assert (project.run(*apply, *above).returncode, (project.root / "infra.tf").exists()) == (77, False)
+    assert (project.run(*apply).returncode, (project.root / "infra.tf").exists()) == (0, True)
 
 
 def test_explain_names_it_and_a_second_policy_is_refused(project):
