@@ -15,7 +15,6 @@ from byleave_broker.egress.accept import Listeners
 from byleave_broker.egress.cell_listeners import PROXY_PORT, RESOLVER, Gateway
 from byleave_broker.egress.dial import CA_FILES, Dialer
 from byleave_broker.egress.gate import Gate, Network
-from byleave_broker.settings import package_indexes
 
 if TYPE_CHECKING:
     from byleave_policies.policy import Policy
@@ -49,10 +48,6 @@ class Egress:
         self.readable = self._pass_certificates(environ)
         self._bind_credentials(environ)
         self.secret_values = (*(each.secret for each in self._bindings.values()), *_proxy_passwords(environ))
-        if policy.uses_package_indexes:
-            indexes = package_indexes.find_indexes(policy.place.home, environ)
-            self.env |= indexes.env
-            self.files += tuple(indexes.files)
 
     async def serve(
         self,

@@ -76,6 +76,7 @@ class Explainer:
             self.call.notes.append(
                 f"{len(read) - MAX_STAND_INS} more files of secrets were read as stand-ins."
             )
+        self.call.notes += self.rules.view.carried.notes_on(command.text)
         self._explain_git(ended, text)
         self._explain_above()
         known = {denial.resource for denial in self.call.denials}

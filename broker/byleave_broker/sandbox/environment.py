@@ -32,7 +32,7 @@ _CACHES = {
 
 
 def cell_environment(
-    policy: Policy, provided: dict[str, str], programs: Sequence[str] = ()
+    policy: Policy, carried: dict[str, str], provided: dict[str, str], programs: Sequence[str] = ()
 ) -> dict[str, str]:
     """`provided` comes from the broker's own parts. It wins, so no credential replaces its placeholder."""
     home = policy.place.home
@@ -50,7 +50,9 @@ def cell_environment(
         "npm_config_update_notifier": "false",
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         **{name: f"{home}/.cache/{folder}" for name, folder in _CACHES.items()},
+        **carried,
         **{n: v for n, v in os.environ.items() if any(fnmatch.fnmatchcase(n, each) for each in passed)},
+        **(carried if policy.uses_package_indexes else {}),  # Then not even `pass` gives an index's login.
         **policy.environment.set,
         **provided,
     }

@@ -4,11 +4,14 @@ import os
 from dataclasses import dataclass
 
 from byleave_broker.base.paths import inside, inside_any, outermost
+from byleave_broker.base.task_view import on_host
 from byleave_broker.egress.egress import Egress
 from byleave_broker.sandbox.environment import cell_environment
 from byleave_broker.sandbox.git.cell_setup import GitView, git_view
 from byleave_broker.sandbox.guarded_paths import expand, guards_of_host
 from byleave_broker.settings import toolchains
+from byleave_broker.settings.carried.finding import Carried, find_carried
+from byleave_broker.settings.carried.table import load_table
 from byleave_executor.protocol import Limits
 from byleave_policies.model import Guard, Nature
 from byleave_policies.policy import Policy
@@ -29,6 +32,7 @@ class View:
     """In `system`."""
     links: tuple[tuple[str, str], ...]
     files: tuple[tuple[str, str], ...]
+    carried: Carried
     env: dict[str, str]
     limits: Limits
     git: GitView
@@ -40,17 +44,21 @@ class View:
 
 def find_view(policy: Policy, egress: Egress, *, proxied: bool) -> View:
     place, limits = policy.place, policy.limits
-    git = git_view(policy)
-    system = outermost((*place.readable, *git.readable, *map(os.path.realpath, egress.readable)))
+    table = load_table()
+    carried = on_host(find_carried, table, policy, os.environ)
+    git = git_view(policy, table["git"])
+    named = (*carried.readable, *git.named)
+    system = outermost((*place.readable, *git.readable, *map(os.path.realpath, (*egress.readable, *named))))
     return View(
         system=system,
         project=(place.workspace, *place.git),
         also_read=tuple(path for path in _outside(policy, "read") if not inside_any(path, system)),
         also_write=_outside(policy, "write"),
         masks=guards_of_host(policy, system),
-        links=toolchains.links(place),
+        links=toolchains.links(place, named),
         files=egress.files,
-        env=cell_environment(policy, (egress.env if proxied else {}) | git.env, git.programs),
+        carried=carried,
+        env=cell_environment(policy, carried.env, (egress.env if proxied else {}) | git.env, git.programs),
         limits=Limits(
             memory_bytes=limits.memory_mb and limits.memory_mb * MEBIBYTE,
             processes=limits.processes,

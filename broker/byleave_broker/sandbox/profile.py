@@ -1,12 +1,13 @@
 """All that one job may touch, as rules. How they are enforced is up to a back end."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
 from byleave_broker.base.paths import inside_any
 from byleave_broker.changes import changeset
 from byleave_broker.sandbox.scratch import Scratch
+from byleave_broker.settings.carried.finding import Carried
 from byleave_executor.protocol import Limits
 
 
@@ -82,6 +83,8 @@ class Profile:
     """The symlinks by which readable folders are known, such as /bin, each with its target."""
     files: tuple[tuple[str, str], ...] = ()
     """Read-only files of our making, such as git's settings, each with its text. One with `#!` can run."""
+    carried: Carried = field(default_factory=Carried)
+    """The person's settings for its home, and downloads for its caches."""
     limits: Limits = Limits()  # noqa: RUF009
     stage: Stage | None = None
     staged_scratch: tuple[str, ...] = ()

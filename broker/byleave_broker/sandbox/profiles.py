@@ -187,6 +187,7 @@ class Profiles:
             secret_names=policy.secret_names,
             lock=turn_file(policy.place.workspace),
             files=view.files,
+            carried=view.carried,
             limits=view.limits,
         )
 

@@ -5,11 +5,11 @@ import itertools
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from byleave_broker.base import folders
-from byleave_broker.base.safe_files import remove_tree
+from byleave_broker.base.safe_files import named, remove_tree
 
 _MIN_FREE_BYTES = 256 << 10
 
@@ -48,6 +48,17 @@ class Scratch:
         """Make `path` belong to the user that cells run as."""
         if os.geteuid() == 0:
             os.chown(path, *self.owner, follow_symlinks=False)
+
+    @contextmanager
+    def subfolder(self, parent: str, name: str, *, make: bool) -> Iterator[str]:
+        """A path that leads to that folder, which is no symlink, whatever a job renames meanwhile."""
+        path = f"{parent}/{name}"
+        if make:
+            with suppress(FileExistsError):
+                os.mkdir(path)
+                self.give(path)
+        with named(os.open(path, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW)) as folder:
+            yield folder
 
     @contextmanager
     def temporary(self) -> Iterator[str]:

@@ -59,6 +59,7 @@ class Config(Table):
     mcp: dict[str, dict[str, Any]] = {}
     tools: dict[str, dict[str, Any]] = {}
     search: dict[str, Any] = {}
+    settings: dict[str, dict[str, Any]] = {}
 
 
 def config_file() -> Path:

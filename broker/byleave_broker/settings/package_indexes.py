@@ -4,7 +4,6 @@ Only files outside the workspace count: a project's own settings could name any 
 """
 
 import configparser
-import json
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -17,7 +16,6 @@ from byleave_broker.base.errors import UsageError
 
 _PYPI, _NPM, _CRATES = "https://pypi.org/simple", "https://registry.npmjs.org/", "https://index.crates.io/"
 _DOWNLOADS = {"pypi.org:443": "files.pythonhosted.org:443", "index.crates.io:443": "static.crates.io:443"}
-_USER = re.compile(r"(?<=://)[^/\s]*@")
 _NPM_REGISTRY = re.compile(r"""^[ \t]*((?:@[\w.-]+:)?registry)[ \t]*=[ \t]*["']?([^\s"']+)""", re.M)
 
 
@@ -25,8 +23,7 @@ _NPM_REGISTRY = re.compile(r"""^[ \t]*((?:@[\w.-]+:)?registry)[ \t]*=[ \t]*["']?
 class Indexes:
     urls: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
-    """With `files`, what points a cell's tools at the same indexes. Neither holds a password."""
-    files: list[tuple[str, str]] = field(default_factory=list)
+    """The settings that name them, as variables."""
 
 
 def package_indexes(home: str, environ: Mapping[str, str]) -> tuple[str, ...]:
@@ -52,7 +49,6 @@ def find_indexes(home: str, environ: Mapping[str, str]) -> Indexes:
     found = Indexes()
     for find in (_pip, _uv, _npm, _cargo):
         find(found, Path(home), environ)
-    found.env = {name: _USER.sub("", value) for name, value in found.env.items()}
     return found
 
 
@@ -88,7 +84,6 @@ def _npm(found: Indexes, home: Path, environ: Mapping[str, str]) -> None:
     settings = dict(_NPM_REGISTRY.findall(_text(Path(given.get("npm_config_userconfig") or home / ".npmrc"))))
     if registry := given.get("npm_config_registry"):
         settings["registry"] = registry
-    found.env |= {f"npm_config_{key}": url for key, url in settings.items()}
     found.urls += ({"registry": _NPM} | settings).values()
 
 
@@ -101,7 +96,7 @@ def _cargo(found: Indexes, home: Path, environ: Mapping[str, str]) -> None:
         raise _unreadable(path, error) from None
     kept = [("source", "replace-with"), ("source", "registry"), ("registries", "index")]
     settings = {
-        (table, name, key): _USER.sub("", entry[key])
+        (table, name, key): entry[key]
         for table, key in kept
         for name, entry in _table(config.get(table)).items()
         if isinstance(_table(entry).get(key), str)
@@ -111,12 +106,7 @@ def _cargo(found: Indexes, home: Path, environ: Mapping[str, str]) -> None:
         found.urls.append(_CRATES)
     for name, value in environ.items():
         if re.fullmatch(r"CARGO_REGISTRIES_\w+_INDEX", name):
-            found.env[name] = value
             found.urls.append(value)
-    if settings:
-        # Cargo takes no source replacement from variables, but reads a .cargo in every folder above it.
-        lines = (f"{'.'.join(map(json.dumps, key))} = {json.dumps(url)}\n" for key, url in settings.items())
-        found.files.append(("/.cargo/config.toml", "".join(lines)))
 
 
 def _table(value: object) -> dict[str, Any]:

@@ -6,7 +6,7 @@ Nothing here is learnt from the workspace, which cells can write.
 import itertools
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from byleave.address import holds_home
 from byleave_broker.base import folders
@@ -112,11 +112,12 @@ def own_cgroups() -> Iterator[str]:
             yield from itertools.islice(found, 1)
 
 
-def links(place: Place) -> tuple[tuple[str, str], ...]:
+def links(place: Place, more: Iterable[str] = ()) -> tuple[tuple[str, str], ...]:
     """The symlinks through which readable folders are known, such as /bin."""
     known = {
         *SYSTEM,
         *own_cgroups(),
+        *more,
         *_search_path(),
         *_named_roots(),
         *(os.path.join(place.home, name) for name in _IN_HOME),

@@ -1,9 +1,7 @@
-import tomllib
-
 import pytest
 
 from byleave_broker.base.errors import UsageError
-from byleave_broker.settings.package_indexes import find_indexes, package_indexes
+from byleave_broker.settings.package_indexes import package_indexes
 
 
 @pytest.fixture
@@ -30,15 +28,6 @@ def test_variables_win(home):
     hosts = set(package_indexes(str(home), environ))
     assert {"[fd00::1]:81", "b.test:443"} <= hosts
     assert not {"pip.test:443", "npm.test:443"} & hosts
-
-
-def test_cells_get_the_settings_without_passwords(home):
-    found = find_indexes(str(home), {})
-    assert found.env["PIP_INDEX_URL"] == "https://pip.test/simple"
-    assert tomllib.loads(found.files[0][1]) == {
-        "source": {"crates-io": {"replace-with": "ours"}},
-        "registries": {"ours": {"index": "sparse+https://crates.test/"}},
-    }
 
 
 @pytest.mark.parametrize("name", [".config/pip/pip.conf", ".cargo/config.toml"])

@@ -21,6 +21,7 @@ from byleave_broker.base.errors import ByleaveError, SandboxUnavailable
 from byleave_broker.base.safe_files import remove_tree
 from byleave_broker.egress.gate import Network
 from byleave_broker.sandbox.api import Capabilities, Io
+from byleave_broker.sandbox.home import furnish
 from byleave_broker.sandbox.profile import Profile, Stage
 from byleave_broker.sandbox.scratch import Scratch, steady_folder
 from byleave_broker.sandbox.watch import Watch
@@ -90,6 +91,7 @@ class LandlockBackend:
         if isinstance(profile.stage, CopyStage):
             await trio.to_thread.run_sync(profile.stage.fit, profile)
         with self._placed(profile) as places:
+            await furnish(places.home, profile.carried, job, mounted=False)
             env = {name: places.in_variable(name, value) for name, value in job.env.items()}
             argv = (places.program(job.argv[0]), *job.argv[1:])
             job = replace(job, argv=argv, cwd=places.real(job.cwd), env=env | places.variables())

@@ -11,6 +11,7 @@ from contextlib import suppress
 from byleave_broker.base import task_view
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import inside, inside_any
+from byleave_broker.sandbox.home import Home, mounts
 from byleave_broker.sandbox.paths import nearest_folder
 from byleave_broker.sandbox.profile import Profile
 from byleave_executor.protocol import Layout
@@ -52,6 +53,11 @@ class Places:
             if inside(path, seen):
                 return real + path[len(seen) :]
         return path
+
+    @property
+    def home(self) -> Home:
+        given, home = self._profile, self._scratch[self._profile.home]
+        return Home(home, given.cache or self._lasting_cache or f"{home}/.cache", given.scratch)
 
     def program(self, name: str) -> str:
         return self._guards.get(os.path.realpath(name), name) if self._may_be_guarded(name) else name
@@ -110,7 +116,7 @@ class Places:
             home=given.home,
             scratch="",
             network="host" if online else "",
-            read=(*given.read, *staged, *lasting, self._generated),
+            read=(*given.read, *staged, *lasting, self._generated, *dict(mounts(given.carried)).values()),
             write=(*set(given.write) - set(staged), *self._copies.values(), *own),
             supervised=tuple(sorted(set(given.write) - set(staged))),
             lock=given.lock,

@@ -13,12 +13,13 @@ import trio
 
 from byleave_broker.backends.linux.executor import Executor
 from byleave_broker.backends.linux.pool import Order, Pool
-from byleave_broker.backends.namespaces.layout import lay_out
+from byleave_broker.backends.namespaces.layout import home_of, lay_out
 from byleave_broker.backends.namespaces.network import NetworkNamespace
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.safe_files import remove_tree
 from byleave_broker.egress.gate import Network
 from byleave_broker.sandbox.api import Capabilities, CellCrashed, Io, Unstageable
+from byleave_broker.sandbox.home import furnish
 from byleave_broker.sandbox.profile import Profile, Stage
 from byleave_broker.sandbox.scratch import Scratch
 from byleave_broker.sandbox.watch import Watch
@@ -64,9 +65,11 @@ class NamespaceBackend:
         self, profile: Profile, job: CommandJob, io: Io, network: Network | None, timer: trio.CancelScope
     ) -> Exit | None:
         if layout := self._layouts.get(profile):
+            await furnish(home_of(profile, layout), profile.carried, job, mounted=True)
             return await self._pool.run(await self._order(profile, layout, network), job, io, timer)
         with ExitStack() as stack:
             layout, outboxes = lay_out(profile, stack)
+            await furnish(home_of(profile, layout), profile.carried, job, mounted=True)
             if profile.reusable and not profile.stage:
                 self._layouts[profile] = layout
             try:

@@ -3,6 +3,8 @@
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, cast
 
+from byleave_broker.base.paths import inside
+from byleave_broker.sandbox.home import Home, mounts
 from byleave_broker.sandbox.paths import Paths
 from byleave_broker.sandbox.profile import Profile
 from byleave_executor.protocol import Bind, Layout
@@ -27,6 +29,12 @@ def lay_out(profile: Profile, stack: ExitStack) -> tuple[Layout, "list[Outbox]"]
         if profile.home not in {*paths.read, *paths.write, *(each.folder for each in outboxes)}:
             binds.append(Bind(scratch.make(f"{folder}/home"), profile.home, writable=True))
     binds += [Bind(real, path) for path, real in profile.sockets]
+    files = profile.files
+    if profile.scratch_use != "none":
+        binds += [Bind(real, path) for path, real in mounts(profile.carried)]
+    elif not profile.folders:  # Its home is made in the cell, where we cannot write.
+        settings = ((profile.home + path[1:], text) for path, text in profile.carried.files.items() if text)
+        files += tuple(each for each in settings if not paths.shows(each[0]))
     if profile.cache:
         binds.append(Bind(profile.cache, f"{profile.home}/.cache", writable=True))
     elif profile.scratch_use != "none":
@@ -49,8 +57,16 @@ def lay_out(profile: Profile, stack: ExitStack) -> tuple[Layout, "list[Outbox]"]
         lock=profile.lock,
         secret_names=profile.secret_names,
         links=profile.links,
-        files=profile.files,
+        files=files,
         limits=profile.limits,
         temporary=("/tmp", profile.home) if profile.kind == "command" else (),
     )
     return layout, outboxes
+
+
+def home_of(profile: Profile, layout: Layout) -> Home:
+    """A wrapped agent's own home is not for us to write."""
+    scratch, bound = profile.scratch, {bind.target: bind.source for bind in layout.binds}
+    home = bound.get(profile.home, "") if profile.empty_home else layout.scratch and f"{layout.scratch}/home"
+    is_ours = inside(home, scratch.folder)
+    return Home(home if is_ours else "", bound.get(f"{profile.home}/.cache", ""), scratch)

@@ -20,6 +20,8 @@ from byleave_broker.sandbox.git.patterns import covering
 from byleave_broker.sandbox.git.settings import Settings, as_config, find_program, read_settings
 from byleave_broker.sandbox.git.signing import Signing, find_signing, ssh_agent
 from byleave_broker.sandbox.profile import Profile
+from byleave_broker.settings.carried.finding import Host
+from byleave_broker.settings.carried.table import Entry, fits
 from byleave_executor import protocol
 from byleave_policies.model import Authority, Place
 from byleave_policies.policy import Policy
@@ -83,6 +85,7 @@ case $0:$GIT_INDEX_FILE in *-only-strays/git:?*) exec {git} "$@" ;; esac
 [ "$HOME" = "$BYLEAVE_CELL_HOME" ] || [ "$GIT_CONFIG_GLOBAL" != {folder}/gitconfig ] ||
     unset GIT_CONFIG_GLOBAL
 unset BYLEAVE_GIT_STATE
+{lfs}
 real() {{ [ -z "$BYLEAVE_ONLY_CHECK" ] || exit 0; exec {git} "$@"; }}
 guard() {{
     case $1 in show | diff | log | blame) is_clean && real "$@" ;; esac
@@ -123,6 +126,11 @@ case $1:$GIT_DIR:$PWD/ in -* | clone:* | archive:* | *:?*:/* {shown}) guard "$@"
 in_a_copy && guard "$@"
 real "$@"
 """
+# To compare a file, LFS's filter stores it. If the repository is read-only, that goes to scratch space.
+_LFS_ELSEWHERE = """case " $* " in *" status "* | *" diff"* | *" blame "* | *" describe "* | *" ls-files "*)
+    GIT_CONFIG_PARAMETERS="$GIT_CONFIG_PARAMETERS${GIT_CONFIG_PARAMETERS:+ }'lfs.storage=${TMPDIR:-/tmp}/lfs'"
+    export GIT_CONFIG_PARAMETERS
+esac"""
 
 
 @dataclass(frozen=True)
@@ -131,6 +139,9 @@ class GitView:
     program: str | None
     """The user's git, if there is one."""
     settings: Settings
+    carried: list[tuple[str, str]]
+    named: list[str]
+    """The files that those settings name, such as a hook's program."""
     signing: Signing
     ignored: str
     """The user's global ignore file."""
@@ -196,7 +207,8 @@ class GitView:
         keeps = profile.scratch_use == "keep"
         setup |= {"rules": rules, "config": f"{FOLDER}/gitconfig"}
         in_a_work_tree = [path for path in masks if "/.git/" not in path.removeprefix(project[0])]
-        script = self._script(git, visible, rules, has_masks=bool(in_a_work_tree), keeps=keeps)
+        lfs = "" if inside_any(common, profile.write) else _LFS_ELSEWHERE
+        script = self._script(git, visible, rules, lfs, has_masks=bool(in_a_work_tree), keeps=keeps)
         files = {
             f"{FOLDER}/bin/git": script,
             self.program: script if twin else "",
@@ -221,7 +233,7 @@ class GitView:
         return self.settings.effective.get("user.signingkey") == self.settings.get("user.signingkey")
 
     def _config(self) -> Iterator[tuple[str, str]]:
-        yield from (*self.settings.carried(), *_OURS)
+        yield from (*self.carried, *_OURS)
         if self._hooks:
             yield "core.hookspath", self._hooks
         if self.signing.ssh_key and self._has_the_users_key:
@@ -229,7 +241,9 @@ class GitView:
         if self.signing.gpg:
             yield "gpg.program", f"{FOLDER}/gpg"
 
-    def _script(self, git: str, visible: list[str], rules: str, *, has_masks: bool, keeps: bool) -> str:
+    def _script(
+        self, git: str, visible: list[str], rules: str, lfs: str, *, has_masks: bool, keeps: bool
+    ) -> str:
         words = {"git": git, "start": _START}
         words |= {
             "python": os.path.realpath(sys.executable),
@@ -245,6 +259,7 @@ class GitView:
             origin=ORIGIN,
             clean=CLEAN,
             rules=rules,
+            lfs=lfs,
             keeps="true" if keeps else "false",
             **{name: shlex.quote(word) for name, word in words.items()},
         )
@@ -261,7 +276,7 @@ class GitView:
         return text_of(os.path.realpath(f"{self.place.home}/.ssh/known_hosts")) or ""
 
 
-def git_view(policy: Policy) -> GitView:
+def git_view(policy: Policy, entry: Entry) -> GitView:
     place = policy.place
     program, settings = find_program("git", place), on_host(read_settings, place.origin or place)
     protected = [
@@ -270,10 +285,14 @@ def git_view(policy: Policy) -> GitView:
         if rule.origin != "built-in" and rule.verdict != "allow" and not rule.secret
     ]
     signing = find_signing(settings, place.workspace)
+    carried, host = settings.carried(entry), Host(policy, os.environ)
+    named = (path for key, value in carried if fits(key, entry.paths) for path in host.named_in(value))
     return GitView(
         policy,
         program and os.path.realpath(program),
         settings,
+        carried,
+        list(filter(os.path.isfile, named)),
         signing,
         _ignored(policy, settings),
         protected,

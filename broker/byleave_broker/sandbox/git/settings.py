@@ -8,16 +8,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from byleave_broker.base.paths import inside_any
+from byleave_broker.settings.carried.scrubbing import scrubbed
+from byleave_broker.settings.carried.table import Entry
 from byleave_policies.model import Place
 
-# None of these holds a credential. Aliases stay behind, since no command rule could see through one.
-_CARRIED = re.compile(
-    r"user\.(name|email|signingkey|useconfigonly)|(author|committer)\.(name|email)|init\.defaultbranch"
-    r"|core\.(autocrlf|eol|safecrlf|whitespace|commentchar|quotepath|hookspath)|(commit|tag)\.gpgsign"
-    r"|gpg\.format|pull\.(rebase|ff)|push\.(default|followtags)|fetch\.prune|merge\.(ff|conflictstyle)"
-    r"|rebase\.(autostash|autosquash)|rerere\.enabled|diff\.(algorithm|renames)|safe\.directory"
-    r"|filter\.lfs\.(clean|smudge|process|required)|protocol\.file\.allow|url\..+\.(push)?insteadof"
-)
 _HAS_LOGIN = re.compile(r"://(?!git@)[^/]*@")
 _PATIENCE_SECS = 5
 
@@ -32,9 +26,12 @@ class Settings:
     def get(self, key: str) -> str:
         return dict(self.own).get(key, "")
 
-    def carried(self) -> list[tuple[str, str]]:
+    def carried(self, entry: Entry) -> list[tuple[str, str]]:
         return [
-            each for each in self.own if _CARRIED.fullmatch(each[0]) and not _HAS_LOGIN.search(" ".join(each))
+            (key, scrubbed(value))
+            for key, value in self.own
+            if entry.allows((key,)) and scrubbed(key) == key
+            if not (key.startswith("url.") and _HAS_LOGIN.search(value))
         ]
 
 

@@ -1,0 +1,126 @@
+"""Puts the person's settings and downloads into the folders that stand for a cell's home and caches.
+
+Jobs write those folders, so we follow no symlink in them.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import trio
+
+from byleave_broker.base.safe_files import named, open_folder, read_regular
+from byleave_broker.sandbox import lending
+from byleave_broker.sandbox.scratch import Scratch
+from byleave_broker.settings.carried.finding import MAX_BYTES, Carried, Download
+from byleave_executor.protocol import CommandJob
+
+LENT = "/run/byleave/downloads"
+"""Where a cell with a root of its own finds them, since ~/.cache is the workspace's there."""
+_CACHE = "~/.cache/"
+_MARK = "# From your own settings, without credentials. Byleave writes this file anew.\n"
+
+
+class Home(NamedTuple):
+    """The host's folders behind one job's `~` and `~/.cache`."""
+
+    folder: str
+    cache: str
+    scratch: Scratch
+
+    def place(self, path: str) -> tuple[str, list[str]]:
+        top, start = (self.cache, _CACHE) if path.startswith(_CACHE) else (self.folder, "~/")
+        return top, path.removeprefix(start).split("/")
+
+    def lasts(self, top: str) -> bool:
+        """Whether later jobs of the session have that folder too."""
+        scratch = self.scratch
+        return top.removesuffix("/.cache") in (f"{scratch.folder}/home", scratch.cache, scratch.stage_cache)
+
+    @contextmanager
+    def opened(self, top: str, names: list[str], *, make: bool) -> Iterator[str]:
+        """A path that leads to that folder, whatever is renamed meanwhile."""
+        with ExitStack() as stack:
+            path = stack.enter_context(named(open_folder(self.scratch.make(top) if make else top)))
+            for name in names:
+                path = stack.enter_context(self.scratch.subfolder(path, name, make=make))
+            yield path
+
+
+class _Furnisher:
+    """That of one session."""
+
+    def __init__(self) -> None:
+        self._written: dict[tuple[str, str], str] = {}
+        self._lent: dict[tuple[str, str], dict[str, int]] = {}
+        self._turn = trio.Lock()
+
+    async def furnish(self, home: Home, carried: Carried, job: CommandJob, *, mounted: bool) -> None:
+        """A file that a job has changed stays so, until the person's own settings change."""
+        for path, text in carried.files.items():
+            top, names = home.place(path)
+            left = None if path.startswith(_CACHE) else ""  # An earlier session may have written a cache.
+            if top and self._written.get((top, path), left) != text:
+                with suppress(OSError):  # A job has put something else in the way.
+                    _write(home, top, names, text and (_MARK if path.startswith(_CACHE) else "") + text)
+                if home.lasts(top):
+                    self._written[top, path] = text
+        for download in carried.downloads:
+            top, names = home.place(download.entry.to)
+            if top and (download.folder or os.path.isdir("/".join([top, *names]))):
+                await self._lend(home, download, job, mounted)
+
+    async def _lend(self, home: Home, download: Download, job: CommandJob, mounted: bool) -> None:
+        entry, (top, names) = download.entry, home.place(download.entry.to)
+        known = self._lent.get(key := (top, f"{entry.name}:{download.folder}"))
+        is_named = re.search(entry.commands, " ".join(job.argv)) is not None
+        has_marker = any(os.path.lexists(f"{job.cwd}/{name}") for name in entry.markers)
+        if not (is_named or (known is None and has_marker and home.lasts(top))):
+            return
+        if known is not None and not download.folder:
+            return
+
+        def lend() -> dict[str, int]:
+            if known is not None and lending.is_current(known) and os.path.isdir("/".join([top, *names])):
+                return known
+            seen_at = f"{LENT}/{entry.name}" if mounted else download.folder
+            with suppress(OSError), home.opened(top, names, make=True) as target:
+                return lending.lend(download, seen_at, target, home.scratch)
+            return {}
+
+        async with self._turn:
+            stamps = await trio.to_thread.run_sync(lend)
+        if home.lasts(top):
+            self._lent[key] = stamps
+
+
+_OF_SESSIONS: WeakKeyDictionary[Scratch, _Furnisher] = WeakKeyDictionary()
+
+
+async def furnish(home: Home, carried: Carried, job: CommandJob, *, mounted: bool) -> None:
+    """Make `home` ready for `job`. If the downloads are not `mounted`, it reads them where they are."""
+    if home.scratch not in _OF_SESSIONS:
+        _OF_SESSIONS[home.scratch] = _Furnisher()
+    await _OF_SESSIONS[home.scratch].furnish(home, carried, job, mounted=mounted)
+
+
+def mounts(carried: Carried) -> Iterator[tuple[str, str]]:
+    """Each lent folder's path in a cell that has a root of its own, and on the host."""
+    for entry, folder, shown in carried.downloads:
+        yield from ((f"{LENT}/{entry.name}{path.removeprefix(folder)}", path) for path in shown)
+
+
+def _write(home: Home, top: str, names: list[str], text: str) -> None:
+    with home.opened(top, names[:-1], make=bool(text)) as folder:
+        path = f"{folder}/{names[-1]}"
+        if not text:
+            if top == home.folder or (read_regular(path, MAX_BYTES) or b"").startswith(_MARK.encode()):
+                os.unlink(path)
+        elif read_regular(path, MAX_BYTES) != text.encode():
+            with open(new := f"{path}.{os.urandom(4).hex()}", "xb") as file:
+                file.write(text.encode())
+            home.scratch.give(new)
+            os.rename(new, path)

@@ -1,0 +1,108 @@
+"""The person's own settings and downloads reach cells, and their credentials do not."""
+
+import hashlib
+import io
+import json
+import os
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from support.repository import ok
+
+CANARY = "canary7Qx2Lm9Zt4Vb8Rk3"
+FILES = {
+    ".npmrc": f"\ufeff; {CANARY}\r\nignore-scripts = true\r\n//npm.test/:_authToken={CANARY}\r\n"
+    f"_auth={CANARY}\r\n"
+    f"@us:registry=https://me:{CANARY}@npm.test/\r\ncafile=~/certs/ca.crt\r\nhomemade={CANARY}\r\n",
+    "certs/ca.crt": "our authority\n",
+    ".config/pip/pip.conf": f"[global]\nindex_url = https://{CANARY}@pip.test/simple\nproxy = {CANARY}\n",
+    ".config/uv/uv.toml": f'exclude-newer = "2020-01-01"\n[[index]]\nurl = "https://a:{CANARY}@uv.test/"\n',
+    ".config/ruff/ruff.toml": "line-length = 33\n",
+    ".cargo/config.toml": f'[registries.us]\nindex = "sparse+https://c.test/"\ntoken = "{CANARY}"\n',
+    ".cargo/credentials.toml": f'[registry]\ntoken = "{CANARY}"\n',
+    ".m2/settings.xml": f"<settings><offline>true</offline><servers><server><password>{CANARY}</password>"
+    "</server></servers></settings>",
+    ".gradle/gradle.properties": f"org.gradle.parallel=true\nnexus={CANARY}\n",
+    ".yarnrc.yml": f"npmScopes:\n  us:\n    npmAuthToken: {CANARY}\n    npmRegistryServer: https://y.test\n",
+    ".config/go/env": f"GOPROXY=https://a:{CANARY}@go.test,direct\nGOAUTH={CANARY}\n",
+    ".cache/ms-playwright/chromium-1/chrome": "browser\n",
+    ".cache/ms-playwright/mcp-chrome/Cookies": CANARY,
+}
+
+
+@pytest.fixture(params=["full", "container"])
+def person(project, request):
+    for name, text in FILES.items():
+        project.write(project.home / name, text)
+    for name in ("npm", "cargo"):
+        project.env["PATH"] += f":{Path(shutil.which(name)).parent}"
+    rustup = os.environ.get("RUSTUP_HOME", os.path.expanduser("~/.rustup"))
+    project.env |= {"RUSTUP_HOME": rustup} if os.path.isdir(rustup) else {}
+    return project.on(request.param)
+
+
+def test_tools_obey_the_settings_and_no_credential_comes_along(person):
+    person.env |= {"npm_config_@them:registry": f"https://a:{CANARY}@b.test/", "NPM_CONFIG__AUTH": CANARY}
+    person.env |= {"UV_INDEX_US_PASSWORD": CANARY, "CARGO_REGISTRIES_US_TOKEN": CANARY}
+    person.write("package.json", json.dumps({"name": "a", "scripts": {"postinstall": "touch ran"}}))
+    person.write("a.py", "x = [1111111111, 2222222222, 3333333333]\n")
+    person.write("all.sh", "env; grep -Rsh '' ~/ /run/byleave/; cat ~/certs/ca.crt")
+    with person.batch("--policy", "dev") as batch:
+        ok(batch.bash("npm install --offline --no-audit && test ! -e ran"))
+        scopes = ok(batch.bash("sh -c 'npm config get @us:registry @them:registry'"))
+        assert scopes == "@us:registry=https://npm.test/\n@them:registry=https://b.test/\n"
+        assert "    1111111111,\n" in ok(batch.bash("ruff format -qn - < a.py"))
+        assert "2020-01-0" in ok(batch.bash("uv pip list --show-settings"))
+        assert ok(batch.bash("npm config set fund false && npm config get fund")) == "false\n"
+        ok(batch.bash("sh all.sh > seen"))
+    seen = (person.root / "seen").read_text(errors="replace")  # Output would be masked.
+    assert CANARY not in seen
+    kept = ("pip.test", "uv.test", "c.test", "y.test", "go.test,direct", "<offline>", "parallel=true")
+    assert [each for each in (*kept, "browser\n", "our authority") if each not in seen] == []
+    assert (person.home / ".npmrc").read_bytes() == FILES[".npmrc"].encode()
+
+
+def test_cargo_builds_offline_from_the_persons_crates_and_cannot_change_them(person):
+    manifest = '[package]\nname = "{}"\nversion = "1.0.0"\nedition = "2021"\n'
+    person.write("Cargo.toml", manifest.format("orchard") + '[dependencies]\nplum = "1"\n')
+    person.write("src/lib.rs", "pub use plum::WEIGHT;\n")
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        for name, text in {
+            "Cargo.toml": manifest.format("plum"),
+            "src/lib.rs": "pub const WEIGHT: u8 = 4;",
+        }.items():
+            (member := tarfile.TarInfo(f"plum-1.0.0/{name}")).size = len(text)
+            archive.addfile(member, io.BytesIO(text.encode()))
+    row = {"name": "plum", "vers": "1.0.0", "deps": [], "features": {}}
+    row["cksum"] = hashlib.sha256(packed.getvalue()).hexdigest()
+    registry, source = person.home / ".cargo/registry", "index.crates.io-1949cf8c6b5b557f"
+    person.write(registry / f"index/{source}/config.json", '{"dl": "https://crates.test"}')
+    person.write(
+        registry / f"index/{source}/.cache/pl/um/plum", f"\3\2\0\0\0etag: 1\0001.0.0\0{json.dumps(row)}\0"
+    )
+    crate = registry / f"cache/{source}/plum-1.0.0.crate"
+    crate.parent.mkdir(parents=True)
+    person.write("lent.sh", "for f in $CARGO_HOME/registry/cache/*/*; do ls $f; echo >> $f; done # cargo")
+    with person.batch("--policy", "dev") as batch:
+        assert batch.bash("cargo check --offline")["status"] == "failed"
+        crate.write_bytes(packed.getvalue())
+        ok(batch.bash("cargo check --offline"))
+        assert "plum-1.0.0.crate" in batch.bash("sh lent.sh")["output"]
+        assert crate.read_bytes() == packed.getvalue()
+        crate.unlink()
+        assert ok(batch.bash("find $CARGO_HOME -name '*.crate' # cargo")) == ""
+
+
+def test_the_person_extends_the_table_and_a_deny_rule_wins(person):
+    person.write(person.home / ".plumrc", f"ripe = yes\nword = {CANARY}\n")
+    entries = '[settings.plum]\nfile = ["~/.plumrc"]\nto = "~/.plumrc"\nformat = "lines"\nkeys = ["ripe"]\n'
+    person.write(person.base / "byleave/config/config.toml", entries)
+    person.write("show.sh", "cat ~/.plumrc; test ! -e ~/.npmrc")
+    with person.batch("--policy", person.policy('[deny]\nread = ["~/.npmrc"]', extends="dev")) as batch:
+        result = batch.bash("sh show.sh npm")
+    assert (result["status"], result["output"]) == ("ok", "ripe = yes\n")
+    assert "without the settings in" in result["notes"][0]
