@@ -41,7 +41,9 @@ def serve(channel: Channel) -> None:
 
 def _spec(tool: OfferedTool) -> ToolSpec:
     schema = json.loads(tool.schema)
-    return ToolSpec(tool.name, tool.description, plain_schema(schema) if tool.built_in else schema)
+    return ToolSpec(
+        tool.name, tool.description, plain_schema(schema) if tool.built_in else schema, tool.built_in
+    )
 
 
 class Agent:

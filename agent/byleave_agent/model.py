@@ -22,11 +22,13 @@ from byleave_agent.link import Link
 from byleave_agent.providers.adapter import Adapter, Request
 from byleave_agent.providers.anthropic import Anthropic
 from byleave_agent.providers.errors import ModelError, StreamCut, StreamGarbled, Transient
+from byleave_agent.providers.indirect import Indirect
 from byleave_agent.providers.openai import OpenAI
+from byleave_agent.providers.openai_responses import OpenAIResponses
+from byleave_agent.providers.reading import read_models, read_reply
 from byleave_agent.providers.refused import Refused
-from byleave_agent.providers.responses import read_models, read_reply
 
-ADAPTERS: dict[str, type[Adapter]] = {"anthropic": Anthropic, "openai": OpenAI}
+ADAPTERS: dict[str, type[Adapter]] = {"messages": Anthropic, "chat": OpenAI, "responses": OpenAIResponses}
 
 
 class ModelClient:
@@ -35,14 +37,16 @@ class ModelClient:
         self._refused: dict[str, Refused] = {}
 
     def ask(self, endpoint: ModelSetup, request: Request) -> Parsed | Failure:
-        refused, attempt = self._refused.setdefault(endpoint.model, Refused()), 0
+        refused, attempt = self._refused.setdefault(endpoint.model, Refused(endpoint.protocols)), 0
         while True:
-            sent = Request(request.system, refused.strip(request.messages), request.tools)
+            tools = Indirect(endpoint.provider, request.tools, only_ours=refused.schemas)
+            sent = tools.request(Request(request.system, refused.strip(request.messages), request.tools))
             try:
-                return self._attempt(ADAPTERS[endpoint.provider](endpoint), sent)
+                parsed = self._attempt(ADAPTERS[refused.protocol](endpoint), sent)
+                return Parsed(tools.reply(parsed.message), parsed.stop)
             except ModelError as error:
-                if left_out := refused.learn(error, sent.messages):
-                    why = f"{endpoint.model} goes on without {left_out}, for it said: {error.complaint}"
+                if how := refused.learn(error, sent):
+                    why = f"{endpoint.model} goes on {how}, for it said: {error.complaint}"
                     self._link.send(Retry(Failure(error.kind, why), 1, 1, 0))
                     continue
                 failure, attempt = Failure(error.kind, str(error)), attempt + 1

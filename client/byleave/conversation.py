@@ -146,6 +146,8 @@ class ModelSetup(Shape):
     retries: int
     context_setting: str
     """The config's key for the size of the model's context."""
+    protocols: tuple[str, ...]
+    """Those that a request may be in. The first is tried first."""
     type: Literal["model_setup"] = "model_setup"
 
 

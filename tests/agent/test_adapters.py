@@ -1,4 +1,4 @@
-"""Both adapters, over real HTTP, beside the vendors' own SDKs."""
+"""The adapters, over real HTTP, beside the vendors' own SDKs."""
 
 import json
 import random
@@ -25,9 +25,11 @@ from byleave_agent.providers.errors import ContextOverflow, ModelError, StreamCu
 from byleave_broker.agent_host.model_calls import protocol_headers, setup_of
 from byleave_broker.egress.model.built_in import vet_built_in
 from byleave_broker.egress.model.relay import key_headers
+from byleave_broker.settings.config import ModelConfig
 from byleave_broker.settings.model_endpoint import VENDOR_URLS, Endpoint
-from byleave_console.scripted.streams import as_sse
-from support.model import EVENTS, PROVIDERS, Raw, Say, ScriptedModel, refusal, stream
+from byleave_console.scripted.streams import as_sse, responses_events
+from support import model
+from support.model import Raw, Say, ScriptedModel, refusal, stream
 from support.relayed import relayed
 
 KEY = "sk-test-0123456789abcdef"
@@ -37,14 +39,28 @@ REPLIES = [
     Say("Two at once.", [("read", {"path": "a b.txt"}), ("grep", {"pattern": 'x"\\n', "max_results": 3})]),
     Say("After thought.", [("ls", {})], thinking="First I should look at what is there, and then decide."),
 ]
+EVENTS = model.EVENTS | {"responses": responses_events}
 MID_STREAM = {
+    "responses": {"type": "error", "error": {"type": "server_error", "message": "Overloaded"}},
     "anthropic": {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}},
     "openai": {"error": {"type": "server_error", "message": "Overloaded"}},
 }
 
 
+def endpoint_for(provider, server=None):
+    """`responses` stands for OpenAI in that protocol."""
+    vendor, api = ("openai", provider) if provider == "responses" else (provider, None)
+    url = server.url(vendor) if server else "http://127.0.0.1"
+    return Endpoint(vendor, url, "scripted", KEY, ModelConfig(api=api))
+
+
+def adapter_for(provider):
+    endpoint = endpoint_for(provider)
+    return ADAPTERS[endpoint.protocols[0]](setup_of(endpoint))
+
+
 def ours(provider, server, request=HELLO):
-    endpoint = Endpoint(provider, server.url(provider), "scripted", KEY)
+    endpoint = endpoint_for(provider, server)
     adapter, usage = trio.run(relayed, endpoint, request)
     return *adapter.finish(), usage
 
@@ -86,8 +102,22 @@ def openai_sdk(server):
     return message.content, thought, calls, usage.prompt_tokens, usage.completion_tokens
 
 
-SDKS = {"anthropic": anthropic_sdk, "openai": openai_sdk}
-each_provider = pytest.mark.parametrize("provider", PROVIDERS)
+def responses_sdk(server):
+    import openai
+
+    settings = {"base_url": server.url("openai"), "api_key": KEY, "max_retries": 0}
+    with (
+        openai.OpenAI(**settings, _strict_response_validation=True) as client,
+        client.responses.stream(model="scripted", input="Hello") as events,
+    ):
+        reply = events.get_final_response()
+    calls = [(c.call_id, c.name, json.loads(c.arguments)) for c in reply.output if c.type == "function_call"]
+    thought = "".join(part.text for item in reply.output if item.type == "reasoning" for part in item.summary)
+    return reply.output_text, thought, calls, reply.usage.input_tokens, reply.usage.output_tokens
+
+
+SDKS = {"anthropic": anthropic_sdk, "openai": openai_sdk, "responses": responses_sdk}
+each_provider = pytest.mark.parametrize("provider", SDKS)
 
 
 @each_provider
@@ -101,6 +131,7 @@ def test_a_stream_means_what_the_vendors_sdk_says(provider):
             assert (text_of(message), stop) == (say.text, "calls" if say.calls else "end")
     mine, theirs = server.requests[:2]
     assert mine.path == theirs.path
+    provider = endpoint_for(provider).provider
     vendor = Endpoint(provider, VENDOR_URLS[provider], "scripted", KEY)
     headers = [each for each in protocol_headers(vendor) + key_headers(vendor) if each[0] != b"User-Agent"]
     assert all(theirs.headers[name.decode().lower()] == value.decode() for name, value in headers)
@@ -142,6 +173,12 @@ def test_history_goes_back_with_thinking_results_and_images(provider):
         assert body["messages"][1]["content"][0]["signature"] == "signed-1"
         assert "cache_control" in body["system"][0] and "cache_control" in body["messages"][-1]["content"][-1]
         assert sent.count("cache_control") <= 4
+    elif provider == "responses":
+        kinds = ["message", "reasoning", "message", *["function_call", "function_call_output"] * 2]
+        assert [item["type"] for item in body["input"]] == kinds and body["store"] is False
+        reasoning, said = body["input"][1:3]
+        assert (reasoning["id"], reasoning["encrypted_content"]) == ("rs_1", "signed-1")
+        assert said["phase"] == "commentary" and body["tools"][0]["strict"] is False
     else:
         roles = ["system", "user", "assistant", "tool", "user", "assistant", "tool"]
         assert [message["role"] for message in body["messages"]] == roles
@@ -153,6 +190,11 @@ def test_history_goes_back_with_thinking_results_and_images(provider):
         (refusal(401, f"Bad key {KEY}"), ModelError, "refused the API key"),
         (refusal(404, "No such model"), ModelError, "does not know the model scripted"),
         (refusal(400, "prompt is too long: 300000 tokens"), ContextOverflow, "too long"),
+        (
+            Raw(['{"error": {"message": "No.", "code": "context_length_exceeded"}}'], 400),
+            ContextOverflow,
+            "No.",
+        ),
         (refusal(529, "Overloaded"), Transient, "HTTP 529"),
         (refusal(429, "insufficient_quota"), ModelError, "HTTP 429"),
         (refusal(307, "", {"Location": "/elsewhere"}), ModelError, "redirect"),
@@ -168,7 +210,7 @@ def test_a_refusal_is_one_clear_line_without_the_key(response, kind, words):
 
 
 def fed(provider, events):
-    adapter = ADAPTERS[provider](setup_of(Endpoint(provider, "http://127.0.0.1", "scripted")))
+    adapter = adapter_for(provider)
     for event in events:
         adapter.feed(event if isinstance(event, str) else json.dumps(event))
     return adapter.finish()
@@ -188,7 +230,32 @@ def test_a_stream_cut_at_any_event_gives_the_whole_reply_or_an_error(provider):
 @each_provider
 def test_a_reply_at_the_output_limit_has_no_calls(provider):
     message, stop = fed(provider, EVENTS[provider](Say("So", [("delete", {"path": "a"})], at_limit=True)))
-    assert (message, stop) == (Assistant((Text("So"),)), "length")
+    assert (text_of(message), calls_of(message), stop) == ("So", (), "length")
+
+
+def test_reasoning_goes_back_only_to_its_model_and_with_what_it_led_to():
+    whole, _ = fed("responses", responses_events(REPLIES[2]))
+    cut, _ = fed("responses", responses_events(Say(thinking="On and on", at_limit=True)))
+    foreign = Assistant((Thinking("", "another", whole.blocks[0].signature), Text("Hi")))
+    items = adapter_for("responses").body(Request("", [cut, foreign]))["input"]
+    assert items == [{"type": "message", "role": "assistant", "content": "Hi"}]
+
+
+@pytest.mark.parametrize(
+    ("code", "kind"),
+    [
+        ("context_length_exceeded", ContextOverflow),
+        ("server_error", Transient),
+        ("invalid_prompt", ModelError),
+    ],
+)
+def test_a_failed_response_is_judged_by_its_code(code, kind):
+    with pytest.raises(ModelError, match="No more") as caught:
+        fed(
+            "responses",
+            [{"type": "response.failed", "response": {"error": {"code": code, "message": "No more"}}}],
+        )
+    assert type(caught.value) is kind
 
 
 def mutated(value, chance):
@@ -217,10 +284,10 @@ def test_fuzzed_streams_give_a_sound_reply_or_a_model_error(provider):
             calls = calls_of(message)
             assert (stop == "calls") == bool(calls) and len({call.id for call in calls}) == len(calls)
             assert all(isinstance(value, str | bool) for b in message.blocks for value in vars(b).values())
-            again = ADAPTERS[provider](setup_of(Endpoint(provider, "http://127.0.0.1", "scripted")))
+            again = adapter_for(provider)
             body = write_body(again, Request("", [*HELLO.messages, message]))
             assert body
-            vet_built_in(Endpoint(provider, "http://127.0.0.1", "scripted"), json.loads(body))
+            vet_built_in(endpoint_for(provider), json.loads(body))
     assert 100 < replies < 1400
 
 

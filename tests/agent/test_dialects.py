@@ -102,3 +102,19 @@ async def test_a_model_that_takes_no_image_goes_on_without_and_the_person_is_tol
 def test_an_overflow_is_known_in_each_servers_words(body):
     endpoint = setup_of(Endpoint("openai", "http://127.0.0.1", "m"))
     assert isinstance(from_status(endpoint, 400, body), ContextOverflow)
+
+
+async def test_a_gateway_that_asks_for_the_responses_protocol_gets_it_from_then_on(talk):
+    asks = refusal(400, "Function tools with reasoning_effort are not supported. Use /v1/responses.")
+    thinks = Say(calls=[("ls", {})], thinking="Look first.")
+    stale = refusal(400, "The encrypted content for item rs_2 could not be verified.")
+    async with talk(asks, thinks, stale, DONE, provider="openai") as chat:
+        assert text_of((await chat.say("Hi.")).message) == "Done."
+    requests = chat.server.requests
+    assert [each.path for each in requests] == ["/v1/chat/completions", *["/v1/responses"] * 3]
+    assert ["signed-2" in str(each.body) for each in requests[2:]] == [True, False]
+
+
+def test_openai_itself_is_spoken_to_in_the_responses_protocol():
+    for url in ("https://api.openai.com/v1", "https://eu.api.openai.com/v1"):
+        assert Endpoint("openai", url, "m").protocols == ("responses",)

@@ -5,8 +5,8 @@ from functools import partial
 
 from byleave.conversation import Response
 from byleave_agent.model import ADAPTERS, write_body
-from byleave_agent.providers.responses import read_reply
-from byleave_broker.agent_host.model_calls import CHAT_PATHS, Model, protocol_headers, setup_of
+from byleave_agent.providers.reading import read_reply
+from byleave_broker.agent_host.model_calls import PATHS, Model, protocol_headers, setup_of
 from byleave_broker.base.budget import Budget
 from byleave_broker.egress.model.built_in import vet_built_in
 from byleave_broker.secrets.known import Secrets
@@ -14,11 +14,12 @@ from byleave_broker.secrets.known import Secrets
 
 async def relayed(endpoint, request, on_usage=lambda usage: None):
     """The adapter that has been fed the response, and the usage that the meter found."""
-    adapter, chunks = ADAPTERS[endpoint.provider](setup_of(endpoint)), []
+    protocol = endpoint.protocols[0]
+    adapter, chunks = ADAPTERS[protocol](setup_of(endpoint)), []
     async with aclosing(Model(endpoint)) as model:
         relay = model.relay(Secrets(), Budget({}), print)
         body = relay.admit(write_body(adapter, request).encode(), partial(vet_built_in, endpoint))
-        async with relay.send(CHAT_PATHS[endpoint.provider], protocol_headers(endpoint), body) as response:
+        async with relay.send(PATHS[protocol], protocol_headers(endpoint), body) as response:
             while data := await response.read():
                 chunks.append(data)
     on_usage(response.meter.usage())

@@ -1,4 +1,4 @@
-"""What the two protocols have in common: the request, the reply as it is put together, and its progress."""
+"""What the protocols have in common: the request, the reply as it is put together, and its progress."""
 
 import random
 import re
@@ -30,6 +30,7 @@ class ToolSpec:
     name: str
     description: str
     schema: Json
+    built_in: bool = True
 
 
 @dataclass(frozen=True)

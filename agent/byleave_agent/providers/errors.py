@@ -6,9 +6,11 @@ from byleave.conversation import FailureKind, ModelSetup
 
 _TOO_LONG = re.compile(
     r"(prompt|input) is too long|context[ _](length|window|size|limit)|maximum (model|prompt) length"
-    r"|too many tokens|exceeds the maximum number of tokens",
+    r"|too many tokens|exceeds the maximum number of tokens|tokens exceed the configured limit",
     re.I,
 )
+_TOO_LONG_CODE = "context_length_exceeded"
+_LASTING = re.compile(r"invalid_(request|prompt|image)|insufficient_quota|_policy|data_residency_mismatch")
 
 
 class ModelError(Exception):
@@ -70,6 +72,8 @@ def from_status(
     endpoint: ModelSetup, status: int, body: object, retry_after: float | None = None
 ) -> ModelError:
     detail = _line(_message(body))
+    if _TOO_LONG_CODE in str(body):
+        return ContextOverflow(endpoint, detail)
     error = _of_status(endpoint, status, detail, "insufficient_quota" in str(body), retry_after)
     if status in (400, 404, 422, 500) and not isinstance(error, ContextOverflow):
         error.complaint = detail
@@ -101,7 +105,12 @@ def _of_status(
 def from_event(endpoint: ModelSetup, event: object) -> ModelError:
     """An error that arrived after HTTP 200."""
     detail = _line(_message(event))
-    if _TOO_LONG.search(detail):
+    # A rate limit may speak of too many tokens.
+    if _TOO_LONG_CODE in str(event) or (_TOO_LONG.search(detail) and "rate_limit" not in str(event)):
         return ContextOverflow(endpoint, detail)
-    kind = ModelError if "invalid_request" in str(event) else Transient
-    return kind(f"{endpoint.host} failed in mid-stream: {detail}")
+    message = f"{endpoint.host} failed in mid-stream: {detail}"
+    if not _LASTING.search(str(event)):
+        return Transient(message)
+    error = ModelError(message)
+    error.complaint = detail
+    return error

@@ -1,7 +1,8 @@
-"""Parts of a conversation that a model has refused. Sent again, they would fail every later request.
+"""What a model has refused. Sent again, it would fail every later request.
 
 Signed reasoning is bound to all that came before it, which differs after a resume on another day or with
-other notes. And many models take no images.
+other notes. Many models take no images. Providers differ on the schemas that they take, and OpenAI's newer
+models take tools only in the Responses protocol.
 """
 
 import dataclasses
@@ -9,13 +10,20 @@ import re
 from collections.abc import Iterator, Sequence
 
 from byleave.conversation import Assistant, Image, Message, Text, Thinking, ToolResult, User
+from byleave_agent.providers.adapter import Request
 from byleave_agent.providers.errors import ModelError
 
 _NO_IMAGE = "[An image is left out here, because you cannot take it.]"
 _KINDS = (
-    (Thinking, re.compile(r"thinking\W+block|redacted_thinking|thought.?signature|reasoning", re.I)),
+    (
+        Thinking,
+        re.compile(
+            r"thinking\W+block|redacted_thinking|thought.?signature|reasoning|encrypted.content", re.I
+        ),
+    ),
     (Image, re.compile(r"\bimage|multi-?modal", re.I)),
 )
+_SCHEMA = re.compile(r"input_schema|invalid schema|tools\W+\d+\W.*parameters|function_?declarations", re.I)
 
 
 def _parts(messages: Sequence[Message]) -> Iterator[Thinking | Image]:
@@ -28,15 +36,25 @@ def _parts(messages: Sequence[Message]) -> Iterator[Thinking | Image]:
 
 
 class Refused:
-    def __init__(self) -> None:
+    def __init__(self, protocols: Sequence[str]) -> None:
         self._parts: set[Thinking | Image] = set()
+        self.protocol, self._protocols = protocols[0], protocols
+        self.schemas = False
+        """Whether it has refused the schema of another program's tool."""
 
-    def learn(self, error: ModelError, sent: Sequence[Message]) -> str:
-        """What is left out from now on, if `error` blames something in `sent`."""
+    def learn(self, error: ModelError, sent: Request) -> str:
+        """How it goes on from now, if `error` blames something in `sent`."""
+        if "v1/responses" in error.complaint and self.protocol == "chat" and "responses" in self._protocols:
+            self.protocol = "responses"
+            return "in the Responses protocol"
+        if _SCHEMA.search(error.complaint) and not all(tool.built_in for tool in sent.tools):
+            self.schemas = True
+            return "with the added tools described in its prompt"
         for kind, blame in _KINDS:
-            if blame.search(error.complaint) and (parts := {p for p in _parts(sent) if isinstance(p, kind)}):
+            parts = {part for part in _parts(sent.messages) if isinstance(part, kind)}
+            if parts and blame.search(error.complaint):
                 self._parts |= parts
-                return "the images" if kind is Image else "its earlier reasoning"
+                return "without the images" if kind is Image else "without its earlier reasoning"
         return ""
 
     def strip(self, messages: Sequence[Message]) -> Sequence[Message]:

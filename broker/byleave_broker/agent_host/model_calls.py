@@ -34,7 +34,7 @@ from byleave_broker.base.errors import BudgetSpent, ByleaveError
 from byleave_broker.base.launch import start_agent
 from byleave_broker.egress.gate import Refused, Unreachable
 from byleave_broker.egress.http import Headers, header
-from byleave_broker.egress.model.built_in import Forbidden, output_limit, vet_built_in
+from byleave_broker.egress.model.built_in import Forbidden, output_limit, protocol_of, vet_built_in
 from byleave_broker.egress.model.kept_connection import KeepingDialer
 from byleave_broker.egress.model.meter import Meter, Usage
 from byleave_broker.egress.model.relay import ModelRelay, Unusable, Vetted
@@ -47,8 +47,8 @@ MOST_RESPONSE_BYTES = 32 << 20
 MOST_SECONDS = 3600
 SILENT_SECS = 600  # A local model can take minutes over a long prompt.
 _DRAIN_SECS = 0.5
-_RETRIES_WITHOUT_PARTS = 2  # Once without images, and once without earlier reasoning.
-CHAT_PATHS = {"anthropic": "/v1/messages", "openai": "/chat/completions"}
+_RETRIES_AFTER_REFUSALS = 4  # One each for the protocol, tools' schemas, images and earlier reasoning.
+PATHS = {"messages": "/v1/messages", "chat": "/chat/completions", "responses": "/responses"}
 _LIST_PATHS = {"anthropic": "/v1/models?limit=1000", "openai": "/models"}
 
 
@@ -112,6 +112,7 @@ def setup_of(endpoint: Endpoint) -> ModelSetup:
         bool(endpoint.settings.thinking),
         endpoint.retries,
         spell(("models", endpoint.model, "context_tokens")),
+        endpoint.protocols,
     )
 
 
@@ -164,7 +165,7 @@ class Step:
 
     async def reply(self, send: Send) -> Reply:
         """Raises ModelError, BudgetSpent and PeerViolation."""
-        for _ in range(1 + self.relay.endpoint.retries + _RETRIES_WITHOUT_PARTS):
+        for _ in range(1 + self.relay.endpoint.retries + _RETRIES_AFTER_REFUSALS):
             if isinstance(outcome := await self._attempt(self._admit(send)), Reply):
                 return redacted(outcome, self.relay.secrets.redact)
             if isinstance(outcome, Failure):
@@ -194,7 +195,7 @@ class Step:
         self.tell(Connecting(endpoint.model))
         try:
             with trio.move_on_after(max(0, budget.left("wall_secs"))):
-                outcome = await transfer.carry(CHAT_PATHS[endpoint.provider], body, Phase.PARSING)
+                outcome = await transfer.carry(PATHS[protocol_of(endpoint, body.fields)], body, Phase.PARSING)
                 if isinstance(outcome, Parsed):
                     stop = outcome.stop
                     return _checked(outcome, transfer.meter.reported() if transfer.meter else Usage())

@@ -41,6 +41,7 @@ class ModelConfig(Table):
     context_tokens: Annotated[int, pydantic.Field(ge=LEAST_CONTEXT_TOKENS)] | None = None
     max_output_tokens: pydantic.PositiveInt | None = None
     thinking: bool = False
+    api: Literal["chat", "responses"] | None = None
     input_price: Price | None = None
     output_price: Price | None = None
     cache_read_price: Price | None = None

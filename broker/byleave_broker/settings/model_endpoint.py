@@ -17,6 +17,7 @@ RelayedProvider = ProviderName | Literal["gemini"]
 DEFAULT_MODELS = {"anthropic": "claude-sonnet-5-6"}
 _CONTEXT_TOKENS = {"anthropic": 200_000, "openai": 128_000}
 _OUTPUT_TOKENS = 16_384
+_OPENAI_HOST = re.compile(r"(\w+\.)?api\.openai\.com")
 
 
 class NotSetUp(UsageError):
@@ -47,6 +48,15 @@ class Endpoint:
             return ipaddress.ip_address(name).is_loopback
         except ValueError:
             return name == "localhost"
+
+    @property
+    def protocols(self) -> tuple[str, ...]:
+        """For the built-in agent. It goes on to the second if the server asks for that."""
+        if self.provider == "anthropic":
+            return ("messages",)
+        if self.settings.api:
+            return (self.settings.api,)
+        return ("responses",) if _OPENAI_HOST.fullmatch(self.host) else ("chat", "responses")
 
     @property
     def context_tokens(self) -> int:

@@ -9,7 +9,14 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
-from byleave_console.scripted.streams import Json, Say, anthropic_events, as_sse, openai_events
+from byleave_console.scripted.streams import (
+    Json,
+    Say,
+    anthropic_events,
+    as_sse,
+    openai_events,
+    responses_events,
+)
 
 
 @dataclass(frozen=True)
@@ -29,11 +36,15 @@ class Raw:
     headers: Mapping[str, str] = field(default_factory=lambda: {"Content-Type": "text/event-stream"})
 
 
+_EVENTS: dict[str, Callable[[Say, int], Iterable[Json | str]]] = {
+    "messages": anthropic_events,
+    "responses": responses_events,
+}
 Step = Say | Raw | Callable[[Request], Say | Raw]
 
 
 def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> Raw:
-    """An HTTP error, in the shape that both protocols share."""
+    """An HTTP error, in the shape that the protocols share."""
     body = json.dumps({"type": "error", "error": {"type": "error", "message": message}})
     return Raw([body], status, {"Content-Type": "application/json", **(headers or {})})
 
@@ -72,7 +83,7 @@ class ScriptedModel:
         reply = step(request) if callable(step) else step
         if isinstance(reply, Raw):
             return reply
-        events = anthropic_events if request.path.partition("?")[0].endswith("/messages") else openai_events
+        events = _EVENTS.get(request.path.partition("?")[0].rpartition("/")[2], openai_events)
         return Raw(["".join(map(as_sse, events(reply, number)))])
 
 

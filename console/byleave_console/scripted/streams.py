@@ -76,6 +76,64 @@ def openai_events(say: Say, number: int = 0) -> Iterator[Json | str]:
     yield "[DONE]"
 
 
+def _responses_items(say: Say, number: int) -> Iterator[tuple[Json, Json, list[Json]]]:
+    """Each item as it starts, what its end adds to that, and the events between."""
+
+    def deltas(name: str, value: Json | str, **more: object) -> list[Json]:
+        return [{"type": f"response.{name}.delta", "delta": piece, **more} for piece in _pieces(value)]
+
+    if say.thinking:
+        part: Json = {"type": "summary_text", "text": ""}
+        opening = {"type": "response.reasoning_summary_part.added", "summary_index": 0, "part": part}
+        yield (
+            {"type": "reasoning", "id": f"rs_{number}", "summary": [], "encrypted_content": "sig"},
+            {"summary": [part | {"text": say.thinking}], "encrypted_content": f"signed-{number}"},
+            [opening, *deltas("reasoning_summary_text", say.thinking, summary_index=0)],
+        )
+    if say.text:
+        part = {"type": "output_text", "text": "", "annotations": []}
+        opening = {"type": "response.content_part.added", "content_index": 0, "part": part}
+        yield (
+            {"type": "message", "id": f"msg_{number}", "role": "assistant", "content": []},
+            {"content": [part | {"text": say.text}], "phase": "commentary" if say.calls else "final_answer"},
+            [opening, *deltas("output_text", say.text, content_index=0, logprobs=[])],
+        )
+    for index, (name, args) in enumerate(say.calls):
+        ids = {"id": f"fc_{number}_{index}", "call_id": f"call_{number}_{index}"}
+        yield (
+            {"type": "function_call", **ids, "name": name, "arguments": ""},
+            {"arguments": "".join(_pieces(args))},
+            deltas("function_call_arguments", args),
+        )
+
+
+def _responses_events(say: Say, number: int) -> Iterator[Json]:
+    head: Json = {"id": f"resp_{number}", "object": "response", "created_at": 0, "model": "scripted"}
+    head |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
+    yield {"type": "response.created", "response": {**head, "status": "in_progress", "output": []}}
+    output = []
+    for index, (start, end, events) in enumerate(_responses_items(say, number)):
+        place = {"output_index": index}
+        yield {"type": "response.output_item.added", **place, "item": start | {"status": "in_progress"}}
+        yield from ({**event, **place, "item_id": start["id"]} for event in events)
+        output.append(start | end | {"status": "completed"})
+        yield {"type": "response.output_item.done", **place, "item": output[-1]}
+    usage: Json = {"input_tokens": say.input_tokens, "output_tokens": say.output_tokens}
+    usage["total_tokens"] = sum(usage.values())
+    usage["input_tokens_details"] = {"cached_tokens": 0, "cache_write_tokens": 0}
+    usage["output_tokens_details"] = {"reasoning_tokens": 0}
+    status = "incomplete" if say.at_limit else "completed"
+    head["incomplete_details"] = {"reason": "max_output_tokens"} if say.at_limit else None
+    yield {
+        "type": f"response.{status}",
+        "response": {**head, "status": status, "output": output, "usage": usage},
+    }
+
+
+def responses_events(say: Say, number: int = 0) -> Iterator[Json]:
+    return (event | {"sequence_number": at} for at, event in enumerate(_responses_events(say, number)))
+
+
 def as_sse(event: Json | str) -> str:
     if isinstance(event, str):
         return f"data: {event}\n\n"

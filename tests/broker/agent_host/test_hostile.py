@@ -160,7 +160,7 @@ async def test_retries_are_counted_and_charged_whatever_the_agent_says(talk):
         put_in(chat, impostor([Hello(), ASK, *again * 9]))
         with pytest.raises(AgentFailed, match="retries more often"):
             await chat.say("Hi")
-        assert len(chat.server.requests) == 5 and chat.session.budget.spent["tokens"] >= 500
+        assert len(chat.server.requests) == 7 and chat.session.budget.spent["tokens"] >= 700
 
 
 @pytest.mark.parametrize(
@@ -181,4 +181,23 @@ def test_the_chat_protocol_too_takes_only_text_images_and_functions(change):
     body = {"model": "m", "stream": True, "stream_options": {"include_usage": True}}
     vet_built_in(endpoint, body)
     with pytest.raises(Forbidden, match="forbidden"):
+        vet_built_in(endpoint, body | change)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"store": True},
+        {"previous_response_id": "r"},
+        {"tools": [{"type": "web_search"}]},
+        {"input": [{"id": "stored"}]},
+        {"input": [{"type": "reasoning", "id": "stored", "summary": []}]},
+        {"input": [{"role": "user", "content": [{"type": "input_image", "image_url": "http://a.test"}]}]},
+    ],
+)
+def test_the_responses_protocol_also_leaves_nothing_with_the_provider(change):
+    endpoint = Endpoint("openai", "http://127.0.0.1", "m")
+    body = {"model": "m", "stream": True, "store": False, "input": []}
+    vet_built_in(endpoint, body)
+    with pytest.raises(Forbidden):
         vet_built_in(endpoint, body | change)

@@ -9,6 +9,7 @@ import pytest
 
 from byleave_broker.agent_host.model_calls import Model, ModelError
 from byleave_broker.base.budget import Budget
+from byleave_broker.egress.dial import CA_FILES
 from byleave_broker.egress.model.meter import Meter, Usage
 from byleave_broker.secrets.known import Secrets
 from byleave_broker.settings.model_endpoint import Endpoint
@@ -66,18 +67,19 @@ async def test_a_proxy_is_used_except_for_loopback_and_a_bad_one_is_named(monkey
         await Model(Endpoint("openai", "http://models.test", "m")).discover()
 
 
-async def test_https_goes_through_one_tunnel_and_only_to_a_trusted_server(monkeypatch, tmp_path):
+@pytest.mark.parametrize("variable", CA_FILES)
+async def test_https_goes_through_one_tunnel_and_only_to_a_trusted_server(monkeypatch, tmp_path, variable):
     monkeypatch.setattr("byleave_broker.egress.model.kept_connection.IDLE_SECS", 600)
-    for name in ("no_proxy", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"):
+    for name in ("no_proxy", "NO_PROXY", "SSL_CERT_DIR", *CA_FILES):
         monkeypatch.delenv(name, raising=False)
     authority, tls = make_certificates(tmp_path)
     endpoint = Endpoint("openai", "https://models.example.test", "m")
     with Origin(tls) as origin, Origin(handler=UpstreamHandler) as proxy:
         origin.pages["/models"], proxy.behind = (LISTED,), origin
         monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{proxy.port}")
-        with pytest.raises(ModelError, match="CERTIFICATE_VERIFY_FAILED"):
+        with pytest.raises(ModelError, match=r"CERTIFICATE_VERIFY_FAILED.*SSL_CERT_FILE"):
             await Model(endpoint).discover()
-        monkeypatch.setenv("SSL_CERT_FILE", authority)
+        monkeypatch.setenv(variable, authority)
         async with aclosing(Model(endpoint)) as model:
             for _ in range(2):
                 assert await model.discover() == {"a": 0, "b": 8}

@@ -11,6 +11,7 @@ from byleave.framing import PeerViolation
 from byleave_broker.settings.model_endpoint import Endpoint
 
 _IMAGE_TYPE = "image/(png|jpeg|gif|webp)"
+_IMAGE_URL = re.compile(f"data:{_IMAGE_TYPE};base64,")
 _CACHE = {"cache_control": {"type": "ephemeral"}}
 _TEXT = {"type": "text", "text": str, **_CACHE}
 _SOURCE = {"type": "base64", "media_type": re.compile(rf"{_IMAGE_TYPE}\Z"), "data": str}
@@ -43,7 +44,7 @@ _CHAT_MESSAGE = {
     "role": ("system", "user", "assistant", "tool"),
     "content": (
         str,
-        [_TEXT, {"type": "image_url", "image_url": {"url": re.compile(f"data:{_IMAGE_TYPE};base64,")}}],
+        [_TEXT, {"type": "image_url", "image_url": {"url": _IMAGE_URL}}],
     ),
     "tool_call_id": str,
     "tool_calls": [_CALL],
@@ -63,6 +64,29 @@ _OPENAI = {
     "tools": [{"type": "function", "function": {"name": str, "description": str, "parameters": dict}}],
 }
 
+_PARTS = [
+    {"type": "input_text", "text": str},
+    {"type": "input_image", "image_url": _IMAGE_URL, "detail": "auto"},
+]
+_SUMMARY = [{"type": "summary_text", "text": str}]
+_RESPONSES = {
+    "model": str,
+    "stream": bool,
+    "store": False,
+    "max_output_tokens": int,
+    "reasoning": {"summary": "auto"},
+    "instructions": str,
+    "input": [
+        {"type": "message", "role": ("user", "assistant"), "content": (str, _PARTS), "phase": str},
+        {"type": "function_call", "call_id": str, "name": str, "arguments": str},
+        {"type": "function_call_output", "call_id": str, "output": (str, _PARTS)},
+        {"type": "reasoning", "id": str, "summary": _SUMMARY, "encrypted_content": str},
+    ],
+    "tools": [{"type": "function", "strict": False, "name": str, "description": str, "parameters": dict}],
+}
+_SHAPES: dict[str, dict[str, Any]] = {"messages": _ANTHROPIC, "chat": _OPENAI, "responses": _RESPONSES}
+_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+
 
 class Forbidden(PeerViolation):
     """Our own agent never writes such a request."""
@@ -75,17 +99,28 @@ def output_limit(endpoint: Endpoint) -> int:
     return endpoint.settings.max_output_tokens or 0
 
 
+def protocol_of(endpoint: Endpoint, body: dict[str, Any]) -> str:
+    return "responses" if "input" in body and "responses" in endpoint.protocols else endpoint.protocols[0]
+
+
 def vet_built_in(endpoint: Endpoint, body: dict[str, Any]) -> None:
     """Raises Forbidden."""
-    shape: dict[str, Any] = _ANTHROPIC if endpoint.provider == "anthropic" else _OPENAI
+    shape = _SHAPES[protocol := protocol_of(endpoint, body)]
     for name, value in body.items():
         if name not in shape or not _fits(value, shape[name]):
             raise Forbidden(f"its request has a forbidden {name[:64]!r}")
-    limits = {body[name] for name in ("max_tokens", "max_completion_tokens") if name in body} or {0}
+    limits = {body[name] for name in _LIMITS if name in body} or {0}
     if body.get("model") != endpoint.model or limits != {output_limit(endpoint)}:
         raise Forbidden("its request is for another model or output limit")
-    if not body.get("stream") or (endpoint.provider == "openai" and not body.get("stream_options")):
+    if not body.get("stream") or (protocol == "chat" and not body.get("stream_options")):
         raise Forbidden("its request is not for a stream that reports its usage")
+    if protocol == "responses" and ("store" not in body or any(map(_is_stored, body.get("input", ())))):
+        raise Forbidden("its request has the provider store something, or look it up")
+
+
+def _is_stored(item: dict[str, Any]) -> bool:
+    """An item with an id and no content stands for one that the provider has kept."""
+    return "id" in item and not (item.get("type") and item.get("encrypted_content"))
 
 
 def _fits(value: object, shape: Any) -> bool:

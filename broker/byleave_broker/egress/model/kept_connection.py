@@ -2,13 +2,13 @@
 
 import select
 import time
-from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Any
 
 import trio
 
-from byleave_broker.egress.dial import Dialer, Upstream
+from byleave_broker.egress.dial import CA_FILES, Dialer, Upstream
 from byleave_broker.egress.gate import ConnectDecision, Gate, Unreachable
 from byleave_broker.egress.model.relay import Unusable
 from byleave_broker.egress.targets import Target
@@ -23,6 +23,7 @@ class KeepingDialer(Dialer):
     def __init__(self, environ: Mapping[str, str], *, use_proxy: bool) -> None:
         names = {name for name in environ if name.startswith("SSL_CERT_")}
         self._own_roots = any(environ[name] for name in names)
+        names |= environ.keys() & CA_FILES
         if use_proxy:
             names |= {name for name in environ if name.lower().endswith("_proxy")}
         super().__init__({}, {name: environ[name] for name in names})
@@ -42,7 +43,7 @@ class KeepingDialer(Dialer):
         upstream, stack = await self._take_idle()
         try:
             if upstream is None:
-                with trio.move_on_after(CONNECT_SECS):
+                with trio.move_on_after(CONNECT_SECS), _distrust_is_final():
                     upstream = await stack.enter_async_context(super().open(gate, target, decision, scheme))
             if upstream is None:
                 raise Unreachable(f"Cannot reach {target.resource}: it did not answer in time")
@@ -80,6 +81,17 @@ class KeepingDialer(Dialer):
         except Unreachable as error:
             raise Unusable(f"The proxy or certificate settings cannot be used: {error}") from None
         self._checked = True
+
+
+@contextmanager
+def _distrust_is_final() -> Iterator[None]:
+    try:
+        yield
+    except Unreachable as error:
+        if "CERTIFICATE_VERIFY_FAILED" not in str(error):
+            raise
+        mend = "If you trust its issuer, add that to the system's store, or name its file in SSL_CERT_FILE."
+        raise Unusable(f"{error}. {mend}") from None
 
 
 def _is_quiet(stream: Any) -> bool:

@@ -34,6 +34,7 @@ class Vetted:
     """A request's body, encoded afresh, so that the provider cannot read the bytes another way."""
 
     model: str
+    fields: dict[str, Any]
     data: bytes
     image_bytes: int
 
@@ -99,7 +100,7 @@ class ModelRelay:
             body[name] = _masked(body[name], self.secrets.masker(), images)
         vet(body)
         try:
-            return Vetted(model or body["model"], encode(body), sum(images))
+            return Vetted(model or body["model"], body, encode(body), sum(images))
         except ValueError as error:
             raise PeerViolation(f"not valid JSON: {error}") from None
 
