@@ -4,25 +4,23 @@ import errno
 import fcntl
 import itertools
 import os
-import signal
 import stat
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.safe_files import open_folder, reachable
 from byleave_broker.tasks.base import stamp
-from byleave_executor.linux import kernel
+from byleave_broker.tasks.workers import spread
 
 _CLONE = 0x40049409
 _BATCH_FILES, _BATCH_BYTES = 256, 32 << 20
-_MOST_WORKERS = 8
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 Progress = Callable[[int, int], None]
-"""Told how many files are done, and of how many."""
+"""Told how many files are done, and of how many. While they are being listed, that is of 0."""
 
 
 class Order(NamedTuple):
@@ -53,27 +51,18 @@ class Copier:
         for order in folders:
             with reachable(order.target) as name:
                 os.mkdir(name, 0o700)
-        done: list[Copied | None] = []
-        for batch in self._in_workers(list(_batches(orders))):
-            done += batch
-            progress(len(done), len(orders))
+            progress(0, len(orders))
+        batches, count = list(_batches(orders)), 0
+        done: dict[int, list[Copied | None]] = {}
+        with closing(spread(lambda number: self._copy_all(batches[number]), len(batches))) as working:
+            for results in working:
+                done |= results
+                count += sum(map(len, results.values()))
+                progress(count, len(orders))
         for order in reversed(folders):
             with reachable(order.target) as name:
                 self._finish(name, order.status)
-        return done
-
-    def _in_workers(self, batches: list[Sequence[Order]]) -> Iterator[list[Copied | None]]:
-        """Threads would spend their time waiting for the interpreter's lock."""
-        global _work
-        workers = min(len(os.sched_getaffinity(0)), _MOST_WORKERS, len(batches) // 2)
-        if workers < 2:
-            yield from map(self._copy_all, batches)
-            return
-        import multiprocessing
-
-        _work = lambda number: self._copy_all(batches[number])  # noqa: E731
-        with multiprocessing.get_context("fork").Pool(workers, _end_with_parent) as pool:
-            yield from pool.imap(_do, range(len(batches)))
+        return [made for number in sorted(done) for made in done[number]]
 
     def _copy_all(self, orders: Sequence[Order]) -> list[Copied | None]:
         done: list[Copied | None] = []
@@ -153,16 +142,3 @@ def _batches(orders: Sequence[Order]) -> Iterator[Sequence[Order]]:
         if end - start >= _BATCH_FILES or size >= _BATCH_BYTES or end == len(orders):
             yield orders[start:end]
             start, size = end, 0
-
-
-_work: Callable[[int], list[Copied | None]]
-"""Workers inherit it, so that no order need be sent to them."""
-
-
-def _do(number: int) -> list[Copied | None]:
-    return _work(number)
-
-
-def _end_with_parent() -> None:
-    kernel.prctl(kernel.DEATH_SIGNAL, signal.SIGKILL)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -196,8 +196,8 @@ def comparing(task: Task) -> Iterator[Comparison]:
 
 def other_refs(repository: Repository, base: Base) -> list[str]:
     """The branches, tags and stash that the task has made or moved, and that do not come back."""
-    if (folder := repository.in_task) is None:
-        return []
+    if (folder := repository.in_task) is None or folder.own != folder.common:
+        return []  # A linked worktree's refs are told with the repository that has them.
     head, at_start = repository.task_head, base.refs.get(repository.path, {})
     moved = {
         name: commit
@@ -230,6 +230,8 @@ def new_commits(repository: Repository) -> list[str]:
     """Those of the task's HEAD that the workspace has never had, oldest first."""
     if (commit := repository.task_head.commit) in ("", repository.shared):
         return []
+    if repository.in_origin is None and (folder := repository.in_task) and folder.own != folder.common:
+        return []  # A new linked worktree's branch is among the other refs.
     return repository.bench.between([repository.shared, *repository.bench.known], commit)
 
 

@@ -37,7 +37,13 @@ def create(task: Task, policy: Policy, progress: Progress, *, keeps_owners: bool
             "A task cannot be made while Byleave's state lies in the workspace. Move BYLEAVE_HOME."
         )
     with _building(task) as (new, room), write_locked(origin):
-        found = survey(origin, hiding(policy, origin), git_copies.tracked_by(origin, room), whole=True)
+        found = survey(
+            origin,
+            hiding(policy, origin),
+            git_copies.tracked_by(origin, room),
+            whole=True,
+            counted=lambda count: progress(count, 0),
+        )
         sources = {path: f"{origin}/{path}" for path in (*found.followed, *found.others, *found.hidden)}
         layer = Layer(rebuilt=found.rebuilt)
         for path in found.repositories:
@@ -76,7 +82,13 @@ def fork(task: Task, other: Task, progress: Progress) -> None:
         with _building(other) as (new, _), write_locked(task.tree):
             start = Base(task)
             hidden = start.hidden
-            found = survey(task.tree, lambda path, _: path in hidden, lambda *_: False, whole=True)
+            found = survey(
+                task.tree,
+                lambda path, _: path in hidden,
+                lambda *_: False,
+                whole=True,
+                counted=lambda count: progress(count, 0),
+            )
             listed = found.followed | found.others | found.hidden
             orders = {p: Order(f"{task.tree}/{p}", f"{new.tree}/{p}", status) for p, status in listed.items()}
             more = start.contents.stat().st_size

@@ -40,12 +40,20 @@ def joined(folder: str, name: str) -> str:
     return f"{folder}/{name}" if folder else name
 
 
-def survey(root: str, hides: Hides, is_work: Callable[[str, Survey], bool], *, whole: bool) -> Survey:
+def survey(
+    root: str,
+    hides: Hides,
+    is_work: Callable[[str, Survey], bool],
+    *,
+    whole: bool,
+    counted: Callable[[int], None] = lambda count: None,
+) -> Survey:
     """`is_work` says that a folder with a generated one's name is none. `others` needs `whole`."""
     found = Survey()
     waiting = [("", "")]
     while waiting:
         folder, top = waiting.pop()
+        counted(len(found.followed) + len(found.others))
         listed = list(_listing(root, folder))
         if not top and any(name == ".git" for name, _ in listed):
             found.repositories.append(folder)

@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
@@ -30,7 +31,7 @@ class Task:
     """The workspace that it is a copy of."""
     folder: Path
 
-    @property
+    @cached_property
     def tree(self) -> str:
         """It has the workspace's own name, which some tools take for the project's."""
         return f"{self.folder}/tree/{os.path.basename(self.origin)}"

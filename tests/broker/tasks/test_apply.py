@@ -270,3 +270,11 @@ def test_a_repository_behind_the_persons_symlink_is_not_touched(project):
 def test_a_remote_branch_called_config_is_no_settings_file(project):
     task = started(project, "for n in HEAD config; do git update-ref refs/remotes/origin/$n HEAD; done")
     assert task.edit("cat .git/refs/remotes/origin/config") == project.git("rev-parse", "HEAD")
+
+
+def test_a_worktree_made_in_the_task_is_no_new_history(project):
+    task = started(project, "git tag v1")
+    task.edit("git worktree add -q side; git -C side commit -qm side --allow-empty")
+    found = task.json("diff")
+    assert found["commits"] == []
+    assert [n["text"].partition(":")[0] for n in found["notes"] if n["kind"] == "left"] == ["heads/side"]
