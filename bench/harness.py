@@ -31,8 +31,8 @@ def workspace():
 
 
 class Batch(subprocess.Popen):
-    def __init__(self, policy="dev", cwd=None, program=(BYLEAVE,)):
-        command = [*program, "call", "--batch", "--policy", policy]
+    def __init__(self, policy="dev", cwd=None, program=(BYLEAVE,), task=None):
+        command = [*program, "call", "--batch", "--policy", policy, *(["--task", task] if task else [])]
         super().__init__(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, cwd=cwd
         )
