@@ -19,7 +19,7 @@ from byleave_executor.linux.stand_ins import Mounted
 from byleave_executor.linux.supervised.launcher import Launcher
 from byleave_executor.linux.supervised.supervisor import Supervisor
 from byleave_executor.linux.syscalls import Filters
-from byleave_executor.protocol import CommandJob, FileJob, Layout
+from byleave_executor.protocol import HOST_NETWORK, CommandJob, FileJob, Layout
 
 Requests = Iterator[tuple[dict[str, Any], list[int]]]
 
@@ -55,16 +55,20 @@ def live(link: Link, owner: tuple[int, int], filters: Filters) -> None:
 
 def live_on_host(link: Link, owner: tuple[int, int], filters: Filters) -> None:
     """For one job, with Landlock and seccomp alone. A command's cell must outlast it, to end it."""
+    from byleave_executor.linux.landlock.network.sockets import Sockets
     from byleave_executor.linux.landlock.rules import allow_layout
     from byleave_executor.linux.landlock.supervisor import HostSupervisor
+    from byleave_executor.ports import Ports
 
     layout = Layout.from_json(link.receive()[0])
     lock = _open_lock(layout)
     os.setsid()
     kernel.prctl(kernel.SUBREAPER, 1)
-    ruleset = Ruleset(host_sockets=bool(layout.network))
+    own_network = layout.kind == "command" and layout.network != HOST_NETWORK
+    ports = Ports() if own_network else None  # The filters will refuse the socket that this needs.
+    ruleset = Ruleset(connects_for_job=own_network)
     allow_layout(layout, ruleset)
-    names = (layout.kind, "shared host", *(() if layout.network else ("offline",)), "allowed")
+    names = (layout.kind, "shared host", *(("own network",) if own_network else ()), "allowed")
     # No mount leads past root's own folders, so a file cell of another owner needs this to load our code.
     kept = _IGNORE_MODES if layout.kind == "file" and os.geteuid() == 0 != owner[0] else 0
     confine(owner, ruleset, (filters.programs[name] for name in names), kept)
@@ -77,7 +81,8 @@ def live_on_host(link: Link, owner: tuple[int, int], filters: Filters) -> None:
     else:
         link.before_exit = processes.end_all
         writes = Supervisor(link, layout, lock)
-        host = HostSupervisor(filters, layout, writes)
+        sockets = Sockets(link, layout, writes, ports) if ports else None
+        host = HostSupervisor(filters, layout, writes, sockets)
         supervision = commands.Supervision(writes, host.listeners, submit=host.submit)
         ended = commands.run(link, CommandJob(**request), stdio, layout, supervision)
         link.send({"exit": vars(ended) | {"stand_ins": host.stand_ins.take_opened()}, "clean": False})

@@ -13,6 +13,9 @@ that depends on the new content."""
 NEW_RULES, END_LOG = 1, 1 << 32
 """What the broker adds to a job's eventfd."""
 
+HOST_NETWORK = "host"
+"""As a layout's `network`, where there are no namespaces: the host's own, with nothing decided."""
+
 MAX_EARLIER = 4 << 20
 """Of one earlier version of a file, in bytes."""
 
@@ -76,6 +79,8 @@ class Layout:
     """Whether writes to the scratch space last. If not, no later job sees them."""
     network: str = ""
     """The name of the network that it shares with other cells. Empty for one of its own."""
+    sockets: tuple[str, ...] = ()
+    """Where nothing can be mounted: the host's Unix sockets that it may reach."""
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
     binds: tuple[Bind, ...] = ()

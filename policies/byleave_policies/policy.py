@@ -84,8 +84,7 @@ class Policy:
         stops = [rule.where for rule in self.rules if stops_a_host(rule)]
         stops += [bound.where for bound in self.ceiling.named("network")]
         stops += [bound.where for bound in self.ceiling.named("waive") if "network" not in bound.most]
-        self.unwaivable = tuple(stops)
-        """Where the rules stand that a waiver of the network would get past. With any, none counts."""
+        # A waiver of the network would get past these rules, so with any of them it does not count.
         self.waive: tuple[str, ...] = tuple(n for n in waived if not (stops and n.lower() == "network"))
         said = (d.home_workspace for d in reversed(documents) if d.trusted and d.home_workspace is not None)
         self.home_workspace = next(said, False)

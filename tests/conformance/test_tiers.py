@@ -2,7 +2,6 @@
 
 import json
 import re
-import socket
 from pathlib import Path
 
 import pytest
@@ -92,19 +91,6 @@ def test_a_protected_or_denied_change_drops_the_whole_copy(project):
     assert not (project.root / "beside").exists()
     assert (project.root / ".env").read_text() == "PRESS_KEY=made-up-111"
     assert not (project.root / ".git/config").read_text().endswith("x\n")
-
-
-def test_a_policy_with_hosts_needs_a_waiver(project):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
-        project.write("call.py", f"import socket; socket.create_connection(('127.0.0.1', {port}))")
-        policy = project.on("container").policy(f'[allow]\nnetwork = ["localhost:{port}"]', "ci")
-        refused = project.run("run", "--policy", policy, "--", "python3", "call.py")
-        waived = project.run("run", "--policy", policy, "--waive", "network", "--", "python3", "call.py")
-        offline = project.run("run", "--policy", "ci", "--", "python3", "call.py")
-    assert (refused.returncode, waived.returncode, offline.returncode) == (69, 0, 1)
-    assert "--waive network" in refused.stderr
-    assert project.run("run", "--waive", "netwrok", "--", "true").returncode == 2
 
 
 @pytest.mark.parametrize("host", ["container", "abi4"])

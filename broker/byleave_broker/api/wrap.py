@@ -142,8 +142,7 @@ async def _listen(
             await handle(stream)
         room.release()
 
-    with trio.socket.from_stdlib_socket(await network.socket()) as sock:
-        await sock.bind(("127.0.0.1", port))
+    with trio.socket.from_stdlib_socket(await network.bind(("127.0.0.1", port))) as sock:
         sock.listen()
         task_status.started()
         async with trio.open_nursery() as nursery:

@@ -9,7 +9,7 @@ from contextlib import suppress
 import trio
 
 from byleave_broker.base.errors import ByleaveError
-from byleave_broker.egress.gate import BROKEN, Refused, Unreachable
+from byleave_broker.egress.gate import BROKEN, Address, Network, Refused, Unreachable
 
 MAX_CONNECTIONS = 256
 """Of one network. More wait in the kernel's queue."""
@@ -33,6 +33,17 @@ class Listeners:
         except OSError:
             unbound.close()
             raise
+
+    async def start_in(
+        self,
+        network: Network,
+        address: Address,
+        handler: Callable[[trio.SocketStream, Address], Awaitable[None]],
+    ) -> Callable[[], None]:
+        """As `start`. The `handler` is also told the address that the job dialled."""
+        return self.adopt(
+            await network.bind(address), lambda client: handler(client, network.dialled(client.socket))
+        )
 
     def adopt(self, bound: socket.socket, handler: Handler) -> Callable[[], None]:
         bound.listen(1024)

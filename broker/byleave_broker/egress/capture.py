@@ -9,7 +9,7 @@ import trio
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.egress import dns
 from byleave_broker.egress.accept import Handler, Listeners
-from byleave_broker.egress.gate import Network
+from byleave_broker.egress.gate import Address, Network
 from byleave_broker.egress.names import CAPTURED, Names
 from byleave_broker.egress.open_connections import OpenConnections
 from byleave_broker.egress.targets import Target
@@ -139,10 +139,8 @@ class Capture:
             address = _EVERYWHERE
         if (address, port) not in self._relaying:
             with suppress(OSError):  # A job's own server has the port, or the host has no IPv6.
-                sock = await self._network.socket(
-                    family=socket.AF_INET6 if ":" in address else socket.AF_INET
-                )
-                self._relaying[address, port] = self._listeners.start(sock, (address, port), self._direct)
+                stop = await self._listeners.start_in(self._network, (address, port), self.direct)
+                self._relaying[address, port] = stop
 
     def relays(self, port: int) -> bool:
         return any((address, port) in self._relaying for address in (_EVERYWHERE, *_LOOPBACK))
@@ -151,9 +149,9 @@ class Capture:
         for key in [key for key in self._relaying if key[0] == address]:
             self._relaying.pop(key)()
 
-    async def _direct(self, client: trio.SocketStream) -> None:
+    async def direct(self, client: trio.SocketStream, dialled: Address) -> None:
         """A program that knows nothing of the proxy. The address that it dialled says what it wants."""
-        address, port = client.socket.getsockname()[:2]
+        address, port = dialled
         if port == 80:
             return await self._serve_http(client)
         if host := self._names.host(address):

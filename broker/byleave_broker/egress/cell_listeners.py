@@ -12,9 +12,8 @@ import trio
 from byleave_broker.egress import capture, credentials, open_connections, proxy
 from byleave_broker.egress.accept import Listeners
 from byleave_broker.egress.dial import Dialer
-from byleave_broker.egress.gate import Gate, Network
+from byleave_broker.egress.gate import Address, Gate, Network
 
-RESOLVER = "127.0.0.53"
 PROXY_PORT = 61128
 """Above the ports that the kernel hands out. Those of credentials follow it."""
 
@@ -51,8 +50,8 @@ class Gateway:
         for port in self._proxies.keys() - {PROXY_PORT, *bindings}:
             self._proxies.pop(port)()
         for port in sorted({PROXY_PORT, *bindings} - self._proxies.keys()):
-            sock, serve = await self._network.socket(), partial(self._http, port)
-            self._proxies[port] = self._listeners.start(sock, ("127.0.0.1", port), serve)
+            serve = partial(self._proxied, port)
+            self._proxies[port] = await self._listeners.start_in(self._network, ("127.0.0.1", port), serve)
         if rules or self._capture:
             await self._capturing().offer_lastingly(rules)
 
@@ -77,12 +76,14 @@ class Gateway:
         if self._capture:
             self._capture.cut(still_allowed)
 
-    async def resolve(self, sock: trio.socket.SocketType) -> None:
-        while True:
-            with suppress(OSError):
-                packet, sender = await sock.recvfrom(512)
-                if answer := await self._capturing().answer(packet):
-                    await sock.sendto(answer, sender)
+    async def hear_strays(self) -> None:
+        """Decide also the connections for which nothing listens, where the network can bring them here."""
+        for everywhere in ("0.0.0.0", "::") if self._network.hears_every_port else ():
+            with suppress(OSError):  # The host has no IPv6.
+                await self._listeners.start_in(self._network, (everywhere, 0), self._stray)
+
+    async def resolve(self, query: bytes) -> bytes | None:
+        return await self._capturing().answer(query)
 
     def _connecting(self) -> "open_connections.OpenConnections":
         if self._connections is None:
@@ -106,6 +107,12 @@ class Gateway:
 
     def _relays(self, port: int) -> bool:
         return self._capture is not None and self._capture.relays(port)
+
+    async def _stray(self, client: trio.SocketStream, dialled: Address) -> None:
+        await self._capturing().direct(client, dialled)
+
+    async def _proxied(self, port: int, client: trio.SocketStream, _: Address) -> None:
+        await self._http(port, client)
 
     async def _http(self, port: int, client: trio.SocketStream) -> None:
         await proxy.serve_http(client, self._connecting(), self._bindings.get(port))

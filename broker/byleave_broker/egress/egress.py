@@ -1,7 +1,6 @@
 """A broker's way out: what cells are told about the network, and a gateway for each of their networks."""
 
 import os
-import socket
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from typing import TYPE_CHECKING
@@ -12,9 +11,9 @@ import trio
 from byleave_broker.base.paths import inside
 from byleave_broker.egress import credentials
 from byleave_broker.egress.accept import Listeners
-from byleave_broker.egress.cell_listeners import PROXY_PORT, RESOLVER, Gateway
+from byleave_broker.egress.cell_listeners import PROXY_PORT, Gateway
 from byleave_broker.egress.dial import CA_FILES, Dialer
-from byleave_broker.egress.gate import Gate, Network
+from byleave_broker.egress.gate import RESOLVER, Gate, Network
 
 if TYPE_CHECKING:
     from byleave_policies.policy import Policy
@@ -40,7 +39,10 @@ class Egress:
         self.patterns = policy.host_patterns([*rules, *granted])
         """What the policy allows or asks about."""
         self.dialer = Dialer(policy.hosts, environ)
-        self.env = _PROXY_SETTINGS | {name.upper(): value for name, value in _PROXY_SETTINGS.items()}
+        self.env: dict[str, str] = {}
+        """The certificates that a job needs on any network."""
+        self.gateway_env = _PROXY_SETTINGS | {name.upper(): value for name, value in _PROXY_SETTINGS.items()}
+        """What leads it to the proxy and to credentials."""
         self.files: tuple[tuple[str, str], ...] = (
             ("/etc/resolv.conf", f"nameserver {RESOLVER}\n"),
             ("/etc/hosts", f"127.0.0.1 localhost {os.uname().nodename}\n::1 localhost ip6-localhost\n"),
@@ -59,15 +61,13 @@ class Egress:
     ) -> None:
         """Listen in `network` until cancelled."""
         async with trio.open_nursery() as nursery:
-            with (
-                closing(Listeners(nursery)) as listeners,
-                trio.socket.from_stdlib_socket(await network.socket(socket.SOCK_DGRAM)) as resolver,
-            ):
-                await resolver.bind((RESOLVER, 53))
+            with closing(Listeners(nursery)) as listeners:
                 gateway = Gateway(network, gate, self.dialer, listeners)
+                await nursery.start(network.answer_queries, gateway.resolve)
+                await gateway.hear_strays()
                 await self.equip(gateway, published)
                 task_status.started(gateway)
-                await gateway.resolve(resolver)
+                await trio.sleep_forever()
 
     async def equip(self, gateway: Gateway, published: Iterable[int]) -> None:
         """Give a gateway these settings, in the place of any that it had."""
@@ -100,7 +100,7 @@ class Egress:
             for name in filter(None, (each.secret_env, each.env)):
                 self.env[name] = f"byleave-placeholder-{each.name}"
             if each.base_url_env:
-                self.env[each.base_url_env] = f"http://127.0.0.1:{port}"
+                self.gateway_env[each.base_url_env] = f"http://127.0.0.1:{port}"
 
 
 def _proxy_passwords(environ: Mapping[str, str]) -> list[str]:

@@ -1,5 +1,6 @@
 """What the network code asks of whoever decides."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from socket import socket
 from typing import Protocol
@@ -8,6 +9,11 @@ import trio
 
 CHUNK = 1 << 18
 BROKEN = (OSError, trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError)
+RESOLVER = "127.0.0.53"
+
+Address = tuple[str, int]
+Resolver = Callable[[bytes], Awaitable[bytes | None]]
+"""From a DNS query to its answer."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +49,21 @@ class Gate(Protocol):
 class Network(Protocol):
     """A job's private network. Sockets that the broker makes in it are the only way out."""
 
-    async def socket(self, type: int = ..., family: int = ...) -> socket:
-        """An unbound socket inside it. Any port can be bound."""
+    @property
+    def hears_every_port(self) -> bool:
+        """Whether a listener at port 0 gets each connection out that no other takes."""
+
+    async def bind(self, address: Address) -> socket:
+        """A socket to listen on. Any port can be had, unless it is taken."""
+
+    def dialled(self, connection: trio.socket.SocketType) -> Address:
+        """Ask once for each that is accepted. It raises OSError for one that no job made."""
+
+    async def connect(self, address: Address) -> trio.SocketStream:
+        """To a job's server."""
+
+    async def answer_queries(self, resolver: Resolver, *, task_status: "trio.TaskStatus[None]") -> None:
+        """Give the jobs' DNS queries to `resolver`, until cancelled."""
 
     async def route(self, cidr: str) -> None:
         """Make all the addresses of `cidr` local ones."""
@@ -58,3 +77,13 @@ class Refused(Exception):
 
 class Unreachable(Exception):
     """A connection that was allowed, and failed."""
+
+
+async def connected(unconnected: socket, address: Address) -> trio.SocketStream:
+    sock = trio.socket.from_stdlib_socket(unconnected)
+    try:
+        await sock.connect(address)
+    except BaseException:
+        sock.close()
+        raise
+    return trio.SocketStream(sock)

@@ -1,8 +1,7 @@
 """The open connections out of one network, each tied to the decision that allowed it."""
 
-import socket
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 import trio
@@ -100,15 +99,7 @@ async def _read_name(reader: HelloReader, client: Stream, data: bytes) -> str | 
 
 async def connect_inside(network: Network, port: int) -> trio.SocketStream | None:
     """To a job's server on the network's loopback, if one listens."""
-    for family, address in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
-        sock = stream = None
-        try:
-            sock = trio.socket.from_stdlib_socket(await network.socket(socket.SOCK_STREAM, family))
-            await sock.connect((address, port))
-            return (stream := trio.SocketStream(sock))
-        except OSError:
-            continue
-        finally:
-            if sock and not stream:
-                sock.close()
+    for address in ("127.0.0.1", "::1"):
+        with suppress(OSError):
+            return await network.connect((address, port))
     return None

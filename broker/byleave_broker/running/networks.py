@@ -10,9 +10,8 @@ from byleave_broker.base.errors import ByleaveError
 from byleave_broker.calls.call import Call, Command
 from byleave_broker.egress import published
 from byleave_broker.egress.cell_listeners import Gateway
-from byleave_broker.egress.gate import Network
 from byleave_broker.running.network_gate import CallsGate
-from byleave_broker.sandbox.api import Backend
+from byleave_broker.sandbox.api import Backend, Joined
 from byleave_broker.sandbox.profile import Profile
 from byleave_broker.sandbox.rules import RulesInForce
 from byleave_policies.grants import Grants
@@ -85,9 +84,7 @@ class Networks:
         hosts = authority.network and not any(each.startswith("unix:") for each in authority.network)
         return self._gate.sharers("will share") if authority.is_plain and (hosts or more_hosts) else ()
 
-    async def join(
-        self, call: Call, authority: Authority, profile: Profile, stack: AsyncExitStack
-    ) -> Network | None:
+    async def join(self, call: Call, authority: Authority, profile: Profile, stack: AsyncExitStack) -> Joined:
         """Let the job of `call` be heard until `stack` closes. Gives its own network, if it needs one."""
         self.joining += 1
         try:
@@ -97,10 +94,10 @@ class Networks:
 
     async def _join(
         self, call: Call, authority: Authority, profile: Profile, stack: AsyncExitStack
-    ) -> Network | None:
+    ) -> Joined:
         network, backend = None, self._backend
         if not backend.capabilities.private_network:
-            return backend.host_network(authority.network) if authority.online or authority.network else None
+            return "host" if authority.online or authority.network else None
         job = call.plan.job
         lasts = isinstance(job, Command) and (job.background or call.streams)
         ports = self._rules.policy.publish if profile.network or lasts else ()

@@ -8,11 +8,10 @@ import trio
 
 from byleave_broker.calls.call import Call
 from byleave_broker.calls.permissions import Permissions
-from byleave_broker.egress.gate import Network
 from byleave_broker.running.networks import Networks
 from byleave_broker.running.oversee import Overseer
 from byleave_broker.running.track_changes import Tracker
-from byleave_broker.sandbox.api import Backend, Io
+from byleave_broker.sandbox.api import Backend, Io, Joined
 from byleave_broker.sandbox.profile import Profile
 from byleave_broker.sandbox.profiles import Profiles
 from byleave_broker.sandbox.rules import RulesInForce
@@ -41,7 +40,7 @@ class ProgramRunner:
         job: CommandJob,
         on_output: Callable[[bytes], None],
         stdio: Sequence[int],
-        network: Network | None = None,
+        network: Joined = None,
     ) -> int:
         """Gives its exit status. With no `network` of the caller's, each of its connections is decided."""
         advice = self.backend.capabilities.advice

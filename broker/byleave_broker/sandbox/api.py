@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import trio
 
@@ -14,8 +14,9 @@ from byleave_broker.sandbox.scratch import Scratch
 from byleave_broker.sandbox.turns import Turns
 from byleave_broker.sandbox.watch import Watch
 from byleave_executor.protocol import CommandJob, Exit, FileJob, FileOutcome
-from byleave_policies.model import Scope
-from byleave_policies.policy import Policy
+
+Joined = Network | Literal["host"] | None
+"""A job's network. With None, the one that its profile names, or else one where nobody listens."""
 
 
 class CellCrashed(ByleaveError):
@@ -33,7 +34,8 @@ class Capabilities:
     writes_in_place: bool
     """If not, every command that writes runs on a stage."""
     private_network: bool
-    """A job can have a network of its own, each connection out of which is decided."""
+    """A job can have a network of its own, each connection out of which is decided. If not, a job that may go
+    online has the host's."""
     private_root: bool
     """A job sees only its profile, and can be shown our folders at any path."""
     guards_running_jobs: bool
@@ -71,11 +73,11 @@ class Backend(Protocol):
     def turns(self) -> Turns:
         """A job holds a turn from before its profile is worked out until it has a cell."""
 
-    def check(self, policy: Policy, passed: Iterable[Scope], waived: Iterable[str]) -> None:
-        """Raise SandboxUnavailable if they ask for what cannot be enforced, and is not waived."""
+    def waive(self, names: Iterable[str]) -> None:
+        """Take in what the policy waives. That may change the `capabilities`."""
 
     async def run(
-        self, profile: Profile, job: CommandJob, io: Io, network: Network | None, timer: trio.CancelScope
+        self, profile: Profile, job: CommandJob, io: Io, network: Joined, timer: trio.CancelScope
     ) -> Exit | None:
         """None if `timer` ran out. However this ends, every process of the job has ended by then."""
 
@@ -91,9 +93,6 @@ class Backend(Protocol):
 
     async def network(self, name: str = "") -> Network:
         """The network of the profiles with this name. With none, a new one that the caller closes."""
-
-    def host_network(self, wanted: Sequence[str]) -> Network | None:
-        """Without private networks: the host's, if a job may have that instead of the `wanted` hosts."""
 
     async def guard(
         self, root: str, paths: Iterable[str], watch: Watch, is_lifted: Callable[[Profile, str], bool]

@@ -58,7 +58,9 @@ def find_view(policy: Policy, egress: Egress, *, proxied: bool) -> View:
         links=toolchains.links(place, named),
         files=egress.files,
         carried=carried,
-        env=cell_environment(policy, carried.env, (egress.env if proxied else {}) | git.env, git.programs),
+        env=cell_environment(
+            policy, carried.env, egress.env | (egress.gateway_env if proxied else {}) | git.env, git.programs
+        ),
         limits=Limits(
             memory_bytes=limits.memory_mb and limits.memory_mb * MEBIBYTE,
             processes=limits.processes,

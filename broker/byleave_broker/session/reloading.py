@@ -18,7 +18,7 @@ from byleave_broker.settings.load import Loader, Setup
 
 
 def admit(backend: Backend, setup: Setup) -> None:
-    """Raises SandboxUnavailable unless the back end can enforce the policy, and the ceilings accept it."""
+    """Raises SandboxUnavailable unless the ceilings accept the back end, which then takes the waivers."""
     policy, tier = setup.policy, backend.capabilities.name
     for bound in policy.ceiling.named("tier"):
         if tier not in bound.most:
@@ -26,13 +26,7 @@ def admit(backend: Backend, setup: Setup) -> None:
                 f"The ceiling at {bound.where} needs the {bound.most[-1]} tier, and this host has only the "
                 f"{tier} tier. Nothing ran. See `byleave doctor`."
             )
-    try:
-        backend.check(policy, setup.passed, policy.waive)
-    except SandboxUnavailable as error:
-        why = (
-            f" No waiver counts here: it would get past {policy.unwaivable[0]}." if policy.unwaivable else ""
-        )
-        raise SandboxUnavailable(f"{error}{why}") from None
+    backend.waive(policy.waive)
 
 
 class Reloader(RulesInForce):

@@ -22,8 +22,8 @@ from byleave_executor.linux import kernel
 
 # Landlock's rights, as landlock(7) numbers them.
 EXECUTE, WRITE_FILE, READ_FILE, LIST, TRUNCATE, DEVICE_CONTROL = 1, 2, 4, 8, 1 << 14, 1 << 15
-_MAKE_DEVICES, _REACH_SOCKETS = 1 << 6 | 1 << 11, 1 << 16
-_ABSTRACT_SOCKETS, _SIGNALS = 1, 2
+_MAKE_DEVICES, REACH_SOCKETS = 1 << 6 | 1 << 11, 1 << 16
+ABSTRACT_SOCKETS, SIGNALS = 1, 2
 _ON_FILES = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | DEVICE_CONTROL
 _RIGHTS_BY_ABI = {2: 14, 3: 15, 4: 15}  # How many there are; 16 from ABI 5.
 
@@ -37,11 +37,10 @@ _NO_ROOT = 0b11  # Secure bits, locked: running a program as uid 0 gives no capa
 class Ruleset:
     """Handles every right that we know and this kernel has, and grants what `allow` names."""
 
-    def __init__(self, *, host_sockets: bool = True) -> None:
-        """Without `host_sockets`, no Unix socket made outside the cell is reached, where Landlock can."""
+    def __init__(self, *, connects_for_job: bool = False) -> None:
+        """A cell that `connects_for_job` reaches other cells' sockets, and keeps its job from doing so."""
         self._handled = (1 << _RIGHTS_BY_ABI.get(abi(), 16)) - 1
-        self._handled |= _REACH_SOCKETS if abi() >= 9 and not host_sockets else 0
-        scoped = _ABSTRACT_SOCKETS | _SIGNALS if abi() >= 6 else 0
+        scoped = (0 if connects_for_job else ABSTRACT_SOCKETS) | SIGNALS if abi() >= 6 else 0
         self._descriptor = create_ruleset(RulesetAttr(handled_access_fs=self._handled, scoped=scoped))
 
     def allow(self, handle: int, rights: int) -> None:

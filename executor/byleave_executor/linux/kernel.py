@@ -177,6 +177,14 @@ def bind(socket: int, address: bytes) -> None:
     _checked(_libc.bind(socket, address, len(address)), "bind")
 
 
+def write_memory(thread: int, address: int, data: bytes) -> None:
+    source = ctypes.create_string_buffer(data, len(data))
+    ours, theirs = (struct.pack("PN", at, len(data)) for at in (ctypes.addressof(source), address))
+    one, no_flags = ctypes.c_ulong(1), ctypes.c_ulong(0)
+    if _checked(_libc.process_vm_writev(thread, ours, one, theirs, one, no_flags), "memory") < len(data):
+        raise OSError(errno.EFAULT, os.strerror(errno.EFAULT))
+
+
 def keep_mounts_private() -> None:
     _checked(_libc.mount(None, b"/", None, ctypes.c_ulong(0x4000 | 0x40000), None), "mount")
 

@@ -20,6 +20,7 @@ METADATA = ("chmod", "fchmod", "fchmodat", "chown", "lchown", "fchown", "fchowna
 SIGNALS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
 OPENS = ("open", "openat")
 EXECUTE = "execve"
+SOCKETS = ("socket", "bind", "listen", "connect", "getsockname", "getpeername", "setsockopt")
 _CHANGES = [
     "creat",
     "truncate",
@@ -98,6 +99,7 @@ _SETTINGS = ("prlimit64", "sched_setaffinity", "sched_setattr", "sched_setparam"
 _NAMESPACES = 0x7E020080
 _INT = 0xFFFFFFFF  # The kernel ignores the upper half of an int, so a refusal must too.
 _TIOCSTI, _TIOCLINUX = 0x5412, 0x541C
+_FAST_OPEN_CONNECT = 30
 
 
 def _allowed() -> Iterator[tuple[Any, ...]]:
@@ -141,14 +143,33 @@ def _refused_without_namespaces() -> Iterator[tuple[Any, ...]]:
     yield from (("ioctl", Arg(1, MASKED_EQ, _INT, each)) for each in (0x8901, 0x8902, 0x40086602, 0x401C5820))
 
 
-def _refused_offline(abi: int) -> Iterator[tuple[Any, ...]]:
+def _refused_on_own_network(abi: int) -> list[tuple[int, Iterator[tuple[Any, ...]]]]:
+    """The ways to reach a peer that pass by `connect`."""
+    from pyseccomp import ERRNO, MASKED_EQ, NE, Arg
+
+    pairs = [("socketpair", Arg(0, NE, socket.AF_UNIX))]
+    if abi < 9:  # Until then, Landlock lets a datagram go to any Unix socket of the host by its path.
+        pairs += [
+            ("socketpair", Arg(1, MASKED_EQ, 0xF, each)) for each in (socket.SOCK_DGRAM, socket.SOCK_RAW)
+        ]
+    fast_open: list[tuple[Any, ...]] = [
+        (name, Arg(place, MASKED_EQ, socket.MSG_FASTOPEN, socket.MSG_FASTOPEN))
+        for name, place in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3))
+    ]
+    option = Arg(1, MASKED_EQ, _INT, socket.IPPROTO_TCP), Arg(2, MASKED_EQ, _INT, _FAST_OPEN_CONNECT)
+    return [
+        (ERRNO(errno.EACCES), iter(pairs)),
+        (ERRNO(errno.EOPNOTSUPP), iter([*fast_open, ("setsockopt", *option)])),
+    ]
+
+
+def _on_sockets() -> Iterator[tuple[Any, ...]]:
     from pyseccomp import MASKED_EQ, Arg
 
-    yield from (("socket", Arg(0, MASKED_EQ, _INT, each)) for each in (socket.AF_INET, socket.AF_INET6))
-    if abi < 9:  # Until then, Landlock lets a job reach any Unix socket of the host by its path.
-        yield ("connect",)
-        for name in ("socket", "socketpair"):
-            yield from ((name, Arg(1, MASKED_EQ, 0xF, each)) for each in (socket.SOCK_DGRAM, socket.SOCK_RAW))
+    yield from _named(name for name in SOCKETS if name != "setsockopt")
+    yield from (
+        ("setsockopt", Arg(1, MASKED_EQ, _INT, level)) for level in (socket.IPPROTO_IP, socket.IPPROTO_IPV6)
+    )
 
 
 def _opens(mask: int, flags: int) -> Iterator[tuple[Any, ...]]:
@@ -225,7 +246,7 @@ def _compile_all(namespaces: bool, abi: int) -> tuple[dict[str, bytes], dict[int
         "file": _compile(ALLOW, (refuse, _refused_to_files())),
     }
     supervised = (*METADATA, *(SIGNALS if abi < 6 else ()))
-    held = (*supervised, *OPENS, *_CHANGES, EXECUTE, "bind", "close")
+    held = (*supervised, *OPENS, *_CHANGES, EXECUTE, *SOCKETS, "close")
     names = {resolve_syscall(Arch.NATIVE, name): name for name in held}
     reading = [*_opens(os.O_ACCMODE | os.O_DIRECTORY | os.O_PATH, os.O_RDONLY)]
     if unsupervised := _why_unsupervised(_compile(ALLOW), namespaces):
@@ -236,11 +257,13 @@ def _compile_all(namespaces: bool, abi: int) -> tuple[dict[str, bytes], dict[int
         programs["supervised with reads"] = _compile(ALLOW, *_supervising(*more, *reading))
         return programs, names, ""
     programs["shared host"] = _compile(ALLOW, (refuse, _refused_without_namespaces()))
-    programs["offline"] = _compile(ALLOW, (ERRNO(errno.EACCES), _refused_offline(abi)))
+    programs["own network"] = _compile(ALLOW, *_refused_on_own_network(abi))
     groups = {
-        "supervised": _supervising((EXECUTE,)),
-        "supervised with reads": _supervising((EXECUTE,), *reading),
-        "unanswered": [],
+        "supervised": _supervising((EXECUTE,), *_on_sockets()),
+        "supervised with reads": _supervising((EXECUTE,), *_on_sockets(), *reading),
+        "supervised, host's network": _supervising((EXECUTE,)),
+        "supervised with reads, host's network": _supervising((EXECUTE,), *reading),
+        "unanswered": [(NOTIFY, _on_sockets())],
     }
     for name, also_held in groups.items():
         programs[name] = _compile(

@@ -25,7 +25,7 @@ class Proxy:
     def __init__(self, origin, accepting):
         self.host = f"a.test:{origin.port}"
         self.decided, self.complaints = [], []
-        network = AsyncMock(**{"socket.side_effect": OSError})
+        network = AsyncMock(**{"connect.side_effect": OSError})
         self.connections = OpenConnections(
             network, self, dial.Dialer({"a.test": "127.0.0.1"}, {}), lambda _: False
         )

@@ -8,94 +8,78 @@ import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
-from socket import socket
-from typing import NoReturn
 
 import trio
 
 from byleave_broker.backends.landlock.copy_stage import CopyStage
+from byleave_broker.backends.landlock.loopback import Loopback
 from byleave_broker.backends.landlock.places import Places
 from byleave_broker.backends.linux.pool import Order, Pool
 from byleave_broker.base import task_view
-from byleave_broker.base.errors import ByleaveError, SandboxUnavailable
 from byleave_broker.base.safe_files import remove_tree
-from byleave_broker.egress.gate import Network
-from byleave_broker.sandbox.api import Capabilities, Io
+from byleave_broker.sandbox.api import Capabilities, Io, Joined
 from byleave_broker.sandbox.home import furnish
 from byleave_broker.sandbox.profile import Profile, Stage
 from byleave_broker.sandbox.scratch import Scratch, steady_folder
 from byleave_broker.sandbox.watch import Watch
-from byleave_executor.protocol import CommandJob, Exit, FileJob, FileOutcome
-from byleave_policies.model import Scope
-from byleave_policies.policy import Policy
+from byleave_executor.protocol import HOST_NETWORK, CommandJob, Exit, FileJob, FileOutcome
 
 _PATH_ARGUMENTS = ("path", "old_path", "new_path", "file")
-_ADVICE_IN_A_TASK = "In the landlock tier, a command has no loopback, and keeps scratch files under $TMPDIR."
-
-
-class _HostNetwork:
-    """Stands for the host's own network, in which the broker has nothing to do."""
-
-    async def socket(self, type: int = 0, family: int = 0) -> socket:
-        raise ByleaveError("The job has the host's network.")
-
-    async def route(self, cidr: str) -> None:
-        raise ByleaveError("The job has the host's network.")
-
-    def close(self) -> None:
-        return
+_ADVICE_IN_A_TASK = "In the landlock tier, a command keeps scratch files under $TMPDIR."
+_RESOLVER_SETTINGS = {"RES_OPTIONS": "ndots:0"}
+"""Every name gets an answer, so one with the host's search domain added must not be tried first."""
 
 
 class LandlockBackend:
     capabilities = Capabilities(
         "landlock",
         writes_in_place=False,
-        private_network=False,
+        private_network=True,
         private_root=False,
         guards_running_jobs=False,
-        advice="In the landlock tier, a command has no loopback, keeps scratch files under $TMPDIR, "
+        advice="In the landlock tier, a command keeps scratch files under $TMPDIR, "
         "and writes the workspace only by relative paths.",
     )
 
-    def __init__(self, pool: Pool, owner: tuple[int, int], why: str) -> None:
-        """`why` says what is wrong with this host's namespaces."""
+    def __init__(self, pool: Pool, owner: tuple[int, int]) -> None:
         # Root's commands stay root, with no capability: they work in a copy that lies in root's folders.
         self.owner, self.turns = (os.geteuid(), os.getegid()), pool.turns
-        self._pool, self._file_owner, self._why = pool, owner, why
+        self._pool, self._file_owner = pool, owner
         if task_view.current:  # A task is a copy already.
             self.capabilities = replace(self.capabilities, writes_in_place=True, advice=_ADVICE_IN_A_TASK)
-        self._online = False
+        self._networks: dict[str, Loopback] = {}
         self._furnished: set[str] = set()
         self._idle_copies: dict[Scratch, list[CopyStage]] = {}
         self._copy_folders: dict[Scratch, ExitStack] = {}
 
-    def check(self, policy: Policy, passed: Iterable[Scope], waived: Iterable[str]) -> None:
-        self._online = "network" in map(str.lower, waived)
-        self.host_network(_hosts_wanted(policy, passed))
+    def waive(self, names: Iterable[str]) -> None:
+        self.capabilities = replace(self.capabilities, private_network="network" not in map(str.lower, names))
 
-    def host_network(self, wanted: Sequence[str]) -> Network | None:
-        if wanted and not self._online:
-            raise SandboxUnavailable(
-                f"This host has only the landlock tier ({self._why}), which cannot enforce `network`: "
-                f"holding commands to {wanted[0]} alone. Nothing ran. Remove that leave, or accept an open "
-                "network with --waive network. See `byleave doctor`."
-            )
-        return _HostNetwork() if self._online else None
-
-    async def network(self, name: str = "") -> NoReturn:
-        raise SandboxUnavailable(f"This needs a private network, and this host has none: {self._why}.")
+    async def network(self, name: str = "") -> Loopback:
+        if name and name not in self._networks:
+            self._networks[name] = Loopback()
+        return self._networks[name] if name else Loopback()
 
     async def run(
-        self, profile: Profile, job: CommandJob, io: Io, network: Network | None, timer: trio.CancelScope
+        self, profile: Profile, job: CommandJob, io: Io, network: Joined, timer: trio.CancelScope
     ) -> Exit | None:
         if isinstance(profile.stage, CopyStage):
             await trio.to_thread.run_sync(profile.stage.fit, profile)
-        with self._placed(profile) as places:
+        with self._placed(profile) as places, ExitStack() as stack:
             await furnish(places.home, profile.carried, job, mounted=False)
             env = {name: places.in_variable(name, value) for name, value in job.env.items()}
+            name = HOST_NETWORK
+            if network is None:
+                network = await self.network(profile.network)
+                if not profile.network:
+                    stack.callback(network.close)
+            if isinstance(network, Loopback):
+                name = network.name
+                io = io._replace(oversight=stack.enter_context(network.join(io.oversight)))
+                env = _RESOLVER_SETTINGS | env
             argv = (places.program(job.argv[0]), *job.argv[1:])
             job = replace(job, argv=argv, cwd=places.real(job.cwd), env=env | places.variables())
-            order = Order(profile, places.layout(online=network is not None), self.owner, False, reaps=True)
+            order = Order(profile, places.layout(name), self.owner, False, reaps=True)
             ended = await self._pool.run(order, job, io, timer)
             return ended and replace(ended, stand_ins=places.masked_files(ended.stand_ins))
 
@@ -104,7 +88,7 @@ class LandlockBackend:
             paths = {name: path for name in _PATH_ARGUMENTS if (path := job.args.get(name))}
             args = job.args | {name: places.readable(path) for name, path in paths.items()}
             moved = replace(job, args=args, workspace=places.real(job.workspace))
-            order = Order(profile, places.layout(online=False), self._file_owner, False)
+            order = Order(profile, places.layout(""), self._file_owner, False)
             outcome = await self._pool.run_file(order, moved)
             return replace(outcome, output=places.as_seen(outcome.output), diff=places.as_seen(outcome.diff))
 
@@ -153,20 +137,11 @@ class LandlockBackend:
         """No cell is used twice."""
 
     def forget(self, scratch: Scratch) -> None:
+        if network := self._networks.pop(scratch.folder, None):
+            network.close()
         self._idle_copies.pop(scratch, None)
         self._copy_folders.pop(scratch, ExitStack()).close()
         self._furnished.discard(f"{scratch.folder}/home")
 
     def close(self) -> None:
         self._pool.close()
-
-
-def _hosts_wanted(policy: Policy, passed: Iterable[Scope]) -> list[str]:
-    """What in a policy and a pass needs a network that is held to some hosts."""
-    return [
-        *policy.allowed_hosts,
-        *(host for template in policy.templates for host in template.network),
-        *(scope.resource for scope in passed if scope.nature == "network"),
-        *(credential.host for credential in policy.credentials),
-        *(f"port {port}" for port in policy.publish),
-    ]

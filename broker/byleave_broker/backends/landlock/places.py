@@ -104,7 +104,7 @@ class Places:
         value = value.replace(f"{home}/.cache/", f"{cache}/")
         return value.replace(GENERATED, self._generated)
 
-    def layout(self, *, online: bool) -> Layout:
+    def layout(self, network: str) -> Layout:
         given = self._profile
         staged = [path for path in given.write if given.stage and not self._is_granted_outside(path)]
         lasting = [
@@ -115,7 +115,8 @@ class Places:
             kind=given.kind,
             home=given.home,
             scratch="",
-            network="host" if online else "",
+            network=network,
+            sockets=tuple({real for _, real in given.sockets}),
             read=(*given.read, *staged, *lasting, self._generated, *dict(mounts(given.carried)).values()),
             write=(*set(given.write) - set(staged), *self._copies.values(), *own),
             supervised=tuple(sorted(set(given.write) - set(staged))),

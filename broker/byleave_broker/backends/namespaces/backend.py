@@ -17,15 +17,12 @@ from byleave_broker.backends.namespaces.layout import home_of, lay_out
 from byleave_broker.backends.namespaces.network import NetworkNamespace
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.safe_files import remove_tree
-from byleave_broker.egress.gate import Network
-from byleave_broker.sandbox.api import Capabilities, CellCrashed, Io, Unstageable
+from byleave_broker.sandbox.api import Capabilities, CellCrashed, Io, Joined, Unstageable
 from byleave_broker.sandbox.home import furnish
 from byleave_broker.sandbox.profile import Profile, Stage
 from byleave_broker.sandbox.scratch import Scratch
 from byleave_broker.sandbox.watch import Watch
 from byleave_executor.protocol import CommandJob, Exit, FileJob, FileOutcome, Layout
-from byleave_policies.model import Scope
-from byleave_policies.policy import Policy
 
 _NO_OVERLAY = "A cell could not be set up, so nothing ran: {} cannot be staged"
 _NO_ATTRIBUTES = (
@@ -58,11 +55,11 @@ class NamespaceBackend:
         self._networks: dict[str, NetworkNamespace] = {}
         self._naming = trio.Lock()
 
-    def check(self, policy: Policy, passed: Iterable[Scope], waived: Iterable[str]) -> None:
-        """It can enforce all that a policy can say."""
+    def waive(self, names: Iterable[str]) -> None:
+        """It gives up nothing."""
 
     async def run(
-        self, profile: Profile, job: CommandJob, io: Io, network: Network | None, timer: trio.CancelScope
+        self, profile: Profile, job: CommandJob, io: Io, network: Joined, timer: trio.CancelScope
     ) -> Exit | None:
         if layout := self._layouts.get(profile):
             await furnish(home_of(profile, layout), profile.carried, job, mounted=True)
@@ -92,7 +89,7 @@ class NamespaceBackend:
                 self._layouts[profile] = layout
         return await self._pool.run_file(await self._order(profile, layout, None), job)
 
-    async def _order(self, profile: Profile, layout: Layout, network: Network | None) -> Order:
+    async def _order(self, profile: Profile, layout: Layout, network: Joined) -> Order:
         reusable = profile.reusable and network is None and not profile.stage
         if network is None and profile.network:
             network = self._networks.get(profile.network) or await self.network(profile.network)
@@ -129,9 +126,6 @@ class NamespaceBackend:
             if name:
                 self._networks[name] = network
             return network
-
-    def host_network(self, wanted: Sequence[str]) -> None:
-        return None
 
     async def guard(
         self, root: str, paths: Iterable[str], watch: Watch, is_lifted: Callable[[Profile, str], bool]

@@ -16,16 +16,17 @@ from py_landlock import PathBeneathAttr, RulesetAttr, add_rule, create_ruleset, 
 
 from byleave_executor.linux import confine, kernel, processes
 from byleave_executor.linux.landlock.guarded_programs import GuardedPrograms
+from byleave_executor.linux.landlock.network.sockets import Sockets
 from byleave_executor.linux.mounts import held
 from byleave_executor.linux.notices import Notice, answering, as_int, path_of
 from byleave_executor.linux.stand_ins import Served
 from byleave_executor.linux.supervised.locate import Locator
 from byleave_executor.linux.supervised.supervisor import CHANGING, Supervisor
-from byleave_executor.linux.syscalls import EXECUTE, OPENS, SIGNALS, Filters
+from byleave_executor.linux.syscalls import EXECUTE, OPENS, SIGNALS, SOCKETS, Filters
 from byleave_executor.protocol import Layout
 
 _NO_FOLLOW, _EMPTY_PATH = 0x100, 0x1000
-_REFER, _SCOPE_SIGNALS = 1 << 13, 2
+_REFER, _BIND_AND_CONNECT = 1 << 13, 0b11
 
 # Where each call has its folder, its path, its first value and its flags.
 _SHAPES = {
@@ -38,11 +39,14 @@ _SHAPES = {
 
 
 class HostSupervisor:
-    def __init__(self, filters: Filters, layout: Layout, writes: Supervisor) -> None:
+    def __init__(self, filters: Filters, layout: Layout, writes: Supervisor, sockets: Sockets | None) -> None:
+        """With no `sockets`, the job has the host's network."""
+        self._sockets, self._temporary = sockets, layout.temporary
         self._writes, writes.vet_mode = writes, self._vet_mode
         self.stand_ins = Served(layout.stand_ins)
         self._names = filters.names
-        self._program = filters.programs["supervised with reads" if layout.stand_ins else "supervised"]
+        name = "supervised with reads" if layout.stand_ins else "supervised"
+        self._program = filters.programs[name if sockets else f"{name}, host's network"]
         self._writable = tuple(f"{path}/" for path in (*layout.write, "/dev/shm"))
         self._unanswered = filters.programs["unanswered"]
         self._programs = GuardedPrograms(layout.guards, self._confine_a_check)
@@ -50,12 +54,12 @@ class HostSupervisor:
 
     def submit(self) -> None:
         """In the job's first process, before it runs the program."""
-        _shield_from_signals()
+        self._fence_in()
         socket.send_fds(self._theirs, [b"."], [kernel.load_supervised_filter(self._program)])
 
     def _confine_a_check(self) -> None:
         """A check may run what the job has set up, so the calls that we would look at all fail in it."""
-        _shield_from_signals()
+        self._fence_in()
         os.close(kernel.load_supervised_filter(self._unanswered))
 
     def listeners(self) -> dict[int, Callable[[], None]]:
@@ -63,13 +67,16 @@ class HostSupervisor:
         self._theirs.close()
         with self._ours:
             received = socket.recv_fds(self._ours, 1, 1)[1]
-        return {listener: answering(listener, self._names, self._answer) for listener in received}
+        listeners = {listener: answering(listener, self._names, self._answer) for listener in received}
+        return listeners | (self._sockets.listeners() if self._sockets else {})
 
     def _answer(self, notice: Notice) -> None:
         if notice.name in OPENS and not notice.args[OPENS.index(notice.name) + 1] & CHANGING:
             self.stand_ins.answer(notice)
         elif notice.name == EXECUTE:
             self._programs.answer(notice)
+        elif notice.name in SOCKETS and self._sockets:
+            self._sockets.answer(notice)
         elif notice.name in SIGNALS:
             _check_target(as_int(notice.args[0]))
             notice.go_ahead()
@@ -108,16 +115,26 @@ class HostSupervisor:
         if (real := path_of(handle)).startswith("/") and not f"{real}/".startswith(self._writable):
             raise OSError(errno.EROFS, "")
 
+    def _fence_in(self) -> None:
+        """Keep this process and its children from other processes and their sockets, where Landlock can.
 
-def _shield_from_signals() -> None:
-    """Keep this process and its children from signalling any other, where Landlock can.
-
-    A layer that is silent on moving files between folders refuses it. This one leaves that to the cell's.
-    """
-    if confine.abi() >= 6:
-        layer = create_ruleset(RulesetAttr(handled_access_fs=_REFER, scoped=_SCOPE_SIGNALS))
-        with held(layer), held(os.open("/", os.O_PATH)) as root:
-            add_rule(layer, PathBeneathAttr(allowed_access=_REFER, parent_fd=root))
+        A layer that is silent on moving files between folders refuses it. This one leaves that to the cell's.
+        """
+        if (abi := confine.abi()) < 4:
+            return
+        datagrams = confine.REACH_SOCKETS if self._sockets and abi >= 9 else 0
+        handled = RulesetAttr(
+            handled_access_fs=_REFER | datagrams,
+            handled_access_net=_BIND_AND_CONNECT if self._sockets else 0,
+            scoped=confine.SIGNALS | confine.ABSTRACT_SOCKETS if abi >= 6 else 0,
+        )
+        with held(layer := create_ruleset(handled)):
+            for path, rights in (
+                ("/", _REFER),
+                *((path, datagrams) for path in self._temporary if datagrams),
+            ):
+                with held(os.open(path, os.O_PATH)) as handle:
+                    add_rule(layer, PathBeneathAttr(allowed_access=rights, parent_fd=handle))
             restrict_self(layer, None)
 
 

@@ -71,6 +71,10 @@ class Supervisor:
     def __init__(self, link: Link, layout: Layout, lock: int) -> None:
         self.vet_mode: Callable[[int, int], int] = lambda handle, mode: mode
         """For a cell with no read-only mounts: the mode that a file may get. Raises if it may get none."""
+        self.socket_to_bind: Callable[[Notice, int, bytes], int] = _take_socket
+        """Gives a descriptor of our own for the job's socket, which is to get this address."""
+        self.on_bound: Callable[[Spot], None] = lambda spot: None
+        """Told of each Unix socket's new file, before any job can move it."""
         self._link, self._layout = link, layout
         self._oversight = Oversight(link, layout, lock)
         self._changes, self.refusals = Changes(self._oversight), Refusals(link, layout)
@@ -349,8 +353,7 @@ class Supervisor:
         if not 0 <= as_int(size) <= 128:
             raise fail(errno.EINVAL)
         address = self._notice.read(at, as_int(size))
-        with held(kernel.open_process(int(self._notice.status(b"Tgid")))) as process:
-            own = self._locator.hold(kernel.copy_descriptor(process, as_int(descriptor)))
+        own = self._locator.hold(self.socket_to_bind(self._notice, as_int(descriptor), address))
         family, name = address[:2], address[2:].partition(b"\0")[0]
         if int.from_bytes(family, "little") != socket.AF_UNIX or not name:
             return kernel.bind(own, address)
@@ -363,7 +366,13 @@ class Supervisor:
         as_given = not self._locator.through_proc
         os.fchdir(self._locator.descriptor(HERE) if as_given else spot.folder)
         bound = address if as_given else family + os.fsencode(spot.name)
-        return self._make(spot, "special", lambda: kernel.bind(own, bound))
+        self._make(spot, "special", lambda: kernel.bind(own, bound))
+        return self.on_bound(spot)
+
+
+def _take_socket(notice: Notice, descriptor: int, address: bytes) -> int:
+    with held(kernel.open_process(int(notice.status(b"Tgid")))) as process:
+        return kernel.copy_descriptor(process, descriptor)
 
 
 def _has_content(spot: Spot) -> bool:

@@ -1,0 +1,152 @@
+"""Answers a job's calls on sockets.
+
+A `bind`, `listen` or `connect` is never left to the kernel, since a second thread could swap its socket or
+its address after we have looked. The address is read once, and the call is made on the socket's twin.
+"""
+
+import errno
+import resource
+import socket
+import struct
+from collections.abc import Callable
+
+from byleave_executor.link import Link
+from byleave_executor.linux import confine, kernel
+from byleave_executor.linux.landlock.network.tcp import Tcp
+from byleave_executor.linux.landlock.network.twins import Made, Twins, inode_of
+from byleave_executor.linux.landlock.network.udp import Udp
+from byleave_executor.linux.landlock.network.unix import Unix
+from byleave_executor.linux.notices import Notice, as_int
+from byleave_executor.linux.supervised.locate import fail
+from byleave_executor.linux.supervised.supervisor import Supervisor
+from byleave_executor.ports import Ports, new_socket
+from byleave_executor.protocol import Layout
+
+_INTERNET = (socket.AF_INET, socket.AF_INET6)
+_FLAGS = socket.SOCK_CLOEXEC | socket.SOCK_NONBLOCK
+_MAX_ADDRESS = 128
+_SOURCE_ROUTES = {
+    (socket.IPPROTO_IP, socket.IP_OPTIONS),
+    *((socket.IPPROTO_IPV6, option) for option in (5, 6, socket.IPV6_RTHDR)),
+}
+"""These would send a packet first to another address than the one that we connected to."""
+
+
+class Sockets:
+    def __init__(self, link: Link, layout: Layout, writes: Supervisor, ports: Ports) -> None:
+        self._twins = twins = Twins()
+        self._tcp, self._udp = Tcp(link, twins, ports), Udp(link, twins)
+        self._unix = Unix(link, layout, twins, writes)
+
+    def listeners(self) -> dict[int, Callable[[], None]]:
+        """Once the job has started, and so keeps the limit on open files that it was meant to have."""
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        return {self._udp.arrivals.fileno(): self._udp.relay}
+
+    def answer(self, notice: Notice) -> None:
+        getattr(self, f"_{notice.name}")(notice, *notice.args[:3])
+
+    def _socket(self, notice: Notice, *args: int) -> None:
+        family, flagged, protocol = map(as_int, args)
+        type, flagged = flagged & ~_FLAGS, flagged & ~socket.SOCK_CLOEXEC
+        if family not in _INTERNET:
+            # Until ABI 9, Landlock lets a datagram go to any Unix socket of the host by its path.
+            is_free = type not in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET)
+            if family == socket.AF_UNIX and is_free and confine.abi() < 9:
+                raise fail(errno.EACCES)
+            self._twins.give(notice, socket.socket(family, flagged, protocol), family, type)
+        elif type == socket.SOCK_STREAM and protocol in (0, socket.IPPROTO_TCP):
+            self._twins.give(notice, new_socket(family, flagged), family, type)
+        elif type == socket.SOCK_DGRAM and protocol in (0, socket.IPPROTO_UDP):
+            self._udp.make(notice, family)
+        else:
+            raise fail(errno.EPROTONOSUPPORT)
+
+    def _bind(self, notice: Notice, _: int, at: int, size: int) -> None:
+        made, raw = self._made(notice, errno.EINVAL), _address(notice, at, size)
+        if made.family == socket.AF_UNIX:
+            return self._unix.bind(notice, made, raw)
+        if made.family == socket.AF_NETLINK:
+            kernel.bind(made.need_twin(errno.EINVAL).fileno(), raw)
+        else:
+            (self._udp if _is_udp(made) else self._tcp).bind(made, raw)
+        return notice.finish()
+
+    def _listen(self, notice: Notice, _: int, backlog: int, __: int) -> None:
+        if not (made := self._made(notice, errno.EINVAL)).listens:
+            if made.family in _INTERNET:
+                self._tcp.listen(made, as_int(backlog))
+            else:
+                made.need_twin(errno.EINVAL).listen(as_int(backlog))
+            made.listens = True
+            made.let_go()
+        notice.finish()
+
+    def _connect(self, notice: Notice, _: int, at: int, size: int) -> None:
+        made, raw = self._made(notice, errno.EISCONN), _address(notice, at, size)
+        if made.family == socket.AF_UNIX:
+            self._unix.connect(notice, made, raw)
+        elif made.family == socket.AF_NETLINK:
+            made.need_twin(errno.EISCONN).connect(struct.unpack("4xII", raw[:12].ljust(12, b"\0")))
+            notice.finish()
+        elif _is_udp(made):
+            self._udp.connect(made, raw)
+            notice.finish()
+        else:
+            self._tcp.connect(notice, made, raw)
+
+    def _getsockname(self, notice: Notice, _: int, at: int, size_at: int) -> None:
+        made = self._twins.made.get(inode := inode_of(notice))
+        _tell(notice, made.name if made else self._tcp.name_of_accepted(notice, inode), at, size_at)
+
+    def _getpeername(self, notice: Notice, _: int, at: int, size_at: int) -> None:
+        if (made := self._twins.find(notice)) and _is_udp(made) and not made.peer:
+            raise fail(errno.ENOTCONN)
+        _tell(notice, made.peer if made else b"", at, size_at)
+
+    def _setsockopt(self, notice: Notice, _: int, level: int, option: int) -> None:
+        """Only the options of IP come here."""
+        if (as_int(level), as_int(option)) in _SOURCE_ROUTES:
+            raise fail(errno.EPERM)
+        if (made := self._twins.find(notice)) and _is_udp(made):
+            return notice.finish()
+        return notice.go_ahead()
+
+    def _made(self, notice: Notice, otherwise: int) -> Made:
+        """Any other has come from `accept` or `socketpair`, and is connected."""
+        if (made := self._twins.find(notice)) is None:
+            raise fail(otherwise)
+        return made
+
+
+def _is_udp(made: Made) -> bool:
+    return made.family in _INTERNET and made.type == socket.SOCK_DGRAM
+
+
+def _address(notice: Notice, at: int, size: int) -> bytes:
+    if not 0 <= as_int(size) <= _MAX_ADDRESS:
+        raise fail(errno.EINVAL)
+    return _read(notice, at, as_int(size))
+
+
+def _read(notice: Notice, at: int, size: int) -> bytes:
+    try:
+        data = notice.read(at, size)
+    except OSError:
+        raise fail(errno.EFAULT) from None
+    if len(data) < size:
+        raise fail(errno.EFAULT)
+    notice.check()
+    return data
+
+
+def _tell(notice: Notice, address: bytes, at: int, size_at: int) -> None:
+    """End a call that asks for an address. With none, the real one is right."""
+    if not address:
+        return notice.go_ahead()
+    if (room := struct.unpack("i", _read(notice, size_at, 4))[0]) < 0:
+        raise fail(errno.EINVAL)
+    kernel.write_memory(notice.pid, at, address[:room])
+    kernel.write_memory(notice.pid, size_at, struct.pack("i", len(address)))
+    return notice.finish()

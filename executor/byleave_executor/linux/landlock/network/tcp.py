@@ -1,0 +1,119 @@
+"""A job's TCP. Each connection goes to a server of its own network: a job's, or the broker's."""
+
+import errno
+import os
+import socket
+from contextlib import suppress
+
+from byleave_executor.link import Link
+from byleave_executor.linux.landlock.network import addresses
+from byleave_executor.linux.landlock.network.twins import Made, Twins
+from byleave_executor.linux.notices import Notice, as_int
+from byleave_executor.linux.supervised.locate import fail
+from byleave_executor.ports import WILDCARDS, Ports, Server, on_loopback, real_address
+
+_FAMILIES = {b"TCP": socket.AF_INET, b"TCPv6": socket.AF_INET6}
+
+
+class Tcp:
+    def __init__(self, link: Link, twins: Twins, ports: Ports) -> None:
+        """`ports` is for this job's servers alone. The broker knows those of the whole network."""
+        self._link, self._twins, self._ports = link, twins, ports
+        self._bound: dict[int, list[tuple[Made, Server]]] = {}
+        """By port, those that do not listen yet."""
+        self._moved: dict[int, int] = {}
+        """The port that each real one stands for, where they differ."""
+        self._accepted: dict[int, bytes] = {}
+        twins.after_sweep.append(self._forget_closed)
+
+    def bind(self, made: Made, raw: bytes) -> None:
+        twin, (address, port) = made.need_twin(errno.EINVAL), addresses.parse(raw, made.family)
+        if not addresses.is_local(address):
+            raise fail(errno.EADDRNOTAVAIL)
+        if port and self._is_taken(twin, _server(made, twin, address, port)):
+            raise fail(errno.EADDRINUSE)
+        twin.bind((addresses.spelled(real_address(address), made.family), 0))
+        server = _server(made, twin, address, port or twin.getsockname()[1])
+        while not port and self._link.ask("port taken", server=server):
+            server = server._replace(port=server.port % 65535 + 1)
+        made.name = addresses.pack(address, server.port, made.family)
+        self._bound.setdefault(server.port, []).append((made, server))
+
+    def listen(self, made: Made, backlog: int) -> None:
+        twin = made.need_twin(errno.EINVAL)
+        if not made.name:
+            if twin.getsockname()[1]:  # It was bound for a connection that failed.
+                raise fail(errno.EINVAL)
+            self.bind(made, addresses.pack(WILDCARDS[made.family == socket.AF_INET6], 0, made.family))
+        server = _server(made, twin, *addresses.parse(made.name, made.family))
+        twin.listen(backlog)
+        if not self._link.ask("listen", server=server):
+            twin.shutdown(socket.SHUT_RD)
+            made.let_go()  # It has lost its real port.
+            raise fail(errno.EADDRINUSE)
+        self._ports.add(server)
+        self._moved.pop(server.real_port, None)
+        if server.port != server.real_port:
+            self._moved[server.real_port] = server.port
+
+    def connect(self, notice: Notice, made: Made, raw: bytes) -> None:
+        twin, (address, port) = made.need_twin(errno.EISCONN), addresses.destination(raw, made.family)
+        is_local = addresses.is_local(address)
+        if not (server := self._ports.find(address, port, is_local)):
+            if not (found := self._link.ask("find server", address=address, port=port, is_local=is_local)):
+                raise fail(errno.ECONNREFUSED if is_local else errno.ENETUNREACH)
+            server = Server(*found)
+        if server.is_broker:  # It turns away whoever comes from a port that no cell has told it of.
+            if not twin.getsockname()[1]:
+                for option in (socket.SO_REUSEADDR, socket.SO_REUSEPORT):
+                    twin.setsockopt(socket.SOL_SOCKET, option, 0)
+                twin.bind(("", 0))
+            source = twin.getsockname()[1]
+            self._link.ask("expect", source=source, real_port=server.real_port, address=address, port=port)
+        if made.name:
+            own, own_port = addresses.parse(made.name, made.family)
+            own = on_loopback(address) if own in WILDCARDS else own
+            made.name = addresses.pack(own, own_port, made.family)
+        made.peer = addresses.pack(address, port, made.family)
+        self._twins.connect(
+            notice, made, (addresses.spelled(on_loopback(address), made.family), server.real_port)
+        )
+
+    def name_of_accepted(self, notice: Notice, inode: int) -> bytes:
+        """The address that a client dialled, if that is not the real one."""
+        if self._moved and inode not in self._accepted:
+            with suppress(OSError):
+                kind = os.getxattr(f"/proc/{notice.pid}/fd/{as_int(notice.args[0])}", "system.sockprotoname")
+                if family := _FAMILIES.get(kind.rstrip(b"\0")):
+                    size = 4 if family == socket.AF_INET else 16
+                    self._accepted = {
+                        each: addresses.pack(addresses.text(address[:size]), self._moved[port], family)
+                        for each, address, port in self._ports.connected(family)
+                        if port in self._moved
+                    }
+        return self._accepted.get(inode, b"")
+
+    def _is_taken(self, twin: socket.socket, wanted: Server) -> bool:
+        def is_held() -> bool:
+            return any(
+                other.twin and server.clashes(wanted) and not (_reuses(twin) and _reuses(other.twin))
+                for other, server in self._bound.get(wanted.port, ())
+            )
+
+        if is_held():  # Perhaps only by our twin.
+            self._twins.sweep()
+        return is_held() or self._link.ask("port taken", server=wanted)
+
+    def _forget_closed(self) -> None:
+        kept = ((port, [each for each in bound if each[0].twin]) for port, bound in self._bound.items())
+        self._bound = {port: bound for port, bound in kept if bound}
+
+
+def _server(made: Made, twin: socket.socket, address: str, port: int) -> Server:
+    both = address == "::" and not twin.getsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY)
+    shares = bool(twin.getsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT))
+    return Server(address, port, twin.getsockname()[1], made.inode, both, shares)
+
+
+def _reuses(twin: socket.socket) -> bool:
+    return bool(twin.getsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR))

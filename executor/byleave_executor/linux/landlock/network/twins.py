@@ -1,0 +1,126 @@
+"""The sockets that a cell has made for its job.
+
+A container refuses `pidfd_getfd`, so the cell cannot take a socket from its job. It keeps a twin of each
+instead: a second descriptor, which it closes as soon as the socket listens or is connected.
+"""
+
+import _thread
+import errno
+import os
+import socket
+import stat
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from byleave_executor.linux import processes
+from byleave_executor.linux.notices import Notice, as_int
+from byleave_executor.linux.supervised.locate import fail
+
+MAX_CONNECTING = 256
+_FIRST_SWEEP = 256
+
+
+@dataclass(eq=False)
+class Made:
+    inode: int
+    family: int
+    type: int
+    twin: socket.socket | None
+    name: bytes = b""
+    """What the job is told of its address. With none, it is told the truth."""
+    peer: bytes = b""
+    listens: bool = False
+
+    def need_twin(self, otherwise: int) -> socket.socket:
+        if self.twin is None:
+            raise fail(otherwise)
+        return self.twin
+
+    def let_go(self) -> None:
+        twin, self.twin = self.twin, None
+        if twin:
+            twin.close()
+
+
+class Twins:
+    def __init__(self) -> None:
+        self.made: dict[int, Made] = {}
+        self.after_sweep: list[Callable[[], None]] = []
+        self._next_sweep = _FIRST_SWEEP
+        self._connecting: set[Made] = set()
+
+    def give(self, notice: Notice, made: socket.socket, family: int, type: int, *, keep: bool = True) -> Made:
+        """Answer a call of `socket` with `made`."""
+        if len(self.made) >= self._next_sweep:
+            self.sweep()
+        entry = Made(os.fstat(made.fileno()).st_ino, family, type, made)
+        try:
+            notice.give(made.fileno(), notice.args[1] & socket.SOCK_CLOEXEC)
+        except OSError:
+            made.close()
+            raise
+        if not keep:
+            entry.let_go()
+        self.made[entry.inode] = entry
+        return entry
+
+    def find(self, notice: Notice) -> Made | None:
+        """The socket that a call's first argument names. None for one that the kernel made."""
+        return self.made.get(inode_of(notice))
+
+    def connect(
+        self,
+        notice: Notice,
+        made: Made,
+        address: "tuple[str, int] | bytes",
+        after: Callable[[], None] = lambda: None,
+    ) -> None:
+        """On a thread of its own, since the job can make it wait, and its server may need us meanwhile."""
+        if len(self._connecting) >= MAX_CONNECTING:
+            raise fail(errno.EAGAIN)
+        twin = made.need_twin(errno.EISCONN)
+
+        def connect(notice: Notice) -> None:
+            try:
+                if (error := twin.connect_ex(address)) in (0, errno.EINPROGRESS):
+                    twin.close()
+                else:
+                    made.twin, made.peer = twin, b""
+            finally:
+                self._connecting.discard(made)
+                after()
+            notice.finish(error)
+
+        made.twin = None
+        self._connecting.add(made)
+        try:
+            _thread.start_new_thread(notice.answered_by, (connect,))
+        except RuntimeError:  # The job has used up its limit on processes.
+            made.twin = twin
+            self._connecting.discard(made)
+            raise fail(errno.EAGAIN) from None
+
+    def sweep(self) -> None:
+        """Forget the sockets that the job has closed. No call announces that."""
+        held = set()
+        for pid in processes.of_job():
+            with suppress(OSError):
+                for number in os.listdir(f"/proc/{pid}/fd"):
+                    with suppress(OSError):
+                        held.add(os.readlink(f"/proc/{pid}/fd/{number}"))
+        for inode in [inode for inode in self.made if f"socket:[{inode}]" not in held]:
+            self.made.pop(inode).let_go()
+        self._next_sweep = 2 * len(self.made) + _FIRST_SWEEP
+        for then in self.after_sweep:
+            then()
+
+
+def inode_of(notice: Notice) -> int:
+    try:
+        found = os.stat(f"/proc/{notice.pid}/fd/{as_int(notice.args[0])}")
+    except FileNotFoundError:
+        raise fail(errno.EBADF) from None
+    if not stat.S_ISSOCK(found.st_mode):
+        raise fail(errno.ENOTSOCK)
+    return found.st_ino

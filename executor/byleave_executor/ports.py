@@ -1,0 +1,139 @@
+"""The ports of a network that has no namespace. The broker and its cells both keep such a table.
+
+Each server really listens on the host's loopback, at a port that the kernel chose. So two networks and the
+host can each have a port 8000. The kernel's own word on a listener comes from sock_diag(7).
+"""
+
+import socket
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+WILDCARDS = ("0.0.0.0", "::")
+ANY_PORT = 0
+
+_NETLINK_SOCK_DIAG = 4
+_BY_FAMILY, _REQUEST, _DUMP = 20, 1, 0x300
+_HEADER = struct.Struct("=IHHII")
+_QUERY = struct.Struct("=BBxxI2s2x16s16xI8s")
+_SOCKET = struct.Struct("=B3x2s2x16s44xI")
+_NO_COOKIE, _LOOPBACK_DEVICE = b"\xff" * 8, 1
+_LISTENING, _TIME_WAIT = 1 << 10, 1 << 6
+
+
+def family_of(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
+def is_loopback(address: str) -> bool:
+    return address == "::1" or address.startswith("127.")
+
+
+def on_loopback(address: str) -> str:
+    """The real address at which `address` is reached."""
+    return address if is_loopback(address) else "::1" if ":" in address else "127.0.0.1"
+
+
+def real_address(address: str) -> str:
+    """The one to bind in place of `address`, with a socket from `new_socket`."""
+    return address if address in WILDCARDS else on_loopback(address)
+
+
+def new_socket(family: int, type: int = socket.SOCK_STREAM) -> socket.socket:
+    """A TCP socket that is tied to the loopback device. It takes a capability to undo that."""
+    made = socket.socket(family, type)
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+    return made
+
+
+class Server(NamedTuple):
+    address: str
+    port: int
+    real_port: int
+    inode: int
+    both_families: bool = False
+    shares_port: bool = False
+    """It has SO_REUSEPORT."""
+    is_broker: bool = False
+
+    def takes(self, address: str, is_local: bool) -> bool:
+        """A job's wildcard stands for this machine's addresses, and the broker's for all."""
+        if self.address not in WILDCARDS:
+            return address == self.address
+        fits = self.both_families or family_of(address) == family_of(self.address)
+        return fits and (is_local or self.is_broker)
+
+    def clashes(self, other: "Server") -> bool:
+        return not (self.shares_port and other.shares_port) and any(
+            one.takes(two.address, real_address(two.address) == two.address)
+            for one, two in ((self, other), (other, self))
+        )
+
+
+class Ports:
+    def __init__(self) -> None:
+        self._diagnostics = socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG)
+        self._servers: dict[int, list[Server]] = {}
+
+    def close(self) -> None:
+        self._diagnostics.close()
+
+    def add(self, server: Server) -> None:
+        self._servers[server.port] = [*self._open_at(server.port), server]
+
+    def forget(self, which: Callable[[Server], bool]) -> None:
+        kept = (
+            (port, [each for each in servers if not which(each)]) for port, servers in self._servers.items()
+        )
+        self._servers = {port: servers for port, servers in kept if servers}
+
+    def is_taken(self, wanted: Server) -> bool:
+        return any(map(wanted.clashes, self._open_at(wanted.port)))
+
+    def find(self, address: str, port: int, is_local: bool) -> Server | None:
+        for server in sorted(self._servers.get(port, ()), key=lambda each: each.address in WILDCARDS):
+            if server.takes(address, is_local) and self._is_open(server, address):
+                return server
+        return None
+
+    def connected(self, family: int) -> list[tuple[int, bytes, int]]:
+        """The inode, own address and own port of each of the host's TCP connections."""
+        states = 0xFFF & ~(_LISTENING | _TIME_WAIT)
+        return list(self._ask(_DUMP, family, states, b"", 0))
+
+    def _open_at(self, port: int) -> list[Server]:
+        return [each for each in self._servers.get(port, ()) if self._is_open(each, each.address)]
+
+    def _is_open(self, server: Server, address: str) -> bool:
+        """Whether a connection would still reach it, and not whoever has had its real port since."""
+        real, family = on_loopback(address), family_of(address)
+        with suppress(FileNotFoundError):
+            [(inode, _, _)] = self._ask(
+                0, family, _LISTENING, socket.inet_pton(family, real), server.real_port
+            )
+            return inode == server.inode
+        return False
+
+    def _ask(
+        self, flags: int, family: int, states: int, address: bytes, port: int
+    ) -> Iterator[tuple[int, bytes, int]]:
+        query = _QUERY.pack(
+            family, socket.IPPROTO_TCP, states, port.to_bytes(2), address, _LOOPBACK_DEVICE, _NO_COOKIE
+        )
+        self._diagnostics.send(
+            _HEADER.pack(_HEADER.size + len(query), _BY_FAMILY, _REQUEST | flags, 0, 0) + query
+        )
+        while True:
+            reply, at = self._diagnostics.recv(1 << 15), 0
+            while at < len(reply):
+                size, kind, *_ = _HEADER.unpack_from(reply, at)
+                if kind != _BY_FAMILY:  # An error, or the end of a list.
+                    if error := -struct.unpack_from("=i", reply, at + _HEADER.size)[0]:
+                        raise OSError(error, "sock_diag")
+                    return
+                _, own_port, own_address, inode = _SOCKET.unpack_from(reply, at + _HEADER.size)
+                yield inode, own_address, int.from_bytes(own_port)
+                at += size
+            if not flags:
+                return

@@ -1,0 +1,112 @@
+"""Uses sockets as programs do, and prints what it sees. The output is the same in a cell as outside.
+
+The argument is a port that it may serve.
+"""
+
+import asyncio
+import errno
+import multiprocessing
+import os
+import socket
+import sys
+import tempfile
+import threading
+from multiprocessing.managers import SyncManager
+from socket import AF_INET, AF_INET6, AF_UNIX
+
+PORT = int(sys.argv[1])
+
+
+def tried(call, *args):
+    try:
+        return call(*args)
+    except OSError as error:
+        return errno.errorcode[error.errno]
+
+
+def ends(family, bound, dialled, **options):
+    with (
+        socket.create_server((bound, PORT), family=family, **options) as server,
+        socket.create_connection((dialled, PORT)) as client,
+        server.accept()[0] as accepted,
+    ):
+        client.sendall(b"pear")
+        same = accepted.getpeername()[1] == client.getsockname()[1]
+        again = tried(client.connect, client.getpeername()), tried(server.listen, 5)
+        return (
+            server.getsockname(),
+            accepted.getsockname(),
+            client.getpeername(),
+            same,
+            again,
+            accepted.recv(4),
+        )
+
+
+def taken():
+    with socket.create_server(("0.0.0.0", PORT)):
+        seen = [tried(socket.create_server, ("127.0.0.1", PORT))]
+    seen.append(tried(socket.create_connection, ("127.0.0.1", PORT)))
+    with socket.socket() as first, socket.socket() as second:
+        first.bind(("127.0.0.1", 0))
+        seen.append(tried(second.bind, chosen := first.getsockname()))
+        first.close()
+        seen.append(tried(second.bind, chosen))
+    with socket.create_server(("", PORT), reuse_port=True), socket.create_server(("", PORT), reuse_port=True):
+        return seen
+
+
+def unbound():
+    with socket.socket() as server:
+        server.listen()
+        socket.create_connection(("localhost", server.getsockname()[1])).close()
+        return server.getsockname()[0]
+
+
+def unix(name):
+    with socket.socket(AF_UNIX) as server, socket.socket(AF_UNIX) as first, socket.socket(AF_UNIX) as second:
+        server.bind(name)
+        server.listen(0)
+        first.connect(name)
+        waiting = threading.Thread(target=second.connect, args=(name,))  # The queue is full.
+        waiting.start()
+        names = server.getsockname(), first.getpeername()
+        for _ in range(2):
+            server.accept()[0].close()
+        waiting.join()
+    with socket.socket(AF_UNIX) as late:
+        return names, tried(late.connect, name)
+
+
+async def served():
+    server = await asyncio.start_server(lambda _, out: (out.write(b"plum"), out.close()), "localhost", PORT)
+    async with server:
+        reader, writer = await asyncio.open_connection("localhost", PORT)
+        return await reader.read(), writer.close()
+
+
+def many():
+    """A cell forgets the sockets that were closed unused, and keeps the one that was not."""
+    with socket.socket() as kept:
+        for _ in range(600):
+            socket.socket().close()
+        return kept.bind(("127.0.0.1", 0))
+
+
+def misused():
+    with socket.socket() as sock, open(os.devnull) as file:
+        stranger = socket.socket(fileno=os.dup(sock.fileno()))
+        os.dup2(file.fileno(), stranger.fileno())
+        return tried(sock.getpeername), tried(stranger.listen), tried(sock.connect, ("127.0.0.1", 0))
+
+
+if __name__ == "__main__":
+    print(ends(AF_INET, "127.0.0.1", "localhost"), ends(AF_INET, "0.0.0.0", "127.0.0.2"), sep="\n")
+    if socket.has_dualstack_ipv6():
+        print(ends(AF_INET6, "::", "127.0.0.1", dualstack_ipv6=True))
+    print(taken(), unbound(), asyncio.run(served()), many(), misused(), socket.if_nametoindex("lo"), sep="\n")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        print(unix("own.sock"), unix(f"\0press-{PORT}"), sep="\n")
+        with SyncManager("manager.sock") as manager, multiprocessing.Pool(2) as pool:
+            print(list(manager.list(pool.map(abs, [-4, -2]))))
