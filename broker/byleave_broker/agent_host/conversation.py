@@ -21,7 +21,8 @@ from byleave_broker.agent_host.transcript import Transcript
 from byleave_broker.agent_host.verification import Verification, VerificationResult
 from byleave_broker.base import launch
 from byleave_broker.base.errors import BudgetSpent, ByleaveError, UsageError
-from byleave_broker.egress.model.meter import Usage, cost
+from byleave_broker.egress.model.meter import Usage
+from byleave_broker.egress.model.prices import prices_of
 from byleave_broker.settings.checks import named_checks
 from byleave_broker.settings.config import Config, ModelConfig, secret_values, spell
 from byleave_broker.settings.model_endpoint import Endpoint
@@ -46,7 +47,7 @@ class Conversation:
         self.usage = Usage()
         self.context_tokens = 0
         self.cost_usd: float | None = 0.0
-        """None once a model with no prices in the config has been used."""
+        """None once a model with no known prices has been used."""
         self.typed: list[str] = []
         """What the person typed during the turn. It joins the conversation after the next calls."""
         self.attachments: list[Image] = []
@@ -275,9 +276,9 @@ def _checks(session: "Session") -> list[tuple[str, str]]:
 
 
 def _check_prices(session: "Session", endpoint: Endpoint) -> None:
-    if "cost_usd" in session.budget.limits and cost(Usage(), endpoint.settings) is None:
+    if prices_of(endpoint) is None and "cost_usd" in session.budget.limits:
         table = spell(("models", endpoint.model))
         raise UsageError(
             "The policy has a cost budget, which cannot be kept without prices. "
-            f"Set {table}.input_price and output_price with `byleave config set`."
+            f"Set {table}.input_price and output_price, or its listed_as, with `byleave config set`."
         )

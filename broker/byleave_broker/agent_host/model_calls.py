@@ -37,6 +37,7 @@ from byleave_broker.egress.http import Headers, header
 from byleave_broker.egress.model.built_in import Forbidden, output_limit, protocol_of, vet_built_in
 from byleave_broker.egress.model.kept_connection import KeepingDialer
 from byleave_broker.egress.model.meter import Meter, Usage
+from byleave_broker.egress.model.prices import Prices, prices_of
 from byleave_broker.egress.model.relay import ModelRelay, Unusable, Vetted
 from byleave_broker.secrets.known import Secrets
 from byleave_broker.secrets.masking import Masker
@@ -92,7 +93,7 @@ class Retrying:
 
 @dataclass(frozen=True)
 class Spent:
-    """One request is over. `cost_usd` is None unless the config gives the model's prices."""
+    """One request is over. `cost_usd` is None unless the model's prices are known."""
 
     usage: Usage
     cost_usd: float | None
@@ -189,13 +190,23 @@ class Step:
         except PeerViolation as error:  # A long conversation can pass the limits of our own JSON reader.
             raise ContextOverflow(f"The conversation cannot be sent: {error}.") from None
 
-    async def _attempt(self, body: Vetted) -> Reply | Failure | tuple[Retry, Send]:
+    async def _attempt(self, request: Vetted) -> Reply | Failure | tuple[Retry, Send]:
+        protocol, prices = protocol_of(self.relay.endpoint, request.fields), prices_of(self.relay.endpoint)
+        async with self.relay.within_budget(protocol, request, prices) as body:
+            outcome = await self._exchange(PATHS[protocol], body, prices)
+        if body.bound_by and isinstance(outcome, Reply) and outcome.stop == "length":
+            raise self.relay.budget.too_little(body.bound_by)
+        return outcome
+
+    async def _exchange(
+        self, path: str, body: Vetted, prices: Prices | None
+    ) -> Reply | Failure | tuple[Retry, Send]:
         endpoint, budget = self.relay.endpoint, self.relay.budget
         transfer, stop = _Transfer(self.agent, self.relay, self.dialer, self.tell), "cancelled"
         self.tell(Connecting(endpoint.model))
         try:
             with trio.move_on_after(max(0, budget.left("wall_secs"))):
-                outcome = await transfer.carry(PATHS[protocol_of(endpoint, body.fields)], body, Phase.PARSING)
+                outcome = await transfer.carry(path, body, Phase.PARSING)
                 if isinstance(outcome, Parsed):
                     stop = outcome.stop
                     return _checked(outcome, transfer.meter.reported() if transfer.meter else Usage())
@@ -205,14 +216,13 @@ class Step:
                 if isinstance(outcome, Failure):
                     stop = "cut" if outcome.kind == "cut" else "error"
                     return outcome
-            while budget.parent:  # A worker has no time limit of its own.
-                budget = budget.parent
-            raise BudgetSpent("wall_secs", budget.limits.get("wall_secs", 0))
+            # A worker has no time limit of its own.
+            raise BudgetSpent("wall_secs", budget.root.limits.get("wall_secs", 0))
         finally:
             usage = Usage()
             if transfer.meter:
                 usage = transfer.meter.usage_of_text(body.image_bytes, transfer.characters)
-            self.tell(Spent(usage, self.relay.charge(endpoint.model, endpoint.settings, usage, stop)))
+            self.tell(Spent(usage, self.relay.charge(endpoint.model, prices, usage, stop)))
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """The person's config, and the model's endpoint that follows from it."""
 
-from byleave_broker.settings import config, config_editing
+from byleave_broker.settings import catalogue, config, config_editing
 from byleave_broker.settings.config import Config, ProviderName, load_config
 from byleave_broker.settings.model_endpoint import (
     DEFAULT_MODELS,

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
 import trio
@@ -20,6 +20,9 @@ class Budget:
     """A worker's spending counts against its parent too."""
     spent: dict[str, float] = field(default_factory=lambda: dict.fromkeys(NAMES, 0))
     started: float = field(default_factory=time.monotonic)
+    held: list[dict[str, float]] = field(default_factory=list)
+    """The most that each request under way may spend."""
+    _released: trio.Event = field(default_factory=trio.Event)
     _clocks: dict[trio.CancelScope, float] = field(default_factory=dict)
 
     def set_limits(self, limits: dict[str, float]) -> None:
@@ -45,6 +48,34 @@ class Budget:
         used = time.monotonic() - self.started if name == "wall_secs" else self.spent[name]
         own = self.limits.get(name, math.inf) - used
         return min(own, self.parent.left(name)) if self.parent else own
+
+    def free(self, name: str) -> float:
+        """What is left even if the requests under way spend all that they may."""
+        own = self.limits.get(name, math.inf) - self.spent[name] - sum(each[name] for each in self.held)
+        return min(own, self.parent.free(name)) if self.parent else own
+
+    @property
+    def root(self) -> "Budget":
+        return self.parent.root if self.parent else self
+
+    @contextmanager
+    def holding(self, amounts: dict[str, float]) -> Iterator[None]:
+        """Keep `amounts` from other requests. What the request does spend must be spent within the block."""
+        self.held.append(amounts)
+        try:
+            with self.parent.holding(amounts) if self.parent else nullcontext():
+                yield
+        finally:
+            self.held.remove(amounts)
+            self._released.set()
+            self._released = trio.Event()
+
+    async def wait_for_release(self) -> None:
+        await self.root._released.wait()
+
+    def too_little(self, name: str) -> BudgetSpent:
+        limit = self.root.limits.get(name, 0)
+        return BudgetSpent(name, limit, "has too little left to go on")
 
     def check(self, *further: str) -> None:
         """Raise if tokens, cost, time or a `further` budget is used up."""

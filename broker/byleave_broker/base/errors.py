@@ -34,8 +34,8 @@ class BudgetSpent(ByleaveError):
 
     status = BUDGET
 
-    def __init__(self, name: str, limit: float) -> None:
-        super().__init__(f"The budget is used up: [budget] {name} = {limit:g}.")
+    def __init__(self, name: str, limit: float, how: str = "is used up") -> None:
+        super().__init__(f"The budget {how}: [budget] {name} = {limit:g}.")
         self.name = name
 
 

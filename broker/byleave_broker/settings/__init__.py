@@ -5,6 +5,7 @@ from byleave_broker.base.on_demand import on_demand
 on_demand(
     __name__,
     "package_indexes",  # The policy names `@package-indexes`.
+    "catalogue",  # A hosted model is used.
     "config_editing",  # `byleave config`, and the first run.
     "from_git",  # `--from-ref`.
     "pass_files",  # `--pass`.

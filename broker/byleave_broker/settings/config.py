@@ -41,6 +41,8 @@ class ModelConfig(Table):
     context_tokens: Annotated[int, pydantic.Field(ge=LEAST_CONTEXT_TOKENS)] | None = None
     max_output_tokens: pydantic.PositiveInt | None = None
     thinking: bool = False
+    listed_as: str | None = None
+    """Its PROVIDER/MODEL in the catalogue, where its URL and name do not tell."""
     api: Literal["chat", "responses"] | None = None
     input_price: Price | None = None
     output_price: Price | None = None

@@ -4,18 +4,27 @@ import ipaddress
 import os
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 from urllib.parse import urlsplit
 
 from byleave_broker.base.errors import UsageError
-from byleave_broker.settings.config import Config, ModelConfig, ProviderConfig, ProviderName, expand
+from byleave_broker.settings import catalogue
+from byleave_broker.settings.config import (
+    LEAST_CONTEXT_TOKENS,
+    Config,
+    ModelConfig,
+    ProviderConfig,
+    ProviderName,
+    expand,
+)
 
 VENDOR_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 GEMINI_URL = "https://generativelanguage.googleapis.com"
 RelayedProvider = ProviderName | Literal["gemini"]
 """Only a wrapped agent speaks Gemini's protocol."""
 DEFAULT_MODELS = {"anthropic": "claude-sonnet-5-6"}
-_CONTEXT_TOKENS = {"anthropic": 200_000, "openai": 128_000}
+_CONTEXT_TOKENS = {"anthropic": 200_000, "openai": 128_000, "gemini": 1_000_000}
 _OUTPUT_TOKENS = 16_384
 _OPENAI_HOST = re.compile(r"(\w+\.)?api\.openai\.com")
 
@@ -58,9 +67,23 @@ class Endpoint:
             return (self.settings.api,)
         return ("responses",) if _OPENAI_HOST.fullmatch(self.host) else ("chat", "responses")
 
+    @cached_property
+    def listed(self) -> "catalogue.Listed | None":
+        """A model's name alone does not tell, since another server has its own prices and sizes for it."""
+        if name := self.settings.listed_as:
+            provider, _, model = name.partition("/")
+            if found := catalogue.find(model, provider=provider):
+                return found
+            raise UsageError(f"The config has listed_as = {name!r}, which `byleave models` does not list.")
+        hosted = self.model and self.base_url.startswith("https:") and not self.is_loopback
+        return catalogue.find(self.model, url=self.base_url) if hosted else None
+
     @property
     def context_tokens(self) -> int:
-        return self.settings.context_tokens or _CONTEXT_TOKENS[self.provider]
+        if self.settings.context_tokens:
+            return self.settings.context_tokens
+        size = self.listed.context_tokens if self.listed else 0
+        return size if size >= LEAST_CONTEXT_TOKENS else _CONTEXT_TOKENS[self.provider]
 
     @property
     def output_tokens(self) -> int:

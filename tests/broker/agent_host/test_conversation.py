@@ -55,13 +55,17 @@ async def test_cost_and_step_budgets(talk, project):
     with pytest.RaisesGroup(pytest.RaisesExc(UsageError, match="prices"), flatten_subgroups=True):
         async with talk(policy=policy):
             pass
-    prices = {"input_price": 10.0, "output_price": 100.0}
-    async with talk(*[call("ls")] * 9, policy=policy, config=Config(max_steps=2), **prices) as chat:
+    prices = {"input_price": 0.0, "output_price": 10.0}
+    steps = [Say(calls=[("ls", {})], output_tokens=200)] * 9
+    async with talk(*steps, policy=policy, config=Config(max_steps=2), **prices) as chat:
         with pytest.raises(BudgetSpent, match="max_steps = 2"):
             await chat.say("Loop.")
-        with pytest.raises(BudgetSpent, match=r"cost_usd = 0\.01"):
+        with pytest.raises(BudgetSpent, match="max_steps = 2"):
             await chat.say("Loop on.")
-        assert len(chat.server.requests) == 4 and chat.cost_usd == pytest.approx(0.012)
+        with pytest.raises(BudgetSpent, match=r"too little left.*cost_usd = 0\.01"):
+            await chat.say("And on.")
+    limits = [each.body["max_tokens"] for each in chat.server.requests]
+    assert limits == pytest.approx([1000, 800, 600, 400], abs=1) and chat.cost_usd == pytest.approx(0.008)
 
 
 async def test_bad_calls_go_back_and_a_repeated_failure_waits_for_a_change(talk):
@@ -230,8 +234,8 @@ async def test_a_worker_only_reads_and_spends_only_its_share(talk, project):
     ]
     worker = Say(calls=[("read", {"path": "a"}), *tries, ("read", {"path": ".env"})])
     steps = (call("delegate", task="Find it."), worker, Say("It is in a."), call("delegate", task="Dig on."))
-    greedy = Say(calls=[("ls", {})], input_tokens=6000)
-    async with talk(*steps, greedy, DONE, policy=project.policy("[budget]\ntokens = 10000", "ci")) as chat:
+    greedy = Say(calls=[("ls", {})], input_tokens=60_000)
+    async with talk(*steps, greedy, DONE, policy=project.policy("[budget]\ntokens = 100000", "ci")) as chat:
         await chat.say("Go.")
     offered = {tool["name"] for tool in chat.server.requests[1].body["tools"]}
     assert "grep" in offered and not offered & {"write", "edit", "bash", "exec", "delegate", "remember"}

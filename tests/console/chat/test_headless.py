@@ -80,7 +80,8 @@ def test_a_denial_goes_back_to_the_model_and_fails_the_run(project):
     [
         ([refusal(401, "Who?")], "", 1, "wants an API key (HTTP 401): Who?"),
         ([Say("So", [("write", {"path": "a", "content": ""})], at_limit=True)], "", 1, "output limit"),
-        ([call("ls"), call("write", path="a", content="")], "[budget]\ntokens = 200", 75, "tokens = 200"),
+        ([call("write", path="a", content="")], "[budget]\ntokens = 200", 75, "tokens = 200"),
+        ([Say("So", at_limit=True)], "[budget]\ntokens = 15000", 75, "tokens = 15000"),
     ],
 )
 def test_an_early_end_has_its_status_and_one_line(project, steps, rules, status, words):

@@ -26,7 +26,7 @@ def test_wall_time_cuts_a_job_and_a_denial_outranks_it(project):
     assert project.run("call", "--batch", "--policy", policy, input="\n".join(lines)).returncode == 77
 
 
-def test_a_cost_budget_needs_prices_and_then_stops_the_next_request(project):
+def test_a_cost_budget_needs_prices_and_sends_no_request_that_it_cannot_pay_for(project):
     policy = project.policy("[budget]\ncost_usd = 0.01", "ci")
     with ScriptedModel(call("write", path="a", content=""), Say("Done.")) as model:
         unpriced = project.run("-p", "Go.", "--policy", policy, *model.flags())
@@ -34,6 +34,6 @@ def test_a_cost_budget_needs_prices_and_then_stops_the_next_request(project):
         prices = "version = 1\n[models.scripted]\ninput_price = 1000.0\noutput_price = 1000.0\n"
         project.write("../byleave/config/config.toml", prices)
         priced = project.run("-p", "Go.", "--policy", policy, *model.flags())
-    assert (priced.returncode, len(model.requests)) == (75, 1), priced.stderr
+    assert (priced.returncode, len(model.requests)) == (75, 0), priced.stderr
     assert "cost_usd = 0.01" in priced.stderr
     assert not (project.root / "a").exists()

@@ -73,7 +73,7 @@ def test_the_agent_has_only_our_tools_and_never_the_key(project):
 
 def test_a_spent_budget_ends_the_agent(project):
     project.env["ANTHROPIC_API_KEY"] = KEY
-    policy = project.policy("[budget]\ntokens = 1", "dev")
+    policy = project.policy("[budget]\ntokens = 350", "dev")
     with (
         ScriptedModel(Say("One."), Say("Two.")) as model,
         wrapped(project, "--policy", policy, *model.flags()) as agent,
@@ -81,6 +81,7 @@ def test_a_spent_budget_ends_the_agent(project):
         assert "message_stop" in agent("post", "/v1/messages?beta=true", HELLO)[1]
         assert agent("post", "/v1/messages", HELLO) is None
     assert agent.status == 75 and [each.path for each in model.requests] == ["/v1/messages?beta=true"]
+    assert 256 <= model.requests[0].body["max_tokens"] < 350
 
 
 def test_geminis_protocol_is_relayed_and_metered(project):

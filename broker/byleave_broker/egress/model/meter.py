@@ -2,11 +2,11 @@
 
 import json
 import operator
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from typing import Any
 
 from byleave.framing import MAX_FRAME
-from byleave_broker.settings.config import ModelConfig
 
 BYTES_PER_TOKEN = 4
 CHARACTERS_PER_TOKEN = 3
@@ -19,29 +19,17 @@ class Usage:
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    cache_write_1h_tokens: int = 0
+    """The part of those that is kept for an hour, at a higher price."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*map(operator.add, vars(self).values(), vars(other).values()))
 
 
-def cost(usage: Usage, prices: ModelConfig) -> float | None:
-    """Cached tokens with no price of their own are counted at the input price."""
-    if prices.input_price is None or prices.output_price is None:
-        return None
-    total = usage.output_tokens * prices.output_price
-    fresh = usage.input_tokens
-    for tokens, price in (
-        (usage.cache_read_tokens, prices.cache_read_price),
-        (usage.cache_write_tokens, prices.cache_write_price),
-    ):
-        if price is not None:
-            total, fresh = total + tokens * price, fresh - tokens
-    return (total + max(fresh, 0) * prices.input_price) / 1e6
-
-
 _COUNTS = (
     *("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
     *("prompt_tokens", "completion_tokens", "cached_tokens", "cache_write_tokens"),
+    "ephemeral_1h_input_tokens",
 )
 
 
@@ -84,7 +72,8 @@ class Meter:
         read, written = get("cache_read_input_tokens", 0), get("cache_creation_input_tokens", 0)
         given = get("prompt_tokens") or get("input_tokens", 0) + read + written
         made = get("completion_tokens") or get("output_tokens", 0)
-        return Usage(given, made, read or get("cached_tokens", 0), written or get("cache_write_tokens", 0))
+        read, written = read or get("cached_tokens", 0), written or get("cache_write_tokens", 0)
+        return Usage(given, made, read, written, get("ephemeral_1h_input_tokens", 0))
 
     def usage(self) -> Usage:
         """An agent that hangs up before the count comes is charged by size."""
@@ -104,7 +93,7 @@ class Meter:
         """Some servers report no usage, and a cut stream loses it. A budget must run out all the same."""
         said = self.reported()
         made = said.output_tokens if self._whole and said.output_tokens else max(said.output_tokens, made)
-        return Usage(said.input_tokens or given, made, said.cache_read_tokens, said.cache_write_tokens)
+        return replace(said, input_tokens=said.input_tokens or given, output_tokens=made)
 
     def _read(self, text: bytes | bytearray) -> None:
         if b'"usage' not in text:
@@ -124,8 +113,17 @@ class Meter:
                 pass  # The start of a message, whose output is still to come.
             case _:
                 return
-        details: Any = usage.get("input_tokens_details") or usage.get("prompt_tokens_details")
-        for name, count in (usage | (details if isinstance(details, dict) else {})).items():
-            # Each report gives totals so far, and leaves out what has not changed, or gives 0 for it.
-            if name in _COUNTS and type(count) is int and 0 < count < 1 << 40:
-                self._counts[name] = count
+        # Anthropic's totals leave out some of a request's iterations, such as a compaction.
+        steps = usage.get("iterations")
+        summed = sum(map(_counts, steps), Counter[str]()) if isinstance(steps, list) else Counter()
+        # Each report gives totals so far, and leaves out what has not changed, or gives 0 for it.
+        self._counts.update(_counts(usage) | summed)
+
+
+def _counts(usage: object) -> Counter[str]:
+    if not isinstance(usage, dict):
+        return Counter()
+    for name in ("input_tokens_details", "prompt_tokens_details", "cache_creation"):
+        if isinstance(details := usage.get(name), dict):
+            usage = usage | details
+    return Counter({name: n for name in _COUNTS if type(n := usage.get(name)) is int and 0 < n < 1 << 40})

@@ -1,6 +1,6 @@
 """The one way to a model, for the built-in agent and for wrapped ones. It alone holds the key.
 
-A request is checked against the budget, masked and vetted. Its response is metered and masked, and is
+A request is masked, vetted and fitted to the budget. Its response is metered and masked, and is
 otherwise passed back as bytes.
 """
 
@@ -17,12 +17,15 @@ from byleave_broker.egress import client
 from byleave_broker.egress.dial import Dialer
 from byleave_broker.egress.gate import ConnectDecision, Unreachable
 from byleave_broker.egress.http import Headers
-from byleave_broker.egress.model.meter import Meter, Usage, cost
+from byleave_broker.egress.model.bounds import LONGEST_REPLY, Charge, ReplyLimit
+from byleave_broker.egress.model.meter import CHARACTERS_PER_TOKEN, Meter, Usage
+from byleave_broker.egress.model.prices import Prices
 from byleave_broker.egress.url import parse_url
 from byleave_broker.secrets.known import Secrets
 from byleave_broker.secrets.masking import MaskedStream, Masker
-from byleave_broker.settings.config import ModelConfig
 from byleave_broker.settings.model_endpoint import Endpoint
+
+IMAGE_TOKENS = 1600
 
 
 class Unusable(Unreachable):
@@ -37,6 +40,14 @@ class Vetted:
     fields: dict[str, Any]
     data: bytes
     image_bytes: int
+    images: int
+    bound_by: str = ""
+    """The budget for whose sake its limit on the reply was lowered."""
+
+    @property
+    def input_tokens(self) -> int:
+        """An estimate, which is meant to be too high."""
+        return (len(self.data) - self.image_bytes) // CHARACTERS_PER_TOKEN + self.images * IMAGE_TOKENS
 
 
 @dataclass(frozen=True)
@@ -100,9 +111,31 @@ class ModelRelay:
             body[name] = _masked(body[name], self.secrets.masker(), images)
         vet(body)
         try:
-            return Vetted(model or body["model"], body, encode(body), sum(images))
+            return Vetted(model or body["model"], body, encode(body), sum(images), len(images))
         except ValueError as error:
             raise PeerViolation(f"not valid JSON: {error}") from None
+
+    @asynccontextmanager
+    async def within_budget(
+        self, protocol: str, body: Vetted, prices: Prices | None
+    ) -> AsyncIterator[Vetted]:
+        """The request as the budget allows it. Send and charge it within the block. Raises BudgetSpent."""
+        limit = ReplyLimit(protocol, body.fields, is_vendor=self.endpoint.is_vendor)
+        charge = Charge.of(body.input_tokens, limit.replies, prices, kept_for_an_hour=b'"1h"' in body.data)
+        wanted = limit.asked or LONGEST_REPLY
+        # Requests under way seldom spend all that they may, so it is worth waiting for them.
+        while (allowed := charge.longest_reply(self.budget))[0] < wanted and self.budget.root.held:
+            await self.budget.wait_for_release()
+        most, name = allowed
+        if most < limit.least:
+            raise self.budget.too_little(name)
+        if most < wanted:
+            # A provider refuses a limit above its model's own, which only the agent may know.
+            wanted = min(int(most), limit.asked or self.endpoint.output_tokens)
+            fields = limit.lowered(wanted)
+            body = dataclasses.replace(body, fields=fields, data=encode(fields), bound_by=name)
+        with self.budget.holding(charge.with_reply(wanted)):
+            yield body
 
     @asynccontextmanager
     async def send(
@@ -126,9 +159,9 @@ class ModelRelay:
                 maskers.append(lambda: key)
             yield ModelResponse(reply, Meter(len(data or b""), events=reply.is_events), maskers)
 
-    def charge(self, model: str, prices: ModelConfig, usage: Usage, stop: str) -> float | None:
+    def charge(self, model: str, prices: Prices | None, usage: Usage, stop: str) -> float | None:
         """Spend and record what a request used. Gives its cost, if the prices are known."""
-        dollars = cost(usage, prices)
+        dollars = prices.cost(usage) if prices else None
         self.budget.spend(tokens=usage.input_tokens + usage.output_tokens, cost_usd=dollars)
         facts = {"model": model[:200], **dataclasses.asdict(usage), "cost_usd": dollars, "stop": stop}
         self.record("model", facts)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,11 +13,13 @@ import trio
 from byleave.framing import MAX_FRAME, PeerViolation, encode
 from byleave.results import Denial
 from byleave_broker.egress.gate import BROKEN, Refused, Unreachable
-from byleave_broker.egress.http import Peer
-from byleave_broker.egress.model.meter import Meter, Usage, cost
+from byleave_broker.egress.http import Headers, Peer
+from byleave_broker.egress.model.meter import Meter, Usage
+from byleave_broker.egress.model.prices import Prices, prices_of
 from byleave_broker.egress.model.relay import ModelRelay, ModelResponse, Vetted
 from byleave_broker.egress.model.vetting import Unsafe, vet, vet_gemini
 from byleave_broker.settings.config import ModelConfig
+from byleave_broker.settings.model_endpoint import Endpoint
 
 MAX_REQUESTS = 16
 
@@ -25,7 +28,7 @@ _ROUTES = {
     "openai": {
         b"/v1/chat/completions": "chat",
         b"/v1/responses": "responses",
-        b"/v1/responses/compact": "responses",
+        b"/v1/responses/compact": "compact",
     },
     "gemini": {
         b"/v1beta/models/MODEL:" + method: "gemini"
@@ -55,12 +58,12 @@ class ModelServer:
     def __init__(
         self,
         relay: ModelRelay,
-        prices: Mapping[str, ModelConfig],
+        models: Mapping[str, ModelConfig],
         only_model: str | None,
         on_denial: Callable[[Denial], None],
     ) -> None:
         self._relay, self._endpoint = relay, relay.endpoint
-        self._prices = prices
+        self._models = models
         self._only_model = only_model
         self._on_denial = on_denial
         self._limiter = trio.CapacityLimiter(MAX_REQUESTS)
@@ -91,7 +94,25 @@ class ModelServer:
         headers = [(name, value) for name, value in head.headers if name in (*_SENT, *_SENT_BY_CODEX)]
         target = path.decode().removeprefix("/v1" if self._endpoint.provider == "openai" else "")
         target += f"?{query.decode()}" if query in (b"beta=true", b"alt=sse") else ""
-        meter: Meter | None = Meter(len(data), events=False)  # It may be billed with no response at all.
+        if not body or not protocol or path.endswith((b"/count_tokens", b":countTokens")):
+            async with self._relay.send(target, headers, body) as response:
+                await _pass_back(agent, response)
+            return
+        relay = replace(self._relay, endpoint=self._endpoint_of(body.model))
+        prices = await trio.to_thread.run_sync(prices_of, relay.endpoint, body.fields)
+        if prices is None and "cost_usd" in relay.budget.limits:
+            fix = "Set the model's input_price and output_price, or its listed_as, with `byleave config set`."
+            raise self._refusal(f"The policy has a cost budget, and `{body.model[:64]}` has no prices.", fix)
+        async with relay.within_budget(protocol, body, prices) as bounded:
+            await self._send_and_charge(agent, target, headers, bounded, prices)
+
+    def _endpoint_of(self, model: str) -> Endpoint:
+        return replace(self._endpoint, model=model, settings=self._models.get(model, ModelConfig()))
+
+    async def _send_and_charge(
+        self, agent: Peer, target: str, headers: Headers, body: Vetted, prices: Prices | None
+    ) -> None:
+        meter: Meter | None = Meter(len(body.data), events=False)  # It may be billed with no response at all.
         stop = "cut"
         try:
             async with self._relay.send(target, headers, body) as response:
@@ -102,9 +123,8 @@ class ModelServer:
             meter = meter if agent.state.our_state is h11.SEND_BODY else None
             raise
         finally:
-            if body and not path.endswith((b"/count_tokens", b":countTokens")):
-                usage, stop = (meter.usage(), stop) if meter else (Usage(), "error")
-                self._relay.charge(body.model, self._prices.get(body.model, ModelConfig()), usage, stop)
+            usage, stop = (meter.usage(), stop) if meter else (Usage(), "error")
+            self._relay.charge(body.model, prices, usage, stop)
 
     def _admit(self, protocol: str, data: bytes, model: str) -> Vetted:
         try:
@@ -119,17 +139,11 @@ class ModelServer:
         if protocol == "gemini":
             vet_gemini(body)
         else:
-            vet(protocol, body)
+            vet("responses" if protocol == "compact" else protocol, body)
         if self._only_model not in (None, model := model or body["model"]):
             raise self._refusal(
                 f"The request is for `{model[:64]}`.", f"Make the agent use {self._only_model}."
             )
-        if (
-            "cost_usd" in self._relay.budget.limits
-            and cost(Usage(), self._prices.get(model, ModelConfig())) is None
-        ):
-            fix = "Set the model's input_price and output_price with `byleave config set`."
-            raise self._refusal(f"The policy has a cost budget, and `{model[:64]}` has no prices.", fix)
         if protocol == "chat" and body.get("stream"):
             body["stream_options"] = {"include_usage": True}
 
