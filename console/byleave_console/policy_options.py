@@ -36,5 +36,5 @@ def waive(command: F) -> F:
     def names(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(filter(None, map(str.strip, ",".join(given).split(","))))
 
-    help = "Accept what this host cannot enforce."
+    help = "network: in the landlock tier, give commands the host's network."
     return click.option("--waive", metavar="NAME,...", multiple=True, callback=names, help=help)(command)

@@ -26,9 +26,11 @@ _ON_STAGES = (
     "So each command that writes runs on a stage, a background job cannot write the workspace, "
     "and a refused write that a program hides goes unseen"
 )
-_HOLDS = "secrets, protected paths, reads and writes outside the workspace, no network, the agent's lockdown"
+_HOLDS = (
+    "secrets, protected paths, reads and writes outside the workspace, per-host network, the agent's lockdown"
+)
 _LOST = (
-    "per-host network, servers on loopback, background jobs that write the workspace, a private /tmp, "
+    "UDP, hiding a job's servers from the host, background jobs that write the workspace, a private /tmp, "
     "hiding the names of files and processes"
 )
 
@@ -52,8 +54,8 @@ def of_kernel(kernel: Host) -> Iterator[Finding]:
     )
     if kernel.abi >= kernel.needed_abi and not kernel.unsupervised:
         yield Finding("still holds", "ok", _HOLDS)
-        waivers = "; ".join(f"with --waive {name}, {effect}" for name, effect in GAPS.items())
-        yield Finding("does not hold", "weaker", _LOST, f"A policy that allows hosts exits 69; {waivers}.")
+        waivers = " ".join(f"With --waive {name}, {effect}." for name, effect in GAPS.items())
+        yield Finding("does not hold", "weaker", _LOST, waivers)
 
 
 def _of_supervision(kernel: Host) -> Finding:
