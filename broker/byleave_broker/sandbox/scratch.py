@@ -4,9 +4,10 @@ import fcntl
 import itertools
 import os
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from byleave_broker.base import folders
 from byleave_broker.base.safe_files import named, remove_tree
@@ -21,6 +22,7 @@ class Scratch:
     """The workspace's lasting caches, which cells see at ~/.cache."""
     owner: tuple[int, int]
     home: str
+    _removing: threading.Lock = field(default_factory=threading.Lock, compare=False, repr=False)
 
     @property
     def host_folders(self) -> dict[str, str]:
@@ -60,6 +62,11 @@ class Scratch:
         with named(os.open(path, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW)) as folder:
             yield folder
 
+    def remove(self, folder: str) -> None:
+        """Any thread may call it. Two removals at once would move deep folders out of each other's sight."""
+        with self._removing:
+            remove_tree(folder)
+
     @contextmanager
     def temporary(self) -> Iterator[str]:
         """A folder for one job."""
@@ -76,7 +83,10 @@ def open_scratch(workspace: str, home: str, owner: tuple[int, int]) -> Iterator[
         scratch = Scratch(top, f"{folders.files_state(workspace)}/cache", owner, home)
         for folder in (top, f"{top}/tmp", f"{top}/home", scratch.cache):
             scratch.make(folder)
-        yield scratch
+        try:
+            yield scratch
+        finally:
+            scratch.remove(top)
 
 
 @contextmanager

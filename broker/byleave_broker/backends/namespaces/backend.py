@@ -16,7 +16,6 @@ from byleave_broker.backends.linux.pool import Order, Pool
 from byleave_broker.backends.namespaces.layout import home_of, lay_out
 from byleave_broker.backends.namespaces.network import NetworkNamespace
 from byleave_broker.base.errors import ByleaveError
-from byleave_broker.base.safe_files import remove_tree
 from byleave_broker.sandbox.api import Capabilities, CellCrashed, Io, Joined, Unstageable
 from byleave_broker.sandbox.home import furnish
 from byleave_broker.sandbox.profile import Profile, Stage
@@ -116,7 +115,7 @@ class NamespaceBackend:
                 await trio.to_thread.run_sync(stage.copy_around_mounts)
             yield stage
         finally:  # The result need not wait for this, which takes as long as the stage is large.
-            self._nursery.start_soon(_remove_soon, folder)
+            self._nursery.start_soon(_remove_soon, scratch, folder)
 
     async def network(self, name: str = "") -> NetworkNamespace:
         async with self._naming:
@@ -172,9 +171,9 @@ class NamespaceBackend:
             self._networks.popitem()[1].close()
 
 
-async def _remove_soon(folder: str) -> None:
+async def _remove_soon(scratch: Scratch, folder: str) -> None:
     await trio.sleep(_REMOVE_SECS)
-    await trio.to_thread.run_sync(remove_tree, folder)
+    await trio.to_thread.run_sync(scratch.remove, folder)
 
 
 def _open_paths(mounts: int) -> Iterator[tuple[str, bool]]:
