@@ -10,7 +10,7 @@ from byleave_policies import hosts
 from byleave_policies.globs import Globs, anchor
 from byleave_policies.grants import Grants
 from byleave_policies.load.toml_source import quote
-from byleave_policies.model import Place
+from byleave_policies.model import OF_A_REQUEST, Place
 from byleave_policies.path_rules import inside
 from byleave_policies.rules import Bound, Credential, Document, Rule, Template
 
@@ -28,7 +28,9 @@ class Ceiling:
         self.answered = Grants()
         """What a person said yes to before the session began. No file of a project's can add to it."""
         self.asks = frozenset(r.where for each in own for r in each.rules if r.verdict == "ask" or r.secret)
-        self._host_stops = [r for each in own for r in each.rules if stops_a_host(r)]
+        self._host_stops = [
+            r for each in own for r in each.rules if r.nature == "network" and stops_a_host(r)
+        ]
         self._host_lists = [(frozenset(self._expanded(b.most)), _beyond(b)) for b in self.named("network")]
         self.warnings: list[str] = []
         self.documents = [self._hardened(d) if d.origin == "ceiling" else self._held(d) for d in documents]
@@ -66,6 +68,8 @@ class Ceiling:
             rule.match for rule in document.rules if (rule.verdict, rule.nature) == ("allow", "network")
         ]
         granted = [scope.resource for scope in document.grants if scope.nature == "network"]
+        opened = [r.match for r in document.rules if r.verdict == "allow" and r.nature in OF_A_REQUEST]
+        allowed += [match.partition("/")[0].rpartition(" ")[2] for match in opened]
         self._hosts(name, [*allowed, *granted])  # Only for the warnings: `against_host` denies them.
         refuses_home = any(each.home_workspace is False for each in self._own)
         return replace(
@@ -171,7 +175,7 @@ class Ceiling:
 def stops_a_host(rule: Rule) -> bool:
     """Whether an open network would get past a rule that nobody may accept the loss of."""
     is_firm = rule.verdict == "deny" or (rule.verdict, rule.origin) == ("ask", "ceiling")
-    return rule.nature == "network" and is_firm
+    return (rule.nature == "network" and is_firm) or (rule.nature in OF_A_REQUEST and rule.verdict != "allow")
 
 
 def _beyond(bound: Bound) -> Rule:

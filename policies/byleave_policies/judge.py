@@ -8,7 +8,7 @@ from byleave_policies import hosts, wider
 from byleave_policies.commands import CommandRulings, Step, find_steps, is_only_local_git, without_inspection
 from byleave_policies.git_writes import git_writes
 from byleave_policies.grants import Grants
-from byleave_policies.model import Authority, Decision, Facet, Reason, Request, Resolve, Ruling
+from byleave_policies.model import OF_A_REQUEST, Authority, Decision, Facet, Reason, Request, Resolve, Ruling
 from byleave_policies.policy import Policy
 from byleave_policies.rules import VERDICTS, Template
 from byleave_policies.shell.model import Analysis, PathUse
@@ -35,6 +35,8 @@ def judge(policy: Policy, request: Request, grants: Grants, resolve: Resolve) ->
 def _judge(policy: Policy, request: Request, grants: Grants, resolve: Resolve) -> Decision:
     if request.script is None and request.argv is None:
         rulings = [_on_facet(policy, facet, request) for facet in dict.fromkeys(request.facets)]
+        if any(facet.nature in OF_A_REQUEST for facet in request.facets):
+            rulings = _for_a_request(policy, rulings, request.tool, grants)
         authority, descriptions, local_git = _for_facets(rulings), _describe(policy, rulings), False
     else:
         script = _Script(policy, request, resolve)
@@ -43,7 +45,7 @@ def _judge(policy: Policy, request: Request, grants: Grants, resolve: Resolve) -
     if not rulings or (tool.verdict != "allow" and tool not in rulings):
         rulings.append(tool)
     widened = (wider.with_path_scopes(policy, ruling, request.by_local_git) for ruling in rulings)
-    answered = tuple(_answer(policy, ruling, request.tool, grants) for ruling in widened)
+    answered = tuple(answer(policy, ruling, request.tool, grants) for ruling in widened)
     verdict = min((ruling.verdict for ruling in answered), key=VERDICTS.index)
     authority = Authority() if verdict == "deny" else authority
     return Decision(verdict, answered, authority, tuple(descriptions) or (f"use {request.tool}",), local_git)
@@ -59,7 +61,20 @@ def _on_facet(policy: Policy, facet: Facet, request: Request) -> Ruling:
     return ruling
 
 
-def _answer(policy: Policy, ruling: Ruling, tool: str, grants: Grants) -> Ruling:
+def _for_a_request(policy: Policy, rulings: Sequence[Ruling], tool: str, grants: Grants) -> list[Ruling]:
+    """With the ruling on its host, where that counts."""
+    from byleave_policies.request_rules import host_of
+
+    own = next(ruling.facet for ruling in rulings if ruling.facet.nature in OF_A_REQUEST)
+    host = policy.rule(Facet("network", host_of(own.resource)))
+    host, *others = (
+        answer(policy, each, tool, grants) if each.facet.nature in ("network", *OF_A_REQUEST) else each
+        for each in dict.fromkeys((host, *rulings))
+    )
+    return policy.settle(host, others, grants)
+
+
+def answer(policy: Policy, ruling: Ruling, tool: str, grants: Grants) -> Ruling:
     if ruling.verdict != "ask":
         return ruling
     granted = grants, policy.granted
@@ -85,7 +100,7 @@ def _asked_reads(rulings: Iterable[Ruling]) -> tuple[str, ...]:
 
 
 def _describe(policy: Policy, rulings: Iterable[Ruling]) -> list[str]:
-    verbs = {"network": "connect to", "tool": "use"}
+    verbs = {"network": "connect to", "tool": "use", "request": "send", "push": "push to"}
     return [
         f"{verbs[f.nature]} {f.resource}" if f.nature in verbs else f"{f.nature} {policy.name_of(f.resource)}"
         for f in (ruling.facet for ruling in rulings)

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-Nature = Literal["read", "write", "execute", "network", "tool"]
+Nature = Literal["read", "write", "execute", "network", "tool", "request", "push"]
+OF_A_REQUEST = ("request", "push")
+"""The natures that are decided for each request to a host."""
 Verdict = Literal["allow", "ask", "deny"]
 
 Guard = Literal["mask", "seal"]
@@ -39,7 +41,7 @@ class Facet:
 
     nature: Nature
     resource: str
-    """A resolved path, a command's text, `host:port`, `unix:PATH` or a tool's name."""
+    """A resolved path, a command's text, `host:port`, `unix:PATH`, a request, a push or a name."""
     via: tuple[str, ...] = ()
     """The path as it was spelt before each symlink was followed. A deny on any of them counts."""
     scratch: bool = False
@@ -82,7 +84,7 @@ class Scope:
     """What a grant covers. Paths in the workspace are relative to it, so a scope fits any checkout."""
 
     nature: Nature
-    resource_kind: Literal["path", "command", "host", "tool"]
+    resource_kind: Literal["path", "command", "host", "tool", "request"]
     resource: str
     scope: Literal["path", "host", "exact", "template", "program", "folder", "git", "edits"]
     """The last four are the wider kinds, which answer no ask rule."""

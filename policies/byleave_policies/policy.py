@@ -5,7 +5,7 @@ import fnmatch
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from byleave_policies import hosts, in_a_task
 from byleave_policies.ceiling import Ceiling, stops_a_host
@@ -14,11 +14,25 @@ from byleave_policies.globs import Globs, anchor, escape
 from byleave_policies.grants import Grants, writers
 from byleave_policies.load import scopes
 from byleave_policies.load.toml_source import quote
-from byleave_policies.model import Facet, Guard, Nature, Place, Reason, Request, Resolve, Ruling, Scope
+from byleave_policies.model import (
+    OF_A_REQUEST,
+    Facet,
+    Guard,
+    Nature,
+    Place,
+    Reason,
+    Request,
+    Resolve,
+    Ruling,
+    Scope,
+)
 from byleave_policies.path_rules import PathRules, RealPath, Spares, built_in, inside
 from byleave_policies.patterns import PathMatches
 from byleave_policies.rules import Budget, Document, Environment, Fallback, Limits, Rule, Template
 from byleave_policies.shell.model import Analysis
+
+if TYPE_CHECKING:
+    from byleave_policies.request_rules import RequestRules
 
 _READABLE = Fallback(
     "allow", Reason("built-in", "The workspace, system folders and toolchains are readable.")
@@ -269,9 +283,27 @@ class Policy:
     def _network_rules(self, resource: str) -> list[Rule]:
         rules = [rule for pattern in hosts.covering(resource) for rule in self._host_rules.get(pattern, ())]
         rules += self.ceiling.against_host(resource)
-        if rules and hosts.is_local(resource) and not self.names_host(resource):
+        special = hosts.is_local(resource) or (self.requests and self.requests.is_side_door(resource))
+        if rules and special and not self.names_host(resource):
             return [rule for rule in rules if rule.verdict != "allow"]
         return rules
+
+    @cached_property
+    def requests(self) -> "RequestRules | None":
+        """The rules on requests and pushes, if there are any."""
+        rules = [rule for rule in self.rules if rule.nature in OF_A_REQUEST]
+        granted = [scope for scope in self.granted.scopes if scope.nature in OF_A_REQUEST]
+        if not (rules or granted):
+            return None
+        from byleave_policies.request_rules import RequestRules
+
+        return RequestRules(rules, granted)
+
+    def settle(self, host: Ruling, others: Sequence[Ruling], grants: Grants) -> list[Ruling]:
+        """The rulings that count for a request, of that on its host and its `others`."""
+        if not self.requests:
+            return [host, *(each for each in others if each.facet.nature not in OF_A_REQUEST)]
+        return self.requests.settle(host, others, self.is_fallback, (*grants.scopes, *self.granted.scopes))
 
     # Commands
 
@@ -306,6 +338,8 @@ class Policy:
             raise ValueError("A command is judged with the rest of its script.")
         if facet.nature == "network":
             return self._network_rules(facet.resource)
+        if facet.nature in OF_A_REQUEST:
+            return self.requests.matching(facet) if self.requests else []
         if facet.nature == "tool":
             (exact, wild), name = self._tool_rules, facet.resource
             return exact.get(name, []) + [rule for rule in wild if fnmatch.fnmatchcase(name, rule.match)]
@@ -326,7 +360,7 @@ class Policy:
     def _fallback(self, facet: Facet) -> Fallback:
         if facet.nature == "tool":
             return self.fallbacks["tool"] if ":" in facet.resource else _OUR_TOOL
-        if facet.nature == "network":
+        if facet.nature in ("network", *OF_A_REQUEST):
             return self.fallbacks["network"]
         if facet.scratch:
             return _SCRATCH
@@ -366,6 +400,8 @@ class Policy:
             return Scope("network", "host", facet.resource, "host")
         if facet.nature == "tool":
             return Scope("tool", "tool", facet.resource, "exact")
+        if facet.nature in OF_A_REQUEST:
+            return Scope(facet.nature, "request", facet.resource, "exact")
         tools = writers(tool) if facet.nature == "write" else tool
         return Scope(facet.nature, "path", self.name_of(facet.resource), "path", tools)
 

@@ -225,3 +225,15 @@ def test_a_change_that_a_job_could_have_made_only_tightens(loader, place, tmp_pa
         now = ruling(policy, "execute", "a").verdict, policy.budget.calls, policy.environment.passed
         assert now == (("deny", 1, ()) if in_workspace else ("allow", 9, ("X",)))
         assert ruling(policy, "execute", "b").verdict == "deny"
+
+
+def test_no_rule_on_requests_opens_a_host_beyond_a_ceiling(held):
+    allow = '[allow]\nrequest = ["* *.test/**"]\npush = ["out.test/r"]'
+    policy = held(allow, '[ceiling]\nnetwork = ["in.test"]\n[deny]\nrequest = ["DELETE in.test/**"]')
+    asked = [("request", f"{each}.test:443/a") for each in ("GET in", "DELETE in", "GET out")]
+    decided = [
+        judge(policy, Request("", (Facet(*each),)), Grants(), Resolver(policy.place)).verdict
+        for each in (*asked, ("push", "out.test:443/r main"))
+    ]
+    assert decided == ["allow", "deny", "deny", "deny"]
+    assert any('"out.test" goes beyond' in each for each in policy.ceiling.warnings)

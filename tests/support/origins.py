@@ -67,7 +67,7 @@ class Handler(BaseHTTPRequestHandler):
         else:
             self.answer(*page or (b"no such page", 404))
 
-    do_GET = do_HEAD = do_POST = do_PUT = handle_any
+    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = handle_any
 
 
 def echo(request):
@@ -93,6 +93,23 @@ def stall(request):
 
 def zipped(request):
     request.answer(gzip.compress(b"z" * int(request.query["size"]), 1), headers={"Content-Encoding": "gzip"})
+
+
+def git_server(project):
+    """A page that serves the repositories in `project.outside`."""
+
+    def backend(request):
+        url, headers = urlsplit(request.path), request.headers
+        env = {"GIT_PROJECT_ROOT": str(project.outside), "GIT_HTTP_EXPORT_ALL": "1", "REMOTE_USER": "me"}
+        env |= {"PATH_INFO": url.path, "QUERY_STRING": url.query, "REQUEST_METHOD": request.command}
+        env |= {"CONTENT_TYPE": headers.get("Content-Type", ""), **project.env}
+        env |= {"GIT_PROTOCOL": headers.get("Git-Protocol", "")}
+        head, _, body = subprocess.check_output(
+            ["git", "http-backend"], input=request.body, env=env
+        ).partition(b"\r\n\r\n")
+        request.answer(body, headers=[line.split(": ", 1) for line in head.decode().splitlines()])
+
+    return backend
 
 
 class Origin(ThreadingHTTPServer):

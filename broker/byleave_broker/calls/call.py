@@ -18,7 +18,7 @@ from byleave_broker.egress.gate import Gate
 from byleave_broker.secrets.known import Secrets
 from byleave_broker.secrets.masking import MaskedStream
 from byleave_executor.protocol import FileJob, FileOutcome
-from byleave_policies.model import Authority, Decision, Request, Ruling
+from byleave_policies.model import Authority, Decision, Facet, Request, Ruling
 
 MAX_DENIALS = 50
 
@@ -127,8 +127,10 @@ class Call:
     """What it changed, for the ledger."""
     hosts: dict[str, bool] = field(default_factory=dict)
     """Each host that its job tried, and whether it was let through."""
+    requests: dict[tuple[Facet, ...], bool] = field(default_factory=dict)
+    """The same for each request that was judged."""
     host_answers: dict[str, bool] = field(default_factory=dict)
-    """What the person said of each host. It holds for the whole call, which may connect a hundred times."""
+    """What the person said of each host or request. It holds for the whole call, which may repeat it."""
     tests_left_out: list[str] = field(default_factory=list)
     """The masked paths with tests, if its job ran tests."""
 

@@ -54,6 +54,8 @@ class Permissions:
 
         named = {*call.decision.authority.network, *call.host_answers}
         needed = (host for host in needed_hosts(self._rules.policy, call.plan.request) if host not in named)
+        if requests := self._rules.policy.requests:
+            needed = (host for host in needed if not requests.judges(host))
         rulings = (self.judge_host(call.tool, host).rulings[0] for host in needed)
         return tuple(ruling for ruling in rulings if ruling.verdict == "ask")
 

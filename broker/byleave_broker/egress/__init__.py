@@ -5,7 +5,11 @@ from byleave_broker.base.on_demand import on_demand
 on_demand(
     __name__,
     "capture",  # A job looks up a name, or the policy names a host for programs that ignore the proxy.
+    "certificates",  # The policy has a rule on requests, or a `[[credential]]`.
     "credentials",  # The policy has a `[[credential]]`.
+    "inspection",  # A job connects to a host that one of those names.
+    "inspector",  # The same, or a web tool does.
+    "judged",  # The same.
     "open_connections",  # A job connects.
     "proxy",  # A job uses the proxy.
     "published",  # The policy publishes a port.

@@ -7,7 +7,7 @@ from contextlib import suppress
 import trio
 
 from byleave_broker.base.errors import ByleaveError
-from byleave_broker.egress import dns
+from byleave_broker.egress import dns, inspection
 from byleave_broker.egress.accept import Handler, Listeners
 from byleave_broker.egress.gate import Address, Network
 from byleave_broker.egress.names import CAPTURED, Names
@@ -155,6 +155,8 @@ class Capture:
         if port == 80:
             return await self._serve_http(client)
         if host := self._names.host(address):
-            async with self._connections.open(target := Target(host, port), inside=False) as upstream:
+            if await self._connections.inspects(target := Target(host, port)):
+                return await inspection.serve_tunnel(client, b"", self._connections, target)
+            async with self._connections.open(target, inside=False) as upstream:
                 await self._connections.tunnel(client, upstream.stream, target)
         return None

@@ -13,6 +13,7 @@ from byleave_broker.egress import capture, credentials, open_connections, proxy
 from byleave_broker.egress.accept import Listeners
 from byleave_broker.egress.dial import Dialer
 from byleave_broker.egress.gate import Address, Gate, Network
+from byleave_broker.egress.signing import Signing
 
 PROXY_PORT = 61128
 """Above the ports that the kernel hands out. Those of credentials follow it."""
@@ -29,11 +30,13 @@ class Gateway:
         self._capture: capture.Capture | None = None
         self._published: set[int] = set()
         self._bindings: Mapping[int, credentials.Binding] = {}
+        self._signing = Signing()
         self._proxies: dict[int, Callable[[], None]] = {}
 
     async def listen(
         self,
         dialer: Dialer,
+        signing: Signing,
         bindings: "Mapping[int, credentials.Binding]",
         rules: Sequence[str],
         published: Iterable[int],
@@ -43,8 +46,9 @@ class Gateway:
         It is called again whenever the policy changes.
         """
         self._dialer, self._bindings, self._published = dialer, bindings, set(published)
+        self._signing = signing
         if self._connections:
-            self._connections.dialer = dialer
+            self._connections.dialer, self._connections.signing = dialer, signing
         if self._capture:
             self._capture.leave_free(self._published)
         for port in self._proxies.keys() - {PROXY_PORT, *bindings}:
@@ -72,7 +76,7 @@ class Gateway:
     def cut(self, still_allowed: Callable[[str], bool]) -> None:
         """End the connections whose permission has ended, and give their loopback ports back to the jobs."""
         if self._connections:
-            self._connections.cut(still_allowed)
+            self._connections.cut()
         if self._capture:
             self._capture.cut(still_allowed)
 
@@ -94,6 +98,7 @@ class Gateway:
                 self._relays,
                 lambda port: self.on_host.get(port, port),
             )
+            self._connections.signing = self._signing
         return self._connections
 
     def _capturing(self) -> "capture.Capture":

@@ -2,13 +2,14 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import h11
 
 from byleave_broker import __version__
+from byleave_broker.egress import inspector, judged
 from byleave_broker.egress.dial import Dialer, Upstream
-from byleave_broker.egress.gate import BROKEN, Gate, Unreachable
+from byleave_broker.egress.gate import BROKEN, ConnectDecision, Gate, Unreachable
 from byleave_broker.egress.http import Headers, Peer, header, without
 from byleave_broker.egress.targets import Target, parse_target
 from byleave_broker.egress.url import Url
@@ -76,8 +77,7 @@ class Reply:
     @property
     def reusable(self) -> bool:
         """Whether the response is over, and its connection can take another request."""
-        state = self._server.state
-        return state.our_state is state.their_state is h11.DONE and state.trailing_data == (b"", False)
+        return self._server.is_reusable
 
     @property
     def is_events(self) -> bool:
@@ -106,17 +106,35 @@ async def exchange(dialer: Dialer, gate: Gate, request: WebRequest) -> AsyncIter
 @asynccontextmanager
 async def send(dialer: Dialer, gate: Gate, request: WebRequest) -> AsyncIterator[Reply]:
     """Raises Refused or Unreachable."""
-    target = request.target
-    async with dialer.open(gate, target, await gate.connect(target.resource), request.url.scheme) as upstream:
+    target, route = request.target, request.route
+    await gate.refresh()
+    if gate.judges(target.resource):
+        route, decision = await _judge(gate, request)
+    else:
+        decision = await gate.connect(target.resource)
+    async with dialer.open(gate, target, decision, request.url.scheme) as upstream:
         server = Peer(upstream.stream, h11.CLIENT)
         with _translated(target.resource):
-            start = addressed(upstream, request.method.encode(), request.route, request.all_headers())
+            start = addressed(upstream, request.method.encode(), route, request.all_headers())
             await server.send(start, h11.Data(request.body or b""), h11.EndOfMessage())
             while isinstance(head := await server.receive(), h11.InformationalResponse):
                 pass
         if not isinstance(head, h11.Response):
             raise Unreachable(f"{target.resource} gave no HTTP response.")
         yield Reply(server, head, target.resource)
+
+
+async def _judge(gate: Gate, request: WebRequest) -> tuple[Route, ConnectDecision]:
+    method, route, resource = request.method.encode(), request.route, request.target.resource
+    headers = request.all_headers()
+    with _translated(resource):
+        head = h11.Request(method=method, target=route.path, headers=headers)
+        found = await inspector.search(head, request.body or b"")
+    try:
+        path, facets = judged.describe(method, resource, route.path, headers, found)
+    except ValueError as error:
+        raise judged.refusal(gate, resource, error) from None
+    return replace(route, path=path), await judged.decide(gate, resource, facets)
 
 
 @contextmanager

@@ -1,11 +1,17 @@
-"""Secrets that a cell uses but never holds. It gets a placeholder, and a local URL that signs requests."""
+"""Secrets that a cell uses but never holds. The broker adds them to requests, and masks them in answers."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from ipaddress import ip_address
 
 from byleave_broker.egress.gate import Unreachable
-from byleave_broker.secrets.masking import MASK, MaskedStream, Masker
+from byleave_broker.egress.http import Headers, without
+from byleave_broker.egress.targets import Target, parse_target
+from byleave_broker.secrets.masking import MASK
+
+SHORTEST_MASKED = 8
+"""A shorter secret is masked only as part of its header, or it would be found in innocent downloads."""
 
 
 @dataclass(frozen=True)
@@ -18,7 +24,19 @@ class Binding:
     secret_env: str
     secret: str = field(repr=False)
 
-    def sign(self, method: bytes, headers: Iterable[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
+    @property
+    def target(self) -> Target:
+        return parse_target(self.host, 443 if self.scheme == "https" else 80)
+
+    @property
+    def placeholder(self) -> str:
+        return f"byleave-placeholder-{self.name}"
+
+    @property
+    def _value(self) -> bytes:
+        return os.fsencode(self.format.replace("{}", self.secret).strip())
+
+    def sign(self, method: bytes, headers: Headers) -> Headers:
         """The headers of a request, with the real credential in place of whatever the cell sent."""
         if method.upper() in (b"TRACE", b"CONNECT"):
             raise ValueError("A credential is not sent with TRACE or CONNECT.")
@@ -26,17 +44,55 @@ class Binding:
             raise Unreachable(f"The credential {self.name} needs one line of ASCII in {self.secret_env}.")
         name = self.header.encode()
         # The answer is searched for the secret, so it must come uncompressed.
-        kept = [pair for pair in headers if pair[0].lower() not in (name.lower(), b"accept-encoding")]
-        value = self.format.replace("{}", self.secret).strip().encode()
-        return [*kept, (name, value), (b"Accept-Encoding", b"identity")]
+        kept = without(headers, name.lower(), b"accept-encoding")
+        return [*kept, (name, self._value), (b"Accept-Encoding", b"identity")]
 
-    def cleared(self, headers: Iterable[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
-        """The headers of an answer, for a body whose length masking may change."""
-        secret, mask = os.fsencode(self.secret), MASK.encode()
-        return [
-            (key, value.replace(secret, mask)) for key, value in headers if key.lower() != b"content-length"
-        ]
+    @property
+    def spellings(self) -> list[bytes]:
+        """What an answer must not repeat."""
+        return [os.fsencode(self.secret) if len(self.secret) >= SHORTEST_MASKED else self._value]
 
-    def masking(self) -> MaskedStream:
-        masker = Masker([self.secret])
-        return MaskedStream(lambda: masker)
+
+def chosen(bindings: Sequence[Binding], headers: Headers) -> list[Binding]:
+    """One for each header: that whose placeholder the request has, else the first that has a secret."""
+    words = {word for _, value in headers for word in value.decode("latin-1").replace("=", " ").split()}
+    usable = [each for each in bindings if each.secret or each.placeholder in words]
+    ranked = sorted(usable, key=lambda each: each.placeholder not in words)
+    return list({each.header.lower(): each for each in reversed(ranked)}.values())
+
+
+def is_loopback(target: Target, hosts: Mapping[str, str]) -> bool:
+    address = ip_address(hosts[target.host]) if target.host in hosts else target.address
+    return address.is_loopback if address else target.host == "localhost"
+
+
+class Blanker:
+    """Masks secrets in an answer. Lengths stay as they are, so ranges and Content-Length hold."""
+
+    def __init__(self, spellings: Iterable[bytes]) -> None:
+        secrets = sorted(spellings, key=len, reverse=True)
+        self._masks = {each: MASK.encode().ljust(len(each), b"*")[: len(each)] for each in secrets}
+        self._held = b""
+
+    def blank(self, data: bytes) -> bytes:
+        for secret, mask in self._masks.items():
+            data = data.replace(secret, mask)
+        return data
+
+    def feed(self, data: bytes) -> bytes:
+        """What can be passed on now. Bytes that may begin a secret wait for the next feed."""
+        data = self.blank(self._held + data)
+        cut = min(_start_of_part(data, secret) for secret in self._masks)
+        self._held = data[cut:]
+        return data[:cut]
+
+    def finish(self) -> bytes:
+        return self._held
+
+
+def _start_of_part(data: bytes, secret: bytes) -> int:
+    at = max(len(data) - len(secret), -1)
+    while (at := data.find(secret[:1], at + 1)) >= 0:
+        if secret.startswith(data[at:]):
+            return at
+    return len(data)

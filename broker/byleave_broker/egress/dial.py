@@ -1,12 +1,14 @@
 """Makes the connections that a gate allows: one lookup, a check of its addresses, then only those."""
 
 import ipaddress
+import select
 import socket
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import trio
 from trio.abc import Stream
@@ -26,6 +28,15 @@ class Upstream:
     stream: Stream
     proxy: "upstream_proxy.UpstreamProxy | None" = None
     """Set if the far end is a proxy that expects whole URLs."""
+
+    def is_quiet(self) -> bool:
+        """Whether the server has neither closed nor spoken since it was last read."""
+        stream = self.stream
+        while isinstance(stream, trio.SSLStream):
+            stream = stream.transport_stream
+        poll = select.poll()
+        poll.register(cast(trio.SocketStream, stream).socket, select.POLLIN)
+        return not poll.poll(0)
 
 
 class Dialer:

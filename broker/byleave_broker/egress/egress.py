@@ -9,11 +9,12 @@ from urllib.parse import unquote
 import trio
 
 from byleave_broker.base.paths import inside
-from byleave_broker.egress import credentials
+from byleave_broker.egress import certificates, credentials
 from byleave_broker.egress.accept import Listeners
 from byleave_broker.egress.cell_listeners import PROXY_PORT, Gateway
 from byleave_broker.egress.dial import CA_FILES, Dialer
 from byleave_broker.egress.gate import RESOLVER, Gate, Network
+from byleave_broker.egress.signing import Signing
 
 if TYPE_CHECKING:
     from byleave_policies.policy import Policy
@@ -36,7 +37,8 @@ class Egress:
         self._bindings: dict[int, credentials.Binding] = {}
         rules = (rule.match for rule in policy.rules if rule.nature == "network" and rule.verdict != "deny")
         granted = (scope.resource for scope in policy.granted.scopes if scope.nature == "network")
-        self.patterns = policy.host_patterns([*rules, *granted])
+        opened = policy.requests.reachable if policy.requests else ()
+        self.patterns = policy.host_patterns([*rules, *granted, *opened])
         """What the policy allows or asks about."""
         self.dialer = Dialer(policy.hosts, environ)
         self.env: dict[str, str] = {}
@@ -49,6 +51,9 @@ class Egress:
         )
         self.readable = self._pass_certificates(environ)
         self._bind_credentials(environ)
+        self._signing = Signing(list(self._bindings.values()), policy.hosts, policy.publish)
+        if policy.requests or self._signing.targets:
+            self._vouch(environ)
         self.secret_values = (*(each.secret for each in self._bindings.values()), *_proxy_passwords(environ))
 
     async def serve(
@@ -71,7 +76,7 @@ class Egress:
 
     async def equip(self, gateway: Gateway, published: Iterable[int]) -> None:
         """Give a gateway these settings, in the place of any that it had."""
-        await gateway.listen(self.dialer, self._bindings, self.patterns, published)
+        await gateway.listen(self.dialer, self._signing, self._bindings, self.patterns, published)
 
     def _pass_certificates(self, environ: Mapping[str, str]) -> tuple[str, ...]:
         readable = []
@@ -88,6 +93,12 @@ class Egress:
             if not inside(place.home, path)
         )
 
+    def _vouch(self, environ: Mapping[str, str]) -> None:
+        """Have cells trust the certificates that we make for inspected hosts, beside all that they did."""
+        names = [name for name in _CA_SETTINGS if name not in ("SSL_CERT_DIR", "GIT_SSL_CAPATH")]
+        self.files += ((certificates.BUNDLE, certificates.bundle(environ, names)),)
+        self.env |= dict.fromkeys(names, certificates.BUNDLE)
+
     def _bind_credentials(self, environ: Mapping[str, str]) -> None:
         for each in self._policy.credentials:
             port = self.credential_ports.setdefault(each.name, PROXY_PORT + 1 + len(self.credential_ports))
@@ -98,7 +109,7 @@ class Egress:
             self._bindings[port] = binding
             # The secret's own variable is covered too, in case the policy passes it on.
             for name in filter(None, (each.secret_env, each.env)):
-                self.env[name] = f"byleave-placeholder-{each.name}"
+                self.env[name] = binding.placeholder
             if each.base_url_env:
                 self.gateway_env[each.base_url_env] = f"http://127.0.0.1:{port}"
 

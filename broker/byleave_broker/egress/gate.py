@@ -1,11 +1,13 @@
 """What the network code asks of whoever decides."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from socket import socket
 from typing import Protocol
 
 import trio
+
+from byleave_policies.model import Facet
 
 CHUNK = 1 << 18
 BROKEN = (OSError, trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError)
@@ -36,8 +38,17 @@ class Gate(Protocol):
     async def connect(self, resource: str) -> ConnectDecision:
         """Decide and record one connection. This may wait for a person."""
 
-    def allows(self, resource: str) -> bool:
-        """Whether it is allowed now, with no question and no record."""
+    async def refresh(self) -> None:
+        """Take in any change of the rules."""
+
+    def judges(self, resource: str) -> bool:
+        """Whether each request to it must be decided. `connect` then refuses it."""
+
+    async def request(self, resource: str, facets: Sequence[Facet]) -> ConnectDecision:
+        """As `connect`, for one request. The reason for a refusal starts with what was refused."""
+
+    def allows(self, resource: str, facets: Sequence[Facet] = ()) -> bool:
+        """Whether it is allowed now, with no question and no record. With `facets`, for one request."""
 
     def refused(self, resource: str, reason: str, fix: str) -> None:
         """Report that a built-in guard stopped a connection that policy had allowed."""

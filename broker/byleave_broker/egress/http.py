@@ -17,13 +17,25 @@ _HOP_BY_HOP = {b"connection", b"keep-alive", b"proxy-connection", b"proxy-author
 
 
 class Peer:
-    def __init__(self, stream: Stream, role: Any, early: bytes = b"") -> None:
-        self.stream = stream
-        self.state = h11.Connection(role, max_incomplete_event_size=MAX_HEAD)
+    def __init__(self, stream: Stream, role: Any, early: bytes = b"", max_head: int = MAX_HEAD) -> None:
+        self.stream, self._role, self._max_head = stream, role, max_head
+        self.restart(early)
+
+    def restart(self, early: bytes) -> None:
+        """Take what follows for a new connection, which begins with `early`."""
+        self.state = h11.Connection(self._role, max_incomplete_event_size=self._max_head)
         self._unread = 0
-        self._direct = False
+        self._direct = self._stays_open = False
         if early:
             self.state.receive_data(early)
+
+    @property
+    def is_reusable(self) -> bool:
+        """Whether a server's answer is over, and its connection can take another request."""
+        state = self.state
+        if self._direct:
+            return state.our_state is h11.DONE and self._stays_open and not self._unread
+        return state.our_state is state.their_state is h11.DONE and state.trailing_data == (b"", False)
 
     async def receive(self) -> Any:
         """The next h11 event."""
@@ -32,7 +44,9 @@ class Peer:
         return event
 
     def expect_last_body(self, head: h11.Response) -> None:
-        """Say that nothing follows the body of `head`, so that `receive_body` need not keep h11 in step."""
+        """Say that this peer reads nothing after the body of `head`, so that h11 need not be kept in step."""
+        closes = any(key == b"connection" and b"close" in value.lower() for key, value in head.headers)
+        self._stays_open = head.http_version == b"1.1" and not closes
         if not header(head.headers, b"transfer-encoding"):
             self._unread = int(header(head.headers, b"content-length") or 0)
 

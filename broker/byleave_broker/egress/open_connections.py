@@ -9,7 +9,8 @@ from trio.abc import Stream
 
 from byleave_broker.egress import relay
 from byleave_broker.egress.dial import Dialer, Upstream
-from byleave_broker.egress.gate import CHUNK, Gate, Network, Refused
+from byleave_broker.egress.gate import CHUNK, ConnectDecision, Gate, Network, Refused
+from byleave_broker.egress.signing import Signing
 from byleave_broker.egress.targets import Target
 from byleave_broker.egress.tls_sni import HelloReader, Incomplete, looks_like_tls
 
@@ -29,10 +30,11 @@ class OpenConnections:
         """
         self._on_host = on_host
         self._network = network
-        self._gate = gate
+        self.gate = gate
+        self.signing = Signing()
         self.dialer = dialer
         self._ours = ours
-        self._open: dict[trio.CancelScope, str] = {}
+        self._open: dict[trio.CancelScope, Callable[[], bool]] = {}
 
     @asynccontextmanager
     async def open(self, target: Target, scheme: str = "", *, inside: bool = True) -> AsyncIterator[Upstream]:
@@ -42,14 +44,29 @@ class OpenConnections:
             async with stream:
                 yield Upstream(stream)
             return
-        decision = await self._gate.connect(target.resource)
+        decision = await self.gate.connect(resource := target.resource)
+        async with self.dial(
+            target, scheme, decision, lambda: self.gate.allows(resource) and not self.gate.judges(resource)
+        ) as upstream:
+            yield upstream
+
+    async def inspects(self, target: Target) -> bool:
+        """Whether its requests must be read, to be judged or signed."""
+        await self.gate.refresh()
+        return self.gate.judges(target.resource) or target in self.signing.targets
+
+    @asynccontextmanager
+    async def dial(
+        self, target: Target, scheme: str, decision: ConnectDecision, holds: Callable[[], bool]
+    ) -> AsyncIterator[Upstream]:
+        """Always to the host's own network. It is cut if its leave no longer `holds`."""
         with trio.CancelScope() as scope:
-            self._open[scope] = target.resource
+            self._open[scope] = holds
             try:
                 real = (
                     Target(target.host, self._on_host(target.port)) if target.host == "localhost" else target
                 )
-                async with self.dialer.open(self._gate, real, decision, scheme) as upstream:
+                async with self.dialer.open(self.gate, real, decision, scheme) as upstream:
                     yield upstream
             finally:
                 del self._open[scope]
@@ -57,12 +74,11 @@ class OpenConnections:
             raise Refused(f"The leave to reach {target.resource} has ended.")
 
     async def require(self, target: Target) -> None:
-        (await self._gate.connect(target.resource)).require(target.resource)
+        (await self.gate.connect(target.resource)).require(target.resource)
 
-    def cut(self, still_allowed: Callable[[str], bool]) -> None:
-        ended = {resource for resource in set(self._open.values()) if not still_allowed(resource)}
-        for scope, resource in self._open.items():
-            if resource in ended:
+    def cut(self) -> None:
+        for scope, holds in self._open.items():
+            if not holds():
                 scope.cancel()
 
     async def tunnel(self, client: Stream, server: Stream, target: Target, early: bytes = b"") -> None:
@@ -82,7 +98,7 @@ class OpenConnections:
             why = f"The TLS server name was {name[:255]!r}" if name else "The TLS hello named no server"
         except ValueError as error:
             why = f"The TLS hello is malformed ({error})"
-        self._gate.refused(
+        self.gate.refused(
             target.resource, f"{why}, and must be {target.host}.", "Connect to the host by its name."
         )
         raise Refused(why)

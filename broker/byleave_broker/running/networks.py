@@ -116,7 +116,7 @@ class Networks:
         gate.enter(call, authority)
         stack.callback(_leave, gate, gateway, call)
         granted = [scope.resource for scope in self._grants.scopes if scope.nature == "network"]
-        granted += [host for host, yes in call.host_answers.items() if yes]
+        granted += [host for host, yes in call.host_answers.items() if yes and " " not in host]
         if authority.network or granted:
             await gateway.offer([*authority.network, *granted])
         if ports:

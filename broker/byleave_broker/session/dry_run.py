@@ -24,7 +24,7 @@ from byleave_broker.sandbox.profile import Stage
 from byleave_broker.session.session import Session
 from byleave_executor.protocol import FileJob
 from byleave_policies.hosts import covers
-from byleave_policies.model import Authority, Facet, Scope
+from byleave_policies.model import Authority, Facet, Request, Scope
 
 MAX_REMEMBERED_BYTES = 64 << 20
 """Of earlier operations' files, which a later one's diff starts from."""
@@ -176,7 +176,23 @@ class _Trial:
                     effect.scopes += [ruling.scope] if ruling.scope and not plain else []
         for host in call.hosts:
             self._add_host(effect, call, operation, host)
+        for facets, reached in call.requests.items():
+            self._add_request(effect, call, operation, facets, reached)
         return effect
+
+    def _add_request(
+        self, effect: Effect, call: Call, operation: Operation, facets: tuple[Facet, ...], reached: bool
+    ) -> None:
+        decision = self._session.permissions.judge(Request(call.tool, facets))
+        verdict = decision.verdict if operation.decision.authority.online else "deny"
+        if reached:
+            verdict = "allow"
+        effect.fields.setdefault("requests", []).extend(
+            {"nature": facet.nature, "resource": facet.resource, "decision": verdict, "reached": reached}
+            for facet in facets
+        )
+        effect.allowed &= verdict == "allow"
+        effect.scopes += decision.scopes if verdict == "ask" else ()
 
     def _add_host(self, effect: Effect, call: Call, operation: Operation, host: str) -> None:
         session, authority = self._session, operation.decision.authority

@@ -8,6 +8,7 @@ from functools import partial
 from byleave.results import Result
 from byleave_broker.calls.call import Call, Plan, ToolContext
 from byleave_broker.calls.tool import InvalidCall
+from byleave_broker.egress import judged
 from byleave_broker.egress.client import WebRequest
 from byleave_broker.egress.fetch import WebResponse, fetch
 from byleave_broker.egress.gate import Refused, Unreachable
@@ -26,7 +27,7 @@ Finish = Callable[[Call, ToolContext, WebResponse], Awaitable[Result]]
 async def download(
     request: WebRequest, limit: int, finish: Finish, call: Call, context: ToolContext
 ) -> Result:
-    dialer, gate = context.connector(call, Authority(online=True, network=(request.target.resource,)))
+    dialer, gate = context.connector(call, Authority(online=True, network=call.decision.authority.network))
     try:
         with context.timer(call):
             response = await fetch(dialer, gate, request, limit)
@@ -36,7 +37,7 @@ async def download(
             call.notes.append(f"It was redirected to {str(response.url)[:500]}")
         return await finish(call, context, response)
     except Refused as error:
-        if request.method not in ("GET", "HEAD") and any(call.hosts.values()):
+        if request.method not in ("GET", "HEAD") and any([*call.hosts.values(), *call.requests.values()]):
             return call.result("failed", f"The request was sent, but its redirect was not followed. {error}")
         return call.denied() if call.denials else call.result("denied", str(error))
     except Unreachable as error:
@@ -103,6 +104,15 @@ def web_request(
         raise InvalidCall(f"`url`: {str(error).rstrip('.')}.") from None
 
 
+def _foreseen(request: WebRequest) -> tuple[Facet, ...]:
+    """What its head tells. The whole of it is judged when it is sent."""
+    method, resource = request.method.encode(), request.target.resource
+    try:
+        return judged.describe(method, resource, request.route.path, request.all_headers(), [])[1]
+    except ValueError:
+        return ()
+
+
 def plan(tool: str, request: WebRequest, finish: Finish, *saved: Facet) -> Plan:
-    facets = (Facet("network", request.target.resource), *saved)
+    facets = (Facet("network", request.target.resource), *_foreseen(request), *saved)
     return Plan(Request(tool, facets), partial(download, request, FILE_MIB if saved else PAGE_MIB, finish))

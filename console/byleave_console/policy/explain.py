@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, cast
 from byleave_broker.api.errors import UsageError
 from byleave_broker.api.policy import BadPath
 from byleave_console.operations import parse_arguments
-from byleave_policies import hosts
+from byleave_policies import hosts, requests
 from byleave_policies.commands import find_steps
 from byleave_policies.judge import judge
-from byleave_policies.model import Decision, Facet, Nature, Request, Resolve, Ruling
+from byleave_policies.model import OF_A_REQUEST, Decision, Facet, Nature, Request, Resolve, Ruling
 from byleave_policies.policy import Policy
 from byleave_policies.rules import Rule
 from byleave_policies.shell.analyse import analyse_script
@@ -37,6 +37,9 @@ def _decide(preflight: "Preflight", words: tuple[str, ...]) -> Decision:
     elif len(rest) == 1 and first in ("read", "write", "network", "tool"):
         request = Request("", _facets(preflight, cast(Nature, first), rest[0]))
         return judge(preflight.policy, request, preflight.grants, preflight.resolver)
+    elif rest and first in OF_A_REQUEST:
+        request = Request("", _facets(preflight, cast(Nature, first), " ".join(rest)))
+        return judge(preflight.policy, request, preflight.grants, preflight.resolver)
     else:
         argv = rest if first == "execute" and rest else words
         operation = preflight.operation("bash", {"command": argv[0] if len(argv) == 1 else shlex.join(argv)})
@@ -49,6 +52,8 @@ def _facets(preflight: "Preflight", nature: Nature, resource: str) -> tuple[Face
     try:
         if nature == "network":
             return tuple(Facet(nature, each) for each in hosts.normalise_target(resource))
+        if nature in OF_A_REQUEST:
+            return (Facet(nature, requests.normalise_target(nature, resource)),)
         if nature == "tool":
             return (Facet(nature, resource),)
         return (preflight.resolver(nature, preflight.resolver.absolute(resource)),)

@@ -12,7 +12,7 @@ from byleave_policies.errors import PolicyError
 from byleave_policies.judge import judge
 from byleave_policies.load import writing
 from byleave_policies.load.scopes import require_text, write_table
-from byleave_policies.model import Decision, Facet, Request, Ruling, Scope
+from byleave_policies.model import OF_A_REQUEST, Decision, Facet, Request, Ruling, Scope
 
 if TYPE_CHECKING:
     from byleave_broker.api.policy import Preflight
@@ -102,7 +102,7 @@ class Lessons:
                     self._facet(tool, each["nature"], each["resource"], remark, plain=cell == "write")
         for kind, body in rows:
             if kind == "connection" and body["verdict"] == "allow":
-                self._facet(tool, "network", body["resource"], "")
+                self._facet(tool, body.get("nature", "network"), body["resource"], "")
 
     def _call(self, call: Body, remark: str) -> str | None:
         """For a command, gives what its cell would do with the workspace."""
@@ -130,7 +130,7 @@ class Lessons:
                 return
             if plain and policy.in_project(facet.resource) and policy.is_fallback(policy.rule(facet, tool)):
                 return
-        elif nature in ("network", "tool"):
+        elif nature in ("network", "tool", *OF_A_REQUEST):
             facet = Facet(nature, resource)
         else:
             return

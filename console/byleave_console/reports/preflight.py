@@ -67,6 +67,9 @@ def _effects(operation: dict[str, Any]) -> list[tuple[str, str]]:
         rows.append(
             (each["decision"], f"host {each['host']}  ({'let through' if each['reached'] else 'tried'})")
         )
+    for each in operation.get("requests", ()):
+        how = "let through" if each["reached"] else "tried"
+        rows.append((each["decision"], f"{each['nature']} {each['resource']}  ({how})"))
     denials = (each for each in operation["denials"] if each["nature"] != "network")
     rows += [("wall", f"{each['nature']} {each['resource']}  ({each['rule']})") for each in denials]
     return rows + [("note", note) for note in operation["notes"]]

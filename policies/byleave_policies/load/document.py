@@ -10,7 +10,7 @@ from byleave_policies import globs, hosts
 from byleave_policies.credentials import HOLDING
 from byleave_policies.load import scopes, toml_source
 from byleave_policies.load.toml_source import Value
-from byleave_policies.model import Nature, Reason, Verdict
+from byleave_policies.model import OF_A_REQUEST, Nature, Reason, Verdict
 from byleave_policies.patterns import Pattern
 from byleave_policies.rules import (
     NATURES,
@@ -75,6 +75,10 @@ def checked(nature: Nature, text: str) -> str:
     """A rule's pattern in its one spelling. Raises ValueError with a suggestion."""
     if nature == "execute":
         return _command(text).text
+    if nature in OF_A_REQUEST:
+        from byleave_policies import requests
+
+        return requests.normalise_pattern(nature, text)
     return {"network": hosts.normalise_pattern, "tool": _tool}.get(nature, _glob)(text)
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterator
 
-from byleave_policies import hosts
+from byleave_policies import hosts, requests
 from byleave_policies.errors import suggestion
 from byleave_policies.globs import anchor
-from byleave_policies.model import Facet
+from byleave_policies.model import OF_A_REQUEST, Facet
 from byleave_policies.path_rules import inside
 from byleave_policies.patterns import Pattern
 from byleave_policies.policy import Policy
@@ -65,6 +65,9 @@ def _samples(policy: Policy, rule: Rule) -> Iterator[str]:
             for port in ("443", "61993") if rule.match.endswith(":*") else ("",):
                 target = rule.match.removesuffix("*") + port if port else rule.match
                 yield from hosts.normalise_target(target.replace("*", _ANY))
+    elif rule.nature in OF_A_REQUEST:
+        if "*" not in rule.match and (rule.nature == "request" or " " in rule.match):
+            yield requests.normalise_target(rule.nature, rule.match)
     elif set(rule.match) & set("?["):
         return
     elif rule.nature == "tool":

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from byleave_policies import hosts
 from byleave_policies.errors import PolicyError
 from byleave_policies.load.toml_source import Value, quote
-from byleave_policies.model import ALL_EDITS, LOCAL_GIT, Nature, Scope
+from byleave_policies.model import ALL_EDITS, LOCAL_GIT, OF_A_REQUEST, Nature, Scope
 from byleave_policies.rules import NATURES
 
 _GROUPS = {scope.nature: scope for scope in (ALL_EDITS, LOCAL_GIT)}
@@ -50,6 +50,10 @@ def read_table(table: Value) -> Iterator[Scope]:
 def _read(nature: Nature, item: Value) -> list[Scope]:
     if nature == "network":
         return [Scope(nature, "host", each, "host") for each in item.parsed(hosts.normalise_target)]
+    if nature in OF_A_REQUEST:
+        from byleave_policies.requests import normalise_target
+
+        return [Scope(nature, "request", item.parsed(lambda text: normalise_target(nature, text)), "exact")]
     if nature == "tool":
         return [Scope(nature, "tool", item.of(str), "exact")]
     if not isinstance(item.data, dict):

@@ -13,11 +13,10 @@ import tempfile
 import time
 import urllib.request
 import zipfile
-from urllib.parse import urlsplit
 
 import pytest
 
-from support.origins import Origin, UpstreamHandler, free_port, hosts_table
+from support.origins import Origin, UpstreamHandler, free_port, git_server, hosts_table
 from support.project import Batch
 from support.terminal import Screen
 
@@ -195,17 +194,7 @@ def test_a_credential_is_used_but_never_held(project, secure, certificates):
 
 
 def test_git_clone_and_push(project, origin):
-    def backend(request):
-        url, headers = urlsplit(request.path), request.headers
-        env = {"GIT_PROJECT_ROOT": str(project.outside), "GIT_HTTP_EXPORT_ALL": "1", "REMOTE_USER": "me"}
-        env |= {"PATH_INFO": url.path, "QUERY_STRING": url.query, "REQUEST_METHOD": request.command}
-        env |= {"CONTENT_TYPE": headers.get("Content-Type", ""), **project.env}
-        head, _, body = subprocess.check_output(
-            ["git", "http-backend"], input=request.body, env=env
-        ).partition(b"\r\n\r\n")
-        request.answer(body, headers=[line.split(": ", 1) for line in head.decode().splitlines()])
-
-    origin.pages["*"] = backend
+    origin.pages["*"] = git_server(project)
     project.git("commit", "-q", "--allow-empty", "-m", "First")
     project.git("clone", "-q", "--bare", ".", bare := str(project.outside / "r.git"))
     host = f"a.example.test:{origin.port}"

@@ -16,6 +16,7 @@ from byleave_broker.egress.credentials import Binding
 from byleave_broker.egress.gate import ConnectDecision
 from byleave_broker.egress.open_connections import OpenConnections
 from byleave_broker.egress.proxy import serve_http
+from byleave_broker.egress.signing import Signing
 from support.origins import free_port
 
 
@@ -40,6 +41,18 @@ class Proxy:
     async def connect(self, resource):
         self.decided.append(resource)
         return ConnectDecision(resource == self.host, True, "No rule.")
+
+    async def request(self, resource, facets):
+        return await self.connect(resource)
+
+    async def refresh(self):
+        pass
+
+    def allows(self, resource, facets=()):
+        return resource == self.host
+
+    def judges(self, resource):
+        return False
 
     def refused(self, resource, reason, fix):
         self.complaints.append(reason)
@@ -142,10 +155,11 @@ async def test_writing_to_a_closed_server_does_not_cost_the_client_its_answer(pr
 async def test_a_tunnel_is_reset_when_its_leave_ends(proxy):
     async with await proxy.send(CONNECT) as stream:
         assert b" 200 " in await stream.receive_some()
-        proxy.connections.cut(lambda _: True)
+        proxy.connections.cut()
         await stream.send_all(b"GET /endless HTTP/1.1\r\n\r\n")
         assert await stream.receive_some()
-        proxy.connections.cut(lambda _: False)
+        proxy.host = ""
+        proxy.connections.cut()
         assert (await rest(stream)).endswith(b"<reset>")
 
 
@@ -225,6 +239,7 @@ async def test_an_endless_body_takes_bounded_memory(proxy, text):
 async def test_a_credential_goes_only_to_its_host_and_is_masked_in_the_answer(proxy, origin):
     binding = Binding("api", "http", proxy.host, "Authorization", "Bearer {}", "KEY", "pear-0123456789")
     proxy.address = proxy.listen(binding)
+    proxy.connections.signing = Signing([binding], {"a.test": "127.0.0.1"})
     answer = await proxy.exchange(
         "GET http://b.test/echo HTTP/1.1\r\nHost: b.test\r\nAuthorization: x\r\n\r\n"
     )
@@ -232,4 +247,4 @@ async def test_a_credential_goes_only_to_its_host_and_is_masked_in_the_answer(pr
     assert (answer.count(b"Bearer [secret]"), b"pear" in answer) == (2, False)
     for method in ("TRACE /", "CONNECT HOST"):
         assert b" 400 " in await proxy.exchange(f"{method} HTTP/1.1\r\nHost: x\r\n\r\n")
-    assert proxy.decided == [proxy.host]
+    assert len(origin.requests) == 1

@@ -5,7 +5,7 @@ import math
 import trio
 
 from byleave_broker.calls.questions import Answer
-from byleave_policies.model import Authority
+from byleave_policies.model import Authority, Facet
 from support.sessions import Person, failing_ledger, opened, started
 
 ONLINE = Authority("write", online=True)
@@ -92,3 +92,28 @@ async def test_the_running_call_hears_of_a_refusal_and_once_of_each_failure(proj
             gate.failed(message)
     assert [(each.resource, each.fix) for each in call.denials] == [("a.test:443", "Name it.")]
     assert call.notes == ["No route.", "Timed out."]
+
+
+async def test_each_request_is_decided_and_a_question_is_about_it_alone(project):
+    rules = '[allow]\nrequest = ["GET a.test/**"]\n[deny]\nrequest = ["DELETE a.test/**"]'
+    get, put, post, delete = (
+        [Facet("request", f"{m} a.test:443/x")] for m in ("GET", "PUT", "POST", "DELETE")
+    )
+    person = Person("once", "no")
+    async with opened(project, rules=rules, approver=person) as session:
+        call, gate = running(session, command="curl https://a.test")
+        assert session.permissions.hosts_to_ask(call) == ()
+        decided = [await gate.request("a.test:443", each) for each in (get, put, put, post, post, delete)]
+        assert [each.allowed for each in decided] == [True, True, True, False, False, False]
+        assert decided[0].named and decided[-1].reason.startswith("DELETE a.test:443/x. A rule denies")
+        assert (gate.allows("a.test:443", put), gate.allows("a.test:443")) == (True, False)
+    assert [[each.facet for each in asked.decision.deciding] for asked in person.questions] == [put, post]
+
+
+async def test_no_bare_connection_goes_to_a_host_whose_requests_are_judged(project):
+    async with opened(project, rules=RULES + '\nrequest = ["DELETE named.test/**"]') as session:
+        _, gate = running(session)
+        await gate.refresh()
+        assert "judges each request" in (await gate.connect("named.test:443")).reason
+        _, offline = running(session, Authority())
+        assert not offline.allows("named.test:443", [Facet("request", "GET named.test:443/")])

@@ -59,7 +59,16 @@ class _EndpointGate:
     async def connect(self, resource: str) -> ConnectDecision:
         return ConnectDecision(True, True, "It is the model's endpoint.", self.any_address)
 
-    def allows(self, resource: str) -> bool:
+    async def refresh(self) -> None:
+        """No rule applies."""
+
+    def judges(self, resource: str) -> bool:
+        return False
+
+    async def request(self, resource: str, facets: object) -> ConnectDecision:
+        return await self.connect(resource)
+
+    def allows(self, resource: str, facets: object = ()) -> bool:
         return True
 
     def refused(self, resource: str, reason: str, fix: str) -> None:

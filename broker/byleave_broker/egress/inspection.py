@@ -1,0 +1,141 @@
+"""Serves a connection to a host that a rule on requests or a credential names. No other is decrypted.
+
+Each request is decided, then signed, and sent on a connection that the next one may use too.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import h11
+import trio
+
+from byleave_broker.egress import certificates, credentials, forwarding, inspector, judged, relay
+from byleave_broker.egress.client import Route
+from byleave_broker.egress.dial import Upstream
+from byleave_broker.egress.gate import CHUNK, ConnectDecision
+from byleave_broker.egress.http import Headers, Peer, without
+from byleave_broker.egress.open_connections import OpenConnections
+from byleave_broker.egress.targets import Target
+from byleave_broker.egress.tls_sni import looks_like_tls
+from byleave_policies.model import Facet
+
+
+async def serve_tunnel(
+    client: trio.SocketStream, early: bytes, connections: OpenConnections, target: Target
+) -> None:
+    """A connection to `target`, in TLS or not. Nothing is looked up or dialled until a request is allowed."""
+    with trio.fail_after(relay.HEAD_SECS):
+        early = early or bytes(await client.receive_some(CHUNK))
+    if early:
+        await _Connection(connections, target, looks_like_tls(early)).serve(client, early)
+
+
+async def serve_plain(
+    client: trio.SocketStream,
+    request: h11.Request,
+    after: bytes,
+    connections: OpenConnections,
+    target: Target,
+    binding: credentials.Binding | None,
+) -> None:
+    """The rest of a connection to the proxy or to a base URL, from its `request` to `target` on."""
+    served = _Connection(connections, target, secure=False, is_tunnel=False, binding=binding)
+    await served.serve(client, inspector.written(request) + after)
+
+
+@dataclass
+class _Allowed:
+    request: h11.Request
+    route: Route
+    headers: Headers
+    facets: Sequence[Facet]
+    decision: ConnectDecision
+    secrets: list[bytes]
+
+
+@dataclass
+class _Connection:
+    connections: OpenConnections
+    target: Target
+    secure: bool
+    is_tunnel: bool = True
+    binding: credentials.Binding | None = None
+
+    async def serve(self, job: trio.SocketStream, early: bytes) -> None:
+        gate, resource = self.connections.gate, self.target.resource
+
+        def complain(why: str) -> None:
+            gate.refused(resource, why, "Take the host out of the rules on requests and credentials.")
+
+        identity = certificates.identity(self.target.host) if self.secure else b""
+        async with inspector.inspected(job.socket, early, identity, complain) as client:
+            await forwarding.answered(client, self._serve_all(client))
+            await forwarding.part(client)
+
+    async def _serve_all(self, client: Peer) -> None:
+        allowed = await self._next(client)
+        while allowed:
+            allowed = await self._serve_on_one_connection(client, allowed)
+
+    async def _serve_on_one_connection(self, client: Peer, first: _Allowed) -> _Allowed | None:
+        """Gives the request that needs another."""
+        allowed, target, gate = first, first.route.target, self.connections.gate
+        busy = True
+
+        def holds() -> bool:
+            return not busy or gate.allows(target.resource, allowed.facets)
+
+        async with self.connections.dial(target, first.route.scheme, first.decision, holds) as upstream:
+            reused = False
+            while True:
+                server = await self._send(client, upstream, allowed, reused)
+                busy = False
+                # After an upgrade the inspector passes bytes on unread, so none may count as a request.
+                upgrades = any(name == b"upgrade" for name, _ in allowed.request.headers)
+                if upgrades or not server or not forwarding.next_cycle(client):
+                    return None
+                if not (following := await self._next(client)):
+                    return None
+                same = (following.route.scheme, following.route.target) == (first.route.scheme, target)
+                if not (same and server.is_reusable and upstream.is_quiet()):
+                    return following
+                allowed, busy, reused = following, True, True
+
+    async def _send(self, client: Peer, upstream: Upstream, allowed: _Allowed, reused: bool) -> Peer | None:
+        """None if a kept connection had closed. The job's is closed too then, so it tries again if it may."""
+        try:
+            return await forwarding.forward(
+                client, upstream, allowed.request.method, allowed.route, allowed.headers, allowed.secrets
+            )
+        except forwarding.Unanswered:
+            if not reused:
+                raise
+            return None
+
+    async def _next(self, client: Peer) -> _Allowed | None:
+        if not (request := await forwarding.next_request(client)):
+            return None
+        gate, route = self.connections.gate, self._route(request)
+        resource, facets = route.target.resource, tuple[Facet, ...]()
+        headers = without(forwarding.headers_for(request, route, self.binding is None), inspector.FOUND)
+        await gate.refresh()
+        if gate.judges(resource):
+            try:
+                found = inspector.found_in(request)
+                path, facets = judged.describe(request.method, resource, route.path, headers, found)
+            except ValueError as error:
+                raise judged.refusal(gate, resource, error) from None
+            route = replace(route, path=path)
+        decision = await judged.decide(gate, resource, facets)
+        bindings = self.connections.signing.bindings(route.scheme, route.target, headers, self.binding)
+        for binding in bindings:
+            headers = binding.sign(request.method, headers)
+        secrets = [spelling for binding in bindings for spelling in binding.spellings]
+        return _Allowed(request, route, headers, facets, decision, secrets)
+
+    def _route(self, request: h11.Request) -> Route:
+        route = forwarding.route_of(request, self.binding, "https" if self.secure else "http")
+        if self.is_tunnel and (route.target, route.scheme == "https") != (self.target, self.secure):
+            why = f"The request names {route.target.resource}, on a connection to another host."
+            raise judged.refusal(self.connections.gate, self.target.resource, why)
+        return route
