@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness import BYLEAVE, TIERS, Batch, medians, show, spawn, workspace
 
-ROUNDS = 3
+ROUNDS = 5
 SUITE = "import unittest\n" + "".join(
     f"class T{n}(unittest.TestCase):\n"
     f"    def test(self): import {name}, tempfile; tempfile.TemporaryFile().close(); sum(range(4_000_000))\n"

@@ -28,3 +28,8 @@ def test_the_home_holds_what_a_job_wrote_there_and_otherwise_what_the_host_has(p
     names = ("written", "new", "mount-point", "untouched")
     facets = [resolver("read", resolver.absolute(f"~/{name}")) for name in names]
     assert [facet.scratch for facet in facets] == [True, True, False, False]
+
+
+def test_in_a_task_a_path_of_the_original_means_the_copy():
+    resolver = Resolver(Place("/state/task", "/home/me", origin=Place("/work", "/home/me")))
+    assert [resolver.absolute(path) for path in ("/work/a", "/worker")] == ["/state/task/a", "/worker"]
