@@ -29,6 +29,8 @@ class Place:
     """Git folders of the workspace that lie outside it. They are judged and guarded as part of it."""
     origin: "Place | None" = None
     """If the workspace is a task: the place that it is a copy of, which may have the same path."""
+    hooks: tuple[str, ...] = ()
+    """The folders in it that git's `core.hooksPath` names."""
 
     @property
     def persons_workspace(self) -> str:

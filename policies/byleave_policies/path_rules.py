@@ -61,6 +61,8 @@ def built_in(place: Place, files: Iterable[str]) -> Iterator[Rule]:
         yield replace(runtime, match=escape(path), exceptions=spared)
     policy = replace(runtime, verdict="ask", reason="It is a policy file of this session.")
     yield from (replace(policy, match=escape(path)) for path in files)
+    hooks = replace(policy, reason="It is git's core.hooksPath, which git runs outside the sandbox.")
+    yield from (replace(hooks, match=escape(path)) for path in place.hooks)
 
 
 class PathRules:

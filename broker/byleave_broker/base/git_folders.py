@@ -55,6 +55,19 @@ def outside_folders(workspace: str) -> tuple[str, ...]:
     return (folder,) if is_repository else ()
 
 
+def hook_folders(workspace: str, folder: str, home: str) -> tuple[str, ...]:
+    """What `core.hooksPath` names in the workspace, by the repository's settings or the user's.
+
+    Husky's is left to the presets, which know when an install may leave it out.
+    """
+    files = (f"{folder}/config", f"{home}/.gitconfig", f"{home}/.config/git/config")
+    settings = "\n".join(text_of(os.path.realpath(path)) or "" for path in files)
+    given = re.findall(r'(?mi)^[ \t]*hookspath[ \t]*=[ \t]*(?:"([^"\n]+)"|([^#;\n]+))', settings)
+    names = (os.path.expanduser(quoted or bare.strip()) for quoted, bare in given)
+    paths = {os.path.normpath(os.path.join(workspace, name)) for name in names}
+    return tuple(sorted(p for p in paths if p.startswith(f"{workspace}/") and "/.husky/" not in f"{p}/"))
+
+
 def live_worktrees(folder: str) -> list[str]:
     """The linked worktrees of a git folder that are there on the host, whether or not a cell shows them."""
     linked = glob.glob(f"{glob.escape(folder)}/worktrees/*", include_hidden=True)

@@ -1,6 +1,6 @@
 """What of this host every cell may read: system folders and the user's toolchains.
 
-Nothing here is learnt from the workspace, which cells can write.
+Nothing that it opens is learnt from the workspace, which cells can write.
 """
 
 import itertools
@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from byleave.address import holds_home
 from byleave_broker.base import folders
 from byleave_broker.base.errors import UsageError
-from byleave_broker.base.git_folders import outside_folders
+from byleave_broker.base.git_folders import hook_folders, outside_folders
 from byleave_broker.base.paths import inside, inside_any, outermost
 from byleave_broker.base.safe_files import read_regular
 from byleave_policies.model import Place
@@ -72,7 +72,9 @@ def find_place(workspace: str) -> Place:
         if path in SYSTEM
         or not (inside(path, workspace) or any(inside(kept, path) for kept in (workspace, home, "/tmp")))
     ]
-    return Place(workspace, home, outermost(readable), own, runtime(), outside_folders(workspace))
+    git = outside_folders(workspace)
+    hooks = hook_folders(workspace, git[0] if git else f"{workspace}/.git", home)
+    return Place(workspace, home, outermost(readable), own, runtime(), git, hooks=hooks)
 
 
 def require_project(policy: Policy) -> None:

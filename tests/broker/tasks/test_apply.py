@@ -278,3 +278,12 @@ def test_a_worktree_made_in_the_task_is_no_new_history(project):
     found = task.json("diff")
     assert found["commits"] == []
     assert [n["text"].partition(":")[0] for n in found["notes"] if n["kind"] == "left"] == ["heads/side"]
+
+
+def test_the_folder_that_git_takes_its_hooks_from_is_protected(project):
+    task = started(project, "mkdir -p 'dev/git hooks'; git config core.hooksPath 'dev/git hooks/'")
+    hook = "dev/git hooks/pre-commit"
+    assert project.call("write", path=hook, content="x")["status"] == "denied"
+    assert project.call("write", path="dev/other", content="x")["status"] == "ok"
+    task.bash(f"echo x > '{hook}'")
+    assert "core.hooksPath" in unchanged_by(task, 77, "--yes")
