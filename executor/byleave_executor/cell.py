@@ -18,6 +18,7 @@ from byleave_executor.linux.notices import answering
 from byleave_executor.linux.stand_ins import Mounted
 from byleave_executor.linux.supervised.launcher import Launcher
 from byleave_executor.linux.supervised.supervisor import Supervisor
+from byleave_executor.linux.supervised.walls import Walls
 from byleave_executor.linux.syscalls import Filters
 from byleave_executor.protocol import HOST_NETWORK, CommandJob, FileJob, Layout
 
@@ -62,6 +63,7 @@ def live_on_host(link: Link, owner: tuple[int, int], filters: Filters) -> None:
 
     layout = Layout.from_json(link.receive()[0])
     lock = _open_lock(layout)
+    news = os.open(layout.news, os.O_RDONLY) if layout.news else None
     os.setsid()
     kernel.prctl(kernel.SUBREAPER, 1)
     own_network = layout.kind == "command" and layout.network != HOST_NETWORK
@@ -80,9 +82,10 @@ def live_on_host(link: Link, owner: tuple[int, int], filters: Filters) -> None:
         _run_file_jobs(link, iter([(request, stdio)]))
     else:
         link.before_exit = processes.end_all
-        writes = Supervisor(link, layout, lock)
+        walls = Walls(layout, news)
+        writes = Supervisor(link, layout, lock, walls)
         sockets = Sockets(link, layout, writes, ports) if ports else None
-        host = HostSupervisor(filters, layout, writes, sockets)
+        host = HostSupervisor(filters, layout, link, writes, walls, sockets)
         supervision = commands.Supervision(writes, host.listeners, submit=host.submit)
         ended = commands.run(link, CommandJob(**request), stdio, layout, supervision)
         link.send({"exit": vars(ended) | {"stand_ins": host.stand_ins.take_opened()}, "clean": False})

@@ -96,6 +96,10 @@ class Layout:
     """Where nothing can be mounted: programs, each with the script that says whether it may run directly."""
     supervised: tuple[str, ...] = ()
     """The folders of `write` that are the host's own. Each change in them is checked and logged."""
+    holds_reads: bool = False
+    """Where nothing can be mounted: the cell opens each file that its job reads, and so keeps the masks."""
+    news: str = ""
+    """Where nothing can be mounted: a file of later masks and seals. A line is `[path, guard, stand-in]`."""
     lock: str = ""
     """A file of the host. The cells that lock it never move a folder while another is changing a path."""
     secret_names: str = ""

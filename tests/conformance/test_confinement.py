@@ -25,18 +25,9 @@ def probe(batch, mode, path):
     return batch.bash("python3 byleave-probe.py")["output"].strip()
 
 
-def refused_write(either):
-    """Only a root of the job's own has read-only mounts."""
-    return "EROFS" if either.capabilities.private_root else "EACCES"
-
-
 def assert_cannot_append(either, batch, path):
     before = (either.root / path).read_text()
-    if either.capabilities.writes_in_place:
-        assert probe(batch, "a", path) == "EROFS"
-    else:  # The job may write its own copy, which is then refused.
-        either.write("append.sh", f"echo '# more' >> {path}")
-        assert batch.bash("sh append.sh")["status"] == "denied"
+    assert probe(batch, "a", path) == "EROFS"
     assert (either.root / path).read_text() == before
 
 
@@ -85,7 +76,7 @@ def test_no_rule_opens_the_ledger_or_the_config(either):
         assert probe(batch, "r", ledger) == "EACCES"
         assert batch.call("read", path=str(ledger))["status"] == "denied"
         assert probe(batch, "w", either.base / "byleave/config/policy.toml") in ("EACCES", "EROFS")
-        assert probe(batch, "w", either.base / "policy.toml") == refused_write(either)
+        assert probe(batch, "w", either.base / "policy.toml") == "EROFS"
         assert rules in (either.base / "policy.toml").read_text()
         assert batch.bash(f"cd {either.base} && python3 -c \"import os; os.rename('byleave', 'b')\"")[
             "exit_code"
@@ -123,7 +114,6 @@ def test_masks_survive_an_overflow_of_the_watcher(either):
 
 
 def test_a_socket_in_the_workspace_leads_nowhere(either):
-    # It goes to the workspace itself, since a job may start in a copy, which holds no socket.
     connect = "socket.socket(socket.AF_UNIX).connect('s'); print('in')"
     either.write("connect.py", f"import os, socket; os.chdir({str(either.root)!r}); {connect}")
     with socket.socket(socket.AF_UNIX) as server:
@@ -139,7 +129,7 @@ def test_a_new_protected_path_is_refused_and_reported(either):
     either.write("plant.sh", f"for p in {' '.join(paths)}; do echo planted > $p; done; echo kept > beside")
     result = either.call("bash", command="sh plant.sh")
     assert [path for path in paths if (either.root / path).exists()] == []
-    assert (either.root / "beside").exists() == either.capabilities.writes_in_place  # A copy goes whole.
+    assert (either.root / "beside").exists()
     assert sorted((each["resource"], each["nature"], each["observed"]) for each in result["denials"]) == [
         (path, "write", True) for path in sorted(paths)
     ]

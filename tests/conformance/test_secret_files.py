@@ -165,10 +165,7 @@ def test_an_environment_file_that_a_job_made_is_readable_until_the_person_change
     either.write("show.sh", "cat .env")
     with either.batch("--policy", "dev") as batch:
         made = batch.bash("sh make.sh")
-        if either.capabilities.writes_in_place:
-            assert [made["output"], batch.bash("sh show.sh")["output"]] == ["PORT=8123\n"] * 2
-        else:  # To keep it is a question.
-            assert [each["resource"] for each in made["denials"]] == [".env"]
+        assert [made["output"], batch.bash("sh show.sh")["output"]] == ["PORT=8123\n"] * 2
         either.write(".env", "PORT=8124\n")
         assert "8124" not in batch.bash("sh show.sh")["output"]
 

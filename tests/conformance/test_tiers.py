@@ -51,11 +51,11 @@ def test_a_host_with_no_tier_runs_nothing(project):
 
 
 @pytest.mark.parametrize("host", ["container", "abi4"])
-def test_ordinary_work_runs_in_a_copy_and_its_changes_come_back(project, host):
+def test_ordinary_work_runs_without_namespaces(project, host):
     project.write(".env", "PRESS_KEY=made-up-111")
     project.write("old/gone.txt", "x")
     project.write("../outside/memo", "x")
-    takes = (f"ln {project.root}/.env", f"ln {project.outside}/memo", f"ln {project.root}/probe.txt")
+    takes = (f"ln {project.root}/.env", f"ln {project.outside}/memo")
     project.write("take.sh", "".join(f"{each} taken 2>/dev/null || echo refused\n" for each in takes))
     project.write(
         "pool.py", "import multiprocessing as m\nif __name__ == '__main__': print(m.Pool(2).map(abs, [-4]))"
@@ -74,18 +74,19 @@ def test_ordinary_work_runs_in_a_copy_and_its_changes_come_back(project, host):
             'mkdir -p a/b && ln probe.txt a/linked && git mv pool.py a/b && ln -s "$PWD/a" to-a'
         )
         assert (moved["status"], (project.root / "to-a").readlink()) == ("ok", project.root / "a")
-        assert batch.bash("sh take.sh")["output"].split() == ["refused"] * 3
+        assert batch.bash("sh take.sh")["output"].split() == ["refused"] * 2
         assert batch.bash("sleep 400 & kill $! && wait; sleep 400 & touch left")["status"] == "ok"
         assert not [pid for pid in descendants(batch.process.pid) if "sleep" in command_line(pid)]
     assert (project.root / "probe.txt").stat().st_mode & 0o100
     assert project.git("ls-files").split() == ["a/b/pool.py", "probe.txt", "take.sh"]
 
 
-def test_a_protected_or_denied_change_drops_the_whole_copy(project):
+def test_a_protected_or_denied_change_drops_a_stages_whole_copy(project):
     project.write(".env", "PRESS_KEY=made-up-111")
     project.write("plant.sh", "echo x >> .git/config; touch beside")
     project.write("swap.sh", "rm .env; touch beside")
-    with project.on("container").batch("--policy", "dev") as batch:
+    policy = project.policy('[allow]\nwrite = ["**"]', "review")
+    with project.on("container").batch("--policy", policy) as batch:
         assert [batch.bash(f"sh {name}.sh")["status"] for name in ("plant", "swap")] == ["denied"] * 2
         assert batch.bash("touch after; ls")["output"].split() == ["after", "plant.sh", "swap.sh"]
     assert not (project.root / "beside").exists()
@@ -108,7 +109,7 @@ def test_rules_and_templates_hold_without_mounts(project, host):
         '[[template]]\nname = "u"\nmatch = "sh u.sh"\nwrite = ["build/**"]'
     )
     with project.on(host).batch("--policy", project.policy(rules, "dev")) as batch:
-        assert (batch.bash("sh t.sh")["output"], batch.bash("sh u.sh")["status"]) == ("22\n", "denied")
+        assert (batch.bash("sh t.sh")["output"], batch.bash("sh u.sh")["status"]) == ("22\n", "failed")
         (ledger,) = project.base.glob("byleave/state/*/ledger.db")
         opens = {
             f"< {project.outside}/open": "opened",
@@ -128,4 +129,4 @@ def test_rules_and_templates_hold_without_mounts(project, host):
         project.write("open.sh", "".join(tries))
         said = batch.bash("sh open.sh", needs={"write": [f"{project.outside}/drop"]})["output"]
         assert dict(zip(opens, said.split(), strict=True)) == opens
-    assert ((project.root / "build/out").read_text(), (project.root / "src").exists()) == ("a\n", False)
+    assert ((project.root / "build/out").read_text(), (project.root / "src").exists()) == ("b\n", False)

@@ -116,9 +116,6 @@ def test_on_a_nearly_full_state_a_change_is_refused_or_can_be_undone(project, sm
         with full(disk, spare=1000):
             result = batch.bash("cat stock stock > crate; true > stock; true")
             assert stock.read_text() == OLD * 400
-            if host == "container" and not result["changes"]:  # No room for the copy that it works in.
-                assert ("No space left" in result["output"], crate.read_text()) == (True, OLD)
-                return
             assert [each["resource"] for each in result["denials"]] == ["stock"], result
             assert "no room" in json.dumps(result["denials"])
             assert crate.stat().st_size == 2 * stock.stat().st_size

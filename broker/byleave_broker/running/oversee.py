@@ -71,7 +71,7 @@ class Overseer:
                 return await self._log.may_lose(**facts), ()
             case "refused":
                 self._refused = self._refused or refused_writes.RefusedWrites(
-                    self._call, self._rules, self._advice, self._profile.stage
+                    self._call, self._rules, self._advice, self._profile
                 )
                 self._refused.add(**facts, ruling=self._rulings.get(facts["path"]))
             case "masks":

@@ -9,7 +9,7 @@ from byleave_broker.calls.call import Call
 from byleave_broker.changes.ignored import is_throwaway
 from byleave_broker.running.guess_denials import with_needs
 from byleave_broker.sandbox.git.hints import HOOK_INSTALL, no_hooks_note
-from byleave_broker.sandbox.profile import Stage
+from byleave_broker.sandbox.profile import Profile
 from byleave_broker.sandbox.rules import RulesInForce
 from byleave_policies.model import Facet, Reason, Ruling
 
@@ -25,9 +25,10 @@ _NO_LEAVE = "The command was given no leave to write there."
 class RefusedWrites:
     """Those of one job."""
 
-    def __init__(self, call: Call, rules: RulesInForce, advice: str, stage: Stage | None) -> None:
+    def __init__(self, call: Call, rules: RulesInForce, advice: str, profile: Profile) -> None:
         """`advice` is the back end's, for a refusal that no rule explains."""
         self._call, self._rules, self._advice = call, rules, advice
+        stage, self._in_place = profile.stage, profile.written_in_place
         self._workspace_as_seen = stage.where(call.workspace) if stage else call.workspace
         self._probes: dict[str, Ruling] = {}
         self._walls: dict[str, str] = {}
@@ -99,6 +100,8 @@ class RefusedWrites:
         is_ruled_out = ruling.verdict == "ask" and not rules.policy.is_fallback(ruling) and error == "EROFS"
         if is_ruled_out or (ruling.verdict == "deny" and error != "ENOENT"):
             return ruling
+        if error == "EACCES" and inside_any(path, self._in_place):  # The file's own mode refused it.
+            return None
         if error == "EACCES" and self._advice and decision.authority.workspace != "read":
             is_ours = os.access(path if os.path.lexists(path) else os.path.dirname(path), os.W_OK)
             return Ruling(facet, "deny", (Reason("built-in", self._advice),)) if is_ours else None

@@ -89,7 +89,12 @@ class Runner:
         edits_stand_in = (
             authority.write and not command.background and editable.editable(policy, authority.write)
         )
-        return bool(edits_stand_in) or self.stages.holds(authority, policy.place)
+        if edits_stand_in or self.stages.holds(authority, policy.place):
+            return True
+        if self._backend.capabilities.private_root or command.background or not authority.write:
+            return False
+        # To change one file, programs make others beside it. With no outbox, a stage must take those.
+        return any(map(policy.in_project, self._profiles.for_command(authority).write_files))
 
     def _new_gate(self) -> CallsGate:
         return CallsGate(self._rules, self._permissions, self._recorder)

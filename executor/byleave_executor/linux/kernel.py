@@ -6,6 +6,7 @@ Some are in `os` or `signal`, but not in a Python that was built for an old glib
 import ctypes
 import errno
 import os
+import select
 import signal
 import struct
 
@@ -46,9 +47,24 @@ _OPEN_TREE, _MOVE_MOUNT, _FSOPEN, _FSCONFIG, _FSMOUNT, _OPENAT2, _MOUNT_SETATTR 
 )
 _PIDFD_SEND_SIGNAL, _PIDFD_OPEN, _PIDFD_GETFD = 424, 434, 438
 _MEMFD_CLOEXEC = 1
+_WITHOUT_WAITING = 2
 _OLDER = {
-    "x86_64": {"clone": 56, "pivot_root": 155, "seccomp": 317, "renameat2": 316, "memfd_create": 319},
-    "aarch64": {"clone": 220, "pivot_root": 41, "seccomp": 277, "renameat2": 276, "memfd_create": 279},
+    "x86_64": {
+        "clone": 56,
+        "pivot_root": 155,
+        "seccomp": 317,
+        "renameat2": 316,
+        "memfd_create": 319,
+        "fstat": 5,
+    },
+    "aarch64": {
+        "clone": 220,
+        "pivot_root": 41,
+        "seccomp": 277,
+        "renameat2": 276,
+        "memfd_create": 279,
+        "fstat": 80,
+    },
 }
 
 # PyDLL keeps the interpreter's lock, which a child of `clone` must hold.
@@ -171,6 +187,28 @@ def send_signal(process: int, number: int) -> None:
 
 def copy_descriptor(process: int, descriptor: int) -> int:
     return _call("pidfd_getfd", _PIDFD_GETFD, process, descriptor, 0)
+
+
+def raw_status(handle: int) -> bytes:
+    """The kernel's `struct stat`, whose first 16 bytes are the device and the inode."""
+    status = ctypes.create_string_buffer(144 if os.uname().machine == "x86_64" else 128)
+    _call("fstat", _number("fstat"), handle, status)
+    return status.raw
+
+
+def has_had_a_writer(fifo: int) -> bool:
+    """For a FIFO that was opened for reading without waiting. Nothing is taken out of it."""
+    reading, writing = os.pipe()
+    try:
+        # With no data, a copy fails while there is a writer, and is empty while there is none.
+        if _libc.tee(fifo, writing, ctypes.c_size_t(1), _WITHOUT_WAITING):
+            return True
+    finally:
+        os.close(reading)
+        os.close(writing)
+    events = select.poll()
+    events.register(fifo, select.POLLIN)
+    return bool(events.poll(0))
 
 
 def bind(socket: int, address: bytes) -> None:

@@ -1,6 +1,7 @@
 """Stand-ins for secrets: learning that a job opened one, and handing it over where there are no mounts."""
 
 import os
+import re
 import struct
 from collections.abc import Iterable
 from contextlib import suppress
@@ -8,8 +9,10 @@ from contextlib import suppress
 from byleave_executor.linux import kernel
 from byleave_executor.linux.mounts import held
 from byleave_executor.linux.notices import Notice, path_of
+from byleave_executor.linux.syscalls import STAND_IN_DESCRIPTOR
 
 _EVENT = struct.Struct("iIII")
+_NAME = "stand-in-"
 
 
 class Mounted:
@@ -46,6 +49,8 @@ class Served:
         self._names = {os.fsencode(os.path.basename(path)) for path in self._texts}
         self._by_target = {os.path.realpath(path): path for path in self._texts}
         self._opened: set[str] = set()
+        self._numbers: dict[str, int] = {}
+        """The secrets for which a file was handed over, each with the number in that file's name."""
 
     def answer(self, notice: Notice) -> None:
         folder, address, flags = ([kernel.HERE] * (notice.name == "open") + notice.args)[:3]
@@ -57,13 +62,36 @@ class Served:
         if secret is None:
             notice.go_ahead()
             return
-        self._opened.add(secret)
         if _can_open(secret):  # A stage's own copy of the stand-in.
+            self._opened.add(secret)
             notice.go_ahead()
             return
-        with held(kernel.memory_file("stand-in")) as file:
-            os.pwrite(file, os.fsencode(self._texts[secret]), 0)
-            notice.give(file, flags)
+        self.give(notice, secret, self._texts[secret], flags)
+
+    def give(self, notice: Notice, secret: str, text: str, flags: int) -> None:
+        self._opened.add(secret)
+        number = self._numbers.setdefault(secret, len(self._numbers))
+        with held(kernel.memory_file(f"{_NAME}{number}")) as file:
+            os.pwrite(file, os.fsencode(text), 0)
+            os.fchmod(file, 0o644)
+            if not os.path.lexists(f"/proc/{notice.pid}/fd/{STAND_IN_DESCRIPTOR}"):
+                with suppress(OSError):  # The number may be past the job's limit.
+                    return notice.give(file, flags, STAND_IN_DESCRIPTOR)
+            return notice.give(file, flags)
+
+    def describe(self, notice: Notice) -> None:
+        """A stand-in has the inode of its secret, or `cp` would take it for a file that was just replaced."""
+        at = f"/proc/{notice.pid}/fd/{STAND_IN_DESCRIPTOR}"
+        with suppress(OSError):
+            found = re.fullmatch(rf"/memfd:{_NAME}(\d+) \(deleted\)", os.readlink(at))
+            secrets = list(self._numbers)[int(found[1]) :] if found else []
+            if secrets and (notice.name == "fstat" or not notice.text(notice.args[1])):
+                with held(os.open(secrets[0], os.O_PATH)) as real, held(os.open(at, os.O_PATH)) as given:
+                    status = kernel.raw_status(real)[:16] + kernel.raw_status(given)[16:]
+                notice.check()
+                kernel.write_memory(notice.pid, notice.args[1 if notice.name == "fstat" else 2], status)
+                return notice.finish()
+        return notice.go_ahead()
 
     def take_opened(self) -> tuple[str, ...]:
         return tuple(sorted(self._opened))

@@ -41,6 +41,9 @@ _CHANGES = [
 ]
 WATCHED_DESCRIPTOR = 1000
 """The one descriptor whose closing a cell hears of."""
+STAND_IN_DESCRIPTOR = 1001
+STATUS = ("fstat", "newfstatat")
+"""Where there are no mounts, a cell hears of these calls on that descriptor."""
 
 
 class Filters(NamedTuple):
@@ -178,6 +181,12 @@ def _opens(mask: int, flags: int) -> Iterator[tuple[Any, ...]]:
     return ((name, Arg(place, MASKED_EQ, mask, flags)) for place, name in enumerate(OPENS, 1))
 
 
+def _status_of_stand_ins() -> Iterator[tuple[Any, ...]]:
+    from pyseccomp import MASKED_EQ, Arg
+
+    return ((name, Arg(0, MASKED_EQ, _INT, STAND_IN_DESCRIPTOR)) for name in STATUS)
+
+
 def _named(names: Iterable[str]) -> Iterator[tuple[Any, ...]]:
     return ((name,) for name in names)
 
@@ -246,7 +255,7 @@ def _compile_all(namespaces: bool, abi: int) -> tuple[dict[str, bytes], dict[int
         "file": _compile(ALLOW, (refuse, _refused_to_files())),
     }
     supervised = (*METADATA, *(SIGNALS if abi < 6 else ()))
-    held = (*supervised, *OPENS, *_CHANGES, EXECUTE, *SOCKETS, "close")
+    held = (*supervised, *OPENS, *STATUS, *_CHANGES, EXECUTE, *SOCKETS, "close")
     names = {resolve_syscall(Arch.NATIVE, name): name for name in held}
     reading = [*_opens(os.O_ACCMODE | os.O_DIRECTORY | os.O_PATH, os.O_RDONLY)]
     if unsupervised := _why_unsupervised(_compile(ALLOW), namespaces):
@@ -260,9 +269,9 @@ def _compile_all(namespaces: bool, abi: int) -> tuple[dict[str, bytes], dict[int
     programs["own network"] = _compile(ALLOW, *_refused_on_own_network(abi))
     groups = {
         "supervised": _supervising((EXECUTE,), *_on_sockets()),
-        "supervised with reads": _supervising((EXECUTE,), *_on_sockets(), *reading),
+        "supervised with reads": _supervising((EXECUTE,), *_on_sockets(), *reading, *_status_of_stand_ins()),
         "supervised, host's network": _supervising((EXECUTE,)),
-        "supervised with reads, host's network": _supervising((EXECUTE,), *reading),
+        "supervised with reads, host's network": _supervising((EXECUTE,), *reading, *_status_of_stand_ins()),
         "unanswered": [(NOTIFY, _on_sockets())],
     }
     for name, also_held in groups.items():

@@ -1,4 +1,4 @@
-"""A stage that is a copy shows masks as a mount does, and lets nothing through to the real files."""
+"""With no mounts, masks show as they do with them, and let nothing through to the real files."""
 
 import pytest
 
@@ -41,6 +41,7 @@ def test_copying_gives_a_stand_in_or_an_error_and_never_a_link(project, policy, 
 
 
 def test_no_change_to_a_placeholder_reaches_the_real_file(project, policy):
+    policy = project.policy(RULES.replace("[allow]", '[allow]\nwrite = ["**"]'), extends="review")
     before = {name: (project.root / name).stat() for name in SECRETS}
     with project.on("container").batch("--policy", policy) as batch:
         assert ok(batch.bash("chmod -R u+rwX .; find prod -exec touch {} +; echo 1 > new")) == ""

@@ -57,7 +57,13 @@ def differing(before, after):
 
 @pytest.mark.parametrize(
     ("host", "staged", "seed"),
-    [("full", True, 1), ("full", True, 2), ("full", False, 3), ("container", False, 4)],
+    [
+        ("full", True, 1),
+        ("full", True, 2),
+        ("full", False, 3),
+        ("container", False, 4),
+        ("container", True, 2),
+    ],
 )
 def test_random_file_operations(project, trusting, host, staged, seed):
     chance, ours, twin = random.Random(seed), project.root / "play", project.outside / "play"

@@ -90,9 +90,9 @@ def test_a_folder_that_is_too_deep_to_search_is_hidden_whole(project, host):
         assert batch.call("grep", pattern="needle")["notes"] == ["1 folder was withheld by the policy."]
 
 
-def test_a_copy_in_which_a_job_nested_without_end_serves_the_next_job(project):
+def test_a_copy_in_which_a_job_nested_without_end_serves_the_next_job(project, trusting):
     project.write("make.py", f"import os\nfor _ in range(200): os.mkdir({NAME!r}); os.chdir({NAME!r})")
-    with project.on("container").batch("--policy", "dev") as batch:
+    with project.on("container").batch("--policy", trusting) as batch:
         assert "File name too long" in batch.bash("python make.py")["output"]
         assert batch.bash("echo > after")["changes"] == [{"path": "after", "kind": "added"}]
 

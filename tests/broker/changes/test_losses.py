@@ -91,7 +91,9 @@ def test_an_edit_while_undo_asks_stops_it_and_leaves_no_record(project, store, r
 
 
 @pytest.mark.parametrize("next_session", [False, True])
-def test_a_call_can_be_undone_after_its_broker_was_killed(project, next_session):
+@pytest.mark.parametrize("host", ["full", "container"])
+def test_a_call_can_be_undone_after_its_broker_was_killed(project, next_session, host):
+    project.on(host)
     gone, edited = project.write("drafts/gone", "plan"), project.write("edited", "1")
     script = "rm drafts/gone; echo 2 | tee edited; read go"
     with project.start("run", "--policy", "dev", "--", "sh", "-c", script) as process:

@@ -81,8 +81,9 @@ def test_plain_adds_nothing_where_there_is_no_stage(project):
     assert recorded(project) == [("allow", []), ("allow", ["."])]
 
 
-def test_a_background_job_under_review_is_decided_as_a_plain_command(project):
-    policy = granting(project, "sh one.sh")
+@pytest.mark.parametrize("host", ["full", "container"])
+def test_a_background_job_under_review_is_decided_as_a_plain_command(project, host):
+    policy = granting(project.on(host), "sh one.sh")
     with project.batch("--policy", policy) as batch:
         assert batch.bash("sh one.sh", background=True)["status"] == "ok"
         assert batch.bash("sh two.sh", background=True)["status"] == "denied"
@@ -92,15 +93,6 @@ def test_a_background_job_under_review_is_decided_as_a_plain_command(project):
         project.run("preflight", "--json", "--policy", policy, "--operation", operation).stdout
     )["operations"]
     assert (seen["current_decision"], seen["staged"]) == ("ask", False)
-
-
-@pytest.mark.parametrize("preset", ["dev", "review"])
-def test_a_background_job_in_the_landlock_tier_is_recorded_as_read_only(project, preset):
-    result = project.on("container").call("bash", preset, command=RENAME, background=True)
-    assert result["notes"] == [
-        "On this host, a background job cannot write the workspace. `byleave doctor` says why."
-    ]
-    assert recorded(project) == [("allow", [])]
 
 
 def test_a_preview_is_recorded_with_what_it_could_touch(project):

@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from support.trees import kinds
 
 RULES = '[allow]\nwrite = ["**"]\n[deny]\nwrite = ["conf/prod/**", "src/**/*.lock", "apps/*/[a-c]?.key"]\n'
@@ -16,7 +18,9 @@ def refused(result):
     return {denial["resource"] for denial in result["denials"]}
 
 
-def test_a_symlink_above_a_protected_path_is_refused_in_a_plain_call(project):
+@pytest.mark.parametrize("host", ["full", "container"])
+def test_a_symlink_above_a_protected_path_is_refused_in_a_plain_call(project, host):
+    project.on(host)
     project.write("x/workflows/a.yml", "planted")
     project.write("go.sh", linking(*SUSPECT, "src/fine", "fine"))
     with project.batch("--policy", project.policy(RULES, "dev")) as batch:
@@ -36,7 +40,9 @@ def test_a_symlink_above_a_protected_path_never_leaves_a_stage_unasked(project):
         assert kinds(batch.bash(linking("src/fine"))) == {"src/fine": "added"}
 
 
-def test_such_a_symlink_of_the_persons_stays_as_it_is(project):
+@pytest.mark.parametrize("host", ["full", "container"])
+def test_such_a_symlink_of_the_persons_stays_as_it_is(project, host):
+    project.on(host)
     project.write("shared/notes", "1")
     (link := project.root / ".vscode").symlink_to("shared")
     project.write("go.sh", "mkdir x; ln -sfn x .vscode; echo 2 > shared/notes; echo > .vscode/tasks.json")

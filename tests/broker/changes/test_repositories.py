@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-from contextlib import suppress
 
 import pytest
 
@@ -32,12 +31,6 @@ def sh(project, script):
 
 def state(project):
     return sh(project, STATE), tree(project.root, skip=(".git", "lib", "go.sh"))
-
-
-def state_is(project, wanted):
-    with suppress(subprocess.CalledProcessError):
-        return state(project) == wanted
-    return False
 
 
 def run(project, batch, script):
@@ -88,8 +81,6 @@ def test_whatever_a_job_does_to_git_comes_back_and_is_told_in_words(project, sto
     with project.on(host).batch("--policy", "dev") as batch:
         for script, words in SPOKEN.items():
             result = run(project, batch, script)
-            if host == "container" and result["denials"] and state_is(project, first):
-                continue  # On a copy, a change that comes with a refused one is dropped too.
             report = take_back(store)
             assert (report["call"], state(project)) == (result["id"], first), (script, report)
             assert words in "\n".join(report["git"]), (script, report)

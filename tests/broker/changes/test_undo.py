@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from support.terminal import Screen
 from support.trees import kinds, stored, tree
 
@@ -54,7 +56,9 @@ def test_a_later_edit_is_overwritten_only_with_consent_and_can_be_had_back(proje
     assert (undo(project, "undo-c1", "--yes")[0], two.read_text()) == (0, "call\n")
 
 
-def test_each_call_has_its_own_changes_and_the_persons_are_not_among_them(project):
+@pytest.mark.parametrize("host", ["full", "container"])
+def test_each_call_has_its_own_changes_and_the_persons_are_not_among_them(project, host):
+    project.on(host)
     with project.batch("--policy", "dev") as batch:
         first = batch.call("write", path="new/a", content="a")
         project.write("mine", "m")

@@ -119,8 +119,7 @@ def test_naming_a_denied_path_in_a_tool_is_a_denial(project, policy):
 def test_copies_leave_denied_files_out_and_commit_them_unchanged(project, policy, host):
     change = "echo row 9 > rows.txt && git add -A && git commit -qm Nine && git diff --name-only HEAD~"
     with project.on(host).batch("--policy", policy) as batch:
-        # In the landlock tier, a new worktree's files in the git folder are a question.
-        for make in ("git clone -q . $D", *["git worktree add -q --detach $D"] * (host == "full")):
+        for make in ("git clone -q . $D", "git worktree add -q --detach $D"):
             script = f"D=$(mktemp -d) && {make} && cd $D && git checkout -q old~0 -- rows.txt && {change}"
             assert ok(batch.bash(f"{{ {script}; }} 2>/dev/null && ls -A")) == "rows.txt\n.git\nrows.txt\n"
             later = "git checkout -q old && ls && git show old:id_rsa 'old:payroll/may [1].csv' HEAD:rows.txt"

@@ -23,6 +23,9 @@ def test_a_new_repository_is_harmless_until_it_has_a_hook(project):
         ('remote "origin"', "url = {outside}", True),
         ('remote "origin"', "url = {root}", True),
         ('remote "origin"', "url = {root}/.git/refs", False),
+        ('remote "origin"', "url = {root}/nested", True),
+        ('remote "origin"', "url = {root}/nested/.git", True),
+        ('remote "origin"', "url = {root}/bare", False),
         ('branch "main"', "remote = origin", True),
         ('branch "main"', "remote = ../other", False),
         ("core", "worktree = ../elsewhere", False),
@@ -32,6 +35,8 @@ def test_a_new_repository_is_harmless_until_it_has_a_hook(project):
 def test_settings_are_harmless_if_they_name_no_program_and_no_folder_that_jobs_fill(
     project, section, setting, expected
 ):
+    for head in ("nested/.git/HEAD", "bare/HEAD"):
+        project.write(head, "ref: refs/heads/main\n")
     project.write(".git/config", f"[{section}]\n\t{setting.format(**vars(project))}\n")
     assert harmless(project, ".git/config") == [expected]
 

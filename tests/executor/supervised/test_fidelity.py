@@ -46,13 +46,13 @@ def bare(project, *args):
     return subprocess.check_output([sys.executable, *args], cwd=project.outside, text=True)
 
 
-@pytest.mark.parametrize("host", ["full", "container"])
-def test_random_calls_give_the_results_and_the_tree_that_they_give_bare(project, host):
+@pytest.mark.parametrize(("host", "file"), [("full", ".env"), ("container", "plain"), ("container", ".env")])
+def test_random_calls_give_the_results_and_the_tree_that_they_give_bare(project, host, file):
     """Where two errors apply to one call, either may come. These seeds have no such difference."""
     shutil.copy(RANDOM_CALLS, project.root)
+    project.write(file, "KEY=made-up\n")
     expected = bare(project, RANDOM_CALLS, *SEEDS).splitlines()
-    tidy = "find [0-9]* -type p -delete -o -type s -delete -o -type l -delete"  # A stage takes none of these.
-    result = project.on(host).call("bash", command=f"python3 random_calls.py {' '.join(SEEDS)} > out; {tidy}")
+    result = project.on(host).call("bash", command=f"python3 random_calls.py {' '.join(SEEDS)} > out")
     assert (result["status"], result["denials"]) == ("ok", [])
     assert (project.root / "out").read_text().splitlines() == expected
     assert sum(line.endswith("-> None") for line in expected) > 300

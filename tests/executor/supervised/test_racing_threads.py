@@ -6,10 +6,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 RACER = Path(__file__).with_name("racer.py")
 
 
-def test_no_race_makes_a_protected_name(project):
+@pytest.mark.parametrize("host", ["full", "container"])
+def test_no_race_makes_a_protected_name(project, host):
+    project.on(host)
     for top in (project.root, project.outside):
         for name in ("harbour", ".vscode"):
             (top / name).mkdir()

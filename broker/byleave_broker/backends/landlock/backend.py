@@ -13,9 +13,10 @@ import trio
 
 from byleave_broker.backends.landlock.copy_stage import CopyStage
 from byleave_broker.backends.landlock.loopback import Loopback
-from byleave_broker.backends.landlock.places import Places
+from byleave_broker.backends.landlock.places import Places, is_open_to
 from byleave_broker.backends.linux.pool import Order, Pool
 from byleave_broker.base import task_view
+from byleave_broker.base.paths import shown
 from byleave_broker.base.safe_files import remove_tree
 from byleave_broker.sandbox.api import Capabilities, Io, Joined
 from byleave_broker.sandbox.home import furnish
@@ -25,28 +26,33 @@ from byleave_broker.sandbox.watch import Watch
 from byleave_executor.protocol import HOST_NETWORK, CommandJob, Exit, FileJob, FileOutcome
 
 _PATH_ARGUMENTS = ("path", "old_path", "new_path", "file")
-_ADVICE_IN_A_TASK = "In the landlock tier, a command keeps scratch files under $TMPDIR."
 _RESOLVER_SETTINGS = {"RES_OPTIONS": "ndots:0"}
 """Every name gets an answer, so one with the host's search domain added must not be tried first."""
+_UNHIDDEN = (
+    "It was ended, since {} appeared while it ran and is not to be read. In the landlock tier that can be "
+    "hidden only from a new command. Its changes so far stand. Run it again."
+)
 
 
 class LandlockBackend:
     capabilities = Capabilities(
         "landlock",
-        writes_in_place=False,
+        writes_in_place=True,
         private_network=True,
         private_root=False,
         guards_running_jobs=False,
         advice="In the landlock tier, a command keeps scratch files under $TMPDIR, "
-        "and writes the workspace only by relative paths.",
+        "and on a stage reaches the workspace only by relative paths.",
     )
 
     def __init__(self, pool: Pool, owner: tuple[int, int]) -> None:
-        # Root's commands stay root, with no capability: they work in a copy that lies in root's folders.
+        # Root's commands stay root, with no capability: their scratch space lies in root's folders.
         self.owner, self.turns = (os.geteuid(), os.getegid()), pool.turns
         self._pool, self._file_owner = pool, owner
-        if task_view.current:  # A task is a copy already.
-            self.capabilities = replace(self.capabilities, writes_in_place=True, advice=_ADVICE_IN_A_TASK)
+        if os.geteuid() == 0 != owner[0] and not task_view.current:  # They cannot write another user's files.
+            self.capabilities = replace(self.capabilities, writes_in_place=False)
+        self._places: dict[str, Places] = {}
+        """Of the running commands, by the file of their news."""
         self._networks: dict[str, Loopback] = {}
         self._furnished: set[str] = set()
         self._idle_copies: dict[Scratch, list[CopyStage]] = {}
@@ -79,7 +85,10 @@ class LandlockBackend:
                 env = _RESOLVER_SETTINGS | env
             argv = (places.program(job.argv[0]), *job.argv[1:])
             job = replace(job, argv=argv, cwd=places.real(job.cwd), env=env | places.variables())
-            order = Order(profile, places.layout(name), self.owner, False, reaps=True)
+            layout = places.layout(name, lasting=job.lasting)
+            self._places[layout.news] = places
+            stack.callback(self._places.pop, layout.news)
+            order = Order(profile, layout, self.owner, False, reaps=True)
             ended = await self._pool.run(order, job, io, timer)
             return ended and replace(ended, stand_ins=places.masked_files(ended.stand_ins))
 
@@ -128,7 +137,21 @@ class LandlockBackend:
     async def guard(
         self, root: str, paths: Iterable[str], watch: Watch, is_lifted: Callable[[Profile, str], bool]
     ) -> None:
-        """Landlock's rules cannot be changed for a running job."""
+        """Landlock's rules cannot be changed, so a job whose cell does not make its reads is ended."""
+        guards, stand_ins = {path: watch.guards[path] for path in paths}, dict(watch.stand_ins)
+        for cell in await self._pool.running():
+            if not (places := self._places.get(cell.layout.news)):
+                continue
+            for path, guard in guards.items():
+                if is_lifted(cell.profile, path):
+                    continue
+                if guard == "mask" and not cell.layout.holds_reads and is_open_to(cell.layout, path):
+                    self._pool.kill(cell, _UNHIDDEN.format(shown(path, root)))
+                    break
+                try:
+                    places.guard(path, guard, stand_ins.get(path))
+                except OSError:
+                    self._pool.kill(cell)
 
     def end_jobs_holding(self, objection: Callable[[str, bool], str]) -> int:
         return 0

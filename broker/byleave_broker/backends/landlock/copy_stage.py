@@ -2,15 +2,20 @@
 
 A masked path has a placeholder: a read-only file with its stand-in's text, or else an empty file or folder
 that nobody may open. Nothing in the copy leads to the real one.
+
+An installed environment names the workspace in its scripts and search paths. In the copy it names the copy,
+so that a command runs the code that it has edited.
 """
 
 import os
+import re
 import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from byleave_broker.backends.landlock.places import with_folder_moved
 from byleave_broker.base.paths import covered, inside, lineage
 from byleave_broker.base.safe_files import reachable, remove_tree, replace_file
 from byleave_broker.changes import changeset as limits
@@ -30,9 +35,11 @@ from byleave_broker.changes.entries import (
 )
 from byleave_broker.sandbox.profile import Profile
 from byleave_broker.sandbox.scratch import Scratch
+from byleave_executor.change_log import REBUILT
 
 _READ_ONLY = 0o444
 _MOST_RELOCATED = 1 << 20
+_INSTALLED = re.compile(r"/(site-packages|node_modules/\.bin)/[^/]+$")
 
 
 class CopyStage:
@@ -222,14 +229,29 @@ class CopyStage:
                 os.fchmod(new.fileno(), 0 if text is None else _READ_ONLY)
                 os.utime(new.fileno(), ns=(modified_at(entry), modified_at(entry)))
         elif entry.kind == "link":
-            os.symlink(os.fsdecode(entry.content), target)
+            is_installed = not REBUILT.isdisjoint(name.split("/")) or self._is_installed(name)
+            os.symlink(os.fsdecode(self._moved(entry.content) if is_installed else entry.content), target)
         else:
             with suppress(PermissionError), open_file(source) as old, open(target, "xb") as new:
+                if entry.size <= _MOST_RELOCATED and self._is_installed(name):
+                    new.write(self._moved(old.read(_MOST_RELOCATED)))
                 shutil.copyfileobj(old, new)
                 new.flush()
                 found = os.fstat(old.fileno())
                 os.fchmod(new.fileno(), stat.S_IMODE(found.st_mode) & 0o777)
                 os.utime(new.fileno(), ns=(found.st_atime_ns, found.st_mtime_ns))
+
+    def _is_installed(self, name: str) -> bool:
+        """Whether it is a script or a search path of an environment."""
+        top, is_script, _ = name.rpartition("/bin/")
+        return bool(_INSTALLED.search(name)) or bool(
+            is_script and os.path.lexists(f"{self._workspace}{top}/pyvenv.cfg")
+        )
+
+    def _moved(self, content: bytes) -> bytes:
+        if b"\0" in content:
+            return content
+        return os.fsencode(with_folder_moved(os.fsdecode(content), self._workspace, self._root))
 
     def _edit(self, name: str, after: Entry | None) -> Edit:
         path, before = self._workspace + name, self._made[name][0] if name in self._made else None

@@ -3,12 +3,13 @@
 A stage is a copy, and /tmp and the home are scratch folders, each at a path of its own.
 """
 
+import json
 import os
 import re
+import stat
 from collections.abc import Iterable
 from contextlib import suppress
 
-from byleave_broker.base import task_view
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import inside, inside_any
 from byleave_broker.sandbox.home import Home, mounts
@@ -17,6 +18,7 @@ from byleave_broker.sandbox.profile import Profile
 from byleave_executor.protocol import Layout
 
 GENERATED = "/run/byleave"
+_ENVIRONMENTS = ("VIRTUAL_ENV", "CONDA_PREFIX")
 _LOGIN_SCRIPT = '[ -z "$BYLEAVE_PROGRAMS" ] || PATH=$BYLEAVE_PROGRAMS:$PATH\n'
 
 
@@ -24,6 +26,8 @@ class Places:
     def __init__(self, profile: Profile, folder: str) -> None:
         self._profile = profile
         self._generated = f"{folder}/generated"
+        self._news = f"{folder}/news"
+        open(self._news, "x").close()
         stage = profile.stage
         self._copies = {root: stage.where(root) for root in stage.roots} if stage else {}
         self._shown_for: dict[str, str] = {}
@@ -60,7 +64,11 @@ class Places:
         return Home(home, given.cache or self._lasting_cache or f"{home}/.cache", given.scratch)
 
     def program(self, name: str) -> str:
-        return self._guards.get(os.path.realpath(name), name) if self._may_be_guarded(name) else name
+        if self._may_be_guarded(name):
+            name = self._guards.get(os.path.realpath(name), name)
+        return (
+            self.real(name) if inside_any(name, self._copies) and not inside(name, self._generated) else name
+        )
 
     def _may_be_guarded(self, name: str) -> bool:
         return os.path.isabs(name) and os.path.basename(name) in map(os.path.basename, self._guards)
@@ -99,17 +107,23 @@ class Places:
             return self._scratch[value]
         if name == "PWD":
             return self.real(value)
+        if name.endswith("PATH") or name in _ENVIRONMENTS:
+            value = self._in_the_copy(value)
         home = self._profile.home
         cache = self._profile.cache or f"{self._scratch[home]}/.cache"
         value = value.replace(f"{home}/.cache/", f"{cache}/")
         return value.replace(GENERATED, self._generated)
 
-    def layout(self, network: str) -> Layout:
+    def layout(self, network: str, *, lasting: bool = False) -> Layout:
+        """A `lasting` job may meet secrets that do not exist yet."""
         given = self._profile
         staged = [path for path in given.write if given.stage and not self._is_granted_outside(path)]
-        lasting = [
-            f"{given.scratch.folder}/{name}" for name in ("tmp", "home") if given.scratch_use != "none"
-        ]
+        in_place = tuple(sorted(set(given.write) - set(staged)))
+        has_secrets = any(inside_any(path, in_place) and _can_be_read(path) for path in given.deny_read)
+        # A command that could read the original would run that, in place of what it has edited.
+        originals = tuple(self._copies) if given.kind == "command" else ()
+        readable = (path for path in (*given.read, *staged) if not inside_any(path, originals))
+        shared = [f"{given.scratch.folder}/{name}" for name in ("tmp", "home") if given.scratch_use != "none"]
         own = [*self._scratch.values(), *filter(None, [given.cache or self._lasting_cache])]
         return Layout(
             kind=given.kind,
@@ -117,12 +131,15 @@ class Places:
             scratch="",
             network=network,
             sockets=tuple({real for _, real in given.sockets}),
-            read=(*given.read, *staged, *lasting, self._generated, *dict(mounts(given.carried)).values()),
-            write=(*set(given.write) - set(staged), *self._copies.values(), *own),
-            supervised=tuple(sorted(set(given.write) - set(staged))),
+            read=(*readable, *shared, self._generated, *dict(mounts(given.carried)).values()),
+            write=(*in_place, *self._copies.values(), *own),
+            supervised=in_place,
+            holds_reads=has_secrets or (lasting and not given.stage),
+            news=self._news,
+            secret_names=given.secret_names if lasting else "",
             lock=given.lock,
-            seals=tuple(path for path in given.deny_write if not _is_in_the_task(path)),
-            masks=tuple(filter(_needs_a_wall, given.deny_read)),
+            seals=given.deny_write,
+            masks=(*given.deny_read, *originals),
             stand_ins=tuple(
                 (each, text) for path, text in given.stand_ins for each in {path, self.real(path)}
             ),
@@ -134,7 +151,12 @@ class Places:
     @property
     def _lasting_cache(self) -> str:
         given = self._profile
-        return given.scratch.cache if given.scratch_use == "keep" and task_view.current else ""
+        return given.scratch.cache if given.scratch_use == "keep" else ""
+
+    def guard(self, path: str, guard: str, stand_in: str | None) -> None:
+        """Tell the running cell of a mask or seal. It holds from the job's next call."""
+        with open(self._news, "a") as file:
+            file.write(json.dumps([path, guard, stand_in]) + "\n")
 
     def link_toolchains(self) -> None:
         home = self._profile.home
@@ -159,25 +181,38 @@ class Places:
         guarded = (*self._copies, *self._profile.deny_write)
         return not any(inside(path, each) or inside(each, path) for each in guarded)
 
+    def _in_the_copy(self, text: str) -> str:
+        for seen, copy in self._copies.items():
+            text = with_folder_moved(text, seen, copy)
+        return text
+
     def _generate(self, path: str, text: str) -> None:
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        for seen, copy in self._copies.items():
-            text = re.sub(rf"(?<![\w/.-]){re.escape(seen)}(?![\w.-])", copy.replace("\\", r"\\"), text)
+        text = self._in_the_copy(text)
         with open(path, "xb") as file:
             os.fchmod(file.fileno(), 0o555)
             file.write(os.fsencode(text.replace(GENERATED, self._generated)))
 
 
-def _is_in_the_task(path: str) -> bool:
-    """The supervisor alone guards writes there: beside a wall of Landlock's, no new file can be made."""
-    return task_view.current is not None and inside(path, task_view.current.root)
+def with_folder_moved(text: str, old: str, new: str) -> str:
+    """`text`, with `new` in each path that starts with the folder `old`."""
+    return re.sub(rf"(?<![\w/.-]){re.escape(old)}(?![\w.-])", lambda _: new, text)
 
 
-def _needs_a_wall(masked: str) -> bool:
-    """In a task, only what was copied from the original does. A placeholder or link holds nothing."""
-    task = task_view.current
-    if task is None or not _is_in_the_task(masked):
+def is_open_to(layout: Layout, path: str) -> bool:
+    """Whether Landlock may let a running job read a file that was no secret when the job started."""
+    was_left_out = inside_any(path, layout.masks) and not inside_any(path, layout.supervised)
+    if was_left_out or not inside_any(path, (*layout.read, *layout.write)):
+        return False
+    try:
+        return stat.S_IFMT(os.lstat(path).st_mode) in (stat.S_IFREG, stat.S_IFDIR)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+
+
+def _can_be_read(path: str) -> bool:
+    """No open reaches a socket."""
+    try:
+        return not stat.S_ISSOCK(os.lstat(path).st_mode)
+    except OSError:
         return True
-    has_content = not os.path.islink(masked) and (os.path.isfile(masked) or os.path.isdir(masked))
-    original = task.origin + masked[len(task.root) :]
-    return has_content and masked not in task.placeholders and os.path.lexists(original)

@@ -1,7 +1,8 @@
 """The Landlock rules of a cell that has no root of its own.
 
 Landlock only allows, and a folder's rights pass to all that is in it. So a folder that holds a guarded
-path gets no rule itself: each of its other entries does.
+path gets no rule itself: each of its other entries does. Nothing new can be used in such a folder, so
+one that a job writes in place is allowed whole, and the cell keeps its masks and seals.
 """
 
 import os
@@ -15,14 +16,23 @@ from byleave_executor.protocol import Layout
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 
 
-def allow_layout(layout: Layout, ruleset: confine.Ruleset) -> None:
-    carver = _Carver(ruleset, layout.masks)
+def allow_layout(layout: Layout, ruleset: confine.Ruleset, *, supervised: bool = True) -> None:
+    """Unless the process is `supervised`, Landlock keeps every mask, and it writes no host's folder."""
+    whole = layout.supervised if layout.kind == "command" else ()
+    tops = tuple(f"{path}/" for path in whole if supervised)
+
+    def left_to_landlock(paths: Collection[str]) -> list[str]:
+        return [path for path in paths if not f"{path}/".startswith(tops)]
+
+    carver = _Carver(ruleset, left_to_landlock(layout.masks))
     for path in (*layout.read, *layout.write, "/proc"):
         carver.allow(path, confine.READ, confine.LIST)
     # A file job is our own code on a path that was decided, and must be able to make a file beside a mask.
-    writing = _Carver(ruleset, () if layout.kind == "file" else (*layout.masks, *layout.seals))
+    walls = () if layout.kind == "file" else left_to_landlock((*layout.masks, *layout.seals))
+    writing = _Carver(ruleset, walls)
     for path in layout.write:
-        writing.allow(path, confine.WRITE & ~confine.READ, 0)
+        if supervised or path not in whole:
+            writing.allow(path, confine.WRITE & ~confine.READ, 0)
     for name in _DEVICES:
         carver.allow(f"/dev/{name}", confine.DEVICE, 0)
     if layout.kind == "command":  # Semaphores live there. Without a listing, a job finds only its own.

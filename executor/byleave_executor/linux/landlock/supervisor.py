@@ -2,7 +2,7 @@
 
 A file's mode, owner and times: the cell opens the file, checks that handle, and makes the change itself,
 so nothing can be swapped in between. Signals, before ABI 6: their targets are in registers, which the job
-cannot change once we have seen them. Opening a file to read it comes here only if the layout has stand-ins.
+cannot change once we have seen them. Opening a file to read it comes here only if there is something to hide.
 Starting a program comes here so that git does not run past its stand-in by accident.
 """
 
@@ -10,19 +10,24 @@ import errno
 import os
 import socket
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
 
 from py_landlock import PathBeneathAttr, RulesetAttr, add_rule, create_ruleset, restrict_self
 
+from byleave_executor.link import Link
 from byleave_executor.linux import confine, kernel, processes
 from byleave_executor.linux.landlock.guarded_programs import GuardedPrograms
 from byleave_executor.linux.landlock.network.sockets import Sockets
+from byleave_executor.linux.landlock.reads import Reads
+from byleave_executor.linux.landlock.rules import allow_layout
 from byleave_executor.linux.mounts import held
 from byleave_executor.linux.notices import Notice, answering, as_int, path_of
 from byleave_executor.linux.stand_ins import Served
 from byleave_executor.linux.supervised.locate import Locator
-from byleave_executor.linux.supervised.supervisor import CHANGING, Supervisor
-from byleave_executor.linux.syscalls import EXECUTE, OPENS, SIGNALS, SOCKETS, Filters
+from byleave_executor.linux.supervised.supervisor import CHANGING, Supervisor, set_mode
+from byleave_executor.linux.supervised.walls import Walls
+from byleave_executor.linux.syscalls import EXECUTE, OPENS, SIGNALS, SOCKETS, STATUS, Filters
 from byleave_executor.protocol import Layout
 
 _NO_FOLLOW, _EMPTY_PATH = 0x100, 0x1000
@@ -39,13 +44,27 @@ _SHAPES = {
 
 
 class HostSupervisor:
-    def __init__(self, filters: Filters, layout: Layout, writes: Supervisor, sockets: Sockets | None) -> None:
+    def __init__(
+        self,
+        filters: Filters,
+        layout: Layout,
+        link: Link,
+        writes: Supervisor,
+        walls: Walls,
+        sockets: Sockets | None,
+    ) -> None:
         """With no `sockets`, the job has the host's network."""
         self._sockets, self._temporary = sockets, layout.temporary
-        self._writes, writes.vet_mode = writes, self._vet_mode
+        self._writes, writes.set_mode = writes, self._set_mode
+        self._layout, self._walls = layout, walls
         self.stand_ins = Served(layout.stand_ins)
+        self._read = self.stand_ins.answer
+        if layout.holds_reads:
+            catch_up = partial(link.ask, "masks")
+            self._read = Reads(walls, self.stand_ins, writes.waiting, layout.secret_names, catch_up).answer
+        sees_reads = layout.stand_ins or layout.holds_reads
         self._names = filters.names
-        name = "supervised with reads" if layout.stand_ins else "supervised"
+        name = "supervised with reads" if sees_reads else "supervised"
         self._program = filters.programs[name if sockets else f"{name}, host's network"]
         self._writable = tuple(f"{path}/" for path in (*layout.write, "/dev/shm"))
         self._unanswered = filters.programs["unanswered"]
@@ -60,6 +79,8 @@ class HostSupervisor:
     def _confine_a_check(self) -> None:
         """A check may run what the job has set up, so the calls that we would look at all fail in it."""
         self._fence_in()
+        allow_layout(self._layout, ruleset := confine.Ruleset(), supervised=False)
+        ruleset.enforce()
         os.close(kernel.load_supervised_filter(self._unanswered))
 
     def listeners(self) -> dict[int, Callable[[], None]]:
@@ -72,8 +93,11 @@ class HostSupervisor:
 
     def _answer(self, notice: Notice) -> None:
         if notice.name in OPENS and not notice.args[OPENS.index(notice.name) + 1] & CHANGING:
-            self.stand_ins.answer(notice)
+            self._read(notice)
+        elif notice.name in STATUS:
+            self.stand_ins.describe(notice)
         elif notice.name == EXECUTE:
+            self._refuse_if_masked(notice)
             self._programs.answer(notice)
         elif notice.name in SOCKETS and self._sockets:
             self._sockets.answer(notice)
@@ -85,6 +109,15 @@ class HostSupervisor:
             notice.finish()
         else:
             self._writes.answer(notice)
+
+    def _refuse_if_masked(self, notice: Notice) -> None:
+        """The kernel starts a program by its path, so a racing thread can get past this."""
+        is_masked = False
+        if self._layout.holds_reads:
+            with suppress(OSError), notice.open(kernel.HERE, notice.text(notice.args[0])) as handle:
+                is_masked = self._walls.hides(path_of(handle))
+        if is_masked:
+            raise OSError(errno.EACCES, "")
 
     def _change(self, notice: Notice) -> None:
         name, args = notice.name, notice.args
@@ -107,12 +140,14 @@ class HostSupervisor:
                 at = _SHAPES[name][2]
                 os.chown(f"/proc/self/fd/{handle}", as_int(args[at]), as_int(args[at + 1]))
 
-    def _vet_mode(self, handle: int, mode: int) -> int:
+    def _set_mode(self, handle: int, mode: int) -> None:
         self._require_writable(handle)
-        return mode & 0o1777
+        set_mode(handle, mode & 0o1777)
 
     def _require_writable(self, handle: int) -> None:
-        if (real := path_of(handle)).startswith("/") and not f"{real}/".startswith(self._writable):
+        if (real := path_of(handle)).startswith("/") and (
+            not f"{real}/".startswith(self._writable) or self._walls.at(real)
+        ):
             raise OSError(errno.EROFS, "")
 
     def _fence_in(self) -> None:

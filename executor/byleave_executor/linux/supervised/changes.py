@@ -1,6 +1,7 @@
 """Makes a job's changes to the tree, each on the handle that was checked, and logs them.
 
-Mounts and Landlock hold the cell as they hold the job, so it can do nothing that the job could not.
+Mounts and Landlock hold the cell as they hold the job, so it can do nothing that the job could not. Where
+there are no mounts, `Walls` has their masks and seals.
 """
 
 import errno
@@ -14,6 +15,7 @@ from byleave_executor.linux import kernel
 from byleave_executor.linux.mounts import held
 from byleave_executor.linux.supervised.locate import fail
 from byleave_executor.linux.supervised.oversight import Oversight
+from byleave_executor.linux.supervised.walls import Walls
 
 MAX_SHOWN = 1 << 16
 """Of a file that the broker judges by its content."""
@@ -25,8 +27,14 @@ NO_REPLACE = 1
 class Refused(OSError):
     """A rule is against it. The job sees what it would see at a sealed path."""
 
+    number = errno.EROFS
+
     def __init__(self, path: str) -> None:
-        super().__init__(errno.EROFS, os.strerror(errno.EROFS), path)
+        super().__init__(self.number, os.strerror(self.number), path)
+
+
+class Masked(Refused):
+    number = errno.EACCES
 
 
 class NeedsContent(Refused):
@@ -34,8 +42,8 @@ class NeedsContent(Refused):
 
 
 class Changes:
-    def __init__(self, oversight: Oversight) -> None:
-        self._oversight = oversight
+    def __init__(self, oversight: Oversight, walls: Walls) -> None:
+        self._oversight, self._walls = oversight, walls
         self._placed: set[int] = set()
         """The inodes of the protected files that we made, on which the job has no descriptor."""
         self._other_names: dict[int, list[str]] = {}
@@ -47,6 +55,7 @@ class Changes:
             raise fail(errno.EEXIST)
         if not found and not flags & os.O_CREAT:
             raise fail(errno.ENOENT)
+        self.require_shown(spot)
         changes = not found or (stat.S_ISREG(found.st_mode) and flags & (os.O_ACCMODE | os.O_TRUNC))
         if not (changes and self._oversight.covers(spot.path)):
             return os.open(spot.name, flags, mode, dir_fd=spot.folder)
@@ -87,10 +96,14 @@ class Changes:
         if found is None:
             raise fail(errno.ENOENT)
         is_covered, log = self._oversight.covers(source.path), self._oversight.log
+        self.require_shown(source)
+        if is_covered != self._oversight.covers(target.path) and not target.status():
+            raise fail(errno.EXDEV)  # As between two mounts.
         if found.st_nlink and is_covered:
             # Through the new name, a job could change the file unseen. Programs copy it instead.
             is_hidden = log.follows(source.path) and not log.follows(target.path) and not log.is_new(source)
-            if not source.name or is_hidden or self._oversight.permit(source, "file") != "yes":
+            is_sealed = self._walls.at(source.path)
+            if not source.name or is_hidden or is_sealed or self._oversight.permit(source, "file") != "yes":
                 raise fail(errno.EXDEV)
             self._other_names.setdefault(found.st_ino, [source.path]).append(target.path)
         self.make(target, _kind(found), act)
@@ -120,12 +133,15 @@ class Changes:
             return None  # Two names of one file both stay.
         if there and stat.S_ISDIR(there.st_mode) != stat.S_ISDIR(found.st_mode):
             raise fail(errno.EISDIR if stat.S_ISDIR(there.st_mode) else errno.ENOTDIR)
+        for spot in (source, target):
+            self.require_shown(spot)
         if stat.S_ISREG(found.st_mode) and self._oversight.permit(target, "file") != "yes":
             return self._rename_onto_protected(source, target)
         return self._move(source, target, list(_tree(source, found)), act)
 
     def place(self, spot: Spot, content: bytes, mode: int) -> None:
         """Make a protected file, if the broker finds it harmless. The job never holds the file itself."""
+        self._require_open(spot)
         if len(content) > MAX_SHOWN or self._oversight.permit(spot, "file", os.fsdecode(content)) != "yes":
             raise Refused(spot.path)
         with self._logged([spot]):
@@ -140,6 +156,17 @@ class Changes:
             finally:
                 with suppress(FileNotFoundError):
                     os.unlink(spare, dir_fd=spot.folder)
+
+    def require_shown(self, spot: Spot) -> None:
+        """Before anything that reads what is at `spot`."""
+        self._walls.forget_if_gone(spot)
+        if self._walls.hides(spot.path):
+            raise Masked(spot.path)
+
+    def _require_open(self, spot: Spot) -> None:
+        self.require_shown(spot)
+        if self._walls.at(spot.path):
+            raise Refused(spot.path)
 
     def _rename_onto_protected(self, source: Spot, target: Spot) -> None:
         if (content := read(source)) is None:
@@ -179,6 +206,7 @@ class Changes:
         ]
 
     def _check(self, spot: Spot, kind: str, content: str | None = None) -> None:
+        self._require_open(spot)
         if (answer := self._oversight.permit(spot, kind, content)) != "yes":
             raise (NeedsContent if answer == "show" else Refused)(spot.path)
 

@@ -6,6 +6,7 @@ cell's own descriptors must stay out of a job's reach.
 
 import errno
 import os
+import re
 import stat
 from contextlib import suppress
 
@@ -15,16 +16,25 @@ from byleave_executor.linux.mounts import held
 from byleave_executor.linux.notices import Notice, as_int, path_of
 
 _MAX_LINKS = 40
+_OF_A_PROCESS = re.compile(r"/proc/([0-9]+|self|thread-self)(/|$)")
 
 
 def fail(number: int) -> OSError:
     return OSError(number, os.strerror(number))
 
 
+def is_the_cells(path: str) -> bool:
+    """Whether `path` lies in the cell's own folder of /proc."""
+    owner = path.split("/")[2] if path.startswith("/proc/") else ""
+    return owner.isdigit() and os.path.exists(f"/proc/self/task/{owner}")
+
+
 class Locator:
     """For one call. Its handles last until `close`."""
 
-    def __init__(self, notice: Notice) -> None:
+    def __init__(self, notice: Notice, *, reading: bool = False) -> None:
+        """Only for `reading` does it find what in /proc belongs to no process."""
+        self._reading = reading
         self.tried = ""
         """The last path that was sought, made absolute as far as it was found."""
         self.through_proc = False
@@ -113,7 +123,7 @@ class Locator:
         spot = Spot(folder, name, self.tried)
         if self.slash or not follow:
             return spot
-        if spot.path.startswith("/proc/"):
+        if self._is_special(spot.path):
             return self.named(self._in_proc(spot))
         if (found := spot.status()) and stat.S_ISLNK(found.st_mode):
             return self._walk(folder, self._target(spot), follow)
@@ -130,7 +140,7 @@ class Locator:
             spot = Spot(folder, name, f"{_full_path(folder).rstrip('/')}/{name}")
             if not ((found := spot.status()) and stat.S_ISLNK(found.st_mode)):
                 folder = self.hold(kernel.open_folder(name, folder))
-            elif spot.path.startswith("/proc/"):
+            elif self._is_special(spot.path):
                 folder = self._in_proc(spot)
             else:
                 folder = self._folder(folder, self._target(spot))
@@ -142,15 +152,19 @@ class Locator:
             raise fail(errno.ELOOP)
         return os.readlink(link.name, dir_fd=link.folder)
 
+    def _is_special(self, path: str) -> bool:
+        return path.startswith("/proc/") and (not self._reading or bool(_OF_A_PROCESS.match(path)))
+
     def _in_proc(self, spot: Spot) -> int:
         """A handle on what a name in /proc leads to, provided that it is one of the job's."""
         self.through_proc = True
         if spot.path in ("/proc/self", "/proc/thread-self"):
-            return self.hold(os.open(f"/proc/{self._notice.pid}", os.O_PATH))
-        owner = spot.path.split("/")[2]
-        if not owner.isdigit():
+            own = f"/proc/{int(self._notice.status(b'Tgid'))}"
+            thread = "" if spot.name == "self" else f"/task/{self._notice.pid}"
+            return self.hold(os.open(own + thread, os.O_PATH))
+        if not _OF_A_PROCESS.match(spot.path):
             raise fail(errno.EROFS)
-        if os.path.exists(f"/proc/self/task/{owner}"):
+        if is_the_cells(spot.path):
             raise fail(errno.EACCES)
         return self.hold(os.open(spot.name, os.O_PATH, dir_fd=spot.folder))
 

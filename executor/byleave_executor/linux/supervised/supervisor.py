@@ -26,6 +26,7 @@ from byleave_executor.linux.supervised.changes import NO_REPLACE, Changes, Needs
 from byleave_executor.linux.supervised.locate import Locator, fail
 from byleave_executor.linux.supervised.oversight import Oversight
 from byleave_executor.linux.supervised.waiting import Waiting
+from byleave_executor.linux.supervised.walls import Walls
 from byleave_executor.linux.syscalls import WATCHED_DESCRIPTOR
 from byleave_executor.protocol import Layout
 
@@ -68,17 +69,17 @@ _CALLS: dict[str, Callable[..., tuple[Any, ...]]] = {
 
 
 class Supervisor:
-    def __init__(self, link: Link, layout: Layout, lock: int) -> None:
-        self.vet_mode: Callable[[int, int], int] = lambda handle, mode: mode
-        """For a cell with no read-only mounts: the mode that a file may get. Raises if it may get none."""
+    def __init__(self, link: Link, layout: Layout, lock: int, walls: Walls | None = None) -> None:
+        self.set_mode: Callable[[int, int], None] = set_mode
+        """A cell with no read-only mounts checks the file first."""
         self.socket_to_bind: Callable[[Notice, int, bytes], int] = _take_socket
         """Gives a descriptor of our own for the job's socket, which is to get this address."""
         self.on_bound: Callable[[Spot], None] = lambda spot: None
         """Told of each Unix socket's new file, before any job can move it."""
         self._link, self._layout = link, layout
         self._oversight = Oversight(link, layout, lock)
-        self._changes, self.refusals = Changes(self._oversight), Refusals(link, layout)
-        self._waiting = Waiting()
+        self._changes, self.refusals = Changes(self._oversight, walls or Walls()), Refusals(link, layout)
+        self.waiting = Waiting()
         self._copies: list[tuple[str, bytes, int]] = []
         self._drafts: dict[int, tuple[str, int, int]] = {}
         self._next_look = 0.0
@@ -93,11 +94,11 @@ class Supervisor:
 
     def tend(self) -> float | None:
         """Do what no call announces. Gives the seconds until that is due again."""
-        if not (self._waiting or self._oversight.log.open_files):
+        if not (self.waiting or self._oversight.log.open_files):
             return None
         if (began := time.monotonic()) >= self._next_look:
             self._oversight.note_closed()
-            self._waiting.try_again()
+            self.waiting.try_again()
             self._next_look = (now := time.monotonic()) + max(PAUSE_SECS, now - began)
         return PAUSE_SECS
 
@@ -105,7 +106,7 @@ class Supervisor:
         """Once no process of the job is left."""
         if self._own_umask is not None:
             os.umask(self._own_umask)  # The next job starts with it.
-        self._waiting.try_again()  # It finds the callers gone, and lets go of their FIFOs.
+        self.waiting.try_again()  # It finds the callers gone, and lets go of their FIFOs.
         self._oversight.close()
         for path, content, copy in self._copies:
             with held(copy):
@@ -199,12 +200,12 @@ class Supervisor:
     def _wait(self, spot: Spot, flags: int, error: OSError) -> bool:
         """Whether the open failed only because ours never waits."""
         if error.errno == errno.EWOULDBLOCK:
-            self._waiting.add(self._notice, self.answer)
+            self.waiting.add(self._notice, self.answer)
             return True
         if error.errno != errno.ENXIO:
             return False
         if is_fifo := stat.S_ISFIFO(os.fstat(handle := self._locator.handle(spot)).st_mode):
-            self._waiting.add_fifo(self._notice, handle, flags)
+            self.waiting.add_fifo(self._notice, handle, flags)
         return is_fifo
 
     def _opened(self, spot: Spot, flags: int, mode: int) -> int:
@@ -212,6 +213,7 @@ class Supervisor:
             raise fail(errno.EROFS)
         if spot.name:
             return self._changes.open(spot, flags, mode)
+        self._changes.require_shown(spot)
         if os.fstat(spot.folder).st_nlink and self._oversight.covers(spot.path):
             raise fail(errno.ESTALE)  # It has a name that we do not know, and so cannot check.
         return os.open(f"/proc/self/fd/{spot.folder}", flags | os.O_NOCTTY | os.O_NONBLOCK, mode)
@@ -250,6 +252,7 @@ class Supervisor:
             path, mode, draft = self._drafts[process]
             spot = self._locator.entry(HERE, path)
             try:
+                self._changes.require_shown(spot)
                 if (content := os.pread(draft, MAX_COPIED + 1, 0)) != read(spot):
                     self._changes.place(spot, content, mode)
             except OSError:
@@ -341,8 +344,8 @@ class Supervisor:
             spot = self._locator.named(self._locator.open_file(folder))
         else:
             spot = self._find(folder, address, follow=True)
-        mode = self.vet_mode(handle := self._locator.handle(spot), mode & 0o7777)
-        change = partial(os.chmod, f"/proc/self/fd/{handle}", mode)
+        handle, mode = self._locator.handle(spot), mode & 0o7777
+        change = partial(self.set_mode, handle, mode)
         if not spot.name:
             change()
         elif stat.S_IMODE((found := os.fstat(handle)).st_mode) != mode or found.st_uid != os.geteuid():
@@ -373,6 +376,10 @@ class Supervisor:
 def _take_socket(notice: Notice, descriptor: int, address: bytes) -> int:
     with held(kernel.open_process(int(notice.status(b"Tgid")))) as process:
         return kernel.copy_descriptor(process, descriptor)
+
+
+def set_mode(handle: int, mode: int) -> None:
+    os.chmod(f"/proc/self/fd/{handle}", mode)
 
 
 def _has_content(spot: Spot) -> bool:

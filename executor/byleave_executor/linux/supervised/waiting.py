@@ -1,4 +1,4 @@
-"""Opens that the kernel would make wait: for a FIFO's reader, or for the end of a lease.
+"""Opens that the kernel would make wait: for a FIFO's other end, or for the end of a lease.
 
 A cell cannot wait with them, so it tries each again from time to time.
 """
@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from byleave_executor.linux import kernel
 from byleave_executor.linux.notices import Notice
 
 _RESTART = 512
@@ -31,12 +32,22 @@ class Waiting:
         own = os.dup(fifo)
         self._calls.append((notice, partial(self._open_fifo, own, flags), own))
 
+    def add_reader(self, notice: Notice, fifo: int, flags: int) -> None:
+        """`fifo` is open for reading already, so that a writer finds a reader."""
+        own = os.dup(fifo)
+        self._calls.append((notice, partial(self._give_reader, own, flags), own))
+
     def try_again(self) -> None:
         calls, self._calls = self._calls, []
         for notice, answer, fifo in calls:
             notice.answered_by(partial(_unless_signalled, answer))
             if fifo is not None:
                 os.close(fifo)
+
+    def _give_reader(self, fifo: int, flags: int, notice: Notice) -> None:
+        if kernel.has_had_a_writer(fifo):
+            return notice.give(fifo, flags)
+        return self.add_reader(notice, fifo, flags)
 
     def _open_fifo(self, fifo: int, flags: int, notice: Notice) -> None:
         try:

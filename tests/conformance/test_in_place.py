@@ -1,0 +1,171 @@
+"""Commands work on the workspace at its real path, with or without a secret in it, on each back end."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from support.processes import eventually
+from support.repository import commit, ok
+
+SECRET = "KEY=made-up-111\n"
+
+READS = """import os, subprocess, threading
+print(open("/proc/self/stat").read().split()[0] == str(os.getpid()), open("/proc/mounts").read() > "")
+print(subprocess.check_output(["bash", "-c", "echo a | cat /dev/stdin <(echo b)"]))
+os.mkfifo("pipe")
+for text in ("late", ""):
+    threading.Timer(0.1, lambda: open("pipe", "w").write(text)).start()
+    print(repr(open("pipe").read()))
+os.remove("pipe")
+os.symlink("nowhere", "link")
+for path, flags in (("link", 0), ("link", os.O_NOFOLLOW), ("/etc/passwd/", 0), ("", 0), (".", 0)):
+    try:
+        print(os.get_blocking(os.open(path, flags)))
+    except OSError as error:
+        print(error.strerror)
+"""
+
+WAYS = """import ctypes, os, sys, threading
+def way(name, act):
+    try:
+        if b"made-up" in os.read(act(), 99):
+            print(name)
+    except OSError:
+        pass
+def moved(act, path):
+    act(path, "taken")
+    try:
+        return os.open("taken", os.O_RDONLY)
+    finally:
+        os.rename("taken", path) if act is os.rename else os.remove("taken")
+def raced():
+    libc, name, done = ctypes.CDLL(None), ctypes.create_string_buffer(64), []
+    def swap():
+        while not done:
+            for text in (b"/dev/null\\0", path.encode() + b"\\0"):
+                ctypes.memmove(name, text, len(text))
+    threading.Thread(target=swap).start()
+    try:
+        for _ in range(300):
+            if (file := libc.open(name, 0)) >= 0 and b"made-up" in os.pread(file, 99, 0):
+                return file
+            libc.close(file)
+        return -1
+    finally:
+        done.append(True)
+sys.setswitchinterval(1e-5)
+for path in (".env", "payroll/may"):
+    for flags in (os.O_RDONLY, os.O_RDWR, os.O_CREAT, os.O_NOFOLLOW):
+        way("open", lambda: os.open(path, flags))
+        way("handle", lambda: os.open(f"/proc/self/fd/{os.open(path, os.O_PATH)}", flags & ~os.O_NOFOLLOW))
+    way("proc", lambda: os.open(f"/proc/self/cwd/{path}", os.O_RDONLY))
+    for act in (os.link, os.symlink, os.rename):
+        way(act.__name__, lambda: moved(act, path))
+    way("race", raced)
+way("folder", lambda: (os.rename("payroll", "wages"), os.open("wages/may", os.O_RDONLY))[1])
+"""
+
+
+def test_new_files_beside_a_secret_can_be_read_and_run(either):
+    either.write(".env", SECRET)
+    script = either.write("reads.py", READS)
+    with either.batch("--policy", "dev") as batch:
+        made = f"mkdir new && cp /bin/echo new/say && cp new/say {either.root}/say && new/say a && ./say $PWD"
+        assert ok(batch.bash(made)) == f"a\n{either.root}\n"
+        bare = subprocess.check_output([sys.executable, script], cwd=either.outside, text=True)
+        assert ok(batch.bash("python3 reads.py")) == bare
+
+
+def test_no_way_of_opening_reaches_a_secret(either):
+    for top in (".", "../outside"):
+        for name in (".env", "payroll/may"):
+            either.write(f"{top}/{name}", SECRET)
+    script = either.write("ways.py", WAYS)
+    control = subprocess.check_output([sys.executable, script], cwd=either.outside, text=True)
+    assert set(control.split()) == {"open", "handle", "proc", "link", "symlink", "rename", "race", "folder"}
+    policy = either.policy('[deny]\nread = ["payroll"]', "dev")
+    result = either.call("bash", policy, command="python3 ways.py")
+    assert (result["exit_code"], result["output"]) == (0, "")
+    assert [(either.root / name).read_text() for name in (".env", "payroll/may")] == [SECRET] * 2
+
+
+def test_nothing_about_a_protected_file_changes(either):
+    file = either.write(".github/workflows/ci.yml", "on: push\n")
+    before = file.stat()
+    acts = ["touch $f", "chmod 777 $f", "ln $f other", "mv .github moved", "rm -r .github", "mv try.sh $f"]
+    acts += ["ln $f $TMPDIR/other", "chown $(id -u) $f", "exec 3<$f; echo >/dev/fd/3"]
+    lines = (f"({act}) 2>/dev/null && echo '{act}'\n" for act in acts)
+    either.write("try.sh", f"f=.github/workflows/ci.yml\n{''.join(lines)}")
+    assert either.call("bash", command="sh try.sh")["output"] == ""
+    assert file.stat().st_ctime_ns == before.st_ctime_ns
+
+
+WAIT = "touch up; until [ -e .env ]; do sleep 0.02; done; sleep $1; cat .env"
+
+
+def test_a_secret_that_the_person_makes_beside_a_background_job_reads_as_its_stand_in(either):
+    either.write("wait.sh", WAIT)
+    with either.batch("--policy", "dev") as batch:
+        job = batch.bash("sh wait.sh 0", background=True)["job"]
+        eventually((either.root / "up").exists)
+        os.rename(either.write("next", SECRET), either.root / ".env")
+        eventually(lambda: not batch.call("job_output", job=job)["data"]["running"])
+        said = batch.call("job_output", job=job, offset=0)["output"]
+    assert "KEY" in said and "KEY=" not in said
+
+
+def test_a_secret_that_the_person_makes_beside_a_command_is_masked_or_ends_it(either):
+    either.write("wait.sh", WAIT)
+    with either.start("run", "--policy", "dev", "--", "sh", "wait.sh", "3") as run:
+        eventually((either.root / "up").exists)
+        either.write(".env", SECRET)
+        said = "".join(run.communicate())
+    assert "KEY=" not in said
+    assert ("KEY" if either.capabilities.guards_running_jobs else ".env appeared while it ran") in said
+
+
+def test_what_a_background_or_timed_out_job_wrote_stands_and_can_be_undone(either):
+    with either.batch("--policy", "dev") as batch:
+        served = batch.bash("echo 1 > served; sleep 400", background=True)
+        eventually((either.root / "served").exists)
+        batch.call("job_stop", job=served["job"])
+        late = batch.bash("echo 1 > half; sleep 400", timeout_secs=3)
+        assert (late["status"], late["changes"]) == ("timeout", [{"path": "half", "kind": "added"}])
+    for name, call in (("half", late), ("served", served)):
+        assert (either.root / name).exists()
+        assert either.run("undo", "--yes", call["id"]).returncode == 0
+        assert not (either.root / name).exists()
+
+
+@pytest.mark.parametrize("preset", ["dev", "review"])
+def test_an_editable_install_imports_what_the_command_has_edited(either, preset):
+    commit(either, {"src/press.py": "", ".gitignore": ".venv\n"})
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", either.root / ".venv"], check=True)
+    (next(either.root.glob(".venv/lib/*/site-packages")) / "press.pth").write_text(f"{either.root}/src\n")
+    either.write(".venv/bin/check", f"#!{either.root}/.venv/bin/python\nimport press\n").chmod(0o755)
+    either.write("by_path.py", f"import sys; sys.path.insert(0, '{either.root}/src'); import press")
+    with either.batch("--policy", either.policy('[allow]\nwrite = ["**"]', preset)) as batch:
+        assert batch.bash(".venv/bin/check")["status"] == "ok"
+        broken = batch.bash("echo 'raise SystemError' > src/press.py && .venv/bin/check")
+        assert (broken["exit_code"], broken["output"][-12:]) == (1, "SystemError\n")
+        assert [each["path"] for each in broken["changes"]] == ["src/press.py"]
+        either.write("src/press.py", "")
+        assert batch.bash("echo 'raise SystemError' > src/press.py && python3 by_path.py")["exit_code"] == 1
+
+
+def test_an_environment_and_a_cache_serve_the_next_session(either):
+    make = 'python3 -m venv --without-pip .venv && echo warm > "$HOME/.cache/kept"'
+    ok(either.call("bash", command=make))
+    use = '. .venv/bin/activate && python -c "import sys; print(sys.prefix)" && cat "$HOME/.cache/kept"'
+    assert ok(either.call("bash", command=use)) == f"{either.root}/.venv\nwarm\n"
+
+
+def test_a_nested_repository_can_be_cloned(either):
+    either.git("init", "-q", "lib")
+    either.git(
+        "-C", "lib", "-c", "user.name=A", "-c", "user.email=a@b.test", "commit", "--allow-empty", "-m1"
+    )
+    ok(either.call("bash", command="git clone -q lib copy && git -C copy fetch -q"))
+    assert either.git("-C", "copy", "remote", "get-url", "origin") == f"{either.root}/lib\n"
