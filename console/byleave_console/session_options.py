@@ -37,6 +37,7 @@ _OPTIONS = (
     ),
     policy_options.waive,
     label_option,
+    click.option("--keep-shell", is_flag=True, help="Let bash keep its folder and variables between calls."),
 )
 
 
@@ -56,6 +57,7 @@ def session_options(command: Callable[..., int]) -> Callable[..., int]:
 def take_options(given: dict[str, Any], front: str) -> Options:
     """Take a session's options out of a command's parsed parameters."""
     given["front"] = front
+    given.setdefault("keep_shell", False)
     return Options(**{each.name: given.pop(each.name) for each in dataclasses.fields(Options)})
 
 

@@ -15,11 +15,13 @@ from byleave_executor.link import Link
 from byleave_executor.linux import kernel, processes, spawning
 from byleave_executor.linux.limits import PAUSE_MS, Meter, set_limits
 from byleave_executor.linux.supervised.supervisor import Supervisor
-from byleave_executor.protocol import CommandJob, Exit, Layout, Limits
+from byleave_executor.protocol import REPORT, CommandJob, Exit, Layout, Limits
 
 _IGNORED_HERE = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGIO)
 _NO_LIMITS = Limits()
 _REAP_MS = 200
+_MAX_REPORT = 1 << 18
+_BASHS_OWN = {"_", "SHLVL", "OLDPWD", "BASH_ENV", "BYLEAVE_BASH_ENV"}
 
 
 class Supervision(NamedTuple):
@@ -37,7 +39,9 @@ class Supervision(NamedTuple):
 def run(link: Link, job: CommandJob, stdio: list[int], layout: Layout, supervision: Supervision) -> Exit:
     """With no `stdio`, its stdin is empty and its output goes to the broker."""
     output, writing = os.pipe()
-    streams = stdio or [0, writing, writing]
+    streams = dict(enumerate(stdio or [0, writing, writing]))
+    if job.reports:
+        streams[REPORT] = os.memfd_create("report")
     limits = layout.limits
     meter = None if limits == _NO_LIMITS else Meter(limits, layout.temporary)
     try:
@@ -59,25 +63,37 @@ def run(link: Link, job: CommandJob, stdio: list[int], layout: Layout, supervisi
         while data := os.read(output, 1 << 16):
             link.send_output(data)
         os.close(output)
+        exported = _exported(streams[REPORT], job.env) if job.reports else ()
     supervision.supervisor.finish()
     code = os.waitstatus_to_exitcode(status)
     code = code if code >= 0 else 128 - code
-    return Exit(code, leftovers, meter.blame(code) if meter else "")
+    return Exit(code, leftovers, meter.blame(code) if meter else "", exported=exported)
 
 
-def _spawn(job: CommandJob, streams: list[int]) -> int:
+def _exported(report: int, before: Mapping[str, str]) -> tuple[str, ...]:
+    """Nothing, unless the report is whole."""
+    with open(report, "rb") as file:
+        text = os.fsdecode(os.pread(file.fileno(), _MAX_REPORT, 0))
+    if not text.endswith("\0\0"):
+        return ()
+    now = {each.partition("=")[0]: each.partition("=")[2] for each in text[:-2].split("\0")}
+    changed = (name for name in sorted({*before, *now} - _BASHS_OWN) if before.get(name) != now.get(name))
+    return tuple(f"{name}={now[name]}" if name in now else name for name in changed)
+
+
+def _spawn(job: CommandJob, streams: dict[int, int]) -> int:
     os.putenv("PATH", job.env.get("PATH", os.defpath))  # The search uses ours.
     return spawning.spawn(job.argv, job.env, streams, _IGNORED_HERE)
 
 
-def _fork(job: CommandJob, streams: list[int], limits: Limits, supervision: Supervision) -> int:
+def _fork(job: CommandJob, streams: dict[int, int], limits: Limits, supervision: Supervision) -> int:
     """Slower than a spawn, which can set no terminal, limit or filter."""
     if pid := os.fork():
         return pid
     code = 126
     try:
         os.setsid()
-        for number, source in enumerate(streams):
+        for number, source in streams.items():
             os.dup2(source, number)
         if job.terminal:
             fcntl.ioctl(0, termios.TIOCSCTTY, 0)

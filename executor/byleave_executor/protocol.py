@@ -26,6 +26,9 @@ NO_NAMESPACES = {
 }
 """Why a host cannot have the full tier, by the step that failed."""
 
+REPORT = 193
+"""A descriptor that no script is likely to use."""
+
 
 @dataclass(frozen=True)
 class Bind:
@@ -133,6 +136,8 @@ class CommandJob:
     """Its stdin is a pty of the broker's making, which becomes its controlling terminal."""
     lasting: bool = False
     """It runs beside the person's work for long, as a server does."""
+    reports: bool = False
+    """As it ends, it writes its variables to `REPORT`, as `env -0` does."""
 
 
 @dataclass(frozen=True)
@@ -145,6 +150,8 @@ class Exit:
     """The field of `Limits` that it is known to have hit."""
     stand_ins: tuple[str, ...] = ()
     """The masked files whose stand-ins it opened."""
+    exported: tuple[str, ...] = ()
+    """Of the variables that it reported, `NAME=value` for each that changed and `NAME` for each that went."""
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,16 @@ def find_steps(policy: Policy, analysis: Analysis, matches: PathMatches) -> tupl
     return list(commands), list(map(stopped, dict.fromkeys(analysis.wrappers)))
 
 
+def as_spelt(policy: Policy, step: Step, spellings: Sequence[Sequence[str]], matches: PathMatches) -> Step:
+    """A rule on any of a person's spellings holds for the command. So does an allow on its own words."""
+    commands = [replace(step.command, words=tuple(map(Word, words))) for words in spellings]
+    stops, risks, allows = (
+        list(dict.fromkeys(rule for command in commands for rule in rules.find(command, matches)))
+        for rules in (policy.stopping, policy.risky, policy.allowing)
+    )
+    return replace(step, stops=stops, risks=risks, allows=list(dict.fromkeys([*step.allows, *allows])))
+
+
 def without_inspection(steps: Sequence[Step]) -> list[Step]:
     """For a script that writes, as `ls > listing` does: no command of it merely inspects."""
     return [replace(step, beside_a_write=True) if step.inspects else step for step in steps]

@@ -5,7 +5,14 @@ from dataclasses import replace
 from typing import Literal
 
 from byleave_policies import hosts, wider
-from byleave_policies.commands import CommandRulings, Step, find_steps, is_only_local_git, without_inspection
+from byleave_policies.commands import (
+    CommandRulings,
+    Step,
+    as_spelt,
+    find_steps,
+    is_only_local_git,
+    without_inspection,
+)
 from byleave_policies.git_writes import git_writes
 from byleave_policies.grants import Grants
 from byleave_policies.model import OF_A_REQUEST, Authority, Decision, Facet, Reason, Request, Resolve, Ruling
@@ -132,6 +139,8 @@ class _Script:
         uses = (*git_writes(self._analysis.commands, policy.place), *self._analysis.paths)
         self._named = list(_resolved(uses, resolve))
         steps, self._wrappers = find_steps(policy, self._analysis, policy.matcher(resolve))
+        if request.spellings:
+            steps = [as_spelt(policy, step, request.spellings, policy.matcher(resolve)) for step in steps]
         written = [facet for _, facet in self._named if facet.nature == "write"]
         self._edits = len(uses) <= MAX_PATHS and wider.are_edits(policy, written)
         self._templates = list(dict.fromkeys(each for step in steps for each in step.templates))

@@ -68,6 +68,8 @@ class Request:
     argv: tuple[str, ...] | None = None
     cwd: str = ""
     env: tuple[tuple[str, str], ...] = ()
+    spellings: tuple[tuple[str, ...], ...] = ()
+    """The ways in which a person would type `argv`, for a tool that makes it up. Rules go by these."""
     staged: bool = False
     """Its facets are what a command has changed on a stage."""
     by_local_git: bool = False

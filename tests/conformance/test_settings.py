@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.repository import ok
+from support.repository import commit, ok
 
 CANARY = "canary7Qx2Lm9Zt4Vb8Rk3"
 FILES = {
@@ -106,3 +106,21 @@ def test_the_person_extends_the_table_and_a_deny_rule_wins(person):
         result = batch.bash("sh show.sh npm")
     assert (result["status"], result["output"]) == ("ok", "ripe = yes\n")
     assert "without the settings in" in result["notes"][0]
+
+
+def test_a_file_that_the_policy_reveals_is_the_real_one(person):
+    rules = '[allow]\nread = ["~/.npmrc"]\n[secrets]\nreveal = ["~/.npmrc"]'
+    person.write("count.sh", "grep -c _authToken ~/.npmrc")
+    assert ok(person.call("bash", person.policy(rules, "dev"), command="sh count.sh")) == "1\n"
+
+
+def test_a_filter_of_lfs_gets_storage_where_git_is_read_only(person):
+    """The filter does what git-lfs does: it stores each file under `lfs.storage`, or in the git folder."""
+    store = "s=$(git config lfs.storage || echo .git/lfs); mkdir -p $s && tee $s/$$"
+    for key, value in {"clean": store, "smudge": "cat", "required": "true"}.items():
+        person.git("config", "--global", f"filter.lfs.{key}", value)
+    commit(person, {".gitattributes": "*.bin filter=lfs\n", "map.bin": "one\n"})
+    person.write("map.bin", "two\n")
+    with person.batch("--policy", "dev") as batch:
+        assert ok(batch.bash("git status --short")) == " M map.bin\n"
+        assert "+two" in ok(batch.call("git_diff"))

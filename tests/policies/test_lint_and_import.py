@@ -79,6 +79,46 @@ def test_claude_code_settings(under):
     ]
 
 
+def test_claude_codes_sandbox_block(under):
+    block = {
+        "enabled": True,
+        "excludedCommands": ["docker"],
+        "network": {
+            "allowedDomains": ["*.A.test"],
+            "deniedDomains": ["b.a.test"],
+            "allowUnixSockets": ["/run/s"],
+        },
+        "filesystem": {
+            "denyRead": ["~/", "./vault/", "//srv/hr"],
+            "allowRead": [".", "vault/open", "/srv/docs/"],
+            "allowWrite": ["/srv/out", "/tmp"],
+            "denyWrite": ["gen"],
+        },
+    }
+    claude.read(json.dumps({"sandbox": block}), "s.json", draft := ImportedRules())
+    session = judged(under, draft)
+    allowed = [("network", "c.a.test:443"), ("network", "unix:/run/s"), ("write", "/srv/out/a")]
+    allowed += [("read", each) for each in ("a", "vault/open/a", "/srv/docs/a")]
+    denied = [("network", "b.a.test:443"), ("read", "vault/a"), ("read", "/srv/hr/a"), ("write", "gen/a")]
+    assert [session.use(*each).verdict for each in allowed + denied] == ["allow"] * 6 + ["deny"] * 4
+    assert [each.split(": ")[1].split(".")[-1] for each in draft.left_out] == [
+        "excludedCommands",
+        "denyRead ~/",
+        "allowWrite /tmp",
+    ]
+
+
+def test_an_allow_that_now_loses_is_named_by_import_and_check(project):
+    rules = {"allow": ["Bash(pnpm lint)", "Bash(git:*)", "Read(~/.ssh/config)", "Bash(make)"]}
+    rules["deny"] = ["Bash(pnpm run:*)", "Bash(git push --force:*)"]
+    project.write(".claude/settings.json", json.dumps({"permissions": rules}))
+    changed = json.loads(project.run("policy", "import", "--json").stdout)["changed"]
+    assert sorted(each.split("`")[1] for each in changed) == ["git *", "pnpm lint", "~/.ssh/config"]
+    project.run("policy", "import", "--out", "byleave.toml")
+    checked = project.run("policy", "check")
+    assert "`pnpm lint` never matters" in checked.stdout + checked.stderr
+
+
 def test_codex_rules(under):
     text = """
 prefix_rule(pattern = ["git", ["fetch", "pull"]], decision = "forbidden", justification = "No\\nremote.")

@@ -60,6 +60,7 @@ class Conversation:
         redact = session.secrets.redact
         tools = agent_tools(store, self.library, redact, lambda: self.transcript.todo, self.delegate)
         session.tools.update({tool.name: tool for tool in tools})
+        session.keep_shell()
 
     @property
     def id(self) -> str:
@@ -114,6 +115,7 @@ class Conversation:
             )
             self._tell(Notice(moved := f"This conversation was in {was}, and goes on in {now}."))
             self.tell_model(f"{moved} Its files may differ: read them again.")
+        self.session.shell.start_anew(unexpectedly=saved is not None)
         self.context_tokens = 0
         self.typed.clear()
         self._dismiss()

@@ -98,7 +98,9 @@ class Verification:
         for command in self._names:
             if command not in self._tests:
                 since = " since the last change" if self.changed else ""
-                return VerificationResult(False, f"`{command}` has not run{since}.")
+                moved = self._session.shell.folder != self._session.workspace
+                where = " in the workspace root, which the shell has left," if moved else ""
+                return VerificationResult(False, f"`{command}` has not run{where}{since}".rstrip(",") + ".")
             if self._tests[command] is None:
                 return VerificationResult(False, f"`{command}` failed.")
         hidden = sorted({path for paths in self._left_out.values() for path in paths})
@@ -117,4 +119,4 @@ def _command(result: Result, args: dict[str, Any]) -> str:
         return ""
     if result.tool == "exec":
         return shlex.join([args["command"], *args.get("args", ())])
-    return str(args["command"]).strip() if result.tool == "bash" else ""
+    return str(args["command"]).strip() if result.tool == "bash" and "cwd" not in result.data else ""

@@ -16,6 +16,7 @@ class Options:
     task: str | None = None
     ceilings: tuple[str, ...] = ()
     labels: tuple[tuple[str, str], ...] = ()
+    keep_shell: bool = False
     front: str = "call"
     """The command that opened it, for the ledger."""
 

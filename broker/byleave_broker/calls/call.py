@@ -36,6 +36,8 @@ class Command:
     background: bool = False
     plain: bool = False
     """The call asks to write the workspace with no stage."""
+    in_shell: bool = False
+    """It goes on from the session's last `bash` call."""
 
 
 class ToolContext(Protocol):
@@ -133,6 +135,8 @@ class Call:
     """What the person said of each host or request. It holds for the whole call, which may repeat it."""
     tests_left_out: list[str] = field(default_factory=list)
     """The masked paths with tests, if its job ran tests."""
+    left_in_shell: dict[str, str | None] = field(default_factory=dict)
+    """The variables that its job says it changed or unset, with PWD if it moved."""
 
     @property
     def decision(self) -> Decision:

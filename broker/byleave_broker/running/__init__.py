@@ -4,6 +4,7 @@ from byleave_broker.base.on_demand import on_demand
 
 on_demand(
     __name__,
+    "withheld",  # A command fails.
     "programs",  # An MCP server or a wrapped agent starts.
     "refused_writes",  # A job's write is refused.
     "review_changes",  # A command runs on a stage.

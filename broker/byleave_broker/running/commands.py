@@ -17,6 +17,7 @@ from byleave_broker.running import hidden_tests
 from byleave_broker.running.call_log import CallLog
 from byleave_broker.running.guess_denials import Explainer
 from byleave_broker.running.jobs import Job, Jobs, time_limit
+from byleave_broker.running.kept_shell import KeptShell
 from byleave_broker.running.networks import Networks
 from byleave_broker.running.oversee import Overseer
 from byleave_broker.running.track_changes import Tracker
@@ -41,6 +42,7 @@ class CommandRunner:
     networks: Networks
     jobs: Jobs
     recorder: Recorder
+    shell: KeptShell | None = None
 
     def new_job(self, call: Call) -> Job:
         masked = call.exposure.for_result(quiet=call.streams is not None)
@@ -96,11 +98,15 @@ class CommandRunner:
             if stage:
                 profile = replace(profile, stage=stage, staged_scratch=staged_scratch, cache=cache)
             ssh_agent = unix_sockets.agent_environment(sockets) if sockets else {}
-            env = {**rules.view.env, **ssh_agent, "PWD": command.cwd, **command.env}
+            shell = self.shell if command.in_shell else None
+            usual = shell.environment(call, rules.view.env) if shell else rules.view.env
+            env = {**usual, **ssh_agent, "PWD": command.cwd, **command.env}
             env = hidden_tests.passing_them(env, profile, call.workspace)
             terminal = bool(call.streams and call.streams.terminal)
             lasting = command.background or (terminal and bool(profile.stand_ins))
-            program = CommandJob(command.argv, command.cwd, env, terminal, lasting)
+            program = CommandJob(
+                command.argv, command.cwd, env, terminal, lasting, bool(shell) and not lasting
+            )
             overseer = Overseer(
                 call, profile, rules, self.tracker, self.permissions, self.backend.capabilities.advice, log
             )
@@ -122,6 +128,8 @@ class CommandRunner:
                 job.changes = await overseer.end(job.output.text() if ended and ended.code else "")
         if ended and profile.shown:
             ended = replace(ended, stand_ins=tuple(p for p in ended.stand_ins if p not in profile.shown))
+        for name, is_set, value in (each.partition("=") for each in (ended.exported if ended else ())):
+            call.left_in_shell[name] = value if is_set else None
         job.output.finish()
         await hidden_tests.note_them(call, command, profile, job.output, rules.policy)
         return ended

@@ -12,8 +12,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from byleave_broker.base.paths import covered, inside_any, lineage, shown
+from byleave_broker.base.wording import some
 from byleave_broker.calls.call import Call, Command
 from byleave_broker.egress.cell_listeners import PROXY_PORT
+from byleave_broker.running import withheld
 from byleave_broker.running.loopback_hints import missed_services
 from byleave_broker.sandbox.git.cell_setup import FOLDER
 from byleave_broker.sandbox.git.hints import missing_agents, withheld_note, without_warnings
@@ -38,6 +40,7 @@ _LIMITS = {"memory_bytes": "memory_mb", "file_bytes": "file_mb", "temp_bytes": "
 _WITH_NEEDS = "make the call again with needs = "
 
 MAX_LINES = 40
+MAX_TAIL = 1 << 14
 MAX_MOVES = 8
 MAX_STAND_INS = 3
 
@@ -78,6 +81,8 @@ class Explainer:
             )
         self.call.notes += self.rules.view.carried.notes_on(command.text)
         self._explain_git(ended, text)
+        if ended and ended.code:
+            self._explain_withheld(command, text[-MAX_TAIL:])
         self._explain_above()
         known = {denial.resource for denial in self.call.denials}
         for ruling in (*self._by_guard(list(self._walls(command, text))), *self._closed_ports(command, text)):
@@ -106,6 +111,27 @@ class Explainer:
             if above and above.why in ruling.reasons:
                 path = ruling.facet.resource
                 self.call.notes.append(f"Of {path}, a command sees at most the way to the workspace.")
+
+    def _explain_withheld(self, command: Command, text: str) -> None:
+        call, policy, authority = self.call, self.rules.policy, self.call.decision.authority
+        if withheld.wanted_a_namespace(text):
+            call.notes.append(withheld.NESTED)
+        shown_to_it = (*self.rules.view.also_read, *authority.read)
+        for entry, source in withheld.logins(self.rules.view.carried.logins, policy, command.text, text):
+            if source[1:] not in self.rules.view.env and not inside_any(source, shown_to_it):
+                call.notes.append(withheld.note_on_login(entry, source, policy))
+        if devices := list(withheld.devices(text)):
+            call.notes.append(f"It seems to have wanted {some(devices)}. A cell gets no device of the host.")
+        wanted = [Facet("network", f"unix:{path}") for path in withheld.sockets(text)]
+        for remote in withheld.local_remotes(text):
+            with suppress(BadPath):
+                path = self.resolver.absolute(remote, self._folders(command)[0])
+                facet = self.resolver("write" if re.search(r"\bpush\b", command.text) else "read", path)
+                wanted += [facet] if os.path.isdir(facet.resource) else []
+        given = (*authority.network, *authority.read, *authority.write)
+        for facet in wanted:
+            if facet.resource not in given and (ruling := policy.rule(facet)).verdict != "allow":
+                call.refuse(with_needs(ruling, shown(facet.resource, call.workspace)), observed=False)
 
     def _explain_git(self, ended: Exit | None, text: str) -> None:
         git = self.rules.view.git

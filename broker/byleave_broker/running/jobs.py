@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import trio
 
@@ -43,6 +43,8 @@ class Jobs:
     def __init__(self, nursery: trio.Nursery) -> None:
         self._nursery = nursery
         self._jobs: dict[str, Job] = {}
+        self._untold: list[Job] = []
+        """Those that ended by themselves, until a result has said so."""
         self._others: set[Overseen] = set()
 
     def running(self) -> list[Job]:
@@ -77,10 +79,23 @@ class Jobs:
                 job.result = await run()
             finally:
                 job.ended.set()
+                self._untold += [] if job.scope.cancelled_caught else [job]
 
         self.keep(job)
         self._nursery.start_soon(until_ended)
         return job.call.result("ok", f"Started {job.id}. Use job_output and job_stop on it.", job=job.id)
+
+    def with_news(self, result: Result) -> Result:
+        """`result`, with a note on each background job that has ended since the last one."""
+        untold, self._untold = self._untold, []
+        notes = []
+        for job in untold:
+            is_told = result.job == job.id and not result.data.get("running")
+            if job.result and not is_told:
+                code = job.result.exit_code
+                how = f"exited with status {code}" if code is not None else "was ended"
+                notes.append(f"The background job {job.id} {how}. job_output has its output.")
+        return replace(result, notes=(*result.notes, *notes)) if notes else result
 
     def read(self, call: Call, name: str, offset: int | None, limit: int | None) -> Result:
         if (job := self._jobs.get(name)) is None:

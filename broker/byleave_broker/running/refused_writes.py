@@ -18,6 +18,7 @@ MAX_PROBES = 20
 _CACHE = re.compile(r"/(\.cache|\.eslintcache|\.vite(-temp)?|var/cache)(/|$)|\.(pyc|tsbuildinfo)(\.\d+)?$")
 _GIT_LOCK = re.compile(r"\.git/(.+/)?(index|maintenance|gc\.pid)\.lock$")
 """Git takes these to refresh or tidy, and goes on without."""
+_PASSING = re.compile(r"(\.(lock|lck|tmp|temp|part)|-journal|-wal|-shm|/\.?tmp[^/]*)$")
 _HOST_SCRATCH = ("/tmp", "/var/tmp")
 _NO_LEAVE = "The command was given no leave to write there."
 
@@ -69,6 +70,7 @@ class RefusedWrites:
 
     def _deny(self, ruling: Ruling) -> None:
         """After the first, the paths in one guarded folder are one wall."""
+        ruling = self._useful(ruling)
         call, path = self._call, ruling.facet.resource
         top = next((each for each in lineage(path) if each in self._rules.watch.guards), path)
         first = self._walls.setdefault(top, path)
@@ -83,6 +85,21 @@ class RefusedWrites:
         call.refuse(
             with_needs(ruling, shown(ruling.facet.resource, call.workspace)) if takes_needs else ruling
         )
+
+    def _useful(self, ruling: Ruling) -> Ruling:
+        """Leave for a lock or a temporary file would get a program no further than its next write."""
+        policy, path = self._rules.policy, ruling.facet.resource
+        if ruling.verdict != "ask" or policy.in_project(path) or not policy.is_fallback(ruling):
+            return ruling
+        folder = next((each for each in lineage(path) if _is_a_git_folder(each)), "")
+        if not folder and _PASSING.search(path):
+            folder = os.path.dirname(path)
+        if not folder or any(
+            inside(each, folder) for each in (policy.place.home, policy.place.workspace, "/tmp")
+        ):
+            return ruling
+        wider = policy.rule(Facet("write", folder))
+        return wider if wider.verdict == "ask" else ruling
 
     def _wall_at(self, path: str, error: str) -> Ruling | None:
         """The ruling behind the kernel's refusal. None if the host would have refused it too."""
@@ -120,6 +137,10 @@ class RefusedWrites:
             if (ruling := policy.rule(Facet("write", path, in_cell=True))).verdict != "allow":
                 return holding(ruling, policy.name_of(folder))
         return None
+
+
+def _is_a_git_folder(path: str) -> bool:
+    return os.path.isfile(f"{path}/HEAD") and os.path.isdir(f"{path}/objects")
 
 
 def holding(ruling: Ruling, folder: str) -> Ruling:

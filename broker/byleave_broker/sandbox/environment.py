@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 from byleave_broker.settings.toolchains import ROOT_VARIABLES, installed_pythons
+from byleave_executor.protocol import REPORT
 from byleave_policies.policy import Policy
 
 _PASSED = (
@@ -29,6 +30,14 @@ _CACHES = {
     "NUGET_PACKAGES": "nuget",
     "GRADLE_USER_HOME": "gradle",
 }
+
+SHELL_START = "/run/byleave/bash-start"
+SHELL_START_TEXT = f"""BASH_ENV=$BYLEAVE_BASH_ENV
+unset BYLEAVE_BASH_ENV
+if [ "$BASH_ENV" ]; then . "$BASH_ENV"; else unset BASH_ENV; fi
+trap '{{ set +exv; command -p env -0 >&{REPORT} && printf "\\0" >&{REPORT}; }} 2>/dev/null' EXIT
+"""
+"""What a bash reads first, if its folder and variables are to be kept."""
 
 
 def cell_environment(

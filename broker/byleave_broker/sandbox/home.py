@@ -12,8 +12,10 @@ from weakref import WeakKeyDictionary
 
 import trio
 
+from byleave_broker.base.paths import inside_any
 from byleave_broker.base.safe_files import named, open_folder, read_regular
 from byleave_broker.sandbox import lending
+from byleave_broker.sandbox.profile import Profile
 from byleave_broker.sandbox.scratch import Scratch
 from byleave_broker.settings.carried.finding import MAX_BYTES, Carried, Download
 from byleave_executor.protocol import CommandJob
@@ -58,9 +60,11 @@ class _Furnisher:
         self._lent: dict[tuple[str, str], dict[str, int]] = {}
         self._turn = trio.Lock()
 
-    async def furnish(self, home: Home, carried: Carried, job: CommandJob, *, mounted: bool) -> None:
+    async def furnish(self, home: Home, profile: Profile, job: CommandJob, *, mounted: bool) -> None:
         """A file that a job has changed stays so, until the person's own settings change."""
-        for path, text in carried.files.items():
+        for path, text in profile.carried.files.items():
+            if not mounted and text and inside_any(profile.home + path[1:], profile.read):
+                continue  # The policy shows the real file, and the home has a link to it.
             top, names = home.place(path)
             left = None if path.startswith(_CACHE) else ""  # An earlier session may have written a cache.
             if top and self._written.get((top, path), left) != text:
@@ -68,7 +72,7 @@ class _Furnisher:
                     _write(home, top, names, text and (_MARK if path.startswith(_CACHE) else "") + text)
                 if home.lasts(top):
                     self._written[top, path] = text
-        for download in carried.downloads:
+        for download in profile.carried.downloads:
             top, names = home.place(download.entry.to)
             if top and (download.folder or os.path.isdir("/".join([top, *names]))):
                 await self._lend(home, download, job, mounted)
@@ -100,11 +104,11 @@ class _Furnisher:
 _OF_SESSIONS: WeakKeyDictionary[Scratch, _Furnisher] = WeakKeyDictionary()
 
 
-async def furnish(home: Home, carried: Carried, job: CommandJob, *, mounted: bool) -> None:
+async def furnish(home: Home, profile: Profile, job: CommandJob, *, mounted: bool) -> None:
     """Make `home` ready for `job`. If the downloads are not `mounted`, it reads them where they are."""
     if home.scratch not in _OF_SESSIONS:
         _OF_SESSIONS[home.scratch] = _Furnisher()
-    await _OF_SESSIONS[home.scratch].furnish(home, carried, job, mounted=mounted)
+    await _OF_SESSIONS[home.scratch].furnish(home, profile, job, mounted=mounted)
 
 
 def mounts(carried: Carried) -> Iterator[tuple[str, str]]:

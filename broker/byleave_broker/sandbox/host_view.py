@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from byleave_broker.base.paths import inside, inside_any, outermost
 from byleave_broker.base.task_view import on_host
 from byleave_broker.egress.egress import Egress
-from byleave_broker.sandbox.environment import cell_environment
+from byleave_broker.sandbox.environment import SHELL_START, SHELL_START_TEXT, cell_environment
 from byleave_broker.sandbox.git.cell_setup import GitView, git_view
 from byleave_broker.sandbox.guarded_paths import expand, guards_of_host
 from byleave_broker.settings import toolchains
@@ -56,7 +56,7 @@ def find_view(policy: Policy, egress: Egress, *, proxied: bool) -> View:
         also_write=_outside(policy, "write"),
         masks=guards_of_host(policy, system),
         links=toolchains.links(place, named),
-        files=egress.files,
+        files=(*egress.files, (SHELL_START, SHELL_START_TEXT)),
         carried=carried,
         env=cell_environment(
             policy, carried.env, egress.env | (egress.gateway_env if proxied else {}) | git.env, git.programs

@@ -27,6 +27,7 @@ from byleave_broker.calls.questions import Approver, nobody
 from byleave_broker.calls.recorder import Recorder
 from byleave_broker.ledger.writer import Ledger
 from byleave_broker.running import marker_guard
+from byleave_broker.running.kept_shell import KeptShell
 from byleave_broker.running.runner import Runner
 from byleave_broker.running.track_changes import Tracker
 from byleave_broker.sandbox.api import Backend
@@ -38,6 +39,7 @@ from byleave_broker.session.preflight import Preflight
 from byleave_broker.session.shell_analyser import ShellAnalyser
 from byleave_broker.tasks import checks, hand_back
 from byleave_broker.tools import host
+from byleave_broker.tools.commands import bash_in
 from byleave_broker.tools.configured import ConfiguredTools
 from byleave_policies.policy import Policy
 
@@ -84,6 +86,9 @@ class Session:
         self.preflight = Preflight(self.policy, self.grants, resolver, self.runner.stages)
         self.preflight.problem = self.rules.problem
         self.tools = self.preflight.tools
+        self.shell = self.runner.commands.shell = KeptShell(self.workspace)
+        if self.options.keep_shell:
+            self.keep_shell()
         if task_view.current:
             tool = hand_back.for_agents(task_view.current, self.rules, self.permissions)
             self.tools[tool.name] = tool
@@ -96,6 +101,10 @@ class Session:
         """Warnings from a change of the policy, until a result or the front has told them."""
         self._workers: list[Session] = []
         self._only_approver: Approver | None = None
+
+    def keep_shell(self) -> None:
+        """From now on, each `bash` call goes on from the last one's folder and exported variables."""
+        self.tools["bash"] = bash_in(self.shell)
 
     def _tool_host(self, nursery: trio.Nursery) -> "host.ToolHost":
         return host.ToolHost(
@@ -136,7 +145,11 @@ class Session:
         call.notes += (*operation.notes, *self.news)
         self.news.clear()
         result = await self._carry_out(call, operation)
-        if task_view.current and call.command:
+        if call.command and call.command.in_shell:
+            result = self.shell.keep(call, result, self.policy, self.rules.view.env)
+        if self._only_approver is None:  # A worker knows of no job.
+            result = self.jobs.with_news(result)
+        if task_view.current and call.command and "cwd" not in result.data:
             checks.note(task_view.current.folder, self.policy, call.command.text, result)
         return self.finish(result, call.diff, time.perf_counter() - started)
 

@@ -73,6 +73,14 @@ def _pip(found: Indexes, home: Path, environ: Mapping[str, str]) -> None:
 
 
 def _uv(found: Indexes, home: Path, environ: Mapping[str, str]) -> None:
+    config = environ.get("XDG_CONFIG_HOME") or home / ".config"
+    settings = _toml(Path(environ.get("UV_CONFIG_FILE") or f"{config}/uv/uv.toml"))
+    named = [_table(each) for each in _list(settings.get("index"))]
+    named += [{"url": url} for url in _list(settings.get("extra-index-url"))]
+    for index in (*named, {"url": settings.get("index-url"), "default": True}):
+        if isinstance(url := index.get("url"), str):
+            found.urls.append(url)
+            found.env |= {"UV_DEFAULT_INDEX": url} if index.get("default") else {}
     for name in ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"):
         if value := environ.get(name):
             found.env[name] = value
@@ -90,10 +98,7 @@ def _npm(found: Indexes, home: Path, environ: Mapping[str, str]) -> None:
 def _cargo(found: Indexes, home: Path, environ: Mapping[str, str]) -> None:
     folder = Path(environ.get("CARGO_HOME") or home / ".cargo")
     path = folder / "config" if (folder / "config").is_file() else folder / "config.toml"
-    try:
-        config = tomllib.loads(_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise _unreadable(path, error) from None
+    config = _toml(path)
     kept = [("source", "replace-with"), ("source", "registry"), ("registries", "index")]
     settings = {
         (table, name, key): entry[key]
@@ -107,6 +112,17 @@ def _cargo(found: Indexes, home: Path, environ: Mapping[str, str]) -> None:
     for name, value in environ.items():
         if re.fullmatch(r"CARGO_REGISTRIES_\w+_INDEX", name):
             found.urls.append(value)
+
+
+def _toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise _unreadable(path, error) from None
+
+
+def _list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
 
 
 def _table(value: object) -> dict[str, Any]:

@@ -2,17 +2,25 @@
 
 import os
 import shlex
+from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from byleave_broker.calls.call import Command, Plan
 from byleave_broker.calls.tool import Arguments, InvalidCall, Tool
+from byleave_broker.running.kept_shell import KeptShell
 from byleave_broker.sandbox.resolve import Resolver
 from byleave_policies.hosts import normalise_target
 from byleave_policies.model import Facet, Request
 
 MAX_COMMAND = 128 * 1024
+
+_BASH = (
+    "Run a bash script in the sandbox{} the workspace root. It has no stdin, and its processes end "
+    "with it: use `background` for a server. Paths outside the workspace must be written out or named "
+    "in `needs`."
+)
 
 
 def _passable(text: str) -> str:
@@ -61,14 +69,27 @@ class ExecArguments(CommandArguments):
     env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Text] = {}  # noqa: RUF012
 
 
+@dataclass(frozen=True)
 class Bash(Tool[CommandArguments]):
+    shell: KeptShell | None = None
+
     def describe(self, args: CommandArguments, resolver: Resolver) -> Plan:
-        cwd = resolver.place.workspace
-        needs = args.needs.facets(resolver, cwd) if args.needs else ()
+        if self.shell and self.shell.has_lost_its_folder():
+            raise InvalidCall("Not run: the shell's folder is gone. It is now in the workspace root.")
+        workspace = resolver.place.workspace
+        cwd = self.shell.folder if self.shell else workspace
+        needs = args.needs.facets(resolver, workspace) if args.needs else ()
         # Named in full, so that no `bash` which a job put on PATH stands in for the one we analysed for.
         argv = ("/bin/bash", "-c", "--", args.command)
-        command = Command(args.command, argv, cwd, {}, args.timeout_secs, args.background, args.plain)
+        command = Command(
+            args.command, argv, cwd, {}, args.timeout_secs, args.background, args.plain, bool(self.shell)
+        )
         return Plan(Request(self.name, needs, script=args.command, cwd=cwd), command)
+
+
+def bash_in(shell: KeptShell) -> Bash:
+    start = "Its folder and exported variables are kept for the next call. Other tools and `needs` go from"
+    return Bash("bash", _BASH.format(f". {start}"), CommandArguments, shell)
 
 
 class Exec(Tool[ExecArguments]):
@@ -89,12 +110,6 @@ class Exec(Tool[ExecArguments]):
 
 
 TOOLS = (
-    Bash(
-        "bash",
-        "Run a bash script in the sandbox, from the workspace root. It has no stdin, and its processes end "
-        "with it: use `background` for a server. Paths outside the workspace must be written out or named "
-        "in `needs`.",
-        CommandArguments,
-    ),
+    Bash("bash", _BASH.format(", from"), CommandArguments),
     Exec("exec", "Run one program in the sandbox, with no shell.", ExecArguments),
 )

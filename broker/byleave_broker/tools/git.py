@@ -1,4 +1,4 @@
-"""The git tools. Each is one git command, and is judged and run exactly as that command would be."""
+"""The git tools. Each is one git command, and is judged as a person would spell that command."""
 
 import os
 import re
@@ -104,8 +104,33 @@ class GitTool(Tool[A]):
         needs = args.needs if isinstance(args, Changing) else None
         asked = needs.facets(resolver, cwd) if needs else ()
         facets = (*asked, *_named(args, cwd))
-        request = Request(self.name, facets, argv=argv, cwd=cwd)
+        request = Request(self.name, facets, argv=argv, cwd=cwd, spellings=_spellings(args, argv))
         return Plan(request, Command(shlex.join(argv), argv, cwd, plain=bool(needs and needs.plain)))
+
+
+def _spellings(args: Arguments, argv: tuple[str, ...]) -> tuple[tuple[str, ...], ...]:
+    """How people type it. A rule against `git checkout -- FILE` is none against switching branches."""
+    if isinstance(args, Checkout):
+        verbs = (("checkout", "-b"), ("switch", "-c")) if args.create else (("checkout",), ("switch",))
+        return tuple(("git", *each, args.branch) for each in verbs)
+    words = list(argv[2:])
+    others: list[tuple[str, ...]]
+    if isinstance(args, Diff):
+        flags = (("--staged",), ("--cached",)) if args.staged else ((),)
+        rest = words[args.staged :]
+        bare = [word for word in rest if word != "--" or (args.path or "").startswith("-")]
+        others = [(*flag, *each) for flag in flags for each in (rest, bare)]
+    elif isinstance(args, Status):
+        others = [(*flag, *words[2:]) for flag in ((), ("-s",), ("--short",), ("-sb",))]
+    elif isinstance(args, Log):
+        others = [(), (f"-{args.max_count}",), ("-n", str(args.max_count))]
+    elif isinstance(args, BranchList):
+        others = [("-r",) if args.remote else ("--list",)]
+    elif isinstance(args, Commit) and args.all:
+        others = [("-am", args.message)]
+    else:
+        others = [("-f", *words[1:])] if isinstance(args, Push) and args.force else []
+    return tuple(dict.fromkeys([argv, *((*argv[:2], *each) for each in others)]))
 
 
 def _named(args: Arguments, workspace: str) -> list[Facet]:

@@ -35,7 +35,7 @@ _RECALLED = 600
 
 def is_command(line: str) -> bool:
     """`/etc/hosts is wrong` is a prompt."""
-    return re.match(r"/[A-Za-z]+(\s|$)", line) is not None
+    return re.match(r"/([A-Za-z][\w:-]*)?\??(\s|$)", line) is not None
 
 
 class Chat:

@@ -2,15 +2,17 @@
 
 import glob
 import os
+import tempfile
 from collections.abc import Sequence
 
 from byleave_broker.api.errors import UsageError
 from byleave_broker.api.paths import shown
-from byleave_broker.api.policy import read_file
+from byleave_broker.api.policy import find_place, load_policy, read_file
 from byleave_policies.errors import PolicyError
 from byleave_policies.imports import claude, codex
 from byleave_policies.imports.imported import ImportedRules
 from byleave_policies.load import toml_source
+from byleave_policies.load.lint import overruled
 
 _USUAL = (".claude/settings.json", ".claude/settings.local.json", ".codex/rules/*.rules")
 
@@ -24,7 +26,16 @@ def import_files(workspace: str, given: Sequence[str]) -> tuple[ImportedRules, s
     draft = ImportedRules()
     for path in paths:
         _read(path, shown(path, workspace), draft)
+    draft.changed += _overruled(workspace, draft)
     return draft, draft.text(*(shown(path, workspace) for path in paths))
+
+
+def _overruled(workspace: str, draft: ImportedRules) -> list[str]:
+    """Our denies catch more spellings than theirs, and the built-in ones hold too."""
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".toml") as file:
+        file.write(draft.text("a draft"))
+        file.flush()
+        return list(overruled(load_policy(find_place(workspace), file.name), os.path.basename(file.name)))
 
 
 def _read(path: str, name: str, draft: ImportedRules) -> None:

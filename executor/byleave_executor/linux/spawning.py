@@ -10,10 +10,12 @@ _Opaque = ctypes.c_uint64 * 128
 _libc = ctypes.PyDLL(None)
 
 
-def spawn(argv: Sequence[str], env: Mapping[str, str], streams: Sequence[int], reset: Iterable[int]) -> int:
+def spawn(
+    argv: Sequence[str], env: Mapping[str, str], streams: Mapping[int, int], reset: Iterable[int]
+) -> int:
     """Start a program in a new session, by our own PATH, and give its id. Raises OSError.
 
-    `streams` become its descriptors from 0 up, and the signals in `reset` get their default action.
+    `streams` gives each of its descriptors a source, and the signals in `reset` get their default action.
     """
     words, variables = _strings(argv), _strings([f"{name}={value}" for name, value in env.items()])
     actions, attributes, signals, pid = _Opaque(), _Opaque(), _Opaque(), ctypes.c_int()
@@ -29,7 +31,7 @@ def spawn(argv: Sequence[str], env: Mapping[str, str], streams: Sequence[int], r
     check(_libc.posix_spawnattr_setflags(attributes, _DEFAULT_SIGNALS | _NEW_SESSION))
     check(_libc.posix_spawn_file_actions_init(actions))
     try:
-        for number, source in enumerate(streams):
+        for number, source in streams.items():
             if source:
                 check(_libc.posix_spawn_file_actions_adddup2(actions, source, number))
         check(_libc.posix_spawnp(ctypes.byref(pid), words[0], actions, attributes, words, variables))

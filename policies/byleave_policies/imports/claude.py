@@ -1,4 +1,4 @@
-"""The `permissions` of a Claude Code settings file."""
+"""The `permissions` and the `sandbox` block of a Claude Code settings file."""
 
 import json
 import re
@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from byleave_policies.errors import PolicyError
 from byleave_policies.globs import check, escape
+from byleave_policies.imports import claude_sandbox
 from byleave_policies.imports.imported import ImportedRules
 from byleave_policies.load.writing import Line
 from byleave_policies.model import Nature, Verdict
@@ -32,9 +33,12 @@ def read(text: str, name: str, imported: ImportedRules, root: str = "") -> None:
         raise PolicyError(f"{name}:{error.lineno}: This is not valid JSON: {error.msg}.") from None
     except (RecursionError, ValueError):
         raise PolicyError(f"{name}: A value is nested too deeply or is too long.") from None
-    if not isinstance(settings, dict) or not isinstance(permissions := settings.get("permissions"), dict):
-        raise PolicyError(f'{name} has no "permissions" object, so there is nothing to import.')
-    others = [key for key in settings if key in ("hooks", "sandbox", "env")]
+    blocks = ("permissions", "sandbox")
+    if not isinstance(settings, dict) or not any(isinstance(settings.get(key), dict) for key in blocks):
+        raise PolicyError(f'{name} has no "permissions" or "sandbox" object, so there is nothing to import.')
+    if not isinstance(permissions := settings.get("permissions", {}), dict):
+        raise PolicyError(f"{name}: permissions must be an object.")
+    others = [key for key in settings if key in ("hooks", "env")]
     others += [key for key in permissions if key not in (*VERDICTS, "defaultMode", "additionalDirectories")]
     imported.left_out += [f"{name}: {key}: It is not a permission rule." for key in others]
     _mode(permissions.get("defaultMode", "default"), name, imported)
@@ -47,6 +51,7 @@ def read(text: str, name: str, imported: ImportedRules, root: str = "") -> None:
         reader.rule(
             "allow", f"Read({'/' if glob.startswith('/') else '' if glob[:1] == '~' else './'}{glob})"
         )
+    claude_sandbox.read(settings.get("sandbox", {}), name, imported, root)
 
 
 def _texts(permissions: dict[str, object], key: str, name: str) -> list[str]:

@@ -36,6 +36,26 @@ def lint(policy: Policy, tools: Collection[str]) -> list[str]:
     return found
 
 
+def overruled(policy: Policy, file: str) -> Iterator[str]:
+    """Each allow in `file` that a stricter rule takes back: whole, or for other spellings of a command."""
+    own = [rule for rule in policy.rules if file in rule.where]
+    for rule in (rule for rule in own if rule.verdict == "allow"):
+        lead = f"allow {rule.nature} `{rule.match}`:"
+        if stricter := [other for other in _wider(policy, rule) if other.verdict != "allow"]:
+            winner = min(stricter, key=lambda other: VERDICTS.index(other.verdict))
+            yield f"{lead} The {winner.verdict} on `{winner.match}` wins over it. {winner.reason}".strip()
+        elif (pattern := rule.pattern) and pattern.is_open:
+            example = pattern.example(_ANY)[:-2]
+            within = [
+                f"`{other.match}`"
+                for other in own
+                if other.pattern and other.verdict != "allow"
+                if example in ([_ANY], other.pattern.example(_ANY)[: len(example)])
+            ]
+            if within:
+                yield f"{lead} Within it, {', '.join(within)} now stop any spelling, not only that text."
+
+
 def _outranked(policy: Policy, rule: Rule) -> str:
     rank = VERDICTS.index(rule.verdict)
     stricter = [other for other in _wider(policy, rule) if VERDICTS.index(other.verdict) < rank]
@@ -83,7 +103,10 @@ def _catching(policy: Policy, pattern: Pattern) -> list[Rule]:
     if pattern.path_globs:
         return []
     command = Command(tuple(map(Word, pattern.example(_ANY))), policy.place.workspace, pattern.text)
-    found = policy.stopping.find(command, policy.matches)
+    analysed = analyse_argv(pattern.example(_ANY), policy.place.workspace, (), policy.place.home).commands
+    # `pnpm lint` is also `pnpm run lint`.
+    meanings = (command, *(guess for each in analysed for guess in each.guesses))
+    found = dict.fromkeys(rule for each in meanings for rule in policy.stopping.find(each, policy.matches))
     return [rule for rule in found if rule.pattern and (rule.pattern.is_open or not pattern.is_open)]
 
 

@@ -26,6 +26,19 @@ def of_kind(chat, kind):
     return [event for event in chat.events if isinstance(event, kind)]
 
 
+async def test_the_shell_keeps_its_folder_and_a_check_counts_only_in_the_root(talk, project):
+    check = "echo 1 passed in 0.1s"
+    policy = project.policy(f'[checks]\ndefault = ["{check}"]', extends="dev")
+    (project.root / "sub").mkdir()
+    steps = [call("bash", command=each) for each in ("cd sub", "pwd", check)]
+    async with talk(*steps, DONE, policy=policy) as chat:
+        await chat.say("Go")
+        assert f"{project.root}/sub" in results(chat)[1]
+        assert "has not run in the workspace root" in (await chat.verification.result()).reason
+        chat.switch(None)
+        assert chat.session.shell.folder == str(project.root)
+
+
 async def test_retries_wait_as_long_as_the_server_says_and_then_stop(talk):
     busy = refusal(429, "Slow down", {"Retry-After": "0.05"})
     dated = refusal(503, "Later", {"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"})

@@ -9,6 +9,7 @@ def home(tmp_path):
     for name, text in {
         ".config/pip/pip.conf": "[global]\nindex_url = https://me:hunter2@pip.test/simple\n"
         "extra-index-url =\n  http://a.test:8080/\n  file:///wheels\n",
+        ".config/uv/uv.toml": '[[index]]\nurl = "https://uv.test/simple"\n',
         ".npmrc": "; note\nregistry = https://npm.test/\n@us:registry=https://scoped.test/\n//npm.test/:_auth=x\n",
         ".cargo/config.toml": '[source.crates-io]\nreplace-with = "ours"\n'
         '[registries.ours]\nindex = "sparse+https://crates.test/"\ntoken = "hunter2"\n',
@@ -19,7 +20,7 @@ def home(tmp_path):
 
 
 def test_the_configured_indexes_replace_the_public_ones(home):
-    expected = ("pip.test:443", "a.test:8080", "npm.test:443", "scoped.test:443", "crates.test:443")
+    expected = ("pip.test:443", "a.test:8080", "uv.test:443", "npm.test:443", "scoped.test:443", "crates.test:443")
     assert package_indexes(str(home), {}) == expected
 
 

@@ -138,6 +138,7 @@ def test_the_first_run_and_every_other_command(project):
             ("/new", "new conversation"),
             ("/resume", "What is it?"),
             ("/hlep", "There is no command"),
+            ("/pr-review 4", "There is no command /pr-review"),
             ("/help", "Ctrl+D exits"),
         ):
             send(screen, line, f"{line}\n")

@@ -72,7 +72,7 @@ class LandlockBackend:
         if isinstance(profile.stage, CopyStage):
             await trio.to_thread.run_sync(profile.stage.fit, profile)
         with self._placed(profile) as places, ExitStack() as stack:
-            await furnish(places.home, profile.carried, job, mounted=False)
+            await furnish(places.home, profile, job, mounted=False)
             env = {name: places.in_variable(name, value) for name, value in job.env.items()}
             name = HOST_NETWORK
             if network is None:
@@ -90,6 +90,8 @@ class LandlockBackend:
             stack.callback(self._places.pop, layout.news)
             order = Order(profile, layout, self.owner, False, reaps=True)
             ended = await self._pool.run(order, job, io, timer)
+            if ended and ended.exported:
+                ended = replace(ended, exported=tuple(map(places.unplaced, ended.exported)))
             return ended and replace(ended, stand_ins=places.masked_files(ended.stand_ins))
 
     async def run_file(self, profile: Profile, job: FileJob) -> FileOutcome:

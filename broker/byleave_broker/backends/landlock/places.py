@@ -102,6 +102,12 @@ class Places:
             text = text.replace(real, seen)
         return text
 
+    def unplaced(self, setting: str) -> str:
+        """A job's `NAME=value`, with the paths by which the next job can be told the same places."""
+        for seen, real in (*self._copies.items(), (GENERATED, self._generated)):
+            setting = setting.replace(real, seen)
+        return setting
+
     def in_variable(self, name: str, value: str) -> str:
         if value in self._scratch and name != "PWD":
             return self._scratch[value]

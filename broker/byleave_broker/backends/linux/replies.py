@@ -5,7 +5,7 @@ from typing import Any
 from byleave_broker.backends.linux.cell_link import Broken
 from byleave_executor.protocol import Exit, FileOutcome
 
-_EXIT = {"code": int, "leftovers": int, "limit": str, "stand_ins": list}
+_EXIT = {"code": int, "leftovers": int, "limit": str, "stand_ins": list, "exported": list}
 _OUTCOME = {"ok": bool, "output": str, "notes": list, "data": dict, "diff": str, "content": str}
 _OUTCOME_OR_NONE = {"change": str | None, "snapshot": str | None}
 _IMAGE = {"media_type": str, "base64": str}
@@ -30,7 +30,7 @@ def parse_exit(message: dict[str, Any]) -> tuple[Exit, bool]:
     """How the command ended, and whether the cell is as it was before."""
     message = _checked(message, {"exit": dict, "clean": bool})
     facts = _checked(message["exit"], _EXIT)
-    facts["stand_ins"] = tuple(map(str, facts["stand_ins"]))
+    facts |= {name: tuple(map(str, facts[name])) for name in ("stand_ins", "exported")}
     ended = Exit(**facts)
     if not 0 <= ended.code <= 255:
         raise Broken("its reply has an impossible exit status")

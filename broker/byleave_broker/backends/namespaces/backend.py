@@ -61,11 +61,11 @@ class NamespaceBackend:
         self, profile: Profile, job: CommandJob, io: Io, network: Joined, timer: trio.CancelScope
     ) -> Exit | None:
         if layout := self._layouts.get(profile):
-            await furnish(home_of(profile, layout), profile.carried, job, mounted=True)
+            await furnish(home_of(profile, layout), profile, job, mounted=True)
             return await self._pool.run(await self._order(profile, layout, network), job, io, timer)
         with ExitStack() as stack:
             layout, outboxes = lay_out(profile, stack)
-            await furnish(home_of(profile, layout), profile.carried, job, mounted=True)
+            await furnish(home_of(profile, layout), profile, job, mounted=True)
             if profile.reusable and not profile.stage:
                 self._layouts[profile] = layout
             try:

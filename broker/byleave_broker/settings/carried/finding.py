@@ -48,6 +48,8 @@ class Carried:
     readable: list[str] = field(default_factory=list)
     """What the settings name, such as a company's certificates."""
     downloads: list[Download] = field(default_factory=list)
+    logins: list[Entry] = field(default_factory=list)
+    """These stay behind."""
     problems: list[tuple[Entry, str]] = field(default_factory=list)
     """Why the settings of an entry did not come along."""
 
@@ -69,6 +71,8 @@ def find_carried(table: Mapping[str, Entry], policy: Policy, environ: Mapping[st
             found.files[entry.to] = _settings(entry, host, found) + odd
         if entry.downloads:
             found.downloads.append(_download(entry, host))
+        if entry.login and entry.refusal:
+            found.logins.append(entry)
     return found
 
 

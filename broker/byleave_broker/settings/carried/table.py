@@ -15,7 +15,7 @@ FORMATS = ("ini", "lines", "text", "toml", "xml", "yaml")
 
 
 class Entry(NamedTuple):
-    """A file of settings, or a folder of downloads. docs/settings.md explains the fields."""
+    """A file of settings, a folder of downloads or a login. docs/settings.md explains the fields."""
 
     name: str
     to: str = ""
@@ -37,6 +37,10 @@ class Entry(NamedTuple):
     parts: bool = False
     markers: Sequence[str] = ()
     commands: str = ""
+    login: Sequence[str] = ()
+    holding: str = ""
+    refusal: str = ""
+    rule: str = ""
 
     def allows(self, key: Sequence[str]) -> bool:
         """`key` is the names that lead to a value. A pattern of `plain` reaches into no deeper table."""
@@ -103,7 +107,7 @@ def _check(entry: Entry) -> None:
         raise _fault(entry.name, "format", "Give the file's format, or all of it would be carried.")
     if entry.downloads and not (entry.link or entry.copy):
         raise _fault(entry.name, "link", "Give `link` or `copy`, to say which of the downloads to take.")
-    for key in ("link", "copy", "commands"):
+    for key in ("link", "copy", "commands", "holding", "refusal"):
         try:
             re.compile(getattr(entry, key))
         except re.error as error:
