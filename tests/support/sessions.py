@@ -12,11 +12,11 @@ from byleave_broker.session.broker import open_session
 
 
 @asynccontextmanager
-async def opened(project, preset="strict", rules="", approver=nobody):
+async def opened(project, preset="strict", rules="", approver=nobody, **more):
     """`project.policy(...)` changes its policy."""
     task = task_view.current and task_view.current.name
     options = Options(
-        str(project.root), project.policy(rules, preset), headless=approver is nobody, task=task
+        str(project.root), project.policy(rules, preset), headless=approver is nobody, task=task, **more
     )
     with mock.patch.dict(os.environ, project.env, clear=True):
         async with open_session(options, approver) as session:

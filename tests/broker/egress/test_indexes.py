@@ -20,7 +20,14 @@ def home(tmp_path):
 
 
 def test_the_configured_indexes_replace_the_public_ones(home):
-    expected = ("pip.test:443", "a.test:8080", "uv.test:443", "npm.test:443", "scoped.test:443", "crates.test:443")
+    expected = (
+        "pip.test:443",
+        "a.test:8080",
+        "uv.test:443",
+        "npm.test:443",
+        "scoped.test:443",
+        "crates.test:443",
+    )
     assert package_indexes(str(home), {}) == expected
 
 

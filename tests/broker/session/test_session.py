@@ -164,3 +164,10 @@ async def test_a_session_in_a_task_can_hand_it_back_and_notes_its_checks(project
             assert "hand_back" in session.tools
             assert (await session.call("bash", {"command": "true"})).status == "ok"
     assert ["true" in file.read_text() for file in folder.glob("checks-*")] == [True]
+
+
+async def test_a_front_can_ask_for_a_shell_that_lasts(project):
+    (project.root / "sub").mkdir()
+    async with opened(project, "dev", keep_shell=True) as session:
+        await session.call("bash", {"command": "cd sub"})
+        assert (await session.call("bash", {"command": "pwd"})).output == f"{project.root}/sub\n"
