@@ -66,6 +66,7 @@ def test_tools_obey_the_settings_and_no_credential_comes_along(person):
 
 
 def test_cargo_builds_offline_from_the_persons_crates_and_cannot_change_them(person):
+    person.root = person.root.rename(person.home / "work")  # Cargo looks for settings in each folder above.
     manifest = '[package]\nname = "{}"\nversion = "1.0.0"\nedition = "2021"\n'
     person.write("Cargo.toml", manifest.format("orchard") + '[dependencies]\nplum = "1"\n')
     person.write("src/lib.rs", "pub use plum::WEIGHT;\n")

@@ -4,7 +4,6 @@ Jobs write those folders, so we follow no symlink in them.
 """
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 import trio
 
-from byleave_broker.base.paths import inside_any
+from byleave_broker.base.paths import inside, inside_any
 from byleave_broker.base.safe_files import named, open_folder, read_regular
 from byleave_broker.sandbox import lending
 from byleave_broker.sandbox.profile import Profile
@@ -80,9 +79,8 @@ class _Furnisher:
     async def _lend(self, home: Home, download: Download, job: CommandJob, mounted: bool) -> None:
         entry, (top, names) = download.entry, home.place(download.entry.to)
         known = self._lent.get(key := (top, f"{entry.name}:{download.folder}"))
-        is_named = re.search(entry.commands, " ".join(job.argv)) is not None
-        has_marker = any(os.path.lexists(f"{job.cwd}/{name}") for name in entry.markers)
-        if not (is_named or (known is None and has_marker and home.lasts(top))):
+        is_first = known is None and home.lasts(top)
+        if not (entry.concerns(job.argv) or (is_first and entry.is_marked(job.cwd))):
             return
         if known is not None and not download.folder:
             return
@@ -109,6 +107,13 @@ async def furnish(home: Home, profile: Profile, job: CommandJob, *, mounted: boo
     if home.scratch not in _OF_SESSIONS:
         _OF_SESSIONS[home.scratch] = _Furnisher()
     await _OF_SESSIONS[home.scratch].furnish(home, profile, job, mounted=mounted)
+
+
+def found_above(profile: Profile, job: CommandJob) -> Iterator[tuple[str, str]]:
+    """Stand-ins for a job that sees the real home: a tool stops at settings that it finds and cannot open."""
+    for entry, path in profile.carried.above if inside(job.cwd, profile.home) else ():
+        if (entry.concerns(job.argv) or entry.is_marked(job.cwd)) and not inside_any(path, profile.read):
+            yield path, profile.carried.files.get(entry.to, "")
 
 
 def mounts(carried: Carried) -> Iterator[tuple[str, str]]:

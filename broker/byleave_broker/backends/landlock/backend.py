@@ -19,7 +19,7 @@ from byleave_broker.base import task_view
 from byleave_broker.base.paths import shown
 from byleave_broker.base.safe_files import remove_tree
 from byleave_broker.sandbox.api import Capabilities, Io, Joined
-from byleave_broker.sandbox.home import furnish
+from byleave_broker.sandbox.home import found_above, furnish
 from byleave_broker.sandbox.profile import Profile, Stage
 from byleave_broker.sandbox.scratch import Scratch, steady_folder
 from byleave_broker.sandbox.watch import Watch
@@ -86,6 +86,7 @@ class LandlockBackend:
             argv = (places.program(job.argv[0]), *job.argv[1:])
             job = replace(job, argv=argv, cwd=places.real(job.cwd), env=env | places.variables())
             layout = places.layout(name, lasting=job.lasting)
+            layout = replace(layout, stand_ins=(*layout.stand_ins, *found_above(profile, job)))
             self._places[layout.news] = places
             stack.callback(self._places.pop, layout.news)
             order = Order(profile, layout, self.owner, False, reaps=True)

@@ -48,6 +48,8 @@ class Carried:
     readable: list[str] = field(default_factory=list)
     """What the settings name, such as a company's certificates."""
     downloads: list[Download] = field(default_factory=list)
+    above: list[tuple[Entry, str]] = field(default_factory=list)
+    """The files that a tool would come upon on its way up from a project in the home."""
     logins: list[Entry] = field(default_factory=list)
     """These stay behind."""
     problems: list[tuple[Entry, str]] = field(default_factory=list)
@@ -71,6 +73,7 @@ def find_carried(table: Mapping[str, Entry], policy: Policy, environ: Mapping[st
             found.files[entry.to] = _settings(entry, host, found) + odd
         if entry.downloads:
             found.downloads.append(_download(entry, host))
+        found.above += ((entry, path) for path in map(host.expand, entry.above) if os.path.isfile(path))
         if entry.login and entry.refusal:
             found.logins.append(entry)
     return found

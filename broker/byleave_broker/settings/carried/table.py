@@ -23,6 +23,7 @@ class Entry(NamedTuple):
     file: Sequence[str] = ()
     chosen_by: str = ""
     beneath: Sequence[str] = ()
+    above: Sequence[str] = ()
     format: str = "text"
     text: str = ""
     keys: Sequence[str] = ()
@@ -46,6 +47,12 @@ class Entry(NamedTuple):
         """`key` is the names that lead to a value. A pattern of `plain` reaches into no deeper table."""
         shallow = [each for each in self.plain if each.count(".") == len(key) - 1]
         return fits(".".join(key), (*self.keys, *shallow))
+
+    def concerns(self, argv: Sequence[str]) -> bool:
+        return re.search(self.commands, " ".join(argv)) is not None
+
+    def is_marked(self, folder: str) -> bool:
+        return any(os.path.lexists(f"{folder}/{name}") for name in self.markers)
 
 
 def fits(key: str, patterns: Sequence[str]) -> bool:
