@@ -3,6 +3,8 @@
     npm install -g --prefix DIR @modelcontextprotocol/inspector @modelcontextprotocol/server-filesystem \\
         @modelcontextprotocol/server-everything @openai/codex @anthropic-ai/claude-code \\
         @google/gemini-cli opencode-ai
+    python -m venv DIR/frameworks
+    DIR/frameworks/bin/pip install . 'pydantic-ai-slim[openai]' openai-agents langchain langchain-openai
     python bench/interop.py DIR [CHECK...]
 
 The Inspector needs Node 22. Telemetry and update checks are turned off.
@@ -10,6 +12,8 @@ The Inspector needs Node 22. Telemetry and update checks are turned off.
 
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 from importlib import metadata
@@ -19,7 +23,7 @@ from harness import BYLEAVE, workspace
 from PIL import Image
 
 from byleave_console.scripted.server import Raw, ScriptedModel
-from byleave_console.scripted.streams import Say
+from byleave_console.scripted.streams import Say, responses_events
 
 SECRET = "hunter2-hunter2"
 QUIET_CODEX = [
@@ -412,10 +416,56 @@ def opencode_set_up(root):
     expect_of_opencode(root, model)
 
 
+REPOSITORY = Path(__file__).resolve().parents[1]
+
+
+def sdk_servers(root):
+    """The suite has these checks already, since the SDK is one of our dependencies."""
+    folder = REPOSITORY / "tests/e2e/interop"
+    for what, test in {
+        "a tool redefined in 2026-07-28 asks again": "test_sdk_servers.py -k redefined",
+        "OAuth: login, renewal, and no token shown": "test_sdk_servers.py -k 'login or logs_in'",
+        "a slow server is announced later": "test_servers.py -k slow_server",
+        "a server's writes are staged and undone": "test_servers.py -k writes_are_reviewed",
+    }.items():
+        file, *options = shlex.split(test)
+        run(sys.executable, "-I", "-m", "pytest", "-q", folder / file, *options)
+        expect(what, run.done.returncode == 0)
+
+
+def whole(say):
+    """A reply of the Responses API, for a client that does not stream."""
+
+    def step(request):
+        *_, last = responses_events(say, len(request.body["input"]))
+        return Raw([json.dumps(last["response"])], headers={"Content-Type": "application/json"})
+
+    return step
+
+
+def frameworks(root):
+    """Runs each example of docs/frameworks.md as it stands."""
+    python = Path(sys.argv[1], "frameworks/bin/python")
+    page = (REPOSITORY / "docs/frameworks.md").read_text()
+    os.environ.update(MODEL="scripted", OPENAI_AGENTS_DISABLE_TRACING="1", LANGSMITH_TRACING="false")
+    for name, example in re.findall(r"(?ms)^## ([^\n]*)\n\n```python\n(.*?)^```", page):
+        (root / "note.txt").write_text("old words\n")
+        calls = [("read", {"path": "note.txt"}), ("edit", EDIT), ("read", {"path": ".env"})]
+        calls += [("bash", {"command": "cat note.txt; exit 3"}), ("read", {"file": 1})]
+        with ScriptedModel(*map(whole, [*(Say(calls=[each]) for each in calls), Say("All done.")])) as model:
+            os.environ["OPENAI_BASE_URL"] = model.url("openai")
+            expect(f"{name}: runs to the last reply", run(python, "-I", "-c", example) == "All done.\n")
+        told = json.dumps(model.requests[-1].body)
+        expect(f"{name}: edits through Byleave", (root / "note.txt").read_text() == "new words\n")
+        heard = ["[denied]", "[failed, exit status 3]", "[invalid]"]
+        expect(f"{name}: the model hears why", all(each in told for each in heard) and SECRET not in told)
+
+
 CHECKS = [inspector, python_client, servers, codex_wrapped, codex_set_up]
 CHECKS += [claude_wrapped, claude_set_up, claude_hooked, gemini_set_up, opencode_wrapped, opencode_set_up]
 CHECKS += [claude_in_a_task, codex_in_a_task, codex_sees_an_image, claude_in_auto_mode]
 CHECKS += [claude_keeps_its_denies, claude_hooked_tools, gemini_wrapped, gemini_in_a_task]
+CHECKS += [sdk_servers, frameworks]
 
 
 def versions(folder):

@@ -4,11 +4,32 @@ The `mcp` package hands a notification to its handler in a new task, which a lat
 """
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, Self
 
 import mcp_types as types
+import trio
+from mcp.client import Client
 from mcp.shared.message import SessionMessage
+
+LONGEST_PAUSE_SECS = 60
+
+
+async def keep_listening(client: Client, hears: Callable[[bool], None]) -> None:
+    """From protocol 2026-07-28 on, a server tells of changes only on a subscription, which may end."""
+    tools = client.server_capabilities.tools
+    pause = 1
+    while tools and tools.list_changed:
+        with suppress(Exception):  # However it was refused or lost, the broker asks for the list meanwhile.
+            async with client.listen(tools_list_changed=True) as subscription:
+                if not subscription.honored.tools_list_changed:
+                    return
+                hears(True)
+                async for _ in subscription:
+                    pass  # `watching` has seen it already.
+        hears(False)
+        await trio.sleep(pause)
+        pause = min(2 * pause, LONGEST_PAUSE_SECS)
 
 
 @asynccontextmanager

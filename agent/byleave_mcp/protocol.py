@@ -128,6 +128,13 @@ class ListChanged(Message, frozen=True):
     type: Literal["list_changed"] = "list_changed"
 
 
+class Listening(Message, frozen=True):
+    """Whether a change of the server's tools would be heard. Until this is sent, it would."""
+
+    type: Literal["listening"] = "listening"
+    hears: bool
+
+
 class Closed(Message, frozen=True):
     """The last message. The body says why."""
 
@@ -157,7 +164,7 @@ class HttpClose(Message, frozen=True):
 HttpAnswer = HttpHead | HttpData | HttpFailed
 HttpAsk = HttpRequest | HttpRead | HttpClose
 FromBroker = Connect | ListTools | CallTool | Cancel | Stop | HttpAnswer
-FromClient = Confined | Connected | Definition | Done | Failed | ListChanged | Closed | HttpAsk
+FromClient = Confined | Connected | Definition | Done | Failed | ListChanged | Listening | Closed | HttpAsk
 
 Received = TypeVar("Received")
 

@@ -9,10 +9,11 @@ import mcp_types as types
 import trio
 from mcp.client import Client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from byleave.framing import MAX_FRAME, encode
 from byleave_mcp import protocol
-from byleave_mcp.changes import watching
+from byleave_mcp.changes import keep_listening, watching
 from byleave_mcp.replies import text_and_image
 from byleave_mcp.transport import Incoming, Outgoing
 from byleave_mcp.web import BrokerTransport, over_http
@@ -62,10 +63,16 @@ class Session:
         with self._connection:
             client = Client(transport, client_info=us, cache=None, validate_tool_results=False)
             async with client, trio.open_nursery() as nursery:
+                if client.protocol_version in MODERN_PROTOCOL_VERSIONS:
+                    self._hears(False)
+                    nursery.start_soon(keep_listening, client, self._hears)
                 self._link.send(protocol.Connected())
                 async for request, body in self._to_answer:
                     nursery.start_soon(self._answer, client, request, body)
         serving.cancel()
+
+    def _hears(self, hears: bool) -> None:
+        self._link.send(protocol.Listening(hears=hears))
 
     async def _answer(self, client: Client, request: _Request, body: bytes) -> None:
         with self._requests[request.id]:

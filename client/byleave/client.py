@@ -118,7 +118,7 @@ class Client:
         return await self._arequest(_preflight(operations))
 
     def tools(self) -> list[dict[str, Any]]:
-        """Each tool's `name`, `description`, JSON `schema` and `read_only`."""
+        """Each tool's `name`, `model_name`, `description`, JSON `schema` and `read_only`."""
         return _tools(self._request({"type": "tools"}))
 
     async def atools(self) -> list[dict[str, Any]]:

@@ -1,9 +1,11 @@
 """What a call gives back. Later releases may add fields, so readers ignore those they do not know."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self
 
 Status = Literal["ok", "failed", "denied", "timeout", "invalid"]
+_MOST_CHANGES = 30
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,10 @@ class Result:
     data: dict[str, Any] = field(default_factory=dict)
     """What is particular to the tool, such as the `snapshot_id` of a read."""
 
+    def for_model(self) -> str:
+        """The output, with the status, denials, notes and changes that a model must know of."""
+        return "\n".join(_lines(self)) or "[ok, no output]"
+
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {
             "denials": [dict(vars(denial)) for denial in self.denials],
@@ -63,6 +69,27 @@ class Result:
             "notes": tuple(value.get("notes", ())),
         }
         return cls(**known_fields(cls, value | nested))
+
+
+def _lines(result: Result) -> Iterator[str]:
+    if result.status != "ok":
+        yield f"[{result.status}{f', exit status {result.exit_code}' if result.exit_code else ''}]"
+    if result.output:
+        yield result.output
+    for denial in result.denials:
+        if result.status == "denied" and denial.reason in result.output:
+            continue
+        certainty = "denied" if denial.observed else "probably denied"
+        yield f"[{certainty}: {denial.nature} {denial.resource}. {denial.reason}]"
+    yield from (f"[{note}]" for note in result.notes)
+    if result.changes:
+        named = ", ".join(f"{change.kind} {change.path}" for change in result.changes[:_MOST_CHANGES])
+        more = len(result.changes) - _MOST_CHANGES
+        yield f"[{named}{f', and {more} more' if more > 0 else ''}]"
+    if result.job:
+        yield f"[job: {result.job}]"
+    if (snapshot := result.data.get("snapshot_id")) and snapshot not in result.output:
+        yield f"[snapshot_id: {snapshot}]"
 
 
 def known_fields(shape: Any, value: dict[str, Any]) -> dict[str, Any]:

@@ -54,7 +54,8 @@ def test_the_tools_of_the_config_are_planned_and_listed(project, caplog):
     (config / "config.toml").write_text(f"version = 1\n{tables}")
     with Client(policy="ci") as client:
         assert client.preflight(("user:greet", {}))["operations"][0]["current_decision"] != "invalid"
-        assert [tool["name"] for tool in client.tools() if ":" in tool["name"]] == ["user:greet"]
+        added = [(tool["name"], tool["model_name"]) for tool in client.tools() if ":" in tool["name"]]
+        assert added == [("user:greet", "user_greet")]
     assert "broken" in caplog.text
 
 

@@ -57,6 +57,7 @@ class Conversation:
         self._ports_told: set[str] = set()
         self._config, self._listener = config, listener
         self._driver: Driver | None = None
+        self._offered: set[str] = set()
         redact = session.secrets.redact
         tools = agent_tools(store, self.library, redact, lambda: self.transcript.todo, self.delegate)
         session.tools.update({tool.name: tool for tool in tools})
@@ -194,8 +195,11 @@ class Conversation:
         self._driver = None
 
     async def _ready(self) -> Driver:
+        if self._offered != self.session.tools.keys():  # A server has been slow to start, or has changed.
+            self._dismiss()
         if self._driver is None:
             await self.load_configured_tools()
+            self._offered = set(self.session.tools)
             calls = Calls(self.session, self._tell, self.verification)
             briefing = await self._briefing(calls, worker=False)
             self.session.record("conversation", {"id": self.id})
@@ -256,7 +260,7 @@ async def open_conversation(
     for key in (endpoint.key, *secret_values()):
         session.secrets.add(key)
     _check_prices(session, endpoint)
-    for problem in await session.configured.load():
+    for problem in await session.configured.load("new" if session.options.headless else "none"):
         listener(Notice(problem))
     model = Model(endpoint)
     try:

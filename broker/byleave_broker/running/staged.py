@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 
@@ -19,12 +20,13 @@ from byleave_broker.running.call_log import CallLog
 from byleave_broker.running.commands import CommandRunner
 from byleave_broker.running.jobs import Job
 from byleave_broker.running.placement import NO_END, Stages
-from byleave_broker.running.review_changes import Reviewer
+from byleave_broker.running.review_changes import Reviewed, Reviewer
 from byleave_broker.sandbox.api import Backend, Unstageable
 from byleave_broker.sandbox.profile import Stage
 from byleave_broker.sandbox.profiles import as_folders
 from byleave_broker.sandbox.rules import RulesInForce
 from byleave_broker.sandbox.scratch import Scratch
+from byleave_broker.sandbox.touched import Mark
 from byleave_executor.protocol import Exit
 from byleave_policies.globs import escape
 from byleave_policies.model import Authority
@@ -70,6 +72,36 @@ class StagedRunner:
             if not self.rules.policy.in_project(os.path.join(call.workspace, change.path))
         ]
         return replace(result, changes=(*result.changes, *outside))
+
+    async def run_other(self, call: Call, work: Callable[[Stage], Awaitable[Result]]) -> Result:
+        """For `work` that starts a program on the stage itself, and has ended it when it returns."""
+        async with self.open_stage() as stage:
+            log = CallLog(call, self.reviewer.tracker, self.reviewer.permissions, ())
+            mark = self.reviewer.tracker.mark()
+            try:
+                result = await work(stage)
+                if result.status == "timeout" or stage.is_empty():
+                    return result
+                reviewed = await self._review(call, call.tool, stage, mark, log)
+            except (StageError, ApplyError) as error:
+                return call.result("failed", f"{error} The stage was dropped.")
+            finally:
+                await log.end()
+        changes = (*reviewed.changes, *result.changes)
+        result = call.result(result.status, result.output, changes=changes, data=result.data)
+        if reviewed.outcome == "applied":
+            return result
+        said = ["It ran on a stage. Its changes were dropped.", *map(describe_denial, call.denials)]
+        return _dropped(result, "denied", "\n".join(said), call)
+
+    async def _review(self, call: Call, subject: str, stage: Stage, mark: Mark, log: CallLog) -> Reviewed:
+        if stage.is_full():
+            raise StageError("The disk that holds its stage is full, so its changes may be cut short.")
+        found = await trio.to_thread.run_sync(stage.changes)
+        refuse_changed_masks(self.rules.policy, found)
+        with self.scratch.temporary() as folder:
+            found = with_logins_kept(self.rules.policy, found, folder)
+            return await self.reviewer.review(call, subject, found, mark, log)
 
     async def execute(
         self,
@@ -141,13 +173,7 @@ class StagedRunner:
         if ended.code and _NO_ROOM.search(job.output.text()):
             call.notes.append(_FULL)
         try:
-            if stage.is_full():
-                raise StageError("The disk that holds its stage is full, so its changes may be cut short.")
-            found = await trio.to_thread.run_sync(stage.changes)
-            refuse_changed_masks(self.rules.policy, found)
-            with self.scratch.temporary() as folder:
-                found = with_logins_kept(self.rules.policy, found, folder)
-                reviewed = await self.reviewer.review(call, command.text, found, mark, log)
+            reviewed = await self._review(call, command.text, stage, mark, log)
         except (StageError, ApplyError) as error:
             return _dropped(conclude(job, command, ended), "failed", f"{error} The stage was dropped.", call)
         if reviewed.outcome == "applied":

@@ -2,7 +2,7 @@
 
 from byleave_broker.sandbox.resolve import Resolver
 from byleave_broker.settings import config
-from byleave_broker.settings.mcp_tables import Confined
+from byleave_broker.settings.mcp_tables import Confined, ServerSettings
 from byleave_policies.model import Authority, Facet, Ruling
 from byleave_policies.policy import Policy
 
@@ -31,3 +31,8 @@ def authority_of(policy: Policy, facets: list[Facet], *, writes: bool) -> Author
         write=named("write"),
         network=named("network"),
     )
+
+
+def is_reviewed(policy: Policy, settings: ServerSettings) -> bool:
+    """Whether a server may write the workspace only on a stage."""
+    return settings.workspace == "write" and policy.cell == "stage" and not settings.plain

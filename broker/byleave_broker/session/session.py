@@ -119,6 +119,7 @@ class Session:
             overseeing=self.runner.jobs.overseeing,
             connector=self.runner.connector,
             new_job=self.runner.commands.new_job,
+            on_stage=lambda call, work: self.runner.staged.run_other(call, work),
         )
 
     async def call(

@@ -8,6 +8,7 @@ on_demand(
     "catalogue",  # A hosted model is used.
     "config_editing",  # `byleave config`, and the first run.
     "from_git",  # `--from-ref`.
+    "mcp_tables",  # The config names a server or a tool.
     "pass_files",  # `--pass`.
     "policy_saving",  # The person trusts a file, or answers "always".
     "tightening",  # A policy file changes during a session.

@@ -14,6 +14,7 @@ from byleave_broker.settings.config import Table, config_file
 from byleave_policies.hosts import normalise_target
 
 Seconds = Annotated[float, Field(gt=0, le=10**7)]
+NAME = r"[a-z][a-z0-9_-]{0,47}"
 PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w+)\}")
 
 
@@ -42,17 +43,27 @@ class Confined(Table):
 class ServerSettings(Confined):
     command: list[str] = []  # noqa: RUF012
     workspace: Literal["none", "read", "write"] = "none"
+    plain: bool = False
+    """It writes the workspace directly, also where commands work on a stage."""
     url: str = ""
     transport: Literal["http", "sse"] = "http"
     headers: dict[str, str] = {}  # noqa: RUF012
     trusted: bool = False
     start_secs: Seconds = 20
 
+    @property
+    def has_authorization(self) -> bool:
+        return "authorization" in map(str.lower, self.headers)
+
     @pydantic.model_validator(mode="after")
     def _one_kind(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError("give either `command` or `url`")
-        others = {"workspace", "read", "write", "network", "env"} if self.url else {"transport", "headers"}
+        others = (
+            {"workspace", "plain", "read", "write", "network", "env"}
+            if self.url
+            else {"transport", "headers"}
+        )
         if wrong := sorted(others & self.model_fields_set):
             raise ValueError(f"`{wrong[0]}` does not go with `{'url' if self.url else 'command'}`")
         parts = urlsplit(self.url)
@@ -103,7 +114,7 @@ T = TypeVar("T", ServerSettings, ToolSettings)
 
 def checked(shape: type[T], key: str, name: str, table: Mapping[str, Any]) -> T:
     where = f"{config_file()}: {key}.{name}"
-    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,47}", name):
+    if not re.fullmatch(NAME, name):
         raise UsageError(f"{where}: a name takes lower-case letters, digits, _ and -, at most 48.")
     try:
         return shape.model_validate(table)

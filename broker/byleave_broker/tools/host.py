@@ -1,6 +1,6 @@
 """What the tools from the config need of their session."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +16,7 @@ from byleave_broker.egress.gate import Gate
 from byleave_broker.running.jobs import Job
 from byleave_broker.running.programs import ProgramRunner
 from byleave_broker.running.track_changes import Tracker
+from byleave_broker.sandbox.profile import Stage
 from byleave_broker.sandbox.resolve import Resolver
 from byleave_broker.sandbox.rules import RulesInForce
 from byleave_policies.model import Authority
@@ -23,7 +24,7 @@ from byleave_policies.model import Authority
 
 @dataclass(frozen=True)
 class ToolHost:
-    """It gives no way to run a command or a file job, or to ask a question."""
+    """It gives no way to run a command or a file job, or to ask about anything but a stage."""
 
     rules: RulesInForce
     tools: dict[str, Tool[Any]]
@@ -37,3 +38,4 @@ class ToolHost:
     overseeing: Callable[[Call], AbstractContextManager[None]]
     connector: Callable[[Call, Authority], tuple[Dialer, Gate]]
     new_job: Callable[[Call], Job]
+    on_stage: Callable[[Call, Callable[[Stage], Awaitable[Result]]], Awaitable[Result]]

@@ -35,5 +35,5 @@ def read_config(policy: Policy, forward: Forward | None = None) -> Configured:
             found.problems[f"mcp:{name}"] = str(error)
         else:
             found.servers[name] = settings
-            found.tools |= remote_tools(name, settings.trusted, policy, pinned, pinned, forward)
+            found.tools |= remote_tools(name, settings, policy, pinned, pinned, forward)
     return found

@@ -9,14 +9,16 @@ import click
 from click.core import ParameterSource
 
 from byleave_broker.api.startup import Options
-from byleave_console.mcp import pins, setup
+from byleave_console.mcp import login, pins, setup
 from byleave_console.session_options import run_session, session_options
 
 if TYPE_CHECKING:
     from byleave_broker.api.sessions import Session
 
 
-@click.group("mcp", invoke_without_command=True, commands=[setup.command, pins.command])
+@click.group(
+    "mcp", invoke_without_command=True, commands=[setup.command, pins.command, login.login, login.logout]
+)
 @click.option(
     "--approve-via",
     type=click.Choice(["approve", "elicitation"]),

@@ -28,7 +28,7 @@ async def _list(accept: str | None, as_json: bool, session: "Session") -> int:
 
     if accept is not None and accept not in session.configured.servers:
         raise UsageError(f"The config has no working [mcp.{accept}].")
-    problems = await session.configured.load()
+    problems = await session.configured.load("all")
     changes = unpinned_changes(session)
     tools: list[dict[str, Any]] = [
         {"tool": name, "read_only": tool.read_only} | ({"change": changes[name]} if name in changes else {})

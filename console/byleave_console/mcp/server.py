@@ -10,8 +10,11 @@ import mcp_types as types
 import pydantic
 import trio
 from mcp.server.context import ServerRequestContext
-from mcp.server.lowlevel import Server
+from mcp.server.lowlevel import NotificationOptions, Server
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from mcp.shared.exceptions import MCPError
+from mcp.shared.subscriptions import ToolsListChanged
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from byleave.results import Result
 from byleave_broker.api.errors import ByleaveError, first_of
@@ -67,10 +70,25 @@ class Front:
         self._flow = flow
         self._elicitation = elicitation
         self._in_flight = 0
+        self.changes = InMemorySubscriptionBus()
+        self._listed: tuple[Context, set[str]] | None = None
+
+    async def announce_changes(self) -> None:
+        """A server that is slow to start does not hold up the list, so its tools may come later."""
+        while True:
+            offered = self._session.configured.offered
+            if self._listed and self._listed[1] != self._session.tools.keys():
+                context, self._listed = self._listed[0], None
+                if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
+                    await self.changes.publish(ToolsListChanged())
+                else:
+                    await context.session.send_tool_list_changed()
+            await offered.wait()
 
     async def list_tools(self, context: Context, params: object) -> types.ListToolsResult:
         await self._load()
         tools = self._session.tools.items()
+        self._listed = context, set(self._session.tools)
         preflight = types.Tool(
             name="preflight",
             description="Learn what would be decided for some calls, and why. Nothing is run or granted.",
@@ -183,9 +201,12 @@ async def serve(session: Session, lines: AsyncIterator[bytes | None], output: in
             instructions=_instructions(session),
             on_list_tools=front.list_tools,
             on_call_tool=front.call_tool,
+            on_subscriptions_listen=ListenHandler(front.changes),
         )
         server.middleware.clear()  # Its tracing: the ledger is the record.
         outgoing = _CountedOutgoing(output, flow)
         incoming = Incoming(_paced(lines, flow), outgoing)
-        await server.run(incoming, outgoing, server.create_initialization_options())
+        nursery.start_soon(front.announce_changes)
+        options = server.create_initialization_options(NotificationOptions(tools_changed=True))
+        await server.run(incoming, outgoing, options)
         nursery.cancel_scope.cancel()

@@ -14,7 +14,7 @@ from byleave.framing import PeerViolation, decode, encode, frame
 from byleave_broker.api import errors
 from byleave_broker.api.paths import shown
 from byleave_broker.api.policy import report
-from byleave_broker.api.sessions import Answer, Broker, Question, Session, attached, nobody
+from byleave_broker.api.sessions import Answer, Broker, Question, Session, attached, model_name, nobody
 from byleave_console.flow import MAX_IN_FLIGHT, OWN_BYTES, Flow, Shared, size_of
 from byleave_console.serve import messages
 from byleave_console.terminal.question import draw, wider_answers
@@ -239,9 +239,15 @@ async def _carry_out(session: Session, request: messages.Request) -> dict[str, A
                     await trio.lowlevel.checkpoint()
             return report(operations)
         case messages.Tools():
-            problems = await session.configured.load()
+            problems = await session.configured.load("new")
             tools = [
-                {"name": name, "description": t.description, "schema": t.schema(), "read_only": t.read_only}
+                {
+                    "name": name,
+                    "model_name": model_name(name),
+                    "description": t.description,
+                    "schema": t.schema(),
+                    "read_only": t.read_only,
+                }
                 for name, t in session.tools.items()
             ]
             return {"tools": tools, "problems": problems}

@@ -86,7 +86,7 @@ def checkout(project):
     return project
 
 
-@pytest.mark.parametrize(("host", "tier"), [("full", "full")])
+@pytest.mark.parametrize(("host", "tier"), [("full", "full"), ("container", "landlock")])
 def test_the_job_installs_works_checks_and_publishes(checkout, index, host, tier):
     fetch = (
         "import io, os, urllib.request as web, zipfile; "

@@ -11,13 +11,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-import uvicorn
 from mcp.server import MCPServer
 
 from byleave_broker.base.errors import UsageError
 from byleave_broker.settings.mcp_tables import ServerSettings, ToolSettings, checked
 from support.mcp import Wire
+from support.model import Say, ScriptedModel
 from support.processes import command_line, descendants, eventually
+from support.sdk_servers import serving
 from support.terminal import Screen
 
 TOY = json.dumps([sys.executable, "-c", Path(__file__).with_name("toy_server.py").read_text()])
@@ -130,6 +131,56 @@ def test_hints_need_trust_and_a_changed_definition_asks_again(project):
     listed = project.run("mcp", "servers", "--accept", "toy")
     assert "mcp:toy:read  (not as pinned)" in listed.stdout and listed.returncode == 0
     assert "Reads a file." in (project.base / "byleave/state/pins/toy.json").read_text()
+
+
+def test_a_slow_server_does_not_hold_up_the_list_and_is_announced_when_it_is_there(project):
+    gate = project.outside / "gate"
+    wait = json.dumps(
+        ["sh", "-c", f'until [ -e {gate} ]; do sleep 0.05; done; exec "$@"', "sh", *json.loads(TOY)]
+    )
+    configure(project, f'[mcp.slow]\ncommand = {wait}\nread = ["{project.outside}"]\nstart_secs = 1000\n')
+    policy = project.policy(ALLOW, "dev")
+    with Wire(project, "--policy", policy) as old, Wire(project, "--policy", policy, modern=True) as new:
+        new.send("subscriptions/listen", notifications={"toolsListChanged": True})
+        assert new.receive()["method"] == "notifications/subscriptions/acknowledged"
+        assert ["mcp_slow_env" in wire.tools() for wire in (old, new)] == [False, False]
+        gate.touch()
+        for wire in (old, new):
+            assert wire.receive()["method"] == "notifications/tools/list_changed"
+            assert "mcp_slow_env" in wire.tools()
+    assert "slow is still starting" in old.stderr
+
+    gate.unlink()
+    with ScriptedModel(Say("Done.")) as model:
+        assert project.run("-p", "Work.", "--policy", policy, *model.flags()).returncode == 0
+    assert "mcp_slow_env" in [tool["name"] for tool in model.requests[0].body["tools"]]
+
+
+@pytest.mark.parametrize("host", ["full"])
+def test_a_servers_writes_are_reviewed_like_a_commands_and_can_be_undone(project, host):
+    note = project.on(host).write("note.txt", "mine")
+    configure(
+        project, toy("toy", 'workspace = "write"') + toy("plain", 'workspace = "write"', "plain = true")
+    )
+    with Wire(project, "--policy", project.policy(ALLOW, "review")) as wire:
+        assert wire.call("mcp_toy_read", path="note.txt")["output"] == "mine"
+        refused = wire.call("mcp_toy_write", path="note.txt")
+        assert (refused["status"], note.read_text()) == ("denied", "mine"), refused
+        with Screen(project, "approve") as screen:
+            screen.expect("Waiting")
+            wire.begin("mcp_toy_write", path="note.txt")
+            question = screen.answer("y")
+            assert "-mine" in question and "+written" in question
+            applied = wire.result()
+        assert (applied["changes"], note.read_text()) == (
+            [{"path": "note.txt", "kind": "modified"}],
+            "written",
+        )
+        assert wire.call("mcp_toy_read", path="note.txt")["output"] == "written"
+        made = wire.call("mcp_plain_write", path="made")
+        assert (project.root / "made").read_text() == "written", made
+    assert [project.run("undo", each["id"], "--yes").returncode for each in (made, applied)] == [0, 0]
+    assert (note.read_text(), (project.root / "made").exists()) == ("mine", False)
 
 
 def clients_of(batch):
@@ -253,15 +304,8 @@ def web_server(seen):
             seen.append(dict(scope["headers"]).get(b"authorization"))
         await (streamable if scope.get("path", "/mcp") == "/mcp" else sse)(scope, receive, send)
 
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        running = uvicorn.Server(uvicorn.Config(app, log_level="critical", timeout_graceful_shutdown=1))
-        thread = threading.Thread(target=running.run, args=([listener],), daemon=True)
-        thread.start()
-        try:
-            yield listener.getsockname()[1]
-        finally:
-            running.should_exit = True
-            thread.join()
+    with serving(lambda url: app) as url:
+        yield int(url.rpartition(":")[2])
 
 
 def test_http_and_sse_go_through_egress_with_the_token(project):

@@ -76,6 +76,8 @@ async def start_client(pipes: Sequence[int] = (), origin: Origin | None = None) 
 class Client:
     def __init__(self, sock: socket.socket, origin: Origin | None) -> None:
         self.tools_changed = False
+        """They may have, since they were last listed."""
+        self.hears_changes = True
         channel = Channel(trio.SocketStream(trio.socket.from_stdlib_socket(sock)))
         self._link = protocol.Link(channel, _accepted())
         self._origin = origin
@@ -113,6 +115,7 @@ class Client:
 
     async def list_tools(self) -> Definitions:
         tools: Definitions = {}
+        self.tools_changed = False
         await self._ask(protocol.ListTools(id=next(self._ids)), b"", _Request(tools))
         return tools
 
@@ -163,6 +166,8 @@ class Client:
                         self._connected.set()
                     case protocol.ListChanged():
                         self.tools_changed = True
+                    case protocol.Listening():  # What was said while it did not listen is not said again.
+                        self.tools_changed, self.hears_changes = True, message.hears
                     case protocol.Definition() | protocol.Done() | protocol.Failed():
                         self._take_answer(message, body)
                     case _:

@@ -1,14 +1,13 @@
 """The definitions of a server's tools as they were first seen, or last accepted."""
 
 import json
-import os
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from byleave._diff import hunks
 from byleave_broker.base import folders
 from byleave_broker.base.errors import ByleaveError
+from byleave_broker.tools.mcp.stored import write_whole
 
 VERSION = 1
 
@@ -33,14 +32,7 @@ def load(server: str) -> Definitions | None:
 
 
 def save(server: str, definitions: Definitions) -> None:
-    path = _path(server)
-    folders.state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    path.parent.mkdir(mode=0o700, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
-        json.dump({"version": VERSION, "tools": definitions}, draft)
-        draft.flush()
-        os.fsync(draft.fileno())
-    os.replace(draft.name, path)
+    write_whole(_path(server), json.dumps({"version": VERSION, "tools": definitions}))
 
 
 def difference(pinned: dict[str, Any] | None, live: dict[str, Any]) -> str:

@@ -9,7 +9,9 @@ from typing import Any, Self
 from byleave.results import Result
 from byleave_broker.calls.call import Call, Plan, ToolContext
 from byleave_broker.calls.tool import Arguments, InvalidCall, Tool
+from byleave_broker.sandbox.configured_programs import is_reviewed
 from byleave_broker.sandbox.resolve import Resolver
+from byleave_broker.settings.mcp_tables import ServerSettings
 from byleave_broker.tools.mcp import pins
 from byleave_policies.model import Decision, Facet, Reason, Request, Ruling
 from byleave_policies.policy import Policy
@@ -32,7 +34,7 @@ class RemoteTool(Tool[Passed]):
 
     pinned: dict[str, Any] | None
     live: dict[str, Any]
-    trusted: bool
+    settings: ServerSettings
     policy: Policy
     forward: "Forward | None"
     """None where no session could start its server, as in a preflight."""
@@ -44,7 +46,9 @@ class RemoteTool(Tool[Passed]):
     @property
     def read_only(self) -> bool:
         return (
-            self.trusted and not self.changed and self.live.get("annotations", {}).get("readOnlyHint") is True
+            self.settings.trusted
+            and not self.changed
+            and self.live.get("annotations", {}).get("readOnlyHint") is True
         )
 
     def schema(self) -> dict[str, Any]:
@@ -72,6 +76,8 @@ class RemoteTool(Tool[Passed]):
 
     def _amend(self, decision: Decision) -> Decision:
         facet = Facet("tool", self.name)
+        if is_reviewed(self.policy, self.settings) and not self.read_only:
+            decision = replace(decision, authority=replace(decision.authority, workspace="stage"))
         if self.changed:
             fix = f"byleave mcp servers --accept {self.name.split(':')[1]}"
             return replace(
@@ -91,7 +97,7 @@ Forward = Callable[[RemoteTool, dict[str, Any], Call], Awaitable[Result]]
 
 def remote_tools(
     server: str,
-    trusted: bool,
+    settings: ServerSettings,
     policy: Policy,
     pinned: pins.Definitions,
     live: pins.Definitions,
@@ -101,5 +107,5 @@ def remote_tools(
     for own_name, definition in live.items():
         name, pin = f"mcp:{server}:{own_name}", pinned.get(own_name)
         description = str((pin or _WITHHELD).get("description", ""))
-        tools[name] = RemoteTool(name, description, Passed, pin, definition, trusted, policy, forward)
+        tools[name] = RemoteTool(name, description, Passed, pin, definition, settings, policy, forward)
     return tools

@@ -1,7 +1,7 @@
 """One configured MCP server in one session: starts it when it is wanted, and again after it fails."""
 
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,15 +11,18 @@ import trio
 from byleave.results import Change, Result, Status
 from byleave_broker.base.errors import ByleaveError, LedgerError
 from byleave_broker.calls.call import Call
+from byleave_broker.changes.changeset import StageError
 from byleave_broker.running.jobs import time_limit
+from byleave_broker.sandbox.profile import Stage
 from byleave_broker.settings.mcp_tables import ServerSettings
 from byleave_broker.tools.host import ToolHost
-from byleave_broker.tools.mcp import pins, start
+from byleave_broker.tools.mcp import logins, pins, start
 from byleave_broker.tools.mcp.client import Client, Disconnected, Reply
 from byleave_broker.tools.mcp.remote import RemoteTool, remote_tools
 from byleave_mcp.protocol import words
 
 LONGEST_PAUSE_SECS = 60
+_STOPPED = "It was stopped."
 
 
 @dataclass
@@ -28,33 +31,46 @@ class _Run:
 
     call: Call
     """Its start, as the ledger has it."""
+    stage: Stage | None = None
+    """It is for one call, whose writes go here."""
     client: Client | None = None
     scope: trio.CancelScope = field(default_factory=trio.CancelScope)
+    launched_or_ended: trio.Event = field(default_factory=trio.Event)
     listed_or_ended: trio.Event = field(default_factory=trio.Event)
     ended: trio.Event = field(default_factory=trio.Event)
-    why: str = "It was stopped."
+    why: str = _STOPPED
 
 
 class Server:
-    def __init__(self, host: ToolHost, name: str, settings: ServerSettings) -> None:
+    def __init__(
+        self, host: ToolHost, name: str, settings: ServerSettings, on_offer: Callable[[], None]
+    ) -> None:
         self.name = name
         self.live: pins.Definitions = {}
         self._host = host
         self._settings = settings
+        self._on_offer = on_offer
         self._run: _Run | None = None
         self._failures = 0
         self._not_before = 0.0
 
-    async def ready(self) -> tuple[_Run, Client]:
+    async def ready(self, patience: float = math.inf, *, recheck: bool = True) -> tuple[_Run, Client]:
+        """`recheck` lists the tools again if the server would not tell of a change."""
         if problem := await self._host.rules.refresh():
             raise ByleaveError(f"The server {self.name} is not used until the policy is mended. {problem}")
+        access = start.access(self._host.rules.policy, self._settings)
+        if self._run and self._run.call.decision.authority.workspace != access:  # The preset is another.
+            await self._end(self._run, _STOPPED)
+            self._not_before = 0
         run = self._run
         if run is None or (run.ended.is_set() and trio.current_time() >= self._not_before):
-            run = self._run = _Run(start.begin(self._host, self.name, self._settings))
-            self._host.nursery.start_soon(self._keep_running, run)
-        await run.listed_or_ended.wait()
-        if run.client and run.client.tools_changed:
-            run.client.tools_changed = False
+            run = self._run = self._start(None)
+        await run.launched_or_ended.wait()  # The time that our own client takes is not held against it.
+        with trio.move_on_after(patience):
+            await run.listed_or_ended.wait()
+        if not run.listed_or_ended.is_set():
+            raise ByleaveError(f"The server {self.name} is still starting. Its new tools come once it has.")
+        if run.client and (run.client.tools_changed or (recheck and not run.client.hears_changes)):
             try:
                 with trio.fail_after(self._settings.start_secs):
                     await self._list(run.client)
@@ -73,7 +89,44 @@ class Server:
         return run, run.client
 
     async def call(self, tool: RemoteTool, args: dict[str, Any], call: Call) -> Result:
-        run, client = await self.ready()
+        # It was ready just before the decision, but a question takes time.
+        run, client = await self.ready(recheck=call.decision.verdict == "ask")
+        if call.decision.authority.workspace == "stage":
+            return await self._call_on_stage(tool, args, call)
+        return await self._call(run, client, tool, args, call)
+
+    async def _call_on_stage(self, tool: RemoteTool, args: dict[str, Any], call: Call) -> Result:
+        """A stage is judged only once nothing runs on it, so the call gets a server of its own."""
+
+        async def work(stage: Stage) -> Result:
+            run = self._start(stage)
+            try:
+                await run.listed_or_ended.wait()
+                if run.client is None:
+                    return call.result(
+                        "failed", f"The server {self.name} did not start on a stage. {run.why}"
+                    )
+                return await self._call(run, run.client, tool, args, call)
+            finally:
+                with trio.CancelScope(shield=True):
+                    await self._end(run, _STOPPED)
+
+        try:
+            return await self._host.on_stage(call, work)
+        except StageError as error:
+            raise StageError(
+                f"{error} With `plain = true` in [mcp.{self.name}], it needs no stage."
+            ) from None
+
+    def _start(self, stage: Stage | None) -> _Run:
+        login = logins.load(self.name, self._settings.url)
+        run = _Run(start.begin(self._host, self.name, self._settings, login, staged=bool(stage)), stage)
+        self._host.nursery.start_soon(self._keep_running, run, login)
+        return run
+
+    async def _call(
+        self, run: _Run, client: Client, tool: RemoteTool, args: dict[str, Any], call: Call
+    ) -> Result:
         name = tool.name.split(":", 2)[2]
         if self.live.get(name) != tool.live:
             return call.result("failed", "The server has just changed this tool. Make the call again.")
@@ -88,6 +141,11 @@ class Server:
             return self._result(call, reply, tuple(changes))
         status: Status = "timeout" if call.timer.cancelled_caught else "failed"
         return call.result(status, reply, changes=tuple(changes))
+
+    @property
+    def is_new(self) -> bool:
+        """Nothing is known of its tools."""
+        return not any(name.startswith(f"mcp:{self.name}:") for name in self._host.tools)
 
     def accept(self) -> None:
         """Pin its tools as they are now."""
@@ -146,19 +204,20 @@ class Server:
             run.scope.cancel()
             await run.ended.wait()
 
-    async def _keep_running(self, run: _Run) -> None:
+    async def _keep_running(self, run: _Run, login: logins.Login | None) -> None:
         started, settings = trio.current_time(), self._settings
         run.why = f"It did not start in {settings.start_secs:g} s."
         if settings.command and not settings.network:
             run.why += " If it downloads itself, as npx does, its table needs `network`."
         try:
             with run.scope, self._host.overseeing(run.call):
-                async with start.launch(self._host, run.call, settings) as client:
+                async with start.launch(self._host, run.call, settings, login, run.stage) as client:
+                    run.launched_or_ended.set()
                     # The time that our own client took to load is not held against the server.
                     run.scope.deadline = trio.current_time() + settings.start_secs
                     await client.connect()
                     await self._list(client)
-                    run.client, run.why, run.scope.deadline = client, "It was stopped.", math.inf
+                    run.client, run.why, run.scope.deadline = client, _STOPPED, math.inf
                     run.listed_or_ended.set()
                     await trio.sleep_forever()
         except Exception as error:
@@ -167,14 +226,17 @@ class Server:
             self._note_end(run, trio.current_time() - started)
 
     def _note_end(self, run: _Run, seconds: float) -> None:
-        self._not_before = trio.current_time() + min(2 ** min(self._failures, 10) - 1, LONGEST_PAUSE_SECS)
-        self._not_before += run.client is None  # One that never started is not tried twice for one call.
-        self._failures += 1
+        if run is self._run:
+            pause = min(2 ** min(self._failures, 10) - 1, LONGEST_PAUSE_SECS)
+            # One that never started is not tried twice for one call.
+            self._not_before = trio.current_time() + pause + (run.client is None)
+            self._failures += 1
         run.client = None
+        run.launched_or_ended.set()
         run.listed_or_ended.set()
         run.ended.set()
         with suppress(LedgerError):
-            status: Status = "ok" if run.why == "It was stopped." else "failed"
+            status: Status = "ok" if run.why == _STOPPED else "failed"
             self._host.finish(run.call.result(status, run.why), "", seconds)
 
     async def _list(self, client: Client) -> None:
@@ -191,8 +253,9 @@ class Server:
     def _offer(self, pinned: pins.Definitions) -> None:
         tools = self._host.tools
         offered = remote_tools(
-            self.name, self._settings.trusted, self._host.rules.policy, pinned, self.live, self.call
+            self.name, self._settings, self._host.rules.policy, pinned, self.live, self.call
         )
         for name in [name for name in tools if name.startswith(f"mcp:{self.name}:") and name not in offered]:
             del tools[name]
         tools.update(offered)
+        self._on_offer()

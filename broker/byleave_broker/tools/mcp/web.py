@@ -11,6 +11,7 @@ from byleave_broker.egress.dial import Dialer
 from byleave_broker.egress.gate import Gate, Refused, Unreachable
 from byleave_broker.egress.http import without
 from byleave_broker.egress.url import parse_url
+from byleave_broker.tools.mcp.tokens import Tokens
 from byleave_mcp import protocol
 
 MAX_OPEN = 512
@@ -27,6 +28,9 @@ class Origin:
     headers: dict[str, str] = field(repr=False)
     dialer: Dialer
     gate: Gate
+    tokens: Tokens | None = None
+    advice: str = ""
+    """For when it refuses the login."""
 
 
 @dataclass
@@ -70,15 +74,24 @@ class WebRelay:
     async def _relay(self, message: protocol.HttpRequest, body: bytes) -> None:
         with self._open[message.id].scope:
             try:
-                sent = self._with_headers(message, body)
-                async with exchange(self._origin.dialer, self._origin.gate, sent) as reply:
-                    await self._pass_on(message.id, reply)
+                await self._exchange(message, body)
             except Exception as error:
                 self._fail(message.id, first_of(error))
         del self._open[message.id]
 
-    def _with_headers(self, message: protocol.HttpRequest, body: bytes) -> WebRequest:
-        added = [(name.encode(), value.encode()) for name, value in self._origin.headers.items()]
+    async def _exchange(self, message: protocol.HttpRequest, body: bytes, rejected: str = "") -> None:
+        """A request whose token is rejected has had no effect, and is sent once more with a new one."""
+        origin = self._origin
+        token = await origin.tokens.current(rejected) if origin.tokens else ""
+        async with exchange(origin.dialer, origin.gate, self._with_headers(message, body, token)) as reply:
+            if reply.head.status_code != 401 or rejected or not token:
+                await self._pass_on(message.id, reply)
+                return
+        await self._exchange(message, body, rejected=token)
+
+    def _with_headers(self, message: protocol.HttpRequest, body: bytes, token: str) -> WebRequest:
+        ours = self._origin.headers | ({"Authorization": f"Bearer {token}"} if token else {})
+        added = [(name.encode(), value.encode()) for name, value in ours.items()]
         given = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in message.headers]
         kept = without(given, *_REPLACED, *(name.lower() for name, _ in added))
         url, configured = parse_url(message.url), parse_url(self._origin.url)
@@ -89,7 +102,7 @@ class WebRelay:
     async def _pass_on(self, id: int, reply: Reply) -> None:
         status, request = reply.head.status_code, self._open[id]
         if status in (401, 403):
-            raise ByleaveError(f"It answered HTTP {status}. Check its `headers` in the config.")
+            raise ByleaveError(f"It answered HTTP {status}. {self._origin.advice}")
         headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in reply.head.headers]
         self._link.send(protocol.HttpHead(id=id, status=status, headers=headers))
         size = 0
