@@ -46,6 +46,10 @@ class Ceiling:
         """A deny for each list of hosts that lacks this one, so that no rule, pass or yes reaches it."""
         return [rule for most, rule in self._host_lists if most.isdisjoint(hosts.covering(resource))]
 
+    def against_login(self, name: str) -> list[Rule]:
+        lacking = (bound.where for bound in self.named("login") if not {name, "*"} & set(bound.most))
+        return [Rule("deny", "login", name, at, "ceiling", "The ceiling does not list it.") for at in lacking]
+
     def against_reveal(self, glob: str) -> list[Bound]:
         return [b for b in self.named("reveal") if not any(self._path_within(glob, m) for m in b.most)]
 

@@ -107,7 +107,13 @@ def _asked_reads(rulings: Iterable[Ruling]) -> tuple[str, ...]:
 
 
 def _describe(policy: Policy, rulings: Iterable[Ruling]) -> list[str]:
-    verbs = {"network": "connect to", "tool": "use", "request": "send", "push": "push to"}
+    verbs = {
+        "network": "connect to",
+        "tool": "use",
+        "request": "send",
+        "push": "push to",
+        "login": "use the login of",
+    }
     return [
         f"{verbs[f.nature]} {f.resource}" if f.nature in verbs else f"{f.nature} {policy.name_of(f.resource)}"
         for f in (ruling.facet for ruling in rulings)

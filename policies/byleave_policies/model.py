@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-Nature = Literal["read", "write", "execute", "network", "tool", "request", "push"]
+Nature = Literal["read", "write", "execute", "network", "tool", "request", "push", "login"]
 OF_A_REQUEST = ("request", "push")
 """The natures that are decided for each request to a host."""
 Verdict = Literal["allow", "ask", "deny"]

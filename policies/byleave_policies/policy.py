@@ -28,7 +28,7 @@ from byleave_policies.model import (
 )
 from byleave_policies.path_rules import PathRules, RealPath, Spares, built_in, inside
 from byleave_policies.patterns import PathMatches
-from byleave_policies.rules import Budget, Document, Environment, Fallback, Limits, Rule, Template
+from byleave_policies.rules import LOGINS, Budget, Document, Environment, Fallback, Limits, Rule, Template
 from byleave_policies.shell.model import Analysis
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ _READABLE = Fallback(
 _SCRATCH = Fallback("allow", Reason("built-in", "It lies in the session's own scratch space."))
 _REVEALED = Fallback("allow", Reason("built-in", "The policy reveals it."))
 _OUR_TOOL = Fallback("allow", Reason("built-in", "A built-in tool is judged by what it touches."))
+_NO_LOGIN = Fallback("deny", Reason("built-in", "A login is used only where a rule names it."))
 _BY_THE_CEILING = "No policy, grant or pass can allow this. Ask whoever keeps the ceiling at {}."
 
 
@@ -299,6 +300,11 @@ class Policy:
 
         return RequestRules(rules, granted)
 
+    @property
+    def logins(self) -> list[str]:
+        """Those that are allowed or asked about. No other is even read."""
+        return [name for name in LOGINS if self.rule(Facet("login", name)).verdict != "deny"]
+
     def settle(self, host: Ruling, others: Sequence[Ruling], grants: Grants) -> list[Ruling]:
         """The rulings that count for a request, of that on its host and its `others`."""
         if not self.requests:
@@ -340,6 +346,9 @@ class Policy:
             return self._network_rules(facet.resource)
         if facet.nature in OF_A_REQUEST:
             return self.requests.matching(facet) if self.requests else []
+        if facet.nature == "login":
+            named = [rule for rule in self._of("login") if rule.match in (facet.resource, "*")]
+            return named + self.ceiling.against_login(facet.resource)
         if facet.nature == "tool":
             (exact, wild), name = self._tool_rules, facet.resource
             return exact.get(name, []) + [rule for rule in wild if fnmatch.fnmatchcase(name, rule.match)]
@@ -362,6 +371,8 @@ class Policy:
             return self.fallbacks["tool"] if ":" in facet.resource else _OUR_TOOL
         if facet.nature in ("network", *OF_A_REQUEST):
             return self.fallbacks["network"]
+        if facet.nature == "login":
+            return _NO_LOGIN
         if facet.scratch:
             return _SCRATCH
         if facet.nature == "write":
@@ -398,8 +409,8 @@ class Policy:
     def _scope(self, facet: Facet, tool: str) -> Scope:
         if facet.nature == "network":
             return Scope("network", "host", facet.resource, "host")
-        if facet.nature == "tool":
-            return Scope("tool", "tool", facet.resource, "exact")
+        if facet.nature in ("tool", "login"):
+            return Scope(facet.nature, "tool", facet.resource, "exact")
         if facet.nature in OF_A_REQUEST:
             return Scope(facet.nature, "request", facet.resource, "exact")
         tools = writers(tool) if facet.nature == "write" else tool

@@ -14,7 +14,8 @@ StandIn = Literal["names", "settings", "editable settings"]
 A call may name a file of settings, and gets the stand-in. An editable one keeps its logins if changed.
 """
 
-NATURES: tuple[Nature, ...] = ("read", "write", "execute", "network", "tool", "request", "push")
+NATURES: tuple[Nature, ...] = ("read", "write", "execute", "network", "tool", "request", "push", "login")
+LOGINS = ("npm", "pip", "uv", "cargo", "git", "gh")
 VERDICTS: tuple[Verdict, ...] = ("deny", "ask", "allow")
 """Strictest first."""
 

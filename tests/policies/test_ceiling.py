@@ -237,3 +237,8 @@ def test_no_rule_on_requests_opens_a_host_beyond_a_ceiling(held):
     ]
     assert decided == ["allow", "deny", "deny", "deny"]
     assert any('"out.test" goes beyond' in each for each in policy.ceiling.warnings)
+
+
+def test_a_ceiling_bounds_the_logins_and_its_ask_gives_none(held):
+    assert held('[allow]\nlogin = ["*"]', '[ceiling]\nlogin = ["npm"]').logins == ["npm"]
+    assert held("", '[ask]\nlogin = ["*"]').logins == []

@@ -81,6 +81,7 @@ def test_an_allow_matches_exactly_and_a_deny_matches_any_reading(nature, rule, r
         '[deny]\npush = ["h main"]',
         '[deny]\npush = ["h/r a..b"]',
         '[grant]\npush = ["h/r"]',
+        '[allow]\nlogin = ["maven"]',
         '[grant]\nrequest = ["GET h/*"]',
     ],
 )
@@ -201,3 +202,12 @@ def test_a_rule_that_never_matters_is_found(under):
     [warning] = lint(under("dev", rules).policy, [])
     assert "`GET h.test/a` never matters" in warning
     assert under("dev").policy.matching(Facet("push", "h.test:443/r main")) == []
+
+
+def test_a_login_needs_a_rule_and_a_grant_answers_only_an_ask(under):
+    assert under("dev", '[grant]\nlogin = ["npm"]').policy.logins == []
+    judged = under("ci", '[deny]\nlogin = ["gh"]\n[ask]\nlogin = ["git"]\n[allow]\nlogin = ["*"]')
+    assert [judged.use("login", each).verdict for each in ("npm", "git", "gh")] == ["allow", "ask", "deny"]
+    assert judged.policy.logins == ["npm", "pip", "uv", "cargo", "git"]
+    granted = write_table(judged.use("login", "git").scopes)
+    assert under("ci", f'[ask]\nlogin = ["git"]\n{granted}').use("login", "git").verdict == "allow"

@@ -1,5 +1,6 @@
 """Servers on loopback that stand for the web: an origin, a company proxy, and a throwaway CA."""
 
+import copy
 import gzip
 import json
 import select
@@ -60,7 +61,7 @@ class Handler(BaseHTTPRequestHandler):
     def handle_any(self):
         url, self.body = urlsplit(self.path), self.read_body()
         self.query = dict(parse_qsl(url.query))
-        self.server.requests.append(self)
+        self.server.requests.append(copy.copy(self))  # One handler serves all of a connection's requests.
         page = self.server.pages.get(url.path) or self.server.pages.get("*")
         if callable(page):
             page(self)

@@ -5,8 +5,8 @@ from byleave_broker.base.on_demand import on_demand
 on_demand(
     __name__,
     "capture",  # A job looks up a name, or the policy names a host for programs that ignore the proxy.
-    "certificates",  # The policy has a rule on requests, or a `[[credential]]`.
-    "credentials",  # The policy has a `[[credential]]`.
+    "certificates",  # The policy has a rule on requests, a login or a `[[credential]]`.
+    "credentials",  # The policy has one of the last two.
     "inspection",  # A job connects to a host that one of those names.
     "inspector",  # The same, or a web tool does.
     "judged",  # The same.

@@ -3,13 +3,13 @@
 import os
 import re
 import ssl
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache
 from ipaddress import ip_address
-from pathlib import Path
 
+import certifi
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -18,6 +18,8 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from byleave_broker.egress.targets import Target
 
 BUNDLE = "/run/byleave/certificates.pem"
+MAX_BYTES = 4 << 20
+_SYSTEM_FILES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
 _LASTS = timedelta(days=365)
 _PEM = serialization.Encoding.PEM
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\w\s+/=]+-----END CERTIFICATE-----", re.A)
@@ -74,12 +76,17 @@ def _draft(
     )
 
 
-def bundle(environ: Mapping[str, str], settings: Iterable[str]) -> str:
-    """Ours, the system's, and those in the files that the `settings` name. No key in those comes along."""
-    system = ssl.get_default_verify_paths()
-    paths = [system.cafile, "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"]
-    found = [_authority()[1].public_bytes(_PEM).decode().strip()]
-    for path in dict.fromkeys(filter(None, [*paths, *map(environ.get, settings)])):
-        with suppress(OSError):
-            found += _CERTIFICATE.findall(Path(path).read_text("latin-1"))
-    return "\n".join(dict.fromkeys(found)) + "\n"
+def trusted(paths: Iterable[str]) -> list[str]:
+    """The certificates in these files, which may hold anything else too."""
+    found: list[str] = []
+    for path in filter(os.path.isfile, dict.fromkeys(paths)):
+        with suppress(OSError), open(path, encoding="latin-1") as file:
+            found += _CERTIFICATE.findall(file.read(MAX_BYTES))
+    return list(dict.fromkeys(found))
+
+
+def bundle(others: Iterable[str]) -> str:
+    """Ours first, then the usual ones and the `others`."""
+    system = (ssl.get_default_verify_paths().cafile or "", *_SYSTEM_FILES, certifi.where())
+    ours = _authority()[1].public_bytes(_PEM).decode().strip()
+    return "\n".join(dict.fromkeys([ours, *trusted(system), *others])) + "\n"

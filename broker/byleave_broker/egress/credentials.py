@@ -1,14 +1,21 @@
 """Secrets that a cell uses but never holds. The broker adds them to requests, and masks them in answers."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import ip_address
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from byleave_broker.egress.gate import Unreachable
 from byleave_broker.egress.http import Headers, without
 from byleave_broker.egress.targets import Target, parse_target
+from byleave_broker.secrets.credential_shapes import looks_generated
 from byleave_broker.secrets.masking import MASK
+
+if TYPE_CHECKING:
+    from byleave_broker.settings.logins import Login
 
 SHORTEST_MASKED = 8
 """A shorter secret is masked only as part of its header, or it would be found in innocent downloads."""
@@ -23,6 +30,10 @@ class Binding:
     format: str
     secret_env: str
     secret: str = field(repr=False)
+    login_path: str = ""
+    """Only for one of the person's logins: the path of its URL, with a final slash."""
+    password: str = field(default="", repr=False)
+    """What the `secret` encodes."""
 
     @property
     def target(self) -> Target:
@@ -50,7 +61,20 @@ class Binding:
     @property
     def spellings(self) -> list[bytes]:
         """What an answer must not repeat."""
-        return [os.fsencode(self.secret) if len(self.secret) >= SHORTEST_MASKED else self._value]
+        secret = os.fsencode(self.secret) if len(self.secret) >= SHORTEST_MASKED else self._value
+        return [secret, os.fsencode(self.password)] if looks_generated(self.password) else [secret]
+
+
+def of_logins(logins: "Iterable[Login]") -> Iterator[Binding]:
+    for tool, url, format, secret, password in logins:
+        parts = urlsplit(url)
+        path = f"{parts.path.rstrip('/')}/"
+        binding = Binding(
+            tool, parts.scheme, parts.netloc, "Authorization", format, "its file", secret, path, password
+        )
+        with suppress(ValueError):  # No request could name such a host.
+            _ = binding.target
+            yield binding
 
 
 def chosen(bindings: Sequence[Binding], headers: Headers) -> list[Binding]:

@@ -4,8 +4,8 @@ import ipaddress
 import select
 import socket
 import ssl
-from collections.abc import AsyncIterator, Mapping
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
@@ -40,7 +40,11 @@ class Upstream:
 
 
 class Dialer:
-    def __init__(self, hosts: Mapping[str, str], environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, hosts: Mapping[str, str], environ: Mapping[str, str], trusted: Sequence[str] = ()
+    ) -> None:
+        """`trusted` are further certificates, as PEM."""
+        self._trusted = trusted
         self._hosts = hosts
         self._environ = environ
         self._names_a_proxy = any(name.lower().endswith("_proxy") for name in environ)
@@ -103,6 +107,9 @@ class Dialer:
                 context.load_verify_locations(self._environ[name])
             except OSError as error:
                 raise Unreachable(f"{name} names no usable certificates: {error}") from None
+        for certificate in self._trusted:
+            with suppress(ssl.SSLError):  # It only looks like one.
+                context.load_verify_locations(cadata=certificate)
         return context
 
 

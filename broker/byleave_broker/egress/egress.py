@@ -17,6 +17,7 @@ from byleave_broker.egress.gate import RESOLVER, Gate, Network
 from byleave_broker.egress.signing import Signing
 
 if TYPE_CHECKING:
+    from byleave_broker.settings.logins import Logins
     from byleave_policies.policy import Policy
 
 __all__ = ["Egress", "Gateway"]
@@ -30,7 +31,13 @@ _PROXY_SETTINGS = {"http_proxy": _PROXY, "https_proxy": _PROXY, "no_proxy": "loc
 
 
 class Egress:
-    def __init__(self, policy: "Policy", environ: Mapping[str, str], ports: Mapping[str, int]) -> None:
+    def __init__(
+        self,
+        policy: "Policy",
+        environ: Mapping[str, str],
+        ports: Mapping[str, int],
+        logins: "Logins | None" = None,
+    ) -> None:
         """`ports` are those that credentials have had so far. Running jobs know them, so none is reused."""
         self._policy = policy
         self.credential_ports = dict(ports)
@@ -51,10 +58,26 @@ class Egress:
         )
         self.readable = self._pass_certificates(environ)
         self._bind_credentials(environ)
-        self._signing = Signing(list(self._bindings.values()), policy.hosts, policy.publish)
-        if policy.requests or self._signing.targets:
-            self._vouch(environ)
-        self.secret_values = (*(each.secret for each in self._bindings.values()), *_proxy_passwords(environ))
+        bindings = [*self._bindings.values(), *(credentials.of_logins(logins.found) if logins else ())]
+        self._signing = Signing(bindings, policy.hosts, policy.publish)
+        self._gateway_dialer = self.dialer
+        self.env |= logins.env if logins else {}
+        self.placeholders = logins.files if logins else []
+        """Lines for the files in a cell's home."""
+        held = (value for each in bindings for value in (each.secret, each.password))
+        self.secret_values = (*held, *_proxy_passwords(environ))
+
+    def vouch(self, environ: Mapping[str, str], named: Iterable[str]) -> None:
+        """If any host is inspected, have cells trust our certificates beside all that they did.
+
+        We then check servers for them, so we trust that too. `named` are the paths in their tools' settings.
+        """
+        if self._policy.requests or self._signing.targets:
+            names = [name for name in _CA_SETTINGS if name not in ("SSL_CERT_DIR", "GIT_SSL_CAPATH")]
+            trusted = certificates.trusted([*filter(None, map(environ.get, names)), *named])
+            self.files += ((certificates.BUNDLE, certificates.bundle(trusted)),)
+            self.env |= dict.fromkeys(names, certificates.BUNDLE)
+            self._gateway_dialer = Dialer(self._policy.hosts, environ, trusted)
 
     async def serve(
         self,
@@ -76,7 +99,7 @@ class Egress:
 
     async def equip(self, gateway: Gateway, published: Iterable[int]) -> None:
         """Give a gateway these settings, in the place of any that it had."""
-        await gateway.listen(self.dialer, self._signing, self._bindings, self.patterns, published)
+        await gateway.listen(self._gateway_dialer, self._signing, self._bindings, self.patterns, published)
 
     def _pass_certificates(self, environ: Mapping[str, str]) -> tuple[str, ...]:
         readable = []
@@ -92,12 +115,6 @@ class Egress:
             if not inside(path, place.workspace) and not inside(place.workspace, path)
             if not inside(place.home, path)
         )
-
-    def _vouch(self, environ: Mapping[str, str]) -> None:
-        """Have cells trust the certificates that we make for inspected hosts, beside all that they did."""
-        names = [name for name in _CA_SETTINGS if name not in ("SSL_CERT_DIR", "GIT_SSL_CAPATH")]
-        self.files += ((certificates.BUNDLE, certificates.bundle(environ, names)),)
-        self.env |= dict.fromkeys(names, certificates.BUNDLE)
 
     def _bind_credentials(self, environ: Mapping[str, str]) -> None:
         for each in self._policy.credentials:

@@ -116,20 +116,30 @@ class _Connection:
         if not (request := await forwarding.next_request(client)):
             return None
         gate, route = self.connections.gate, self._route(request)
-        resource, facets = route.target.resource, tuple[Facet, ...]()
+        method, target = request.method, route.target
         headers = without(forwarding.headers_for(request, route, self.binding is None), inspector.FOUND)
         await gate.refresh()
-        if gate.judges(resource):
-            try:
-                found = inspector.found_in(request)
-                path, facets = judged.describe(request.method, resource, route.path, headers, found)
-            except ValueError as error:
-                raise judged.refusal(gate, resource, error) from None
-            route = replace(route, path=path)
-        decision = await judged.decide(gate, resource, facets)
-        bindings = self.connections.signing.bindings(route.scheme, route.target, headers, self.binding)
+        signing, is_judged = self.connections.signing, gate.judges(target.resource)
+        try:
+            found = inspector.found_in(request)
+            normal, facets = judged.describe(method, target.resource, route.path, headers, found)
+        except ValueError as error:
+            if is_judged:
+                raise judged.refusal(gate, target.resource, error) from None
+            normal, facets = b"", ()
+        path = normal.partition(b"?")[0].decode()
+        bindings = signing.bindings(method, target, path, headers, self.binding)
+        logins = [Facet("login", each.name) for each in bindings if each.login_path]
+        if is_judged or logins:
+            route = replace(route, path=normal)
+        facets = (*(facets if is_judged else ()), *logins)
+        decision = await judged.decide(gate, target.resource, facets)
+        # The policy may have changed during a question.
+        current = self.connections.signing.bindings(method, target, path, headers, self.binding)
+        bindings = [each for each in bindings if each in current]
         for binding in bindings:
-            headers = binding.sign(request.method, headers)
+            self.connections.signing.require_safe(route.scheme, target, binding)
+            headers = binding.sign(method, headers)
         secrets = [spelling for binding in bindings for spelling in binding.spellings]
         return _Allowed(request, route, headers, facets, decision, secrets)
 

@@ -4,6 +4,7 @@ from byleave_broker.base.on_demand import on_demand
 
 on_demand(
     __name__,
+    "login_helpers",  # The policy names a `login`.
     "lending",  # A command may want what the person has downloaded.
     "placeholders",  # The session is in a task.
     "unix_sockets",  # A rule, a grant or a call names one.

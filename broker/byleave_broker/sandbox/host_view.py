@@ -48,6 +48,9 @@ def find_view(policy: Policy, egress: Egress, *, proxied: bool) -> View:
     carried = on_host(find_carried, table, policy, os.environ)
     git = git_view(policy, table["git"])
     named = (*carried.readable, *git.named)
+    egress.vouch(os.environ, named)
+    for path, lines in egress.placeholders:
+        carried.add(path, lines)
     system = outermost((*place.readable, *git.readable, *map(os.path.realpath, (*egress.readable, *named))))
     return View(
         system=system,

@@ -5,7 +5,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from byleave_broker.base import budget
+from byleave_broker.base.task_view import on_host
 from byleave_broker.egress.egress import Egress
+from byleave_broker.sandbox import login_helpers
 from byleave_broker.sandbox.guarded_paths import expand
 from byleave_broker.sandbox.host_view import View, find_view
 from byleave_broker.sandbox.watch import Watch
@@ -82,7 +84,8 @@ class RulesInForce(ABC):
 def derive(setup: Setup, secrets: Secrets, earlier: Rules | None, *, proxied: bool) -> Rules:
     """It adds the policy's secrets to `secrets`. The caller closes the watcher."""
     policy = setup.policy
-    egress = Egress(policy, os.environ, earlier.egress.credential_ports if earlier else {})
+    logins = on_host(login_helpers.logins_of, policy) if policy.logins else None
+    egress = Egress(policy, os.environ, earlier.egress.credential_ports if earlier else {}, logins)
     _learn_secrets(secrets, policy, egress)
     view = find_view(policy, egress, proxied=proxied)
     watch = Watch(policy, view.watched, secrets)

@@ -51,7 +51,8 @@ class Lessons:
         remarks = ["Proposed from a recorded session. Read every line before you use it."]
         for scope in self.scopes:
             ruling, remark = self._needs[scope]
-            if scope.nature == "execute" or not self._policy.is_fallback(ruling):
+            is_unruled = self._policy.is_fallback(ruling) or ruling.verdict == "deny"
+            if scope.nature == "execute" or not is_unruled:
                 granted.append(scope)
                 if remark:
                     remarks.append(f"{scope.nature} {scope.resource}: {remark}")
@@ -130,7 +131,7 @@ class Lessons:
                 return
             if plain and policy.in_project(facet.resource) and policy.is_fallback(policy.rule(facet, tool)):
                 return
-        elif nature in ("network", "tool", *OF_A_REQUEST):
+        elif nature in ("network", "tool", "login", *OF_A_REQUEST):
             facet = Facet(nature, resource)
         else:
             return
@@ -138,7 +139,11 @@ class Lessons:
 
     def _note(self, decision: Decision, remark: str) -> None:
         for ruling in decision.deciding:
-            if ruling.verdict == "deny":
+            if ruling.facet.nature == "login" and not self._policy.matching(ruling.facet):
+                self._needs.setdefault(
+                    Scope("login", "tool", ruling.facet.resource, "exact"), (ruling, _INFERRED)
+                )
+            elif ruling.verdict == "deny":
                 facet, why = ruling.facet, ruling.reasons[0]
                 is_path = facet.nature in ("read", "write")
                 name = self._policy.name_of(facet.resource) if is_path else facet.resource

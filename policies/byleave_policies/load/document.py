@@ -13,6 +13,7 @@ from byleave_policies.load.toml_source import Value
 from byleave_policies.model import OF_A_REQUEST, Nature, Reason, Verdict
 from byleave_policies.patterns import Pattern
 from byleave_policies.rules import (
+    LOGINS,
     NATURES,
     VERDICTS,
     Bound,
@@ -71,6 +72,14 @@ _variable = _shaped(_VARIABLE, '"API_TOKEN"')
 _variables = _shaped(r"[A-Za-z0-9_*?]+", '"CI" or "AWS_*"')
 
 
+def _login(text: str) -> str:
+    if (name := {"pnpm": "npm"}.get(text, text)) not in (*LOGINS, "*"):
+        raise ValueError(
+            f"There is no login {text[:40]}. Name one of {', '.join(LOGINS)}, or use a credential."
+        )
+    return name
+
+
 def checked(nature: Nature, text: str) -> str:
     """A rule's pattern in its one spelling. Raises ValueError with a suggestion."""
     if nature == "execute":
@@ -79,7 +88,7 @@ def checked(nature: Nature, text: str) -> str:
         from byleave_policies import requests
 
         return requests.normalise_pattern(nature, text)
-    return {"network": hosts.normalise_pattern, "tool": _tool}.get(nature, _glob)(text)
+    return {"network": hosts.normalise_pattern, "tool": _tool, "login": _login}.get(nature, _glob)(text)
 
 
 def _texts(table: dict[str, Value], key: str, parse: Callable[[str], str] = str) -> tuple[str, ...]:
@@ -233,6 +242,7 @@ _BOUNDED: dict[str, Callable[[str], str]] = {
     "waive": str.lower,
     "reveal": _glob,
     "pass": _variables,
+    "login": _login,
     "network": hosts.normalise_pattern,
 }
 

@@ -90,7 +90,7 @@ def _samples(policy: Policy, rule: Rule) -> Iterator[str]:
             yield requests.normalise_target(rule.nature, rule.match)
     elif set(rule.match) & set("?["):
         return
-    elif rule.nature == "tool":
+    elif rule.nature in ("tool", "login"):
         yield rule.match.replace("*", _ANY)
     else:
         fixed, rest = anchor(rule.match, policy.place)

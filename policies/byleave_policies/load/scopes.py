@@ -8,7 +8,7 @@ from byleave_policies import hosts
 from byleave_policies.errors import PolicyError
 from byleave_policies.load.toml_source import Value, quote
 from byleave_policies.model import ALL_EDITS, LOCAL_GIT, OF_A_REQUEST, Nature, Scope
-from byleave_policies.rules import NATURES
+from byleave_policies.rules import LOGINS, NATURES
 
 _GROUPS = {scope.nature: scope for scope in (ALL_EDITS, LOCAL_GIT)}
 
@@ -54,6 +54,8 @@ def _read(nature: Nature, item: Value) -> list[Scope]:
         from byleave_policies.requests import normalise_target
 
         return [Scope(nature, "request", item.parsed(lambda text: normalise_target(nature, text)), "exact")]
+    if nature == "login":
+        return [Scope(nature, "tool", item.choice(LOGINS), "exact")]
     if nature == "tool":
         return [Scope(nature, "tool", item.of(str), "exact")]
     if not isinstance(item.data, dict):

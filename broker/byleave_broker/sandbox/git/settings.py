@@ -47,14 +47,14 @@ def find_program(name: str, place: Place) -> str | None:
     return None
 
 
-def ask_program(name: str, *args: str, env: dict[str, str] | None = None) -> str:
+def ask_program(name: str, *args: str, env: dict[str, str] | None = None, given: str = "") -> str:
     """What a program of the system prints. Nothing, if it is missing or stalls."""
     env = {name: value for name, value in os.environ.items() if name != "GIT_DIR"} | (env or {})
     env["PATH"] = f"{os.defpath}:/usr/local/bin:/run/current-system/sw/bin"
     try:
         done = subprocess.run(
             [name, *args],
-            stdin=subprocess.DEVNULL,
+            input=os.fsencode(given),
             capture_output=True,
             cwd="/",
             env=env,

@@ -103,7 +103,7 @@ class Host:
 
     def real(self, path: str) -> str:
         """Where `path` leads. Empty if nowhere, or if the person's own rules or a job could have a say."""
-        if not os.path.isabs(path) or not os.path.exists(path) or self._passes_the_project(path):
+        if not os.path.isabs(path) or not os.path.exists(path) or self.passes_the_project(path):
             return ""
         real = os.path.realpath(path)
         rules = (rule for each in {path, real} for rule in self._policy.matching(Facet("read", each)))
@@ -127,12 +127,12 @@ class Host:
     def holds_a_guarded_path(self, folder: str) -> bool:
         return any(inside(each, folder) for each in self._policy.guarded_folders())
 
-    def _passes_the_project(self, path: str) -> bool:
+    def passes_the_project(self, path: str) -> bool:
         for each in lineage(path):
             real = os.path.join(os.path.realpath(os.path.dirname(each)), os.path.basename(each))
             if inside_any(real, self._projects):
                 return True
-            if os.path.islink(real) and self._passes_the_project(
+            if os.path.islink(real) and self.passes_the_project(
                 os.path.join(os.path.dirname(real), os.readlink(real))
             ):
                 return True
