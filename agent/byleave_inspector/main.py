@@ -14,8 +14,8 @@ import ssl
 from byleave.framing import Deframer
 from byleave_agent.lockdown import lock_down
 from byleave_inspector.pump import Pump
-from byleave_inspector.reading import Unreadable
 
+_UNTRUSTED = "Byleave ends its TLS, which failed with {}. A program must trust $SSL_CERT_FILE."
 _CALLS = ("read", "write", "poll", "ppoll", "shutdown", "getrandom", "getpid", "clock_gettime", "madvise")
 
 
@@ -44,13 +44,13 @@ def _serve(job_fd: int, broker_fd: int, last_words: int) -> None:
     job, broker, frames = socket.socket(fileno=job_fd), socket.socket(fileno=broker_fd), Deframer()
     try:
         identity, early = _receive(broker, frames), _receive(broker, frames)
-        pump = Pump(job, broker, _context(identity) if identity else None)
+        pump = Pump(job, broker, last_words, _context(identity) if identity else None)
         lock_down(broker, _CALLS)
         pump.run(early)
-    except Unreadable as error:
-        os.write(last_words, str(error).encode())
+    except ssl.SSLError as error:
+        os.write(last_words, f"failed {_UNTRUSTED.format(error.reason)}".encode())
     except Exception as error:
-        os.write(last_words, f"The connection could not be inspected: {error!r}".encode())
+        os.write(last_words, f"failed It could not be inspected: {error!r}".encode())
 
 
 def _receive(broker: socket.socket, frames: Deframer) -> bytes:

@@ -11,14 +11,14 @@ from byleave_inspector.reading import Reader, Unreadable
 
 CHUNK = 1 << 18
 LINGER_SECS = 2.0
-_UNTRUSTED = (
-    "The TLS handshake failed ({}). Byleave ends TLS for this host, so a program must trust the "
-    "certificates in $SSL_CERT_FILE and speak HTTP/1.1."
-)
+_BAD_REQUEST = "HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n{}\n"
 
 
 class Pump:
-    def __init__(self, job: socket.socket, broker: socket.socket, context: ssl.SSLContext | None) -> None:
+    def __init__(
+        self, job: socket.socket, broker: socket.socket, last_words: int, context: ssl.SSLContext | None
+    ) -> None:
+        self._last_words = last_words
         job.setblocking(False)
         broker.setblocking(False)
         self._job, self._broker, self._reader = job, broker, Reader()
@@ -27,10 +27,10 @@ class Pump:
         self._unsent = {job: memoryview(b""), broker: memoryview(b"")}
         self._speaking = {job, broker}
         self._listening = {job, broker}
-        self._fault: Unreadable | None = None
+        self._parting = b""
 
     def run(self, early: bytes) -> None:
-        """Until the broker has said all, and the job has been sent it. Raises Unreadable."""
+        """Until the broker has said all, and the job has been sent it. Raises SSLError."""
         job, broker, unsent = self._job, self._broker, self._unsent
         if early:
             self._from_job(early)
@@ -41,8 +41,6 @@ class Pump:
                 self._step()
             self._finish(job)
             self._linger()
-        if self._fault:
-            raise self._fault
 
     def _step(self) -> None:
         poll, pairs = select.poll(), ((self._job, self._broker), (self._broker, self._job))
@@ -80,7 +78,7 @@ class Pump:
         if side is self._job:
             self._from_job(data)
         else:
-            self._to_job(data, last=not data)
+            self._to_job(data or self._parting, last=not data)
 
     def _from_job(self, data: bytes) -> None:
         try:
@@ -88,9 +86,10 @@ class Pump:
             self._queue(self._broker, request)
             self._to_job(reply)
         except Unreadable as error:
-            self._fault = error
-            self._speaking.clear()
-            self._to_job(error.response, last=True)
+            # The job is told only once the broker has closed, and so has recorded it.
+            os.write(self._last_words, f"refused {error}".encode())
+            self._speaking.discard(self._job)
+            self._parting = _BAD_REQUEST.format(error).encode()
 
     def _decrypted(self, data: bytes) -> bytes:
         if not self._tls:
@@ -103,10 +102,6 @@ class Pump:
             self._speaking.discard(self._job)
         except ssl.SSLWantReadError:
             pass
-        except ssl.SSLError as error:
-            self._queue(self._job, self._outgoing.read())
-            self._tls = None
-            raise Unreadable(_UNTRUSTED.format(error.reason), answered=True) from None
         return b"".join(pieces)
 
     def _to_job(self, data: bytes, *, last: bool = False) -> None:

@@ -14,12 +14,7 @@ _CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
 
 
 class Unreadable(Exception):
-    """The job sent what cannot be judged. Its connection ends with `response`."""
-
-    def __init__(self, why: str, *, answered: bool = False) -> None:
-        super().__init__(why)
-        head = "HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n"
-        self.response = b"" if answered else f"{head}{why}\n".encode()
+    """The job sent what cannot be judged."""
 
 
 class Reader:

@@ -64,11 +64,14 @@ class _Connection:
     async def serve(self, job: trio.SocketStream, early: bytes) -> None:
         gate, resource = self.connections.gate, self.target.resource
 
-        def complain(why: str) -> None:
-            gate.refused(resource, why, "Take the host out of the rules on requests and credentials.")
+        def hear(refused: bool, why: str) -> None:
+            if refused:
+                gate.refused(resource, why, "Use a port that no rule on requests, login or credential names.")
+            else:
+                gate.failed(f"A connection to {resource} failed. {why}")
 
         identity = certificates.identity(self.target.host) if self.secure else b""
-        async with inspector.inspected(job.socket, early, identity, complain) as client:
+        async with inspector.inspected(job.socket, early, identity, hear) as client:
             await forwarding.answered(client, self._serve_all(client))
             await forwarding.part(client)
 

@@ -47,9 +47,12 @@ _forker = _Forker()
 
 @asynccontextmanager
 async def inspected(
-    job: trio.socket.SocketType, early: bytes, identity: bytes, complain: Callable[[str], None]
+    job: trio.socket.SocketType, early: bytes, identity: bytes, hear: Callable[[bool, str], None]
 ) -> AsyncIterator[Peer]:
-    """The requests on the socket `job`, from which `early` was read. With an `identity`, they are in TLS."""
+    """The requests on the socket `job`, from which `early` was read. With an `identity`, they are in TLS.
+
+    `hear` is told why the inspector gave up, if it did, and whether that was a refusal.
+    """
     with ExitStack() as stack:
         ours, theirs = map(stack.enter_context, socket.socketpair())
         for each in (ours, theirs):
@@ -67,10 +70,13 @@ async def inspected(
         stack.callback(_hang_up, job)
         await stream.send_all(frame(identity) + frame(early))
         yield Peer(stream, h11.SERVER, max_head=MAX_HEAD)
+        with suppress(BlockingIOError):
+            if words := os.read(last_words, 300):
+                how, _, why = words.decode("ascii", "replace").partition(" ")
+                hear(how == "refused", why)
         stream.socket.close()
         with trio.move_on_after(relay.IDLE_SECS):  # It may still have the end of an answer to pass on.
-            if why := await ending.receive_some(300):
-                complain(bytes(why).decode("ascii", "replace"))
+            await ending.receive_some(1)
 
 
 def _hang_up(job: trio.socket.SocketType) -> None:
@@ -96,7 +102,7 @@ async def search(request: h11.Request, body: bytes) -> list[str] | None:
         return None
     ours, theirs = trio.socket.socketpair()
     with ours, theirs, trio.move_on_after(PATIENCE_SECS):
-        async with inspected(theirs, written(request) + body[: 2 << 20], b"", lambda _: None) as peer:
+        async with inspected(theirs, written(request) + body[: 2 << 20], b"", lambda *_: None) as peer:
             read = await peer.receive()
             ours.close()
             return found_in(read) if isinstance(read, h11.Request) else None

@@ -169,8 +169,8 @@ def test_a_credential_signs_ordinary_requests_to_its_own_host_and_port(project, 
                 batch.bash(f"{CURL} -v https://{each}/ping 2>&1 | grep issuer") for each in (host, others[1])
             ]
             assert ["Byleave" in each["output"] for each in issuers] == [True, False]
-            distrusting = batch.bash(f"{CURL} --cacert {certificates[0]} https://{host}/ping")
-            assert "$SSL_CERT_FILE" in distrusting["denials"][0]["reason"]
+            distrusting = batch.bash(f"{CURL} --cacert {certificates[0]} https://{host}/ping; sleep 1")
+            assert "$SSL_CERT_FILE" in " ".join(distrusting["notes"])
     for request in secure.requests + beside.requests:
         expected = f"Bearer {SECRET}" if request.headers["Host"] == host else None
         assert (request.headers["Authorization"], request.headers["Byleave-Found"]) == (expected, None)
