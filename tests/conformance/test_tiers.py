@@ -57,8 +57,9 @@ def test_ordinary_work_runs_without_namespaces(project, host):
     project.write("../outside/memo", "x")
     takes = (f"ln {project.root}/.env", f"ln {project.outside}/memo")
     project.write("take.sh", "".join(f"{each} taken 2>/dev/null || echo refused\n" for each in takes))
+    # A fork server, the default from Python 3.14, needs a shorter $TMPDIR than a test's folder gives.
     project.write(
-        "pool.py", "import multiprocessing as m\nif __name__ == '__main__': print(m.Pool(2).map(abs, [-4]))"
+        "pool.py", "import multiprocessing as m\nprint(m.get_context('fork').Pool(2).map(abs, [-4]))"
     )
     with project.on(host).batch("--policy", "ci") as batch:
         first = batch.bash(
