@@ -551,14 +551,15 @@ SDK_AGENTS = {
     "anthropic": """
 import anthropic
 while True:
-    hello = {"model": "scripted", "max_tokens": 9000, "messages": [{"role": "user", "content": "Hello"}]}
-    with anthropic.Anthropic().beta.messages.stream(**hello) as events:
+    hello = [{"role": "user", "content": "Hello " * 100}]
+    messages = anthropic.Anthropic().beta.messages
+    with messages.stream(model="scripted", max_tokens=9000, messages=hello) as events:
         print(events.get_final_message().usage.model_dump_json(), flush=True)
 """,
     "openai": """
 import openai
 while True:
-    with openai.OpenAI().responses.stream(model="scripted", input="Hello") as events:
+    with openai.OpenAI().responses.stream(model="scripted", input="Hello " * 100) as events:
         print(events.get_final_response().usage.model_dump_json(), flush=True)
 """,
 }
@@ -600,6 +601,7 @@ def sdk_budgets(root):
         written = sum(step.get("input_tokens_details", {}).get("cache_write_tokens", 0) for step in steps)
         limits = [each.body.get("max_tokens") or each.body["max_output_tokens"] for each in model.requests]
         expect(f"its limits fall: {limits}", len(limits) > 1 and limits == sorted(limits, reverse=True))
+        expect("it stays within the budget", sum(counts.values()) <= 2000)
         usage = genai_prices.Usage(**counts, cache_write_tokens=written)
         dollars = float(genai_prices.calc_price(usage, name, provider_id=provider).total_price)
         charged = [each["body"] for each in json.loads(run(BYLEAVE, "log", "--json", "--kind", "model"))]
