@@ -13,6 +13,7 @@ import ssl
 
 from byleave.framing import Deframer
 from byleave_agent.lockdown import lock_down
+from byleave_executor.linux import kernel
 from byleave_inspector.pump import Pump
 
 _UNTRUSTED = "Byleave ends its TLS, which failed with {}. A program must trust $SSL_CERT_FILE."
@@ -65,7 +66,7 @@ def _context(identity: bytes) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.set_alpn_protocols(["http/1.1"])
     context.num_tickets = 0  # No other process could resume the session.
-    with open(os.memfd_create("identity"), "wb", buffering=0) as file:
+    with open(kernel.memory_file("identity"), "wb", buffering=0) as file:
         file.write(identity)
         context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
     return context

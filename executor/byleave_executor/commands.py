@@ -41,7 +41,7 @@ def run(link: Link, job: CommandJob, stdio: list[int], layout: Layout, supervisi
     output, writing = os.pipe()
     streams = dict(enumerate(stdio or [0, writing, writing]))
     if job.reports:
-        streams[REPORT] = os.memfd_create("report")
+        streams[REPORT] = kernel.memory_file("report")
     limits = layout.limits
     meter = None if limits == _NO_LIMITS else Meter(limits, layout.temporary)
     try:
