@@ -37,6 +37,7 @@ class Client:
         waive: Iterable[str] = (),
         ceiling: Path | None = None,
         labels: Mapping[str, str] | None = None,
+        add_dirs: Iterable[Path] = (),
     ) -> None:
         """Start a broker of our own, which ends when this client is closed or this process dies."""
         given = {
@@ -49,6 +50,7 @@ class Client:
         }
         options = [f"--{name}={os.fspath(value)}" for name, value in given.items() if value is not None]
         options += [f"--label={key}={value}" for key, value in (labels or {}).items()]
+        options += [f"--add-dir={os.fspath(folder)}" for folder in add_dirs]
         # An isolated Python leaves out the user's site folder, which may be where we are installed.
         installed = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
         code = f"import sys; sys.path.append({installed!r}); from byleave_console.cli import main; main()"

@@ -118,6 +118,8 @@ class Briefing(Shape):
     task: str = ""
     original: str = ""
     """In a task: the path of the person's own folder."""
+    added: tuple[str, ...] = ()
+    """The further folders that have the workspace's rules."""
     type: Literal["briefing"] = "briefing"
 
 

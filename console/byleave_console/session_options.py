@@ -27,6 +27,13 @@ _OPTIONS = (
     ),
     policy_options.policy(),
     click.option("--task", metavar="NAME", help="Work unasked in a private copy, made on first use."),
+    click.option(
+        "--add-dir",
+        "add_dirs",
+        metavar="DIR",
+        multiple=True,
+        help="One more folder with a workspace's rules; read-only in a task. May be repeated.",
+    ),
     click.option("--headless", is_flag=True, help="Never ask: an ask is a denial. Implied with no terminal."),
     click.option("--denials-ok", is_flag=True, help="Do not exit 77 for a denial in a headless session."),
     policy_options.single(

@@ -7,9 +7,10 @@ from byleave_policies.shell.model import Command, PathUse
 
 
 def git_writes(commands: Iterable[Command], place: Place) -> Iterator[PathUse]:
-    """Only for the workspace's root: any other folder may be a repository of its own."""
-    folder = place.git[0] if place.git else f"{place.workspace}/.git"
-    paths = {"config": f"{folder}/config", "modules": f"{place.workspace}/.gitmodules"}
+    """Only for the top of the workspace or an added folder: any other may be a repository of its own."""
+    tops = {each.workspace: each.git for each in (place, *place.added)}
     for command in commands:
-        if command.cwd == place.workspace:
+        if command.cwd in tops:
+            folder = next(iter(tops[command.cwd]), f"{command.cwd}/.git")
+            paths = {"config": f"{folder}/config", "modules": f"{command.cwd}/.gitmodules"}
             yield from (PathUse("write", paths[file], certain=True) for file in command.git_files)

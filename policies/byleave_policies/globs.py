@@ -113,6 +113,12 @@ def anchor(glob: str, place: Place) -> Anchored:
     return Anchored(fixed, tuple(rest[:-1] if rest[-1:] == ["**"] else rest))
 
 
+def anchors(glob: str, place: Place) -> list[Anchored]:
+    """Where a rule's glob holds: one that stays within the workspace holds in each added folder too."""
+    also = () if glob.startswith(("/", "~")) or ".." in glob.split("/") else place.added
+    return [anchor(glob, each) for each in (place, *also)]
+
+
 @dataclass(eq=False)
 class _Node(Generic[T]):
     repeats: bool = False

@@ -31,6 +31,29 @@ class Place:
     """If the workspace is a task: the place that it is a copy of, which may have the same path."""
     hooks: tuple[str, ...] = ()
     """The folders in it that git's `core.hooksPath` names."""
+    added: "tuple[Place, ...]" = ()
+    """The further folders that have a workspace's rules, each as a place of its own."""
+
+    @property
+    def folders(self) -> tuple[str, ...]:
+        """The workspace, then the added folders."""
+        return (self.workspace, *(each.workspace for each in self.added))
+
+    @property
+    def project(self) -> tuple[str, ...]:
+        """The workspace first. Then the added folders, and the git folders that lie outside all of those."""
+        within = tuple(f"{folder}/" for folder in self.folders)
+        git = (folder for each in (self, *self.added) for folder in each.git)
+        return (*self.folders, *dict.fromkeys(each for each in git if not each.startswith(within)))
+
+    @property
+    def only_read(self) -> tuple[str, ...]:
+        """Of the project, what a task has no copy of, and so could not write under review."""
+        if self.origin is None:
+            return ()
+        copied = (self.workspace, self.origin.workspace)
+        within = tuple(f"{folder}/" for folder in copied)
+        return tuple(each for each in self.project if not f"{each}/".startswith(within))
 
     @property
     def persons_workspace(self) -> str:

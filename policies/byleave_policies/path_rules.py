@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from byleave_policies.credentials import original_name
-from byleave_policies.globs import Anchored, Globs, anchor, escape
+from byleave_policies.globs import Anchored, Globs, anchor, anchors, escape
 from byleave_policies.model import Guard, Nature, Place
 from byleave_policies.rules import Rule
 
@@ -56,13 +56,18 @@ def built_in(place: Place, files: Iterable[str]) -> Iterator[Rule]:
     runtime = replace(own, nature="write", reason="Byleave runs its own code from there.")
     for path in place.runtime:
         # A workspace in /usr/src is no part of the Python in /usr.
-        holds_workspace = path != place.workspace and inside(place.workspace, path)
-        spared = (escape(place.workspace),) if holds_workspace else ()
+        spared = tuple(escape(each) for each in place.folders if path != each and inside(each, path))
         yield replace(runtime, match=escape(path), exceptions=spared)
     policy = replace(runtime, verdict="ask", reason="It is a policy file of this session.")
     yield from (replace(policy, match=escape(path)) for path in files)
     hooks = replace(policy, reason="It is git's core.hooksPath, which git runs outside the sandbox.")
-    yield from (replace(hooks, match=escape(path)) for path in place.hooks)
+    yield from (replace(hooks, match=escape(path)) for each in (place, *place.added) for path in each.hooks)
+
+
+def unreviewed(place: Place) -> Iterator[Rule]:
+    """In a task, the rules against writing the added folders."""
+    why = "A task has no copy of an added folder, so it only reads it. Change it in a session of its own."
+    return (Rule("deny", "write", escape(path), "built-in", "built-in", why) for path in place.only_read)
 
 
 class PathRules:
@@ -107,23 +112,28 @@ class PathRules:
         yield from (globs := self._in_git_folders(rule.match))
         if rule.verdict == "allow":
             return
+        folders = self._place.folders
+        within = tuple(f"{folder}/" for folder in folders)
         for fixed, rest in globs:
             names = [name.replace("*.git", ".git") for name in rest if name != "**"]
+            starts = [fixed]
             if rest[:1] == ("**",) and names and not any(set(name) & set("*?[") for name in names):
-                fixed, rest = "/".join([fixed or self._place.workspace, *names]), ()
+                starts, rest = ["/".join([top, *names]) for top in ([fixed] if fixed else folders)], ()
             # What a link in the workspace reaches outside it is hidden anyway, and may be a system folder.
-            real, workspace = fixed and self._real(fixed), self._place.workspace
-            if real != fixed and (inside(real, workspace) or not inside(fixed, workspace)):
-                yield Anchored(real.rstrip("/"), rest)
+            for start in filter(None, starts):
+                real = self._real(start)
+                if real != start and (f"{real}/".startswith(within) or not f"{start}/".startswith(within)):
+                    yield Anchored(real.rstrip("/"), rest)
 
     def _in_git_folders(self, text: str) -> list[Anchored]:
         """A glob for `.git` also holds for the workspace's git folder elsewhere, whatever that is called."""
-        glob = anchor(text, self._place)
+        globs = anchors(text, self._place)
         for start in ("/**/*.git/", "**/.git/", ".git/"):
             if text.startswith(start):
                 below = text.removeprefix(start)
-                return [glob, *(anchor(below, replace(self._place, workspace=g)) for g in self._place.git)]
-        return [glob]
+                git = (folder for each in (self._place, *self._place.added) for folder in each.git)
+                return [*globs, *(anchor(below, replace(self._place, workspace=g)) for g in git)]
+        return globs
 
     def at(self, path: str, is_dir: bool = False) -> Applying:
         tags = self._tags(path, is_dir)

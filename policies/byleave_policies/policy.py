@@ -26,7 +26,7 @@ from byleave_policies.model import (
     Ruling,
     Scope,
 )
-from byleave_policies.path_rules import PathRules, RealPath, Spares, built_in, inside
+from byleave_policies.path_rules import PathRules, RealPath, Spares, built_in, inside, unreviewed
 from byleave_policies.patterns import PathMatches
 from byleave_policies.rules import LOGINS, Budget, Document, Environment, Fallback, Limits, Rule, Template
 from byleave_policies.shell.model import Analysis
@@ -104,12 +104,12 @@ class Policy:
         said = (d.home_workspace for d in reversed(documents) if d.trusted and d.home_workspace is not None)
         self.home_workspace = next(said, False)
         anchored = place.origin or place
-        on_paths = [*self._of("read"), *self._of("write"), *built_in(anchored, files)]
+        on_paths = [*self._of("read"), *self._of("write"), *built_in(anchored, files), *unreviewed(place)]
         if unasked:
             on_paths = [in_a_task.put_off(rule, anchored.workspace) for rule in on_paths]
         self.path_rules = tuple(on_paths)
         self._paths = PathRules(on_paths, self.reveal, place, real, spares)
-        self._project = tuple(f"{folder}/" for folder in (place.workspace, *place.git))
+        self._project = tuple(f"{folder}/" for folder in place.project)
         self._readable = (*self._project, *(f"{folder}/" for folder in place.readable))
 
     def _of(self, nature: Nature) -> list[Rule]:

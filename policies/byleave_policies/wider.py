@@ -33,19 +33,20 @@ def with_path_scopes(policy: Policy, ruling: Ruling, by_local_git: bool) -> Ruli
     scopes = [LOCAL_GIT] if by_local_git and policy.in_project(facet.resource) else []
     if facet.nature == "read" or not _is_gits(policy, facet.resource):
         scopes.append(Scope(facet.nature, "path", policy.name_of(facet.resource), "folder"))
-        if inside(facet.resource, policy.place.workspace):
+        if any(inside(facet.resource, folder) for folder in policy.place.folders):
             scopes.append(ALL_EDITS)
     return replace(ruling, wider=tuple(scopes))
 
 
 def _is_gits(policy: Policy, path: str) -> bool:
     name = policy.name_of(path)
-    return ".git/" in f"{name}/" or any(inside(path, folder) for folder in policy.place.git)
+    git = (folder for each in (policy.place, *policy.place.added) for folder in each.git)
+    return ".git/" in f"{name}/" or any(inside(path, folder) for folder in git)
 
 
 def are_edits(policy: Policy, written: Sequence[Facet]) -> bool:
     """Whether these are ordinary files of the workspace or scratch space: not git's, nor all at once."""
-    within = f"{policy.place.workspace}/"
+    within = tuple(f"{folder}/" for folder in policy.place.folders)
     return all(
         facet.scratch or (facet.resource.startswith(within) and not _is_gits(policy, facet.resource))
         for facet in written

@@ -3,6 +3,8 @@ import os
 
 import pytest
 
+from byleave_broker.settings.policy_files import load_policy
+from byleave_policies.model import Facet
 from byleave_policies.presets import NAMES
 
 SECRETS = [
@@ -120,3 +122,25 @@ def test_tool_rules(under):
     names = ("mcp:wiki:get", "mcp:wiki:drop", "mcp:mail:get")
     assert [session.use("tool", name, name).verdict for name in names] == ["allow", "deny", "deny"]
     assert [session.use("read", "a", tool).verdict for tool in ("read", "grep")] == ["allow", "deny"]
+
+
+def test_an_added_folder_has_the_workspaces_rules_but_not_its_reveals(place, tmp_path):
+    (api := tmp_path / "api").mkdir()
+    (api / ".env").write_text("TOKEN=damson-1234567890")
+    rules = 'version = 1\nextends = "dev"\n[deny]\nread = ["private"]\n[secrets]\nreveal = [".env"]\n'
+    (file := tmp_path / "added.toml").write_text(rules)
+    both = dataclasses.replace(place, added=(dataclasses.replace(place, workspace=str(api)),))
+
+    def verdicts(place):
+        policy = load_policy(place, str(file))
+        uses = [
+            ("write", "a"),
+            ("read", "private/a"),
+            ("read", ".env"),
+            ("write", ".git/hooks/a"),
+            ("read", "a"),
+        ]
+        return [policy.rule(Facet(nature, f"{api}/{name}")).verdict for nature, name in uses]
+
+    assert verdicts(both) == ["allow", "deny", "deny", "ask", "allow"]
+    assert verdicts(dataclasses.replace(both, origin=both)) == ["deny", "deny", "deny", "deny", "allow"]

@@ -222,6 +222,7 @@ class Conversation:
             worker,
             self.session.options.task or "",
             self.session.policy.place.persons_workspace,
+            self.session.policy.place.folders[1:],
         )
 
     def _take_typed(self) -> tuple[str, ...]:

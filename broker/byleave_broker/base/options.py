@@ -14,11 +14,16 @@ class Options:
     from_ref: str | None = None
     waive: tuple[str, ...] = ()
     task: str | None = None
+    add_dirs: tuple[str, ...] = ()
     ceilings: tuple[str, ...] = ()
     labels: tuple[tuple[str, str], ...] = ()
     keep_shell: bool = False
     front: str = "call"
     """The command that opened it, for the ledger."""
+
+    def added_folders(self, here: str) -> tuple[str, ...]:
+        """The real paths of `add_dirs`, given in the folder `here`."""
+        return tuple(os.path.realpath(os.path.join(here, os.path.expanduser(each))) for each in self.add_dirs)
 
     def named_ceilings(self, here: str) -> tuple[str, ...]:
         """The paths of the ceilings that the environment and the options name, given in the folder `here`."""

@@ -35,7 +35,8 @@ def folds(edits: Iterable[Edit], found: ChangeSet, place: Place) -> Iterator[Fol
     tops: dict[str, str] = {}
     for edit in edits:
         if (parent := os.path.dirname(edit.path)) not in tops:
-            tops[parent] = _generated_top(parent, workspace, markers)
+            top = next((each for each in place.folders if inside(parent, each)), workspace)
+            tops[parent] = _generated_top(parent, top, markers)
         if tops[parent]:
             generated[tops[parent]].append(edit)
         elif (folder := _git_folder(edit.path, place)) and git_summary.is_bookkeeping(edit, folder):
@@ -49,7 +50,7 @@ def folds(edits: Iterable[Edit], found: ChangeSet, place: Place) -> Iterator[Fol
 
 
 def _git_folder(path: str, place: Place) -> str:
-    found = _IN_GIT(path, len(place.workspace)) if inside(path, place.workspace) else None
+    found = next((_IN_GIT(path, len(top)) for top in place.folders if inside(path, top)), None)
     return path[: found.end()] if found else next((each for each in place.git if inside(path, each)), "")
 
 

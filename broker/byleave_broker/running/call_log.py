@@ -58,7 +58,8 @@ class CallLog:
             call = self._call
             what = call.secrets.redact(call.command.text if call.command else call.tool)[:200]
             record = Record(call.id, self._began, self._how, what.encode(errors="replace").decode())
-            self._writing = self._tracker.store.begin(record, self._roots)
+            added = self._tracker.policy.place.folders[1:]
+            self._writing = self._tracker.store.begin(record, (*self._roots, *added))
         return self._writing
 
     @asynccontextmanager

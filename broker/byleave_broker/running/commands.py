@@ -97,6 +97,7 @@ class CommandRunner:
             profile = self.profiles.for_command(authority, sockets)
             if stage:
                 profile = replace(profile, stage=stage, staged_scratch=staged_scratch, cache=cache)
+                profile = profile.only_reading_unstaged(rules.policy.place.project[1:])
             ssh_agent = unix_sockets.agent_environment(sockets) if sockets else {}
             shell = self.shell if command.in_shell else None
             usual = shell.environment(call, rules.view.env) if shell else rules.view.env

@@ -43,9 +43,10 @@ class OtherNames:
         path = written[0].resource
         self._file = linked(path)
         # What is written to a guarded or outside file must not show under an ordinary name either.
-        if self._file and inside(path, self._workspace) and not self._is_guarded(path):
+        top = next((each for each in self._policy.place.folders if inside(path, each)), None)
+        if self._file and top and not self._is_guarded(path):
             self._names = await trio.to_thread.run_sync(
-                hard_links.other_names, self._file, self._workspace, self._is_guarded
+                hard_links.other_names, self._file, top, self._is_guarded
             )
         return self._names
 

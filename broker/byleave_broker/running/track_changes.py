@@ -67,9 +67,10 @@ class Tracker:
         return self._watch.touched.mark()
 
     async def changed_since(self, mark: Mark) -> set[str]:
-        """The workspace's paths that anybody has changed."""
+        """The paths of the workspace and the added folders that anybody has changed."""
         self._watch.settle()
-        return await self._watch.touched.since(mark, self.policy.place.workspace)
+        touched, folders = self._watch.touched, self.policy.place.folders
+        return {path for folder in folders for path in await touched.since(mark, folder)}
 
     def is_secret(self, path: str) -> bool:
         return is_secret(self.policy, path)

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 
-from byleave_broker.base.paths import inside, inside_any, outermost
+from byleave_broker.base.paths import inside_any, outermost
 from byleave_broker.base.task_view import on_host
 from byleave_broker.egress.egress import Egress
 from byleave_broker.sandbox.environment import SHELL_START, SHELL_START_TEXT, cell_environment
@@ -24,7 +24,7 @@ class View:
     system: tuple[str, ...]
     """System folders and toolchains."""
     project: tuple[str, ...]
-    """The workspace, and its git folder if that lies elsewhere."""
+    """The workspace, the added folders unless it is a task, and their git folders that lie elsewhere."""
     also_read: tuple[str, ...]
     """Outside paths that allow rules name."""
     also_write: tuple[str, ...]
@@ -54,8 +54,8 @@ def find_view(policy: Policy, egress: Egress, *, proxied: bool) -> View:
     system = outermost((*place.readable, *git.readable, *map(os.path.realpath, (*egress.readable, *named))))
     return View(
         system=system,
-        project=(place.workspace, *place.git),
-        also_read=tuple(path for path in _outside(policy, "read") if not inside_any(path, system)),
+        project=tuple(path for path in place.project if path not in place.only_read),
+        also_read=(*(p for p in _outside(policy, "read") if not inside_any(p, system)), *place.only_read),
         also_write=_outside(policy, "write"),
         masks=guards_of_host(policy, system),
         links=toolchains.links(place, named),
@@ -80,6 +80,6 @@ def _outside(policy: Policy, nature: Nature) -> tuple[str, ...]:
     return outermost(
         path
         for path in paths
-        if not inside(path, policy.place.workspace) and not inside_any(path, toolchains.NEVER_SHOWN)
+        if not inside_any(path, policy.place.folders) and not inside_any(path, toolchains.NEVER_SHOWN)
         if path != "/"
     )

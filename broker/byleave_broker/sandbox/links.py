@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from byleave_policies.globs import Anchored, Globs, anchor
+from byleave_policies.globs import Anchored, Globs, anchors
 from byleave_policies.model import Facet, Guard, Ruling
 from byleave_policies.policy import Policy
 
@@ -19,9 +19,10 @@ class Links:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         globs = {
-            anchor(rule.match, policy.place)
+            glob
             for rule in policy.rules
             if rule.nature in ("read", "write") and rule.verdict != "allow" and not rule.secret
+            for glob in anchors(rule.match, policy.place)
         }
         self._below = Globs((above, below, True) for glob in globs for above, below in _cuts(glob))
 

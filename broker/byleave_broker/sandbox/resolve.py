@@ -26,10 +26,14 @@ class Resolver:
 
     def __init__(self, place: Place, scratch: Mapping[str, str] | None = None) -> None:
         """`scratch` maps /tmp, the home and folders in them to the host folders that stand for them."""
-        self.place = place
         self._scratch = sorted((scratch or {}).items(), reverse=True)
         self._private = sorted({"/tmp", place.home}, reverse=True)
-        self._shown = tuple(f"{folder}/" for folder in (place.workspace, *place.readable))
+        self.adopt(place)
+
+    def adopt(self, place: Place) -> None:
+        """The same workspace and home, perhaps with more folders."""
+        self.place = place
+        self._shown = tuple(f"{folder}/" for folder in (*place.folders, *place.readable))
 
     def absolute(self, path: str, cwd: str = "") -> str:
         """A tool's path argument, anchored but not resolved."""

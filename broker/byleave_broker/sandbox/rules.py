@@ -38,7 +38,8 @@ class Rules:
     def facts(self) -> dict[str, object]:
         """For the ledger."""
         warnings = {"warnings": self.warnings} if self.warnings else {}
-        return {"preset": self.policy.preset, "policy": digest(self.policy), **self.ceiling_facts, **warnings}
+        facts = {"preset": self.policy.preset, "policy": digest(self.policy), **self.ceiling_facts}
+        return facts | ({"added": added} if (added := self.policy.place.folders[1:]) else {}) | warnings
 
 
 class RulesInForce(ABC):
@@ -55,6 +56,10 @@ class RulesInForce(ABC):
     @abstractmethod
     async def use_preset(self, preset: str) -> None:
         """The person's own choice, in the place of the preset that the files and options name."""
+
+    @abstractmethod
+    async def add_folder(self, folder: str) -> None:
+        """Give one more folder a workspace's rules, at the person's word."""
 
     @property
     def policy(self) -> Policy:

@@ -69,6 +69,7 @@ class Broker(Shared):
         options, policy = self.options, self.rules.policy
         given = {"pass": options.pass_file, "from_ref": options.from_ref, "denials_ok": options.denials_ok}
         given["task"] = options.task
+        added = {"added": policy.place.folders[1:]} if policy.place.added else {}
         return {
             "front": options.front,
             "workspace": policy.place.persons_workspace,
@@ -79,6 +80,7 @@ class Broker(Shared):
             "headless": options.headless,
             "version": __version__,
             "pid": os.getpid(),
+            **added,
             **self.rules.current.ceiling_facts,
             **self.secrets.for_ledger(context(options.labels, os.environ)),
         } | {name: value for name, value in given.items() if value}

@@ -33,6 +33,7 @@ class Preflight:
 
     def adopt(self, policy: Policy, problem: str) -> None:
         self.policy, self.problem, self._cache = policy, problem, DecisionCache(policy)
+        self.resolver.adopt(policy.place)
         self.tools.update({name: tool.under(policy) for name, tool in self.tools.items()})
 
     def operation(self, tool: str, args: object) -> Operation:

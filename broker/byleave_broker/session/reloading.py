@@ -71,6 +71,18 @@ class Reloader(RulesInForce):
         if self.problem:
             raise UsageError(self.problem)
 
+    async def add_folder(self, folder: str) -> None:
+        if problem := await self.refresh():
+            raise UsageError(problem)
+        while self._switched is not None:
+            await self._switched.wait()
+        before, self._loader = self._loader, self._loader.with_folder(folder)
+        await self._reload([], self._preset)
+        if problem := self.problem:
+            self._loader = before
+            await self.refresh()
+            raise UsageError(problem)
+
     def close(self) -> None:
         self.current.watch.close()
 

@@ -5,6 +5,7 @@ from byleave_broker.base.on_demand import on_demand
 on_demand(
     __name__,
     "package_indexes",  # The policy names `@package-indexes`.
+    "added_folders",  # `--add-dir`.
     "catalogue",  # A hosted model is used.
     "config_editing",  # `byleave config`, and the first run.
     "from_git",  # `--from-ref`.

@@ -1,5 +1,6 @@
 """From a front's options to the policy and pass that hold. Sessions and preflights both start here."""
 
+import copy
 import fnmatch
 import os
 from collections.abc import Iterator
@@ -11,11 +12,18 @@ from byleave_broker.base.folders import find_workspace
 from byleave_broker.base.options import Options
 from byleave_broker.base.paths import inside, inside_any, lineage, shown
 from byleave_broker.base.task_view import on_host
-from byleave_broker.settings import from_git, package_indexes, pass_files, policy_files, tightening
+from byleave_broker.settings import (
+    added_folders,
+    from_git,
+    package_indexes,
+    pass_files,
+    policy_files,
+    tightening,
+)
 from byleave_broker.settings.policy_files import WORKSPACE_FILE, Stack, chosen_layer, read_file
 from byleave_broker.settings.policy_sources import Sources
 from byleave_broker.settings.toolchains import find_place, require_project
-from byleave_policies.model import Scope
+from byleave_policies.model import Place, Scope
 from byleave_policies.policy import Analyse, Policy
 
 _MODEL_KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY")
@@ -51,15 +59,31 @@ class Loader:
         task = task_view.current
         self._place = place = on_host(find_place, task.origin if task else find_workspace(options.workspace))
         """The person's own folder. No file in a task is ever read as policy."""
-        self._working_place = place
-        if options.task is not None:
-            root = task.root if task else place.workspace
-            self._working_place = replace(place, workspace=root, git=(), origin=place)
-        self._ceilings = options.named_ceilings(task.started_in if task else os.getcwd())
+        self._here = task.started_in if task else os.getcwd()
+        self._ceilings = options.named_ceilings(self._here)
+        self._add(options)
         self._revision = None
         if options.from_ref is not None:
             # It keeps what it has read, so a reload runs no git, and no job can alter the revision's files.
             self._revision = Sources(on_host(from_git.Revision, place.workspace, options.from_ref).read)
+
+    def with_folder(self, folder: str) -> "Loader":
+        """The same, with one more added folder. Raises UsageError if that will not do."""
+        other = copy.copy(self)
+        other._add(replace(self.options, add_dirs=(folder,)))
+        return other
+
+    def _add(self, options: Options) -> None:
+        if options.add_dirs:
+            folders = (*self._place.folders[1:], *on_host(options.added_folders, self._here))
+            self._place = on_host(added_folders.with_added, self._place, folders)
+
+    @property
+    def _working_place(self) -> Place:
+        place, task = self._place, task_view.current
+        if self.options.task is None:
+            return place
+        return replace(place, workspace=task.root if task else place.workspace, git=(), origin=place)
 
     def load(self, earlier: Setup | None = None, preset: str = "", *, even_home: bool = False) -> Setup:
         """`earlier` is what holds so far. `preset` takes the place of the one that the files name."""
@@ -77,6 +101,10 @@ class Loader:
         if options.front != "doctor":  # Its trial runs only our own probes, on canaries, to try the host.
             stack = replace(stack, ceilings=policy_files.read_ceilings(place, self._ceilings, read_given))
         stack = self._with_held_ceilings(self._held(stack, sources, earlier), earlier)
+        if place.added:
+            stack = added_folders.with_their_rules(
+                stack, place, sources.read, earlier.stack if earlier else None
+            )
         policy = stack.policy(self._working_place, preset, options.waive)
         if not even_home:
             require_project(policy)
@@ -151,7 +179,7 @@ class Loader:
 
     def _is_exposed(self, path: str) -> bool:
         """Whether a job or a checkout could change what is read at `path`."""
-        return self._leads_through(path, (self._place.workspace, *self._place.git))
+        return self._leads_through(path, self._place.project)
 
     def _leads_through(self, path: str, folders: tuple[str, ...]) -> bool:
         if inside_any(path, self._place.own) and inside_any(os.path.realpath(path), self._place.own):

@@ -48,10 +48,12 @@ class Stack:
     """Lowest first, by the path of the file that each starts from. One whose file is missing is empty."""
     warnings: tuple[str, ...]
     ceilings: dict[str, Layer] = field(default_factory=dict)
+    added: dict[str, Layer] = field(default_factory=dict)
+    """The denies and asks of the added folders' own files."""
 
     def policy(self, place: Place, preset: str = "", waive: Sequence[str] = ()) -> Policy:
         """`preset` takes the place of the one that the layers name. `waive` is from the command line."""
-        names, layers = ["default"], [*self.ceilings.values(), *self.layers.values()]
+        names, layers = ["default"], [*self.ceilings.values(), *self.layers.values(), *self.added.values()]
         if any("readonly" in (each.preset, *each.former_presets) for each in self.ceilings.values()):
             preset = "readonly"  # Of all presets, only its refusals are rules.
         for layer in layers:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 Action = Callable[["Chat", str], Awaitable[None]]
 _ACTIONS: dict[str, Action] = {}
 _CHANGING = ("/export", "/new", "/fork")
-_CHANGING_WITH_ARGUMENT = ("/policy", "/grants", "/model", "/notes", "/resume")
+_CHANGING_WITH_ARGUMENT = ("/add-dir", "/policy", "/grants", "/model", "/notes", "/resume")
 _MOST_LISTED = 15
 _MOST_ARGUMENT = 4096
 
@@ -145,6 +145,23 @@ async def _grants(chat: "Chat", rest: str) -> None:
                 chat.screen.say(f"Revoked: {one_line(scope.resource)}")
         case _:
             raise UsageError("Give `revoke` and a number from /grants, or `revoke all`.")
+
+
+@_command("/add-dir")
+async def _add_dir(chat: "Chat", folder: str) -> None:
+    session = chat.conversation.session
+    if not folder:
+        _list(chat, list(session.policy.place.folders[1:]), "No folder is added. Name one.")
+        return
+    before = session.policy.place.folders
+    await session.rules.add_folder(_path(folder))
+    if not (new := [each for each in session.policy.place.folders if each not in before]):
+        raise UsageError("That folder is part of this session already.")
+    told = f"{new[0]} is added, with the workspace's rules."
+    if session.options.task:
+        told += " A task has no copy of it, so it can only be read."
+    chat.conversation.tell_model(told)
+    chat.screen.say(one_line(told))
 
 
 @_command("/diff")

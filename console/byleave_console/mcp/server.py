@@ -179,6 +179,8 @@ def _instructions(session: Session) -> str:
         f"These tools work in {session.workspace}, under a permission policy. Relative paths start there. "
         "A denial names its rule and what would allow it: tell the person, and do not look for a way round."
     )
+    if added := session.policy.place.folders[1:]:
+        text += f" They also {'read' if session.options.task else 'work in'} {', '.join(added)}."
     if task := session.options.task:
         text += (
             f" They see the task {task}, a private copy of the person's folder: edit, run commands and use "

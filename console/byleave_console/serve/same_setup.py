@@ -84,6 +84,7 @@ def _comparable(options: Options, here: str) -> Options:
         workspace=os.path.realpath(os.path.join(here, options.workspace or address.enclosing(here))),
         policy=policy if policy is None or policy in presets.NAMES else os.path.join(here, policy),
         pass_file=options.pass_file and os.path.join(here, options.pass_file),
+        add_dirs=options.added_folders(here),
         ceilings=options.named_ceilings(here),
         task=options.task and options.task.casefold(),
         headless=True,

@@ -29,8 +29,8 @@ class CellSetup:
         self.seals: set[str] = set(described["seals"])
         self.worktrees: list[str] = described["worktrees"]
         self.stand_in: str = described["stand_in"]
-        self.common: str = described["common"]
-        """The workspace's own git folder, or for a linked worktree the one that it shares."""
+        self.commons: dict[str, str] = dict(described["commons"])
+        """The git folder of the workspace and each added folder. A linked worktree shares one."""
         self.denied: list[dict[str, Any]] = described["denied"]
         self.plain_options: list[str] = described["plain_options"]
         self.config: str = described["config"]
@@ -66,8 +66,8 @@ class CellSetup:
                 return False
             if each in self.masks or each in self.seals:
                 return True
-        in_workspace = path.startswith(f"{self.workspace}/")
-        return in_workspace and bool(self._rules.match(self.on_the_host(path)))
+        in_project = path.startswith(tuple(f"{top}/" for top in self.commons))
+        return in_project and bool(self._rules.match(self.on_the_host(path)))
 
     @cached_property
     def _rules(self) -> re.Pattern[str]:

@@ -30,8 +30,7 @@ def places(setup: CellSetup, repository: Repository) -> set[str]:
     """The host's folders whose rules hold for a repository. There are none for a job's own in /tmp."""
     main, name = os.path.split(repository.common)
     tops = [repository.top or repository.folder, main if name == ".git" else ""]
-    if repository.common == setup.common:
-        tops.append(setup.workspace)
+    tops += [top for top, common in setup.commons.items() if common == repository.common]
     if not setup.is_the_hosts(repository.top):
         # A submodule's git folder names its work tree, and `--work-tree` may name another.
         named = repository.text("config", "--file", f"{repository.common}/config", "core.worktree")

@@ -143,9 +143,10 @@ class Guard:
         return command in _WRITING_VERSIONS and self._history.has_denied()
 
     def run(self) -> int:
-        is_the_workspace = self._repository.top == self._setup.workspace
-        if is_the_workspace and os.environ.get("GIT_CONFIG_GLOBAL") == self._setup.config:
-            os.environ["GIT_CONFIG_GLOBAL"] += "-masks"  # With these settings, git ignores untracked masks.
+        top, tops = self._repository.top, list(self._setup.commons)
+        if top in tops and os.environ.get("GIT_CONFIG_GLOBAL") == self._setup.config:
+            # With these settings, git ignores untracked masks.
+            os.environ["GIT_CONFIG_GLOBAL"] += f"-masks{tops.index(top)}"
         if self._command == "worktree" and (unseen := self._trees.taken_for_deleted(self._arguments)):
             say(
                 f"git worktree was not run. The sandbox does not show {unseen[0]}, so git would take that "

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from byleave_broker.sandbox.git.patterns import with_needle
+from byleave_broker.sandbox.git.patterns import with_needles
 from byleave_broker.sandbox.guarded_paths import expand
 from byleave_policies.globs import Globs, anchor
 from byleave_policies.model import Place
@@ -22,7 +22,7 @@ PARTS = st.sampled_from(
 @given(st.lists(PARTS, min_size=1, max_size=3), st.lists(NAMES, min_size=1, max_size=4), st.booleans())
 def test_an_expression_matches_what_its_glob_does(parts, names, files_only):
     glob, path = "/".join(parts), "/".join([PLACE.workspace, *names])
-    needle, pieces = with_needle(glob, PLACE, files_only)
+    [(needle, pieces)] = with_needles(glob, PLACE, files_only)
     expected = bool(Globs([(anchor(glob, PLACE), glob, files_only)]).find(path).file)
     assert bool(needle in path.lower() and re.match("/".join(pieces), path)) == expected
 

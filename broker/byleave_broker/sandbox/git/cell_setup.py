@@ -9,7 +9,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from byleave_broker.base.git_folders import live_worktrees, text_of
@@ -81,7 +81,7 @@ case $GIT_INDEX_FILE in "${{BYLEAVE_INDEX:-//}}"*)
     [ "$(git_folder "$@" 2>/dev/null)" = "$BYLEAVE_GIT" ] || unset GIT_INDEX_FILE
 esac
 case $0:$GIT_INDEX_FILE in *-only-strays/git:?*) exec {git} "$@" ;; esac
-[ "$GIT_CONFIG_GLOBAL" != {folder}/gitconfig-masks ] || GIT_CONFIG_GLOBAL={folder}/gitconfig
+case $GIT_CONFIG_GLOBAL in {folder}/gitconfig-masks*) GIT_CONFIG_GLOBAL={folder}/gitconfig ;; esac
 [ "$HOME" = "$BYLEAVE_CELL_HOME" ] || [ "$GIT_CONFIG_GLOBAL" != {folder}/gitconfig ] ||
     unset GIT_CONFIG_GLOBAL
 unset BYLEAVE_GIT_STATE
@@ -184,7 +184,7 @@ class GitView:
         """Add to a command's profile all that its git needs."""
         if self.program is None:
             return profile
-        project = (self.place.workspace, *self.place.git)
+        project = self.place.project
         masks = [path for path in profile.deny_read if inside_any(path, project)]
         twin = _twin(self.program)
         git = twin or self.program
@@ -192,11 +192,13 @@ class GitView:
         protected = [] if authority.workspace == "stage" else self.protected
         setup: dict[str, object] = {"masks": masks, "seals": profile.deny_write}
         setup |= {"granted": authority.write, "protected": protected}
-        common = self.place.git[0] if self.place.git else f"{project[0]}/.git"
+        places = (self.place, *self.place.added)
+        commons = {each.workspace: each.git[0] if each.git else f"{each.workspace}/.git" for each in places}
+        common = commons[self.place.workspace]
         visible = sorted({*project, *profile.read, *profile.write} - {"/tmp", self.place.home})
         setup |= {
-            "worktrees": live_worktrees(common),
-            "common": common,
+            "worktrees": [tree for each in commons.values() for tree in live_worktrees(each)],
+            "commons": list(commons.items()),
             "shown": visible,
             "stand_in": f"{FOLDER}/bin/git",
             "real_workspace": self.place.workspace.split("/"),
@@ -215,11 +217,7 @@ class GitView:
             f"{FOLDER}/git.json": json.dumps({"git": git, "workspace": self.place.workspace, **setup}),
             f"{FOLDER}/gitconfig": as_config(self._config()),
             f"{FOLDER}/gitignore": f"{self.ignored}\n",
-            # The guard switches to these two in the workspace's own repository.
-            f"{FOLDER}/gitconfig-masks": as_config(
-                [*self._config(), ("core.excludesfile", f"{FOLDER}/gitignore-masks")]
-            ),
-            f"{FOLDER}/gitignore-masks": f"{self.ignored}\n{''.join(self._ignore_lines(masks))}",
+            **dict(self._ignoring(masks)),
             f"{FOLDER}/gpg": self.signing.gpg,
             f"{FOLDER}/known_hosts": self._known_hosts(profile),
             # What the system's own includes may belong to nobody in a cell, and ssh would refuse to start.
@@ -264,10 +262,17 @@ class GitView:
             **{name: shlex.quote(word) for name, word in words.items()},
         )
 
-    def _ignore_lines(self, masks: Iterable[str]) -> Iterator[str]:
-        for path in masks:
-            if inside(path, self.place.workspace) and "\n" not in path:
-                yield "/" + re.sub(r"([^\w/])", r"\\\1", shown(path, self.place.workspace)) + "\n"
+    def _ignoring(self, masks: list[str]) -> Iterator[tuple[str, str]]:
+        """The files that the guard switches to in the workspace's own repository, or an added folder's."""
+        for number, top in enumerate(self.place.folders):
+            ignored = f"{FOLDER}/gitignore-masks{number}"
+            names = (shown(path, top) for path in masks if inside(path, top) and "\n" not in path)
+            lines = ("/" + re.sub(r"([^\w/])", r"\\\1", name) + "\n" for name in names)
+            yield ignored, f"{self.ignored}\n{''.join(lines)}"
+            yield (
+                f"{FOLDER}/gitconfig-masks{number}",
+                as_config([*self._config(), ("core.excludesfile", ignored)]),
+            )
 
     def _known_hosts(self, profile: Profile) -> str:
         """The servers that the user trusts go only with leave to use the SSH agent."""

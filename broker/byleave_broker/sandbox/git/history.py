@@ -1,8 +1,9 @@
 """Tells the stand-in for git in a cell what history must not show."""
 
+from dataclasses import replace
 from typing import Any
 
-from byleave_broker.sandbox.git.patterns import covering, with_needle
+from byleave_broker.sandbox.git.patterns import covering, with_needles
 from byleave_policies.credentials import COPY
 from byleave_policies.globs import escape
 from byleave_policies.model import Authority
@@ -43,10 +44,10 @@ def _described(rules: list[Rule], policy: Policy, authority: Authority) -> dict[
     if rule.verdict == "ask":
         lifted += map(escape, authority.read)
     return {
-        "globs": [with_needle(each.match, place, rule.files_only) for each in rules],
+        "globs": [glob for each in rules for glob in with_needles(each.match, place, rule.files_only)],
         # All that is in history is tracked, so a fixture's glob is a plain exception.
         "exceptions": covering((*rule.exceptions, *rule.fixtures), place, rule.files_only),
-        "lifted": covering(lifted, place, files_only=False),
+        "lifted": covering(lifted, replace(place, added=()), files_only=False),
         "holding": _holding(rule),
         "copy_name": COPY if rule.secret else "",
     }

@@ -7,20 +7,19 @@ workspace to that of its copy. So they always match a path as the host knows it.
 import functools
 from collections.abc import Iterable
 
-from byleave_policies.globs import Anchored, anchor
+from byleave_policies.globs import Anchored, anchors
 from byleave_policies.model import Place
 
 
 def covering(globs: Iterable[str], place: Place, files_only: bool) -> list[str]:
     """Matches the start of each path that one of `globs` covers."""
-    regexes = [_regex(anchor(glob, place)) for glob in globs]
+    regexes = [_regex(each) for glob in globs for each in anchors(glob, place)]
     return f"(?:{'|'.join(regexes) or '(?!)'}){_end(files_only)}".split("/")
 
 
-def with_needle(glob: str, place: Place, files_only: bool) -> tuple[str, list[str]]:
+def with_needles(glob: str, place: Place, files_only: bool) -> list[tuple[str, list[str]]]:
     """Text that each path covered by `glob` holds in lower case, and the expression for those paths."""
-    anchored = anchor(glob, place)
-    return _needle(anchored), (_regex(anchored) + _end(files_only)).split("/")
+    return [(_needle(each), (_regex(each) + _end(files_only)).split("/")) for each in anchors(glob, place)]
 
 
 def _end(files_only: bool) -> str:

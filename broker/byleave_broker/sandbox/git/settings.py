@@ -38,7 +38,7 @@ class Settings:
 def find_program(name: str, place: Place) -> str | None:
     """The first `name` on PATH that no job can have written."""
     folders = [each for each in os.get_exec_path() if os.path.isabs(each)]
-    writable = (place.workspace, (place.origin or place).workspace)
+    writable = (*place.folders, (place.origin or place).workspace)
     for folder in (*folders, *os.defpath.split(":")):
         found = shutil.which(name, path=folder)
         spellings = (folder, os.path.realpath(folder), os.path.realpath(found)) if found else ()

@@ -82,7 +82,7 @@ def find_carried(table: Mapping[str, Entry], policy: Policy, environ: Mapping[st
 class Host:
     def __init__(self, policy: Policy, environ: Mapping[str, str]) -> None:
         self._policy, self._place = policy, policy.place
-        self._projects = (self._place.workspace, (self._place.origin or self._place).workspace)
+        self._projects = (*self._place.folders, (self._place.origin or self._place).workspace)
         self.environ = environ
         self._upper = {name.upper(): value for name, value in environ.items()}
 
