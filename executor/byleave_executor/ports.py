@@ -2,13 +2,19 @@
 
 Each server really listens on the host's loopback, at a port that the kernel chose. So two networks and the
 host can each have a port 8000. The kernel's own word on a listener comes from sock_diag(7).
+
+A test suite may start a server at port 0 for each test. A question to the broker would double what that
+costs, so such servers are entered in a file in memory that the network shares, with a slot for each port.
 """
 
+import os
 import socket
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
+
+from byleave_executor.linux import kernel
 
 WILDCARDS = ("0.0.0.0", "::")
 ANY_PORT = 0
@@ -18,6 +24,8 @@ _BY_FAMILY, _REQUEST, _DUMP = 20, 1, 0x300
 _HEADER = struct.Struct("=IHHII")
 _QUERY = struct.Struct("=BBxxI2s2x16s16xI8s")
 _SOCKET = struct.Struct("=B3x2s2x16s44xI")
+_SLOT = struct.Struct("=?40pI??")
+"""Whether the broker's table has had this port. Then a server's address, inode and two options."""
 _NO_COOKIE, _LOOPBACK_DEVICE = b"\xff" * 8, 1
 _LISTENING, _TIME_WAIT = 1 << 10, 1 << 6
 
@@ -45,6 +53,10 @@ def new_socket(family: int, type: int = socket.SOCK_STREAM) -> socket.socket:
     made = socket.socket(family, type)
     made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
     return made
+
+
+def new_slots() -> int:
+    return kernel.memory_file("ports")
 
 
 class Server(NamedTuple):
@@ -75,12 +87,29 @@ class Ports:
     def __init__(self) -> None:
         self._diagnostics = socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG)
         self._servers: dict[int, list[Server]] = {}
+        self.slots = -1
+        """The shared file. The caller opens and closes it."""
 
     def close(self) -> None:
         self._diagnostics.close()
 
     def add(self, server: Server) -> None:
-        self._servers[server.port] = [*self._open_at(server.port), server]
+        earlier = (each for each in self._servers.get(server.port, ()) if self._is_open(each, each.address))
+        self._servers[server.port] = [*earlier, server]
+        os.pwrite(self.slots, b"\1", server.port * _SLOT.size)
+
+    def add_to_slot(self, server: Server) -> bool:
+        """False if it must go into the broker's table."""
+        if server.port != server.real_port or self.may_be_in_table(server.port) or self._open_at(server.port):
+            return False
+        slot = _SLOT.pack(
+            False, server.address.encode(), server.inode, server.both_families, server.shares_port
+        )
+        os.pwrite(self.slots, slot[1:], server.port * _SLOT.size + 1)
+        return True
+
+    def may_be_in_table(self, port: int) -> bool:
+        return os.pread(self.slots, 1, port * _SLOT.size) == b"\1"
 
     def forget(self, which: Callable[[Server], bool]) -> None:
         kept = (
@@ -92,7 +121,7 @@ class Ports:
         return any(map(wanted.clashes, self._open_at(wanted.port)))
 
     def find(self, address: str, port: int, is_local: bool) -> Server | None:
-        for server in sorted(self._servers.get(port, ()), key=lambda each: each.address in WILDCARDS):
+        for server in sorted(self._at(port), key=lambda each: each.address in WILDCARDS):
             if server.takes(address, is_local) and self._is_open(server, address):
                 return server
         return None
@@ -103,7 +132,13 @@ class Ports:
         return list(self._ask(_DUMP, family, states, b"", 0))
 
     def _open_at(self, port: int) -> list[Server]:
-        return [each for each in self._servers.get(port, ()) if self._is_open(each, each.address)]
+        return [each for each in self._at(port) if self._is_open(each, each.address)]
+
+    def _at(self, port: int) -> list[Server]:
+        slot = os.pread(self.slots, _SLOT.size, port * _SLOT.size).ljust(_SLOT.size, b"\0")
+        _, address, inode, *options = _SLOT.unpack(slot)
+        in_slot = [Server(address.decode(), port, port, inode, *options)] if inode else []
+        return [*self._servers.get(port, ()), *in_slot]
 
     def _is_open(self, server: Server, address: str) -> bool:
         """Whether a connection would still reach it, and not whoever has had its real port since."""

@@ -148,8 +148,9 @@ def test_two_sessions_and_the_host_serve_one_port_at_once(project, host, origin)
             first.bash(WAIT.format(f"localhost:{published}"))
             assert (fetched(published), origin.connections) == (b"first\n", 0)
             assert second.bash(f"{CURL} localhost:{published}")["exit_code"] == 7
-            assert eventually(lambda: first.bash("python3 unix.py")["output"] == "0 0\n")
-            assert "0" not in second.bash("python3 unix.py")["output"].split()
+            assert eventually(lambda: first.bash("python3 unix.py")["output"] == "0 0 0\n")
+            chosen = int(first.bash('touch first; cat "$TMPDIR/port"')["output"])
+            assert second.bash(f"PORT={chosen} python3 unix.py")["output"].split() == ["2", "111", "111"]
 
 
 UNIX = """
@@ -158,8 +159,12 @@ os.chdir(os.environ["TMPDIR"])
 names = "press.sock", "\\0press"
 if sys.argv[1:]:
     servers = [socket.create_server(name, family=socket.AF_UNIX) for name in names]
+    servers.append(socket.create_server(("127.0.0.1", 0)))
+    print(servers[2].getsockname()[1], file=open("port", "w"), flush=True)
     time.sleep(600)
-print(*(socket.socket(socket.AF_UNIX).connect_ex(name) for name in names))
+port = int(os.environ.get("PORT") or open("port").read())
+errors = [socket.socket(socket.AF_UNIX).connect_ex(name) for name in names]
+print(*errors, socket.socket().connect_ex(("localhost", port)))
 """
 
 STALE = """

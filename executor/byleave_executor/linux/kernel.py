@@ -69,6 +69,7 @@ _OLDER = {
 
 # PyDLL keeps the interpreter's lock, which a child of `clone` must hold.
 _libc = ctypes.PyDLL(None, use_errno=True)
+_waiting_libc = ctypes.CDLL(None, use_errno=True)
 _libc.syscall.restype = ctypes.c_long
 
 
@@ -213,6 +214,11 @@ def has_had_a_writer(fifo: int) -> bool:
 
 def bind(socket: int, address: bytes) -> None:
     _checked(_libc.bind(socket, address, len(address)), "bind")
+
+
+def connect(socket: int, address: bytes) -> int:
+    """Gives the error's number, or 0. Other threads run meanwhile, and a signal ends it."""
+    return ctypes.get_errno() if _waiting_libc.connect(socket, address, len(address)) else 0
 
 
 def write_memory(thread: int, address: int, data: bytes) -> None:

@@ -102,7 +102,7 @@ _SETTINGS = ("prlimit64", "sched_setaffinity", "sched_setattr", "sched_setparam"
 _NAMESPACES = 0x7E020080
 _INT = 0xFFFFFFFF  # The kernel ignores the upper half of an int, so a refusal must too.
 _TIOCSTI, _TIOCLINUX = 0x5412, 0x541C
-_FAST_OPEN_CONNECT = 30
+_FAST_OPEN, _FAST_OPEN_CONNECT = 0x20000000, 30
 
 
 def _allowed() -> Iterator[tuple[Any, ...]]:
@@ -156,7 +156,7 @@ def _refused_on_own_network(abi: int) -> list[tuple[int, Iterator[tuple[Any, ...
             ("socketpair", Arg(1, MASKED_EQ, 0xF, each)) for each in (socket.SOCK_DGRAM, socket.SOCK_RAW)
         ]
     fast_open: list[tuple[Any, ...]] = [
-        (name, Arg(place, MASKED_EQ, socket.MSG_FASTOPEN, socket.MSG_FASTOPEN))
+        (name, Arg(place, MASKED_EQ, _FAST_OPEN, _FAST_OPEN))
         for name, place in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3))
     ]
     option = Arg(1, MASKED_EQ, _INT, socket.IPPROTO_TCP), Arg(2, MASKED_EQ, _INT, _FAST_OPEN_CONNECT)

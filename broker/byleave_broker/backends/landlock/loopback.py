@@ -15,7 +15,7 @@ import trio
 
 from byleave_broker.egress.gate import Address, Resolver, connected
 from byleave_broker.sandbox.api import Oversight
-from byleave_executor.ports import ANY_PORT, Ports, Server, family_of, new_socket, real_address
+from byleave_executor.ports import ANY_PORT, Ports, Server, family_of, new_slots, new_socket, real_address
 
 
 class Loopback:
@@ -24,6 +24,7 @@ class Loopback:
     def __init__(self) -> None:
         self.name = os.urandom(12).hex()
         self.ports = Ports()
+        self.ports.slots = new_slots()
         self.jobs: list[Switchboard] = []
         self.resolver: Resolver | None = None
 
@@ -78,6 +79,8 @@ class Loopback:
             self.ports.forget(lambda server: server.inode in job.servers)
 
     def close(self) -> None:
+        os.close(self.ports.slots)
+        self.ports.slots = -1
         self.ports.close()
 
 
@@ -96,6 +99,8 @@ class Switchboard:
     async def answer(self, about: str, facts: dict[str, Any]) -> tuple[object, Sequence[int]]:
         network, answer = self._network, None
         match about:
+            case "slots":
+                return None, [network.ports.slots]
             case "port taken":
                 return network.ports.is_taken(Server(*facts["server"])), ()
             case "listen":

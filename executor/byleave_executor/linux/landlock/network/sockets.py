@@ -6,6 +6,7 @@ its address after we have looked. The address is read once, and the call is made
 
 import errno
 import resource
+import signal
 import socket
 import struct
 from collections.abc import Callable
@@ -39,7 +40,8 @@ class Sockets:
         self._unix = Unix(link, layout, twins, writes)
 
     def listeners(self) -> dict[int, Callable[[], None]]:
-        """Once the job has started, and so keeps the limit on open files that it was meant to have."""
+        """Once the job has started, and so inherits neither this handler nor this limit."""
+        signal.signal(signal.SIGALRM, lambda *_: None)  # It only breaks off a `connect`.
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         return {self._udp.arrivals.fileno(): self._udp.relay}

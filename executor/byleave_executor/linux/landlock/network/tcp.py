@@ -4,6 +4,7 @@ import errno
 import os
 import socket
 from contextlib import suppress
+from functools import cached_property
 
 from byleave_executor.link import Link
 from byleave_executor.linux.landlock.network import addresses
@@ -17,14 +18,19 @@ _FAMILIES = {b"TCP": socket.AF_INET, b"TCPv6": socket.AF_INET6}
 
 class Tcp:
     def __init__(self, link: Link, twins: Twins, ports: Ports) -> None:
-        """`ports` is for this job's servers alone. The broker knows those of the whole network."""
-        self._link, self._twins, self._ports = link, twins, ports
+        """`ports` will hold this job's servers and the shared slots. The broker knows of all the others."""
+        self._link, self._twins, self._table = link, twins, ports
         self._bound: dict[int, list[tuple[Made, Server]]] = {}
         """By port, those that do not listen yet."""
         self._moved: dict[int, int] = {}
         """The port that each real one stands for, where they differ."""
         self._accepted: dict[int, bytes] = {}
         twins.after_sweep.append(self._forget_closed)
+
+    @cached_property
+    def _ports(self) -> Ports:
+        [self._table.slots] = self._link.ask_for_descriptors("slots")[1]
+        return self._table
 
     def bind(self, made: Made, raw: bytes) -> None:
         twin, (address, port) = made.need_twin(errno.EINVAL), addresses.parse(raw, made.family)
@@ -34,7 +40,7 @@ class Tcp:
             raise fail(errno.EADDRINUSE)
         twin.bind((addresses.spelled(real_address(address), made.family), 0))
         server = _server(made, twin, address, port or twin.getsockname()[1])
-        while not port and self._link.ask("port taken", server=server):
+        while not port and self._is_in_use(server):
             server = server._replace(port=server.port % 65535 + 1)
         made.name = addresses.pack(address, server.port, made.family)
         self._bound.setdefault(server.port, []).append((made, server))
@@ -47,12 +53,14 @@ class Tcp:
             self.bind(made, addresses.pack(WILDCARDS[made.family == socket.AF_INET6], 0, made.family))
         server = _server(made, twin, *addresses.parse(made.name, made.family))
         twin.listen(backlog)
+        self._moved.pop(server.real_port, None)
+        if self._ports.add_to_slot(server):
+            return
         if not self._link.ask("listen", server=server):
             twin.shutdown(socket.SHUT_RD)
             made.let_go()  # It has lost its real port.
             raise fail(errno.EADDRINUSE)
         self._ports.add(server)
-        self._moved.pop(server.real_port, None)
         if server.port != server.real_port:
             self._moved[server.real_port] = server.port
 
@@ -75,9 +83,7 @@ class Tcp:
             own = on_loopback(address) if own in WILDCARDS else own
             made.name = addresses.pack(own, own_port, made.family)
         made.peer = addresses.pack(address, port, made.family)
-        self._twins.connect(
-            notice, made, (addresses.spelled(on_loopback(address), made.family), server.real_port)
-        )
+        self._twins.connect(notice, made, addresses.pack(on_loopback(address), server.real_port, made.family))
 
     def name_of_accepted(self, notice: Notice, inode: int) -> bytes:
         """The address that a client dialled, if that is not the real one."""
@@ -102,7 +108,12 @@ class Tcp:
 
         if is_held():  # Perhaps only by our twin.
             self._twins.sweep()
-        return is_held() or self._link.ask("port taken", server=wanted)
+        return is_held() or self._is_in_use(wanted)
+
+    def _is_in_use(self, wanted: Server) -> bool:
+        if self._ports.may_be_in_table(wanted.port):
+            return bool(self._link.ask("port taken", server=wanted))
+        return self._ports.is_taken(wanted)
 
     def _forget_closed(self) -> None:
         kept = ((port, [each for each in bound if each[0].twin]) for port, bound in self._bound.items())

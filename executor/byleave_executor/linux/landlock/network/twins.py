@@ -7,18 +7,20 @@ instead: a second descriptor, which it closes as soon as the socket listens or i
 import _thread
 import errno
 import os
+import signal
 import socket
 import stat
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from byleave_executor.linux import processes
+from byleave_executor.linux import kernel, processes
 from byleave_executor.linux.notices import Notice, as_int
 from byleave_executor.linux.supervised.locate import fail
 
 MAX_CONNECTING = 256
-_FIRST_SWEEP = 256
+_FIRST_SWEEP = 512
+_PATIENCE_SECS = 0.1
 
 
 @dataclass(eq=False)
@@ -70,36 +72,38 @@ class Twins:
         return self.made.get(inode_of(notice))
 
     def connect(
-        self,
-        notice: Notice,
-        made: Made,
-        address: "tuple[str, int] | bytes",
-        after: Callable[[], None] = lambda: None,
+        self, notice: Notice, made: Made, address: bytes, after: Callable[[], None] = lambda: None
     ) -> None:
-        """On a thread of its own, since the job can make it wait, and its server may need us meanwhile."""
-        if len(self._connecting) >= MAX_CONNECTING:
-            raise fail(errno.EAGAIN)
+        """The cell never waits, since it may have to answer the job's server, or to end the job.
+
+        `after` is called unless this raises.
+        """
         twin = made.need_twin(errno.EISCONN)
 
         def connect(notice: Notice) -> None:
-            try:
-                if (error := twin.connect_ex(address)) in (0, errno.EINPROGRESS):
-                    twin.close()
-                else:
-                    made.twin, made.peer = twin, b""
-            finally:
-                self._connecting.discard(made)
-                after()
+            if (error := kernel.connect(twin.fileno(), address)) in (0, errno.EINPROGRESS):
+                twin.close()
+            else:
+                made.twin, made.peer = twin, b""
+            self._connecting.discard(made)
+            after()
             notice.finish(error)
 
         made.twin = None
-        self._connecting.add(made)
-        try:
-            _thread.start_new_thread(notice.answered_by, (connect,))
-        except RuntimeError:  # The job has used up its limit on processes.
-            made.twin = twin
-            self._connecting.discard(made)
-            raise fail(errno.EAGAIN) from None
+        if not os.get_blocking(twin.fileno()):
+            # Another thread of the job could still make it block.
+            signal.setitimer(signal.ITIMER_REAL, _PATIENCE_SECS, _PATIENCE_SECS)
+            notice.answered_by(connect)
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            return
+        with suppress(RuntimeError):  # The job has used up its limit on processes.
+            if len(self._connecting) < MAX_CONNECTING:
+                self._connecting.add(made)
+                _thread.start_new_thread(_on_a_thread, (notice, connect))
+                return
+        made.twin = twin
+        self._connecting.discard(made)
+        raise fail(errno.EAGAIN)
 
     def sweep(self) -> None:
         """Forget the sockets that the job has closed. No call announces that."""
@@ -114,6 +118,11 @@ class Twins:
         self._next_sweep = 2 * len(self.made) + _FIRST_SWEEP
         for then in self.after_sweep:
             then()
+
+
+def _on_a_thread(notice: Notice, answer: Callable[[Notice], None]) -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])
+    notice.answered_by(answer)
 
 
 def inode_of(notice: Notice) -> int:
