@@ -1,10 +1,12 @@
 """A command that fails for want of something withheld is told what, and the grant that helps."""
 
+import re
 import socket
 import subprocess
 
 import pytest
 
+from byleave_broker.running.withheld import devices
 from support.repository import commit
 
 
@@ -26,8 +28,10 @@ def test_the_result_names_what_was_withheld(project, host):
 
         assert denied("sh engine") == [("network", f"unix:{address}")]
         assert denied("git fetch") == [("read", str(remote))]
-        assert "login in ~/.config/gh/hosts.yml" in batch.bash("sh gh")["notes"][0]
-        assert batch.bash("sh npm")["notes"] == []  # The person has no such login.
+        (login,) = batch.bash("sh gh")["denials"]
+        assert "login in ~/.config/gh/hosts.yml" in login["reason"]
+        assert (login["fix"], login["observed"]) == ('[allow] login = ["gh"]', False)
+        assert denied("sh npm") == []  # The person has no such login.
         assert "namespace for a sandbox" in batch.bash("unshare -U true")["notes"][0]
 
 
@@ -38,3 +42,9 @@ def test_a_hint_names_the_repository_and_not_its_lock(project):
     project.write("add.sh", f"git -C {other} add a")
     result = project.call("bash", project.policy(f'[allow]\nread = ["{other}"]', "dev"), command="sh add.sh")
     assert [each["resource"] for each in result["denials"]] == [f"{other}/.git"]
+
+
+def test_a_device_of_the_host_is_named_and_a_cells_own_is_not(monkeypatch):
+    monkeypatch.setitem(devices.__globals__, "_OWN_DEVICES", re.compile("/dev/null"))  # Few hosts have a GPU.
+    text = "cannot open '/dev/zero': No such file; nor /dev/null, /dev/made-up or /etc/passwd."
+    assert list(devices(text)) == ["/dev/zero"]

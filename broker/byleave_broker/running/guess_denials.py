@@ -116,10 +116,14 @@ class Explainer:
         call, policy, authority = self.call, self.rules.policy, self.call.decision.authority
         if withheld.wanted_a_namespace(text):
             call.notes.append(withheld.NESTED)
-        shown_to_it = (*self.rules.view.also_read, *authority.read)
         for entry, source in withheld.logins(self.rules.view.carried.logins, policy, command.text, text):
-            if source[1:] not in self.rules.view.env and not inside_any(source, shown_to_it):
-                call.notes.append(withheld.note_on_login(entry, source, policy))
+            if source[1:] in self.rules.view.env or inside_any(source, self.rules.view.also_read):
+                continue
+            why = f"The login in {source if source[0] == '$' else policy.name_of(source)} is withheld."
+            if not entry.rule:
+                call.notes.append(f"{why} To let jobs read it: {withheld.showing(source, policy)}")
+            elif (ruling := policy.rule(Facet("login", entry.rule))).verdict == "deny":
+                call.refuse(ruling, why, observed=False)
         if devices := list(withheld.devices(text)):
             call.notes.append(f"It seems to have wanted {some(devices)}. A cell gets no device of the host.")
         wanted = [Facet("network", f"unix:{path}") for path in withheld.sockets(text)]

@@ -75,12 +75,9 @@ def logins(entries: list[Entry], policy: Policy, command: str, text: str) -> Ite
                     break
 
 
-def note_on_login(entry: Entry, source: str, policy: Policy) -> str:
-    if source.startswith("$"):
-        name, fix = source, f'[environment] pass = ["{source[1:]}"]'
-    else:
-        name, fix = policy.name_of(source), reveal_fix(policy, source)
-    return f"It seems to have wanted the login in {name}, which is withheld. To let jobs read it: {fix}"
+def showing(source: str, policy: Policy) -> str:
+    """The rule that hands over a login which the broker cannot add to a request itself."""
+    return f'[environment] pass = ["{source[1:]}"]' if source.startswith("$") else reveal_fix(policy, source)
 
 
 def _holds_a_login(entry: Entry, host: Host, source: str) -> bool:

@@ -7,14 +7,13 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from byleave_broker.base.paths import inside, inside_any, lineage
 from byleave_broker.secrets.credential_shapes import is_secret_name
 from byleave_broker.settings.carried import formats
 from byleave_broker.settings.carried.scrubbing import scrubbed
-from byleave_broker.settings.carried.table import Entry, fits
+from byleave_broker.settings.carried.table import Entry, fits, matches
 from byleave_broker.settings.toolchains import NEVER_SHOWN
 from byleave_policies.model import Facet
 from byleave_policies.policy import Policy
@@ -144,11 +143,11 @@ def _take_variables(entry: Entry, host: Host, found: Carried) -> str:
     lines, start = [], len(entry.prefix)
     if entry.chosen_by and host.variable(entry.chosen_by) == os.devnull:
         found.env[entry.chosen_by] = os.devnull
-    for name, value in host.environ.items():
+    for name, value in host.environ.items() if start or entry.variables else ():
         is_a_key = start and name[:start].upper() == entry.prefix and _names_a_key(name[start:], entry)
         if is_a_key and not name.isidentifier() and entry.format == "lines":
             lines.append(f"{name[start:]}={scrubbed(value)}\n")
-        elif is_a_key or any(fnmatchcase(name, each) for each in entry.variables):
+        elif is_a_key or any(matches(name, each) for each in entry.variables):
             found.env[name] = scrubbed(value)
             found.readable += host.named_in(value) if fits(name[start:], entry.paths) else ()
     return "".join(lines)

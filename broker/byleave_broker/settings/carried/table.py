@@ -4,7 +4,6 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -57,7 +56,15 @@ class Entry(NamedTuple):
 
 def fits(key: str, patterns: Sequence[str]) -> bool:
     """Tools take `saveExact`, `save_exact` and `save-exact` for one key."""
-    return any(fnmatchcase(_bare(key), _bare(each)) for each in patterns)
+    return any(matches(_bare(key), _bare(each)) for each in patterns)
+
+
+def matches(name: str, glob: str) -> bool:
+    """Only `*` is special. Compiling some hundred globs would slow every start."""
+    start, star, _ = glob.partition("*")
+    if not star or not name.startswith(start):
+        return name == glob
+    return re.fullmatch(".*".join(map(re.escape, glob.split("*"))), name, re.S) is not None
 
 
 @lru_cache(1024)
