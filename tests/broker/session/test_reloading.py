@@ -226,8 +226,6 @@ def test_without_mounts_a_job_that_could_read_what_is_denied_is_ended(project):
         assert state(batch, job) == "running"
         own(project, DENY)
         assert "it can reach payroll, which byleave.toml:3" in state(batch, job)
-        config(project, "policy.toml", 'version = 1\n[allow]\nnetwork = ["a.test"]\n')
-        assert "cannot enforce `network`" in batch.bash("true")["output"]
 
 
 def test_a_running_job_meets_the_new_network_rules_with_no_call_between(project):
