@@ -136,6 +136,7 @@ def main():
         "--beside", type=os.path.abspath, help="another byleave, which takes turns with this one"
     )
     parser.add_argument("--project", type=lambda text: Path(text).resolve(), help="for npm")
+    parser.add_argument("--secret", action="store_true", help="with a masked file in the workspace")
     parser.add_argument("--rounds", type=int)
     options = parser.parse_args()
     if unknown := set(options.lines) - LINES.keys():
@@ -145,6 +146,8 @@ def main():
         options.programs["the other byleave"] = [options.beside]
     for name in options.lines or ("grep", "untar", "first", "true"):
         with workspace() as root:
+            if options.secret:
+                (root / ".env").write_text("KEY=made-up-111\n")
             LINES[name](root, options)
 
 
