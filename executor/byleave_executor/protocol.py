@@ -101,6 +101,8 @@ class Layout:
     """The folders of `write` that are the host's own. Each change in them is checked and logged."""
     holds_reads: bool = False
     """Where nothing can be mounted: the cell opens each file that its job reads, and so keeps the masks."""
+    terminal: str = ""
+    """Where nothing can be mounted: the pty that the broker has made for the job."""
     news: str = ""
     """Where nothing can be mounted: a file of later masks and seals. A line is `[path, guard, stand-in]`."""
     lock: str = ""

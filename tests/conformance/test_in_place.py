@@ -8,6 +8,7 @@ import pytest
 
 from support.processes import eventually
 from support.repository import commit, ok
+from support.terminal import Screen
 
 SECRET = "KEY=made-up-111\n"
 
@@ -169,3 +170,13 @@ def test_a_nested_repository_can_be_cloned(either):
     )
     ok(either.call("bash", command="git clone -q lib copy && git -C copy fetch -q"))
     assert either.git("-C", "copy", "remote", "get-url", "origin") == f"{either.root}/lib\n"
+
+
+def test_a_command_beside_a_secret_can_open_its_terminal(either):
+    either.write(".env", SECRET)
+    either.write("ask.sh", "echo crate? > /dev/tty; read word < /dev/tty; echo got $word > /dev/stderr")
+    with Screen(either, "run", "--policy", "dev", "--", "sh", "ask.sh") as screen:
+        screen.expect("crate?")
+        screen.type("plums\n")
+        screen.expect("got plums")
+        assert screen.wait() == 0

@@ -87,6 +87,8 @@ class LandlockBackend:
             job = replace(job, argv=argv, cwd=places.real(job.cwd), env=env | places.variables())
             layout = places.layout(name, lasting=job.lasting)
             layout = replace(layout, stand_ins=(*layout.stand_ins, *found_above(profile, job)))
+            if job.terminal:
+                layout = replace(layout, terminal=os.ttyname(io.stdio[0]))
             self._places[layout.news] = places
             stack.callback(self._places.pop, layout.news)
             order = Order(profile, layout, self.owner, False, reaps=True)

@@ -70,8 +70,9 @@ def is_harmless_content(path: str, text: str, workspace: str) -> bool:
     work_tree, name = os.path.split(pointer)
     if name != ".git" or "\0" in text:
         return False
-    if not inside(pointer, workspace):  # In scratch space, which the host does not have.
-        return not os.path.lexists(work_tree)
+    if not inside(pointer, workspace):  # In scratch space, which the host has only in our state.
+        scratch = os.path.realpath(folders.state_folder() / "scratch")
+        return not os.path.lexists(work_tree) or inside(os.path.realpath(work_tree), scratch)
     return _may_link(_followed(folder, os.path.dirname(text)), folder, by_tree=True)
 
 
