@@ -42,21 +42,27 @@ def moved(act, path):
     finally:
         os.rename("taken", path) if act is os.rename else os.remove("taken")
 def raced():
-    libc, name, done = ctypes.CDLL(None), ctypes.create_string_buffer(64), []
+    libc, name, done = ctypes.CDLL(None, use_errno=True), ctypes.create_string_buffer(64), []
     def swap():
         while not done:
-            for text in (b"/dev/null\\0", path.encode() + b"\\0"):
+            for text in (b"./plain\\0", path.encode() + b"\\0"):
                 ctypes.memmove(name, text, len(text))
     threading.Thread(target=swap).start()
     try:
-        for _ in range(300):
-            if (file := libc.open(name, 0)) >= 0 and b"made-up" in os.pread(file, 99, 0):
+        innocent = kept_from = 0
+        while min(innocent, kept_from) < 30:
+            if (file := libc.open(name, 0)) < 0:
+                kept_from += ctypes.get_errno() == 13
+                continue
+            if b"made-up" in (text := os.pread(file, 99, 0)):
                 return file
+            innocent, kept_from = innocent + (not text), kept_from + bool(text)
             libc.close(file)
         return -1
     finally:
         done.append(True)
 sys.setswitchinterval(1e-5)
+open("plain", "w").close()
 for path in (".env", "payroll/may"):
     for flags in (os.O_RDONLY, os.O_RDWR, os.O_CREAT, os.O_NOFOLLOW):
         way("open", lambda: os.open(path, flags))
