@@ -12,6 +12,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from support.origins import Handler, Origin, hosts_table, make_certificates
 
 MIB = int(sys.argv[1]) if sys.argv[1:] else 1024
+COUNT = MIB // 8
 BLOCK = os.urandom(1 << 20)
 CURL = "curl -fsS -H Expect: -o /dev/null"
 
@@ -56,7 +57,7 @@ def body(batch, options, url):
 
 
 def small(batch, options, url):
-    said = batch.call("bash", command=f"{CURL} -w '%{{time_total}} ' {options} '{url}/[1-200]'")["output"]
+    said = batch.call("bash", command=f"{CURL} -w '%{{time_total}} ' {options} '{url}/[1-{COUNT}]'")["output"]
     return statistics.median(map(float, said.split())) * 1000
 
 
@@ -81,7 +82,7 @@ def main():
                 + hosts_table(*(f"{way}.example.test" for way in hosts))
             )
             with Batch(str(policy)) as batch:
-                print(f"load average {os.getloadavg()[0]:.1f}; a small request, median of 200")
+                print(f"load average {os.getloadavg()[0]:.1f}; a small request, median of {COUNT}")
                 for way, host in hosts.items():
                     kept, new = (small(batch, o, f"https://{host}") for o in ("", "-H 'Connection: close'"))
                     print(f"  {way:8}{kept:7.2f} ms on a kept connection {new:7.2f} ms on a new one")

@@ -11,6 +11,7 @@ from byleave_inspector.reading import Reader, Unreadable
 
 CHUNK = 1 << 18
 LINGER_SECS = 2.0
+_RECORD = 1 << 14
 _BAD_REQUEST = "HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n{}\n"
 
 
@@ -97,7 +98,7 @@ class Pump:
         self._incoming.write(data)
         pieces = []
         try:
-            while piece := self._tls.read(CHUNK):
+            while piece := self._tls.read(_RECORD):
                 pieces.append(piece)
             self._speaking.discard(self._job)
         except ssl.SSLWantReadError:

@@ -25,6 +25,8 @@ class Reader:
 
     def _begin(self) -> None:
         self._parser = h11.Connection(h11.SERVER, max_incomplete_event_size=MAX_HEAD)
+        self._unread, self._bypassed = 0, False
+        """Of a body with a Content-Length."""
         self._held: bytearray | None = None
         """The start of a body that must be searched before its head can go on."""
 
@@ -32,10 +34,20 @@ class Reader:
         """Gives bytes for the broker, and bytes for the job. Raises Unreadable."""
         if self._switched or not data:
             return data, b""
-        self._parser.receive_data(data)
+        if self._held is None and len(data) < self._unread:  # Going round h11's buffer is much quicker.
+            self._unread -= len(data)
+            self._bypassed = True
+            return data, b""
         self._reply = b""
+        if self._bypassed:
+            rest = data[: self._unread] + self._end(data[self._unread :])
+            return rest + self._parsed(), self._reply
+        self._parser.receive_data(data)
+        return self._parsed(), self._reply
+
+    def _parsed(self) -> bytes:
         try:
-            return b"".join(self._pieces()), self._reply
+            return b"".join(self._pieces())
         except h11.RemoteProtocolError:  # Its message would quote the request.
             raise Unreadable("Only well-formed HTTP/1.1 may go to this host.") from None
 
@@ -44,19 +56,23 @@ class Reader:
             if isinstance(event, h11.Request):
                 yield self._start(event)
             elif not isinstance(event, h11.Data):
-                yield self._end()
-            elif self._held is None:
-                yield self._framed(event.data)
+                yield self._end(self._parser.trailing_data[0])
             else:
-                self._held += event.data
-                if len(self._held) > bodies.MAX_SEARCHED:
-                    yield self._release(self._held, whole=False)
+                yield self._body(event.data)
+
+    def _body(self, data: bytes | bytearray) -> bytes:
+        self._unread -= len(data)
+        if self._held is None:
+            return self._framed(data)
+        self._held += data
+        return self._release(self._held, whole=False) if len(self._held) > bodies.MAX_SEARCHED else b""
 
     def _start(self, request: h11.Request) -> bytes:
         headers = dict(request.headers)
         self._request, self._chunked = request, b"transfer-encoding" in headers
         if self._chunked and b"content-length" in headers:
             raise Unreadable("The request has both a Content-Length and a Transfer-Encoding.")
+        self._unread = int(headers.get(b"content-length", 0))
         # A client that offers HTTP/2 this way goes on in HTTP/1.1 if it is not taken up.
         self._dropped = {_FOUND.lower(), *([b"upgrade"] if headers.get(b"upgrade") == b"h2c" else [])}
         self._switches = b"upgrade" in headers.keys() - self._dropped or request.method == b"CONNECT"
@@ -73,10 +89,10 @@ class Reader:
         found = bodies.search(self._request, bytes(held[: bodies.MAX_SEARCHED]), whole)
         return self._head(found) + self._framed(held)
 
-    def _end(self) -> bytes:
+    def _end(self, after: bytes) -> bytes:
         rest = b"" if self._held is None else self._release(self._held, whole=True)
         rest += b"0\r\n\r\n" * self._chunked
-        after, self._switched = self._parser.trailing_data[0], self._switches
+        self._switched = self._switches
         if self._switched:
             return rest + after
         self._begin()

@@ -13,7 +13,7 @@ from typing import cast
 import trio
 from trio.abc import Stream
 
-from byleave_broker.egress import upstream_proxy
+from byleave_broker.egress import tls, upstream_proxy
 from byleave_broker.egress.gate import BROKEN, ConnectDecision, Gate, Refused, Unreachable
 from byleave_broker.egress.targets import Address, Target, reach
 
@@ -31,11 +31,8 @@ class Upstream:
 
     def is_quiet(self) -> bool:
         """Whether the server has neither closed nor spoken since it was last read."""
-        stream = self.stream
-        while isinstance(stream, trio.SSLStream):
-            stream = stream.transport_stream
         poll = select.poll()
-        poll.register(cast(trio.SocketStream, stream).socket, select.POLLIN)
+        poll.register(cast(trio.SocketStream, tls.beneath(self.stream)).socket, select.POLLIN)
         return not poll.poll(0)
 
 
@@ -93,9 +90,7 @@ class Dialer:
         return [address] if (address := target.address) else []
 
     async def _secure(self, stream: Stream, host: str) -> Stream:
-        secured = trio.SSLStream(stream, self._trust, server_hostname=host, https_compatible=True)
-        await secured.do_handshake()
-        return secured
+        return await tls.secured(stream, self._trust, host)
 
     @cached_property
     def _trust(self) -> ssl.SSLContext:

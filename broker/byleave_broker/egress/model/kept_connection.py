@@ -1,10 +1,8 @@
 """Connects the built-in agent's requests to the endpoint, and keeps a connection for the next one."""
 
-import select
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from typing import Any
 
 import trio
 
@@ -62,7 +60,7 @@ class KeepingDialer(Dialer):
     async def _take_idle(self) -> tuple[Upstream | None, AsyncExitStack]:
         while self._idle:
             upstream, stack, since = self._idle.pop()
-            if time.monotonic() - since < IDLE_SECS and _is_quiet(upstream.stream):
+            if time.monotonic() - since < IDLE_SECS and upstream.is_quiet():
                 return upstream, stack
             await stack.aclose()
         return None, AsyncExitStack()
@@ -92,12 +90,3 @@ def _distrust_is_final() -> Iterator[None]:
             raise
         mend = "If you trust its issuer, add that to the system's store, or name its file in SSL_CERT_FILE."
         raise Unusable(f"{error}. {mend}") from None
-
-
-def _is_quiet(stream: Any) -> bool:
-    """An idle connection with something to read has been closed by the server."""
-    while isinstance(stream, trio.SSLStream):
-        stream = stream.transport_stream
-    poll = select.poll()
-    poll.register(stream.socket, select.POLLIN)
-    return not poll.poll(0)

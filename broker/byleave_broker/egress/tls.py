@@ -1,0 +1,58 @@
+"""TLS to a server, read in large pieces. One for each record would cost more than the cipher."""
+
+import ssl
+
+import trio
+from trio.abc import Stream
+
+from byleave_broker.egress.gate import CHUNK
+
+_RECORD = 1 << 14
+
+
+class _Wrapper(Stream):
+    def __init__(self, inner: Stream) -> None:
+        self.inner = inner
+
+    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
+        await self.inner.send_all(data)
+
+    async def wait_send_all_might_not_block(self) -> None:
+        await self.inner.wait_send_all_might_not_block()
+
+    async def receive_some(self, max_bytes: int | None = None) -> bytes | bytearray:
+        return await self.inner.receive_some(max_bytes or CHUNK)
+
+    async def aclose(self) -> None:
+        await self.inner.aclose()
+
+
+class _Records(_Wrapper):
+    def __init__(self, inner: "trio.SSLStream[Stream]") -> None:
+        super().__init__(inner)
+        self._tls: ssl.SSLObject = inner.pending.__self__  # type: ignore[attr-defined]
+
+    async def receive_some(self, max_bytes: int | None = None) -> bytes | bytearray:
+        room = max_bytes or CHUNK
+        pieces = [await self.inner.receive_some(min(room, _RECORD))]
+        try:
+            while pieces[-1] and (room := room - len(pieces[-1])):
+                pieces.append(self._tls.read(min(room, _RECORD)))
+        except ssl.SSLWantReadError:
+            pass
+        except ssl.SSLError as error:
+            raise trio.BrokenResourceError from error
+        return b"".join(pieces)
+
+
+async def secured(stream: Stream, context: ssl.SSLContext, host: str) -> Stream:
+    inner = trio.SSLStream[Stream](_Wrapper(stream), context, server_hostname=host, https_compatible=True)
+    await inner.do_handshake()
+    return _Records(inner)
+
+
+def beneath(stream: Stream) -> Stream:
+    """The stream of bare bytes."""
+    while isinstance(stream, _Wrapper | trio.SSLStream):
+        stream = stream.inner if isinstance(stream, _Wrapper) else stream.transport_stream
+    return stream
