@@ -33,6 +33,7 @@ def test_the_result_names_what_was_withheld(project, host):
         assert (login["fix"], login["observed"]) == ('[allow] login = ["gh"]', False)
         assert denied("sh npm") == []  # The person has no such login.
         assert "namespace for a sandbox" in batch.bash("unshare -U true")["notes"][0]
+    assert 'login = [\n    "gh",' in project.run("policy", "learn").stdout.partition("[grant]")[0]
 
 
 def test_a_hint_names_the_repository_and_not_its_lock(project):

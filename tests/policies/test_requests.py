@@ -194,7 +194,8 @@ def test_another_port_of_a_judged_host_must_be_named(under):
     judged = under("dev", rules)
     hosts = ("h.test:443", "h.test:22", "h.test:2222", "other.test:22")
     assert [judged.use("network", each).verdict for each in hosts] == ["allow", "ask", "allow", "allow"]
-    assert judged.policy.unwaivable
+    for verdict, waived in (("allow", ("network",)), ("ask", ()), ("deny", ())):
+        assert under("dev", f'waive = ["network"]\n[{verdict}]\npush = ["h.test/r"]').policy.waive == waived
 
 
 def test_a_rule_that_never_matters_is_found(under):

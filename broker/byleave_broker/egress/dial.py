@@ -66,7 +66,8 @@ class Dialer:
         self, gate: Gate, target: Target, decision: ConnectDecision, scheme: str, stack: ExitStack
     ) -> Upstream:
         mapped = target.host in self._hosts
-        proxy = None if mapped or target.host == "localhost" else self._proxy(target, scheme)
+        is_here = target.host == "localhost" or (target.address and target.address.is_loopback)
+        proxy = None if mapped or is_here else self._proxy(target, scheme)
         addresses = self._known(target) or ([] if proxy else await look_up(target))
         if addresses:
             addresses = checked(gate, target, decision, addresses, chosen=mapped or decision.any_address)

@@ -51,6 +51,7 @@ class _Allowed:
     facets: Sequence[Facet]
     decision: ConnectDecision
     secrets: list[bytes]
+    was_judged: bool
 
 
 @dataclass
@@ -86,7 +87,8 @@ class _Connection:
         busy = True
 
         def holds() -> bool:
-            return not busy or gate.allows(target.resource, allowed.facets)
+            is_unjudged = gate.judges(target.resource) and not allowed.was_judged
+            return not busy or (gate.allows(target.resource, allowed.facets) and not is_unjudged)
 
         async with self.connections.dial(target, first.route.scheme, first.decision, holds) as upstream:
             reused = False
@@ -144,7 +146,7 @@ class _Connection:
             self.connections.signing.require_safe(route.scheme, target, binding)
             headers = binding.sign(method, headers)
         secrets = [spelling for binding in bindings for spelling in binding.spellings]
-        return _Allowed(request, route, headers, facets, decision, secrets)
+        return _Allowed(request, route, headers, facets, decision, secrets, is_judged)
 
     def _route(self, request: h11.Request) -> Route:
         route = forwarding.route_of(request, self.binding, "https" if self.secure else "http")

@@ -85,9 +85,11 @@ def _hang_up(job: trio.socket.SocketType) -> None:
 
 
 def found_in(request: h11.Request) -> list[str] | None:
-    """What the inspector found in its body. Raises ValueError."""
-    said = header(request.headers, FOUND)
-    found = json.loads(said) if said.count(b"[") < 8 else None
+    """What the inspector found in its body."""
+    try:
+        found = json.loads(header(request.headers, FOUND))
+    except (ValueError, RecursionError):
+        return None
     return found if isinstance(found, list) and all(isinstance(each, str) for each in found) else None
 
 

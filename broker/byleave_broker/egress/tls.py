@@ -30,7 +30,7 @@ class _Wrapper(Stream):
 class _Records(_Wrapper):
     def __init__(self, inner: "trio.SSLStream[Stream]") -> None:
         super().__init__(inner)
-        self._tls: ssl.SSLObject = inner.pending.__self__  # type: ignore[attr-defined]
+        self._tls: ssl.SSLObject = inner.pending.__self__
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes | bytearray:
         room = max_bytes or CHUNK

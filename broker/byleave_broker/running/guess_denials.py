@@ -124,6 +124,8 @@ class Explainer:
                 call.notes.append(f"{why} To let jobs read it: {withheld.showing(source, policy)}")
             elif (ruling := policy.rule(Facet("login", entry.rule))).verdict == "deny":
                 call.refuse(ruling, why, observed=False)
+            elif entry.rule == "git":
+                call.notes.append(withheld.UNNAMED_HOST)
         if devices := list(withheld.devices(text)):
             call.notes.append(f"It seems to have wanted {some(devices)}. A cell gets no device of the host.")
         wanted = [Facet("network", f"unix:{path}") for path in withheld.sockets(text)]

@@ -124,6 +124,8 @@ class CallsGate:
         if ruling.verdict == "allow" and online:
             return decision, ruling
         came_with = (pattern for authority in self._authorities.values() for pattern in authority.network)
+        if (requests := self._rules.policy.requests) and requests.is_side_door(resource):
+            came_with = (pattern for pattern in came_with if pattern in naming(resource))
         if any(covers(pattern, resource) for pattern in came_with) or self._answered(resource):
             return decision, Ruling(facet, "allow", (_OF_THE_CALL,))
         if not online:

@@ -29,6 +29,10 @@ _NO_NAMESPACE = re.compile(
     r"|Failed to move to new namespace|cannot clone: .{0,20}not (permitted|implemented)",
     re.I,
 )
+UNNAMED_HOST = (
+    "Your git credential helper is asked only about the hosts in `push` rules, "
+    'and in [credential "URL"] sections of your own git settings.'
+)
 NESTED = (
     "It seems to have wanted a namespace for a sandbox of its own. No rule gives one, and it is confined "
     "already: turn its sandbox off, as Chromium's --no-sandbox does."

@@ -108,6 +108,7 @@ def explain(options: Options, words: tuple[str, ...], as_json: bool) -> int:
     byleave policy explain 'make test | tail'
     byleave policy explain write src/app.py
     byleave policy explain network docs.example.com
+    byleave policy explain request 'DELETE api.example.com/repos/app'
     byleave policy explain git_push '{"force": true}'
     """
     from byleave_broker.api.policy import load, make_preflight

@@ -11,7 +11,7 @@ from unittest.mock import AsyncMock
 import pytest
 import trio
 
-from byleave_broker.egress import accept, dial, relay
+from byleave_broker.egress import accept, dial, inspector, relay
 from byleave_broker.egress.credentials import Binding
 from byleave_broker.egress.gate import ConnectDecision
 from byleave_broker.egress.open_connections import OpenConnections
@@ -138,6 +138,29 @@ async def test_an_upgraded_connection_carries_bare_bytes(proxy, origin):
     origin.pages["/shout"] = upgrade
     answer = await proxy.exchange(get("/shout", "Upgrade: shout\r\nConnection: Upgrade\r\n") + "cider")
     assert answer.endswith(b"\r\n\r\nhello CIDER")
+
+
+async def test_nothing_after_an_inspected_upgrade_counts_as_a_request(proxy, origin):
+    def upgrade(request):
+        request.wfile.write(b"HTTP/1.1 101 Go\r\nUpgrade: shout\r\nConnection: Upgrade\r\n\r\n")
+        request.wfile.write(request.rfile.read().upper())
+
+    origin.pages["/shout"] = upgrade
+    proxy.judges = lambda _: True
+    asking = "Upgrade: shout\r\nConnection: Upgrade\r\n"
+    assert (await proxy.exchange(get("/shout", asking) + "cider")).endswith(b"\r\n\r\nCIDER")
+    declined = await proxy.exchange(get("/ping", asking) + get("/ping", "Byleave-Found: []\r\n"))
+    assert declined.count(b"pong") == 1
+
+
+async def test_an_inspected_connection_outlives_the_servers_and_a_dead_inspector_is_replaced(proxy, origin):
+    origin.pages["/last"] = (b"pong", 200, {"Connection": "close"})
+    proxy.judges = lambda _: True
+    for _ in range(2):
+        assert (await proxy.exchange(get("/ping") + get("/last") + get("/ping"))).count(b"pong") == 3
+        inspector._forker._child.process.kill()
+        inspector._forker._child.process.wait()
+    assert origin.connections == 4
 
 
 async def test_a_tunnel_keeps_early_bytes_and_a_half_close(proxy):

@@ -1,8 +1,10 @@
 """The decision on each connection. No test here makes one."""
 
+import json
 import math
 
 import trio
+import trio.testing
 
 from byleave_broker.calls.questions import Answer
 from byleave_policies.model import Authority, Facet
@@ -117,3 +119,27 @@ async def test_no_bare_connection_goes_to_a_host_whose_requests_are_judged(proje
         assert "judges each request" in (await gate.connect("named.test:443")).reason
         _, offline = running(session, Authority())
         assert not offline.allows("named.test:443", [Facet("request", "GET named.test:443/")])
+        _, wide = running(session, Authority(network=("named.test:*", "named.test:2222")))
+        assert [wide.allows(f"named.test:{port}") for port in (22, 2222)] == [False, True]
+
+
+async def test_an_allowed_request_is_one_row_and_a_late_one_is_not_asked_about(project):
+    async def person(question):
+        await trio.testing.wait_all_tasks_blocked()
+        gate.leave(call)
+        await trio.sleep_forever()
+
+    async def connect(host):
+        decided.append((await gate.connect(f"{host}.test:443")).allowed)
+
+    async with opened(
+        project, rules=RULES + '\nrequest = ["DELETE named.test/**"]', approver=person
+    ) as session:
+        (call, gate), decided = running(session), []
+        assert (await gate.request("named.test:443", [Facet("request", "GET named.test:443/a")])).allowed
+        async with trio.open_nursery() as nursery:
+            for host in "ab":
+                nursery.start_soon(connect, host)
+    assert decided == [False, False]
+    rows = json.loads(project.run("log", "--json").stdout)
+    assert sum(row["kind"] == "connection" and "named.test" in str(row) for row in rows) == 1
