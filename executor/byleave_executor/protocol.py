@@ -84,6 +84,8 @@ class Layout:
     """The name of the network that it shares with other cells. Empty for one of its own."""
     sockets: tuple[str, ...] = ()
     """Where nothing can be mounted: the host's Unix sockets that it may reach."""
+    devices: tuple[str, ...] = ()
+    """The host's character devices that it has beside the usual ones."""
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
     binds: tuple[Bind, ...] = ()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from byleave_policies import hosts
+from byleave_policies import devices, hosts
 from byleave_policies.globs import Globs, anchor
 from byleave_policies.grants import Grants
 from byleave_policies.load.toml_source import quote
@@ -45,6 +45,12 @@ class Ceiling:
     def against_host(self, resource: str) -> list[Rule]:
         """A deny for each list of hosts that lacks this one, so that no rule, pass or yes reaches it."""
         return [rule for most, rule in self._host_lists if most.isdisjoint(hosts.covering(resource))]
+
+    def against_device(self, path: str) -> list[Rule]:
+        lacking = (b.where for b in self.named("device") if not any(devices.matches(m, path) for m in b.most))
+        return [
+            Rule("deny", "device", path, at, "ceiling", "The ceiling does not list it.") for at in lacking
+        ]
 
     def against_login(self, name: str) -> list[Rule]:
         lacking = (bound.where for bound in self.named("login") if not {name, "*"} & set(bound.most))

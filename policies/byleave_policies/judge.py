@@ -113,6 +113,7 @@ def _describe(policy: Policy, rulings: Iterable[Ruling]) -> list[str]:
         "request": "send",
         "push": "push to",
         "login": "use the login of",
+        "device": "use the device",
     }
     return [
         f"{verbs[f.nature]} {f.resource}" if f.nature in verbs else f"{f.nature} {policy.name_of(f.resource)}"
@@ -251,6 +252,7 @@ class _Script:
             online=not self._narrow,
             network=_unique((*needed, *self._network())),
             reveal=self._reveal,
+            devices=_unique(ruling.facet.resource for ruling in rulings if ruling.facet.nature == "device"),
         )
 
     def _runs(self) -> Iterator[str]:

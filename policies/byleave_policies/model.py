@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-Nature = Literal["read", "write", "execute", "network", "tool", "request", "push", "login"]
+Nature = Literal["read", "write", "execute", "network", "tool", "request", "push", "login", "device"]
 OF_A_REQUEST = ("request", "push")
 """The natures that are decided for each request to a host."""
 Verdict = Literal["allow", "ask", "deny"]
@@ -158,6 +158,8 @@ class Authority:
     """Host patterns that come with the call, from its `needs` or its templates."""
     reveal: tuple[str, ...] = ()
     """Secrets that its templates let it read. Globs, as written in the policy."""
+    devices: tuple[str, ...] = ()
+    """The host's devices that its `needs` name."""
 
     @property
     def is_plain(self) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
-from byleave_policies import hosts, in_a_task
+from byleave_policies import devices, hosts, in_a_task
 from byleave_policies.ceiling import Ceiling, stops_a_host
 from byleave_policies.command_rules import Patterns
 from byleave_policies.globs import Globs, anchor, escape
@@ -349,6 +349,9 @@ class Policy:
         if facet.nature == "login":
             named = [rule for rule in self._of("login") if rule.match in (facet.resource, "*")]
             return named + self.ceiling.against_login(facet.resource)
+        if facet.nature == "device":
+            named = [rule for rule in self._of("device") if devices.matches(rule.match, facet.resource)]
+            return named + self.ceiling.against_device(facet.resource) + devices.never_given(facet.resource)
         if facet.nature == "tool":
             (exact, wild), name = self._tool_rules, facet.resource
             return exact.get(name, []) + [rule for rule in wild if fnmatch.fnmatchcase(name, rule.match)]
@@ -373,6 +376,8 @@ class Policy:
             return self.fallbacks["network"]
         if facet.nature == "login":
             return _NO_LOGIN
+        if facet.nature == "device":
+            return self.fallbacks["outside"]
         if facet.scratch:
             return _SCRATCH
         if facet.nature == "write":
@@ -409,7 +414,7 @@ class Policy:
     def _scope(self, facet: Facet, tool: str) -> Scope:
         if facet.nature == "network":
             return Scope("network", "host", facet.resource, "host")
-        if facet.nature in ("tool", "login"):
+        if facet.nature in ("tool", "login", "device"):
             return Scope(facet.nature, "tool", facet.resource, "exact")
         if facet.nature in OF_A_REQUEST:
             return Scope(facet.nature, "request", facet.resource, "exact")

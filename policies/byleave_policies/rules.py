@@ -14,7 +14,17 @@ StandIn = Literal["names", "settings", "editable settings"]
 A call may name a file of settings, and gets the stand-in. An editable one keeps its logins if changed.
 """
 
-NATURES: tuple[Nature, ...] = ("read", "write", "execute", "network", "tool", "request", "push", "login")
+NATURES: tuple[Nature, ...] = (
+    "read",
+    "write",
+    "execute",
+    "network",
+    "tool",
+    "request",
+    "push",
+    "login",
+    "device",
+)
 LOGINS = ("npm", "pip", "uv", "cargo", "git", "gh")
 VERDICTS: tuple[Verdict, ...] = ("deny", "ask", "allow")
 """Strictest first."""

@@ -242,3 +242,20 @@ def test_no_rule_on_requests_opens_a_host_beyond_a_ceiling(held):
 def test_a_ceiling_bounds_the_logins_and_its_ask_gives_none(held):
     assert held('[allow]\nlogin = ["*"]', '[ceiling]\nlogin = ["npm"]').logins == ["npm"]
     assert held("", '[ask]\nlogin = ["*"]').logins == []
+
+
+def test_a_device_needs_a_rule_within_the_ceiling_and_is_never_a_terminal_or_a_disk(held):
+    rules = '[allow]\ndevice = ["/dev/*"]\n[ask]\ndevice = ["/dev/dri/card?"]\n'
+    rules += '[grant]\ndevice = ["/dev/dri/card1"]'
+    policy = held(rules, '[ceiling]\ndevice = ["/dev/nvidia*", "/dev/dri", "/dev/tty*", "/dev/nvme0"]')
+    wanted = {"nvidia0": "allow", "dri/renderD128": "allow", "dri/card0": "ask", "dri/card1": "allow"}
+    wanted |= {"kvm": "deny", "tty1": "deny", "ttyUSB0": "allow", "nvme0": "deny"}
+
+    def verdict(policy, name):
+        return judge(policy, Request("", (Facet("device", f"/dev/{name}"),)), Grants(), None).verdict
+
+    assert {name: verdict(policy, name) for name in wanted} == wanted
+    assert verdict(held(""), "kvm") == "ask"
+    for wrong in ("nvidia0", "/dev/../etc/passwd", "/dev"):
+        with pytest.raises(UsageError, match="its path in /dev"):
+            held(f'[allow]\ndevice = ["{wrong}"]')

@@ -78,6 +78,7 @@ def authority_of_command(authority: Authority, workspace: str) -> dict[str, list
         "read": [".", *(shown(path, workspace) for path in authority.read), *authority.reveal],
         "write": [*whole, *authority.write_globs, *(shown(path, workspace) for path in authority.write)],
         "network": list(authority.network),
+        **({"device": list(authority.devices)} if authority.devices else {}),
     }
 
 

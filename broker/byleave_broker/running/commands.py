@@ -23,6 +23,7 @@ from byleave_broker.running.oversee import Overseer
 from byleave_broker.running.track_changes import Tracker
 from byleave_broker.sandbox import unix_sockets
 from byleave_broker.sandbox.api import Backend, Io
+from byleave_broker.sandbox.devices import find_devices
 from byleave_broker.sandbox.profile import Stage
 from byleave_broker.sandbox.profiles import Profiles
 from byleave_broker.sandbox.rules import RulesInForce
@@ -94,7 +95,8 @@ class CommandRunner:
             if ":" in call.tool:  # A tool from the config, whose variables the caller has not seen.
                 call.exposure.give_variables(call.tool, command.env)
             sockets = self._sockets(authority)
-            profile = self.profiles.for_command(authority, sockets)
+            devices = find_devices(rules.policy, self.permissions.grants, self.permissions.judge, authority)
+            profile = self.profiles.for_command(authority, sockets, devices)
             if stage:
                 profile = replace(profile, stage=stage, staged_scratch=staged_scratch, cache=cache)
                 profile = profile.only_reading_unstaged(rules.policy.place.project[1:])
@@ -148,7 +150,8 @@ class CommandRunner:
         """The result of a command that ran, with what it was probably refused."""
         call, output = job.call, job.output
         text = output.text()
-        explainer = Explainer(call, self.rules, self.permissions.resolver, self.backend.capabilities.advice)
+        permissions, advice = self.permissions, self.backend.capabilities.advice
+        explainer = Explainer(call, self.rules, permissions.resolver, advice, permissions.grants.scopes)
         explainer.explain(command, ended, text)
         handle = None
         if output.cut and not call.streams:

@@ -12,7 +12,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from byleave_broker.base.paths import covered, inside_any, lineage, shown
-from byleave_broker.base.wording import some
 from byleave_broker.calls.call import Call, Command
 from byleave_broker.egress.cell_listeners import PROXY_PORT
 from byleave_broker.running import withheld
@@ -23,7 +22,7 @@ from byleave_broker.sandbox.resolve import BadPath, Resolver
 from byleave_broker.sandbox.rules import RulesInForce
 from byleave_broker.secrets import stand_ins
 from byleave_executor.protocol import Exit
-from byleave_policies.model import Facet, Ruling
+from byleave_policies.model import Facet, Ruling, Scope
 
 _WALLS = re.compile(r"(?P<masked>permission denied|EACCES)|no such file or directory|ENOENT", re.I)
 _QUOTED = re.compile("['\"`\u2018]([^'\"`\u2019]{1,1024})['\"`\u2019]")
@@ -52,6 +51,7 @@ class Explainer:
     resolver: Resolver
     advice: str
     """The back end's, for a refusal that no rule explains."""
+    granted: tuple[Scope, ...] = ()
 
     def explain(self, command: Command, ended: Exit | None, text: str) -> None:
         """Add to `call` the denials and notes that say why `command` went as it did."""
@@ -126,9 +126,12 @@ class Explainer:
                 call.refuse(ruling, why, observed=False)
             elif entry.rule == "git":
                 call.notes.append(withheld.UNNAMED_HOST)
-        if devices := list(withheld.devices(text)):
-            call.notes.append(f"It seems to have wanted {some(devices)}. A cell gets no device of the host.")
         wanted = [Facet("network", f"unix:{path}") for path in withheld.sockets(text)]
+        granted = (
+            each.resource for each in (*self.granted, *policy.granted.scopes) if each.nature == "device"
+        )
+        has = {*authority.devices, *granted}
+        wanted += [Facet("device", path) for path in withheld.devices(text) if path not in has]
         for remote in withheld.local_remotes(text):
             with suppress(BadPath):
                 path = self.resolver.absolute(remote, self._folders(command)[0])

@@ -50,7 +50,7 @@ def sockets(text: str) -> Iterator[str]:
 
 def devices(text: str) -> Iterator[str]:
     for path, mode in _named(text):
-        if (stat.S_ISCHR(mode) or stat.S_ISBLK(mode)) and not _OWN_DEVICES.fullmatch(path):
+        if stat.S_ISCHR(mode) and not _OWN_DEVICES.fullmatch(path):
             yield path
     if _NO_GPU.search(text):
         yield from sorted(path for path in glob("/dev/nvidia*") if not os.path.isdir(path))

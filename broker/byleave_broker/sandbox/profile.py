@@ -74,6 +74,8 @@ class Profile:
     """The file by which jobs and the broker take turns at changing the workspace."""
     sockets: tuple[tuple[str, str], ...] = ()
     """The host's Unix sockets that it may reach: the path that it uses, and the real one."""
+    devices: tuple[str, ...] = ()
+    """The host's character devices that it may open and control."""
     network: str = ""
     """The name of the network that it shares with other jobs. Empty for one of its own."""
     empty_home: bool = False

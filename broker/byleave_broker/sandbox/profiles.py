@@ -11,6 +11,7 @@ from byleave_broker.base.paths import covered, inside, inside_any, lineage
 from byleave_broker.changes import editable
 from byleave_broker.changes.write_lock import turn_file
 from byleave_broker.sandbox import placeholders, unix_sockets
+from byleave_broker.sandbox.devices import Device
 from byleave_broker.sandbox.guarded_paths import expand, guards_within
 from byleave_broker.sandbox.paths import Paths, nearest_folder
 from byleave_broker.sandbox.profile import Profile
@@ -46,23 +47,32 @@ class Profiles:
             self._open_for_file_job(paths, facet, walks)
         return self._remember(writes, self._profile("file", paths))
 
-    def for_command(self, authority: Authority, sockets: "Sequence[unix_sockets.Socket]" = ()) -> Profile:
-        if not sockets and (known := self._recall(authority)):
+    def for_command(
+        self,
+        authority: Authority,
+        sockets: "Sequence[unix_sockets.Socket]" = (),
+        devices: tuple[Device, ...] = (),
+    ) -> Profile:
+        if not (sockets or devices) and (known := self._recall(authority)):
             return known
         paths = self._paths_of(authority)
         write_files = tuple(p for p in authority.write if not paths.lets_write(p) and not os.path.isdir(p))
         has_more = bool(authority.read or authority.write or authority.reveal)
-        paths.unwatched |= has_more or bool(sockets)  # A service that restarts makes a new socket.
+        paths.unwatched |= has_more or bool(
+            sockets or devices
+        )  # A service or driver that restarts makes new ones.
         for socket in sockets:
             paths.guards.pop(socket.real, None)
-        # A job with a socket that others lack shares no network or scratch space to lend it through.
+        # A job with a socket or device that others lack shares no network or scratch space to lend it by.
         plain = authority.is_plain and all(socket.standing for socket in sockets)
+        plain = plain and all(device.standing for device in devices)
         profile = replace(
             self._profile("command", paths),
             scratch_use="keep" if plain else "discard",
             network=self._scratch.folder if plain else "",
             write_files=write_files,
             empty_home=has_more,
+            devices=tuple(device.path for device in devices),
             sockets=tuple(
                 (path, socket.real) for socket in sockets for path in unix_sockets.spellings(socket, paths)
             ),

@@ -113,6 +113,7 @@ class _Trial:
             read=authority.read if allowed else (),
             write=tuple(filter(self._is_open, authority.write)) if operation.subject else (),
             reveal=authority.reveal if allowed else (),
+            devices=(),
             online=self._online and authority.online,
             network=authority.network if self._online and allowed else (),
         )

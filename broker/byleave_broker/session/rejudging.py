@@ -7,6 +7,7 @@ from byleave_broker.base.paths import covered, inside_any, lineage, shown
 from byleave_broker.calls.call import Call
 from byleave_broker.running.jobs import Overseen
 from byleave_broker.sandbox.configured_programs import forbidden
+from byleave_broker.sandbox.devices import find_devices
 from byleave_broker.sandbox.guarded_paths import guards_within
 from byleave_broker.sandbox.profile import Profile
 from byleave_broker.sandbox.rules import Rules
@@ -33,6 +34,7 @@ class Tightening:
         try:
             why = self._by_decision(job.call, session) or (profile and self._by_reach(job.call, profile))
             why = why or (profile and _lost_socket(session, job.call.decision.authority, profile))
+            why = why or (profile and _lost_device(session, job.call.decision.authority, profile))
         except (ByleaveError, OSError) as error:
             why = str(error).removesuffix(".")
         if why:
@@ -125,6 +127,12 @@ def _lost_authority(before: Authority, now: Authority) -> list[str]:
     written = before.write_globs if now.workspace == "read" else ()
     kept = {*now.network, *now.reveal, *now.write_globs}
     return [each for each in (*before.network, *before.reveal, *written) if each not in kept]
+
+
+def _lost_device(session: Session, authority: Authority, profile: Profile) -> str:
+    allowed = find_devices(session.policy, session.grants, session.permissions.judge, authority)
+    lost = sorted(set(profile.devices) - {device.path for device in allowed})
+    return f"it can use {lost[0]}, which no rule allows any more" if lost else ""
 
 
 def _lost_socket(session: Session, authority: Authority, profile: Profile) -> str:

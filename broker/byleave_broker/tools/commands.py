@@ -11,6 +11,7 @@ from byleave_broker.calls.call import Command, Plan
 from byleave_broker.calls.tool import Arguments, InvalidCall, Tool
 from byleave_broker.running.kept_shell import KeptShell
 from byleave_broker.sandbox.resolve import Resolver
+from byleave_policies import devices
 from byleave_policies.hosts import normalise_target
 from byleave_policies.model import Facet, Request
 
@@ -38,6 +39,7 @@ class Needs(Arguments):
     read: list[str] = Field([], max_length=64, description="Paths outside the workspace.")
     write: list[str] = Field([], max_length=64, description="Protected paths, or ones outside.")
     network: list[str] = Field([], max_length=64, description="host, host:port or unix:PATH.")
+    device: list[str] = Field([], max_length=64, description="Such as /dev/nvidia0.")
     plain: bool = Field(False, description="Write the workspace directly, where a stage cannot work.")
 
     def facets(self, resolver: Resolver, cwd: str) -> tuple[Facet, ...]:
@@ -49,7 +51,16 @@ class Needs(Arguments):
             *(resolver("read", resolver.absolute(path, cwd)) for path in self.read),
             *(resolver("write", resolver.absolute(path, cwd)) for path in self.write),
             *(Facet("network", resource) for resource in hosts),
+            *map(_device, self.device),
         )
+
+
+def _device(name: str) -> Facet:
+    """By its real path, so that no link leads past a rule."""
+    try:
+        return Facet("device", devices.checked(os.path.realpath(devices.checked(name))))
+    except ValueError as error:
+        raise InvalidCall(f"`needs.device`: {error}") from None
 
 
 class CommandArguments(Arguments):

@@ -34,7 +34,7 @@ def _decide(preflight: "Preflight", words: tuple[str, ...]) -> Decision:
     first, *rest = words
     if len(rest) == 1 and rest[0].lstrip().startswith("{") and (first in preflight.tools or "_" in first):
         operation = preflight.operation(first, parse_arguments(rest[0]))
-    elif len(rest) == 1 and first in ("read", "write", "network", "tool", "login"):
+    elif len(rest) == 1 and first in ("read", "write", "network", "tool", "login", "device"):
         request = Request("", _facets(preflight, cast(Nature, first), rest[0]))
         return judge(preflight.policy, request, preflight.grants, preflight.resolver)
     elif rest and first in OF_A_REQUEST:
@@ -54,7 +54,7 @@ def _facets(preflight: "Preflight", nature: Nature, resource: str) -> tuple[Face
             return tuple(Facet(nature, each) for each in hosts.normalise_target(resource))
         if nature in OF_A_REQUEST:
             return (Facet(nature, requests.normalise_target(nature, resource)),)
-        if nature in ("tool", "login"):
+        if nature in ("tool", "login", "device"):
             return (Facet(nature, resource),)
         return (preflight.resolver(nature, preflight.resolver.absolute(resource)),)
     except (BadPath, ValueError) as error:

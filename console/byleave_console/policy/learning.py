@@ -131,7 +131,7 @@ class Lessons:
                 return
             if plain and policy.in_project(facet.resource) and policy.is_fallback(policy.rule(facet, tool)):
                 return
-        elif nature in ("network", "tool", "login", *OF_A_REQUEST):
+        elif nature in ("network", "tool", "login", "device", *OF_A_REQUEST):
             facet = Facet(nature, resource)
         else:
             return

@@ -178,6 +178,8 @@ def describe_scope(scope: Scope) -> str:
         )
     if scope.scope == "template":
         return f"would allow `{scope.resource}`, with the flags that Byleave knows"
+    if scope.nature == "device":
+        return f"would give commands the device {scope.resource}"
     if scope.nature == "login":
         return f"would let jobs use your {scope.resource} login at its own hosts, without seeing it"
     if scope.scope == "exact":

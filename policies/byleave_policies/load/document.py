@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from byleave_policies import globs, hosts
+from byleave_policies import devices, globs, hosts
 from byleave_policies.credentials import HOLDING
 from byleave_policies.load import scopes, toml_source
 from byleave_policies.load.toml_source import Value
@@ -88,7 +88,8 @@ def checked(nature: Nature, text: str) -> str:
         from byleave_policies import requests
 
         return requests.normalise_pattern(nature, text)
-    return {"network": hosts.normalise_pattern, "tool": _tool, "login": _login}.get(nature, _glob)(text)
+    checks = {"network": hosts.normalise_pattern, "tool": _tool, "login": _login, "device": devices.checked}
+    return checks.get(nature, _glob)(text)
 
 
 def _texts(table: dict[str, Value], key: str, parse: Callable[[str], str] = str) -> tuple[str, ...]:
@@ -243,6 +244,7 @@ _BOUNDED: dict[str, Callable[[str], str]] = {
     "reveal": _glob,
     "pass": _variables,
     "login": _login,
+    "device": devices.checked,
     "network": hosts.normalise_pattern,
 }
 

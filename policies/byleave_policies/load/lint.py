@@ -90,7 +90,7 @@ def _samples(policy: Policy, rule: Rule) -> Iterator[str]:
             yield requests.normalise_target(rule.nature, rule.match)
     elif set(rule.match) & set("?["):
         return
-    elif rule.nature in ("tool", "login"):
+    elif rule.nature in ("tool", "login", "device"):
         yield rule.match.replace("*", _ANY)
     else:
         fixed, rest = anchor(rule.match, policy.place)
@@ -117,6 +117,8 @@ def _idle(policy: Policy, rule: Rule, tools: Collection[str]) -> str:
         return f"there is no such tool. {suggestion(rule.match, tools)}"
     if rule.verdict != "allow":
         return ""
+    if rule.nature in ("read", "write") and rule.match.startswith("/dev/"):
+        return "a cell has a /dev of its own. To give it a device, use [allow] device."
     if rule.nature == "read" and inside(anchor(rule.match, policy.place).fixed, policy.place.workspace):
         return "the workspace is readable anyway."
     if rule.nature == "network" and rule.match.endswith(":*") and hosts.is_local(rule.match):

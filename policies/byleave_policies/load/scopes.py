@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 
-from byleave_policies import hosts
+from byleave_policies import devices, hosts
 from byleave_policies.errors import PolicyError
 from byleave_policies.load.toml_source import Value, quote
 from byleave_policies.model import ALL_EDITS, LOCAL_GIT, OF_A_REQUEST, Nature, Scope
@@ -54,6 +54,8 @@ def _read(nature: Nature, item: Value) -> list[Scope]:
         from byleave_policies.requests import normalise_target
 
         return [Scope(nature, "request", item.parsed(lambda text: normalise_target(nature, text)), "exact")]
+    if nature == "device":
+        return [Scope(nature, "tool", item.parsed(devices.checked), "exact")]
     if nature == "login":
         return [Scope(nature, "tool", item.choice(LOGINS), "exact")]
     if nature == "tool":

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from byleave_broker.running.jobs import Overseen
+from byleave_broker.sandbox.devices import Device
 from byleave_broker.sandbox.profiles import Profiles
 from byleave_broker.sandbox.unix_sockets import find_sockets
 from byleave_broker.session.rejudging import Tightening
@@ -92,3 +93,12 @@ async def test_an_open_file_ends_a_job_if_it_is_now_masked_or_sealed_and_open_fo
     assert "it has notes open, which" in change.holds_open(notes, may_change=False)
     assert "it has log open, which" in change.holds_open(log, may_change=True)
     assert (change.holds_open(log, may_change=False), change.holds_open(other, may_change=True)) == ("", "")
+
+
+async def test_a_job_is_ended_for_a_device_that_it_has_lost(project):
+    async with opened(project, "dev", '[allow]\ndevice = ["/dev/zero"]') as session:
+        call = started(session, command="./serve")
+        profiles = Profiles(session.rules, session.scratch, lambda _: None)
+        profile = profiles.for_command(call.decision.authority, (), (Device("/dev/zero", True),))
+        assert (await changed(project, session, "")).ends(Overseen(call), session, profile)
+    assert "it can use /dev/zero" in call.notes[0]

@@ -136,6 +136,7 @@ class Places:
             home=given.home,
             scratch="",
             network=network,
+            devices=given.devices,
             sockets=tuple({real for _, real in given.sockets}),
             read=(*readable, *shared, self._generated, *dict(mounts(given.carried)).values()),
             write=(*in_place, *self._copies.values(), *own),

@@ -49,6 +49,7 @@ def lay_out(profile: Profile, stack: ExitStack) -> tuple[Layout, "list[Outbox]"]
         read=tuple(sorted(paths.read)),
         write=profile.write,
         binds=tuple(binds),
+        devices=profile.devices,
         overlays=stage.overlays(profile.staged_scratch) if stage else (),
         seals=paths.guarded("seal"),
         masks=paths.guarded("mask"),

@@ -33,8 +33,8 @@ def allow_layout(layout: Layout, ruleset: confine.Ruleset, *, supervised: bool =
     for path in layout.write:
         if supervised or path not in whole:
             writing.allow(path, confine.WRITE & ~confine.READ, 0)
-    for name in _DEVICES:
-        carver.allow(f"/dev/{name}", confine.DEVICE, 0)
+    for path in (*(f"/dev/{name}" for name in _DEVICES), *layout.devices):
+        carver.allow(path, confine.DEVICE, 0)
     if layout.terminal:  # The cell opens it for a job that names /dev/tty.
         carver.allow(layout.terminal, confine.DEVICE, 0)
     if layout.kind == "command":  # Semaphores live there. Without a listing, a job finds only its own.

@@ -93,6 +93,7 @@ class Root:
         tops |= {bind.target: partial(self._bind, bind) for bind in layout.binds}
         tops |= {overlay.target: partial(self._stage, overlay) for overlay in layout.overlays}
         yield from ((path, step) for path, step in tops.items() if path != "/")
+        yield from ((path, partial(self._device, path)) for path in layout.devices)
         yield from ((path, partial(self._link, path, target)) for path, target in layout.links)
         yield from ((path, partial(self._file, path, text)) for path, text in layout.files)
         yield from ((path, partial(self._seal, path)) for path in layout.seals)
@@ -121,6 +122,11 @@ class Root:
         # No path leads to the host's ptys. This lets a job open the one that it holds, as /dev/stderr.
         with suppress(FileNotFoundError), held(os.open("/dev/pts", os.O_PATH)) as relayed:
             self._ruleset.allow(relayed, confine.DEVICE)
+
+    def _device(self, path: str) -> None:
+        with held(kernel.open_exact(path)) as device, held(self._parent(path)) as parent:
+            self._make(parent, os.path.basename(path), folder=False)
+            self._attach(kernel.copy_mount(device, kernel.READ_ONLY), path, confine.DEVICE)
 
     def _make_proc(self) -> None:
         self._attach(kernel.new_mount("proc", SEALED | kernel.NO_PROGRAMS), "/proc", confine.READ)
