@@ -24,6 +24,7 @@ _OBJECT = rb"(?:[0-9a-f]{40}|[0-9a-f]{64})"
 _COMMAND = re.compile(rb"%b (%b) (refs/[^\0\n ]+)(?:\0[^\0\n]*)?\n?" % (_OBJECT, _OBJECT)).fullmatch
 _SHALLOW = re.compile(rb"shallow %b\n?" % _OBJECT).fullmatch
 _FETCH = re.compile(rb"0000|[0-9a-f]{4}(?:want %b|command=(?:ls-refs|fetch|bundle-uri))" % _OBJECT).match
+_NAMES_A_QUERY = re.compile(r"(?i)query|operation|extensions|doc|hash|id\b").search
 _MEDIA = re.compile(rb"""([\w/+.-]*)(?:; ?charset="?utf-8"?)?""").fullmatch
 
 
@@ -95,14 +96,16 @@ def _queries(media: bytes, query: str, body: bytes, whole: bool) -> Iterator[str
     if not whole or (query and body) or ";" in query:
         raise ValueError("It is too long, or there are two.")
     if not body:
-        asked = [_unique(parse_qsl(query, keep_blank_values=True, errors="strict"))] if query else []
+        # A repository or a package may be called graphql too, and be read with other parameters.
+        given = parse_qsl(query, keep_blank_values=True, errors="strict")
+        asked = [_unique(given)] if any(_NAMES_A_QUERY(name) for name, _ in given) else []
     elif kind == b"application/graphql":
         asked = [{"query": body.decode()}]
     elif kind == b"application/json" or (
         # As `curl -d` sends JSON. Read as a form, it then has no field of a name that counts.
         kind in (b"", b"application/x-www-form-urlencoded") and not re.search(rb"[&;]", body)
     ):
-        asked = given if isinstance(given := _json(body), list) else [given]
+        asked = batch if isinstance(batch := _json(body), list) else [batch]
     else:
         raise ValueError("It is not JSON.")
     for each in asked:

@@ -150,7 +150,7 @@ def carries_push(request: str, push: str) -> bool:
 
 def kind(method: str, path: str) -> Kind:
     *_, before, last = ["", "", *url_paths.loosely(path)]
-    if last.partition(".")[0] == "graphql":
+    if last in ("graphql", "graphql.json", "graphql.php"):
         return "graphql"
     if last.startswith("git-receive-pack") and method not in ("GET", "HEAD"):
         return "push"

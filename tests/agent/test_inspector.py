@@ -89,6 +89,8 @@ CASES = [
     (post(b"/graphql", b'{"query": "{ a }", "query": "mutation { b }"}', JSON), None),
     (post(b"/api/GraphQL/", b'[{"query": "{ a }"}, {"query": "mutation { b }"}]', JSON), ["b"]),
     (b"GET /graphql?query=%b HTTP/1.1\r\nHost: h\r\n\r\n" % quote("mutation { b }").encode(), ["b"]),
+    (b"GET /orgs/graphql?page=2 HTTP/1.1\r\nHost: h\r\n\r\n", []),
+    (b"GET /graphql?doc_id=2 HTTP/1.1\r\nHost: h\r\n\r\n", None),
     (post(b"/other", b"a", b"Byleave-Found: []\r\n"), None),
 ]
 
