@@ -156,7 +156,7 @@ def test_a_slow_server_does_not_hold_up_the_list_and_is_announced_when_it_is_the
     assert "mcp_slow_env" in [tool["name"] for tool in model.requests[0].body["tools"]]
 
 
-@pytest.mark.parametrize("host", ["full"])
+@pytest.mark.parametrize("host", ["full", "container"])
 def test_a_servers_writes_are_reviewed_like_a_commands_and_can_be_undone(project, host):
     note = project.on(host).write("note.txt", "mine")
     configure(
