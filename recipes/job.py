@@ -95,7 +95,7 @@ class Job:
             for name, kind in REPORTS.items():
                 self._byleave("report", "--all", f"--format={kind}", f"--out={self._results / name}")
             for part in ledger.parent.glob("ledger.db*"):
-                shutil.copy(part, self._results)
+                shutil.copyfile(part, self._results / part.name)
 
     def _step(self, title: str, *args: str, stdin: bytes = b"") -> int:
         if self._signal:

@@ -301,3 +301,13 @@ async def test_a_commit_leaves_the_work_verified_and_a_stash_does_not(talk, proj
             await chat.say("Go.")
             assert (await chat.conclude()).verified == verified
             chat.server.steps.clear()
+
+
+async def test_a_tool_that_comes_late_is_offered_from_the_next_prompt(talk):
+    async with talk(DONE, DONE) as chat:
+        await chat.say("One")
+        chat.session.tools["mcp:slow:ls"] = chat.session.tools["ls"]
+        await chat.say("Two")
+        offered = [[tool["name"] for tool in each.body["tools"]] for each in chat.server.requests]
+        assert ["mcp_slow_ls" in names for names in offered] == [False, True]
+        assert "One" in json.dumps(chat.server.requests[1].body["messages"])
