@@ -114,6 +114,7 @@ def test_no_service_of_the_host_is_reached_without_leave(project, host):
 @pytest.mark.parametrize("host", HOSTS)
 def test_each_connection_is_decided_and_a_refusal_fails_the_run(project, host, origin):
     good, bad = (f"{name}.example.test:{origin.port}" for name in "ab")
+    project.write("hasty.sh", "exec 3<>/dev/tcp/b.example.test/443")
     with (
         tempfile.TemporaryDirectory() as folder,
         socket.create_server(f"{folder}/s", family=socket.AF_UNIX) as unix,
@@ -124,11 +125,14 @@ def test_each_connection_is_decided_and_a_refusal_fails_the_run(project, host, o
             assert denied(batch.bash(f"{CURL} http://{bad}/ping; true")) == [(bad, True)]
             direct = batch.bash(f"{CURL} --noproxy '*' http://b.example.test/ping; true")
             assert denied(direct) == [("b.example.test:80", True)]
+            for _ in range(5):  # It ends as soon as it has connected.
+                hasty = batch.bash("bash hasty.sh")
+                assert denied(hasty) == [("b.example.test:443", True)]
             batch.bash(f"""python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect("{folder}/s")'""")
         assert (batch.status, origin.connections, arrivals(unix)) == (77, 3, 1)
     rows = json.loads(project.run("log", "--json").stdout)
     verdicts = [row["body"]["verdict"] for row in rows if row["kind"] == "connection"]
-    assert verdicts == ["allow"] * 3 + ["deny"] * 2
+    assert verdicts == ["allow"] * 3 + ["deny"] * 7
 
 
 @pytest.mark.parametrize("host", HOSTS)

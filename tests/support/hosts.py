@@ -23,6 +23,7 @@ def restrict(kind):
         new_user = seccomp.Arg(0, seccomp.MASKED_EQ, NEW_USER, NEW_USER)
         for name in ("clone", "unshare"):
             rules.add_rule(seccomp.ERRNO(errno.EPERM), name, new_user)
+        rules.add_rule(seccomp.ERRNO(errno.EPERM), "pidfd_getfd")
     if kind == "bare":
         rules.add_rule(seccomp.ERRNO(errno.ENOSYS), "landlock_create_ruleset")
     rules.load()

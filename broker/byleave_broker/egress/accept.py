@@ -1,6 +1,7 @@
 """Accepts connections, and keeps whatever goes wrong with one to that one."""
 
 import errno
+import select
 import socket
 import struct
 from collections.abc import Awaitable, Callable
@@ -13,6 +14,7 @@ from byleave_broker.egress.gate import BROKEN, Address, Network, Refused, Unreac
 
 MAX_CONNECTIONS = 256
 """Of one network. More wait in the kernel's queue."""
+SETTLE_SECS = 0.25
 
 Handler = Callable[[trio.SocketStream], Awaitable[None]]
 _EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
@@ -23,6 +25,9 @@ class Listeners:
         self._nursery = nursery
         self._places = trio.Semaphore(MAX_CONNECTIONS)
         self._sockets: set[trio.socket.SocketType] = set()
+        self._listening: set[trio.socket.SocketType] = set()
+        self._arriving = 0
+        """Connections that may have left the kernel's queue, and have not reached their handler."""
 
     def start(self, unbound: socket.socket, address: tuple[str, int], handler: Handler) -> Callable[[], None]:
         """Gives a function that stops the listening. Raises OSError if the port is taken."""
@@ -49,28 +54,48 @@ class Listeners:
         bound.listen(1024)
         sock = trio.socket.from_stdlib_socket(bound)
         self._sockets.add(sock)
+        self._listening.add(sock)
         self._nursery.start_soon(self._accept, sock, handler)
         return sock.close
+
+    async def settle(self) -> None:
+        """Wait until each connection that has been made is with its handler."""
+        with trio.move_on_after(SETTLE_SECS):
+            while self._arriving or self._has_queued():
+                await trio.sleep(0.001)
+
+    def _has_queued(self) -> bool:
+        queues = select.poll()
+        for sock in self._listening:
+            if sock.fileno() >= 0:
+                queues.register(sock, select.POLLIN)
+        return bool(queues.poll(0))
 
     def close(self) -> None:
         for sock in self._sockets:
             sock.close()
 
     async def _accept(self, sock: trio.socket.SocketType, handler: Handler) -> None:
-        while sock.fileno() >= 0:
-            try:
-                connection, _ = await sock.accept()
-            except trio.ClosedResourceError:
-                break
-            except OSError as error:
-                await trio.sleep(0.1 if error.errno in _EXHAUSTED else 0)
-                continue
-            self._sockets.add(connection)
-            await self._places.acquire()
-            self._nursery.start_soon(self._serve, connection, handler)
+        with suppress(trio.ClosedResourceError):
+            while sock.fileno() >= 0:
+                await trio.lowlevel.wait_readable(sock)
+                self._arriving += 1
+                try:
+                    connection, _ = await sock.accept()
+                    self._sockets.add(connection)
+                    await self._places.acquire()
+                    await self._nursery.start(self._serve, connection, handler)
+                except OSError as error:
+                    await trio.sleep(0.1 if error.errno in _EXHAUSTED else 0)
+                finally:
+                    self._arriving -= 1
         self._sockets.discard(sock)
+        self._listening.discard(sock)
 
-    async def _serve(self, connection: trio.socket.SocketType, handler: Handler) -> None:
+    async def _serve(
+        self, connection: trio.socket.SocketType, handler: Handler, task_status: "trio.TaskStatus[None]"
+    ) -> None:
+        task_status.started()
         try:
             await handler(trio.SocketStream(connection))
         except* (*BROKEN, Refused, Unreachable, ByleaveError):

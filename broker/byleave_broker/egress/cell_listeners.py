@@ -63,6 +63,10 @@ class Gateway:
         """A connection to a job's server. Never to a relay of ours, which would lead back to the visitor."""
         return None if self._relays(port) else await open_connections.connect_inside(self._network, port)
 
+    async def settle(self) -> None:
+        """Before a job leaves: it may have connected and ended at once, and that is still to be decided."""
+        await self._listeners.settle()
+
     async def offer(self, resources: Iterable[str]) -> None:
         await self._capturing().offer(resources)
 

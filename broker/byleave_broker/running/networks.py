@@ -115,6 +115,7 @@ class Networks:
             return None
         gate.enter(call, authority)
         stack.callback(_leave, gate, gateway, call)
+        stack.push_async_callback(gateway.settle)
         granted = [scope.resource for scope in self._grants.scopes if scope.nature == "network"]
         granted += [host for host, yes in call.host_answers.items() if yes and " " not in host]
         if authority.network or granted:

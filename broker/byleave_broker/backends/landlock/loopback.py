@@ -17,6 +17,11 @@ from byleave_broker.egress.gate import Address, Resolver, connected
 from byleave_broker.sandbox.api import Oversight
 from byleave_executor.ports import ANY_PORT, Ports, Server, family_of, new_slots, new_socket, real_address
 
+LATE_SECS = 2
+
+Expected = dict[tuple[int, int], Address]
+"""What a job dialled, by the two real ports of a connection that is on its way to the broker."""
+
 
 class Loopback:
     hears_every_port = True
@@ -27,6 +32,8 @@ class Loopback:
         self.ports.slots = new_slots()
         self.jobs: list[Switchboard] = []
         self.resolver: Resolver | None = None
+        self._late: dict[float, Expected] = {}
+        """What jobs had announced as they ended, by when that lapses. It is still to be decided."""
 
     async def bind(self, address: Address) -> socket.socket:
         host, port = address
@@ -47,8 +54,8 @@ class Loopback:
 
     def dialled(self, connection: trio.socket.SocketType) -> Address:
         ends = connection.getpeername()[1], connection.getsockname()[1]
-        for job in self.jobs:
-            if address := job.expected.pop(ends, None):
+        for expected in (*(job.expected for job in self.jobs), *self._still_expected().values()):
+            if address := expected.pop(ends, None):
                 return address
         raise ConnectionRefusedError
 
@@ -76,12 +83,17 @@ class Loopback:
             yield job
         finally:
             self.jobs.remove(job)
+            if job.expected:
+                self._late = self._still_expected() | {trio.current_time() + LATE_SECS: job.expected}
             self.ports.forget(lambda server: server.inode in job.servers)
 
     def close(self) -> None:
         os.close(self.ports.slots)
         self.ports.slots = -1
         self.ports.close()
+
+    def _still_expected(self) -> dict[float, Expected]:
+        return {until: each for until, each in self._late.items() if trio.current_time() < until}
 
 
 class Switchboard:
@@ -92,8 +104,7 @@ class Switchboard:
         """The inodes of the job's listeners."""
         self.files: set[tuple[int, ...]] = set()
         """The device and inode of each Unix socket that it has bound."""
-        self.expected: dict[tuple[int, int], Address] = {}
-        """What it dialled, by the two real ports of a connection that is on its way to the broker."""
+        self.expected: Expected = {}
         self._network, self._writes = network, writes
 
     async def answer(self, about: str, facts: dict[str, Any]) -> tuple[object, Sequence[int]]:
