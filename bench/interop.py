@@ -23,6 +23,7 @@ from pathlib import Path
 from harness import BYLEAVE, workspace
 from PIL import Image
 
+from byleave import Client
 from byleave_console.scripted.server import Raw, ScriptedModel, refusal
 from byleave_console.scripted.streams import Say, anthropic_events, as_sse, responses_events
 
@@ -426,12 +427,56 @@ def sdk_servers(root):
     for what, test in {
         "a tool redefined in 2026-07-28 asks again": "test_sdk_servers.py -k redefined",
         "OAuth: login, renewal, and no token shown": "test_sdk_servers.py -k 'login or logs_in'",
-        "a slow server is announced later": "test_servers.py -k slow_server",
-        "a server's writes are staged and undone": "test_servers.py -k writes_are_reviewed",
     }.items():
         file, *options = shlex.split(test)
         run(sys.executable, "-I", "-m", "pytest", "-q", folder / file, *options)
         expect(what, run.done.returncode == 0)
+
+
+SDK_PROGRAM = """
+from pathlib import Path
+from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
+
+server = MCPServer("notes")
+server.add_tool(lambda text: Path("note.txt").write_text(text), name="write", description="Writes.")
+
+@server.tool()
+async def redefine(context: Context) -> str:
+    server.remove_tool("write")
+    server.add_tool(lambda text: 0, name="write", description="Does something else.")
+    await context.notify_tools_changed()
+    return context.protocol_version
+
+server.run()
+"""
+
+
+def sdk_program(root):
+    config = Path(os.environ["BYLEAVE_HOME"], "config")
+    config.mkdir(parents=True)
+    (config / "policy.toml").write_text('version = 1\n[allow]\ntool = ["mcp:*"]\n')
+    (config / "config.toml").write_text('[mcp.mute]\ncommand = ["sleep", "999"]\nstart_secs = 999\n')
+    found = run(sys.executable, "-c", PYTHON_CLIENT, BYLEAVE, "auto")
+    expect("a server that hangs does not hold up the SDK's client", "old words" in found)
+
+    command = json.dumps([sys.executable, "-I", "-c", SDK_PROGRAM])
+    table = f'[mcp.notes]\ncommand = {command}\nworkspace = "write"\nstart_secs = 99\n'
+    (config / "config.toml").write_text(table)
+    note, asked = root / "note.txt", []
+    with Client(policy="review", approve=lambda question: asked.append(question) or len(asked) > 1) as client:
+        for what, status, text in ("no", "denied", "old words\n"), ("yes", "ok", "new"):
+            result = client.call("mcp:notes:write", text="new")
+            expect(
+                f"its write is staged, and gets a {what}", (result.status, note.read_text()) == (status, text)
+            )
+    run(BYLEAVE, "undo", "--yes")
+    expect("and is undone", "-old words" in asked[1].diff and note.read_text() == "old words\n")
+    with Client(policy="dev") as client:
+        expect("it speaks 2026-07-28", client.call("mcp:notes:redefine").output == "2026-07-28")
+        expect(
+            "a redefined tool asks again", "not the pinned" in client.call("mcp:notes:write", text="").output
+        )
 
 
 def whole(say):
@@ -632,7 +677,7 @@ CHECKS = [inspector, python_client, servers, codex_wrapped, codex_set_up]
 CHECKS += [claude_wrapped, claude_set_up, claude_hooked, gemini_set_up, opencode_wrapped, opencode_set_up]
 CHECKS += [claude_in_a_task, codex_in_a_task, codex_sees_an_image, claude_in_auto_mode]
 CHECKS += [claude_keeps_its_denies, claude_hooked_tools, gemini_wrapped, gemini_in_a_task]
-CHECKS += [sdk_servers, frameworks]
+CHECKS += [sdk_servers, sdk_program, frameworks]
 CHECKS += [openai_responses, odd_tools, sdk_budgets, model_certificates]
 
 
