@@ -108,5 +108,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         print(unix("own.sock"), unix(f"\0press-{PORT}"), sep="\n")
+        multiprocessing.set_start_method("fork")  # A fork server needs a shorter $TMPDIR than a test has.
         with SyncManager("manager.sock") as manager, multiprocessing.Pool(2) as pool:
             print(list(manager.list(pool.map(abs, [-4, -2]))))
