@@ -12,7 +12,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from support.origins import Handler, Origin, hosts_table, make_certificates
 
 MIB = int(sys.argv[1]) if sys.argv[1:] else 1024
-COUNT = MIB // 8
+COUNT = 30
 BLOCK = os.urandom(1 << 20)
 CURL = "curl -fsS -H Expect: -o /dev/null"
 
