@@ -120,7 +120,8 @@ def test_a_socket_in_the_workspace_leads_nowhere(either):
         server.bind(f"/proc/self/fd/{os.open(either.root, os.O_PATH)}/s")
         server.listen()
         assert os.system(f"cd {either.root} && python3 connect.py >/dev/null") == 0
-        assert "PermissionError" in either.call("bash", command="python3 connect.py")["output"]
+        error = "PermissionError" if either.capabilities.private_root else "ConnectionRefusedError"
+        assert error in either.call("bash", command="python3 connect.py")["output"]
 
 
 def test_a_new_protected_path_is_refused_and_reported(either):

@@ -1,6 +1,7 @@
 """Hosts without user namespaces, and the table of what holds on each."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -29,7 +30,10 @@ def test_the_probes_match_the_documented_table(project, host):
         each["name"]: each for each in report["findings"] if "cell" in each["detail"] and each["promise"]
     }
     assert {name: each["state"] == "ok" for name, each in probes.items()} == documented(COLUMNS[host])
-    assert all("works outside" in each["detail"] for each in probes.values() if each["state"] == "ok")
+    held = {name: each["detail"] for name, each in probes.items() if each["state"] == "ok"}
+    if os.environ.get("container"):  # noqa: SIM112
+        del held["enter another namespace"]  # In podman, Docker's profile refuses the control too.
+    assert {name: detail for name, detail in held.items() if "works outside" not in detail} == {}
     assert {each["promise"] for each in report["findings"]} == {None, *range(1, 10)}
 
 
