@@ -23,7 +23,7 @@ _NETLINK_SOCK_DIAG = 4
 _BY_FAMILY, _REQUEST, _DUMP = 20, 1, 0x300
 _HEADER = struct.Struct("=IHHII")
 _QUERY = struct.Struct("=BBxxI2s2x16s16xI8s")
-_SOCKET = struct.Struct("=B3x2s2x16s44xI")
+_SOCKET = struct.Struct("=B3x2s2x16s16xI24xI")
 _SLOT = struct.Struct("=?40pI??")
 """Whether the broker's table has had this port. Then a server's address, inode and two options."""
 _NO_COOKIE, _LOOPBACK_DEVICE = b"\xff" * 8, 1
@@ -129,7 +129,21 @@ class Ports:
     def connected(self, family: int) -> list[tuple[int, bytes, int]]:
         """The inode, own address and own port of each of the host's TCP connections."""
         states = 0xFFF & ~(_LISTENING | _TIME_WAIT)
-        return list(self._ask(_DUMP, family, states, b"", 0))
+        return [each[:3] for each in self._ask(_DUMP, family, states, b"", 0)]
+
+    def of_the_host(self) -> set[int]:
+        """Where the host's services listen on its loopback. Ours are tied to that device, and left out."""
+        found = set()
+        for family, size in ((socket.AF_INET, 4), (socket.AF_INET6, 16)):
+            with suppress(OSError):  # The host has no IPv6.
+                for _, raw, port, device in self._ask(_DUMP, family, _LISTENING, b"", 0):
+                    if not device and socket.inet_ntop(family, raw[:size]) in (
+                        *WILDCARDS,
+                        "127.0.0.1",
+                        "::1",
+                    ):
+                        found.add(port)
+        return found
 
     def _open_at(self, port: int) -> list[Server]:
         return [each for each in self._at(port) if self._is_open(each, each.address)]
@@ -144,15 +158,13 @@ class Ports:
         """Whether a connection would still reach it, and not whoever has had its real port since."""
         real, family = on_loopback(address), family_of(address)
         with suppress(FileNotFoundError):
-            [(inode, _, _)] = self._ask(
-                0, family, _LISTENING, socket.inet_pton(family, real), server.real_port
-            )
+            [(inode, *_)] = self._ask(0, family, _LISTENING, socket.inet_pton(family, real), server.real_port)
             return inode == server.inode
         return False
 
     def _ask(
         self, flags: int, family: int, states: int, address: bytes, port: int
-    ) -> Iterator[tuple[int, bytes, int]]:
+    ) -> Iterator[tuple[int, bytes, int, int]]:
         query = _QUERY.pack(
             family, socket.IPPROTO_TCP, states, port.to_bytes(2), address, _LOOPBACK_DEVICE, _NO_COOKIE
         )
@@ -167,8 +179,8 @@ class Ports:
                     if error := -struct.unpack_from("=i", reply, at + _HEADER.size)[0]:
                         raise OSError(error, "sock_diag")
                     return
-                _, own_port, own_address, inode = _SOCKET.unpack_from(reply, at + _HEADER.size)
-                yield inode, own_address, int.from_bytes(own_port)
+                _, own_port, own_address, device, inode = _SOCKET.unpack_from(reply, at + _HEADER.size)
+                yield inode, own_address, int.from_bytes(own_port), device
                 at += size
             if not flags:
                 return

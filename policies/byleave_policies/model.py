@@ -7,6 +7,8 @@ from typing import Literal
 Nature = Literal["read", "write", "execute", "network", "tool", "request", "push", "login", "device"]
 OF_A_REQUEST = ("request", "push")
 """The natures that are decided for each request to a host."""
+PUBLISH = "publish:"
+"""With a port after it, the name under which rules on tools decide whether it may be published."""
 Verdict = Literal["allow", "ask", "deny"]
 
 Guard = Literal["mask", "seal"]

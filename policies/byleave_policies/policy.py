@@ -16,6 +16,7 @@ from byleave_policies.load import scopes
 from byleave_policies.load.toml_source import quote
 from byleave_policies.model import (
     OF_A_REQUEST,
+    PUBLISH,
     Facet,
     Guard,
     Nature,
@@ -41,6 +42,7 @@ _SCRATCH = Fallback("allow", Reason("built-in", "It lies in the session's own sc
 _REVEALED = Fallback("allow", Reason("built-in", "The policy reveals it."))
 _OUR_TOOL = Fallback("allow", Reason("built-in", "A built-in tool is judged by what it touches."))
 _NO_LOGIN = Fallback("deny", Reason("built-in", "A login is used only where a rule names it."))
+_PUBLISHED = Reason("built-in", "Every program and user of this machine can reach a published port.")
 _BY_THE_CEILING = "No policy, grant or pass can allow this. Ask whoever keeps the ceiling at {}."
 
 
@@ -87,7 +89,8 @@ class Policy:
         self.reveal = _unique(document.reveal for document in documents)
         self.limits = Limits(**_amounts(documents, "limits", dataclasses.asdict(Limits())))
         self.budget = Budget(**_amounts(documents, "budget", {}))
-        self.publish: tuple[int, ...] = _unique(document.publish for document in documents)
+        ports = _unique(document.publish for document in documents)
+        self.publish: tuple[int, ...] = tuple(port for port in ports if not self._stops_publishing(port))
         self.hosts = {name: address for d in documents for name, address in d.hosts.items()}
         self.credentials = tuple({each.name: each for d in documents for each in d.credentials}.values())
         self.environment = Environment(
@@ -259,6 +262,14 @@ class Policy:
             indexes=indexes,
         )
 
+    def against_publishing(self, port: int) -> list[Rule]:
+        return [rule for rule in self.matching(Facet("tool", f"{PUBLISH}{port}")) if rule.verdict == "deny"]
+
+    def _stops_publishing(self, port: int) -> bool:
+        """`[network] publish` is no person's answer to a ceiling's ask."""
+        rules = self.matching(Facet("tool", f"{PUBLISH}{port}"))
+        return any(rule.verdict == "deny" or rule.where in self.ceiling.asks for rule in rules)
+
     def host_patterns(self, written: Iterable[str]) -> tuple[str, ...]:
         return _unique(self._indexes if each == hosts.PACKAGE_INDEXES else (each,) for each in written)
 
@@ -370,6 +381,8 @@ class Policy:
         return any(fallback.why in ruling.reasons for fallback in self.fallbacks.values())
 
     def _fallback(self, facet: Facet) -> Fallback:
+        if facet.nature == "tool" and facet.resource.startswith(PUBLISH):
+            return Fallback(self.fallbacks["network"].verdict, _PUBLISHED)
         if facet.nature == "tool":
             return self.fallbacks["tool"] if ":" in facet.resource else _OUR_TOOL
         if facet.nature in ("network", *OF_A_REQUEST):

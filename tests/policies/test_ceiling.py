@@ -259,3 +259,11 @@ def test_a_device_needs_a_rule_within_the_ceiling_and_is_never_a_terminal_or_a_d
     for wrong in ("nvidia0", "/dev/../etc/passwd", "/dev"):
         with pytest.raises(UsageError, match="its path in /dev"):
             held(f'[allow]\ndevice = ["{wrong}"]')
+
+
+def test_a_ceilings_rule_on_publishing_holds_against_a_projects_ports(held):
+    stops = '[deny]\ntool = ["publish:8001"]\n[ask]\ntool = ["publish:8002"]'
+    policy = held("[network]\npublish = [8000, 8001, 8002]", stops)
+    assert policy.publish == (8000,)
+    assert [port for port in (8000, 8001, 8002) if policy.against_publishing(port)] == [8001]
+    assert ruling(policy, "tool", "publish:9000").verdict == "ask"

@@ -52,6 +52,9 @@ class ToolContext(Protocol):
     def connector(self, call: "Call", authority: Authority) -> tuple[Dialer, Gate]:
         """What makes the call's connections, and what decides each."""
 
+    async def visit(self, port: int) -> trio.SocketStream | None:
+        """A connection to the session's own server, if one listens there."""
+
     def timer(self, call: "Call", seconds: float | None = None) -> trio.CancelScope:
         """The call's new `timer`: for `seconds` or the policy's limit, and no longer than its budget."""
 

@@ -29,7 +29,11 @@ class Capture:
         connections: OpenConnections,
         serve_http: Handler,
         problems: list[str],
+        is_served: Callable[[int], bool],
     ) -> None:
+        """`is_served` says whether a running job has bound a loopback port."""
+        self._is_served = is_served
+        self._awaited: set[int] = set()
         self._network, self._listeners, self._connections = network, listeners, connections
         self._serve_http, self._problems = serve_http, problems
         self._names = Names(self._forget)
@@ -50,6 +54,18 @@ class Capture:
         self._lasting = set(map(normalise_pattern, rules))
         await self.offer(self._lasting)
         self._lasting &= self._patterns
+
+    def give_up(self, port: int) -> None:
+        """To a job that wants to serve it."""
+        for key in [(address, port) for address in _LOOPBACK if (address, port) in self._relaying]:
+            self._relaying.pop(key)()
+
+    async def await_first_use(self, ports: set[int], allowed: Callable[[str], bool]) -> None:
+        """Listen where the host has a service that is still a question. Take back what jobs have left."""
+        self._awaited = ports.difference(USUAL_PORTS)
+        self.cut(allowed)
+        await self._relay_localhost(list(self._awaited))
+        await self.offer(each for each in self._lasting if split(each)[0] == "localhost")
 
     async def lead_out(self, allowed: Callable[[str], bool]) -> None:
         """Lead the allowed published ports to the host, and so to a server in another network."""
@@ -84,7 +100,7 @@ class Capture:
         """Give back to the jobs the loopback ports whose permission has ended."""
         for address, port in list(self._relaying):
             resource = f"localhost:{port}"
-            lasts = any(covers(pattern, resource) for pattern in self._lasting)
+            lasts = port in self._awaited or any(covers(pattern, resource) for pattern in self._lasting)
             if address in _LOOPBACK and not lasts and not still_allowed(resource):
                 self._relaying.pop((address, port))()
 
@@ -137,10 +153,12 @@ class Capture:
     async def _relay(self, address: str, port: int) -> None:
         if port in USUAL_PORTS and ":" not in address:
             address = _EVERYWHERE
-        if (address, port) not in self._relaying:
+        if (address, port) not in self._relaying and not (address in _LOOPBACK and self._is_served(port)):
             with suppress(OSError):  # A job's own server has the port, or the host has no IPv6.
                 stop = await self._listeners.start_in(self._network, (address, port), self.direct)
                 self._relaying[address, port] = stop
+                if self._is_served(port):  # A job came for it meanwhile.
+                    self.give_up(port)
 
     def relays(self, port: int) -> bool:
         return any((address, port) in self._relaying for address in (_EVERYWHERE, *_LOOPBACK))

@@ -29,6 +29,8 @@ class Gateway:
         self._connections: open_connections.OpenConnections | None = None
         self._capture: capture.Capture | None = None
         self._published: set[int] = set()
+        self._served: dict[object, set[int]] = {}
+        """The ports that each running job has bound."""
         self._bindings: Mapping[int, credentials.Binding] = {}
         self._signing = Signing()
         self._proxies: dict[int, Callable[[], None]] = {}
@@ -66,6 +68,22 @@ class Gateway:
     async def settle(self) -> None:
         """Before a job leaves: it may have connected and ended at once, and that is still to be decided."""
         await self._listeners.settle()
+
+    def note_server(self, job: object, port: int) -> None:
+        """The port is the job's until it ends, whatever leave there is for the host's."""
+        self._served.setdefault(job, set()).add(port)
+        if self._capture:
+            self._capture.give_up(port)
+
+    def forget_servers(self, job: object) -> None:
+        self._served.pop(job, None)
+
+    def is_served(self, port: int) -> bool:
+        return any(port in ports for ports in self._served.values()) or self._network.has_server(port)
+
+    async def await_first_use(self, ports: set[int]) -> None:
+        if ports or self._capture:
+            await self._capturing().await_first_use(ports, self._gate.allows)
 
     async def offer(self, resources: Iterable[str]) -> None:
         await self._capturing().offer(resources)
@@ -109,7 +127,7 @@ class Gateway:
         if self._capture is None:
             serve = partial(self._http, PROXY_PORT)
             self._capture = capture.Capture(
-                self._network, self._listeners, self._connecting(), serve, self.problems
+                self._network, self._listeners, self._connecting(), serve, self.problems, self.is_served
             )
             self._capture.leave_free(self._published)
         return self._capture

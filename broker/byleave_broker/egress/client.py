@@ -1,10 +1,11 @@
 """One HTTP request through a gate, whose response is read as it comes. No redirect is followed."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 
 import h11
+import trio
 
 from byleave_broker import __version__
 from byleave_broker.egress import inspector, judged
@@ -13,6 +14,9 @@ from byleave_broker.egress.gate import BROKEN, ConnectDecision, Gate, Unreachabl
 from byleave_broker.egress.http import Headers, Peer, header, without
 from byleave_broker.egress.targets import Target, parse_target
 from byleave_broker.egress.url import Url
+
+Visit = Callable[[int], Awaitable[trio.SocketStream | None]]
+"""Connects to a port of the session's own loopback."""
 
 PLAIN = (b"Accept-Encoding", b"identity")
 """A request for `exchange` must carry this, since a compressed response is refused."""
@@ -113,15 +117,28 @@ async def send(dialer: Dialer, gate: Gate, request: WebRequest) -> AsyncIterator
     else:
         decision = await gate.connect(target.resource)
     async with dialer.open(gate, target, decision, request.url.scheme) as upstream:
-        server = Peer(upstream.stream, h11.CLIENT)
-        with _translated(target.resource):
-            start = addressed(upstream, request.method.encode(), route, request.all_headers())
-            await server.send(start, h11.Data(request.body or b""), h11.EndOfMessage())
-            while isinstance(head := await server.receive(), h11.InformationalResponse):
-                pass
-        if not isinstance(head, h11.Response):
-            raise Unreachable(f"{target.resource} gave no HTTP response.")
-        yield Reply(server, head, target.resource)
+        yield await _sent(upstream, request, route)
+
+
+@asynccontextmanager
+async def send_inside(visit: Visit, request: WebRequest) -> AsyncIterator[Reply]:
+    """To the session's own server, which needs no leave. It never falls back on the host's port."""
+    if (stream := await visit(request.target.port)) is None:
+        raise Unreachable(f"The session's server at {request.target.resource} is not listening.")
+    async with stream:
+        yield await _sent(Upstream(stream), request, request.route)
+
+
+async def _sent(upstream: Upstream, request: WebRequest, route: Route) -> Reply:
+    server, resource = Peer(upstream.stream, h11.CLIENT), request.target.resource
+    with _translated(resource):
+        start = addressed(upstream, request.method.encode(), route, request.all_headers())
+        await server.send(start, h11.Data(request.body or b""), h11.EndOfMessage())
+        while isinstance(head := await server.receive(), h11.InformationalResponse):
+            pass
+    if not isinstance(head, h11.Response):
+        raise Unreachable(f"{resource} gave no HTTP response.")
+    return Reply(server, head, resource)
 
 
 async def _judge(gate: Gate, request: WebRequest) -> tuple[Route, ConnectDecision]:

@@ -97,6 +97,11 @@ class Egress:
                 task_status.started(gateway)
                 await trio.sleep_forever()
 
+    def signs_for(self, port: int) -> bool:
+        """Whether a secret may be sent to that port of this machine."""
+        targets = (target for target in self._signing.targets if target.port == port)
+        return any(credentials.is_loopback(target, self._policy.hosts) for target in targets)
+
     async def equip(self, gateway: Gateway, published: Iterable[int]) -> None:
         """Give a gateway these settings, in the place of any that it had."""
         await gateway.listen(self._gateway_dialer, self._signing, self._bindings, self.patterns, published)

@@ -5,7 +5,7 @@ import zlib
 from dataclasses import dataclass, replace
 from email.message import Message
 
-from byleave_broker.egress.client import Reply, WebRequest, send
+from byleave_broker.egress.client import Reply, Visit, WebRequest, send, send_inside
 from byleave_broker.egress.dial import Dialer
 from byleave_broker.egress.gate import Gate, Unreachable
 from byleave_broker.egress.http import Headers, header, without
@@ -40,10 +40,17 @@ class WebResponse:
             return self.body.decode("utf-8", "replace")
 
 
-async def fetch(dialer: Dialer, gate: Gate, request: WebRequest, limit: int) -> WebResponse:
-    """Follows redirects. `limit` is in MiB, and bounds the body as sent and as unpacked."""
+async def fetch(
+    dialer: Dialer, gate: Gate, request: WebRequest, limit: int, inside: Visit | None = None
+) -> WebResponse:
+    """Follows redirects. `limit` is in MiB, and bounds the body as sent and as unpacked.
+
+    With `inside`, it starts at the session's own server. No other server's redirect leads there.
+    """
+    own = request.url.scheme, request.target
     for _ in range(MAX_REDIRECTS + 1):
-        async with send(dialer, gate, request) as reply:
+        inside = inside if (request.url.scheme, request.target) == own else None
+        async with send_inside(inside, request) if inside else send(dialer, gate, request) as reply:
             head = reply.head
             location = header(head.headers, b"location")
             if head.status_code not in (301, 302, 303, 307, 308) or not location:

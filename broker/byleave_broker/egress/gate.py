@@ -73,6 +73,9 @@ class Network(Protocol):
     async def connect(self, address: Address) -> trio.SocketStream:
         """To a job's server."""
 
+    def has_server(self, port: int) -> bool:
+        """Whether a job listens there, for the ports that a cell does not report."""
+
     async def answer_queries(self, resolver: Resolver, *, task_status: "trio.TaskStatus[None]") -> None:
         """Give the jobs' DNS queries to `resolver`, until cancelled."""
 

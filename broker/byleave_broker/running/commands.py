@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import trio
 
@@ -114,6 +115,7 @@ class CommandRunner:
                 call, profile, rules, self.tracker, self.permissions, self.backend.capabilities.advice, log
             )
             overseer.claim = stack.enter_context(self.tracker.running(call, profile, overseer.rules_changed))
+            overseer.serving = partial(self.networks.note_server, call)
             network = await self.networks.join(call, authority, profile, stack)
             stdio: Sequence[int] = ()
             if call.streams:

@@ -56,6 +56,9 @@ class CallsGate:
             return False
         return all(ruling.verdict == "allow" for ruling in self._rulings(resource, facets))
 
+    def may_ask(self, call: Call) -> bool:
+        return self._authorities[call].online and self._permissions.has_a_person_for(call)
+
     def sharers(self, verb: str, but: Call | None = None) -> tuple[str, ...]:
         """For a question: a line on each running command."""
         return tuple(

@@ -6,10 +6,11 @@ from functools import partial
 
 import trio
 
-from byleave_broker.base.errors import ByleaveError
+from byleave_broker.base.errors import ByleaveError, UsageError
 from byleave_broker.calls.call import Call, Command
 from byleave_broker.egress import published
 from byleave_broker.egress.cell_listeners import Gateway
+from byleave_broker.running.host_services import undecided_services
 from byleave_broker.running.network_gate import CallsGate
 from byleave_broker.sandbox.api import Backend, Joined
 from byleave_broker.sandbox.profile import Profile
@@ -38,12 +39,56 @@ class Networks:
         self._publishing = trio.CancelScope()
         self._unpublished = trio.Event()
         self._opening = trio.Lock()
+        self._gateway_of: dict[Call, Gateway] = {}
+        self._asked_for: list[int] = []
+        self._ever_served: set[int] = set()
         self.joining = 0
         """How many jobs are about to start."""
 
+    @property
+    def _ports(self) -> tuple[int, ...]:
+        """Those to publish."""
+        asked_for = (port for port in self._asked_for if not self._against_publishing(port))
+        return tuple(dict.fromkeys((*self._rules.policy.publish, *asked_for)))
+
+    def _against_publishing(self, port: int) -> str:
+        if denies := self._rules.policy.against_publishing(port):
+            return f"{denies[0].where} denies it"
+        return "a credential or login goes to that port" if self._rules.egress.signs_for(port) else ""
+
+    async def publish(self, port: int) -> str:
+        """With a person's leave, also for a server that is running. Gives a note on where it is."""
+        if not self._backend.capabilities.private_network:
+            return f"The network is waived, so a job's port {port} is the host's already."
+        if port not in self._ports:
+            if why := self._against_publishing(port):
+                raise UsageError(f"Port {port} cannot be published: {why}.")
+            self._asked_for.append(port)
+        async with self._opening:
+            await self.adopt()
+            gateways = (self._published or await self._open_ports([])).gateways
+        if self._gateway and self._gateway not in gateways:
+            gateways.insert(0, self._gateway)
+            self._gateway.on_host = self.on_host
+        if port not in self.on_host:
+            raise UsageError(f"Port {port} could not be published.")
+        return f"Port {port} is published at 127.0.0.1:{self.on_host[port]} until the session ends."
+
+    def note_server(self, call: Call, port: int) -> None:
+        self._ever_served.add(port)
+        if gateway := self._gateway_of.get(call):
+            gateway.note_server(call, port)
+
+    def serves(self, port: int) -> bool:
+        """Whether a plain job has a server there. A narrow job's may hold a secret, and does not count."""
+        return self._gateway is not None and self._gateway.is_served(port)
+
+    async def visit(self, port: int) -> trio.SocketStream | None:
+        return await self._gateway.visit(port) if self._gateway else None
+
     async def adopt(self) -> None:
         """Hold the open networks to the session's present policy."""
-        ports, egress = self._rules.policy.publish, self._rules.egress
+        ports, egress = self._ports, self._rules.egress
         gateways = self._own_gateways | (
             {self._gateway: (self._gate, self._nursery)} if self._gateway else {}
         )
@@ -68,7 +113,7 @@ class Networks:
 
     async def announce(self, call: Call) -> None:
         """Before a job that may serve for hours: say which ports are not where the policy has them."""
-        if not (self._rules.policy.publish and self._backend.capabilities.private_network):
+        if not (self._ports and self._backend.capabilities.private_network):
             return
         async with self._opening:
             notes = (self._published or await self._open_ports([])).notes
@@ -100,7 +145,7 @@ class Networks:
             return "host" if authority.online or authority.network else None
         job = call.plan.job
         lasts = isinstance(job, Command) and (job.background or call.streams)
-        ports = self._rules.policy.publish if profile.network or lasts else ()
+        ports = self._ports if profile.network or lasts else ()
         if profile.network:
             gate, gateway = self._gate, self._gateway or await self._open_shared(profile.network)
         elif authority.online or authority.network or profile.stage or ports:
@@ -116,6 +161,13 @@ class Networks:
         gate.enter(call, authority)
         stack.callback(_leave, gate, gateway, call)
         stack.push_async_callback(gateway.settle)
+
+        self._gateway_of[call] = gateway
+        stack.callback(self._gateway_of.pop, call, None)
+        # A job that waits for the session's own server to start must not ask about the person's.
+        own = {*self._ever_served, *self._ports, *self.on_host.values()}
+        asks = isinstance(job, Command) and gate.may_ask(call)
+        await gateway.await_first_use(undecided_services(self._rules.policy, own) if asks else set())
         granted = [scope.resource for scope in self._grants.scopes if scope.nature == "network"]
         granted += [host for host, yes in call.host_answers.items() if yes and " " not in host]
         if authority.network or granted:
@@ -128,7 +180,7 @@ class Networks:
         async with self._opening:
             if self._gateway is None:
                 network = await self._backend.network(name)
-                serve, ports = self._rules.egress.serve, self._rules.policy.publish
+                serve, ports = self._rules.egress.serve, self._ports
                 self._gateway = await self._nursery.start(serve, network, self._gate, ports)
         return self._gateway
 
@@ -149,7 +201,7 @@ class Networks:
         self, gateways: list[Gateway], tell: Gateway | None = None
     ) -> "published.Published":
         """Listen on the host for the servers behind `gateways`. `tell` hears of ports that are taken."""
-        ports = published.Published(self._rules.policy.publish)
+        ports = published.Published(self._ports)
         ports.gateways = gateways
         scope, closed = self._publishing, self._unpublished = trio.CancelScope(), trio.Event()
 
@@ -185,6 +237,7 @@ async def _unless_closed(nursery: trio.Nursery, work: Callable[[], Awaitable[obj
 
 
 def _leave(gate: CallsGate, gateway: Gateway, call: Call) -> None:
+    gateway.forget_servers(call)
     if gate.leave(call):
         gateway.cut(gate.allows)
     call.notes += gateway.problems

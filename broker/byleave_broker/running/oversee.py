@@ -41,6 +41,8 @@ class Overseer:
         """A `log` that is given stays open."""
         self.claim: Callable[[str], None] = lambda path: None
         """Told of each path that the job is let make, if it has a name that a rule may cover."""
+        self.serving: Callable[[int], None] = lambda port: None
+        """Told of each TCP port that the job binds."""
         self._call, self._profile, self._rules = call, profile, rules
         self._tracker, self._permissions = tracker, permissions
         self._advice = advice
@@ -74,6 +76,8 @@ class Overseer:
                     self._call, self._rules, self._advice, self._profile
                 )
                 self._refused.add(**facts, ruling=self._rulings.get(facts["path"]))
+            case "serving":
+                self.serving(facts["port"])
             case "masks":
                 await self._tracker.catch_up()
             case "ended":

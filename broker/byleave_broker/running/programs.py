@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import trio
 
@@ -47,6 +48,7 @@ class ProgramRunner:
         overseer = Overseer(call, profile, self.rules, self.tracker, self.permissions, advice)
         async with AsyncExitStack() as stack:
             overseer.claim = stack.enter_context(self.tracker.running(call, profile, overseer.rules_changed))
+            overseer.serving = partial(self.networks.note_server, call)
             network = network or await self.networks.join(call, call.decision.authority, profile, stack)
             self.overseers[call] = overseer
             try:

@@ -25,7 +25,7 @@ from byleave_broker.sandbox.profiles import Profiles
 from byleave_broker.sandbox.rules import RulesInForce
 from byleave_broker.sandbox.scratch import Scratch
 from byleave_executor.protocol import FileJob, FileOutcome
-from byleave_policies.model import Authority
+from byleave_policies.model import PUBLISH, Authority
 
 
 class Runner:
@@ -72,6 +72,9 @@ class Runner:
                 return await self.files.run(call, job)
             if not isinstance(job, Command):
                 return await job(call, self)
+            for name in (facet.resource for facet in call.plan.request.facets if facet.nature == "tool"):
+                if name.startswith(PUBLISH):
+                    call.notes.append(await self.networks.publish(int(name.removeprefix(PUBLISH))))
             if job.background or call.streams:
                 await self.networks.announce(call)
             if self._needs_a_stage(job, call.decision.authority):
@@ -109,6 +112,9 @@ class Runner:
         gate = self._new_gate()
         gate.enter(call, authority)
         return self._rules.egress.dialer, gate
+
+    async def visit(self, port: int) -> trio.SocketStream | None:
+        return await self.networks.visit(port)
 
     def timer(self, call: Call, seconds: float | None = None) -> trio.CancelScope:
         call.timer = time_limit(call, self._rules.policy.seconds_for(seconds))

@@ -7,7 +7,7 @@ any symlink that has been put there since.
 import os
 import re
 import stat
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from byleave_broker.base.paths import inside, inside_any
 from byleave_broker.settings.toolchains import NEVER_SHOWN
@@ -28,6 +28,8 @@ class Resolver:
         """`scratch` maps /tmp, the home and folders in them to the host folders that stand for them."""
         self._scratch = sorted((scratch or {}).items(), reverse=True)
         self._private = sorted({"/tmp", place.home}, reverse=True)
+        self.serves: Callable[[int], bool] = lambda port: False
+        """Whether `localhost` at a port is the session's own server, as a cell would see it."""
         self.adopt(place)
 
     def adopt(self, place: Place) -> None:

@@ -80,7 +80,7 @@ class Session:
         self.runner = Runner(
             self.rules, self.backend, self.tracker, scratch, self.permissions, recorder, nursery
         )
-        self.jobs = self.runner.jobs
+        self.jobs, resolver.serves = self.runner.jobs, self.runner.networks.serves
         self.turns, self.queue = self.backend.turns, scratch.folder
         """Where its jobs wait for a cell, and under which name."""
         self.preflight = Preflight(self.policy, self.grants, resolver, self.runner.stages)

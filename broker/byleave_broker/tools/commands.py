@@ -13,7 +13,7 @@ from byleave_broker.running.kept_shell import KeptShell
 from byleave_broker.sandbox.resolve import Resolver
 from byleave_policies import devices
 from byleave_policies.hosts import normalise_target
-from byleave_policies.model import Facet, Request
+from byleave_policies.model import PUBLISH, Facet, Request
 
 MAX_COMMAND = 128 * 1024
 
@@ -32,6 +32,7 @@ def _passable(text: str) -> str:
     return text
 
 
+Port = Annotated[int, Field(ge=1, le=65535)]
 Text = Annotated[str, AfterValidator(_passable)]
 
 
@@ -40,6 +41,7 @@ class Needs(Arguments):
     write: list[str] = Field([], max_length=64, description="Protected paths, or ones outside.")
     network: list[str] = Field([], max_length=64, description="host, host:port or unix:PATH.")
     device: list[str] = Field([], max_length=64, description="Such as /dev/nvidia0.")
+    publish: list[Port] = Field([], max_length=64, description="Servers' ports, for the person's browser.")
     plain: bool = Field(False, description="Write the workspace directly, where a stage cannot work.")
 
     def facets(self, resolver: Resolver, cwd: str) -> tuple[Facet, ...]:
@@ -52,6 +54,7 @@ class Needs(Arguments):
             *(resolver("write", resolver.absolute(path, cwd)) for path in self.write),
             *(Facet("network", resource) for resource in hosts),
             *map(_device, self.device),
+            *(Facet("tool", f"{PUBLISH}{port}") for port in self.publish),
         )
 
 

@@ -59,7 +59,10 @@ class FetchUrl(Tool[FetchArguments]):
 
     def describe(self, args: FetchArguments, resolver: Resolver) -> Plan:
         return web_jobs.plan(
-            self.name, web_jobs.web_request(args.url), partial(web_jobs.show_page, args.mode)
+            self.name,
+            web_jobs.web_request(args.url),
+            partial(web_jobs.show_page, args.mode),
+            serves=resolver.serves,
         )
 
 
@@ -69,6 +72,7 @@ class HttpRequest(Tool[RequestArguments]):
             self.name,
             web_jobs.web_request(args.url, args.method, args.headers, args.body),
             web_jobs.show_response,
+            serves=resolver.serves,
         )
 
 
@@ -76,7 +80,11 @@ class SaveUrl(Tool[SaveArguments]):
     def describe(self, args: SaveArguments, resolver: Resolver) -> Plan:
         saved = resolver("write", resolver.absolute(args.destination))
         return web_jobs.plan(
-            self.name, web_jobs.web_request(args.url), partial(web_jobs.save_file, saved.resource), saved
+            self.name,
+            web_jobs.web_request(args.url),
+            partial(web_jobs.save_file, saved.resource),
+            saved,
+            serves=resolver.serves,
         )
 
 

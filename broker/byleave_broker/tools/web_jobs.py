@@ -25,12 +25,12 @@ Finish = Callable[[Call, ToolContext, WebResponse], Awaitable[Result]]
 
 
 async def download(
-    request: WebRequest, limit: int, finish: Finish, call: Call, context: ToolContext
+    request: WebRequest, limit: int, finish: Finish, own: bool, call: Call, context: ToolContext
 ) -> Result:
     dialer, gate = context.connector(call, Authority(online=True, network=call.decision.authority.network))
     try:
         with context.timer(call):
-            response = await fetch(dialer, gate, request, limit)
+            response = await fetch(dialer, gate, request, limit, context.visit if own else None)
         if call.timer.cancelled_caught:
             return call.result("timeout", f"{call.tool} ran out of time.")
         if response.url != request.url:
@@ -113,6 +113,11 @@ def _foreseen(request: WebRequest) -> tuple[Facet, ...]:
         return ()
 
 
-def plan(tool: str, request: WebRequest, finish: Finish, *saved: Facet) -> Plan:
-    facets = (Facet("network", request.target.resource), *_foreseen(request), *saved)
-    return Plan(Request(tool, facets), partial(download, request, FILE_MIB if saved else PAGE_MIB, finish))
+def plan(
+    tool: str, request: WebRequest, finish: Finish, *saved: Facet, serves: Callable[[int], bool] | None = None
+) -> Plan:
+    """`serves` tells the ports of the session's own servers. Without it, `localhost` is always the host's."""
+    target, limit = request.target, FILE_MIB if saved else PAGE_MIB
+    own = bool(serves and (request.url.scheme, target.host) == ("http", "localhost") and serves(target.port))
+    facets = saved if own else (Facet("network", target.resource), *_foreseen(request), *saved)
+    return Plan(Request(tool, facets), partial(download, request, limit, finish, own))

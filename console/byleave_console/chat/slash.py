@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 Action = Callable[["Chat", str], Awaitable[None]]
 _ACTIONS: dict[str, Action] = {}
 _CHANGING = ("/export", "/new", "/fork")
-_CHANGING_WITH_ARGUMENT = ("/add-dir", "/policy", "/grants", "/model", "/notes", "/resume")
+_CHANGING_WITH_ARGUMENT = ("/add-dir", "/publish", "/policy", "/grants", "/model", "/notes", "/resume")
 _MOST_LISTED = 15
 _MOST_ARGUMENT = 4096
 
@@ -162,6 +162,17 @@ async def _add_dir(chat: "Chat", folder: str) -> None:
         told += " A task has no copy of it, so it can only be read."
     chat.conversation.tell_model(told)
     chat.screen.say(one_line(told))
+
+
+@_command("/publish")
+async def _publish(chat: "Chat", port: str) -> None:
+    session = chat.conversation.session
+    if not (port.isdecimal() and len(port) < 6 and 0 < int(port) < 65536):
+        raise UsageError("Give the port of a server, from 1 to 65535.")
+    if problem := await session.refresh():
+        raise UsageError(problem)
+    session.record("control", {"do": "publish", "port": int(port)})
+    chat.screen.say(await session.runner.networks.publish(int(port)))
 
 
 @_command("/diff")

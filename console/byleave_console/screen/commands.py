@@ -15,6 +15,7 @@ COMMANDS = {
     "/policy": Command("[PRESET]", "Show the rules in force, or switch to a preset."),
     "/grants": Command("[revoke N]", "List what you have granted, or revoke one, or all."),
     "/add-dir": Command("DIR", "Give one more folder the workspace's rules and undo."),
+    "/publish": Command("PORT", "Offer a server of this session on your own loopback."),
     "/diff": Command("", "Show what each call of this run changed."),
     "/apply": Command("", "In a task: review all its changes, and apply them."),
     "/undo": Command("[CALL]", "Take back a call's changes; by default, the last."),

@@ -8,6 +8,7 @@ import trio.testing
 
 from byleave_broker.calls.questions import Answer
 from byleave_policies.model import Authority, Facet
+from support.origins import Origin
 from support.sessions import Person, failing_ledger, opened, started
 
 ONLINE = Authority("write", online=True)
@@ -143,3 +144,22 @@ async def test_an_allowed_request_is_one_row_and_a_late_one_is_not_asked_about(p
     assert decided == [False, False]
     rows = json.loads(project.run("log", "--json").stdout)
     assert sum(row["kind"] == "connection" and "named.test" in str(row) for row in rows) == 1
+
+
+GET = """import http.client, sys
+(server := http.client.HTTPConnection("localhost", int(sys.argv[1]))).request("GET", "/ping")
+print(server.getresponse().read().decode(), end="")
+"""
+
+
+async def test_a_hosts_service_is_asked_about_at_its_first_use(project):
+    person = Person("deny", "session")
+    with Origin() as host:
+        get = {"command": f"python3 get.py {host.port}"}
+        project.write("get.py", GET)
+        async with opened(project, "dev", approver=person) as session:
+            assert (await session.call("bash", get)).exit_code == 1
+            assert host.connections == 0
+            assert [(await session.call("bash", get)).output for _ in range(2)] == ["pong"] * 2
+    asked = [ruling.facet.resource for each in person.questions for ruling in each.decision.deciding]
+    assert asked == [f"localhost:{host.port}"] * 2

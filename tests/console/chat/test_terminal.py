@@ -129,6 +129,7 @@ def test_the_first_run_and_every_other_command(project):
             ("/add-dir ../none", "cannot be"),
             ("/add-dir ../outside", "rules."),
             ("/add-dir ../outside", "part of this session already"),
+            ("/publish web", "Give the port"),
             ("/skills", "There are none"),
             ("/notes", "There are no notes"),
             ("/mcp", "No server"),

@@ -65,6 +65,10 @@ class Loopback:
             raise ConnectionRefusedError
         return await connected(new_socket(family_of(address[0])), (address[0], server.real_port))
 
+    def has_server(self, port: int) -> bool:
+        servers = (self.ports.find(address, port, is_local=True) for address in ("127.0.0.1", "::1"))
+        return any(server and not server.is_broker for server in servers)
+
     async def answer_queries(self, resolver: Resolver, *, task_status: "trio.TaskStatus[None]") -> None:
         self.resolver = resolver
         task_status.started()
@@ -109,6 +113,8 @@ class Switchboard:
 
     async def answer(self, about: str, facts: dict[str, Any]) -> tuple[object, Sequence[int]]:
         network, answer = self._network, None
+        if about in ("port taken", "listen"):  # The broker may hold the port for a service of the host.
+            await self._writes.answer("serving", {"port": Server(*facts["server"]).port})
         match about:
             case "slots":
                 return None, [network.ports.slots]

@@ -40,6 +40,9 @@ class NetworkNamespace:
     async def connect(self, address: Address) -> trio.SocketStream:
         return await connected(await self._socket(address[0]), address)
 
+    def has_server(self, port: int) -> bool:
+        return False  # Its cells report every port that a job binds.
+
     async def answer_queries(self, resolver: Resolver, *, task_status: "trio.TaskStatus[None]") -> None:
         with trio.socket.from_stdlib_socket(await self._socket(RESOLVER, socket.SOCK_DGRAM)) as sock:
             await sock.bind((RESOLVER, 53))

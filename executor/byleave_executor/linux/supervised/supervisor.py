@@ -358,6 +358,8 @@ class Supervisor:
         address = self._notice.read(at, as_int(size))
         own = self._locator.hold(self.socket_to_bind(self._notice, as_int(descriptor), address))
         family, name = address[:2], address[2:].partition(b"\0")[0]
+        if int.from_bytes(family, "little") in (socket.AF_INET, socket.AF_INET6):
+            return self._bind_port(own, address)
         if int.from_bytes(family, "little") != socket.AF_UNIX or not name:
             return kernel.bind(own, address)
         spot = self._locator.entry(HERE, os.fsdecode(name))
@@ -371,6 +373,16 @@ class Supervisor:
         bound = address if as_given else family + os.fsencode(spot.name)
         self._make(spot, "special", lambda: kernel.bind(own, bound))
         return self.on_bound(spot)
+
+    def _bind_port(self, own: int, address: bytes) -> None:
+        """The broker hears of a TCP port first, since it may hold that one for a service of the host."""
+        with socket.socket(fileno=os.dup(own)) as view:
+            is_tcp, port = view.proto == socket.IPPROTO_TCP, int.from_bytes(address[2:4])
+            if is_tcp and port:
+                self._link.ask("serving", port=port)
+            kernel.bind(own, address)
+            if is_tcp and not port:
+                self._link.ask("serving", port=view.getsockname()[1])
 
 
 def _take_socket(notice: Notice, descriptor: int, address: bytes) -> int:

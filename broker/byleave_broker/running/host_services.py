@@ -1,0 +1,20 @@
+"""The services on the host's loopback about which a job's first connection would be a question."""
+
+from collections.abc import Collection
+from contextlib import closing, suppress
+
+from byleave_executor.ports import Ports
+from byleave_policies.model import Facet
+from byleave_policies.policy import Policy
+
+MOST = 128
+_OURS_FROM = 61000
+"""The broker's own ports in a cell lie above those that the kernel hands out."""
+
+
+def undecided_services(policy: Policy, but: Collection[int]) -> set[int]:
+    listening: set[int] = set()
+    with suppress(OSError), closing(Ports()) as ports:  # Then a failed command still gets its hint.
+        listening = ports.of_the_host()
+    theirs = sorted(port for port in listening if port < _OURS_FROM and port not in but)[:MOST]
+    return {port for port in theirs if policy.rule(Facet("network", f"localhost:{port}")).verdict == "ask"}
