@@ -1,84 +1,47 @@
-"""Three packages' own test suites, from their source distributions, outside a cell and in one.
+"""A project's own test suite, bare and in the landlock tier by turns: each test's result, and the time.
 
-It needs pip's package index. The exit status is 1 if any test's result differs.
+cd werkzeug; python BYLEAVE/bench/suites.py '.venv/bin/pytest -q -rA -p no:cacheprovider'
+cd express; python BYLEAVE/bench/suites.py 'npm run -s test-tap'
+
+The command must list its tests as pytest's -rA does, or in TAP. Byleave's own start is not timed.
 """
 
-import shlex
+import argparse
+import os
+import re
+import statistics
 import subprocess
-import sys
-from collections import Counter
-from functools import partial
-from pathlib import Path
-from xml.etree import ElementTree
 
-from harness import Batch, medians, show, spawn, workspace
+from harness import TIERS
 
-PACKAGES = {"click": ("8.1.8", "tests"), "h11": ("0.16.0", "h11/tests"), "boltons": ("25.0.0", "tests")}
-PYTEST = "pytest==8.3.5"
-ROUNDS = 5
+RESULT = re.compile(r"^(?:(?:not )?ok \d+|PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS) .*", re.M)
+# The shell's parent is the cell, whose processor time counts too.
+TIMED = """TIMEFORMAT='took %R %U %S'; {{ time {command}; }} 2>&1; echo "cell $(< /proc/$PPID/stat)" """
 
 
-def install(root):
-    """Unpack each package in the workspace, and install it in a virtual environment there."""
-    spawn(sys.executable, "-m", "venv", ".venv")
-    pip, pinned = f"{root}/.venv/bin/pip", [f"{name}=={version}" for name, (version, _) in PACKAGES.items()]
-    spawn(pip, "download", "--no-deps", "--no-binary", ",".join(PACKAGES), "--dest", "sdists", *pinned)
-    archives = sorted(root.glob("sdists/*.tar.gz"))
-    for path in archives:
-        spawn("tar", "--no-same-owner", "-xf", path)
-    spawn(pip, "install", PYTEST, *archives)
-
-
-def outcomes(report):
-    """Each test's result. The report is removed, so that it cannot stand for a later run's."""
-    found = {}
-    for case in ElementTree.parse(report).iter("testcase"):
-        marks = [each.tag for each in case if each.tag in ("failure", "error", "skipped")]
-        found[f"{case.get('classname')}::{case.get('name')}"] = marks[0] if marks else "passed"
-    report.unlink()
-    return found
-
-
-def compare(root, batch, name):
-    """Print one suite's times and counts. Gives whether every run had the same results."""
-    version, tests = PACKAGES[name]
-    report, runs = Path(root, "report.xml"), []
-    pytest = shlex.join([f"{root}/.venv/bin/python", "-m", "pytest", "-q", f"--junitxml={report}", tests])
-    script = f"cd {name}-{version} && {pytest}; test $? -le 1"
-
-    def run(where, start):
-        start()
-        runs.append((where, outcomes(report)))
-
-    starts = {
-        "bare": partial(spawn, "bash", "-c", script),
-        "in a cell": partial(batch.call, "bash", command=script, timeout_secs=600),
-    }
-    show(
-        f"{name} {version}",
-        medians({key: partial(run, key, each) for key, each in starts.items()}, ROUNDS, 1),
-    )
-    first = runs[0][1]
-    differences = {
-        f"  DIFFERENT: {test}: {first.get(test)} in the first bare run, {found.get(test)} {where}"
-        for where, found in runs
-        for test in first.keys() | found.keys()
-        if first.get(test) != found.get(test)
-    }
-    counts = ", ".join(f"{count} {outcome}" for outcome, count in Counter(first.values()).most_common())
-    print(f"  {counts}", *sorted(differences) or [f"  the same in all {len(runs)} runs"], sep="\n")
-    return "passed" in first.values() and not differences
+def run(program, command):
+    """Gives the results, the seconds, and the seconds of processor time."""
+    prefix = [*program, "run", "--policy", "ci", "--"] if program else []
+    words = [*prefix, "bash", "-c", TIMED.format(command=command)]
+    output = subprocess.run(words, stdout=subprocess.PIPE, text=True, check=True).stdout
+    wall, user, system = map(float, re.findall(r"^took (\S+) (\S+) (\S+)$", output, re.M)[-1])
+    ticks = sum(map(int, output.rpartition(")")[2].split()[11:13])) if program else 0
+    return sorted(RESULT.findall(output)), wall, user + system + ticks / os.sysconf("SC_CLK_TCK")
 
 
 def main():
-    with workspace() as root:
-        try:
-            install(root)
-        except subprocess.CalledProcessError as error:
-            sys.exit(f"The packages could not be installed:\n{error.stderr.decode(errors='replace')}")
-        with Batch() as batch:
-            same = [compare(root, batch, name) for name in PACKAGES]
-    sys.exit(not all(same))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("command")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    ways = {"bare": None, "landlock": TIERS["landlock"]}
+    rounds = [{name: run(way, options.command) for name, way in ways.items()} for _ in range(options.rounds)]
+    for name in ways:
+        results, walls, processor = zip(*(each[name] for each in rounds), strict=True)
+        same = all(each == rounds[0]["bare"][0] for each in results)
+        print(f"{name}: {len(results[0])} results, {'the same' if same else 'NOT the same'} as bare")
+        for label, seconds in (("time", walls), ("processor time", processor)):
+            print(f"  {label}: {statistics.median(seconds):.1f} s ({min(seconds):.1f} to {max(seconds):.1f})")
 
 
 if __name__ == "__main__":

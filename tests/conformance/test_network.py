@@ -152,7 +152,9 @@ def test_two_sessions_and_the_host_serve_one_port_at_once(project, host, origin)
             first.bash(WAIT.format(f"localhost:{published}"))
             assert (fetched(published), origin.connections) == (b"first\n", 0)
             assert second.bash(f"{CURL} localhost:{published}")["exit_code"] == 7
-            assert eventually(lambda: first.bash("python3 unix.py")["output"] == "0 0 0\n")
+            # In the full tier, Landlock keeps an abstract socket to its own cell, where it can.
+            reached = ("0 0 0\n", "0 1 0\n") if host == "full" else ("0 0 0\n",)
+            assert eventually(lambda: first.bash("python3 unix.py")["output"] in reached)
             chosen = int(first.bash('touch first; cat "$TMPDIR/port"')["output"])
             assert second.bash(f"PORT={chosen} python3 unix.py")["output"].split() == ["2", "111", "111"]
 
