@@ -80,8 +80,8 @@ def test_the_guard_reads_globs_as_policy_does(tmp_path):
     place = Place("/w", "/h")
     protected = [(covering([glob], place, only), covering(but, place, only)) for glob, but, only in rules]
     lists = {"masks": ["/w/m"], "seals": ["/w/s"], "granted": ["/w/s/ok"], "protected": protected}
-    lists |= dict.fromkeys(("stand_in", "common", "denied", "plain_options", "shown", "config", "rules"), "")
-    lists["real_workspace"] = ["", "w"]
+    lists |= dict.fromkeys(("stand_in", "denied", "plain_options", "shown", "config", "rules"), "")
+    lists |= {"real_workspace": ["", "w"], "commons": [["/w", "/w/.git"]]}
     (tmp_path / "setup").write_text(json.dumps({"git": "", "workspace": "/w", "worktrees": [], **lists}))
     blocked = ["/w/gen/a.c", "/w/x/y/gen/a.h", "/w/x/.git", "/w/a[1]/f", "/w/m/f", "/w/s/f"]
     free = ["/w/gen/x/a.c", "/w/keep/gen/a.c", "/w/.git/index", "/w/a1", "/w/mm", "/w/s/ok"]
