@@ -169,15 +169,6 @@ def test_an_environment_and_a_cache_serve_the_next_session(either):
     assert ok(either.call("bash", command=use)) == f"{either.root}/.venv\nwarm\n"
 
 
-def test_a_nested_repository_can_be_cloned(either):
-    either.git("init", "-q", "lib")
-    either.git(
-        "-C", "lib", "-c", "user.name=A", "-c", "user.email=a@b.test", "commit", "--allow-empty", "-m1"
-    )
-    ok(either.call("bash", command="git clone -q lib copy && git -C copy fetch -q"))
-    assert either.git("-C", "copy", "remote", "get-url", "origin") == f"{either.root}/lib\n"
-
-
 def test_a_command_beside_a_secret_can_open_its_terminal(either):
     either.write(".env", SECRET)
     either.write("ask.sh", "echo crate? > /dev/tty; read word < /dev/tty; echo got $word > /dev/stderr")

@@ -112,8 +112,7 @@ def _is_plain(key: str, value: str, folder: str, workspace: str) -> bool:
         # A push to a folder runs that folder's hooks, so it must not be one that jobs can fill.
         path = value.removeprefix("file://").removesuffix("/.").removesuffix("/")
         is_folder = path == os.path.realpath(path) and os.path.isdir(path)
-        # The hooks of a repository in the workspace are protected by the name of its git folder.
-        is_own = inside(path, workspace) and os.path.exists(f"{path.removesuffix('/.git')}/.git")
+        is_own = path in (workspace, f"{workspace}/.git") and os.path.exists(f"{workspace}/.git")
         is_filled = inside_any(path, (workspace, os.path.realpath(folders.state_folder())))
         return bool(_SERVER.fullmatch(value)) or (is_folder and (is_own or not is_filled))
     if key == "branch.*.remote":
