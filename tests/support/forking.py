@@ -12,6 +12,7 @@ import sys
 import threading
 
 CLONE_PARENT = 0x8000
+HOSTS = os.path.join(os.path.dirname(__file__), "hosts.py")
 ENVIRONMENT = {"LANG": "C.UTF-8"}
 
 _turn = threading.Lock()
@@ -44,8 +45,8 @@ class Forked(subprocess.Popen):
         self._close_pipe_fds(*pipes)
 
 
-def serve(link):
-    """Returns in each fork."""
+def serve(link, restrict):
+    """Returns in each fork. `restrict` makes it a kind of host that hosts.py knows."""
     from byleave_executor.linux import kernel
 
     while True:
@@ -65,14 +66,19 @@ def serve(link):
     args, cwd, env = json.loads(request)
     os.chdir(cwd)
     os.environ.update(env)
+    if args[:2] == ["-I", HOSTS]:
+        restrict(args[2])
+        del args[:3]
     sys.argv[1:] = args
     sys.orig_argv = [sys.executable, "-I", "-c", "from byleave_console.cli import main; main()", *args]
 
 
 if __name__ == "__main__":
     import gc
+    import runpy
 
     import pydantic
+    import pyseccomp  # noqa: F401
 
     # Only what nearly every session loads, so that an import that fails by itself still does.
     import byleave_broker.session.broker  # noqa: F401
@@ -80,6 +86,7 @@ if __name__ == "__main__":
     from byleave_console.cli import main
 
     pydantic.create_model("First", field=(int, 0))  # It imports much at its first use.
+    restrict = runpy.run_path(HOSTS)["restrict"]
     gc.freeze()
-    serve(socket.socket(fileno=int(sys.argv[1])))
+    serve(socket.socket(fileno=int(sys.argv[1])), restrict)
     main()

@@ -37,7 +37,7 @@ class Project:
     def on(self, host):
         """From now on, run as on a kind of host that hosts.py knows. "full" is this one."""
         if host != "full":
-            self.program = [sys.executable, "-I", str(Path(__file__).with_name("hosts.py")), host]
+            self.program = [sys.executable, "-I", forking.HOSTS, host]
         return self
 
     def write(self, path, content):
@@ -65,7 +65,8 @@ class Project:
     def _may_fork(self, options):
         """Another program, variable or kind of stream matters from the very start, so it gets a real one."""
         as_usual = self.env.keys() == self._usual and self.env.items() >= forking.ENVIRONMENT.items()
-        return self.forks and as_usual and self.program == [BYLEAVE] and options.keys() <= {"cwd"}
+        is_ours = self.program in ([BYLEAVE], [sys.executable, "-I", forking.HOSTS, "container"])
+        return self.forks and as_usual and is_ours and options.keys() <= {"cwd"}
 
     def run(self, *args, input="", **options):
         with self.start(*args, **options) as process:
