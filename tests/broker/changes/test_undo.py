@@ -94,7 +94,8 @@ def test_cleanup_is_a_dry_run_unless_applied(project):
     with project.batch("--policy", "dev") as batch:
         batch.call("delete", path="file")
         assert "End it first" in project.run("storage", "cleanup", "--all", "--apply").stderr
-    assert storage("cleanup", "--older-than", "0") == {"applied": False, "calls": ["c1"], "bytes": 5000}
+    planned = storage("cleanup", "--older-than", "0")
+    assert planned == {"applied": False, "calls": ["c1"], "bytes": 5000, "tasks": []}
     assert storage("cleanup", "--apply")["calls"] == []
     assert storage("status")["undo"]["calls"] == 1
     assert storage("cleanup", "--older-than", "0", "--apply")["calls"] == ["c1"]

@@ -63,13 +63,13 @@ def test_masks_are_ignored_only_in_the_workspace(project, policy, host):
         assert "may.csv" in ok(batch.bash("git diff HEAD~"))
 
 
-def test_a_commit_that_a_linked_worktree_cannot_take_fails_plainly(project, policy):
+def test_a_linked_worktree_takes_a_commit_without_mounts_and_keeps_its_secret(project, policy):
     commit(project, {".env": "A=made-up\n"})
     project.git("worktree", "add", "-q", str(tree := project.outside / "tree"))
     project.root = tree
     with project.on("container").batch("--policy", policy) as batch:
-        output = batch.bash("echo 2 > rows.txt; git commit -qam Two")["output"]
-    assert "index.lock" in output and "Traceback" not in output
+        ok(batch.bash("echo 2 > rows.txt; git commit -qam Two"))
+    assert project.git("show", "--name-status", "--format=%s") == "Two\n\nM\trows.txt\n"
 
 
 @HOSTS
