@@ -29,10 +29,7 @@ _ON_STAGES = (
 _HOLDS = (
     "secrets, protected paths, reads and writes outside the workspace, per-host network, the agent's lockdown"
 )
-_LOST = (
-    "UDP, hiding a job's servers from the host, background jobs that write the workspace, a private /tmp, "
-    "hiding the names of files and processes"
-)
+_LOST = "UDP, hiding a job's servers from the host, a private /tmp, hiding the names of files and processes"
 
 
 def of_kernel(kernel: Host) -> Iterator[Finding]:

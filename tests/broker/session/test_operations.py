@@ -9,7 +9,7 @@ from byleave_broker.api.policy import report
 from byleave_broker.running.placement import Stages
 from byleave_broker.sandbox import configured_programs
 from byleave_broker.session.preflight import Preflight
-from byleave_broker.settings.mcp_tables import Confined
+from byleave_broker.settings.mcp_tables import Confined, ServerSettings
 from byleave_broker.settings.policy_files import load_policy
 from byleave_policies.model import Authority, Place
 
@@ -90,3 +90,13 @@ def test_a_configured_program_gets_its_table_but_for_what_a_rule_denies(under, p
     assert denied.facet.resource == "b.test:443"
     authority = configured_programs.authority_of(preflight.policy, facets[:3], writes=True)
     assert authority == Authority("read", read=("/opt/a",), network=("a.test:443",))
+
+
+def test_under_review_a_server_that_writes_is_staged_unless_its_table_says_plain(under):
+    def is_reviewed(preset, **table):
+        return configured_programs.is_reviewed(under(preset).policy, ServerSettings(command="x", **table))
+
+    assert is_reviewed("review", workspace="write")
+    assert not is_reviewed("review", workspace="write", plain=True)
+    assert not is_reviewed("review", workspace="read")
+    assert not is_reviewed("dev", workspace="write")
