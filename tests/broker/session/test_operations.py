@@ -94,7 +94,7 @@ def test_a_configured_program_gets_its_table_but_for_what_a_rule_denies(under, p
 
 def test_under_review_a_server_that_writes_is_staged_unless_its_table_says_plain(under):
     def is_reviewed(preset, **table):
-        return configured_programs.is_reviewed(under(preset).policy, ServerSettings(command="x", **table))
+        return configured_programs.is_reviewed(under(preset).policy, ServerSettings(command=["x"], **table))
 
     assert is_reviewed("review", workspace="write")
     assert not is_reviewed("review", workspace="write", plain=True)
