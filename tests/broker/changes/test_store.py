@@ -92,3 +92,16 @@ def test_git_can_apply_our_diffs(project):
     assert all(
         path.read_bytes() == (project.root / path.name).read_bytes() for path in project.outside.iterdir()
     )
+
+
+def test_an_earlier_version_is_found_although_calls_end_during_the_search(project, store, monkeypatch):
+    file = project.write("file", "old")
+    changing, idle = (store.begin(Record(id, 0, "exact")) for id in ("c1", "c2"))
+    changing.before([str(file)])
+    file.write_text("new")
+    changing.after([str(file)])
+    listed = store.logs()
+    changing.end()
+    idle.end()
+    monkeypatch.setattr(store, "logs", lambda: listed)
+    assert store.version(str(file), "", 100) == b"old"

@@ -81,7 +81,7 @@ class Log:
     @cached_property
     def record(self) -> Record | None:
         """None if the log has gone, or a kill came before its first line."""
-        with suppress(FileNotFoundError, ValueError), open(self.path, "rb") as file:
+        with suppress(FileNotFoundError, ValueError), self._file() as file:
             fields = json.loads(file.readline(1 << 16))
             if fields.pop("version") > VERSION:
                 raise StoreError(f"The undo data {self.path} is from a newer Byleave. Upgrade.")
@@ -132,7 +132,7 @@ class Log:
     def open(self, entry: Entry | None) -> BinaryIO:
         if not (entry and (kept := self._body.by_digest.get(entry.content))):
             raise FileNotFoundError("the undo store does not have its content")
-        return io.BufferedReader(_Checked(self.path, kept, entry.content))
+        return io.BufferedReader(_Checked(self._file(), kept, entry.content))
 
     def read(self, entry: Entry | None) -> bytes | None:
         with suppress(FileNotFoundError), self.open(entry) as file:
@@ -144,6 +144,16 @@ class Log:
         for note in self.path.parents[1].glob(f"tasks/*/base/*-{mark_of(self.path)}.*"):
             note.rename(note.with_suffix(suffix))
         self.path = self.path.rename(self.path.with_suffix(suffix))
+
+    def _file(self) -> BinaryIO:
+        """Its call may have ended since it was listed, which renames it."""
+        try:
+            return open(self.path, "rb")
+        except FileNotFoundError:
+            if self.path.suffix != OPEN:
+                raise
+            self.path = self.path.with_suffix(ENDED)
+            return open(self.path, "rb")
 
     @cached_property
     def _body(self) -> _Body:
@@ -164,7 +174,7 @@ class Log:
         return body
 
     def _lines(self, body: _Body) -> Iterator[tuple[str, str, Any, Kept | None]]:
-        with open(self.path, "rb") as file:
+        with self._file() as file:
             body.end, kept = len(file.readline()), None
             at = body.end
             while (line := file.readline()).endswith(b"\n"):
@@ -194,8 +204,8 @@ def _is_change(edit: Edit) -> bool:
 class _Checked(io.RawIOBase):
     """One content of a log. Reading its last byte fails if it is not what was kept."""
 
-    def __init__(self, path: Path, kept: Kept, digest: bytes) -> None:
-        self._file = open(path, "rb", buffering=0)  # noqa: SIM115
+    def __init__(self, file: BinaryIO, kept: Kept, digest: bytes) -> None:
+        self._file = file
         self._file.seek(kept.start)
         self._left, self._expected, self._digest = kept.size, digest, hashlib.sha256()
 

@@ -156,10 +156,11 @@ class Store:
         """What `path` held before one of the latest calls, by the start of its digest in hex."""
         with suppress(StoreError, OSError):
             for log in self.logs()[:_RECENT_CALLS]:
-                for was in (edit.before for edit in log.edits if edit.path == path):
-                    is_small_file = was and was.kind == "file" and was.size <= limit
-                    if was and is_small_file and was.content.hex().startswith(digest_start):
-                        return log.read(was)
+                with suppress(FileNotFoundError):  # The log of a call that changed nothing goes.
+                    for was in (edit.before for edit in log.edits if edit.path == path):
+                        is_small_file = was and was.kind == "file" and was.size <= limit
+                        if was and is_small_file and was.content.hex().startswith(digest_start):
+                            return log.read(was)
         return None
 
     def trim(self) -> None:
