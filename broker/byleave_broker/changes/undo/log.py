@@ -150,9 +150,10 @@ class Log:
         try:
             return open(self.path, "rb")
         except FileNotFoundError:
-            if self.path.suffix != OPEN:
+            ended = self.path.parent.glob(f"*-{mark_of(self.path)}{ENDED}")
+            if self.path.suffix != OPEN or (path := next(ended, None)) is None:
                 raise
-            self.path = self.path.with_suffix(ENDED)
+            self.path = path
             return open(self.path, "rb")
 
     @cached_property
