@@ -30,11 +30,17 @@ class Bodies(Handler):
         self.answer()
 
 
+def command_line(pid):
+    """Nothing for a process that has just ended."""
+    try:
+        return Path(f"/proc/{pid}/cmdline").read_bytes()
+    except OSError:
+        return b""
+
+
 def ours(batch):
     """The broker and its inspectors."""
-    inspectors = (
-        p for p in family(batch.pid) if b"byleave_inspector" in Path(f"/proc/{p}/cmdline").read_bytes()
-    )
+    inspectors = (p for p in family(batch.pid) if b"byleave_inspector" in command_line(p))
     return [batch.pid, *inspectors]
 
 
