@@ -17,14 +17,13 @@ from byleave_broker.api.startup import Options, enter_task, has_task, start_exec
 from byleave_console import policy_options
 from byleave_console.labels import label_option
 from byleave_console.terminal.text import warn
+from byleave_console.workspace_option import workspace_option
 
 if TYPE_CHECKING:
     from byleave_broker.api.sessions import Approver, Session
 
 _OPTIONS = (
-    click.option(
-        "--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder."
-    ),
+    workspace_option,
     policy_options.policy(),
     click.option("--task", metavar="NAME", help="Work unasked in a private copy, made on first use."),
     click.option(

@@ -5,10 +5,11 @@ import os
 import click
 
 from byleave_console.terminal.text import print_json, say
+from byleave_console.workspace_option import workspace_option
 
 
 @click.command("init")
-@click.option("--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder.")
+@workspace_option
 @click.option("--preset", metavar="NAME", help="The preset to extend. Without it, your own policy's holds.")
 @click.option("--force", is_flag=True, help="Replace an existing byleave.toml.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -13,6 +13,7 @@ from byleave_console import policy_options
 from byleave_console.reports.source import chosen_session, session_choice
 from byleave_console.session_options import in_task, session_options
 from byleave_console.terminal.text import one_line, print_json, say, warn
+from byleave_console.workspace_option import workspace_option
 
 if TYPE_CHECKING:
     from byleave_policies.policy import Policy
@@ -22,9 +23,6 @@ MAX_TRACKED = 10
 command = click.Group("policy", help="Work with policy.")
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-_workspace = click.option(
-    "--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder."
-)
 
 
 def _proposes(function: Callable[..., int]) -> Callable[..., int]:
@@ -156,7 +154,7 @@ def test(options: Options, file: str | None, as_json: bool) -> int:
 @command.command()
 @click.argument("file", required=False)
 @click.option("--revoke", is_flag=True, help="Stop trusting it.")
-@_workspace
+@workspace_option
 @_json
 def trust(file: str | None, revoke: bool, workspace: str | None, as_json: bool) -> int:
     """Let the workspace's byleave.toml, as it is now, allow things too.
@@ -193,7 +191,7 @@ def trust(file: str | None, revoke: bool, workspace: str | None, as_json: bool) 
 @command.command("import")
 @click.argument("files", nargs=-1)
 @_proposes
-@_workspace
+@workspace_option
 @_json
 def import_(
     files: tuple[str, ...], out: str | None, force: bool, workspace: str | None, as_json: bool
@@ -215,7 +213,7 @@ def import_(
 )
 @click.option("--ledger", type=click.Path(exists=True, dir_okay=False), help="Read this copy of a ledger.")
 @_proposes
-@_workspace
+@workspace_option
 @_json
 def learn(
     session: str | None,

@@ -11,6 +11,7 @@ import click
 from byleave_broker.api.errors import UsageError
 from byleave_broker.api.paths import find_workspace
 from byleave_console.terminal.text import one_line, print_json, say, warn
+from byleave_console.workspace_option import workspace_option
 
 if TYPE_CHECKING:
     from byleave_broker.api.records import Store
@@ -28,9 +29,7 @@ command = Sessions("sessions", help="List, search, fork, export and delete the a
 
 
 def with_store(action: Callable[..., None]) -> Callable[..., int]:
-    @click.option(
-        "--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder."
-    )
+    @workspace_option
     @functools.wraps(action)
     def opened(workspace: str | None, **given: Any) -> int:
         from byleave_broker.api.records import open_conversations

@@ -4,10 +4,8 @@ import click
 
 from byleave_broker.api.paths import find_workspace
 from byleave_console.terminal.text import one_line, print_json
+from byleave_console.workspace_option import workspace_option
 
-_WORKSPACE = click.option(
-    "--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder."
-)
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -17,7 +15,7 @@ def command() -> None:
 
 
 @command.command("status")
-@_WORKSPACE
+@workspace_option
 @_JSON
 def status(workspace: str | None, as_json: bool) -> int:
     """Show what is stored for this workspace."""
@@ -52,7 +50,7 @@ def status(workspace: str | None, as_json: bool) -> int:
 @click.option("--apply", "really", is_flag=True, help="Remove it. Without this, only say what would go.")
 @click.option("--older-than", "days", type=click.FloatRange(0), default=7, metavar="DAYS", help="Default: 7.")
 @click.option("--all", "everything", is_flag=True, help="All undo data, caches and finished tasks.")
-@_WORKSPACE
+@workspace_option
 @_JSON
 def cleanup(really: bool, days: float, everything: bool, workspace: str | None, as_json: bool) -> int:
     """Forget the undo data of old calls, and old tasks with nothing unapplied. The ledger always stays."""

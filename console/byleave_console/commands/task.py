@@ -16,15 +16,13 @@ from byleave_broker.api.startup import Options
 from byleave_console import policy_options
 from byleave_console.session_options import run_session, session_options
 from byleave_console.terminal.text import DIFF_COLOURS, one_line, print_json, visible, warn
+from byleave_console.workspace_option import workspace_option
 
 if TYPE_CHECKING:
     from byleave_broker.api.sessions import Session
     from byleave_broker.api.tasks import Task
     from byleave_policies.policy import Policy
 
-_WORKSPACE = click.option(
-    "--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder."
-)
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -34,7 +32,7 @@ def command() -> None:
 
 
 @command.command("list")
-@_WORKSPACE
+@workspace_option
 @_JSON
 def list_tasks(workspace: str | None, as_json: bool) -> int:
     """Show each task's age, size, changes and live sessions."""
@@ -60,7 +58,7 @@ def list_tasks(workspace: str | None, as_json: bool) -> int:
 
 @command.command("diff")
 @click.argument("name")
-@_WORKSPACE
+@workspace_option
 @policy_options.policy()
 @_JSON
 def diff(
@@ -135,7 +133,7 @@ def apply(
 
 @command.command("sync")
 @click.argument("name")
-@_WORKSPACE
+@workspace_option
 @policy_options.policy()
 @_JSON
 def sync(
@@ -169,7 +167,7 @@ def _print_sync(found: dict[str, Any]) -> None:
 @command.command("fork")
 @click.argument("name")
 @click.argument("new")
-@_WORKSPACE
+@workspace_option
 @_JSON
 def fork(name: str, new: str, workspace: str | None, as_json: bool) -> int:
     """Copy it, with its changes, to try something else."""
@@ -189,7 +187,7 @@ def fork(name: str, new: str, workspace: str | None, as_json: bool) -> int:
 @command.command("drop")
 @click.argument("name")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask, even if it holds work that was not applied.")
-@_WORKSPACE
+@workspace_option
 @_JSON
 def drop(name: str, yes: bool, workspace: str | None, as_json: bool) -> int:
     """Remove it for good."""
@@ -216,7 +214,7 @@ def drop(name: str, yes: bool, workspace: str | None, as_json: bool) -> int:
 @command.command("export")
 @click.argument("name")
 @click.option("--out", required=True, metavar="FILE", help="A patch or, if it ends in .bundle, a git bundle.")
-@_WORKSPACE
+@workspace_option
 @_JSON
 def export(name: str, out: str, workspace: str | None, as_json: bool) -> int:
     """Write its work as a patch for `git apply`, or as a bundle for `git fetch`."""

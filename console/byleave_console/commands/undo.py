@@ -12,6 +12,7 @@ from byleave_broker.api.paths import find_workspace
 from byleave_broker.api.startup import Options, has_task
 from byleave_console.session_options import in_task
 from byleave_console.terminal.text import one_line, print_json, visible, warn
+from byleave_console.workspace_option import workspace_option
 
 if TYPE_CHECKING:
     from byleave_broker.api.undo import Edit, Plan
@@ -26,7 +27,7 @@ _VERBS = {"added": "restore", "modified": "revert", "deleted": "remove"}
 @click.option("--dry-run", is_flag=True, help="Show what would be done, with the diff, and stop.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask. A later edit is still never overwritten.")
 @click.option("--keep-edits", is_flag=True, help="Leave files that were edited since, and undo the rest.")
-@click.option("--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder.")
+@workspace_option
 @click.option("--task", metavar="NAME", help="Undo in this task, and not in the workspace.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(

@@ -17,6 +17,7 @@ from byleave_broker.api.startup import Options, has_task
 from byleave_console import policy_options
 from byleave_console.mcp.clients import CAN_ELICIT, CLIENTS
 from byleave_console.terminal.text import say, warn
+from byleave_console.workspace_option import workspace_option
 
 
 @click.command("setup")
@@ -25,7 +26,7 @@ from byleave_console.terminal.text import say, warn
 @click.option("--task", metavar="NAME", help="Let the client work unasked in a private copy.")
 @policy_options.policy("Put this above the project's policy and your own.")
 @click.option("--approve-via", type=click.Choice(["approve", "elicitation"]), default="approve")
-@click.option("--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder.")
+@workspace_option
 def command(
     client: str,
     write: bool,

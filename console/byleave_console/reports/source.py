@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from byleave_console.workspace_option import workspace_option
+
 if TYPE_CHECKING:
     from byleave_broker.api.records import Reader
 
@@ -15,9 +17,7 @@ if TYPE_CHECKING:
 def ledger_options(command: Callable[..., int]) -> Callable[..., int]:
     """Add --workspace and --ledger, and pass the open ledger as `reader`."""
 
-    @click.option(
-        "--workspace", metavar="DIR", help="Default: the enclosing git work tree, else this folder."
-    )
+    @workspace_option
     @click.option(
         "--ledger",
         type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
