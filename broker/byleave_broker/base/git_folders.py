@@ -4,6 +4,7 @@ A job could have written the `.git` file that points there. So it counts only if
 """
 
 import glob
+import hashlib
 import os
 import re
 
@@ -16,6 +17,12 @@ MAX_BYTES = 1 << 20
 def text_of(path: str) -> str | None:
     data = read_regular(path, MAX_BYTES)
     return None if data is None else os.fsdecode(data)
+
+
+def blob_ids(data: bytes, kind: str) -> list[bytes]:
+    """The ids that git may know a file's content by: as it is, or with CRLF turned into LF."""
+    versions = {data, data.replace(b"\r\n", b"\n")}
+    return [hashlib.new(kind, b"blob %d\0%s" % (len(each), each)).digest() for each in versions]
 
 
 def pointed_at(pointer: str) -> str | None:

@@ -6,11 +6,13 @@ starts. One thread stays outside, and does what must see the original.
 
 import os
 from collections.abc import Callable
-from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from byleave_broker.base.paths import inside
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -27,7 +29,7 @@ class TaskView:
     origin_handle: int
     placeholders: frozenset[str]
     """The paths in `root` that were not copied, since jobs may not read them."""
-    outside: Executor | None
+    outside: "Executor | None"
     """The thread that sees the original, if the others do not."""
     identity: os.stat_result
     started_in: str

@@ -74,16 +74,16 @@ class CallLog:
         while True:
             async with self._tracker.write_lock.held(paths):
                 try:
-                    await _to_the_end(writing.before, self._paths)
+                    await to_the_end(writing.before, self._paths)
                 except CannotKeep as error:
                     lack = error
-                    await _to_the_end(writing.after, self._paths)
+                    await to_the_end(writing.after, self._paths)
                 else:
                     try:
                         with self._tracker.claiming(paths):
                             yield
                     finally:
-                        await _to_the_end(_note_after, writing, self._paths, paths if deep else ())
+                        await to_the_end(_note_after, writing, self._paths, paths if deep else ())
                     return
             if not await self.may_lose(lack.path, lack.why):
                 raise NotKept(f"Nothing was changed, since {lack.why}.")
@@ -93,7 +93,7 @@ class CallLog:
         """Within `writing`, for the other names of a file that is kept already."""
         if paths and self._writing:
             with suppress(CannotKeep):
-                await _to_the_end(self._writing.before, paths)
+                await to_the_end(self._writing.before, paths)
             self._paths += paths
 
     async def may_lose(self, path: str, why: str) -> bool:
@@ -129,7 +129,7 @@ class CallLog:
         if writing is None:
             return ()
         try:
-            return listed(self._call, await _to_the_end(self._end, writing))
+            return listed(self._call, await to_the_end(self._end, writing))
         except (StoreError, OSError) as error:
             self._call.notes.append(f"Its changes are not listed: {error}")
             return ()
@@ -196,7 +196,8 @@ def _note_after(writing: Writing, paths: Sequence[str], deep: Collection[str]) -
             writing.after(inner)
 
 
-async def _to_the_end(function: Callable[..., T], *args: object) -> T:
+async def to_the_end(function: Callable[..., T], *args: object) -> T:
+    """In a thread, even if the caller is cancelled."""
     with trio.CancelScope(shield=True):
         outcome = [await trio.to_thread.run_sync(function, *args)]
     return outcome[0]

@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from byleave_broker.base import folders
-from byleave_broker.base.git_folders import pointed_at
+from byleave_broker.base.git_folders import blob_ids, pointed_at
 from byleave_broker.base.paths import lineage
 from byleave_broker.base.safe_files import read_regular
 from byleave_broker.base.task_view import source_of
@@ -102,6 +102,5 @@ def _is_tracked(path: str, data: bytes) -> bool:
     if top is None:
         return False
     folder = os.path.join(top, pointed_at(f"{top}/.git") or ".git")
-    blobs = [b"blob %d\0%s" % (len(each), each) for each in {data, data.replace(b"\r\n", b"\n")}]
-    ids = [hashlib.new(kind, blob).digest() for kind in ("sha1", "sha256") for blob in blobs]
+    ids = [*blob_ids(data, "sha1"), *blob_ids(data, "sha256")]
     return any(id in part for id in ids for part in _index(folder, _stamp(f"{folder}/index")))

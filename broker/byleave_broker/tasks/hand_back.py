@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-import trio
 from pydantic import Field
 
 from byleave.results import Result
@@ -22,7 +21,7 @@ from byleave_broker.calls.permissions import Permissions
 from byleave_broker.calls.questions import Folded
 from byleave_broker.calls.tool import Arguments, Tool
 from byleave_broker.changes.entries import label
-from byleave_broker.running.call_log import listed
+from byleave_broker.running.call_log import listed, to_the_end
 from byleave_broker.running.judge_changes import grouped
 from byleave_broker.running.write_rules import is_secret
 from byleave_broker.sandbox.resolve import Resolver
@@ -198,6 +197,4 @@ async def _outside(function: Callable[..., T], *args: object) -> T:
         with ThreadPoolExecutor(1) as thread:
             return task_view.on_host(thread.submit, function, *args).result()
 
-    with trio.CancelScope(shield=True):
-        outcome = [await trio.to_thread.run_sync(run)]
-    return outcome[0]
+    return await to_the_end(run)

@@ -4,7 +4,6 @@ It has no settings, hooks or attributes but ours, and borrows the workspace's ob
 reach it only as a pack that git has checked, so no name among them can lie about its content.
 """
 
-import hashlib
 import os
 import re
 import subprocess
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from byleave_broker.base.errors import ByleaveError
+from byleave_broker.base.git_folders import blob_ids
 from byleave_broker.changes.entries import anchored, walk
 from byleave_broker.tasks import git_folder
 from byleave_broker.tasks.git_folder import GitFolder
@@ -45,8 +45,7 @@ class Item(NamedTuple):
     def holds(self, data: bytes) -> bool:
         """Whether it is `data`, as that is or as git stores it without carriage returns."""
         kind = "sha1" if len(self.id) == 40 else "sha256"
-        blobs = (b"blob %d\0%s" % (len(each), each) for each in (data, data.replace(b"\r\n", b"\n")))
-        return any(hashlib.new(kind, blob).hexdigest() == self.id for blob in blobs)
+        return bytes.fromhex(self.id) in blob_ids(data, kind)
 
 
 class Workbench:
