@@ -1,0 +1,1 @@
+"""`byleave task search`: the agent tries ideas in forks of a task, and two commands judge them."""

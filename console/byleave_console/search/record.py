@@ -1,0 +1,84 @@
+"""`search.json` in a task's folder: what a search was asked, and each candidate that it tried."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from byleave_broker.api.agents import replace_file
+from byleave_broker.api.errors import ByleaveError, UsageError
+
+VERSION = 1
+Status = Literal["baseline", "trying", "improved", "overfit", "worse", "failed", "unchanged"]
+MEANINGS: dict[Status, str] = {
+    "baseline": "the files as they were",
+    "trying": "not scored yet",
+    "improved": "the best score until then, and better than the baseline on the holdout",
+    "overfit": "a better score, but no better than the baseline on the holdout",
+    "worse": "no better than the best until then",
+    "failed": "it gave no score",
+    "unchanged": "it changed no file that counts",
+}
+
+
+class Candidate(BaseModel):
+    id: int
+    """The baseline has 0."""
+    parent: int | None = None
+    status: Status = "trying"
+    idea: str = ""
+    """The model's own words."""
+    score: float | None = None
+    holdout: float | None = None
+    problem: str = ""
+    """Why it has no score, with the end of what the scorer printed."""
+    holdout_problem: str = ""
+    """The same for the holdout. Only the person sees it."""
+    discarded: list[str] = []
+    """Some of the paths that it changed, and that do not count."""
+    session: str = ""
+    """The stored conversation."""
+
+
+class _Versioned(BaseModel):
+    version: int
+
+
+class Search(_Versioned):
+    task: str
+    goal: str
+    score_command: str
+    holdout_command: str
+    holdout_files: list[str]
+    edit: list[str]
+    minimise: bool
+    attempts: int
+    status: Literal["running", "stopped", "won", "exhausted"] = "running"
+    """A search that was killed stays `running`."""
+    best: int = 0
+    """The id of the candidate whose files the task has."""
+    candidates: list[Candidate] = []
+    """Each is at the index of its id."""
+    tokens: int = 0
+    cost_usd: float = 0
+    """Of the models whose prices are known."""
+
+    def beats(self, one: float | None, other: float | None) -> bool:
+        return one is not None and other is not None and (one < other if self.minimise else one > other)
+
+
+def read(folder: Path) -> Search | None:
+    """The search that made the task in `folder`, if one did."""
+    path = folder / "search.json"
+    try:
+        if _Versioned.model_validate_json(data := path.read_bytes()).version > VERSION:
+            raise UsageError(f"The search {folder.name} is from a newer Byleave. Upgrade.")
+        return Search.model_validate_json(data)
+    except FileNotFoundError:
+        return None
+    except ValidationError:
+        raise ByleaveError(f"{path} is damaged. The task still holds the best candidate.") from None
+
+
+def write(folder: Path, search: Search) -> None:
+    replace_file(str(folder / "search.json"), search.model_dump_json(indent=1).encode(), 0o600)
