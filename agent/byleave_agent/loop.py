@@ -1,13 +1,10 @@
 """The model loop: ask, run what the reply calls for, and ask again. It trusts the broker."""
 
-import json
-
 from byleave.conversation import (
     Ask,
     Begin,
     Done,
     ListModels,
-    OfferedTool,
     Outcomes,
     Reply,
     Run,
@@ -21,10 +18,10 @@ from byleave.framing import Channel
 from byleave.results import Result
 from byleave_agent import prompts
 from byleave_agent.context import Context
+from byleave_agent.groups import MORE_TOOLS, Groups
 from byleave_agent.link import Halted, Link, Overflowed
 from byleave_agent.model import ModelClient, list_models
-from byleave_agent.providers.adapter import Request, ToolSpec
-from byleave_agent.providers.schemas import plain_schema
+from byleave_agent.providers.adapter import Request
 from byleave_agent.results import tool_result
 
 
@@ -39,18 +36,14 @@ def serve(channel: Channel) -> None:
         agent.take(link.receive())
 
 
-def _spec(tool: OfferedTool) -> ToolSpec:
-    schema = json.loads(tool.schema)
-    return ToolSpec(
-        tool.name, tool.description, plain_schema(schema) if tool.built_in else schema, tool.built_in
-    )
-
-
 class Agent:
     def __init__(self, link: Link, begin: Begin) -> None:
         self._link = link
         self._model = ModelClient(link)
-        self._tools = tuple(map(_spec, begin.tools))
+        self._groups = Groups(begin.tools)
+        for message in begin.history:
+            for call in calls_of(message):
+                self._groups.notice(call)
         self._system = prompts.system(begin.briefing)
         self._context = Context(begin.history)
         self._todo = ""
@@ -86,7 +79,7 @@ class Agent:
         if self._context.crowds(room):
             self._compact(room, prompt)
         while True:
-            if reply := self._put(Request(self._system, self._context.messages, self._tools)):
+            if reply := self._put(Request(self._system, self._context.messages, self._groups.offered())):
                 return reply
             # The model has less room than we were told.
             room = min(room, self._context.tokens)
@@ -94,8 +87,12 @@ class Agent:
 
     def _run(self, reply: Reply) -> tuple[Text, ...]:
         """Gives what the person typed meanwhile."""
-        outcomes: Outcomes = self._link.exchange(Run())
-        pairs = zip(calls_of(reply.message), outcomes.results, strict=True)
+        calls = calls_of(reply.message)
+        for call in calls:
+            self._groups.notice(call)
+        answers = tuple(self._groups.answer(call) for call in calls if call.name == MORE_TOOLS)
+        outcomes: Outcomes = self._link.exchange(Run(answers))
+        pairs = zip(calls, outcomes.results, strict=True)
         results = (tool_result(call.id, Result.from_json(result)) for call, result in pairs)
         self._context.add(reply.message, reply.tokens)
         typed = tuple(map(Text, outcomes.interjections))

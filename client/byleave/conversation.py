@@ -130,6 +130,7 @@ class OfferedTool(Shape):
     schema: str
     """As JSON."""
     built_in: bool
+    group: str = ""
     type: Literal["offered_tool"] = "offered_tool"
 
 
@@ -350,9 +351,20 @@ class Models(Shape):
 
 
 @dataclass(frozen=True)
-class Run(Shape):
-    """Make the calls of the last `Reply`."""
+class Answer(Shape):
+    """The agent's own result for a call, which is then not made. Only its own tools' can be `ok`."""
 
+    call_id: str
+    text: str
+    ok: bool = False
+    type: Literal["answer"] = "answer"
+
+
+@dataclass(frozen=True)
+class Run(Shape):
+    """Make the calls of the last `Reply`, but for those that have an answer here."""
+
+    answers: tuple[Answer, ...] = ()
     type: Literal["run"] = "run"
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 
-from byleave.conversation import OfferedTool, ToolCall
+from byleave.conversation import Answer, OfferedTool, ToolCall
 from byleave.framing import PeerViolation, decode
 from byleave.results import Result
 from byleave_broker.agent_host.events import CallEnded, CallStarted, Listener
@@ -31,13 +31,15 @@ class Calls:
     def offered(self, names: Iterable[str]) -> tuple[OfferedTool, ...]:
         tools = {name: self._session.tools[self.names[name]] for name in names}
         return tuple(
-            OfferedTool(name, tool.description, json.dumps(tool.schema()), ":" not in tool.name)
+            OfferedTool(name, tool.description, json.dumps(tool.schema()), ":" not in tool.name, tool.group)
             for name, tool in tools.items()
         )
 
-    async def make(self, calls: Sequence[ToolCall], results: dict[str, Result]) -> None:
+    async def make(
+        self, calls: Sequence[ToolCall], answers: Sequence[Answer], results: dict[str, Result]
+    ) -> None:
         """Fills `results` as it goes, so that it is true even if this is cancelled."""
-        limiter = trio.CapacityLimiter(SIDE_BY_SIDE)
+        limiter, answered = trio.CapacityLimiter(SIDE_BY_SIDE), {each.call_id: each for each in answers}
 
         async def one(call: ToolCall) -> None:
             async with limiter:
@@ -45,7 +47,7 @@ class Calls:
                 results[call.id] = unfinished(call, "It was stopped part way, and may have changed things.")
                 try:
                     self._tell(CallStarted(self._tool(call), args))
-                    results[call.id] = await self._result(call)
+                    results[call.id] = await self._result(call, answered.get(call.id))
                 except BaseException:
                     if self._verification and not self._read_only(call):
                         self._verification.note_change()
@@ -68,8 +70,12 @@ class Calls:
     def _read_only(self, call: ToolCall) -> bool:
         return (tool := self._session.tools.get(self._tool(call))) is not None and tool.read_only
 
-    async def _result(self, call: ToolCall) -> Result:
+    async def _result(self, call: ToolCall, answer: Answer | None) -> Result:
         tool = self._tool(call)
+        if answer and answer.ok and tool not in self._session.tools:
+            return Result("", tool, "ok", answer.text)
+        if answer:
+            return self._refuse(tool, answer.text)
         try:
             args = _arguments(call)
         except PeerViolation as error:

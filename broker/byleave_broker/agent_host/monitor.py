@@ -17,6 +17,7 @@ from byleave.conversation import (
     Outcomes,
     Overflow,
     Reply,
+    Run,
     Send,
     Turn,
     User,
@@ -92,8 +93,10 @@ class Driver:
         try:
             phase = Phase.ASKING
             while not isinstance(message := await agent.receive(phase), Done):
-                step = self._ask(agent, turn, message) if isinstance(message, Ask) else self._run(agent, turn)
-                phase = await step
+                if isinstance(message, Ask):
+                    phase = await self._ask(agent, turn, message)
+                elif isinstance(message, Run):
+                    phase = await self._run(agent, turn, message)
             self._keep(message)
         except PeerViolation as error:
             agent.fail(f"broke the protocol: {error}")
@@ -161,7 +164,7 @@ class Driver:
             raise ModelError("The model wrote no summary, so the conversation was not compacted.")
         return reply
 
-    async def _run(self, agent: AgentProcess, turn: _Turn) -> Phase:
+    async def _run(self, agent: AgentProcess, turn: _Turn, run: Run) -> Phase:
         calls = calls_of(turn.reply.message) if turn.reply else ()
         results: dict[str, Result] = {}
 
@@ -173,7 +176,7 @@ class Driver:
             return Outcomes(each, typed, str(self.transcript.todo), halt)
 
         try:
-            await self.calls.make(calls, results)
+            await self.calls.make(calls, run.answers, results)
         except BaseException:
             await self._halt(agent, outcomes(halt=True))
             raise

@@ -9,7 +9,7 @@ import hashlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Generic, Literal, Self, TypeVar
 
@@ -38,6 +38,8 @@ class Tool(ABC, Generic[A]):
     name: str
     description: str
     arguments: type[A]
+    group: str = field(default="", kw_only=True)
+    """The built-in agent offers a group's tools to its model only once that has asked for the group."""
 
     @property
     def read_only(self) -> bool:

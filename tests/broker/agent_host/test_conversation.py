@@ -1,5 +1,6 @@
 """The turn, its guards and its context, with the real agent process and real cells."""
 
+import dataclasses
 import json
 import sys
 from pathlib import Path
@@ -311,3 +312,16 @@ async def test_a_tool_that_comes_late_is_offered_from_the_next_prompt(talk):
         offered = [[tool["name"] for tool in each.body["tools"]] for each in chat.server.requests]
         assert ["mcp_slow_ls" in names for names in offered] == [False, True]
         assert "One" in json.dumps(chat.server.requests[1].body["messages"])
+
+
+async def test_a_group_of_tools_is_offered_once_it_is_wanted_and_after_a_resume(talk):
+    steps = (call("more_tools", group=["x"]), call("more_tools", group="looking"), call("ls"), DONE, DONE)
+    async with talk(*steps) as chat:
+        chat.session.tools["ls"] = dataclasses.replace(chat.session.tools["ls"], group="looking")
+        await chat.say("Go.")
+        chat.switch(chat.transcript.saved)
+        await chat.say("Again.")
+    offered = [[tool["name"] for tool in each.body["tools"]] for each in chat.server.requests]
+    assert ["ls" in names for names in offered] == [False, False, True, True, True]
+    assert offered[2] == [*offered[0], "ls"] and "looking (ls)" in str(chat.server.requests[0].body["tools"])
+    assert "must be one of" in results(chat)[0] and results(chat)[1] == "You now have these tools too: ls."
