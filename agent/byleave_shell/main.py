@@ -21,7 +21,7 @@ def main() -> None:
         if asked["script"] is not None:
             analysis = analyse_script(asked["script"], cwd, home)
         else:
-            analysis = analyse_argv(asked["argv"], cwd, tuple(map(tuple, asked["env"])), home)
+            analysis = analyse_argv(asked["argv"], cwd, tuple(map(tuple, asked["env"])), home, asked["pipe"])
         channel.socket.sendall(frame(json.dumps(analysis, default=_fields).encode()))
 
 

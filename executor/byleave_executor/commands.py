@@ -6,11 +6,12 @@ import os
 import select
 import signal
 import termios
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
+from byleave_executor import pipeline
 from byleave_executor.link import Link
 from byleave_executor.linux import kernel, processes, spawning
 from byleave_executor.linux.limits import PAUSE_MS, Meter, set_limits
@@ -47,13 +48,13 @@ def run(link: Link, job: CommandJob, stdio: list[int], layout: Layout, supervisi
     try:
         try:
             os.chdir(job.cwd)
-            plain = not (job.terminal or meter or supervision.submit)
+            plain = not (job.terminal or job.pipe or meter or supervision.submit)
             start = (
                 partial(_spawn, job, streams) if plain else partial(_fork, job, streams, limits, supervision)
             )
             pid = supervision.launch(start) if supervision.launch else start()
         except OSError as error:
-            return Exit(_complain(job, error, streams[2]))
+            return Exit(_complain(job.argv[0], job.cwd, error, streams[2]))
         finally:
             for descriptor in (writing, *stdio):
                 os.close(descriptor)
@@ -102,20 +103,32 @@ def _fork(job: CommandJob, streams: dict[int, int], limits: Limits, supervision:
         set_limits(limits)
         if supervision.submit:
             supervision.submit()
-        os.execvpe(job.argv[0], job.argv, job.env)
+        if not job.pipe:
+            _become(job, job.argv)
+        code = pipeline.run([job.argv, *job.pipe], partial(_become, job))
     except OSError as error:
-        code = _complain(job, error, 2)
+        code = _complain(job.argv[0], job.cwd, error, 2)
     finally:
         os._exit(code)
 
 
-def _complain(job: CommandJob, error: OSError, stderr: int) -> int:
+def _become(job: CommandJob, argv: Sequence[str]) -> NoReturn:
+    code = 126
+    try:
+        os.execvpe(argv[0], list(argv), job.env)
+    except OSError as error:
+        code = _complain(argv[0], job.cwd, error, 2)
+    finally:
+        os._exit(code)
+
+
+def _complain(program: str, cwd: str, error: OSError, stderr: int) -> int:
     """Say why the program did not start, with a shell's status."""
-    in_folder = error.filename == job.cwd != job.argv[0]
+    in_folder = error.filename == cwd != program
     missing = error.errno == errno.ENOENT and not in_folder
-    reason = "command not found" if missing and "/" not in job.argv[0] else error.strerror
+    reason = "command not found" if missing and "/" not in program else error.strerror
     with suppress(OSError):
-        os.write(stderr, os.fsencode(f"{(job.cwd if in_folder else job.argv[0])[:1000]}: {reason}\n"))
+        os.write(stderr, os.fsencode(f"{(cwd if in_folder else program)[:1000]}: {reason}\n"))
     return 127 if missing else 126
 
 

@@ -142,6 +142,8 @@ class CommandJob:
     """It runs beside the person's work for long, as a server does."""
     reports: bool = False
     """As it ends, it writes its variables to `REPORT`, as `env -0` does."""
+    pipe: tuple[tuple[str, ...], ...] = ()
+    """Further programs, each of which reads what the one before it writes."""
 
 
 @dataclass(frozen=True)

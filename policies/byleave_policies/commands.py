@@ -255,4 +255,8 @@ def pattern_for(command: Command) -> str:
 def _text(request: Request) -> str:
     if request.script is not None:
         return request.script.strip(" \t\n")
-    return spell(map(Word, [*(f"{name}={value}" for name, value in request.env), *(request.argv or ())]))
+    variables, stages = (
+        [f"{name}={value}" for name, value in request.env],
+        (request.argv or (), *request.pipe),
+    )
+    return " | ".join(spell(map(Word, [*variables, *argv])) for argv in stages)

@@ -64,4 +64,4 @@ class DecisionCache:
 
 
 def _size(request: Request) -> int:
-    return len(request.script or "") + sum(map(len, request.argv or ())) + sum(len(v) for _, v in request.env)
+    return sum(map(len, (request.script or "", *sum((*request.pipe, *request.env), request.argv or ()))))

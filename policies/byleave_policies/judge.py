@@ -134,7 +134,7 @@ def analyse(request: Request, policy: Policy) -> Analysis:
 
     if request.script is not None:
         return analyse_script(request.script, cwd, home)
-    return analyse_argv(request.argv or (), cwd, request.env, home)
+    return analyse_argv(request.argv or (), cwd, request.env, home, request.pipe)
 
 
 class _Script:

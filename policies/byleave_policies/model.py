@@ -99,6 +99,8 @@ class Request:
     """Its facets are what a command has changed on a stage."""
     by_local_git: bool = False
     """That command was local git and nothing else."""
+    pipe: tuple[tuple[str, ...], ...] = ()
+    """The programs that the output of `argv` goes through."""
 
 
 @dataclass(frozen=True, slots=True)

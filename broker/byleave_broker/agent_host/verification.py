@@ -115,7 +115,11 @@ class Verification:
 
 def _command(result: Result, args: dict[str, Any]) -> str:
     """The command of a call that ran in the foreground, from the root, with nothing added to it."""
-    if result.status == "invalid" or not result.id or any(map(args.get, ("background", "cwd", "env"))):
+    if (
+        result.status == "invalid"
+        or not result.id
+        or any(map(args.get, ("background", "cwd", "env", "pipe")))
+    ):
         return ""
     if result.tool == "exec":
         return shlex.join([args["command"], *args.get("args", ())])

@@ -38,6 +38,7 @@ class Command:
     """The call asks to write the workspace with no stage."""
     in_shell: bool = False
     """It goes on from the session's last `bash` call."""
+    pipe: tuple[tuple[str, ...], ...] = ()
 
 
 class ToolContext(Protocol):

@@ -109,7 +109,7 @@ class CommandRunner:
             terminal = bool(call.streams and call.streams.terminal)
             lasting = command.background or (terminal and bool(profile.stand_ins))
             program = CommandJob(
-                command.argv, command.cwd, env, terminal, lasting, bool(shell) and not lasting
+                command.argv, command.cwd, env, terminal, lasting, bool(shell) and not lasting, command.pipe
             )
             overseer = Overseer(
                 call, profile, rules, self.tracker, self.permissions, self.backend.capabilities.advice, log

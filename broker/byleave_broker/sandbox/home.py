@@ -80,7 +80,7 @@ class _Furnisher:
         entry, (top, names) = download.entry, home.place(download.entry.to)
         known = self._lent.get(key := (top, f"{entry.name}:{download.folder}"))
         is_first = known is None and home.lasts(top)
-        if not (entry.concerns(job.argv) or (is_first and entry.is_marked(job.cwd))):
+        if not (entry.concerns(sum(job.pipe, job.argv)) or (is_first and entry.is_marked(job.cwd))):
             return
         if known is not None and not download.folder:
             return
@@ -112,7 +112,9 @@ async def furnish(home: Home, profile: Profile, job: CommandJob, *, mounted: boo
 def found_above(profile: Profile, job: CommandJob) -> Iterator[tuple[str, str]]:
     """Stand-ins for a job that sees the real home: a tool stops at settings that it finds and cannot open."""
     for entry, path in profile.carried.above if inside(job.cwd, profile.home) else ():
-        if (entry.concerns(job.argv) or entry.is_marked(job.cwd)) and not inside_any(path, profile.read):
+        if (entry.concerns(sum(job.pipe, job.argv)) or entry.is_marked(job.cwd)) and not inside_any(
+            path, profile.read
+        ):
             yield path, profile.carried.files.get(entry.to, "")
 
 

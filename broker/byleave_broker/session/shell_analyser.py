@@ -39,7 +39,7 @@ class ShellAnalyser:
         asked = {"script": request.script, "argv": request.argv, "env": request.env, "cwd": cwd, "home": home}
         try:
             channel = self.start()
-            channel.send(asked)
+            channel.send(asked | {"pipe": request.pipe})
             return _validator().validate_python(channel.receive())
         except BaseException as error:
             self.close()

@@ -77,8 +77,14 @@ class CommandArguments(Arguments):
         return bool(self.needs and self.needs.plain)
 
 
+class Piped(Arguments):
+    command: Text = Field(min_length=1)
+    args: list[Text] = []  # noqa: RUF012
+
+
 class ExecArguments(CommandArguments):
     args: list[Text] = []  # noqa: RUF012
+    pipe: list[Piped] = Field([], max_length=16, description="Programs that its output goes through.")
     cwd: str | None = None
     env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Text] = {}  # noqa: RUF012
 
@@ -108,19 +114,21 @@ def bash_in(shell: KeptShell) -> Bash:
 
 class Exec(Tool[ExecArguments]):
     def describe(self, args: ExecArguments, resolver: Resolver) -> Plan:
-        argv = (args.command, *args.args)
-        text = " ".join([*(f"{n}={shlex.quote(v)}" for n, v in args.env.items()), shlex.join(argv)])
-        if sum(map(len, (*argv, *args.env.values()))) >= MAX_COMMAND:
+        argv, pipe = (args.command, *args.args), tuple((each.command, *each.args) for each in args.pipe)
+        variables = [f"{name}={shlex.quote(value)}" for name, value in args.env.items()]
+        text = " | ".join(" ".join([*variables, shlex.join(each)]) for each in (argv, *pipe))
+        if sum(map(len, (*sum(pipe, argv), *args.env.values()))) >= MAX_COMMAND:
             raise InvalidCall("A command must be under the limit of 128 KiB.")
         cwd, facets = resolver.place.workspace, []
         if args.cwd:
             facets.append(resolver("read", resolver.absolute(args.cwd)))
             cwd = facets[0].resource
         facets += args.needs.facets(resolver, cwd) if args.needs else ()
-        request = Request(self.name, tuple(facets), argv=argv, cwd=cwd, env=tuple(sorted(args.env.items())))
-        return Plan(
-            request, Command(text, argv, cwd, args.env, args.timeout_secs, args.background, args.plain)
+        env = tuple(sorted(args.env.items()))
+        command = Command(
+            text, argv, cwd, args.env, args.timeout_secs, args.background, args.plain, pipe=pipe
         )
+        return Plan(Request(self.name, tuple(facets), argv=argv, cwd=cwd, env=env, pipe=pipe), command)
 
 
 TOOLS = (

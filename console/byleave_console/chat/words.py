@@ -1,12 +1,12 @@
 """Calls, replies and spending in a few words, for both fronts. The callers make them safe to print."""
 
 import json
-import shlex
 from typing import Any
 
 from byleave.conversation import Stop
 from byleave.results import Result
 from byleave_broker.api.agents import Conversation, Retrying
+from byleave_console.command_line import command_line
 
 _KEY_ARGUMENTS = (
     *("command", "pattern", "query", "task", "name", "method", "url", "destination", "old_path", "new_path"),
@@ -19,8 +19,8 @@ CUT_SHORT: dict[Stop, str] = {
 
 
 def key_arguments(tool: str, args: dict[str, Any]) -> str:
-    if tool == "exec" and isinstance(words := args.get("args", []), list):
-        return shlex.join(map(str, [args.get("command", ""), *words]))
+    if tool == "exec":
+        return command_line(args)
     if tool == "todo":
         return ""
     chosen = [args[name] for name in _KEY_ARGUMENTS if args.get(name)]

@@ -2,10 +2,11 @@
 
 import functools
 import json
-import shlex
 import time
 from collections.abc import Callable
 from typing import Any
+
+from byleave_console.command_line import command_line
 
 Body = dict[str, Any]
 
@@ -45,9 +46,7 @@ def subject(call: Body) -> str:
     if not isinstance(args, dict):
         return shorten(json.dumps(args, ensure_ascii=False))
     if "command" in args:
-        words = args.get("args")
-        more = shlex.join(map(str, words)) if isinstance(words, list) else ""
-        return shorten(f"{args['command']} {more}".rstrip())
+        return shorten(command_line(args))
     main = " ".join([str(args[name]) for name in _MAIN_ARGUMENTS if name in args])
     return shorten(main or pairs(args))
 

@@ -6,7 +6,6 @@ the first wins.
 """
 
 import importlib
-import os
 from dataclasses import dataclass
 from functools import cache
 
@@ -94,14 +93,6 @@ _SOURCES = {
     "rust": ("tree_sitter_rust", "language", RUST, RUST_IMPORTS),
     "go": ("tree_sitter_go", "language", GO, GO_IMPORTS),
 }
-_BY_SUFFIX = {
-    **dict.fromkeys((".py", ".pyi"), "python"),
-    **dict.fromkeys((".js", ".jsx", ".mjs", ".cjs"), "javascript"),
-    **dict.fromkeys((".ts", ".mts", ".cts"), "typescript"),
-    ".tsx": "tsx",
-    ".rs": "rust",
-    ".go": "go",
-}
 
 
 @dataclass(frozen=True)
@@ -111,12 +102,17 @@ class Grammar:
     imports: Query
 
 
-def language_of(path: str) -> str | None:
-    return _BY_SUFFIX.get(os.path.splitext(path)[1].lower())
+@cache
+def _loaded(language: str) -> Language:
+    module, function, *_ = _SOURCES[language]
+    return Language(getattr(importlib.import_module(module), function)())
+
+
+def parser(language: str) -> Parser:
+    return Parser(_loaded(language))
 
 
 @cache
 def grammar(language: str) -> Grammar:
-    module, function, definitions, imports = _SOURCES[language]
-    loaded = Language(getattr(importlib.import_module(module), function)())
-    return Grammar(Parser(loaded), Query(loaded, definitions), Query(loaded, imports))
+    *_, definitions, imports = _SOURCES[language]
+    return Grammar(parser(language), Query(_loaded(language), definitions), Query(_loaded(language), imports))

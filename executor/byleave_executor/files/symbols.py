@@ -8,7 +8,8 @@ from functools import cached_property
 from tree_sitter import Node, QueryCursor
 
 from byleave_executor.files import opening
-from byleave_executor.files.grammars import grammar, language_of
+from byleave_executor.files.grammars import grammar
+from byleave_executor.files.languages import language_of
 from byleave_executor.files.report import Refusal, as_text, shown
 from byleave_executor.files.searching import results
 from byleave_executor.files.walking import Walk

@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 from typing import Literal
 
-from byleave_executor.files import opening, saving
+from byleave_executor.files import opening, saving, syntax
 from byleave_executor.files.comparing import unified
 from byleave_executor.files.report import Refusal, counted, printable, shown
 from byleave_executor.protocol import FileJob, FileOutcome
@@ -63,7 +63,8 @@ def put(job: FileJob, before: Before, data: bytes, done: str) -> FileOutcome:
         return FileOutcome(True, "", diff=diff, snapshot=before.snapshot)
     saving.save(path, data, before.status)
     change: Literal["added", "modified"] = "modified" if before.status else "added"
-    return FileOutcome(True, f"{done}\n", change=change, diff=diff, snapshot=before.snapshot)
+    notes = syntax.note_on(path, before.data, data)
+    return FileOutcome(True, f"{done}\n", notes, change=change, diff=diff, snapshot=before.snapshot)
 
 
 def delete(job: FileJob) -> FileOutcome:

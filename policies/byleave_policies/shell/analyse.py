@@ -34,11 +34,18 @@ def analyse_script(script: str, cwd: str, home: str) -> Analysis:
     return reader.analysis()
 
 
-def analyse_argv(argv: Sequence[str], cwd: str, env: tuple[tuple[str, str], ...], home: str) -> Analysis:
-    """Analyses a program that is started with no shell, with `env` added to its environment."""
-    reader = _Reader(cwd, home, sum(len(text) + 1 for text in argv))
+def analyse_argv(
+    argv: Sequence[str],
+    cwd: str,
+    env: tuple[tuple[str, str], ...],
+    home: str,
+    pipe: Sequence[Sequence[str]] = (),
+) -> Analysis:
+    """Analyses a program and those of its `pipe`, started with no shell and with `env` added."""
+    reader = _Reader(cwd, home, sum(len(text) + 1 for text in chain(argv, *pipe)))
     variables = tuple((name, Word(f"{name}={value}")) for name, value in env)
-    reader.command([Word(text) for text in argv], _Context((cwd,), variables))
+    for stage in (argv, *pipe):
+        reader.command([Word(text) for text in stage], _Context((cwd,), variables))
     return reader.analysis()
 
 

@@ -83,8 +83,9 @@ class LandlockBackend:
                 name = network.name
                 io = io._replace(oversight=stack.enter_context(network.join(io.oversight)))
                 env = _RESOLVER_SETTINGS | env
-            argv = (places.program(job.argv[0]), *job.argv[1:])
-            job = replace(job, argv=argv, cwd=places.real(job.cwd), env=env | places.variables())
+            argv, *pipe = ((places.program(each[0]), *each[1:]) for each in (job.argv, *job.pipe))
+            job = replace(job, argv=argv, pipe=tuple(pipe))
+            job = replace(job, cwd=places.real(job.cwd), env=env | places.variables())
             layout = places.layout(name, lasting=job.lasting)
             layout = replace(layout, stand_ins=(*layout.stand_ins, *found_above(profile, job)))
             if job.terminal:
