@@ -11,7 +11,7 @@ from byleave_broker.backends import select
 from byleave_broker.backends.linux import cgroups
 from byleave_broker.backends.select import GAPS
 from byleave_broker.base.launch import start_agent
-from byleave_broker.base.safe_files import read_regular, remove_tree, replace_file
+from byleave_broker.base.safe_files import read_regular, remove_tree
 from byleave_broker.secrets.known import Secrets
 from byleave_broker.settings.toolchains import NoProject, runtime
 

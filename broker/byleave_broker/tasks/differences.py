@@ -169,7 +169,7 @@ class Comparison:
             joined(top, name)
             for top, names in asked.items()
             for name in self.repository(top).ignored(
-                f"{root}/{top}".rstrip("/"), names, self._users_ignore_file
+                f"{root}/{top}".rstrip("/"), names, self.users_ignore_file
             )
         }
         taken: dict[str, list[Edit]] = defaultdict(list)
@@ -181,7 +181,7 @@ class Comparison:
         return dict(taken)
 
     @cached_property
-    def _users_ignore_file(self) -> str:
+    def users_ignore_file(self) -> str:
         usual = f"{os.environ.get('XDG_CONFIG_HOME') or '~/.config'}/git/ignore"
         return os.path.expanduser(self.settings.effective.get("core.excludesfile", usual))
 

@@ -35,7 +35,7 @@ class Launch:
     def of(
         cls,
         prompt: str,
-        spare: Child,
+        spare: Child | None,
         *,
         provider: ProviderName | None,
         model: str | None,

@@ -5,7 +5,7 @@ import click
 
 @click.command("demo")
 def command() -> int:
-    """Watch the agent work in a task, be refused and be reviewed. It needs no account."""
+    """Watch the agent work in a task, be refused, be reviewed and search. It needs no account."""
     from byleave_console.scripted.demo import run_demo
 
     return run_demo()

@@ -14,6 +14,7 @@ from byleave_broker.api import errors
 from byleave_broker.api.paths import find_workspace
 from byleave_broker.api.startup import Options
 from byleave_console import policy_options
+from byleave_console.search.command import search
 from byleave_console.session_options import run_session, session_options
 from byleave_console.terminal.text import DIFF_COLOURS, one_line, print_json, visible, warn
 from byleave_console.workspace_option import workspace_option
@@ -29,6 +30,9 @@ _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.group("task")
 def command() -> None:
     """Review, apply and remove tasks. `byleave --task NAME` makes one."""
+
+
+command.add_command(search)
 
 
 @command.command("list")

@@ -54,8 +54,8 @@ class Page:
         return _entry(entry, " ".join(tag for tag, holds in tags.items() if holds), workspace)
 
     def around(self) -> tuple[str, str]:
-        summary, style, script = self._summary, _asset("page.css"), _asset("page.js")
-        policy = f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'"
+        summary, style, script = self._summary, asset("page.css"), asset("page.js")
+        policy = f"default-src 'none'; style-src '{digest(style)}'; script-src '{digest(script)}'"
         bad = summary.troubles()
         changes = [f"<li>{_change(kind, path)}</li>" for path, kind in summary.changes.items()]
         before = (
@@ -64,7 +64,7 @@ class Page:
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
             f"<title>Byleave: {summary.verdict().lower()}</title><style>{style}</style></head><body>",
             f'<header><p>Byleave report</p><h1 class="{"bad" if bad else "good"}">{summary.verdict()}</h1>',
-            f"{_facts(summary.facts())}</header><main>",
+            f"{fact_list(summary.facts())}</header><main>",
             _section("Denials", [_denial(denial) for denial in summary.worst_denials()]),
             _section("Checks", [_check(check) for check in summary.checks.values()]),
             _section("Changes", changes),
@@ -91,15 +91,15 @@ class Page:
         return f'<p class="dim">Later ones are left out: {over}. The JSON report has all.</p>' if over else ""
 
 
-def _asset(name: str) -> str:
+def asset(name: str) -> str:
     return resources.files("byleave_console.reports").joinpath(name).read_text(encoding="utf-8")
 
 
-def _digest(text: str) -> str:
+def digest(text: str) -> str:
     return f"sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}"
 
 
-def _facts(facts: Iterable[tuple[str, object]]) -> str:
+def fact_list(facts: Iterable[tuple[str, object]]) -> str:
     rows = (f"<dt>{escape(name)}</dt><dd>{escape(shorten(str(value), 4000))}</dd>" for name, value in facts)
     return f"<dl>{''.join(rows)}</dl>"
 
@@ -158,7 +158,8 @@ def _entry(entry: Entry, tags: str, workspace: str) -> str:
         f"{escape(entry.call or entry.session)}</span> "
         f'<span class="what">{lead}<b>{tool}</b> <code>{escape(entry.title)}</code></span> '
         f'<span class="end">{badge}</span></summary>'
-        f"<div>{_call(entry, workspace) if entry.is_call else _facts(entry.body.items())}</div></details>\n"
+        f"<div>{_call(entry, workspace) if entry.is_call else fact_list(entry.body.items())}</div>"
+        "</details>\n"
     )
 
 
@@ -177,12 +178,12 @@ def _call(entry: Entry, workspace: str) -> str:
     facts += [("Took", f"{entry.seconds * 1000:,.1f} ms")] if result else []
     changes = [f"<li>{_change(c.get('kind'), c.get('path'))}</li>" for c in records(result, "changes")]
     blocks = {
-        "Diff": _diff(cut_diff(str(result.get("diff", "")), size=MAX_TEXT)),
+        "Diff": coloured_diff(cut_diff(str(result.get("diff", "")), size=MAX_TEXT)),
         "Output": "" if entry.status == "denied" else escape(result.get("output", "")),
         "Arguments": escape(shorten(json.dumps(body.get("args"), indent=1, ensure_ascii=False), MAX_TEXT)),
     }
     texts = "".join(f"<h3>{title}</h3><pre>\n{text}</pre>" for title, text in blocks.items() if text)
-    return _list([_denial(each) for each in entry.denials]) + _facts(facts) + _list(changes) + texts
+    return _list([_denial(each) for each in entry.denials]) + fact_list(facts) + _list(changes) + texts
 
 
 def _ruling(ruling: Body, workspace: str) -> str:
@@ -192,7 +193,7 @@ def _ruling(ruling: Body, workspace: str) -> str:
     return f"{ruling.get('verdict')}: {nature} {name}{rule}"
 
 
-def _diff(diff: str) -> str:
+def coloured_diff(diff: str) -> str:
     return "\n".join(
         f'<span class="{_DIFF_CLASSES[line[0]]}">{line}</span>' if line[:1] in _DIFF_CLASSES else line
         for line in escape(diff).split("\n")

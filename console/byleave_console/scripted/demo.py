@@ -22,6 +22,7 @@ from byleave_console.chat.display import Display
 from byleave_console.chat.reviewing import offer
 from byleave_console.chat.undoing import take_back
 from byleave_console.screen.drawing import Screen
+from byleave_console.scripted import searching
 from byleave_console.scripted.server import ScriptedModel
 from byleave_console.scripted.streams import Say
 from byleave_console.session_options import in_task, run_session
@@ -78,6 +79,8 @@ def run_demo() -> int:
             first.join()
         if status := first.exitcode:
             return status if status > 0 else 128 - status
+        if status := searching.show(base):
+            return status
         with ScriptedModel(*_TIDYING) as model:
             return _Demo(base, model).in_place()
     finally:
@@ -145,7 +148,7 @@ class _Demo:
     async def _tidy(self, session: Session) -> int:
         self._changes = None  # The question shows the diff.
         async with self._turn(
-            session, "2. In place, under the review policy, then an undo", "Tidy up."
+            session, "3. In place, under the review policy, then an undo", "Tidy up."
         ) as talk:
             self._confirm(not self._intact("shop/NOTES.md"), "After the yes, NOTES.md is gone.")
             self._screen.note("\nyou> /undo", "bold")

@@ -1,11 +1,11 @@
 """`search.json` in a task's folder: what a search was asked, and each candidate that it tried."""
 
+import os
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from byleave_broker.api.agents import replace_file
 from byleave_broker.api.errors import ByleaveError, UsageError
 
 VERSION = 1
@@ -81,4 +81,13 @@ def read(folder: Path) -> Search | None:
 
 
 def write(folder: Path, search: Search) -> None:
-    replace_file(str(folder / "search.json"), search.model_dump_json(indent=1).encode(), 0o600)
+    save(folder / "search.json", search.model_dump_json(indent=1))
+
+
+def save(path: Path, text: str) -> None:
+    """A reader, or a search that goes on after a crash, finds the old text or the new."""
+    with open(draft := path.with_name(f".{path.name}.draft"), "w", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

@@ -140,6 +140,8 @@ def test_the_demo_needs_nothing_and_leaves_nothing(project):
         "denied: write",
         "Verified",
         "Applied the task fix-prices",
+        "overfit",
+        "Candidate 3 is the best",
         "Byleave asks about bash",
         "undo",
     ):
