@@ -53,7 +53,10 @@ class Step:
                 if os.path.lexists(path):
                     return False
                 os.rename(new, path)
-        return True
+            if not self.expected or os.path.isdir(old):
+                return True
+        # Somebody may have saved the file between our look and the rename.
+        return fingerprint(f"{os.path.dirname(self.path)}/{self.hidden}.old") == self.expected
 
     def back(self) -> None:
         with self.names() as (path, new, old):
@@ -129,7 +132,7 @@ def locked(workspace: str) -> Iterator[None]:
 
 
 def fingerprint(path: str) -> str:
-    """Stands for all at and below `path`, and outlasts a rename of it. Empty if nothing is there."""
+    """Stands for all at and below `path`. A file's outlasts a rename. Empty if nothing is there."""
     with anchored(path) as name:
         if not os.path.lexists(name):
             return ""

@@ -2,14 +2,20 @@
 
 import contextlib
 import errno
+import fcntl
 import os
+import signal
 import stat
+import time
 from collections.abc import Iterator
 
 from byleave_executor.files.opening import open_file, open_path, status_of
 from byleave_executor.files.report import Refusal
+from byleave_executor.linux import kernel
 
 CHANGED = "The file changed meanwhile, so nothing was done. Read it again."
+_EXCHANGE = 2
+_WAIT_FOR_WRITER_SECS = 0.2
 
 
 @contextlib.contextmanager
@@ -62,6 +68,8 @@ def save(path: str, data: bytes, old: os.stat_result | None) -> None:
                 # A link cannot replace a file, so a replacement has a name of its own for an instant.
                 os.link(f"/proc/self/fd/{fd}", spare if old else name, dst_dir_fd=folder)
                 named = old is not None
+            if old and _swap(folder, name, spare, path, old):
+                return
             if named:
                 os.rename(spare, name, src_dir_fd=folder, dst_dir_fd=folder)
                 named = False
@@ -69,6 +77,46 @@ def save(path: str, data: bytes, old: os.stat_result | None) -> None:
             os.close(fd)
             if named:
                 os.unlink(spare, dir_fd=folder)
+
+
+def _swap(folder: int, name: str, spare: str, path: str, old: os.stat_result) -> bool:
+    """Exchange two names, and take that back if somebody else got to the file first.
+
+    A rename would drop a save that came after our last look. False if the filesystem cannot exchange.
+    """
+    with open_file(path) as file:
+        is_leased = _lease(file.fileno())
+        if _identity(os.fstat(file.fileno())) != _identity(old):
+            raise Refusal(CHANGED, path)
+        try:
+            # In this order, watchers hear last that `name` has arrived.
+            kernel.rename(folder, name, folder, spare, _EXCHANGE)
+        except OSError as error:
+            if error.errno == errno.EINVAL:
+                return False
+            raise
+        held = os.fstat(file.fileno())
+        is_same = os.path.samestat(held, os.lstat(spare, dir_fd=folder))
+        is_wanted = is_leased and fcntl.fcntl(file, fcntl.F_GETLEASE) != fcntl.F_RDLCK
+        if is_wanted or not is_same or _identity(held)[1:] != _identity(old)[1:]:
+            kernel.rename(folder, name, folder, spare, _EXCHANGE)
+            raise Refusal(CHANGED, path)
+    return True
+
+
+def _lease(file: int) -> bool:
+    """Make whoever opens the file for writing wait until we close it. A writer may first finish."""
+    fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # Unlike SIGIO, it is ignored by default.
+    deadline = time.monotonic() + _WAIT_FOR_WRITER_SECS
+    while True:
+        try:
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except OSError as error:
+            if error.errno != errno.EAGAIN or time.monotonic() > deadline:
+                return False
+            time.sleep(0.002)
+        else:
+            return True
 
 
 def _new_file(folder: int, spare: str, mode: int) -> tuple[int, bool]:

@@ -150,6 +150,19 @@ def test_taking_an_apply_back_spares_what_was_saved_during_it(case, monkeypatch)
     assert tree(case.root) == case.old | {"edit": (mode, b"mine"), "tree/a": (mode, b"mine too")}
 
 
+def test_a_save_between_the_look_and_the_rename_is_kept(case, monkeypatch):
+    def rename(old, new, real=os.rename):
+        if str(old).endswith("/edit"):
+            monkeypatch.setattr(os, "rename", real)
+            (case.root / "edit").write_text("mine")
+        real(old, new)
+
+    monkeypatch.setattr(os, "rename", rename)
+    with pytest.raises(Conflict, match="edit"):
+        case.apply(case.edits())
+    assert tree(case.root) == case.old | {"edit": (case.old["edit"][0], b"mine")}
+
+
 def test_folders_without_permissions_take_their_changes_and_keep_their_modes(project, trusting):
     project.write("locked/old", "x").parent.chmod(0o555)
     steps = (

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from byleave_broker.calls.tool import InvalidCall
 from byleave_executor.files.editing import by_lines, by_text
+from byleave_executor.linux import kernel
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 words = st.text("abé \t", max_size=3)
@@ -138,3 +139,28 @@ def test_what_was_previewed_is_what_is_changed(folder):
     assert "changed meanwhile" in folder.refusal("edit", {"expect": preview.snapshot}, **edit)
     path.write_text("a\nb\n")
     assert folder.call("edit", {"expect": preview.snapshot}, **edit).diff == preview.diff
+
+
+def save_by_rename(path):
+    path.with_name("f~").write_text("a\ntheirs\n")
+    path.with_name("f~").rename(path)
+
+
+def start_to_append(path):
+    """The lease holds the open back, so it comes to the file that had the name before the exchange."""
+    with pytest.raises(BlockingIOError):
+        os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK)
+
+
+@pytest.mark.parametrize(("person", "left"), [(save_by_rename, "a\ntheirs\n"), (start_to_append, "a\n")])
+def test_a_save_at_the_last_instant_wins(folder, monkeypatch, person, left):
+    path, rename = folder.put("f", "a\n"), kernel.rename
+
+    def after_the_person(*args):
+        monkeypatch.undo()
+        person(path)
+        rename(*args)
+
+    monkeypatch.setattr(kernel, "rename", after_the_person)
+    assert "changed meanwhile" in folder.refusal("edit", path="f", old_string="a", new_string="b")
+    assert (os.listdir(path.parent), path.read_text()) == (["f"], left)

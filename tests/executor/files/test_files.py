@@ -7,6 +7,7 @@ import pytest
 from byleave_broker.calls.tool import InvalidCall
 from byleave_executor.files import opening
 from byleave_executor.files.dispatch import run
+from byleave_executor.linux import kernel
 from byleave_executor.protocol import FileJob
 
 
@@ -125,7 +126,7 @@ def test_a_failed_write_leaves_nothing(folder, monkeypatch, step, unnamed_files)
     if not unnamed_files:
         monkeypatch.setattr(os, "open", open_as_on_nfs)
     assert folder.call("write", path="f", content="old").ok
-    monkeypatch.setattr(os, step, fail)
+    monkeypatch.setattr(kernel if step == "rename" else os, step, fail)
     assert folder.refusal("write", path="f", content="new", overwrite=True) == "f: No space left on device."
     assert [(path.name, path.read_text()) for path in folder.root.iterdir()] == [("f", "old")]
 
