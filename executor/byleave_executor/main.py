@@ -4,6 +4,7 @@ It stays single-threaded, since every cell is a fork of it. It never sees a layo
 """
 
 import gc
+import importlib
 import os
 import select
 import signal
@@ -13,11 +14,16 @@ from typing import NoReturn
 
 from byleave_executor import cell
 from byleave_executor.link import Link, describe
-from byleave_executor.linux import confine, kernel, mounts, syscalls
+from byleave_executor.linux import confine, kernel, mounts, processes, syscalls
 from byleave_executor.linux.namespaces.enter import enter_user_namespace, new_network, try_namespaces
 from byleave_executor.linux.spares import Spare, is_ready
 
 _CELL = kernel.NEW_MOUNTS | kernel.NEW_PID | kernel.NEW_IPC | kernel.NEW_UTS
+_USUAL_ON_HOST = (
+    *(f"linux.landlock.{name}" for name in ("network.sockets", "rules", "supervisor")),
+    *(f"files.{name}" for name in ("dispatch", "reading", "writing", "editing")),
+)
+"""Without namespaces each call has a new cell, which would load these again."""
 
 
 def main() -> None:
@@ -33,6 +39,9 @@ def main() -> None:
         {"no_namespaces": executor.no_namespaces, "abi": confine.abi(), "unsupervised": executor.unsupervised}
     )
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The broker watches cells by pidfd.
+    if executor.no_namespaces:
+        kernel.prctl(kernel.SUBREAPER, 1)
+        link.before_exit = lambda: executor.end_orphans([])
     gc.freeze()  # So that cells keep sharing our pages.
     while True:
         request, given = link.receive()
@@ -44,12 +53,11 @@ def main() -> None:
         for descriptor in given:
             os.close(descriptor)
         if do == "cell":  # The broker is waiting for that cell now.
-            for spare in executor.spares:
-                spare.refill()
+            executor.prepare()
 
 
 class Executor:
-    """Each public method is a request. It takes the descriptors that came with it, and gives some back."""
+    """A request names a method, which takes the descriptors that came with it, and gives some back."""
 
     def __init__(self) -> None:
         self.no_namespaces = ""
@@ -61,7 +69,8 @@ class Executor:
         self._filters = syscalls.compile_filters(not self.no_namespaces, confine.abi())
         self.unsupervised = self._filters.unsupervised
         self._owner = (0, 0)
-        self._cells, self._networks = self.spares = Spare(self._new_cell), Spare(_new_network)
+        self._cells, self._networks = Spare(self._new_cell), Spare(_new_network)
+        self._pids: set[int] = set()
         self._host_mounts = os.open("/proc/self/mounts", os.O_RDONLY)
 
     def cell(self, given: list[int], owner: list[int]) -> list[int]:
@@ -71,6 +80,19 @@ class Executor:
         if is_ready(self._host_mounts, select.POLLPRI) or before != self._owner or self._cells.has_ended():
             self._cells.drop()
         return self._cells.take()
+
+    def prepare(self) -> None:
+        """For the next cell."""
+        if self.no_namespaces and self._cells.is_in_demand:
+            for name in _USUAL_ON_HOST:
+                importlib.import_module(f"byleave_executor.{name}")
+        self._cells.refill()
+        self._networks.refill()
+
+    def end_orphans(self, given: list[int]) -> list[int]:
+        """Without a PID namespace, the job of a cell that was killed becomes ours."""
+        processes.end_all_but(self._pids)
+        return []
 
     def network(self, given: list[int]) -> list[int]:
         return self._networks.take()
@@ -99,6 +121,8 @@ class Executor:
         with ours, theirs:
             if (pidfd := kernel.clone(0 if self.no_namespaces else _CELL)) is None:
                 _live(theirs.detach(), lambda link: live(link, self._owner, self._filters))
+            if self.no_namespaces:
+                self._pids = {*filter(processes.is_child, self._pids), kernel.pid_of(pidfd)}
             return [ours.detach(), pidfd]
 
 

@@ -97,12 +97,11 @@ STATUSES = {"broker": {-signal.SIGKILL}, "executor": {0, 1, 69}, "cell": {0, 1, 
 """A session misses its executor only when it needs a new cell."""
 
 
-# In the landlock tier, only the cell can end its job, so killing the cell is a documented gap.
 @pytest.mark.parametrize(
     ("host", "preset", "victim"),
     [
         *itertools.product(["full"], ["dev", "review"], STATUSES),
-        *itertools.product(["container"], ["dev"], ["broker", "executor"]),
+        *itertools.product(["container"], ["dev"], STATUSES),
     ],
 )
 def test_a_kill_leaves_whole_recorded_files_that_undo_takes_back(

@@ -182,6 +182,12 @@ def open_process(pid: int) -> int:
     return _call("pidfd_open", _PIDFD_OPEN, pid, 0)
 
 
+def pid_of(process: int) -> int:
+    with open(f"/proc/self/fdinfo/{process}", "rb") as file:
+        facts = file.read().split()
+    return int(facts[facts.index(b"Pid:") + 1])
+
+
 def send_signal(process: int, number: int) -> None:
     _call("pidfd_send_signal", _PIDFD_SEND_SIGNAL, process, number, None, 0)
 

@@ -2,7 +2,9 @@
 
 import os
 import signal
+import time
 from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 
 
@@ -15,10 +17,15 @@ def status_of(pid: int) -> list[bytes]:
         return []
 
 
-def of_job() -> list[int]:
+def is_child(pid: int) -> bool:
+    return status_of(pid)[1:2] == [b"%d" % os.getpid()]
+
+
+def of_job(spared: Collection[int] = ()) -> list[int]:
+    """Our descendants, but for the `spared` and theirs."""
     children = defaultdict(list)
     for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
-        if status := status_of(pid):
+        if pid not in spared and (status := status_of(pid)):
             children[int(status[1])].append(pid)
     found = children.pop(os.getpid(), [])
     for pid in found:
@@ -31,6 +38,15 @@ def kill_all() -> None:
     for pid in (-1,) if os.getpid() == 1 and os.getppid() == 0 else of_job():
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
+
+
+def end_all_but(spared: Collection[int]) -> None:
+    """For a subreaper that ignores SIGCHLD, so that what has ended is gone at once."""
+    while left := of_job(spared):
+        for pid in left:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.001)
 
 
 def end_all() -> int:

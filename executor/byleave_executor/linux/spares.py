@@ -23,6 +23,10 @@ class Spare:
         self._held: list[int] = []
         self._taken = 0
 
+    @property
+    def is_in_demand(self) -> bool:
+        return self._taken >= _USUAL
+
     def take(self) -> list[int]:
         taken, self._held = self._held or self._make(), []
         self._taken += 1
@@ -30,7 +34,7 @@ class Spare:
 
     def refill(self) -> None:
         with suppress(OSError):  # The next `take` tries again, and reports it.
-            if self._taken >= _USUAL and not self._held:
+            if self.is_in_demand and not self._held:
                 self._held = self._make()
 
     def has_ended(self) -> bool:

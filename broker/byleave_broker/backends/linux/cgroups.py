@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from byleave_executor.linux import kernel
 from byleave_executor.protocol import Limits
 
 _CONTROLLERS = {"memory", "pids"}
@@ -63,8 +64,7 @@ class Cgroups:
                 swap.write_text("0")
         if limits.processes:
             (group / "pids.max").write_text(str(limits.processes + 1))  # One is the cell.
-        facts = Path(f"/proc/self/fdinfo/{pidfd}").read_text().split()
-        (group / "cgroup.procs").write_text(facts[facts.index("Pid:") + 1])
+        (group / "cgroup.procs").write_text(str(kernel.pid_of(pidfd)))
         return group
 
     def sweep(self) -> None:

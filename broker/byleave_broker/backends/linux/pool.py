@@ -213,6 +213,9 @@ class Pool:
         with closing(cell), trio.move_on_after(END_SECS, shield=True):
             cell.kill()
             await trio.lowlevel.wait_readable(cell.pidfd)  # A cell is the last of its processes to end.
+            if cell.reaps:  # Unless something else has killed it.
+                with suppress(SandboxUnavailable):
+                    await self._executor.request("end_orphans")
 
     def _put_back(self, cell: Cell, clean: bool) -> None:
         self.busy.remove(cell)
