@@ -1,0 +1,39 @@
+"""Mixed calls in both tiers, with a second writer and random kills: python bench/endurance.py [CALLS [SEED]]
+
+One of our processes is killed for each 2,000 calls. Every count of faults must be zero.
+"""
+
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+
+from faults.endurance import endure
+from support.project import Project
+
+KINDS = ("lost edits", "orphans", "leaked canaries", "unrecorded runs", "failures with no kill")
+
+
+def main(calls=1_000_000, seed=0):
+    started = time.monotonic()
+
+    def tell(done):
+        print(f"{done:,} calls in {time.monotonic() - started:,.0f} s", end="\r", file=sys.stderr)
+
+    with tempfile.TemporaryDirectory() as folder:
+        project = Project(Path(folder))
+        facts, faults = endure(project, calls, calls // 2000, seed=seed, tell=tell)
+    facts["seconds"] = round(time.monotonic() - started)
+    counts = Counter(kind for kind, _ in faults)
+    for name, count in (*facts.items(), *((kind, counts[kind]) for kind in KINDS)):
+        print(f"{name:28}{count:12,}")
+    for kind, what in faults[:20]:
+        print(f"{kind}: {what[-1000:]}")
+    return bool(faults)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))
