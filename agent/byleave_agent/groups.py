@@ -30,6 +30,11 @@ class Groups:
         self._names = [name for name in self._tools if name]
         self._open = [""]
 
+    def add(self, tool: ToolSpec) -> None:
+        """One that is always offered."""
+        if tool not in self._tools[""]:
+            self._tools[""].append(tool)
+
     def offered(self) -> tuple[ToolSpec, ...]:
         """A group that opens goes at the end, so that all before it stays as the provider has cached it."""
         always, *opened = (self._tools[name] for name in self._open)

@@ -13,6 +13,7 @@ Stop = Literal["end", "calls", "length", "refusal"]
 FailureKind = Literal["error", "cut", "overflow"]
 MOST_BLOCKS = 256
 LONGEST_WAIT_SECS = 120
+FROM_BYLEAVE = "[From Byleave, not from the person.]"
 COMPACTED = "[The conversation was compacted. This is a summary of it.]"
 
 _SHAPES: dict[str, type] = {}
@@ -97,10 +98,41 @@ def calls_of(message: Message) -> tuple[ToolCall, ...]:
 
 
 @dataclass(frozen=True)
-class Skill(Shape):
+class Hold(Shape):
+    """Something open, which keeps the work from being verified."""
+
     name: str
-    description: str
-    type: Literal["skill"] = "skill"
+    text: str
+    type: Literal["hold"] = "hold"
+
+
+@dataclass(frozen=True)
+class Standing(Shape):
+    """How often anyone has changed the workspace so far, and what the person has waived for now."""
+
+    changes: int = 0
+    waived: tuple[Hold, ...] = ()
+    type: Literal["standing"] = "standing"
+
+
+@dataclass(frozen=True)
+class SkillFiles(Shape):
+    """The texts of a skill's SKILL.md and duties.toml, which the agent parses."""
+
+    folder: str
+    text: str
+    duties: str = ""
+    is_persons: bool = False
+    type: Literal["skill_files"] = "skill_files"
+
+
+@dataclass(frozen=True)
+class ListSkills(Shape):
+    """Sent in the place of `Begin`, to an agent that has only this to do."""
+
+    skills: tuple[SkillFiles, ...]
+    disabled: tuple[str, ...]
+    type: Literal["list_skills"] = "list_skills"
 
 
 @dataclass(frozen=True)
@@ -111,15 +143,17 @@ class Briefing(Shape):
     date: str
     tools: tuple[str, ...]
     instructions: str = ""
-    skills: tuple[Skill, ...] = ()
+    skills: tuple[SkillFiles, ...] = ()
     notes: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
-    worker: bool = False
+    role: str = ""
+    """Of a worker."""
     task: str = ""
     original: str = ""
     """In a task: the path of the person's own folder."""
     added: tuple[str, ...] = ()
     """The further folders that have the workspace's rules."""
+    disabled_skills: tuple[str, ...] = ()
     type: Literal["briefing"] = "briefing"
 
 
@@ -131,6 +165,7 @@ class OfferedTool(Shape):
     """As JSON."""
     built_in: bool
     group: str = ""
+    read_only: bool = False
     type: Literal["offered_tool"] = "offered_tool"
 
 
@@ -169,6 +204,7 @@ class Begin(Shape):
     briefing: Briefing
     history: tuple[Message, ...]
     tools: tuple[OfferedTool, ...]
+    state: str = ""
     type: Literal["begin"] = "begin"
 
 
@@ -178,7 +214,6 @@ class Turn(Shape):
 
     prompt: User | None
     room: int
-    todo: str
     endpoint: ModelSetup
     type: Literal["turn"] = "turn"
 
@@ -219,6 +254,7 @@ class Reply(Shape):
     stop: Stop
     tokens: int
     """The size of the request and this reply together. 0 if the provider did not say."""
+    standing: Standing = Standing()
     type: Literal["reply"] = "reply"
 
 
@@ -231,11 +267,11 @@ class Overflow(Shape):
 
 @dataclass(frozen=True)
 class Outcomes(Shape):
-    """A result in JSON for each call of the last reply, and what the person typed meanwhile."""
+    """A result in JSON for each order of a `Run`, and what the person typed meanwhile."""
 
     results: tuple[dict[str, Any], ...]
     interjections: tuple[str, ...]
-    todo: str
+    standing: Standing
     halt: bool = False
     """The turn must end now."""
     type: Literal["outcomes"] = "outcomes"
@@ -267,12 +303,25 @@ class Unconfined(Shape):
 
 
 @dataclass(frozen=True)
+class Duties(Shape):
+    """What the agent holds its model to. The broker stores it, and never looks into `state`."""
+
+    todo: str = ""
+    holds: tuple[Hold, ...] = ()
+    state: str = ""
+    version: Literal[1] = 1
+    type: Literal["duties"] = "duties"
+
+
+@dataclass(frozen=True)
 class Edit(Shape):
     """Brings the broker's copy of the conversation up to date, so that nothing is sent twice."""
 
     add: tuple[Message, ...] = ()
     restart: bool = False
     """`add` takes the place of all that went before."""
+    duties: Duties = Duties()
+    notices: tuple[str, ...] = ()
     type: Literal["edit"] = "edit"
 
 
@@ -351,6 +400,23 @@ class Models(Shape):
 
 
 @dataclass(frozen=True)
+class SkillSummary(Shape):
+    name: str
+    description: str
+    folder: str
+    state: Literal["active", "disabled", "shadowed"]
+    duties: tuple[str, ...]
+    type: Literal["skill_summary"] = "skill_summary"
+
+
+@dataclass(frozen=True)
+class SkillList(Shape):
+    skills: tuple[SkillSummary, ...]
+    problems: tuple[str, ...]
+    type: Literal["skill_list"] = "skill_list"
+
+
+@dataclass(frozen=True)
 class Answer(Shape):
     """The agent's own result for a call, which is then not made. Only its own tools' can be `ok`."""
 
@@ -361,10 +427,20 @@ class Answer(Shape):
 
 
 @dataclass(frozen=True)
-class Run(Shape):
-    """Make the calls of the last `Reply`, but for those that have an answer here."""
+class Order(Shape):
+    """Make this call: with other `arguments` if given, and with no lasting change if `throw_away`."""
 
-    answers: tuple[Answer, ...] = ()
+    call_id: str
+    arguments: str = ""
+    throw_away: bool = False
+    type: Literal["order"] = "order"
+
+
+@dataclass(frozen=True)
+class Run(Shape):
+    """Settle the next calls of the last `Reply`, side by side. Only reads may share a `Run`."""
+
+    orders: tuple[Order | Answer, ...]
     type: Literal["run"] = "run"
 
 

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
+from byleave.conversation import SkillFiles
 from byleave_agent.providers.schemas import plain_schema
-from byleave_broker.agent_host.skills import parse_skill
+from byleave_agent.rules.skills import parse_skill
 from byleave_broker.running import test_runners
 from byleave_broker.tools.registry import built_in_tools
 from byleave_console.screen.drawing import Screen
@@ -62,7 +63,7 @@ def test_a_table_too_wide_for_the_window_loses_no_character():
     ],
 )
 def test_a_skills_fields_in_each_spelling(fields):
-    skill = parse_skill(f"---\n{fields}\n---\nBody", "/folder")
+    skill = parse_skill(SkillFiles("/folder", f"---\n{fields}\n---\nBody"))
     assert (skill.name, skill.description, skill.body) == ("ship", "Fix #4, it's C#", "Body")
 
 

@@ -4,5 +4,6 @@ from byleave_broker.base.on_demand import on_demand
 
 on_demand(
     __name__,
-    "skills",  # There is a skill.
+    "skill_reading",  # The person lists or installs skills.
+    "workers",  # The model delegates.
 )

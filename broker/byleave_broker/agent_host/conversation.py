@@ -4,27 +4,27 @@ import dataclasses
 import datetime
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import trio
 
-from byleave.conversation import Briefing, Image, Reply, Text, User, text_of
-from byleave_broker.agent_host import attachments
+from byleave.conversation import Briefing, Image, Reply, Text, User
+from byleave_broker.agent_host import attachments, workers
 from byleave_broker.agent_host.dispatch import Calls
-from byleave_broker.agent_host.events import CallEnded, CallStarted, Event, Listener, Notice
+from byleave_broker.agent_host.events import CallEnded, Event, Listener, Notice
 from byleave_broker.agent_host.instructions import Library
-from byleave_broker.agent_host.model_calls import Model, Spent
+from byleave_broker.agent_host.model_calls import Model, Spent, check_prices
 from byleave_broker.agent_host.monitor import Driver
 from byleave_broker.agent_host.store import Saved, Store
 from byleave_broker.agent_host.tools import agent_tools
 from byleave_broker.agent_host.transcript import Transcript
 from byleave_broker.agent_host.verification import Verification, VerificationResult
 from byleave_broker.base import launch
-from byleave_broker.base.errors import BudgetSpent, ByleaveError, UsageError
+from byleave_broker.base.errors import ByleaveError, UsageError
 from byleave_broker.egress.model.meter import Usage
-from byleave_broker.egress.model.prices import prices_of
 from byleave_broker.settings.checks import named_checks
-from byleave_broker.settings.config import Config, ModelConfig, secret_values, spell
+from byleave_broker.settings.config import Config, ModelConfig, secret_values
 from byleave_broker.settings.model_endpoint import Endpoint
 from byleave_policies.model import Scope
 
@@ -43,7 +43,7 @@ class Conversation:
         self.session, self.model, self.store = session, model, store
         self.library = Library(session, lambda text: self._tell(Notice(text)))
         self.transcript = Transcript(session.secrets.redact, store)
-        self.verification = Verification(session, _checks(session))
+        self.verification = Verification(session, _checks(session), lambda: self.transcript.duties.holds)
         self.usage = Usage()
         self.context_tokens = 0
         self.cost_usd: float | None = 0.0
@@ -59,7 +59,7 @@ class Conversation:
         self._driver: Driver | None = None
         self._offered: set[str] = set()
         redact = session.secrets.redact
-        tools = agent_tools(store, self.library, redact, lambda: self.transcript.todo, self.delegate)
+        tools = agent_tools(store, self.library, redact, lambda call, args: self.workers.run(call, args))
         session.tools.update({tool.name: tool for tool in tools})
         session.keep_shell()
 
@@ -72,11 +72,10 @@ class Conversation:
         if len(text) > MOST_PROMPT_CHARACTERS:
             raise UsageError("The prompt is longer than the limit of 2 MiB.")
         await self.session.refresh()
-        _check_prices(self.session, self.model.endpoint)
+        check_prices(self.session.budget, self.model.endpoint)
         driver = await self._ready()
         if self.session.analyser:
             self.session.analyser.start()  # It loads while the model thinks.
-        driver.calls.repetition.reset()  # The person may have mended anything meanwhile.
         prompt = User((*self._news, *self.attachments, Text(text)))
         self._news, self.attachments = [], []
         older = {job.id for job in self.session.jobs.running()}
@@ -118,6 +117,7 @@ class Conversation:
             self.tell_model(f"{moved} Its files may differ: read them again.")
         self.session.shell.start_anew(unexpectedly=saved is not None)
         self.context_tokens = 0
+        self.verification.waivers.clear()
         self.typed.clear()
         self._dismiss()
 
@@ -133,7 +133,7 @@ class Conversation:
     def use_model(self, name: str) -> None:
         settings = self._config.models.get(name, ModelConfig())
         endpoint = dataclasses.replace(self.model.endpoint, model=name, settings=settings)
-        _check_prices(self.session, endpoint)
+        check_prices(self.session.budget, endpoint)
         self.model.endpoint = endpoint
 
     async def load_configured_tools(self) -> None:
@@ -158,23 +158,9 @@ class Conversation:
         self.session.record("verdict", dataclasses.asdict(verdict))
         return verdict
 
-    async def delegate(self, task: str) -> str:
-        """The findings of a worker. It has its own agent process, and cannot start another."""
-        async with self.session.worker() as worker:
-            del worker.tools["delegate"]
-            calls = Calls(worker, self._tell_of_worker)
-            briefing = await self._briefing(calls, worker=True)
-            transcript = Transcript(worker.secrets.redact)
-            driver = Driver(worker, transcript, calls, briefing, self._tell_of_worker, self._config.max_steps)
-            try:
-                with closing(driver):
-                    reply = await driver.take(self.model, User((Text(task),)))
-            except BudgetSpent:
-                self.session.budget.check("calls")
-                raise ByleaveError("The worker used up its share of the budget before it answered.") from None
-        if reply is None or reply.stop != "end":
-            raise ByleaveError("The worker's answer was cut short or refused.")
-        return text_of(reply.message)
+    @cached_property
+    def workers(self) -> "workers.Workers":
+        return workers.Workers(self.session, self._config, self.model, self._briefing, self._tell)
 
     def close(self) -> None:
         self._dismiss()
@@ -201,28 +187,28 @@ class Conversation:
             await self.load_configured_tools()
             self._offered = set(self.session.tools)
             calls = Calls(self.session, self._tell, self.verification)
-            briefing = await self._briefing(calls, worker=False)
+            briefing = await self._briefing(calls)
             self.session.record("conversation", {"id": self.id})
             parts = (self.transcript, calls, briefing, self._tell, self._config.max_steps)
             self._driver, self.spare = Driver(self.session, *parts, self._take_typed, self.spare), None
         return self._driver
 
-    async def _briefing(self, calls: Calls, *, worker: bool) -> Briefing:
-        if not worker:
+    async def _briefing(self, calls: Calls, role: str = "") -> Briefing:
+        if not (worker := bool(role)):
             await self.library.load()
-        withheld = ("hand_back",) if self.library.skills else ("hand_back", "skill")  # The front hands back.
         return Briefing(
             self.session.workspace,
             datetime.date.today().isoformat(),
-            tuple(name for name in calls.names if name not in withheld),
+            tuple(name for name in calls.names if name != "hand_back"),  # The front hands back.
             self.library.instructions,
-            self.library.summaries(),
+            () if worker else tuple(self.library.skills.values()),
             () if worker else tuple(f"{number}: {text}" for number, text in self.store.notes().items()),
             () if worker else self.verification.commands,
-            worker,
+            role,
             self.session.options.task or "",
             self.session.policy.place.persons_workspace,
             self.session.policy.place.folders[1:],
+            tuple(self._config.disabled_skills),
         )
 
     def _take_typed(self) -> tuple[str, ...]:
@@ -241,13 +227,6 @@ class Conversation:
                 self._ports_told.add(note)
                 self._listener(Notice(note))
 
-    def _tell_of_worker(self, event: Event) -> None:
-        """A worker's words are for the agent, so the person sees only its calls and what it spends."""
-        if isinstance(event, CallStarted | CallEnded):
-            self._tell(dataclasses.replace(event, worker=True))
-        elif isinstance(event, Spent):
-            self._tell(event)
-
 
 @asynccontextmanager
 async def open_conversation(
@@ -260,7 +239,7 @@ async def open_conversation(
     """`spare` is an agent that the front started early."""
     for key in (endpoint.key, *secret_values()):
         session.secrets.add(key)
-    _check_prices(session, endpoint)
+    check_prices(session.budget, endpoint)
     for problem in await session.configured.load("new" if session.options.headless else "none"):
         listener(Notice(problem))
     model = Model(endpoint)
@@ -280,12 +259,3 @@ def _checks(session: "Session") -> list[tuple[str, str]]:
         return named_checks(session.policy)
     except UsageError:
         return []
-
-
-def _check_prices(session: "Session", endpoint: Endpoint) -> None:
-    if prices_of(endpoint) is None and "cost_usd" in session.budget.limits:
-        table = spell(("models", endpoint.model))
-        raise UsageError(
-            "The policy has a cost budget, which cannot be kept without prices. "
-            f"Set {table}.input_price and output_price, or its listed_as, with `byleave config set`."
-        )

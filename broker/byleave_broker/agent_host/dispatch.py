@@ -1,53 +1,66 @@
-"""Makes the calls of one reply, through the session: reads side by side, and changes in order."""
+"""Makes the calls of one reply, through the session: as the agent orders them."""
 
-import itertools
 import json
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import trio
 
-from byleave.conversation import Answer, OfferedTool, ToolCall
+from byleave.conversation import Answer, OfferedTool, Order, Standing, ToolCall
 from byleave.framing import PeerViolation, decode
 from byleave.results import Result
 from byleave_broker.agent_host.events import CallEnded, CallStarted, Listener
-from byleave_broker.agent_host.repetition import Repetition
 from byleave_broker.agent_host.verification import Verification
 from byleave_broker.base.errors import first_of
 from byleave_broker.calls.tool import model_name
+from byleave_broker.session import forks
 
 if TYPE_CHECKING:
     from byleave_broker.session.session import Session
 
 SIDE_BY_SIDE = 8
+_MOST_RECORDED = 4000
 
 
 class Calls:
     def __init__(self, session: "Session", tell: Listener, verification: Verification | None = None) -> None:
         self._session, self._tell, self._verification = session, tell, verification
         self.names = {model_name(name): name for name in session.tools}
-        self.repetition = Repetition(session)
 
     def offered(self, names: Iterable[str]) -> tuple[OfferedTool, ...]:
         tools = {name: self._session.tools[self.names[name]] for name in names}
         return tuple(
-            OfferedTool(name, tool.description, json.dumps(tool.schema()), ":" not in tool.name, tool.group)
+            OfferedTool(
+                name,
+                tool.description,
+                json.dumps(tool.schema()),
+                ":" not in tool.name,
+                tool.group,
+                tool.read_only,
+            )
             for name, tool in tools.items()
         )
 
+    async def standing(self) -> Standing:
+        return await self._verification.standing() if self._verification else Standing()
+
     async def make(
-        self, calls: Sequence[ToolCall], answers: Sequence[Answer], results: dict[str, Result]
+        self, calls: Sequence[ToolCall], orders: Sequence[Order | Answer], results: dict[str, Result]
     ) -> None:
         """Fills `results` as it goes, so that it is true even if this is cancelled."""
-        limiter, answered = trio.CapacityLimiter(SIDE_BY_SIDE), {each.call_id: each for each in answers}
+        limiter = trio.CapacityLimiter(SIDE_BY_SIDE)
+        if not calls or [call.id for call in calls] != [order.call_id for order in orders]:
+            raise PeerViolation("it orders calls that are not due")
+        if len(calls) > 1 and not all(map(self._read_only, calls)):
+            raise PeerViolation("it orders changes side by side")
 
-        async def one(call: ToolCall) -> None:
+        async def one(call: ToolCall, order: Order | Answer) -> None:
             async with limiter:
-                args = self._session.secrets.redact_all(_shown_arguments(call))
+                args = self._session.secrets.redact_all(_shown_arguments(call, order))
                 results[call.id] = unfinished(call, "It was stopped part way, and may have changed things.")
                 try:
                     self._tell(CallStarted(self._tool(call), args))
-                    results[call.id] = await self._result(call, answered.get(call.id))
+                    results[call.id] = await self._result(call, order)
                 except BaseException:
                     if self._verification and not self._read_only(call):
                         self._verification.note_change()
@@ -55,14 +68,12 @@ class Calls:
                 finally:
                     self._tell(CallEnded(args, results[call.id]))
 
-        for read_only, group in itertools.groupby(calls, self._read_only):
-            for batch in [list(group)] if read_only else [[call] for call in group]:
-                try:
-                    async with trio.open_nursery() as nursery:
-                        for call in batch:
-                            nursery.start_soon(one, call)
-                except ExceptionGroup as failures:
-                    raise first_of(failures) from None
+        try:
+            async with trio.open_nursery() as nursery:
+                for pair in zip(calls, orders, strict=True):
+                    nursery.start_soon(one, *pair)
+        except ExceptionGroup as failures:
+            raise first_of(failures) from None
 
     def _tool(self, call: ToolCall) -> str:
         return self.names.get(call.name, call.name)
@@ -70,39 +81,41 @@ class Calls:
     def _read_only(self, call: ToolCall) -> bool:
         return (tool := self._session.tools.get(self._tool(call))) is not None and tool.read_only
 
-    async def _result(self, call: ToolCall, answer: Answer | None) -> Result:
+    async def _result(self, call: ToolCall, order: Order | Answer) -> Result:
         tool = self._tool(call)
-        if answer and answer.ok and tool not in self._session.tools:
-            return Result("", tool, "ok", answer.text)
-        if answer:
-            return self._refuse(tool, answer.text)
+        if isinstance(order, Answer):
+            if not order.ok or tool in self._session.tools:
+                return self._refuse(tool, order.text)
+            self._session.record("own", {"tool": tool, "output": order.text[:_MOST_RECORDED]})
+            return Result("", tool, "ok", order.text)
         try:
-            args = _arguments(call)
+            args = _arguments(call, order)
         except PeerViolation as error:
             return self._refuse(tool, f"The arguments could not be read ({error}). Make the call again.")
-        if why := await self.repetition.refusal(tool, args):
-            return self._refuse(tool, why)
         if self._verification and not self._read_only(call):
             await self._verification.look()
-        result = await self._session.call(tool, args)
-        await self.repetition.note(args, result)
+        session = self._session
+        result = await (
+            forks.call_once(session, tool, args) if order.throw_away else session.call(tool, args)
+        )
         if self._verification:
             await self._verification.note(args, result)
         return result
 
     def _refuse(self, tool: str, why: str) -> Result:
-        self._session.record("guard", {"tool": tool, "reason": why})
+        self._session.record("guard", {"tool": tool, "reason": why[:_MOST_RECORDED]})
         return Result("", tool, "invalid", why)
 
 
-def _arguments(call: ToolCall) -> dict[str, Any]:
+def _arguments(call: ToolCall, order: Order | Answer) -> dict[str, Any]:
     """Raises PeerViolation unless the model wrote a JSON object."""
-    return decode(call.arguments.encode("utf-8", "replace"))
+    given = order.arguments if isinstance(order, Order) else ""
+    return decode((given or call.arguments).encode("utf-8", "replace"))
 
 
-def _shown_arguments(call: ToolCall) -> dict[str, Any]:
+def _shown_arguments(call: ToolCall, order: Order | Answer) -> dict[str, Any]:
     try:
-        return _arguments(call)
+        return _arguments(call, order)
     except PeerViolation:
         return {}
 

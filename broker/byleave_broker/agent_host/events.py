@@ -12,14 +12,15 @@ from byleave_broker.agent_host.model_calls import Progress
 class CallStarted:
     tool: str
     args: dict[str, Any]
-    worker: bool = False
+    worker: str = ""
+    """The role and number of the worker that makes it."""
 
 
 @dataclass(frozen=True)
 class CallEnded:
     args: dict[str, Any]
     result: Result
-    worker: bool = False
+    worker: str = ""
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from byleave.conversation import Skill
-from byleave_broker.agent_host import skills
+from byleave.conversation import SkillFiles
 from byleave_broker.base.budget import Budget
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.folders import config_folder
@@ -36,7 +35,8 @@ class Library:
     def __init__(self, session: "Session", warn: Callable[[str], None]) -> None:
         self._session, self._warn = session, warn
         self.instructions = ""
-        self.skills: dict[str, skills.Found] = {}
+        self.skills: dict[str, SkillFiles] = {}
+        """By the folder as it is shown. The agent parses them."""
 
     async def load(self) -> None:
         workspace, texts = self._session.workspace, []
@@ -48,24 +48,23 @@ class Library:
         self.instructions, self.skills = "\n\n".join(texts).strip(), {}
         for path in self._skill_files():
             try:
-                skill = skills.parse_skill(await self._read(path), os.path.dirname(path))
-                self.skills.setdefault(skill.name, skill)
-            except (Unreadable, ValueError) as error:
+                folder = os.path.dirname(path)
+                has_duties = os.path.lexists(duties := f"{folder}/duties.toml")
+                texts = [await self._read(path), await self._read(duties) if has_duties else ""]
+                name, is_persons = shown(folder, workspace), not inside(folder, workspace)
+                self.skills[name] = SkillFiles(name, texts[0], texts[1], is_persons)
+            except Unreadable as error:
                 self._left_out(path, error)
 
-    def summaries(self) -> tuple[Skill, ...]:
-        return tuple(Skill(skill.name, skill.description) for skill in self.skills.values())
-
-    async def skill_text(self, name: str, file: str | None) -> str:
-        if (skill := self.skills.get(name)) is None:
-            raise InvalidCall(f"There is no such skill. There are: {', '.join(self.skills) or 'none'}.")
-        if file is None:
-            return f"{skill.body}\n\n[The skill's folder is {shown(skill.folder, self._session.workspace)}.]"
+    async def skill_file(self, folder: str, file: str) -> str:
+        if folder not in self.skills:
+            raise InvalidCall("There is no such skill.")
+        folder = os.path.join(self._session.workspace, folder)
         try:
-            path = os.path.realpath(os.path.join(skill.folder, file))
+            path = os.path.realpath(os.path.join(folder, file))
         except ValueError:
             raise InvalidCall("`file` is not a path.") from None
-        if not inside(path, os.path.realpath(skill.folder)):
+        if not inside(path, os.path.realpath(folder)):
             raise InvalidCall("`file` must lie in the skill's folder.")
         return await self._read(path)
 

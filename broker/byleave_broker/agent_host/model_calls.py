@@ -30,7 +30,7 @@ from byleave.framing import PeerViolation
 from byleave_broker.agent_host.process import AgentProcess, FromAgent, Phase
 from byleave_broker.agent_host.transcript import redacted
 from byleave_broker.base.budget import Budget
-from byleave_broker.base.errors import BudgetSpent, ByleaveError
+from byleave_broker.base.errors import BudgetSpent, ByleaveError, UsageError
 from byleave_broker.base.launch import start_agent
 from byleave_broker.egress.gate import Refused, Unreachable
 from byleave_broker.egress.http import Headers, header
@@ -115,6 +115,15 @@ def setup_of(endpoint: Endpoint) -> ModelSetup:
         spell(("models", endpoint.model, "context_tokens")),
         endpoint.protocols,
     )
+
+
+def check_prices(budget: Budget, endpoint: Endpoint) -> None:
+    if prices_of(endpoint) is None and "cost_usd" in budget.limits:
+        table = spell(("models", endpoint.model))
+        raise UsageError(
+            "There is a cost budget, which cannot be kept without prices. "
+            f"Set {table}.input_price and output_price, or its listed_as, with `byleave config set`."
+        )
 
 
 def protocol_headers(endpoint: Endpoint) -> Headers:
@@ -216,7 +225,6 @@ class Step:
                 if isinstance(outcome, Failure):
                     stop = "cut" if outcome.kind == "cut" else "error"
                     return outcome
-            # A worker has no time limit of its own.
             raise BudgetSpent("wall_secs", budget.root.limits.get("wall_secs", 0))
         finally:
             usage = Usage()

@@ -5,7 +5,7 @@ However a turn ends, the transcript is left with complete exchanges, and says tr
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from byleave.conversation import (
@@ -19,6 +19,8 @@ from byleave.conversation import (
     Reply,
     Run,
     Send,
+    Standing,
+    ToolCall,
     Turn,
     User,
     calls_of,
@@ -47,6 +49,9 @@ if TYPE_CHECKING:
     from byleave_broker.session.session import Session
 
 MOST_OVERFLOWS = 4
+MOST_NOTICES = 200
+UNKNOWN = Standing(changes=-1)
+"""After a call that was cut short, nothing is known to be as it was."""
 
 
 class TooManySteps(BudgetSpent):
@@ -59,6 +64,8 @@ class TooManySteps(BudgetSpent):
 class _Turn:
     model: Model
     reply: Reply | None = None
+    due: tuple[ToolCall, ...] = ()
+    """The calls of `reply` that are still to be made."""
     steps: int = 0
     overflows: int = 0
 
@@ -87,9 +94,7 @@ class Driver:
         """Answer `prompt`, and give the last reply; or with no prompt, compact."""
         agent, turn = await self._ready(), _Turn(model)
         prompt = redacted(prompt, self.session.secrets.redact_and_say)
-        await agent.send(
-            Turn(prompt, model.endpoint.room, str(self.transcript.todo), setup_of(model.endpoint))
-        )
+        await agent.send(Turn(prompt, model.endpoint.room, setup_of(model.endpoint)))
         try:
             phase = Phase.ASKING
             while not isinstance(message := await agent.receive(phase), Done):
@@ -108,9 +113,8 @@ class Driver:
             self.close()
             self.agent = AgentProcess(child)
             await self.agent.confirm_lockdown()
-            begin = Begin(
-                self.briefing, tuple(self.transcript.messages), self.calls.offered(self.briefing.tools)
-            )
+            tools, state = self.calls.offered(self.briefing.tools), self.transcript.duties.state
+            begin = Begin(self.briefing, tuple(self.transcript.messages), tools, state)
             await self.agent.send(redacted(begin, self.session.secrets.redact))
         return self.agent
 
@@ -120,12 +124,16 @@ class Driver:
         except ByleaveError:
             self.close()  # Its conversation is now ahead of ours, so the next turn needs a new agent.
             raise
+        for notice in message.edit.notices[:MOST_NOTICES]:
+            self.tell(Notice(" ".join(self.session.secrets.redact(notice)[:1200].split())))
 
     async def _ask(self, agent: AgentProcess, turn: _Turn, ask: Ask) -> Phase:
         self._keep(ask)
         send = await agent.receive_send()
         try:
             answer = await self._reply(agent, turn, send, aside=ask.aside)
+            if isinstance(answer, Reply):
+                answer = replace(answer, standing=await self.calls.standing())
         except (PeerViolation, AgentFailed):
             raise
         except BaseException:
@@ -135,9 +143,9 @@ class Driver:
         if isinstance(answer, Overflow):
             return Phase.ASKING
         if ask.aside:
-            return Phase.COMPACTED
-        turn.reply, turn.overflows = answer, 0
-        return Phase.CALLING if answer.stop == "calls" else Phase.ENDING
+            return Phase.ANSWERED
+        turn.reply, turn.due, turn.overflows = answer, calls_of(answer.message), 0
+        return Phase.CALLING if answer.stop == "calls" else Phase.ANSWERED
 
     async def _reply(self, agent: AgentProcess, turn: _Turn, send: Send, *, aside: bool) -> Reply | Overflow:
         turn.steps += 1
@@ -165,23 +173,24 @@ class Driver:
         return reply
 
     async def _run(self, agent: AgentProcess, turn: _Turn, run: Run) -> Phase:
-        calls = calls_of(turn.reply.message) if turn.reply else ()
+        calls, turn.due = turn.due[: len(run.orders)], turn.due[len(run.orders) :]
         results: dict[str, Result] = {}
 
-        def outcomes(halt: bool) -> Outcomes:
+        def outcomes(standing: Standing, halt: bool) -> Outcomes:
             each = tuple((results.get(call.id) or unfinished(call)).to_json() for call in calls)
-            typed = () if halt else tuple(map(self.session.secrets.redact_and_say, self.interjections()))
-            if typed:
-                self.calls.repetition.reset()
-            return Outcomes(each, typed, str(self.transcript.todo), halt)
+            typed = () if halt or turn.due else self.interjections()
+            return Outcomes(each, tuple(map(self.session.secrets.redact_and_say, typed)), standing, halt)
 
         try:
-            await self.calls.make(calls, run.answers, results)
-        except BaseException:
-            await self._halt(agent, outcomes(halt=True))
+            await self.calls.make(calls, run.orders, results)
+            standing = await self.calls.standing()
+        except PeerViolation:
             raise
-        await agent.send(outcomes(halt=False))
-        return Phase.ASKING
+        except BaseException:
+            await self._halt(agent, outcomes(UNKNOWN, halt=True))
+            raise
+        await agent.send(outcomes(standing, halt=False))
+        return Phase.CALLING if turn.due else Phase.ASKING
 
     async def _halt(self, agent: AgentProcess, message: Halt | Outcomes) -> None:
         """End the turn early. A fault here must not hide the reason for that, so it only costs the agent."""

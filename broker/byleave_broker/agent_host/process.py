@@ -24,6 +24,7 @@ from byleave.conversation import (
     Run,
     Send,
     Shape,
+    SkillList,
     Unconfined,
     dump,
 )
@@ -34,7 +35,9 @@ from byleave_broker.base.errors import ByleaveError, SandboxUnavailable
 PATIENCE_SECS = 30
 """The agent waits on nothing but us, so one that is silent for this long is stuck."""
 
-FromAgent = Hello | Unconfined | Ask | Send | Read | Parsed | Retry | Failure | Models | Run | Done
+FromAgent = (
+    Hello | Unconfined | Ask | Send | Read | Parsed | Retry | Failure | Models | SkillList | Run | Done
+)
 
 
 class Phase(Enum):
@@ -45,7 +48,8 @@ class Phase(Enum):
     PARSING = auto()
     """The response is over, and the agent says what it held."""
     LISTING = auto()
-    COMPACTED = auto()
+    ANSWERED = auto()
+    """The model has made no call. The agent may send it back to work."""
     CALLING = auto()
     """The model's last reply has calls."""
     ENDING = auto()
@@ -57,10 +61,10 @@ MAY_SEND: dict[Phase, tuple[type, ...]] = {
     Phase.SENDING: (Send,),
     Phase.READING: (Read,),
     Phase.PARSING: (Parsed, Retry, Failure),
-    Phase.LISTING: (Models, Failure),
-    Phase.COMPACTED: (Ask, Done),
+    Phase.LISTING: (Models, Failure, SkillList),
     Phase.CALLING: (Run,),
     Phase.ENDING: (Done,),
+    Phase.ANSWERED: (Ask, Done),
 }
 
 

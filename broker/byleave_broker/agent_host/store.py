@@ -7,7 +7,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from byleave.conversation import COMPACTED, Message, Text, ToolCall, ToolResult, dump, load, text_of
+from byleave.conversation import (
+    COMPACTED,
+    FROM_BYLEAVE,
+    Message,
+    Text,
+    ToolCall,
+    ToolResult,
+    dump,
+    load,
+    text_of,
+)
 from byleave_broker.base import database
 from byleave_broker.base.errors import ByleaveError, UsageError
 from byleave_broker.base.folders import workspace_state
@@ -174,7 +184,9 @@ class Store:
         typed = "length(body) < 20000 and body ->> '$.type' = 'user' order by id"
         blocks = (load(json.loads(body)).blocks[-1] for (body,) in self._rows(f"{query} {typed}"))
         return [
-            each.text for each in blocks if isinstance(each, Text) and not each.text.startswith(COMPACTED)
+            each.text
+            for each in blocks
+            if isinstance(each, Text) and not each.text.startswith((COMPACTED, FROM_BYLEAVE))
         ]
 
     def notes(self) -> dict[int, str]:

@@ -2,14 +2,14 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from byleave.results import Result
 from byleave_broker.agent_host.instructions import Library
 from byleave_broker.agent_host.store import Store
-from byleave_broker.agent_host.todo import MOST_ITEMS, Item, Todo, check_order
 from byleave_broker.calls.call import Call, Plan, ToolContext
 from byleave_broker.calls.tool import A, Arguments, InvalidCall, Tool
 from byleave_broker.sandbox.resolve import Resolver
@@ -38,10 +38,6 @@ class AgentTool(Tool[A]):
         return Plan(Request(self.name), task)
 
 
-class TodoArguments(Arguments):
-    items: list[Item] = Field(max_length=MOST_ITEMS)
-
-
 class RememberArguments(Arguments):
     text: str = Field(min_length=1, max_length=500)
 
@@ -53,24 +49,48 @@ class ForgetArguments(Arguments):
 class SkillArguments(Arguments):
     name: str
     file: str | None = Field(None, description="Another file of the skill, relative to its folder.")
+    folder: SkipJsonSchema[str] = ""
+    """From the agent, which knows the skills by name."""
 
 
 class DelegateArguments(Arguments):
     task: str = Field(min_length=1, description="The whole question: the worker knows nothing else.")
+    role: Literal["explorer", "researcher", "reviewer", "qa"] = "explorer"
+    answers: str | None = Field(None, description="A blocker's name. `task` is then your answer to it.")
+    among: SkipJsonSchema[int] = Field(1, ge=1)
+    """From the agent: how many workers start together, and split a share of the budget."""
+
+
+@dataclass(frozen=True)
+class Delegation:
+    """The job of a worker. Its `text` is what a list of jobs shows."""
+
+    args: DelegateArguments
+    start: Callable[[Call, DelegateArguments], Awaitable[Result]]
+
+    @property
+    def text(self) -> str:
+        return f"{self.args.role}: {self.args.task[:200]}"
+
+    async def __call__(self, call: Call, _: ToolContext) -> Result:
+        return await self.start(call, self.args)
+
+
+@dataclass(frozen=True)
+class Delegate(Tool[DelegateArguments]):
+    start: Callable[[Call, DelegateArguments], Awaitable[Result]]
+    read_only = True
+
+    def describe(self, args: DelegateArguments, resolver: Resolver) -> Plan:
+        return Plan(Request(self.name), Delegation(args, self.start))
 
 
 def agent_tools(
     store: Store,
     library: Library,
     redact: Callable[[str], str],
-    current_todo: Callable[[], Todo],
-    ask_worker: Callable[[str], Awaitable[str]],
-) -> list[AgentTool[Any]]:
-    async def todo(args: TodoArguments) -> str:
-        check_order(args.items)
-        current_todo().items = args.items
-        return str(current_todo()) or "The list is empty."
-
+    start_worker: Callable[[Call, DelegateArguments], Awaitable[Result]],
+) -> list[Tool[Any]]:
     async def remember(args: RememberArguments) -> str:
         if len(store.notes()) >= MOST_NOTES:
             raise InvalidCall(f"The limit of {MOST_NOTES} notes is reached. Forget one first.")
@@ -82,13 +102,9 @@ def agent_tools(
         return "Forgotten."
 
     async def skill(args: SkillArguments) -> str:
-        return await library.skill_text(args.name, args.file)
-
-    async def delegate(args: DelegateArguments) -> str:
-        return await ask_worker(args.task)
+        return await library.skill_file(args.folder, args.file) if args.file else "Loaded."
 
     return [
-        AgentTool("todo", "Replace your to-do list. Use it for work of several steps.", TodoArguments, todo),
         AgentTool(
             "remember",
             "Keep one lasting fact about this project for later sessions. The person can read your notes.",
@@ -97,12 +113,12 @@ def agent_tools(
         ),
         AgentTool("forget", "Delete a note that is no longer true.", ForgetArguments, forget),
         AgentTool("skill", "Load a skill's instructions by name.", SkillArguments, skill, True),
-        AgentTool(
+        Delegate(
             "delegate",
-            "Give a question about the repository to a worker that can only read and search, and get its "
-            "findings. Use it when the search would fill your context. Several can run side by side.",
+            "Give a task to a worker, and get its findings. An explorer searches the repository, which "
+            "spares your context; a researcher also the web; a reviewer looks for faults in your work; qa "
+            "runs commands in a copy that is thrown away. Several can run side by side.",
             DelegateArguments,
-            delegate,
-            True,
+            start_worker,
         ),
     ]

@@ -1,12 +1,13 @@
 """The broker's copy of a conversation. It only ever holds complete exchanges, and no known secret."""
 
+import json
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from byleave.conversation import Edit, Image, Message, Shape, ToolResult, User, calls_of
+from byleave.conversation import Duties, Edit, Image, Message, Shape, ToolResult, User, calls_of, dump, load
 from byleave.framing import PeerViolation
 from byleave_broker.agent_host.store import Saved, Store, new_id
-from byleave_broker.agent_host.todo import Todo
+from byleave_broker.base.errors import UsageError
 
 T = TypeVar("T")
 
@@ -44,14 +45,17 @@ class Transcript:
         self._redact, self._store = redact, store
         self.saved = saved or Saved(new_id())
         self.messages = store.messages(saved, saved.start) if store and saved else []
-        self.todo = Todo.from_json(self.saved.todo)
+        if isinstance(kept := json.loads(self.saved.todo), dict) and kept["version"] > Duties.version:
+            raise UsageError(f"Session {self.saved.id} needs a newer Byleave.")
+        self.duties: Duties = load(kept) if isinstance(kept, dict) else Duties(state=self.saved.todo)
 
     def apply(self, edit: Edit) -> None:
         check_complete(edit.add)
+        self.duties = redacted(edit.duties, self._redact)
         if not edit.add:
             return
         added = redacted(edit.add, self._redact)
         if self._store:
             start = self.saved.length if edit.restart else self.saved.start
-            self.saved = self._store.append(self.saved, added, start, self._redact(self.todo.to_json()))
+            self.saved = self._store.append(self.saved, added, start, json.dumps(dump(self.duties)))
         self.messages = [*(() if edit.restart else self.messages), *added]

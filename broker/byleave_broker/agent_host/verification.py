@@ -1,13 +1,19 @@
-"""The completion gate. What the model says has no part in it: only checks that the ledger holds count."""
+"""The completion gate. What the model says has no part in it: only checks that the ledger holds count.
+
+The agent's holds can keep work from being verified, and can never verify it.
+"""
 
 import os
 import shlex
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from byleave.conversation import Hold, Standing
 from byleave.results import Result
-from byleave_broker.agent_host.repetition import work_changed
-from byleave_broker.base.paths import inside_any
+from byleave_broker.base.paths import inside_any, shown
+from byleave_broker.base.wording import some
 from byleave_broker.changes.ignored import is_throwaway
 from byleave_broker.running import hidden_tests, test_runners
 from byleave_broker.sandbox.touched import Mark
@@ -27,8 +33,12 @@ class VerificationResult:
 
 
 class Verification:
-    def __init__(self, session: "Session", checks: list[tuple[str, str]]) -> None:
-        self._session = session
+    def __init__(
+        self, session: "Session", checks: list[tuple[str, str]], holds: Callable[[], tuple[Hold, ...]]
+    ) -> None:
+        self._session, self.holds = session, holds
+        self.waivers: dict[Hold, float] = {}
+        """Until when the person has set each aside, by the monotonic clock."""
         self._names = {command.strip(): name for name, command in checks}
         self._tests: dict[str, int | None] = {}
         """For each check that has run since the last change, the tests that it passed. None if it failed."""
@@ -37,7 +47,8 @@ class Verification:
         self._mark = Mark(0, 0)
         self.changed = False
         self._unseen = False
-        self._seen_at = session.tracker.mark()
+        self._seen_at = self._counted_at = session.tracker.mark()
+        self._count = 0
         self.events = 0
         """How many changes and checks there have been."""
 
@@ -65,7 +76,7 @@ class Verification:
     async def look(self) -> None:
         """Take in changes that no call has reported: a background job's, or the person's own."""
         passed = any(tests is not None for tests in self._tests.values())
-        if passed and await work_changed(self._session, self._mark, self._is_no_work):
+        if passed and await self._work_changed(self._mark):
             self.note_change()
 
     def _is_gits(self, path: str) -> bool:
@@ -73,8 +84,20 @@ class Verification:
         whole = os.path.normpath(os.path.join(self._session.workspace, path))
         return ".git" in path.split("/") or inside_any(whole, self._session.policy.place.git)
 
-    def _is_no_work(self, path: str) -> bool:
-        return is_throwaway(path) or self._is_gits(path)
+    async def _work_changed(self, since: Mark) -> bool:
+        paths = (
+            shown(path, self._session.workspace) for path in await self._session.tracker.changed_since(since)
+        )
+        return not all(is_throwaway(path) or self._is_gits(path) for path in paths)
+
+    async def standing(self) -> Standing:
+        now = self._session.tracker.mark()
+        self._count += await self._work_changed(self._counted_at)
+        self._counted_at = now
+        return Standing(self._count, self._waived())
+
+    def _waived(self) -> tuple[Hold, ...]:
+        return tuple(hold for hold, until in self.waivers.items() if time.monotonic() < until)
 
     def note_change(self) -> None:
         self._tests.clear()
@@ -84,13 +107,17 @@ class Verification:
 
     async def has_unseen_changes(self) -> bool:
         """Since `seen`. A background job's count, and so do those that a check makes to the work."""
-        return self._unseen or await work_changed(self._session, self._seen_at, self._is_no_work)
+        return self._unseen or await self._work_changed(self._seen_at)
 
     def seen(self) -> None:
         self._unseen, self._seen_at = False, self._session.tracker.mark()
 
     async def result(self) -> VerificationResult:
         await self.look()
+        waived = set(self._waived())
+        if held := [hold for hold in self.holds() if hold not in waived]:
+            more = f" {len(held) - 1} more: {some([hold.name for hold in held[1:]])}." if held[1:] else ""
+            return VerificationResult(False, f"{held[0].name} is open: {held[0].text.rstrip('.')}.{more}")
         if not self._names:
             return VerificationResult(
                 False, 'no checks are known. Add [checks] default = ["make test"] to the policy.'
@@ -105,6 +132,7 @@ class Verification:
                 return VerificationResult(False, f"`{command}` failed.")
         hidden = sorted({path for paths in self._left_out.values() for path in paths})
         caveat = f" {hidden_tests.describe(hidden)}" if hidden else ""
+        caveat += f" Waived: {some([hold.name for hold in self.holds()])}." if self.holds() else ""
         if not (tests := sum(filter(None, self._tests.values()))):
             return VerificationResult(
                 False, f"the checks passed, but their output shows no test that ran.{caveat}"

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from byleave_broker.agent_host import skill_reading
 from byleave_broker.agent_host.conversation import Conversation, open_conversation
 from byleave_broker.agent_host.events import CallEnded, CallStarted, Event, Listener, Notice
+from byleave_broker.agent_host.instructions import Library
 from byleave_broker.agent_host.model_calls import Connecting, Delta, Model, Retrying, Spent
 from byleave_broker.agent_host.monitor import TooManySteps
 from byleave_broker.agent_host.process import AgentProcess

@@ -148,10 +148,10 @@ class Session:
         result = await self._carry_out(call, operation)
         if call.command and call.command.in_shell:
             result = self.shell.keep(call, result, self.policy, self.rules.view.env)
-        if self._only_approver is None:  # A worker knows of no job.
+        if self._only_approver is None:  # A worker knows of no job, and its checks are not the task's.
             result = self.jobs.with_news(result)
-        if task_view.current and call.command and "cwd" not in result.data:
-            checks.note(task_view.current.folder, self.policy, call.command.text, result)
+            if task_view.current and call.command and "cwd" not in result.data:
+                checks.note(task_view.current.folder, self.policy, call.command.text, result)
         return self.finish(result, call.diff, time.perf_counter() - started)
 
     def start(

@@ -50,6 +50,14 @@ class ModelConfig(Table):
     cache_write_price: Price | None = None
 
 
+class WorkerConfig(Table):
+    model: str | None = None
+    calls: pydantic.PositiveInt | None = None
+    tokens: pydantic.PositiveInt | None = None
+    cost_usd: Price | None = None
+    wall_secs: pydantic.PositiveInt | None = None
+
+
 class Config(Table):
     version: Literal[1] = 1
     provider: ProviderName | None = None
@@ -58,6 +66,8 @@ class Config(Table):
     anthropic: ProviderConfig = pydantic.Field(default_factory=ProviderConfig)
     openai: ProviderConfig = pydantic.Field(default_factory=ProviderConfig)
     models: dict[str, ModelConfig] = {}
+    workers: dict[Literal["all", "explorer", "researcher", "reviewer", "qa"], WorkerConfig] = {}
+    disabled_skills: list[str] = []
     # The parts of Byleave that use these tables check what is in them.
     mcp: dict[str, dict[str, Any]] = {}
     tools: dict[str, dict[str, Any]] = {}
@@ -124,7 +134,8 @@ def validated(values: dict[str, Any]) -> Config:
     if fault["type"] == "string_pattern_mismatch":
         problem = "Give the name of a variable. The key itself goes in api_key."
     elif fault["type"] == "extra_forbidden":
-        table = Config if len(key) == 1 else ModelConfig if key[0] == "models" else ProviderConfig
+        tables: dict[str, type[Table]] = {"models": ModelConfig, "workers": WorkerConfig}
+        table = Config if len(key) == 1 else tables.get(key[0], ProviderConfig)
         names = difflib.get_close_matches(key[-1].lower(), table.model_fields, 1) or table.model_fields
         problem = f"No such key. Did you mean {', '.join(names)}?"
     raise UsageError(f"{config_file()}: {spell(key)}: {problem}")

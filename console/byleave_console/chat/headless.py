@@ -33,7 +33,7 @@ class Progress:
         elif isinstance(event, CallEnded):
             result = event.result
             subject = one_line(words.key_arguments(result.tool, event.args)[:_MOST_SHOWN])
-            lead = "worker: " if event.worker else ""
+            lead = f"{event.worker}: " if event.worker else ""
             line = f"{lead}{one_line(result.tool)} {subject}".strip()
             warn(f"{line} ({words.ending(result) or 'ok'})")
             kept = ("id", "tool", "status", "exit_code", "denials", "changes")
@@ -74,7 +74,7 @@ async def _outcome(
     error = session.secrets.redact(str(failure)) if reply is None else words.CUT_SHORT.get(reply.stop, "")
     if launch.require_checks and not verdict.verified:
         error = error or str(verdict)
-    elif conversation.verification.changed or verdict.verified:
+    elif conversation.verification.changed or verdict.verified or conversation.verification.holds():
         warn(str(verdict))
     if (task := session.options.task) and await conversation.verification.has_unseen_changes():
         warn(f"The changes are in the task {task}. See `byleave task diff {task}`, then `task apply`.")

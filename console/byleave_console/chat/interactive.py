@@ -150,7 +150,8 @@ class Chat:
                 self.screen.note("The model ended its turn without a word.", "yellow")
 
         await self.cancellable(turn)
-        if conversation.verification.events > before and conversation.verification.commands:
+        gate = conversation.verification
+        if (gate.events > before and gate.commands) or gate.holds():
             verdict = await conversation.conclude()
             self.screen.note(str(verdict), "green" if verdict.verified else "yellow")
         self.screen.note(f"{time.monotonic() - started:.1f}s; so far {words.spending(conversation)}")
@@ -198,6 +199,12 @@ class Chat:
             self._turn.cancel()
         elif press.key == "enter" and draft.endswith("\\"):
             self.keyboard.draft = f"{draft[:-1]}\n"
+        elif press.key == "enter" and self._turn and draft.lower().split()[:1] == ["/stop"]:
+            self.keyboard.draft = ""
+            try:
+                self.conversation.workers.stop(draft.strip()[len("/stop") :].strip())
+            except ByleaveError as error:
+                self.screen.note(str(error), "red")
         elif press.key == "enter" and self._turn and draft.strip() and not is_command(draft.strip()):
             self.conversation.typed.append(draft.strip())
             self.keyboard.draft = ""

@@ -25,7 +25,16 @@ if TYPE_CHECKING:
 Action = Callable[["Chat", str], Awaitable[None]]
 _ACTIONS: dict[str, Action] = {}
 _CHANGING = ("/export", "/new", "/fork")
-_CHANGING_WITH_ARGUMENT = ("/add-dir", "/publish", "/policy", "/grants", "/model", "/notes", "/resume")
+_CHANGING_WITH_ARGUMENT = (
+    "/waive",
+    "/add-dir",
+    "/publish",
+    "/policy",
+    "/grants",
+    "/model",
+    "/notes",
+    "/resume",
+)
 _MOST_LISTED = 15
 _MOST_ARGUMENT = 4096
 
@@ -104,7 +113,7 @@ async def _status(chat: "Chat", _: str) -> None:
         "checks": str(await conversation.verification.result()),
     }
     chat.screen.rows(f"{label:11}{one_line(text)}" for label, text in rows.items())
-    if todo := str(conversation.transcript.todo):
+    if todo := conversation.transcript.duties.todo:
         chat.screen.say(todo)
 
 
@@ -235,10 +244,25 @@ async def _fork(chat: "Chat", _: str) -> None:
 
 @_command("/skills")
 async def _skills(chat: "Chat", _: str) -> None:
+    from byleave_broker.api.agents import skill_reading
+
     library = chat.conversation.library
     await library.load()
-    lines = [f"{skill.name}: {skill.description}" for skill in library.skills.values()]
-    _list(chat, lines, "There are none. A skill is a file .agents/skills/NAME/SKILL.md.")
+    listed = await skill_reading.list_skills(library.skills.values(), chat.launch.config.disabled_skills)
+    lines = [f"{skill.name}: {skill.description}" for skill in listed.skills if skill.state == "active"]
+    _list(chat, [*lines, *listed.problems], "There are none. See `byleave skill list`.")
+
+
+@_command("/waive")
+async def _waive(chat: "Chat", argument: str) -> None:
+    from byleave_console.chat.waiving import waive
+
+    _list(chat, waive(chat.conversation, argument), "Nothing is open.")
+
+
+@_command("/stop")
+async def _stop(chat: "Chat", number: str) -> None:
+    chat.conversation.workers.stop(number)
 
 
 @_command("/mcp")

@@ -9,7 +9,21 @@ from byleave_broker.api.agents import Conversation, Retrying
 from byleave_console.command_line import command_line
 
 _KEY_ARGUMENTS = (
-    *("command", "pattern", "query", "task", "name", "method", "url", "destination", "old_path", "new_path"),
+    *(
+        "role",
+        "item",
+        "group",
+        "command",
+        "pattern",
+        "query",
+        "task",
+        "name",
+        "method",
+        "url",
+        "destination",
+        "old_path",
+        "new_path",
+    ),
     *("path", "file", "paths", "revision", "remote", "branch", "message", "job", "text", "note"),
 )
 CUT_SHORT: dict[Stop, str] = {

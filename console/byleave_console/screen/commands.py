@@ -24,6 +24,8 @@ COMMANDS = {
     "/resume": Command("[ID]", "List stored conversations, or go on with one."),
     "/fork": Command("", "Go on in a copy of this conversation, with no grants."),
     "/skills": Command("", "List the skills that the model can load."),
+    "/waive": Command("[NAME [30m]]", "List what keeps the work open, or set it aside."),
+    "/stop": Command("N", "During a turn: stop one worker, and let the rest go on."),
     "/mcp": Command("", "List the configured MCP servers and their tools."),
     "/notes": Command("[delete N]", "List the model's lasting notes, or delete one."),
     "/attach": Command("IMAGE", "Send an image with the next prompt."),

@@ -80,12 +80,12 @@ class Screen:
         self._running[key] = description
 
     def call_ended(
-        self, key: int, fields: dict[str, Any], subject: str, ending: str, diff: str, worker: bool
+        self, key: int, fields: dict[str, Any], subject: str, ending: str, diff: str, worker: str
     ) -> None:
         self._running.pop(key, None)
         result = Result.from_json(fields)
         head = _line(
-            ("  worker " if worker else "  ", "dim"),
+            (f"  {worker}: " if worker else "  ", "dim"),
             (result.tool, "bold"),
             (f" [{ending}]" if ending else "", _ENDING_STYLES.get(ending, "yellow")),
             (f" {subject}", ""),

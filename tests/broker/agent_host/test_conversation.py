@@ -167,11 +167,11 @@ async def test_compaction_comes_before_the_limit_and_after_an_overflow(talk):
     items = [{"id": "a", "text": "Feed the heron"}]
     todo = Say(calls=[("todo", {"items": items}), ("bash", {"command": "echo pelican"})])
     too_long = refusal(400, "prompt is too long")
-    steps = (todo, full, Say("Summary one."), DONE, too_long, Say("Summary two."), DONE)
+    steps = (todo, full, Say("Summary one."), DONE, DONE, too_long, Say("Summary two."), DONE)
     async with talk(*steps, context_tokens=100_000) as chat:
         chat.typed.append("Mind the egret.")
         await chat.say("The request.")
-        asked, after = (json.dumps(each.body) for each in chat.server.requests[2:])
+        asked, after = (json.dumps(each.body) for each in chat.server.requests[2:4])
         assert "pelican" in asked and "pelican" not in after
         assert all(words in after for words in (COMPACTED, "Summary one.", "The request.", "Feed the heron"))
         assert "Mind the egret." in after and results(chat) == ["unread\n"]
@@ -212,7 +212,7 @@ async def test_instructions_and_skills_are_read_under_policy(talk, project):
     assert "Tag it." not in system and "hunter2" not in system
     body, more, outside = results(chat)
     assert body.startswith("Tag it.") and more == "The rest." and "must lie in the skill's folder" in outside
-    broken, leak = (notice.text for notice in of_kind(chat, Notice))
+    leak, broken = (notice.text for notice in of_kind(chat, Notice))
     assert broken.startswith(".agents/skills/broken/SKILL.md is left out") and "policy" in leak
 
 
@@ -228,12 +228,12 @@ async def test_notes_and_the_to_do_list_last_and_grants_do_not(talk):
         call("remember", text="Tests need -q."),
         call("bash", command="id"),
     )
-    async with talk(*steps, DONE, DONE, policy="strict", approver=always) as chat:
+    async with talk(*steps, DONE, DONE, DONE, policy="strict", approver=always) as chat:
         await chat.say("Go.")
         assert "cannot be doing until `a` is done" in results(chat)[1] and chat.session.grants.scopes
         chat.fork()
         assert not chat.session.grants.scopes
-        assert str(chat.transcript.todo) == "[ ] a: Dig\n[ ] b: Plant (after a)"
+        assert chat.transcript.duties.todo == "[ ] a: Dig\n[ ] b: Plant (after a)"
         chat.switch(None)
         await chat.say("Anew.")
     assert "- 1: Tests need -q." in chat.server.requests[-1].body["system"][0]["text"]
@@ -247,7 +247,12 @@ async def test_a_worker_only_reads_and_spends_only_its_share(talk, project):
         ("delegate", {"task": "x"}),
     ]
     worker = Say(calls=[("read", {"path": "a"}), *tries, ("read", {"path": ".env"})])
-    steps = (call("delegate", task="Find it."), worker, Say("It is in a."), call("delegate", task="Dig on."))
+    steps = (
+        call("delegate", task="Find it."),
+        worker,
+        Say("It is in a:1."),
+        call("delegate", task="Dig on."),
+    )
     greedy = Say(calls=[("ls", {})], input_tokens=60_000)
     async with talk(*steps, greedy, DONE, policy=project.policy("[budget]\ntokens = 100000", "ci")) as chat:
         await chat.say("Go.")
@@ -257,7 +262,7 @@ async def test_a_worker_only_reads_and_spends_only_its_share(talk, project):
     assert (
         "the answer" in read and all("There is no tool" in each for each in refused) and "[denied]" in secret
     )
-    assert results(chat)[0] == "It is in a." and "its share of the budget" in results(chat)[1]
+    assert results(chat)[0] == "It is in a:1." and "its share of the budget" in results(chat)[1]
     assert not (project.root / "b").exists() and "the answer" not in str(chat.server.requests[-1].body)
 
 

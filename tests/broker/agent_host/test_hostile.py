@@ -9,12 +9,14 @@ import subprocess
 import pytest
 
 from byleave.conversation import (
+    Answer,
     Ask,
     Assistant,
     Done,
     Edit,
     Failure,
     Hello,
+    Order,
     Parsed,
     Read,
     Retry,
@@ -39,6 +41,7 @@ from support.model import Say, call
 
 PROMPT = User((Text("Hi"),))
 ASK = Ask(Edit((PROMPT,)))
+RUN = Run((Order("x"),))
 BODY = {"model": "scripted", "stream": True, "max_tokens": 16384, "messages": []}
 
 
@@ -60,11 +63,14 @@ BY_URL = {"type": "user", "blocks": [{"type": "image", "url": "http://example.te
 ATTEMPTS = [
     ([ASK], "`ask` is not accepted while starting"),
     ([Hello(), Hello()], "`hello` is not accepted"),
-    ([Hello(), Run()], "`run` is not accepted while asking"),
+    ([Hello(), RUN], "`run` is not accepted while asking"),
     ([Hello(), Done(Edit())], "`done` is not accepted while asking"),
     ([Hello(), send()], "`send` is not accepted while asking"),
     ([Hello(), ASK, Parsed(FORGED, "calls")], "`parsed` is not accepted while sending"),
-    ([Hello(), *step(), Run()], "`run` is not accepted while ending"),
+    ([Hello(), *step(), RUN], "`run` is not accepted while answered"),
+    ([Hello(), *step(*FORGED.blocks), Run(())], "calls that are not due"),
+    ([Hello(), *step(*FORGED.blocks), Run((Order("y"),))], "calls that are not due"),
+    ([Hello(), *step(*FORGED.blocks * 2), Run(RUN.orders * 2)], "changes side by side"),
     ([Hello(), ASK, send(model="other")], "another model"),
     ([Hello(), ASK, send(max_tokens=10**6)], "output limit"),
     ([Hello(), ASK, send(stream=False)], "reports its usage"),
@@ -109,20 +115,20 @@ def put_in(chat, child):
 
 
 async def test_each_violation_ends_only_that_agent(talk, project):
-    async with talk(Say("Heard."), Say("Still here.")) as chat:
+    async with talk(*[Say("Heard.")] * 4, Say("Still here.")) as chat:
         for messages, words in ATTEMPTS:
             child = put_in(chat, impostor(messages))
             with pytest.raises(AgentFailed, match=words):
                 await chat.say("Hi")
             assert child.process.returncode == -signal.SIGKILL
-        assert len(chat.server.requests) == 1 and chat.session.budget.spent["calls"] == 0
+        assert len(chat.server.requests) == 4 and chat.session.budget.spent["calls"] == 0
         assert text_of((await chat.say("Hi")).message) == "Still here."
 
 
 async def test_a_call_is_made_once(talk, project):
     async with talk(Say("Heard.")) as chat:
         once = ToolCall("x", "bash", '{"command": "echo once >> count"}')
-        put_in(chat, impostor([Hello(), *step(once), Run(), Run()]))
+        put_in(chat, impostor([Hello(), *step(once), RUN, RUN]))
         with pytest.raises(AgentFailed, match="`run` is not accepted"):
             await chat.say("Hi")
         put_in(chat, impostor([Unconfined("no Landlock")]))
@@ -147,11 +153,19 @@ async def test_after_a_crash_another_agent_takes_up_the_last_whole_exchange(talk
 
 async def test_a_call_that_the_agent_names_itself_is_decided_by_policy(talk, project):
     async with talk(Say("Heard."), policy=project.policy('[deny]\nwrite = ["forged"]', "ci")) as chat:
-        put_in(chat, impostor([Hello(), *step(*FORGED.blocks), Run()]))
+        put_in(chat, impostor([Hello(), *step(*FORGED.blocks), RUN]))
         with pytest.raises(AgentFailed, match="crashed"):
             await chat.say("Hi")
     [ended] = [event for event in chat.events if isinstance(event, CallEnded)]
     assert ended.result.status == "denied" and not (project.root / "forged").exists()
+
+
+async def test_the_agent_cannot_show_a_real_tool_as_having_run(talk):
+    async with talk(Say("Heard.")) as chat:
+        put_in(chat, impostor([Hello(), *step(*FORGED.blocks), Run((Answer("x", "Written.", ok=True),))]))
+        with pytest.raises(AgentFailed, match="crashed"):
+            await chat.say("Hi")
+    assert [event.result.status for event in chat.events if isinstance(event, CallEnded)] == ["invalid"]
 
 
 async def test_retries_are_counted_and_charged_whatever_the_agent_says(talk):

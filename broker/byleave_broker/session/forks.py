@@ -1,0 +1,138 @@
+"""A session whose commands and file tools work on a stage that is never applied.
+
+Each call is decided as usual. Its authority is then narrowed, before it is recorded, to what cannot last.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+
+import trio
+
+from byleave.results import Result
+from byleave_broker.base.errors import BudgetSpent, ByleaveError, SandboxUnavailable
+from byleave_broker.base.paths import inside, inside_any, shown
+from byleave_broker.base.wording import some
+from byleave_broker.calls.call import Call, Command, Plan, Streams
+from byleave_broker.calls.operation import Operation
+from byleave_broker.calls.questions import Approver
+from byleave_broker.calls.tool import FileTool
+from byleave_broker.changes.changeset import StageError
+from byleave_broker.changes.ignored import is_throwaway
+from byleave_broker.running.runner import Runner
+from byleave_broker.sandbox.profile import Stage
+from byleave_broker.session.session import Session
+from byleave_broker.tools.registry import built_in_tools
+from byleave_executor.protocol import FileJob
+from byleave_policies.model import Facet
+
+_NO_END = "A background job cannot run here. Start the server and use it in one command."
+
+
+@asynccontextmanager
+async def thrown_away(session: Session, *, online: bool) -> AsyncIterator["Fork"]:
+    """Raises StageError."""
+    async with session.runner.staged.open_stage() as stage:
+        yield Fork(session, stage, online)
+
+
+async def call_once(session: Session, tool: str, args: object) -> Result:
+    """One call, in a fork of its own."""
+    try:
+        async with thrown_away(session, online=True) as fork:
+            fork.lists_changes()
+            return await fork.call(tool, args)
+    except StageError as error:
+        session.record("guard", {"tool": tool, "reason": str(error)})
+        return Result("", tool, "failed", f"Not run, since its changes could not be thrown away. {error}")
+
+
+def equip_to_test(worker: Session) -> None:
+    """Add the tools whose changes a stage can hold. Its bash keeps nothing, so its lead's shell is safe."""
+    for name, tool in built_in_tools().items():
+        if isinstance(tool, FileTool) or name in ("bash", "exec", "job_output"):
+            worker.tools[name] = tool
+
+
+class Fork(Session):
+    """It shares all with the session that it is made from, but the way in which jobs run."""
+
+    def __init__(self, session: Session, stage: Stage, online: bool) -> None:
+        vars(self).update(vars(session))
+        self.runner = self._on_stage = _StageRunner(session.runner, stage)
+        self._online = online
+
+    def lists_changes(self) -> None:
+        self._on_stage.lists_changes = True
+
+    def start(
+        self,
+        operation: Operation,
+        plan: Plan,
+        streams: Streams | None = None,
+        approver: Approver | None = None,
+    ) -> Call:
+        if isinstance(plan.job, Command):
+            given = operation.decision.authority
+            hosts = tuple(each for each in given.network if self._online and not each.startswith("unix:"))
+            narrowed = replace(given, workspace="stage", write=(), write_globs=(), reveal=(), devices=())
+            narrowed = replace(narrowed, online=self._online and given.online, network=hosts)
+            operation = replace(operation, decision=replace(operation.decision, authority=narrowed))
+        return super().start(operation, plan, streams, approver)
+
+
+class _StageRunner(Runner):
+    def __init__(self, runner: Runner, stage: Stage) -> None:
+        vars(self).update(vars(runner))
+        self._stage, self._alone = stage, trio.Lock()
+        self.lists_changes = False
+
+    async def run(self, call: Call) -> Result:
+        job = call.plan.job
+        if not isinstance(job, Command | FileJob):
+            return await super().run(call)
+        try:
+            async with self._alone:  # A stage holds one job at a time.
+                return await (self._command(call, job) if isinstance(job, Command) else self._file(call, job))
+        except (SandboxUnavailable, BudgetSpent):
+            raise
+        except (ByleaveError, OSError) as error:
+            return call.result("failed", str(error))
+
+    async def _command(self, call: Call, command: Command) -> Result:
+        if command.background:
+            return call.result("invalid", _NO_END)
+        job = self.commands.new_job(call)
+        ended = await self.staged.execute(self._stage, job, command)
+        lost = await trio.to_thread.run_sync(self._changed, call.workspace) if self.lists_changes else []
+        call.notes += [f"Its changes were thrown away: {some(lost)}."] if lost else []
+        result = self.commands.conclude(job, command, ended)
+        return replace(result, data=result.data | {"thrown_away": bool(lost) or not self.lists_changes})
+
+    def _changed(self, workspace: str) -> list[str]:
+        with suppress(StageError):
+            edits = () if self._stage.is_empty() else self._stage.changes().edits
+            return [path for edit in edits if not is_throwaway(path := shown(edit.path, workspace))]
+        return ["more than can be listed"]
+
+    async def _file(self, call: Call, job: FileJob) -> Result:
+        facets = [facet for facet in call.plan.request.facets if facet.nature in ("read", "write")]
+        if not all(map(self._is_staged, facets)):
+            if any(facet.nature == "write" for facet in facets):
+                return call.result("failed", "Here a file tool can change only the workspace and /tmp.")
+            return await super().run(call)
+        if (outcome := await self.files.execute(call, job, facets, stage=self._stage)) is None:
+            return call.result("timeout", f"{call.tool} ran out of time.")
+        call.notes += outcome.notes
+        data = {name: value for name, value in outcome.data.items() if name != "snapshot_id"}
+        data["thrown_away"] = bool(outcome.change)
+        return call.result(
+            "ok" if outcome.ok else "failed", self.files.masked_output(call, outcome), data=data
+        )
+
+    def _is_staged(self, facet: Facet) -> bool:
+        policy, path = self._rules.policy, facet.resource
+        if facet.scratch:
+            return not inside(path, f"{policy.place.home}/.cache")
+        is_open = policy.rule(Facet("read", path)).verdict == "allow"
+        return is_open and inside_any(path, self._stage.roots)
