@@ -1,9 +1,10 @@
 """A cell. It confines itself, then runs one job at a time."""
 
+import itertools
 import os
 import select
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -42,7 +43,10 @@ def live(link: Link, owner: tuple[int, int], filters: Filters) -> None:
     mounts = os.open("/proc/self/ns/mnt", os.O_RDONLY)
     confine(owner, ruleset, (filters.programs[name] for name in (layout.kind, "allowed")))
     kernel.prctl(kernel.DEATH_SIGNAL, signal.SIGKILL)
-    requests = _requests(link, os.open("/proc/self/mounts", os.O_RDONLY))
+    # A mask goes when its file is replaced outside. A cell that has lost any mount takes no more jobs.
+    changes = select.poll()
+    changes.register(os.open("/proc/self/mounts", os.O_RDONLY), select.POLLPRI)
+    requests = _requests(link, lambda: bool(changes.poll(0)))
     if layout.kind == "file":
         link.send({}, [mounts])
         _run_file_jobs(link, requests)
@@ -55,9 +59,9 @@ def live(link: Link, owner: tuple[int, int], filters: Filters) -> None:
 
 
 def live_on_host(link: Link, owner: tuple[int, int], filters: Filters) -> None:
-    """For one job, with Landlock and seccomp alone. A command's cell must outlast it, to end it."""
+    """With Landlock and seccomp alone. A command's cell is for that one job, and outlasts it to end it."""
     from byleave_executor.linux.landlock.network.sockets import Sockets
-    from byleave_executor.linux.landlock.rules import allow_layout
+    from byleave_executor.linux.landlock.rules import allow_layout, named_files
     from byleave_executor.linux.landlock.supervisor import HostSupervisor
     from byleave_executor.ports import Ports
 
@@ -69,6 +73,7 @@ def live_on_host(link: Link, owner: tuple[int, int], filters: Filters) -> None:
     own_network = layout.kind == "command" and layout.network != HOST_NETWORK
     ports = Ports() if own_network else None  # The filters will refuse the socket that this needs.
     ruleset = Ruleset(connects_for_job=own_network)
+    files = named_files(layout) if layout.kind == "file" else []
     allow_layout(layout, ruleset)
     names = (layout.kind, "shared host", *(("own network",) if own_network else ()), "allowed")
     # No mount leads past root's own folders, so a file cell of another owner needs this to load our code.
@@ -79,7 +84,8 @@ def live_on_host(link: Link, owner: tuple[int, int], filters: Filters) -> None:
     link.send({})
     request, stdio = link.receive()
     if layout.kind == "file":
-        _run_file_jobs(link, iter([(request, stdio)]))
+        later = _requests(link, lambda: named_files(layout) != files)
+        _run_file_jobs(link, itertools.chain([(request, stdio)], later))
     else:
         link.before_exit = processes.end_all
         walls = Walls(layout, news)
@@ -98,13 +104,10 @@ def _open_lock(layout: Layout) -> int:
     return os.open(layout.lock or os.devnull, os.O_RDONLY)
 
 
-def _requests(link: Link, mounts: int) -> Requests:
-    """A mask goes when its file is replaced outside. A cell that has lost any mount takes no more jobs."""
-    changes = select.poll()
-    changes.register(mounts, select.POLLPRI)
+def _requests(link: Link, is_stale: Callable[[], bool]) -> Requests:
     while True:
         request = link.receive()
-        if changes.poll(0):
+        if is_stale():
             link.send({"stale": True})
             return
         yield request

@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 from PIL import Image
 
 from support.repository import ok
@@ -54,3 +55,17 @@ def test_every_library_loads_in_a_cell(project):
         assert batch.call("read_image", path="a.webp")["data"]["image"]["media_type"] == "image/png"
         assert ".env (withheld)" in ok(batch.call("tree"))
         assert batch.call("delete", path="src/a.py")["changes"] == [{"path": "src/a.py", "kind": "deleted"}]
+
+
+@pytest.mark.parametrize("host", ["full", "container"])
+def test_a_warm_cell_follows_files_that_are_made_and_replaced_beside_a_secret(project, host):
+    project.write(".env", "DB_PASSWORD=kQ7vX2mZ9pL4wR8t\n")
+    project.write("notes", "first\n")
+    with project.on(host).batch("--policy", "dev") as batch:
+        assert "first" in batch.call("read", path="notes")["output"]
+        project.write("notes~", "second\n").rename(project.root / "notes")
+        assert "second" in batch.call("read", path="notes")["output"]
+        project.write("new/file", "third\n")
+        assert "third" in batch.call("read", path="new/file")["output"]
+        project.write("new/file", "DB_PASSWORD=zR4tY8uI2oP6aS1d\n").rename(project.root / "new/.env")
+        assert "zR4t" not in batch.call("grep", pattern="PASSWORD")["output"]

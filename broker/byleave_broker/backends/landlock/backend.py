@@ -1,12 +1,13 @@
 """Enforces a profile with Landlock and seccomp alone, on a host without user namespaces.
 
-Landlock's rules hold on to files, not names, so each cell runs one job.
+Landlock's rules hold on to files, not names, so each command gets a new cell. A file cell is used again for
+as long as its names lead to the same files.
 """
 
 import os
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager, nullcontext
 from dataclasses import replace
 
 import trio
@@ -99,12 +100,15 @@ class LandlockBackend:
             return ended and replace(ended, stand_ins=places.masked_files(ended.stand_ins))
 
     async def run_file(self, profile: Profile, job: FileJob) -> FileOutcome:
-        with self._placed(profile) as places:
-            paths = {name: path for name in _PATH_ARGUMENTS if (path := job.args.get(name))}
+        paths = {name: path for name in _PATH_ARGUMENTS if (path := job.args.get(name))}
+        reads_stand_in = any(path in paths.values() for path, _ in profile.stand_ins)
+        reusable = profile.reusable and not profile.stage and not reads_stand_in
+        lasting = nullcontext(Places(profile, f"{profile.scratch.folder}/unused")) if reusable else None
+        with lasting or self._placed(profile) as places:
             args = job.args | {name: places.readable(path) for name, path in paths.items()}
             moved = replace(job, args=args, workspace=places.real(job.workspace))
-            order = Order(profile, places.layout(""), self._file_owner, False)
-            outcome = await self._pool.run_file(order, moved)
+            layout = replace(places.layout(""), keep_scratch=True)
+            outcome = await self._pool.run_file(Order(profile, layout, self._file_owner, reusable), moved)
             return replace(outcome, output=places.as_seen(outcome.output), diff=places.as_seen(outcome.diff))
 
     @contextmanager
@@ -163,11 +167,12 @@ class LandlockBackend:
         return 0
 
     def retire(self, which: Callable[[Profile], bool]) -> None:
-        """No cell is used twice."""
+        self._pool.retire(which)
 
     def forget(self, scratch: Scratch) -> None:
         if network := self._networks.pop(scratch.folder, None):
             network.close()
+        self.retire(lambda profile: profile.scratch == scratch)
         self._idle_copies.pop(scratch, None)
         self._copy_folders.pop(scratch, ExitStack()).close()
         self._furnished.discard(f"{scratch.folder}/home")

@@ -24,18 +24,20 @@ _LOGIN_SCRIPT = '[ -z "$BYLEAVE_PROGRAMS" ] || PATH=$BYLEAVE_PROGRAMS:$PATH\n'
 
 class Places:
     def __init__(self, profile: Profile, folder: str) -> None:
+        """`folder` is a new one for this job. A file job needs it only to read a stand-in."""
         self._profile = profile
-        self._generated = f"{folder}/generated"
-        self._news = f"{folder}/news"
-        open(self._news, "x").close()
+        self._generated, self._news = f"{folder}/generated", ""
+        if profile.kind == "command":
+            self._news = f"{folder}/news"
+            open(self._news, "x").close()
         stage = profile.stage
         self._copies = {root: stage.where(root) for root in stage.roots} if stage else {}
         self._shown_for: dict[str, str] = {}
         """The stand-ins that were written out, and the masked file of each."""
         self._scratch = {}
         for target, name in (("/tmp", "tmp"), (profile.home, "home")):
-            os.mkdir(f"{folder}/{name}", 0o700)
-            lasts = profile.scratch_use == "keep" or target in profile.staged_scratch
+            if not (lasts := profile.scratch_use == "keep" or target in profile.staged_scratch):
+                os.mkdir(f"{folder}/{name}", 0o700)
             self._scratch[target] = f"{profile.scratch.folder if lasts else folder}/{name}"
         for path in profile.write_files:
             if not inside_any(parent := nearest_folder(os.path.dirname(path)), self._copies):

@@ -41,6 +41,21 @@ def allow_layout(layout: Layout, ruleset: confine.Ruleset, *, supervised: bool =
         carver.allow(os.path.realpath("/dev/shm"), confine.WRITE & ~confine.LIST & ~confine.EXECUTE, 0)
 
 
+def named_files(layout: Layout) -> list[object]:
+    """Which files the rules of a file cell would hold on to, if they were made now."""
+    tops = (*layout.read, *layout.write)
+    within = tuple(f"{top}/" for top in tops)
+    holding = {folder for path in layout.masks for folder in folders_between("", path)}
+    found: list[object] = []
+    for top in tops:
+        with suppress(OSError):
+            found.append((top, os.lstat(top)[1:3]))
+    for folder in sorted(each for each in holding if f"{each}/".startswith(within)):
+        with suppress(OSError), os.scandir(folder) as entries:
+            found.append([(entry.name, entry.inode()) for entry in entries])
+    return found
+
+
 class _Carver:
     def __init__(self, ruleset: confine.Ruleset, guarded: Collection[str]) -> None:
         self._ruleset = ruleset
