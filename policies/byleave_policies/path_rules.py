@@ -23,8 +23,7 @@ _ORIGINAL = Rule(
     "",
     "built-in",
     "built-in",
-    "It lies in the original of this task. On this host a task has a path of its own, so use relative paths, "
-    "and make anew a virtual environment that names the original.",
+    "It lies in the original of this task. On this host a task has a path of its own, so use relative paths.",
 )
 
 

@@ -52,6 +52,29 @@ def test_the_original_is_never_what_a_job_reads(project):
     assert result["output"] == "changed\n\n" if result["tier"] == "full" else result["exit_code"] == 1
 
 
+def test_a_task_and_its_fork_run_their_own_code_at_a_path_with_no_hidden_folder(project):
+    project.env["BYLEAVE_HOME"] = str(project.home / ".byleave")
+    project.write(".gitignore", ".venv\n")
+    project.write("src/mine.py", "print(__file__)\n")
+    shell(project, "python3 -m venv --without-pip .venv")
+    [site] = project.root.glob(".venv/lib/*/site-packages")
+    project.write(site / "editable.pth", f"{project.root}/src\n")
+    project.write(".venv/bin/check", f"#!{project.root}/.venv/bin/python\nimport mine\n").chmod(0o755)
+    task, fork = Task(project), Task(project, "f")
+    assert "/." not in task.bash(".venv/bin/check")
+    assert task.do("fork", "f").returncode == 0
+    said = fork.bash("echo 'print(2)' >> src/mine.py; .venv/bin/check").splitlines()
+    assert "/." not in said[0] and said[1:] == ["2"]
+    assert ".venv" not in task.do("diff").stdout
+    assert fork.do("apply", "--yes").returncode == 0
+    assert (project.root / "src/mine.py").read_text().endswith("print(2)\n")
+    assert (site / "editable.pth").read_text() == f"{project.root}/src\n"
+    reach = project.policy('[allow]\nread = ["~/**"]', "dev")
+    assert project.call("read", reach, path="~/byleave-copies/any")["status"] == "denied"
+    assert [each.do("drop", "--yes").returncode for each in (task, fork)] == [0, 0]
+    assert not list(project.home.glob("byleave-copies/*"))
+
+
 def test_secrets_are_masked_and_never_copied(project):
     project.write(".env", f"API_TOKEN={TOKEN}\n")
     project.write(".npmrc", f"fund=false\n//r.example/:_authToken={TOKEN}\n")

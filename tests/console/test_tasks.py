@@ -66,7 +66,7 @@ def test_a_preflight_makes_no_task_and_its_pass_lands_in_the_real_folder(either)
     assert (either.root / "sub/a.txt").read_text() == "mine\n"
     done = either.run("run", "--task", "t", "--pass", "p.toml", "--", "sh", "-c", "cat sub/a.txt; ls")
     assert (done.stdout, (either.root / "p.toml").exists()) == ("its\nsub\n", True)
-    assert done.stderr.count("must be made anew") == (either.tier == "container")
+    assert done.stderr.count("has a path of its own") == (either.tier == "container")
 
 
 def test_undo_checks_and_the_records_know_the_task(either):

@@ -2,14 +2,19 @@
 
 import hashlib
 import os
+import re
+from contextlib import suppress
 from pathlib import Path
 
 from byleave.address import enclosing
 from byleave_broker.base import task_view
 from byleave_broker.base.errors import UsageError
+from byleave_broker.base.paths import inside
 
 CONTROL_SOCKET = "control"
 """Its name in a session's scratch folder."""
+_COPIES = "byleave-copies"
+_LIFTED = re.compile(rf"(.*/{_COPIES})/(\w+)-\w+-([^/]+)/[^/]+", re.S)
 
 
 def _own(kind: str) -> Path:
@@ -29,8 +34,27 @@ def state_folder() -> Path:
     return _own("state")
 
 
+def copies_folder() -> str:
+    return f"{os.path.realpath(os.path.expanduser('~'))}/{_COPIES}"
+
+
+def plain_parent(workspace: str) -> str:
+    """Where a copy of `workspace` goes that jobs know by its real path. Nothing, if the state will do.
+
+    Web servers, linters and test runners refuse or pass over a file below a hidden folder, such as `.local`.
+    """
+    copies = copies_folder()
+    if "/." not in str(state_folder()) or "/." in workspace + copies or inside(copies, workspace):
+        return ""
+    with suppress(OSError):
+        os.mkdir(copies, 0o700)
+    return copies if os.path.realpath(copies) == copies and os.access(copies, os.W_OK) else ""
+
+
 def _task_folder(tree: str) -> Path | None:
-    """If `tree` is where a task's files are stored: STATE/KEY/tasks/NAME/tree/ANY."""
+    """If a task's files lie at `tree`: STATE/KEY/tasks/NAME/tree/ANY, or COPIES/KEY-RANDOM-NAME/ANY."""
+    if (lifted := _LIFTED.fullmatch(tree)) and lifted[1] == copies_folder():
+        return state_folder() / lifted[2] / "tasks" / lifted[3]
     if tree.split("/")[-4:-1:2] == ["tasks", "tree"] and (above := Path(tree).parents)[4:5] == (
         state_folder(),
     ):

@@ -95,8 +95,7 @@ def own_folder(workspace: str) -> Iterator[str]:
     parent = folders.workspace_state(workspace).with_name("scratch")
     parent.mkdir(mode=0o700, exist_ok=True)
     with _locked(str(parent), fcntl.LOCK_EX):
-        for name in os.listdir(parent):
-            _remove_if_abandoned(f"{parent}/{name}")
+        _remove_abandoned(str(parent))
         lock = os.open(folder := tempfile.mkdtemp(dir=parent), os.O_RDONLY)
         fcntl.flock(lock, fcntl.LOCK_EX)
     try:
@@ -110,8 +109,11 @@ def own_folder(workspace: str) -> Iterator[str]:
 def steady_folder(scratch: Scratch, workspace: str) -> Iterator[str]:
     """An empty folder whose path the workspace's later sessions get again, since caches go by paths."""
     parent, key = os.path.dirname(scratch.folder), folders.workspace_key(workspace)
+    if plain := folders.plain_parent(workspace):
+        os.makedirs(parent := f"{plain}/stages", 0o700, exist_ok=True)
     with ExitStack() as stack:
         with _locked(parent, fcntl.LOCK_EX):
+            _remove_abandoned(parent)
             names = (f"{parent}/{key}-{number}" for number in itertools.count())
             os.mkdir(folder := next(name for name in names if not os.path.lexists(name)), 0o700)
             stack.enter_context(_locked(folder, fcntl.LOCK_EX))
@@ -129,9 +131,7 @@ def _locked(folder: str, how: int) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _remove_if_abandoned(folder: str) -> None:
-    try:
-        with _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+def _remove_abandoned(parent: str) -> None:
+    for folder in (f"{parent}/{name}" for name in os.listdir(parent)):
+        with suppress(BlockingIOError, FileNotFoundError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
             remove_tree(folder)
-    except (BlockingIOError, FileNotFoundError):
-        pass

@@ -200,7 +200,7 @@ def _of_another_path() -> Iterator[str]:
     if (task := task_view.current) and task.root != task.origin:
         yield (
             f"This host has no user namespaces, so the task {task.name} has a path of its own: {task.root}. "
-            f"An environment that names {task.origin}, such as a virtualenv, must be made anew in it."
+            f"Its commands cannot open {task.origin}."
         )
 
 

@@ -61,7 +61,7 @@ class NoProject(UsageError):
 
 def find_place(workspace: str) -> Place:
     home = os.path.realpath(os.path.expanduser("~"))
-    own = (str(folders.config_folder()), str(folders.state_folder()))
+    own = (str(folders.config_folder()), str(folders.state_folder()), folders.copies_folder())
     if workspace == "/" or inside_any(workspace, own) or _is_in_our_packages(workspace):
         raise NoProject(f"{workspace} cannot be a workspace. {_USE_A_PROJECT}")
     found = {os.path.realpath(path) for path in _candidates(workspace, home) if os.path.exists(path)}

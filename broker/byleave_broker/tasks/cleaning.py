@@ -4,8 +4,8 @@ import time
 from typing import Any
 
 from byleave_broker.base.errors import ByleaveError
+from byleave_broker.base.safe_files import remove_tree
 from byleave_broker.base.wording import some
-from byleave_broker.changes.undo.disk_usage import size_of_tree
 from byleave_broker.sandbox.scratch import own_folder
 from byleave_broker.tasks.differences import unapplied
 from byleave_broker.tasks.task import Task, all_tasks, locked
@@ -21,7 +21,7 @@ def drop(task: Task, agreed: list[str] | None) -> None:
             )
         if agreed is not None and unapplied(task) != agreed:
             raise ByleaveError(f"Nothing was dropped, because the task {task.name} changed meanwhile.")
-        task.folder.rename(f"{room}/dropped")
+        _move_out(task, room)
 
 
 def remove_finished(origin: str, days: float, *, really: bool) -> list[dict[str, Any]]:
@@ -31,10 +31,17 @@ def remove_finished(origin: str, days: float, *, really: bool) -> list[dict[str,
         # Under the lock no session can join, so what is seen to hold nothing still holds nothing.
         with own_folder(origin) as room, locked(task):
             why = _why_kept(task, time.time() - days * 86400)
-            found.append({"name": task.name, "kept": why, "bytes": size_of_tree(str(task.folder))})
+            found.append({"name": task.name, "kept": why, "bytes": task.size})
             if really and not why:
-                task.folder.rename(f"{room}/dropped")
+                _move_out(task, room)
     return found
+
+
+def _move_out(task: Task, room: str) -> None:
+    lifted = task.lifted
+    task.folder.rename(f"{room}/dropped")
+    if lifted:
+        remove_tree(lifted)
 
 
 def _why_kept(task: Task, since: float) -> str | None:

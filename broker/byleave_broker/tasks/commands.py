@@ -4,7 +4,6 @@ from typing import Any
 
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.changes.entries import as_changes, label
-from byleave_broker.changes.undo.disk_usage import size_of_tree
 from byleave_broker.tasks import carrying_out, moves, telling, transfer
 from byleave_broker.tasks.differences import comparing, new_commits, unapplied
 from byleave_broker.tasks.survey import hiding
@@ -14,7 +13,7 @@ from byleave_policies.policy import Policy
 
 def summary(task: Task) -> dict[str, Any]:
     """A damaged task has an `error`, so that it hides no other."""
-    found = {"name": task.name, "path": task.tree, "bytes": size_of_tree(str(task.folder)), "live": []}
+    found = {"name": task.name, "path": task.tree, "bytes": task.size, "live": []}
     try:
         task.refuse_if_newer()
         with locked(task):

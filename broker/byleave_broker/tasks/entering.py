@@ -33,7 +33,7 @@ def enter(options: Options, name: str, progress: Progress) -> Options:
     with locked(task):
         if not task.folder.exists():
             policy = load(replace(options, task=None)).policy
-            making.create(task, policy, progress, keeps_owners=has_namespaces and os.geteuid() == 0)
+            making.create(task, policy, progress, mounted=has_namespaces)
         task.created  # noqa: B018
         _joined.append(task.join())
     recover(task.tree)

@@ -11,13 +11,13 @@ from pathlib import Path
 
 from byleave_broker.base import folders
 from byleave_broker.base.errors import ByleaveError, UsageError
-from byleave_broker.base.paths import inside, inside_any
+from byleave_broker.base.paths import inside, inside_any, lineage
 from byleave_broker.base.safe_files import reachable, replace_file
 from byleave_broker.changes.apply import recover
 from byleave_broker.changes.write_lock import write_locked
 from byleave_broker.sandbox.scratch import own_folder
 from byleave_broker.secrets import stand_ins
-from byleave_broker.tasks import base, git_copies, git_folder
+from byleave_broker.tasks import base, git_copies, git_folder, own_path
 from byleave_broker.tasks.base import Base, Kept, Layer
 from byleave_broker.tasks.copying import Copied, Copier, Order, Progress
 from byleave_broker.tasks.survey import everything, hiding, joined, survey
@@ -29,9 +29,9 @@ SPARE_BYTES = 64 << 20
 _BLOCK = 4096
 
 
-def create(task: Task, policy: Policy, progress: Progress, *, keeps_owners: bool) -> None:
+def create(task: Task, policy: Policy, progress: Progress, *, mounted: bool) -> None:
     """The caller holds the task's lock. `policy` is the workspace's own."""
-    origin = task.origin
+    origin, keeps_owners = task.origin, mounted and os.geteuid() == 0
     if inside_any(str(folders.state_folder()), (origin,)):
         raise UsageError(
             "A task cannot be made while Byleave's state lies in the workspace. Move BYLEAVE_HOME."
@@ -71,6 +71,11 @@ def create(task: Task, policy: Policy, progress: Progress, *, keeps_owners: bool
         for path in sources:
             if git_copies.is_config(path, sources):
                 git_copies.settle_config(f"{new.tree}/{path}", was_outside=not inside(sources[path], origin))
+        if not mounted:
+            own_path.lift(new)
+            for path, grown in own_path.relocate(new, task, origin, found.others).items():
+                for top in layer.rebuilt.keys() & {each[1:] for each in lineage(f"/{path}")}:
+                    layer.rebuilt[top][1] += grown
         base.begin(new, layer)
 
 
@@ -98,6 +103,9 @@ def fork(task: Task, other: Task, progress: Progress) -> None:
                 return copied[path].stamp if path in copied and base.stamp(listed[path]) == old else ""
 
             start.copy_to(new, restamp)
+            if task.lifted:
+                own_path.lift(new)
+            own_path.relocate(new, other, task.tree, found.others)
 
 
 @contextmanager

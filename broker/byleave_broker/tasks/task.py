@@ -1,7 +1,7 @@
 """Where a task is stored, and who is using it.
 
 `tasks/NAME` in its workspace's state holds `task.json`, the files under `tree`, what they started from
-under `base`, and the task's own caches and undo data.
+under `base`, and the task's own caches and undo data. `tree` may be a symlink: see `own_path`.
 """
 
 import fcntl
@@ -18,6 +18,7 @@ from typing import BinaryIO
 from byleave_broker.base import folders
 from byleave_broker.base.errors import ByleaveError, UsageError
 from byleave_broker.base.wording import some
+from byleave_broker.changes.undo.disk_usage import size_of_tree
 
 VERSION = 1
 _DAMAGE = (OSError, ValueError, LookupError, TypeError)
@@ -34,7 +35,18 @@ class Task:
     @cached_property
     def tree(self) -> str:
         """It has the workspace's own name, which some tools take for the project's."""
-        return f"{self.folder}/tree/{os.path.basename(self.origin)}"
+        return f"{self.lifted or self.folder / 'tree'}/{os.path.basename(self.origin)}"
+
+    @property
+    def lifted(self) -> str:
+        """The folder that `tree` leads to, if that is a symlink."""
+        with suppress(OSError):
+            return os.readlink(self.folder / "tree")
+        return ""
+
+    @property
+    def size(self) -> int:
+        return sum(map(size_of_tree, filter(None, (str(self.folder), self.lifted))))
 
     @property
     def created(self) -> float:

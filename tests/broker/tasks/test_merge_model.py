@@ -34,7 +34,7 @@ class Model:
         self.policy = load(Options(str(project.root))).policy
         self.task = named(str(project.root), "t")
         self.task.folder.parent.mkdir(parents=True)
-        making.create(self.task, self.policy, lambda *_: None, keeps_owners=False)
+        making.create(self.task, self.policy, lambda *_: None, mounted=True)
         self.roots = project.root, Path(self.task.tree)
         self.commits = set()
 

@@ -8,14 +8,13 @@ so that a command runs the code that it has edited.
 """
 
 import os
-import re
 import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from byleave_broker.backends.landlock.places import with_folder_moved
+from byleave_broker.base import relocating
 from byleave_broker.base.paths import covered, inside, lineage
 from byleave_broker.base.safe_files import reachable, remove_tree, replace_file
 from byleave_broker.changes import changeset as limits
@@ -38,8 +37,6 @@ from byleave_broker.sandbox.scratch import Scratch
 from byleave_executor.change_log import REBUILT
 
 _READ_ONLY = 0o444
-_MOST_RELOCATED = 1 << 20
-_INSTALLED = re.compile(r"/(site-packages|node_modules/\.bin)/[^/]+$")
 
 
 class CopyStage:
@@ -229,29 +226,20 @@ class CopyStage:
                 os.fchmod(new.fileno(), 0 if text is None else _READ_ONLY)
                 os.utime(new.fileno(), ns=(modified_at(entry), modified_at(entry)))
         elif entry.kind == "link":
-            is_installed = not REBUILT.isdisjoint(name.split("/")) or self._is_installed(name)
+            is_installed = not REBUILT.isdisjoint(name.split("/")) or relocating.is_installed(source)
             os.symlink(os.fsdecode(self._moved(entry.content) if is_installed else entry.content), target)
         else:
             with suppress(PermissionError), open_file(source) as old, open(target, "xb") as new:
-                if entry.size <= _MOST_RELOCATED and self._is_installed(name):
-                    new.write(self._moved(old.read(_MOST_RELOCATED)))
+                if entry.size <= relocating.MOST_BYTES and relocating.is_installed(source):
+                    new.write(self._moved(old.read(relocating.MOST_BYTES)))
                 shutil.copyfileobj(old, new)
                 new.flush()
                 found = os.fstat(old.fileno())
                 os.fchmod(new.fileno(), stat.S_IMODE(found.st_mode) & 0o777)
                 os.utime(new.fileno(), ns=(found.st_atime_ns, found.st_mtime_ns))
 
-    def _is_installed(self, name: str) -> bool:
-        """Whether it is a script or a search path of an environment."""
-        top, is_script, _ = name.rpartition("/bin/")
-        return bool(_INSTALLED.search(name)) or bool(
-            is_script and os.path.lexists(f"{self._workspace}{top}/pyvenv.cfg")
-        )
-
     def _moved(self, content: bytes) -> bytes:
-        if b"\0" in content:
-            return content
-        return os.fsencode(with_folder_moved(os.fsdecode(content), self._workspace, self._root))
+        return relocating.moved(content, self._workspace, self._root)
 
     def _edit(self, name: str, after: Entry | None) -> Edit:
         path, before = self._workspace + name, self._made[name][0] if name in self._made else None
@@ -269,10 +257,10 @@ class CopyStage:
 
     def _relocated(self, path: str, entry: Entry) -> Entry:
         """Put the workspace in place of the copy where a text names it, as installed scripts do."""
-        if entry.size > _MOST_RELOCATED:
+        if entry.size > relocating.MOST_BYTES:
             return entry
         with open_file(path) as file:
-            content = file.read(_MOST_RELOCATED)
+            content = file.read(relocating.MOST_BYTES)
         if (copy := os.fsencode(self._root)) not in content or b"\0" in content:
             return entry
         replace_file(path, content.replace(copy, os.fsencode(self._workspace)), entry.mode | 0o400)

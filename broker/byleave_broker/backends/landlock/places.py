@@ -5,13 +5,13 @@ A stage is a copy, and /tmp and the home are scratch folders, each at a path of 
 
 import json
 import os
-import re
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
 
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import inside, inside_any
+from byleave_broker.base.relocating import with_folder_moved
 from byleave_broker.sandbox.home import Home, mounts
 from byleave_broker.sandbox.paths import nearest_folder
 from byleave_broker.sandbox.profile import Profile
@@ -201,11 +201,6 @@ class Places:
         with open(path, "xb") as file:
             os.fchmod(file.fileno(), 0o555)
             file.write(os.fsencode(text.replace(GENERATED, self._generated)))
-
-
-def with_folder_moved(text: str, old: str, new: str) -> str:
-    """`text`, with `new` in each path that starts with the folder `old`."""
-    return re.sub(rf"(?<![\w/.-]){re.escape(old)}(?![\w.-])", lambda _: new, text)
 
 
 def is_open_to(layout: Layout, path: str) -> bool:

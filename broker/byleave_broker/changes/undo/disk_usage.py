@@ -27,7 +27,8 @@ def status(workspace: str) -> dict[str, Any]:
         "undo": {"calls": len(calls), "oldest": calls[-1].id if calls else None},
         "quarantine": str(folder / "quarantine") if (folder / "quarantine").exists() else None,
         "limits": {"bytes": limits.MAX_BYTES, "calls": limits.MAX_CALLS, "file_bytes": MAX_FILE_BYTES},
-        "all_workspaces_bytes": size_of_tree(str(folders.state_folder())),
+        "all_workspaces_bytes": size_of_tree(str(folders.state_folder()))
+        + size_of_tree(folders.copies_folder()),
     }
 
 
@@ -70,6 +71,7 @@ def _sizes(folder: Path) -> dict[str, int]:
         sizes[next((part for part in _PARTS if path.name.startswith(part)), "other")] += size_of_tree(
             str(path)
         )
+    sizes["tasks"] += sum(size_of_tree(os.readlink(t)) for t in folder.glob("tasks/*/tree") if t.is_symlink())
     return sizes
 
 

@@ -113,7 +113,9 @@ def _is_plain(key: str, value: str, folder: str, workspace: str) -> bool:
         path = value.removeprefix("file://").removesuffix("/.").removesuffix("/")
         is_folder = path == os.path.realpath(path) and os.path.isdir(path)
         is_own = path in (workspace, f"{workspace}/.git") and os.path.exists(f"{workspace}/.git")
-        is_filled = inside_any(path, (workspace, os.path.realpath(folders.state_folder())))
+        is_filled = inside_any(
+            path, (workspace, os.path.realpath(folders.state_folder()), folders.copies_folder())
+        )
         return bool(_SERVER.fullmatch(value)) or (is_folder and (is_own or not is_filled))
     if key == "branch.*.remote":
         return value in ("origin", "upstream", ".")
