@@ -171,6 +171,8 @@ class FileJob:
     hidden: tuple[str, ...] = ()
     """Masked paths, which a search skips and counts."""
     output_bytes: int = 32768
+    own_limit: int = 0
+    """If set, the broker gives it as `output_bytes` in the place of the policy's."""
     preview: bool = False
     """Change nothing; give the diff, and the snapshot that it is based on."""
     expect: str | None = None

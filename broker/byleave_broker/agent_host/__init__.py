@@ -4,6 +4,10 @@ from byleave_broker.base.on_demand import on_demand
 
 on_demand(
     __name__,
+    "follow_ups",  # The model sets one.
+    "instruction_files",  # The agent starts elsewhere than at a repository's root.
+    "memory",  # The workspace has a memory, or something is added to it.
+    "remembering",  # The same, in a conversation.
     "skill_reading",  # The person lists or installs skills.
     "workers",  # The model delegates.
 )

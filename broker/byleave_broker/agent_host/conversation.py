@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from byleave.conversation import Briefing, Image, Reply, Text, User
-from byleave_broker.agent_host import attachments, workers
+from byleave.conversation import FOLLOW_UP, Briefing, Image, Reply, Text, User
+from byleave_broker.agent_host import attachments, follow_ups, later_tools, remembering, workers
 from byleave_broker.agent_host.dispatch import Calls
 from byleave_broker.agent_host.events import CallEnded, Event, Listener, Notice
 from byleave_broker.agent_host.instructions import Library
@@ -53,13 +53,17 @@ class Conversation:
         self.attachments: list[Image] = []
         """These go with the next prompt."""
         self.spare: launch.Child | None = None
-        self._news: list[Text] = []
+        self._news: list[Text | Image] = []
         self._ports_told: set[str] = set()
         self._config, self._listener = config, listener
         self._driver: Driver | None = None
         self._offered: set[str] = set()
-        redact = session.secrets.redact
-        tools = agent_tools(store, self.library, redact, lambda call, args: self.workers.run(call, args))
+        self._recalled: tuple[str, ...] = ()
+        self._commands: list[CallEnded] = []
+        self._steps = 0
+        """The model's requests since the person's last prompt."""
+        tools = agent_tools(self.library, lambda call, args: self.workers.run(call, args))
+        tools += later_tools.for_memory(lambda: self.remembering)
         session.tools.update({tool.name: tool for tool in tools})
         session.keep_shell()
 
@@ -67,12 +71,31 @@ class Conversation:
     def id(self) -> str:
         return self.transcript.saved.id
 
+    @cached_property
+    def remembering(self) -> "remembering.Remembering":
+        return remembering.Remembering(self.session, self.store.open_memory, self._tell)
+
+    @cached_property
+    def follow_ups(self) -> "follow_ups.FollowUps":
+        return follow_ups.FollowUps(self.session)
+
+    @property
+    def has_follow_ups(self) -> bool:
+        return "follow_ups" in vars(self) and bool(self.follow_ups.pending)
+
+    def offer_follow_ups(self) -> None:
+        """For a front that waits for them between turns."""
+        self.session.tools.update({t.name: t for t in later_tools.for_follow_ups(lambda: self.follow_ups)})
+
     async def say(self, text: str) -> Reply:
         """Take one turn, and give the model's last reply."""
         if len(text) > MOST_PROMPT_CHARACTERS:
             raise UsageError("The prompt is longer than the limit of 2 MiB.")
         await self.session.refresh()
         check_prices(self.session.budget, self.model.endpoint)
+        if self.store.has_memory:
+            self._recalled, beside = self.remembering.before_turn(text, anew=self._driver is None)
+            self._news += beside
         driver = await self._ready()
         if self.session.analyser:
             self.session.analyser.start()  # It loads while the model thinks.
@@ -80,10 +103,14 @@ class Conversation:
         self._news, self.attachments = [], []
         older = {job.id for job in self.session.jobs.running()}
         try:
-            reply = await driver.take(self.model, prompt)
+            reply = await driver.take(self.model, prompt, self._steps if text.startswith(FOLLOW_UP) else 0)
         except* trio.Cancelled:
             self._stop_jobs(older)
             raise
+        finally:
+            self._steps, ran, self._commands = driver.steps, self._commands, []
+            if any(each.result.exit_code or self.store.has_memory for each in ran):
+                self.remembering.after_turn(self.id, ran)
         if reply is None:
             raise ByleaveError("The agent ended its turn without asking the model.")
         self.context_tokens = reply.tokens
@@ -119,7 +146,18 @@ class Conversation:
         self.context_tokens = 0
         self.verification.waivers.clear()
         self.typed.clear()
+        self.drop_follow_ups()
         self._dismiss()
+
+    def rewind(self, length: int, again: list[Text | Image]) -> None:
+        """Delete all but the first `length` stored messages. `again` goes with the next prompt."""
+        left = self.store.delete(self.transcript.saved, length)
+        self.transcript, self._news[:0] = Transcript(self.session.secrets.redact, self.store, left), again
+        self._dismiss()
+
+    def drop_follow_ups(self) -> None:
+        if self.has_follow_ups:
+            self._tell(Notice(f"Cancelled {len(self.follow_ups.cancel())} follow-up(s)."))
 
     def revoke(self, scope: Scope) -> None:
         self.session.grants.revoke(scope)
@@ -163,6 +201,8 @@ class Conversation:
         return workers.Workers(self.session, self._config, self.model, self._briefing, self._tell)
 
     def close(self) -> None:
+        if "follow_ups" in vars(self):
+            self.follow_ups.close()
         self._dismiss()
         if self.spare:
             self.spare.process.kill()
@@ -183,6 +223,8 @@ class Conversation:
     async def _ready(self) -> Driver:
         if self._offered != self.session.tools.keys():  # A server has been slow to start, or has changed.
             self._dismiss()
+        if self._driver and self._driver.briefing.notes != self._recalled:
+            self._dismiss()
         if self._driver is None:
             await self.load_configured_tools()
             self._offered = set(self.session.tools)
@@ -202,7 +244,7 @@ class Conversation:
             tuple(name for name in calls.names if name != "hand_back"),  # The front hands back.
             self.library.instructions,
             () if worker else tuple(self.library.skills.values()),
-            () if worker else tuple(f"{number}: {text}" for number, text in self.store.notes().items()),
+            () if worker else self._recalled,
             () if worker else self.verification.commands,
             role,
             self.session.options.task or "",
@@ -223,6 +265,8 @@ class Conversation:
             self.cost_usd = (self.cost_usd or 0) + (event.cost_usd or 0) if known else None
         self._listener(event)
         if isinstance(event, CallEnded):
+            if event.result.tool in ("bash", "exec") and not event.worker:
+                self._commands.append(event)
             for note in sorted(set(self.session.runner.networks.moved_ports) - self._ports_told):
                 self._ports_told.add(note)
                 self._listener(Notice(note))

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from byleave.conversation import SkillFiles
+from byleave_broker.agent_host import instruction_files
 from byleave_broker.base.budget import Budget
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.folders import config_folder
@@ -40,9 +41,14 @@ class Library:
 
     async def load(self) -> None:
         workspace, texts = self._session.workspace, []
-        for path in (f"{config_folder()}/AGENTS.md", f"{workspace}/AGENTS.md"):
+        paths = [f"{config_folder()}/AGENTS.md", f"{workspace}/AGENTS.md"]
+        if os.getcwd() != workspace or not os.path.exists(f"{workspace}/.git"):
+            paths[1:] = instruction_files.from_the_root(self._session.policy.place, self._warn)
+        for path in paths:
             try:
-                texts += [await self._read(path)] if os.path.exists(path) else []
+                if os.path.exists(path):
+                    place = "" if len(paths) == 2 else f"[From {shown(path, workspace)}]\n"
+                    texts.append(place + await self._read(path))
             except Unreadable as error:
                 self._left_out(path, error)
         self.instructions, self.skills = "\n\n".join(texts).strip(), {}

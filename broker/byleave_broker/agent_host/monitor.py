@@ -66,7 +66,6 @@ class _Turn:
     reply: Reply | None = None
     due: tuple[ToolCall, ...] = ()
     """The calls of `reply` that are still to be made."""
-    steps: int = 0
     overflows: int = 0
 
 
@@ -83,6 +82,7 @@ class Driver:
     spare: launch.Child | None = None
     """An agent that was started early, and has not been spoken to."""
     agent: AgentProcess | None = None
+    steps: int = 0
 
     def close(self) -> None:
         for agent in (self.agent, self.spare and AgentProcess(self.spare)):
@@ -90,8 +90,9 @@ class Driver:
                 agent.kill()
         self.agent = self.spare = None
 
-    async def take(self, model: Model, prompt: User | None) -> Reply | None:
-        """Answer `prompt`, and give the last reply; or with no prompt, compact."""
+    async def take(self, model: Model, prompt: User | None, steps: int = 0) -> Reply | None:
+        """Answer `prompt`, and give the last reply; or with no prompt, compact. `steps` are used up."""
+        self.steps = steps
         agent, turn = await self._ready(), _Turn(model)
         prompt = redacted(prompt, self.session.secrets.redact_and_say)
         await agent.send(Turn(prompt, model.endpoint.room, setup_of(model.endpoint)))
@@ -148,8 +149,8 @@ class Driver:
         return Phase.CALLING if answer.stop == "calls" else Phase.ANSWERED
 
     async def _reply(self, agent: AgentProcess, turn: _Turn, send: Send, *, aside: bool) -> Reply | Overflow:
-        turn.steps += 1
-        if turn.steps > self.max_steps:
+        self.steps += 1
+        if self.steps > self.max_steps:
             raise TooManySteps(self.max_steps)
         relay = turn.model.relay(self.session.secrets, self.session.budget, self.session.record)
         step = Step(agent, relay, turn.model.dialer, self._tell_without_text if aside else self.tell)

@@ -1,4 +1,4 @@
-"""A workspace's stored conversations and notes. Callers redact first; no grant is ever kept here."""
+"""A workspace's stored conversations. Callers redact first; no grant is ever kept here."""
 
 import json
 import secrets
@@ -7,17 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from byleave.conversation import (
-    COMPACTED,
-    FROM_BYLEAVE,
-    Message,
-    Text,
-    ToolCall,
-    ToolResult,
-    dump,
-    load,
-    text_of,
-)
+from byleave.conversation import Message, Text, ToolCall, ToolResult, dump, load, prompt_of, text_of
+from byleave_broker.agent_host import memory
 from byleave_broker.base import database
 from byleave_broker.base.errors import ByleaveError, UsageError
 from byleave_broker.base.folders import workspace_state
@@ -80,6 +71,8 @@ class Store:
         """`task` is the one in which conversations go on."""
         self.task = task
         self._path = workspace_state(workspace) / "conversations.db"
+        self._memory_path = self._path.with_name("memory.db")
+        self._memory: memory.Memory | None = None
         with self._errors():
             self._db = database.open_to_write(self._path, _FORMAT)
             self._db.execute(_ADDED)
@@ -87,6 +80,8 @@ class Store:
 
     def close(self) -> None:
         self._db.close()
+        if self._memory:
+            self._memory.close()
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -127,7 +122,7 @@ class Store:
 
     def append(self, saved: Saved, messages: Sequence[Message], start: int, todo: str) -> Saved:
         """Add all of `messages` or none, and give the conversation as it is now."""
-        title = saved.title or " ".join(_plain(text_of(messages[0])).split())[:80]
+        title = saved.title or " ".join(_plain(prompt_of(messages[0]) or text_of(messages[0])).split())[:80]
         row = (saved.id, title, time.time(), saved.parent, saved.length + len(messages), start, todo)
         with self._errors(), self._db:
             known = self._rows("select length from conversations where id = ?", saved.id)
@@ -153,14 +148,19 @@ class Store:
         self._note_task(copy.id, saved.task)
         return replace(copy, task=saved.task)
 
-    def delete(self, saved: Saved) -> None:
+    def delete(self, saved: Saved, keep: int = 0) -> Saved:
+        """All but its first `keep` messages. Gives what is left."""
         with self._errors(), self._db:
-            self._rows(
-                "delete from words where rowid in (select id from messages where conversation = ?)", saved.id
-            )
-            self._rows("delete from messages where conversation = ?", saved.id)
-            self._rows("delete from conversations where id = ?", saved.id)
-            self._note_task(saved.id, None)
+            if keep and self.find(saved.id).length != saved.length:
+                raise ByleaveError(f"Session {saved.id} was changed by another process. Resume or fork it.")
+            gone = "from messages where conversation = ? and position >= ?"
+            self._rows(f"delete from words where rowid in (select id {gone})", saved.id, keep)
+            self._rows(f"delete {gone}", saved.id, keep)
+            self._rows("update conversations set length = ? where id = ?", keep, saved.id)
+            if not keep:
+                self._rows("delete from conversations where id = ?", saved.id)
+                self._note_task(saved.id, None)
+        return replace(saved, length=keep)
 
     def shrink(self) -> None:
         """Drop what was deleted from the index and the file."""
@@ -182,20 +182,17 @@ class Store:
         """What the person last typed in this workspace, oldest first."""
         query = "select body from (select * from messages order by id desc limit 1000) where"
         typed = "length(body) < 20000 and body ->> '$.type' = 'user' order by id"
-        blocks = (load(json.loads(body)).blocks[-1] for (body,) in self._rows(f"{query} {typed}"))
-        return [
-            each.text
-            for each in blocks
-            if isinstance(each, Text) and not each.text.startswith((COMPACTED, FROM_BYLEAVE))
-        ]
+        rows = self._rows(f"{query} {typed}")
+        return [prompt for (body,) in rows if (prompt := prompt_of(load(json.loads(body))))]
 
-    def notes(self) -> dict[int, str]:
-        return dict(self._rows("select id, text from notes order by id"))
+    @property
+    def has_memory(self) -> bool:
+        return self._memory_path.exists() or bool(self._rows("select 1 from notes limit 1"))
 
-    def remember(self, text: str) -> int:
-        """The note's number. The same words again are the same note."""
-        query = "insert into notes (text) values (?) on conflict do update set text = text returning id"
-        return int(self._rows(query, _plain(text))[0][0])
-
-    def forget(self, id: int) -> bool:
-        return id in self.notes() and bool(self._rows("delete from notes where id = ? returning id", id))
+    def open_memory(self) -> "memory.Memory":
+        """The workspace's memory. Any notes in this file move there, and leave once they are safe."""
+        self._memory = self._memory or memory.Memory(self._memory_path)
+        if notes := self._rows("select id, text from notes order by id"):
+            self._memory.ask("migrate", notes=notes)
+            self._rows("delete from notes where id <= ?", notes[-1][0])
+        return self._memory

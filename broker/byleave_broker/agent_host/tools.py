@@ -9,13 +9,10 @@ from pydantic.json_schema import SkipJsonSchema
 
 from byleave.results import Result
 from byleave_broker.agent_host.instructions import Library
-from byleave_broker.agent_host.store import Store
 from byleave_broker.calls.call import Call, Plan, ToolContext
 from byleave_broker.calls.tool import A, Arguments, InvalidCall, Tool
 from byleave_broker.sandbox.resolve import Resolver
 from byleave_policies.model import Request
-
-MOST_NOTES = 100
 
 
 @dataclass(frozen=True)
@@ -36,14 +33,6 @@ class AgentTool(Tool[A]):
                 return call.result("invalid", str(error))
 
         return Plan(Request(self.name), task)
-
-
-class RememberArguments(Arguments):
-    text: str = Field(min_length=1, max_length=500)
-
-
-class ForgetArguments(Arguments):
-    note: int = Field(description="The note's number.")
 
 
 class SkillArguments(Arguments):
@@ -86,32 +75,13 @@ class Delegate(Tool[DelegateArguments]):
 
 
 def agent_tools(
-    store: Store,
     library: Library,
-    redact: Callable[[str], str],
     start_worker: Callable[[Call, DelegateArguments], Awaitable[Result]],
 ) -> list[Tool[Any]]:
-    async def remember(args: RememberArguments) -> str:
-        if len(store.notes()) >= MOST_NOTES:
-            raise InvalidCall(f"The limit of {MOST_NOTES} notes is reached. Forget one first.")
-        return f"Kept as note {store.remember(redact(' '.join(args.text.split())))}."
-
-    async def forget(args: ForgetArguments) -> str:
-        if not store.forget(args.note):
-            raise InvalidCall(f"There is no note {args.note}.")
-        return "Forgotten."
-
     async def skill(args: SkillArguments) -> str:
         return await library.skill_file(args.folder, args.file) if args.file else "Loaded."
 
     return [
-        AgentTool(
-            "remember",
-            "Keep one lasting fact about this project for later sessions. The person can read your notes.",
-            RememberArguments,
-            remember,
-        ),
-        AgentTool("forget", "Delete a note that is no longer true.", ForgetArguments, forget),
         AgentTool("skill", "Load a skill's instructions by name.", SkillArguments, skill, True),
         Delegate(
             "delegate",

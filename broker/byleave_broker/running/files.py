@@ -123,7 +123,7 @@ class FileRunner:
             limits, profile = self.rules.policy.limits, self.profiles.for_files(facets, walks=walks)
             if stage:
                 profile = replace(profile, stage=stage, staged_scratch=("/tmp", profile.home))
-            job = replace(job, hidden=profile.deny_read, output_bytes=limits.output_bytes)
+            job = replace(job, hidden=profile.deny_read, output_bytes=job.own_limit or limits.output_bytes)
             with self.tracker.running(call, profile), time_limit(call, limits.timeout_secs):
                 return await self.backend.run_file(profile, job)
         return None

@@ -50,6 +50,9 @@ class Jobs:
     def running(self) -> list[Job]:
         return [job for job in self._jobs.values() if not job.ended.is_set()]
 
+    def find(self, name: str) -> Job | None:
+        return self._jobs.get(name)
+
     def overseen(self) -> list[Overseen]:
         return [*self.running(), *self._others]
 

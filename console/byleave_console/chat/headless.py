@@ -49,9 +49,14 @@ async def work(launch: Launch, session: "Session") -> int:
         reply: Reply | None = None
         failure: errors.ByleaveError | None = None
         try:
+            conversation.offer_follow_ups()
             reply = await conversation.say(launch.prompt)
+            while conversation.has_follow_ups and reply.stop == "end":
+                from byleave_console.chat.waking import take_next
+
+                reply = await take_next(conversation, reply)
         except errors.ByleaveError as error:
-            failure = error
+            reply, failure = None, error
         outcome = await _outcome(launch, conversation, reply, failure)
     if launch.as_json:
         print_json(outcome | {"calls": progress.calls})

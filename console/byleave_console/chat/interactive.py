@@ -48,6 +48,8 @@ class Chat:
         self._process = ScreenProcess(screen)
         self.screen = Display(self._process.send, self._new_diff)
         self.over = False
+        self.last_turn: tuple[str, object] = ("", None)
+        """Its prompt, and the stored conversation as it was before."""
         self._diff_seen: set[str] = set()
         self._turn: trio.CancelScope | None = None
 
@@ -71,6 +73,7 @@ class Chat:
         if conversation.transcript.messages:
             self.recall()
         self._process.send("history", conversation.store.prompts())
+        conversation.offer_follow_ups()
         line: str | None = self.launch.prompt
         typed = self.launch.prompt.strip()
         while line is not None and not self.over:
@@ -79,7 +82,7 @@ class Chat:
             if conversation.typed:  # It came too late to join the turn.
                 line = conversation.typed.pop(0)
             elif not self.over:
-                line = await self.keyboard.share(self._prompt)
+                line = await self._next_line()
                 typed = self.keyboard.typed.take()
         if conversation.transcript.saved.length:
             self.screen.say(f"To go on later: byleave --resume {conversation.id}")
@@ -91,13 +94,22 @@ class Chat:
         if last := next(filter(None, map(text_of, reversed(transcript.messages))), ""):
             self.screen.note(("..." if len(last) > _RECALLED else "") + last[-_RECALLED:])
 
+    async def _next_line(self) -> str | None:
+        prompt = partial(self.keyboard.share, self._prompt)
+        if not self.conversation.has_follow_ups:
+            return await prompt()
+        from byleave_console.chat.waking import line_or_follow_up
+
+        return await line_or_follow_up(self.conversation, self.screen, prompt, self.own_terminal)
+
     async def _prompt(self) -> str | None:
         self._process.start_prompt(self.keyboard.draft)
         try:
-            with key_by_key(for_prompt=True):
+            with key_by_key(for_prompt=True), trio.CancelScope() as reading:
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(self.keyboard.forward, partial(self._process.send, "keys"))
                     line = await self._process.line()
+                    reading.shield = True  # A line that has been taken must not be lost.
                     nursery.cancel_scope.cancel()
         except ExceptionGroup as failures:
             raise first_of(failures) from None
@@ -123,7 +135,8 @@ class Chat:
         """Take a turn. In a task, offer what it changed, and take another for each word back."""
         conversation = self.conversation
         while line and (summary := await self._take_turn(line)) is not None:
-            may_offer = conversation.session.options.task and not conversation.typed
+            goes_on = conversation.typed or conversation.has_follow_ups
+            may_offer = conversation.session.options.task and not goes_on
             if not (may_offer and await conversation.verification.has_unseen_changes()):
                 return
             line = await self.review(summary)
@@ -139,6 +152,7 @@ class Chat:
         """The model's last words, or None if the turn was cancelled."""
         conversation, before = self.conversation, self.conversation.verification.events
         started, said = time.monotonic(), None
+        self.last_turn = line, conversation.transcript.saved
 
         async def turn() -> None:
             nonlocal said
@@ -149,7 +163,11 @@ class Chat:
             elif not said:
                 self.screen.note("The model ended its turn without a word.", "yellow")
 
-        await self.cancellable(turn)
+        try:
+            await self.cancellable(turn)
+        finally:
+            if said is None:  # It was cancelled or has failed, and must not start again by itself.
+                conversation.drop_follow_ups()
         gate = conversation.verification
         if (gate.events > before and gate.commands) or gate.holds():
             verdict = await conversation.conclude()

@@ -24,16 +24,10 @@ if TYPE_CHECKING:
 
 Action = Callable[["Chat", str], Awaitable[None]]
 _ACTIONS: dict[str, Action] = {}
-_CHANGING = ("/export", "/new", "/fork")
+_CHANGING = ("/export", "/new", "/fork", "/retry")
 _CHANGING_WITH_ARGUMENT = (
-    "/waive",
-    "/add-dir",
-    "/publish",
-    "/policy",
-    "/grants",
-    "/model",
-    "/notes",
-    "/resume",
+    *("/add-dir", "/publish", "/policy", "/grants", "/model", "/notes", "/resume"),
+    *("/correct", "/reject", "/follow-ups", "/waive"),
 )
 _MOST_LISTED = 15
 _MOST_ARGUMENT = 4096
@@ -110,6 +104,7 @@ async def _status(chat: "Chat", _: str) -> None:
         "context": f"{conversation.context_tokens:,} of {endpoint.context_tokens:,} tokens at the last reply",
         "spent": words.spending(conversation),
         "budget": f"{', '.join(left)} left" if left else "none",
+        **({"waiting": "see /follow-ups"} if conversation.has_follow_ups else {}),
         "checks": str(await conversation.verification.result()),
     }
     chat.screen.rows(f"{label:11}{one_line(text)}" for label, text in rows.items())
@@ -283,17 +278,55 @@ async def _mcp(chat: "Chat", _: str) -> None:
 
 @_command("/notes")
 async def _notes(chat: "Chat", rest: str) -> None:
-    store = chat.conversation.store
+    store, sources = chat.conversation.store, ["person", "model", "commands"]
     match rest.split():
         case []:
-            _list(
-                chat, [f"{number}. {text}" for number, text in store.notes().items()], "There are no notes."
-            )
-        case ["delete", which] if which in map(str, store.notes()):
-            store.forget(int(which))
+            entries = store.open_memory().ask("listing", sources=sources) if store.has_memory else []
+            _list(chat, [entry["line"] for entry in entries], "There are no notes.")
+        case ["delete", which] if which.isdecimal():
+            store.open_memory().ask("forget", id=int(which), sources=sources)
             chat.screen.say("Deleted.")
         case _:
             raise UsageError("Give `delete` and a number from /notes.")
+
+
+async def _keep(kind: str, chat: "Chat", text: str) -> None:
+    conversation = chat.conversation
+    if not text:
+        raise UsageError("Say what the model should know from now on.")
+    text = conversation.session.secrets.redact(text)
+    entry = conversation.store.open_memory().ask("add", kind=kind, source="person", text=text)
+    conversation.tell_model(f"The person has added to the memory: {entry['line']}")
+    chat.screen.say(f"Kept. `/notes delete {entry['id']}` takes it back.")
+
+
+_ACTIONS |= {"/correct": partial(_keep, "correction"), "/reject": partial(_keep, "rejected")}
+
+
+@_command("/follow-ups")
+async def _follow_ups(chat: "Chat", rest: str) -> None:
+    follow_ups = chat.conversation.follow_ups
+    match rest.split():
+        case []:
+            _list(chat, list(map(str, follow_ups.pending)), "No follow-up is waiting.")
+        case ["cancel", which] if which in ("all", *(str(each.number) for each in follow_ups.pending)):
+            cancelled = follow_ups.cancel(None if which == "all" else int(which))
+            for each in cancelled:
+                chat.conversation.tell_model(f"The person cancelled your follow-up {each.number}.")
+            chat.screen.say(f"Cancelled {len(cancelled)} follow-up(s).")
+        case _:
+            raise UsageError("Give `cancel` and a number from /follow-ups, or `cancel all`.")
+
+
+@_command("/retry")
+async def _retry(chat: "Chat", _: str) -> None:
+    from byleave_console.chat.retrying import last_prompt
+
+    prompt, before = chat.last_turn
+    if chat.conversation.transcript.saved is not before:  # Else it failed before its prompt was stored.
+        prompt = last_prompt(chat.conversation)
+    chat.screen.note(f"you> {one_line(prompt[:_MOST_ARGUMENT])}", "bold")
+    await chat.answer(prompt)
 
 
 @_command("/attach")

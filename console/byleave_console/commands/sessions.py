@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from byleave_broker.api.errors import UsageError
 from byleave_broker.api.paths import find_workspace
 from byleave_console.terminal.text import one_line, print_json, say, warn
 from byleave_console.workspace_option import workspace_option
@@ -126,10 +125,11 @@ def clean(store: "Store", days: int, dry_run: bool) -> None:
 @with_store
 def notes(store: "Store", number: int | None, as_json: bool) -> None:
     """List what the agent has noted for later sessions."""
-    if number is not None and not store.forget(number):
-        raise UsageError(f"There is no note {number}.")
+    if number is not None:
+        store.open_memory().ask("forget", id=number, sources=["model"])
+    entries = store.open_memory().ask("listing", sources=["model"]) if store.has_memory else []
     if as_json:
-        print_json([{"id": id, "text": text} for id, text in store.notes().items()])
+        print_json([{"id": entry["id"], "text": entry["text"]} for entry in entries])
         return
-    for id, text in store.notes().items():
-        say(f"{id}. {one_line(text)}")
+    for entry in entries:
+        say(f"{entry['id']}. {one_line(entry['text'])}")

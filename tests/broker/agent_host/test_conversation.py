@@ -236,7 +236,7 @@ async def test_notes_and_the_to_do_list_last_and_grants_do_not(talk):
         assert chat.transcript.duties.todo == "[ ] a: Dig\n[ ] b: Plant (after a)"
         chat.switch(None)
         await chat.say("Anew.")
-    assert "- 1: Tests need -q." in chat.server.requests[-1].body["system"][0]["text"]
+    assert '] "Tests need -q."' in chat.server.requests[-1].body["system"][0]["text"]
 
 
 async def test_a_worker_only_reads_and_spends_only_its_share(talk, project):

@@ -42,6 +42,9 @@ def test_the_ledger_conversation_and_notes_go_on(said):
         assert words in str(sent["messages"])
     assert "Prices are in euros." in str(sent["system"])
     assert "19 rows" not in said("audit", "verify", "--head", HEAD)
+    assert json.loads(said("sessions", "notes", "--json")) == [{"id": 1, "text": "Prices are in euros."}]
+    assert said("memory", "search", "price").startswith("[note 1, written by the model, ")
+    assert said("sessions", "notes", "--delete", "1") == said("memory", "search") == ""
 
 
 def test_an_old_quarantine_stays_and_is_pointed_to(said, project):
