@@ -54,7 +54,7 @@ def set_value(key: Key, text: str) -> None:
         _change({key: text})
 
 
-def set_values(values: Mapping[Key, str | int | None]) -> None:
+def set_values(values: Mapping[Key, str | int | list[str] | None]) -> None:
     """All of them, or none. None removes a key, if it is there."""
     present = dict(flatten(parse(read_text()), ()))
     _change({key: text for key, text in values.items() if text is not None or key in present})
