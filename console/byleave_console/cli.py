@@ -48,7 +48,7 @@ def byleave() -> None:
     """
 
 
-def _report(error: BaseException) -> int:
+def report(error: BaseException) -> int:
     """Print a failure that the person can act on, and give its status. Our own bugs go on up."""
     match error := first_of(error):
         case ByleaveError():
@@ -67,10 +67,13 @@ def _report(error: BaseException) -> int:
     raise error
 
 
-def main() -> None:
+def run(args: list[str] | None = None, obj: object = None) -> int:
     """Run a subcommand. What it returns is the exit status."""
     try:
-        status = byleave.main(prog_name="byleave", standalone_mode=False)
+        return byleave.main(args, prog_name="byleave", standalone_mode=False, obj=obj) or 0
     except (Exception, BaseExceptionGroup) as error:
-        status = _report(error)
-    sys.exit(status)
+        return report(error)
+
+
+def main() -> None:
+    sys.exit(run())

@@ -1,164 +1,256 @@
-"""Hands a `byleave run` to a running `byleave serve`, which spares it the start of a broker.
+"""Hands a command to a resident broker, which spares it the start of one.
 
-This runs in the launcher, so it imports almost nothing. The server judges whether it is the broker
-that the run would have started. It then sends pipes of its own making, and we copy to and from them:
-neither it nor a cell ever holds one of our descriptors.
+This runs in the launcher, so it imports almost nothing. A resident has one caller at a time. It takes the
+caller's streams, folder and variables, and runs the same code as a broker of the caller's own. The first
+caller starts it, so it has that caller's user, limits and namespaces. Its socket's name is a digest of those.
 
-The exchange is private to one installation: our request; its pipes, or a closed socket; our GO; its
-one byte of exit status. Nothing runs before GO, so until then any trouble means the usual way.
+The exchange is private to one installation: our request; its READY, or a closed socket; our descriptors;
+its outcome. Nothing runs before it has the descriptors, so until then any trouble means the usual way.
 """
 
+import _blake2
+import _signal  # type: ignore[import-not-found]  # `signal` would add half to the launcher's time.
 import _socket
 import os
 import sys
+import time
 
-from byleave import address
+import byleave.address as address
 
-SUFFIX = ".run"
-GO = b"!"
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+RESIDENT, KEEPER = ".broker", ".keeper"
+"""The ends of their sockets' names. A keeper is the service, or a `byleave serve`."""
+SERVICE = "service"
+TOKEN = "token"
+"""A file beside the sockets. Some jobs may connect to any socket, but none can read it."""
+READY, DONE, DECLINED = b"r", b"d", b"n"
 PATIENCE_SECS = 2
+_BUSY_SECS = 0.15
+"""Most calls are short, and to wait for one is quicker than to start a broker."""
+HOOK_BLOCKS = 2
+
+# What shells and terminals keep for themselves. Any other variable might shape a broker or a cell.
+BOOKKEEPING = (
+    *("_", "PWD", "OLDPWD", "SHLVL", "COLUMNS", "LINES", "GPG_TTY", "WINDOWID", "TERM_SESSION_ID"),
+    *("TMUX_PANE", "WINDOW", "KITTY_WINDOW_ID", "WEZTERM_PANE", "GNOME_TERMINAL_SCREEN", "XDG_SESSION_ID"),
+    *("SSH_TTY", "SSH_CLIENT", "SSH_CONNECTION"),
+)
+_SHAPING = ("--policy", "--task", "--add-dir", "--ceiling", "--waive")
+_ONE_OFF = ("--pass", "--from-ref")
+_OUR_DESCRIPTORS = ("/dev/fd/", "/dev/stdin", "/proc/self/")
+_INHERITED = (
+    *(b"Umask", b"Uid", b"Gid", b"Groups", b"SigBlk", b"SigIgn", b"Cap"),
+    *(b"NoNewPrivs", b"Seccomp", b"Cpus_allowed:", b"Mems_allowed:"),
+)
 
 
 def hand_over(args: list[str]) -> int | None:
-    """The exit status of `byleave run ARGS`, or None if nothing has run."""
-    # A terminal needs a pty and can be asked. And PYTHONPATH could lead our imports into the workspace.
-    if any(map(os.isatty, (0, 1, 2))) or "PYTHONPATH" in os.environ or "--" not in args:
+    """The exit status of `byleave ARGS`, or None if nothing has run."""
+    if args[0] == "mcp" and args[1:] and not args[1].startswith("-"):
         return None
     try:
-        if not any(name.endswith(SUFFIX) for name in os.listdir(address.serve_folder())):
+        folder = address.serve_folder()
+        if not any(name.endswith(KEEPER) for name in os.listdir(folder)):
             return None
-        files = [os.fstat(each)[1:3] for each in (0, 1, 2)]
-        options = args[: args.index("--")]
-        path = address.socket_path(_value(options, "--workspace"), SUFFIX, _value(options, "--task"))
-        sock = _socket.socket(_socket.AF_UNIX)
-        sock.settimeout(PATIENCE_SECS)
-        address.connect(sock, path)
-        sock.sendall(_request(args, files[1] == files[2]))
-        if not (pipes := _receive_pipes(sock)):
+        options, here = _options(args), os.getcwd()
+        named = [*options.values(), [os.environ.get("BYLEAVE_CEILING", "")]]
+        if any(name in options for name in _ONE_OFF) or any(
+            value.startswith(_OUR_DESCRIPTORS) for values in named for value in values
+        ):
             return None
-        sock.settimeout(None)
-        sock.sendall(GO)
+        is_hook = args[0] == "hook"
+        project = os.environ.get("CLAUDE_PROJECT_DIR") if is_hook else None
+        given = options.get("--workspace", [project])[-1]
+        workspace = os.path.realpath(given) if given else address.enclosing(here)
+        key = _key(is_hook, workspace, options)
+        request = _request([key, workspace, here, str(len(args)), *args], _read(f"{folder}/{TOKEN}"))
+        for sock, pid in _residents(folder, key, request, workspace, options.get("--task", [None])[-1]):
+            if (status := _attend(sock, pid, HOOK_BLOCKS if is_hook else 1)) is not None:
+                return status
     except OSError:
-        return None
-    return _attend(sock, pipes)
+        pass
+    return None
 
 
-def _value(options: list[str], name: str) -> str | None:
-    """Only a guess at which server to ask: that one parses the options in earnest."""
+def _options(args: list[str]) -> dict[str, list[str]]:
+    """Only a guess at which resident to ask: that one parses the options in earnest."""
     words = []
-    for option in options:
-        words += option.split("=", 1) if option.startswith("--") else [option]
-    return words[words.index(name) + 1] if name in words[:-1] else None
+    for word in args[: args.index("--")] if "--" in args else args:
+        words += word.split("=", 1) if word.startswith("--") else [word]
+    found: dict[str, list[str]] = {}
+    for name, value in zip(words, words[1:], strict=False):  # noqa: RUF007
+        if name in ("--workspace", *_SHAPING, *_ONE_OFF):
+            found.setdefault(name, []).append(value)
+    return found
 
 
-_INHERITED = ("Umask", "Uid", "Gid", "Groups", "CapEff", "NoNewPrivs", "Seccomp", "Cpus_allowed:")
-
-
-def inheritance() -> str:
-    """What this process would hand down to the cells of a broker that it started.
-
-    Each side reads its own: a server in a task is in a user namespace, and cannot look at the launcher.
-    """
-    with open("/proc/self/status", errors="replace") as status, open("/proc/self/limits") as limits:
-        inherited = [line for line in status if line.startswith(_INHERITED)]
-        spaces = [os.readlink(f"/proc/self/ns/{name}") for name in ("mnt", "net", "user")]
-        return "".join([*inherited, limits.read(), *spaces, str(os.stat("/")[1:3])])
-
-
-def _request(args: list[str], merged: bool) -> bytes:
-    environ = [f"{name}={value}" for name, value in os.environ.items()]
-    fields = [
-        __file__,
-        inheritance(),
-        os.getcwd(),
-        "merged" if merged else "",
-        str(len(args)),
-        *args,
-        *environ,
+def _key(is_hook: bool, workspace: str, options: dict[str, list[str]]) -> str:
+    shaping = [
+        (name, os.path.abspath(value) if "/" in value or "." in value else value)
+        for name in _SHAPING
+        for value in options.get(name, ())
     ]
-    payload = os.fsencode("\0".join(fields))
+    environ = sorted(each for each in os.environ.items() if each[0] not in BOOKKEEPING)
+    facts = (__file__, sys.executable, is_hook, workspace, shaping, environ, _inheritance())
+    return _blake2.blake2b(ascii(facts).encode(), digest_size=16).hexdigest()
+
+
+def _inheritance() -> list[object]:
+    """What this process would hand down to the cells of a broker that it started."""
+    found: list[object] = [
+        line for line in _read("/proc/self/status").split(b"\n") if line.startswith(_INHERITED)
+    ]
+    found += (_read(f"/proc/self/{name}") for name in ("limits", "cgroup", "oom_score_adj"))
+    found += (os.readlink(f"/proc/self/ns/{name}") for name in os.listdir("/proc/self/ns"))
+    found += os.stat("/")[1:3], os.getpriority(os.PRIO_PROCESS, 0), os.sched_getscheduler(0)
+    try:
+        return [*found, _read("/proc/self/attr/current")]
+    except OSError:  # There is neither AppArmor nor SELinux.
+        return found
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
+
+
+def _request(fields: list[str], token: bytes) -> bytes:
+    environ = (f"{name}={value}" for name, value in os.environ.items())
+    payload = token + b"\0" + os.fsencode("\0".join([*fields, *environ]))
     return len(payload).to_bytes(4, "big") + payload
 
 
-def _receive_pipes(sock: _socket.socket) -> list[int]:
-    """The job's stdin, stdout and stderr."""
-    _, rights, _, _ = sock.recvmsg(1, _socket.CMSG_SPACE(12), _socket.MSG_CMSG_CLOEXEC)
-    pipes = memoryview(rights[0][2]).cast("i").tolist() if rights else []
-    return pipes if len(pipes) == 3 else []
+def _residents(
+    folder: str, key: str, request: bytes, workspace: str, task: str | None
+) -> "Iterator[tuple[_socket.socket, int]]":
+    """Each that is ready for the request, with its process. The last is a new one."""
+    asked: set[str] = set()
+    until, keeper = time.monotonic() + _BUSY_SECS, ""
+    while True:
+        names = {name for name in os.listdir(folder) if name.startswith(key)}
+        for name in sorted(names - asked):
+            if sock := _connect(f"{folder}/{name}"):  # A busy one does not listen.
+                if (answer := _ask(sock, request)) == READY:
+                    yield (
+                        sock,
+                        address.peer_of(sock.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12))[0],
+                    )
+                sock.close()
+                if answer is not None:
+                    asked.add(name)
+        if not (keeper := keeper or _keeper(folder, workspace, task)):
+            return
+        if names <= asked or time.monotonic() > until:
+            break
+        time.sleep(0.003)
+    if not _is_alone_in_cgroup():
+        sock, pid = _start(keeper)
+        if _ask(sock, request) == READY:
+            yield sock, pid
 
 
-def _attend(sock: _socket.socket, pipes: list[int]) -> int:
-    import signal
+def _connect(path: str) -> _socket.socket | None:
+    sock = _socket.socket(_socket.AF_UNIX)
+    sock.settimeout(PATIENCE_SECS)
+    try:
+        address.connect(sock, path)
+    except OSError:
+        sock.close()
+        return None
+    return sock
+
+
+def _ask(sock: _socket.socket, request: bytes) -> bytes | None:
+    """None if another caller was quicker."""
+    try:
+        sock.sendall(request, _socket.MSG_NOSIGNAL)
+        return sock.recv(1)
+    except ConnectionError:
+        return None
+    except OSError:
+        return b""
+
+
+def _keeper(folder: str, workspace: str, task: str | None) -> str:
+    """The socket of a live keeper for this workspace, if there is one."""
+    if sock := _connect(path := f"{folder}/{SERVICE}{KEEPER}") or _connect(
+        path := address.socket_path(workspace, KEEPER, task)
+    ):
+        sock.close()
+        return path
+    return ""
+
+
+def _is_alone_in_cgroup() -> bool:
+    """Then it was made for this one command. A broker can claim it for limits, and must not outlast it."""
+    path = os.fsdecode(_read("/proc/self/cgroup")).rpartition("0::")[2].strip()
+    try:
+        return len(_read(f"/sys/fs/cgroup{path}/cgroup.procs").split()) == 1
+    except OSError:
+        return False
+
+
+def _start(keeper: str) -> tuple[_socket.socket, int]:
+    from byleave_console.launcher import isolated
+
+    ours, theirs = _socket.socketpair()
+    streams: list[tuple[object, ...]] = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)]
+    streams += ((os.POSIX_SPAWN_OPEN, each, os.devnull, os.O_WRONLY, 0) for each in (1, 2))
+    argv = [*isolated("byleave_console.service.resident"), keeper]
+    pid = os.posix_spawn(argv[0], argv, os.environ, file_actions=streams, setsid=True)
+    theirs.close()
+    return ours, pid
+
+
+def _attend(sock: _socket.socket, pid: int, failed: int) -> int | None:
+    """Stand for the resident until it is done. If we end first, the closing of `lifeline` kills it."""
+    lifeline = os.pipe()
+    ended_by = []
+
+    def send(number: int) -> None:
+        try:  # noqa: SIM105
+            os.kill(pid, number)
+        except ProcessLookupError:
+            pass
+
+    def forward(number: int, _: object) -> None:
+        if number != _signal.SIGWINCH:
+            ended_by.append(number)
+        send(number)
 
     def stop(number: int, _: object) -> None:
-        """Leave only once the server has ended the job."""
-        try:
-            sock.settimeout(PATIENCE_SECS)
-            sock.shutdown(_socket.SHUT_WR)
-            sock.recv(1)
-        finally:
-            os._exit(128 + number)
+        send(_signal.SIGSTOP)
+        _signal.signal(number, _signal.SIG_DFL)
+        _signal.raise_signal(number)
+        _signal.signal(number, stop)
+        send(_signal.SIGCONT)
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, stop)
+    handlers = dict.fromkeys((_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP, _signal.SIGWINCH), forward)
+    handlers |= {each: stop for each in (_signal.SIGTSTP, _signal.SIGTTIN) if not _signal.getsignal(each)}
+    before = {number: _signal.signal(number, handler) for number, handler in handlers.items()}
+    descriptors = b"".join(each.to_bytes(4, sys.byteorder) for each in (0, 1, 2, lifeline[0]))
+    outcome = DECLINED
     try:
-        _relay(*pipes)
-        if status := sock.recv(1):
-            return status[0]
-        why = "`byleave serve` ended while the command ran."
-    except OSError as error:
-        why = f"The command's streams broke: {error}."
-    sys.stderr.write(f"byleave: {why}\n")
-    return 1
-
-
-def _relay(into: int, out: int, errors: int) -> None:
-    """Until both outputs end. Our own three stay blocking, since other processes share them."""
-    import select
-
-    outputs, unsent = {out: 1, errors: 2}, b""
-    os.set_blocking(into, False)
-    waiting = select.poll()
-    for each in (0, out, errors):
-        waiting.register(each, select.POLLIN)
-    while outputs:
-        for ready, _ in waiting.poll():
-            if ready in outputs:
-                if not _copy(ready, outputs[ready]):
-                    waiting.unregister(ready)
-                    os.close(ready)
-                    del outputs[ready]
-                continue
-            waiting.unregister(ready)
-            if (left := _feed(into, unsent)) is None:
-                os.close(into)
-            elif unsent := left:
-                waiting.register(into, select.POLLOUT)
-            else:
-                waiting.register(0, select.POLLIN)
-
-
-def _feed(into: int, unsent: bytes) -> bytes | None:
-    """Move some input to the job. Gives what is left of it, or None once either end has closed."""
-    try:
-        unsent = unsent or os.read(0, 1 << 16)
-        return unsent[os.write(into, unsent) :] if unsent else None
-    except BlockingIOError:
-        return unsent
+        sock.settimeout(None)
+        sock.sendmsg([READY], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptors)])
+        outcome = b""
+        outcome = sock.recv(2, _socket.MSG_WAITALL)
     except OSError:
+        pass
+    for number, handler in before.items():
+        _signal.signal(number, handler)
+    sock.close()  # Only now does it take another caller, whom our signals must not reach.
+    if outcome[:1] == DONE:
+        return outcome[1]
+    if ended_by:
+        return 128 + ended_by[0]
+    if outcome[:1] == DECLINED:
         return None
-
-
-def _copy(source: int, target: int) -> bool:
-    """False at the end of `source`, or if our reader has gone, which the job then learns by SIGPIPE."""
-    import select
-
-    data = left = os.read(source, 1 << 16)
-    while left:
-        try:
-            left = left[os.write(target, left) :]
-        except BlockingIOError:
-            select.select([], [target], [])
-        except BrokenPipeError:
-            return False
-    return bool(data)
+    try:  # noqa: SIM105
+        os.write(2, b"byleave: The broker ended while the call ran. `byleave log` shows how far it got.\n")
+    except OSError:
+        pass
+    return failed

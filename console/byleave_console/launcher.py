@@ -3,6 +3,8 @@
 import os
 import sys
 
+_INSTALLED = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+
 
 def _fill_closed_streams() -> None:
     """Or one of our own files would take the number of a closed stream, and be relayed as that."""
@@ -11,14 +13,29 @@ def _fill_closed_streams() -> None:
     os.close(descriptor)
 
 
+def isolated(module: str) -> list[str]:
+    """The command line that runs `module.main()`."""
+    # An isolated Python leaves out the user's site folder, which may be where we are installed.
+    code = f"import sys; sys.path.append({_INSTALLED!r}); from {module} import main; main()"
+    return [sys.executable, "-I", "-c", code]
+
+
+def use_a_resident(args: list[str]) -> None:
+    """Returns only if no resident broker has taken the command."""
+    if not args or args[0] not in ("run", "call", "hook", "mcp"):
+        return
+    if "PYTHONPATH" in os.environ:  # It could lead our imports into the workspace.
+        added = set(map(os.path.abspath, os.environ["PYTHONPATH"].split(os.pathsep)))
+        sys.path[:] = [*(each for each in sys.path if each not in added), _INSTALLED]
+    try:
+        from byleave_console.handover import hand_over
+    except ImportError:
+        return
+    if (status := hand_over(args)) is not None:
+        os._exit(status)  # Nothing is buffered, and taking the interpreter down costs milliseconds.
+
+
 def main() -> None:
     _fill_closed_streams()
-    if sys.argv[1:2] == ["run"]:
-        from byleave_console.handover import hand_over
-
-        if (status := hand_over(sys.argv[2:])) is not None:
-            os._exit(status)  # Nothing is buffered, and taking the interpreter down costs milliseconds.
-    # An isolated Python leaves out the user's site folder, which may be where we are installed.
-    installed = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    code = f"import sys; sys.path.append({installed!r}); from byleave_console.cli import main; main()"
-    os.execv(sys.executable, [sys.executable, "-I", "-c", code, *sys.argv[1:]])
+    use_a_resident(sys.argv[1:])
+    os.execv(sys.executable, [*isolated("byleave_console.cli"), *sys.argv[1:]])

@@ -8,7 +8,7 @@ import functools
 import gc
 import signal
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -20,6 +20,8 @@ from byleave_console.terminal.text import warn
 from byleave_console.workspace_option import workspace_option
 
 if TYPE_CHECKING:
+    from contextlib import AbstractAsyncContextManager
+
     from byleave_broker.api.sessions import Approver, Session
 
 _OPTIONS = (
@@ -52,7 +54,7 @@ def session_options(command: Callable[..., int]) -> Callable[..., int]:
 
     @functools.wraps(command)
     def with_options(**given: Any) -> int:
-        options = take_options(given, click.get_current_context().command_path.split()[1])
+        options = _take_options(given, click.get_current_context().command_path.split()[1])
         return command(options=options, **given)
 
     for option in reversed(_OPTIONS):
@@ -60,7 +62,7 @@ def session_options(command: Callable[..., int]) -> Callable[..., int]:
     return with_options
 
 
-def take_options(given: dict[str, Any], front: str) -> Options:
+def _take_options(given: dict[str, Any], front: str) -> Options:
     """Take a session's options out of a command's parsed parameters."""
     given["front"] = front
     given.setdefault("keep_shell", False)
@@ -83,6 +85,16 @@ def in_task(options: Options, *, make: bool = True) -> Options:
         return enter_task(options, progress)
 
 
+class Wanted(NamedTuple):
+    """The session that a command wants, and what it will do there."""
+
+    options: Options
+    work: Callable[["Session"], Awaitable[int]]
+    approver: "Approver | None"
+    terminal: bool
+    batch: bool
+
+
 def run_session(
     options: Options,
     work: Callable[["Session"], Awaitable[int]],
@@ -93,18 +105,38 @@ def run_session(
 ) -> int:
     """Do `work` in a session, and give the exit status.
 
-    Questions go to `approver`, else to the terminal, else to `byleave approve`.
+    Questions go to `approver`, else to the terminal, else to `byleave approve`. A resident broker does the
+    work only after the command has returned, so `run`, `call` and `mcp` must end with this.
     """
-    options = in_task(options, make=options.front != "preflight")
+    wanted = Wanted(options, work, approver, terminal, batch)
+    if (context := click.get_current_context(silent=True)) and isinstance(context.obj, list):
+        context.obj.append(wanted)
+        return 0
+    wanted = wanted._replace(options=in_task(options, make=options.front != "preflight"))
     executor = start_executor()
-    gc.disable()  # Imports make no garbage worth looking for.
+    load_broker()
     import trio
 
-    from byleave_broker.api.paths import find_workspace
-    from byleave_broker.api.sessions import attached, is_attached, nobody, open_session
+    from byleave_broker.api.sessions import open_session
+
+    return trio.run(hold_session, wanted, functools.partial(open_session, executor=executor))
+
+
+def load_broker() -> None:
+    gc.disable()  # Imports make no garbage worth looking for.
+    import byleave_broker.api.sessions  # noqa: F401
 
     gc.freeze()
     gc.enable()
+
+
+async def hold_session(
+    wanted: Wanted, open_session: Callable[[Options, "Approver"], "AbstractAsyncContextManager[Session]"]
+) -> int:
+    from byleave_broker.api.paths import find_workspace
+    from byleave_broker.api.sessions import attached, is_attached, nobody
+
+    options, work, approver, terminal, batch = wanted
     if options.headless:
         approver = nobody
     elif approver is None:
@@ -113,18 +145,14 @@ def run_session(
         approver = found.ask if terminal and (found := find_terminal()) else attached
     alone = approver is attached and not is_attached(find_workspace(options.workspace))
     options = dataclasses.replace(options, headless=approver is nobody or alone)
-
-    async def main() -> int:
-        async with open_session(options, approver, executor) as session:
-            for warning in session.rules.warnings:
-                warn(warning)
-            status = session.exit_status(await until_signal(functools.partial(_within_budget, work, session)))
-            _sum_up(session, status)
-        if options.headless and (batch or options.front in ("agent", "validate")):
-            warn(f"ledger head {session.ledger.head}")
-        return status
-
-    return trio.run(main)
+    async with open_session(options, approver) as session:
+        for warning in session.rules.warnings:
+            warn(warning)
+        status = session.exit_status(await until_signal(functools.partial(_within_budget, work, session)))
+        _sum_up(session, status)
+    if options.headless and (batch or options.front in ("agent", "validate")):
+        warn(f"ledger head {session.ledger.head}")
+    return status
 
 
 async def until_signal(work: Callable[[], Awaitable[int]]) -> int:

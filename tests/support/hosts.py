@@ -39,10 +39,15 @@ def main():
 
 
 if __name__ == "__main__":
+    from byleave_console import launcher
+
+    restrict(kind := sys.argv.pop(1))
+    if kind == "container":
+        launcher.use_a_resident(sys.argv[1:])
+
     from byleave_broker.base import launch
     from byleave_console import cli
 
-    restrict(kind := sys.argv.pop(1))
     if kind == "abi4":
         sys.path.append(os.path.dirname(__file__))
         launch.start_executor = lambda: launch.start("hosts")

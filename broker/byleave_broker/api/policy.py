@@ -17,7 +17,6 @@ from byleave_broker.settings.policy_files import (
     read_layer,
 )
 from byleave_broker.settings.policy_saving import trust
-from byleave_broker.settings.policy_sources import Stamp, stamp_of
 from byleave_broker.settings.toolchains import find_place, require_project
 from byleave_policies.grants import Grants
 from byleave_policies.model import Scope
@@ -135,12 +134,6 @@ def tracked_secrets(policy: Policy) -> list[str]:
     except UsageError:
         return []  # Nothing is committed, or this is no repository.
     return [name for name in names if policy.guard(f"{workspace}/{name}", False) == "mask"]
-
-
-def revealed_files(policy: Policy) -> list[str]:
-    from byleave_broker.sandbox.guarded_paths import expand
-
-    return [path for each in policy.reveal for path in expand(each, policy.place)]
 
 
 def is_throwaway(path: str) -> bool:

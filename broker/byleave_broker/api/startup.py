@@ -1,6 +1,8 @@
 """What a front needs before the slow imports: a session's options, and the start of our other processes."""
 
+import os
 from collections.abc import Callable
+from dataclasses import replace
 
 from byleave_broker import __version__
 from byleave_broker.base import task_view
@@ -21,3 +23,28 @@ def has_task(workspace: str, name: str) -> bool:
     from byleave_broker.tasks.task import named
 
     return task_view.on_host(named, workspace, name).folder.exists()
+
+
+def work_from(here: str) -> None:
+    """Go on as if this process had been started in the person's folder `here`."""
+    if task_view.current:
+        task_view.current = replace(task_view.current, started_in=here)
+        here = task_view.current.folder_for(here)
+    os.chdir(here)
+
+
+def rest_from_task() -> None:
+    """Stop counting as a live session of the task, if this process is in one."""
+    if task_view.current:
+        from byleave_broker.tasks.entering import rest
+
+        rest()
+
+
+def rejoin_task() -> bool:
+    """False if this process is in a task that is no longer there."""
+    if task_view.current is None:
+        return True
+    from byleave_broker.tasks.entering import rejoin
+
+    return rejoin(task_view.current)

@@ -2,7 +2,6 @@
 
 import os
 import socket
-import struct
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Self
@@ -11,6 +10,7 @@ import trio
 
 from byleave._channel import BROKEN as BROKEN
 from byleave._channel import Channel
+from byleave.address import peer_of
 from byleave.framing import PeerViolation
 
 VERSION = 1
@@ -29,8 +29,15 @@ class Link:
 
     @property
     def is_ours(self) -> bool:
-        credentials = self._stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
-        return bool(struct.unpack("iII", credentials)[1] == os.geteuid())
+        return self._peer()[1] == os.geteuid()
+
+    @property
+    def pid(self) -> int:
+        """Of the other end."""
+        return self._peer()[0]
+
+    def _peer(self) -> tuple[int, int]:
+        return peer_of(self._stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
 
     async def send(self, message: dict[str, Any]) -> None:
         await self._channel.send(message | {"version": VERSION})

@@ -31,6 +31,8 @@ class Permissions:
         self.resolver, self.approver = resolver, approver
         self._rules, self._recorder = rules, recorder
         self._asking = trio.Lock()
+        self.waiting = 0
+        """How many questions have been put, and have no answer yet."""
 
     def judge(self, request: Request) -> Decision:
         """The decision on what a call turns out to need while it runs, such as a host or a changed path."""
@@ -76,7 +78,11 @@ class Permissions:
         workspace = shown.pop("workspace", call.workspace)
         async with nullcontext() if call.approver or self.approver is attached else self._asking:
             question = Question(call.id, call.tool, workspace, asked, wider=wider, **shown)
-            answer = await (call.approver or self.approver)(call.exposure.mask_question(question))
+            self.waiting += 1
+            try:
+                answer = await (call.approver or self.approver)(call.exposure.mask_question(question))
+            finally:
+                self.waiting -= 1
         lasts = answer.choice in ("session", "always")
         chosen = [scope for scope in wider if lasts and scope.scope in answer.wider]
         self._recorder.record("answer", records.of_answer(answer, chosen), call.id)

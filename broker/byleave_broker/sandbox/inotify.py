@@ -12,7 +12,8 @@ _ONLY_FOLDER, _DONT_FOLLOW, _EXCLUDE_UNLINKED = 0x1000000, 0x2000000, 0x4000000
 
 NAMING = MOVED_FROM | MOVED_TO | CREATE | DELETE
 # CLOSE_WRITE is the only sign of a write through mmap.
-_WANTED = NAMING | MODIFY | ATTRIB | CLOSE_WRITE | _ONLY_FOLDER | _DONT_FOLLOW | _EXCLUDE_UNLINKED
+_ALL_CHANGES = NAMING | MODIFY | ATTRIB | CLOSE_WRITE
+_HOW = _ONLY_FOLDER | _DONT_FOLLOW | _EXCLUDE_UNLINKED
 _EVENT = struct.Struct("iIII")
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -30,8 +31,8 @@ class Inotify:
     def fileno(self) -> int:
         return self._descriptor
 
-    def add(self, folder: str) -> int:
-        return _checked(_libc.inotify_add_watch(self._descriptor, os.fsencode(folder), _WANTED))
+    def add(self, folder: str, kinds: int = _ALL_CHANGES) -> int:
+        return _checked(_libc.inotify_add_watch(self._descriptor, os.fsencode(folder), kinds | _HOW))
 
     def events(self) -> Iterator[tuple[int, int, str]]:
         """The watch, the kind and the name of each event that is waiting."""

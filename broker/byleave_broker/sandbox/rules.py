@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from byleave_broker.base import budget
 from byleave_broker.base.task_view import on_host
 from byleave_broker.egress.egress import Egress
-from byleave_broker.sandbox import login_helpers
+from byleave_broker.sandbox import consulted, login_helpers
 from byleave_broker.sandbox.guarded_paths import expand
 from byleave_broker.sandbox.host_view import View, find_view
 from byleave_broker.sandbox.watch import Watch
@@ -93,7 +93,8 @@ def derive(setup: Setup, secrets: Secrets, earlier: Rules | None, *, proxied: bo
     egress = Egress(policy, os.environ, earlier.egress.credential_ports if earlier else {}, logins)
     _learn_secrets(secrets, policy, egress)
     view = find_view(policy, egress, proxied=proxied)
-    watch = Watch(policy, view.watched, secrets)
+    with consulted.unnoted():
+        watch = Watch(policy, view.watched, secrets)
     return Rules(policy, setup.passed, setup.warnings, egress, view, watch, setup.ceiling_facts)
 
 

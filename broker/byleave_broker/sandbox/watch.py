@@ -57,6 +57,7 @@ class Watch:
         self._blind = self.inotify is None
         self._search(set(self.roots))
         self.appeared.clear()
+        self._root_folders = set(self.roots).intersection(self._folders.values())
 
     def settle(self) -> None:
         """Take in all that has happened."""
@@ -97,6 +98,12 @@ class Watch:
                 yield claim
             finally:
                 self.settle()
+
+    def has_lost_a_root(self) -> bool:
+        """Whether one was removed. A new folder at its path may even have its inode's number."""
+        self.settle()
+        watched = self._folders.values()
+        return not self._blind and any(root not in watched for root in self._root_folders)
 
     def is_masked(self, path: str) -> bool:
         return any(self.guards.get(each) == "mask" for each in lineage(path))

@@ -54,6 +54,7 @@ def _show(session: Session) -> dict[str, Any]:
         "task": session.options.task,
         "preset": session.policy.preset,
         "ports": [{"port": port, "on_host": at} for port, at in session.runner.networks.on_host.items()],
+        "waiting": session.permissions.waiting,
         "jobs": session.secrets.redact_all(jobs),
         "grants": [dataclasses.asdict(scope) for scope in sorted(session.grants.scopes)],
     }

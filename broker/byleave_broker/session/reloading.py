@@ -33,7 +33,6 @@ class Reloader(RulesInForce):
     def __init__(self, loader: Loader, setup: Setup, secrets: Secrets, backend: Backend) -> None:
         self.sessions: list[Session] = []
         self._loader, self._setup, self._preset = loader, setup, ""
-        self._first = setup
         self._secrets, self._backend = secrets, backend
         self.current = self._derive(setup, None)
         self.tracker = Tracker(self.policy, self.watch, backend)
@@ -42,15 +41,6 @@ class Reloader(RulesInForce):
     def start(self, nursery: trio.Nursery) -> None:
         self._nursery = nursery
         nursery.start_soon(self.tracker.follow)
-
-    @property
-    def as_at_a_start(self) -> bool:
-        """Whether a new broker would have the same rules."""
-        stack = self._setup.stack
-        held = any(layer.held for layer in (*stack.layers.values(), *stack.ceilings.values()))
-        # It would refuse a pass that was made under other rules.
-        outlived = self._loader.options.pass_file is not None and self._setup is not self._first
-        return not (self.problem or held or outlived)
 
     async def refresh(self) -> str:
         while self._switched is not None:

@@ -3,6 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 from typing import BinaryIO
 
 from byleave_broker.base import task_view
@@ -11,6 +12,7 @@ from byleave_broker.base.folders import find_workspace
 from byleave_broker.base.options import Options
 from byleave_broker.base.paths import inside, outermost
 from byleave_broker.changes.apply import recover
+from byleave_broker.sandbox import consulted
 from byleave_broker.settings.load import load
 from byleave_broker.settings.toolchains import runtime
 from byleave_broker.tasks import making
@@ -21,7 +23,7 @@ from byleave_executor.linux import kernel
 from byleave_executor.linux.namespaces.enter import enter_user_namespace, try_namespaces
 
 _joined: list[BinaryIO] = []
-"""Open until the process ends."""
+"""Open until the process ends, or rests."""
 
 
 def enter(options: Options, name: str, progress: Progress) -> Options:
@@ -56,6 +58,25 @@ def enter(options: Options, name: str, progress: Progress) -> Options:
         os.chdir(view.folder_for(here))
     task_view.current = view
     return options
+
+
+def rest() -> None:
+    while _joined:
+        _joined.pop().close()
+
+
+def rejoin(view: task_view.TaskView) -> bool:
+    """Take the steps of `enter` that do not last. False if the task has been dropped."""
+    task = Task(view.name, view.origin, Path(view.folder))
+    consulted.also([f"{view.folder}/task.json", f"{view.folder}/base"])
+    task_view.on_host(recover, view.origin)
+    with locked(task):
+        if not (task.folder.exists() and view.is_in_place()):
+            return False
+        if not _joined:
+            _joined.append(task.join())
+    recover(task.tree)
+    return True
 
 
 def can_have_namespaces() -> bool:

@@ -27,10 +27,10 @@ if TYPE_CHECKING:
 @session_options
 def command(options: Options, argv: tuple[str, ...], timeout: float | None, **needs: Any) -> int:
     """Run one command in the sandbox: byleave run -- pytest -q"""
-    return run_session(options, partial(_run, arguments(argv, timeout, needs)))
+    return run_session(options, partial(_run, _arguments(argv, timeout, needs)))
 
 
-def arguments(argv: tuple[str, ...], timeout: float | None, needs: dict[str, Any]) -> dict[str, object]:
+def _arguments(argv: tuple[str, ...], timeout: float | None, needs: dict[str, Any]) -> dict[str, object]:
     args: dict[str, object] = {"command": argv[0], "args": list(argv[1:])}
     if timeout:
         args["timeout_secs"] = timeout
@@ -41,18 +41,15 @@ def arguments(argv: tuple[str, ...], timeout: float | None, needs: dict[str, Any
     return args
 
 
-def started_in(here: str, args: dict[str, object], workspace: str) -> dict[str, object]:
-    return args | {"cwd": here} if here != workspace and inside(here, workspace) else args
-
-
 async def _run(args: dict[str, object], session: "Session") -> int:
     from byleave_console.terminal.relay import Relay
 
-    args = started_in(os.getcwd(), args, session.workspace)
-    return conclude(await session.call("exec", args, Relay()), session)
+    if (here := os.getcwd()) != session.workspace and inside(here, session.workspace):
+        args = args | {"cwd": here}
+    return _conclude(await session.call("exec", args, Relay()), session)
 
 
-def conclude(result: "Result", session: "Session") -> int:
+def _conclude(result: "Result", session: "Session") -> int:
     from byleave_console.results import remark
 
     if result.exit_code is None and result.status in ("invalid", "failed"):

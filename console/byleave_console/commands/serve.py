@@ -19,17 +19,12 @@ def command(options: Options, stdio: bool, as_json: bool) -> int:
         stat.S_IFMT(os.fstat(each).st_mode) not in (stat.S_IFIFO, stat.S_IFSOCK) for each in (0, 1)
     ):
         raise click.UsageError("With --stdio, stdin and stdout must be pipes or sockets.")
-    setup = None
-    if not stdio:
-        from byleave_console.serve.same_setup import ServerSetup
-
-        setup = ServerSetup(options)
     options = in_task(options)
     executor = start_executor()
     import trio
 
     from byleave_console.serve import server
 
-    if setup is None:
+    if stdio:
         return trio.run(server.serve_stdio, options, executor)
-    return trio.run(server.serve_socket, options, setup, executor, as_json)
+    return trio.run(server.serve_socket, options, executor, as_json)

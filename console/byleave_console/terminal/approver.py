@@ -11,6 +11,7 @@ import click
 import trio
 
 from byleave_broker.api.sessions import Answer, Question
+from byleave_console.terminal import foreground
 from byleave_console.terminal.question import choices, draw, parse_answer
 
 # Undoes what a relayed program may have set to hide or garble text: attributes, character set, margins.
@@ -26,6 +27,7 @@ class Terminal:
 
     async def ask(self, question: Question) -> Answer:
         async with self.lock:
+            foreground.wait_for_turn(self._descriptor)
             with mode(self._descriptor, self._usual):
                 _, width = termios.tcgetwinsize(self._descriptor)
                 self._show(f"\n{draw(question, width=width)}")
@@ -39,10 +41,13 @@ class Terminal:
                     if line.strip() == "v":
                         self._show(draw(question, whole=True, width=width))
 
+    def close(self) -> None:
+        os.close(self._descriptor)
+
     async def _read_line(self) -> str:
         await trio.lowlevel.wait_readable(self._descriptor)
         try:
-            return os.read(self._descriptor, 4096).decode(errors="replace")
+            return foreground.read(self._descriptor, 4096).decode(errors="replace")
         except OSError:
             return ""
 
@@ -67,3 +72,10 @@ def mode(descriptor: int, attributes: list[Any]) -> Iterator[None]:
 def find_terminal() -> Terminal | None:
     """The terminal on stdin or stderr, if there is one."""
     return next((Terminal(os.dup(each)) for each in (0, 2) if os.isatty(each)), None)
+
+
+def forget_terminal() -> None:
+    """Before this process takes other streams."""
+    if find_terminal.cache_info().currsize and (found := find_terminal()):
+        found.close()
+    find_terminal.cache_clear()

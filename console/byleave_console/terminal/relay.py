@@ -12,6 +12,7 @@ import trio
 from trio.lowlevel import FdStream
 
 from byleave_broker.api.sessions import MaskedStream
+from byleave_console.terminal import foreground
 from byleave_console.terminal.approver import find_terminal
 from byleave_console.terminal.stdio import readable, write_all
 from byleave_console.terminal.text import warn
@@ -55,6 +56,7 @@ class Relay:
         return (stdin, stdout, stderr), into, {1: out, 2: errors}
 
     def _pty(self, restore: ExitStack) -> tuple[tuple[int, int, int], int, dict[int, int]]:
+        foreground.wait_for_turn(0)
         ours, theirs = os.openpty()
         usual = termios.tcgetattr(0)
         termios.tcsetattr(theirs, termios.TCSANOW, usual)
@@ -74,7 +76,7 @@ class Relay:
                     async with self._paused:
                         if not select.select([0], [], [], 0)[0]:
                             continue  # A question took it.
-                        data = os.read(0, 1 << 16)
+                        data = foreground.read(0, 1 << 16)
                     if not data:
                         return
                     await job.send_all(data)

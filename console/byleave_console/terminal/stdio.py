@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 import trio
 
 from byleave._lines import split_lines
+from byleave_console.terminal import foreground
 
 
 async def readable(descriptor: int) -> None:
@@ -26,6 +27,6 @@ def input_lines() -> AsyncIterator[bytes | None]:
 
     async def read() -> bytes:
         await readable(0)
-        return os.read(0, 1 << 16)
+        return foreground.read(0, 1 << 16)
 
     return split_lines(read)

@@ -7,7 +7,9 @@ import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from byleave_broker.base.git_folders import linked_folder
 from byleave_broker.base.paths import inside_any
+from byleave_broker.sandbox import consulted
 from byleave_broker.settings.carried.scrubbing import scrubbed
 from byleave_broker.settings.carried.table import Entry
 from byleave_policies.model import Place
@@ -47,8 +49,20 @@ def find_program(name: str, place: Place) -> str | None:
     return None
 
 
-def ask_program(name: str, *args: str, env: dict[str, str] | None = None, given: str = "") -> str:
-    """What a program of the system prints. Nothing, if it is missing or stalls."""
+def ask_program(
+    name: str,
+    *args: str,
+    env: dict[str, str] | None = None,
+    given: str = "",
+    reads: Iterable[str] | None = None,
+) -> str:
+    """What a program of the system prints. Nothing, if it is missing or stalls.
+
+    `reads` are the files that its answer comes from, if they are known.
+    """
+    if reads is None:
+        consulted.untraceable(name)
+    consulted.also(reads or ())
     env = {name: value for name, value in os.environ.items() if name != "GIT_DIR"} | (env or {})
     env["PATH"] = f"{os.defpath}:/usr/local/bin:/run/current-system/sw/bin"
     try:
@@ -69,14 +83,38 @@ def read_settings(place: Place) -> Settings:
     """A listing runs nothing that the settings name. Git is told the repository, for `includeIf`."""
     pointer = f"{place.workspace}/.git"
     env = {"GIT_DIR": pointer} if place.git or os.path.isdir(pointer) else {}
-    fields = ask_program("git", "config", "--list", "--null", "--show-scope", env=env).split("\0")
+    listing = ("config", "--list", "--null", "--show-scope", "--show-origin")
+    fields = ask_program("git", *listing, env=env, reads=_usual_files(place)).split("\0")
     own, effective = [], {}
-    for scope, entry in zip(fields[::2], fields[1::2], strict=False):
+    for scope, origin, entry in zip(fields[::3], fields[1::3], fields[2::3], strict=False):
         key, has_value, value = entry.partition("\n")
+        if origin.startswith("file:"):
+            consulted.also(_sources(origin.removeprefix("file:"), key, value, place))
         effective[key] = value if has_value else "true"
         if scope == "global":
             own.append((key, effective[key]))
     return Settings(tuple(own), effective)
+
+
+def _usual_files(place: Place) -> list[str]:
+    """Where git looks for settings. A listing names only the files that have some."""
+    config = os.environ.get("XDG_CONFIG_HOME") or f"{place.home}/.config"
+    named = filter(None, map(os.environ.get, ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM")))
+    local = _in_git_folders(place, "config", "config.worktree")
+    return ["/etc/gitconfig", f"{place.home}/.gitconfig", f"{config}/git/config", *named, *local]
+
+
+def _sources(file: str, key: str, value: str, place: Place) -> list[str]:
+    """The files on which one setting of a listing depends."""
+    if not re.fullmatch(r"include(if\..*)?\.path", key):
+        return [file]
+    head = _in_git_folders(place, "HEAD") if key.startswith("includeif.onbranch:") else []
+    return [file, os.path.join(os.path.dirname(file), os.path.expanduser(value)), *head]
+
+
+def _in_git_folders(place: Place, *names: str) -> list[str]:
+    own = linked_folder(place.workspace) or f"{place.workspace}/.git"
+    return [f"{folder}/{name}" for folder in (own, *place.git) for name in names]
 
 
 def as_config(settings: Iterable[tuple[str, str]]) -> str:

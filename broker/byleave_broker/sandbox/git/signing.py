@@ -51,11 +51,15 @@ def find_signing(settings: Settings, workspace: str) -> Signing:
     if kind != "openpgp" or not (signs or key):
         return Signing(signs)
     owner = key.removesuffix("!") or found.get("user.email", "")
+    home = os.environ.get("GNUPGHOME") or os.path.expanduser("~/.gnupg")
+    keys = [
+        f"{home}/{name}" for name in ("gpg.conf", "pubring.kbx", "pubring.gpg", "public-keys.d/pubring.db")
+    ]
     exported = owner and ask_program(
-        "gpg", "--batch", "--armor", "--export-options=export-minimal", "--export", "--", owner
+        "gpg", "--batch", "--armor", "--export-options=export-minimal", "--export", "--", owner, reads=keys
     )
     # This socket signs, but unlike the main one it will not export a key.
-    socket = exported and ask_program("gpgconf", "--list-dirs", "agent-extra-socket").strip()
+    socket = exported and ask_program("gpgconf", "--list-dirs", "agent-extra-socket", reads=()).strip()
     if not socket:
         return Signing(True)
     socket = os.path.realpath(socket)

@@ -1,0 +1,103 @@
+"""One caller of a resident broker. While it is `adopted`, the process is as if the caller had started it."""
+
+import fcntl
+import hmac
+import os
+import select
+import signal
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from byleave import address
+from byleave_broker.api.paths import on_host
+from byleave_console import handover
+from byleave_console.terminal import foreground
+
+_MAX_REQUEST = 16 << 20
+_STREAMS = ("stdin", "stdout", "stderr")
+
+
+class Caller:
+    """Its socket blocks, since a resident has nothing else to do. Raises OSError if it is no launcher."""
+
+    def __init__(self, sock: socket.socket, token: bytes) -> None:
+        self._socket = sock
+        self._pid, user = address.peer_of(sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        sock.settimeout(handover.PATIENCE_SECS)
+        if user != os.geteuid() or (size := int.from_bytes(self._receive(4), "big")) > _MAX_REQUEST:
+            raise PermissionError
+        shown, _, payload = self._receive(size).partition(b"\0")
+        if not hmac.compare_digest(shown, token):
+            raise PermissionError
+        self.key, self.workspace, self.here, count, *rest = os.fsdecode(payload).split("\0")
+        self.args = rest[: int(count)]
+        self.environ = dict(each.split("=", 1) for each in rest[int(count) :])
+        self._descriptors: list[int] = []
+
+    def _receive(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            if not (more := self._socket.recv(size - len(data))):
+                raise ConnectionResetError
+            data += more
+        return data
+
+    def accept(self) -> bool:
+        """Take its descriptors. False if it has stopped waiting."""
+        with suppress(OSError):
+            self._socket.sendall(handover.READY)
+            self._descriptors = socket.recv_fds(self._socket, 1, 4)[1]
+        return len(self._descriptors) == 4
+
+    @contextmanager
+    def adopted(self) -> Iterator[None]:
+        *streams, lifeline = self._descriptors
+        _die_with(lifeline)
+        _take_streams(streams)
+        for name in os.environ.keys() - self.environ.keys():
+            del os.environ[name]
+        os.environ.update(self.environ.items() - os.environ.items())
+        foreground.caller = self._pid
+        try:
+            yield
+        finally:
+            foreground.caller = None
+            _take_streams([os.open(os.devnull, os.O_RDWR) for _ in _STREAMS])
+            on_host(os.chdir, "/")  # Or its folder could not be unmounted.
+            os.chdir("/")
+            fcntl.fcntl(lifeline, fcntl.F_SETFL, 0)
+            os.close(lifeline)
+
+    def dismiss(self, status: int | None) -> bool:
+        """None says that nothing ran. Gives whether the caller has surely stopped forwarding signals."""
+        with self._socket, suppress(OSError):
+            self._socket.sendall(
+                handover.DECLINED * 2 if status is None else handover.DONE + bytes([status % 256])
+            )
+            return not self._socket.recv(1)
+        return False
+
+
+def _die_with(lifeline: int) -> None:
+    """The kernel kills us when the pipe's writer ends, whatever we are doing. Cells do not outlive us."""
+    os.set_inheritable(lifeline, False)
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    if select.select([lifeline], [], [], 0)[0]:
+        signal.raise_signal(signal.SIGKILL)
+
+
+def _take_streams(descriptors: list[int]) -> None:
+    """With new buffers, so that nothing passes from one caller to the next."""
+    for number, (name, descriptor) in enumerate(zip(_STREAMS, descriptors, strict=True)):
+        old = getattr(sys, name)
+        with suppress(OSError):
+            old.close()  # The descriptor stays open.
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+        buffering = 1 if name == "stderr" or os.isatty(number) else -1
+        new = open(number, old.mode, buffering, old.encoding, old.errors, "\n", closefd=False)  # noqa: SIM115
+        setattr(sys, name, new)

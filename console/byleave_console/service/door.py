@@ -1,0 +1,88 @@
+"""A resident broker's two ways to the outside: the socket for its callers, and its link to the keeper."""
+
+import os
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import trio
+
+from byleave_broker.api.control import BROKEN, Link, connect, listen
+from byleave_console import handover
+from byleave_console.service.caller import Caller
+
+
+class Door:
+    def __init__(self, path: Path, token: bytes, link: Link | None) -> None:
+        self._path, self._token, self._link = path, token, link
+        self._listener: trio.SocketListener | None = None
+        self._waiting = trio.CancelScope()
+        self.is_closing = link is None
+        self.was_told_to_end = False
+
+    def open(self) -> None:
+        """A busy broker leaves the socket's file, which refuses. Callers then know to wait a moment."""
+        try:
+            self._path.unlink(missing_ok=True)
+            self._listener = listen(str(self._path))
+        except OSError:
+            self.close()
+
+    async def next_caller(self) -> Caller | None:
+        """None once the keeper has gone, or wants us to."""
+        await self.tell(busy=False)
+        caller = None
+        with trio.CancelScope() as self._waiting:
+            while self._listener and not self.is_closing and not caller:
+                stream = await self._listener.accept()
+                sock = socket.socket(fileno=stream.socket.detach())
+                try:
+                    caller = Caller(sock, self._token)
+                except OSError:
+                    sock.close()
+        if self._listener:
+            self._listener.socket.close()
+        await self.tell(busy=True)
+        return caller
+
+    async def leave(self, changed: str) -> None:
+        self.close()
+        await self.tell(changed=changed)
+
+    def close(self) -> None:
+        self.is_closing = True
+        self._waiting.cancel()
+        with suppress(OSError):
+            self._path.unlink()
+
+    async def follow_keeper(self) -> None:
+        """Its only message is that we should end."""
+        with suppress(*BROKEN):
+            if self._link:
+                await self._link.receive()
+                self.was_told_to_end = True
+        self.close()
+
+    async def tell(self, **message: object) -> None:
+        """A keeper that is stopped must not stop the calls."""
+        with trio.move_on_after(handover.PATIENCE_SECS), suppress(*BROKEN):
+            if self._link:
+                return await self._link.send(message)
+        return self.close()
+
+
+@asynccontextmanager
+async def open_door(keeper: Path, token: bytes, first: Caller, task: str | None) -> AsyncIterator[Door]:
+    """The link stays open until the process ends, which is how the keeper learns of that."""
+    path = keeper.with_name(f"{first.key}-{os.getpid()}{handover.RESIDENT}")
+    door = Door(path, token, await connect(str(keeper)))
+    facts = {"workspace": first.workspace, "task": task, "hook": first.args[0] == "hook"}
+    await door.tell(do="keep", token=token.decode(), socket=path.name, **facts)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(door.follow_keeper)
+        try:
+            yield door
+        finally:
+            door.close()
+            nursery.cancel_scope.cancel()

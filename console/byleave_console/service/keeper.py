@@ -1,0 +1,137 @@
+"""Keeps count of resident brokers, and ends those that are idle. They exist only while it listens."""
+
+import hmac
+import os
+import secrets
+import signal
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from byleave import address
+from byleave_broker.api.control import BROKEN, Link, serve
+from byleave_console import handover
+from byleave_console.terminal.text import one_line, warn
+
+IDLE_SECS = 900
+MAX_IDLE = 8
+DRAIN = ((10, signal.SIGTERM), (3, signal.SIGKILL), (1, 0))
+"""How many seconds to wait, and what the brokers that are left then get."""
+
+
+@dataclass(eq=False)
+class _Kept:
+    link: Link
+    pid: int
+    facts: dict[str, object]
+    calls: int = 1
+    idle_since: float | None = None
+    started: float = field(default_factory=time.monotonic)
+    is_ending: bool = False
+
+
+class Keeper:
+    def __init__(self, idle_secs: float = IDLE_SECS, *, logs: bool = False) -> None:
+        self._folder = Path(address.serve_folder())
+        self._idle_secs, self._logs = idle_secs, logs
+        self._token = _token(self._folder)
+        self._kept: list[_Kept] = []
+        self._started, self._draining = time.monotonic(), False
+        for path in self._folder.glob(f"*-*{handover.RESIDENT}"):  # Killed together with their keeper.
+            if not os.path.exists(f"/proc/{path.stem.partition('-')[2]}"):
+                path.unlink(missing_ok=True)
+
+    async def serve(self, listener: trio.SocketListener) -> None:
+        await serve(listener, self._handle)
+
+    async def drain(self) -> None:
+        """Let the calls in flight end, or else end them."""
+        self._draining = True
+        for kept in list(self._kept):
+            await self._end(kept)
+        for seconds, number in DRAIN:
+            with trio.move_on_after(seconds):
+                while self._kept:
+                    await trio.sleep(0.02)
+            for kept in self._kept:
+                with suppress(ProcessLookupError):
+                    os.kill(kept.pid, number)
+
+    async def _handle(self, link: Link) -> None:
+        with trio.move_on_after(handover.PATIENCE_SECS) as patience:
+            message = await link.receive()
+        if patience.cancelled_caught or not hmac.compare_digest(
+            ascii(message.get("token")), ascii(self._token)
+        ):
+            return
+        match message:
+            case {"do": "show"}:
+                await link.send(self._shown())
+            case {"do": "keep", "socket": str(name)} if link.pid:  # 0 is in another PID namespace.
+                facts = {each: message.get(each) for each in ("workspace", "task", "hook")}
+                with self._keeping(_Kept(link, link.pid, facts), name) as kept:
+                    await self._follow(kept)
+
+    @contextmanager
+    def _keeping(self, kept: _Kept, name: str) -> Iterator[_Kept]:
+        self._kept.append(kept)
+        try:
+            yield kept
+        finally:
+            self._kept.remove(kept)
+            with suppress(OSError):
+                (self._folder / Path(name).with_suffix(handover.RESIDENT).name).unlink()
+
+    async def _follow(self, kept: _Kept) -> None:
+        """Until its process ends."""
+        if self._draining:
+            await self._end(kept)
+        while True:
+            with trio.move_on_after(self._idle_secs if kept.idle_since else float("inf")) as rest:
+                message = await kept.link.receive()
+            if rest.cancelled_caught:
+                await self._end(kept)
+            elif "changed" in message:
+                if self._logs:
+                    warn(
+                        one_line(f"A broker of {kept.facts['workspace']} ends: {message['changed']} changed.")
+                    )
+            elif message.get("busy"):
+                kept.calls, kept.idle_since = kept.calls + 1, None
+            else:
+                kept.idle_since = time.monotonic()
+                idle = [each for each in self._kept if each.idle_since and not each.is_ending]
+                if len(idle) > MAX_IDLE:
+                    await self._end(min(idle, key=lambda each: each.idle_since or 0))
+
+    async def _end(self, kept: _Kept) -> None:
+        """It finishes the call that it has."""
+        if not kept.is_ending:
+            kept.is_ending = True
+            with suppress(*BROKEN):
+                await kept.link.send({"do": "end"})
+
+    def _shown(self) -> dict[str, Any]:
+        now = time.monotonic()
+        brokers = [
+            each.facts
+            | {"pid": each.pid, "calls": each.calls, "uptime_secs": round(now - each.started, 1)}
+            | {"busy": each.idle_since is None}
+            for each in self._kept
+        ]
+        return {"uptime_secs": round(now - self._started, 1), "draining": self._draining, "brokers": brokers}
+
+
+def _token(folder: Path) -> str:
+    """All keepers share one, which the first of them makes."""
+    with tempfile.NamedTemporaryFile("w", dir=folder) as file, suppress(FileExistsError):
+        file.write(secrets.token_hex())
+        file.flush()
+        os.link(file.name, folder / handover.TOKEN)
+    return (folder / handover.TOKEN).read_text()

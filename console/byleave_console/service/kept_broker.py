@@ -1,0 +1,99 @@
+"""A broker that outlasts its first caller, and whether it still is the one that a new caller would start."""
+
+import dataclasses
+import fnmatch
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from typing import TYPE_CHECKING
+
+from byleave import address
+from byleave_broker.api.paths import on_host
+from byleave_broker.api.startup import Options, rejoin_task, rest_from_task, start_executor, work_from
+from byleave_console import handover
+from byleave_console.session_options import Wanted, hold_session, in_task, load_broker
+from byleave_console.terminal.text import warn
+from byleave_policies import presets
+
+if TYPE_CHECKING:
+    from byleave_broker.api.sessions import Approver, Session
+
+_OF_A_SESSION = ("headless", "denials_ok", "labels", "keep_shell", "front")
+"""The options that each caller chooses for itself."""
+
+
+class KeptBroker:
+    def __init__(self, options: Options) -> None:
+        """Enters the task, so it comes before any thread."""
+        self._asked, self._environ = _comparable(options, os.getcwd()), dict(os.environ)
+        self.options = in_task(_with_session_of(Options(), options))
+        self._executor = start_executor()
+        load_broker()
+        self.is_sound = options.pass_file is None and options.from_ref is None
+        """Whether another caller may have it."""
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        from byleave_broker.api.sessions import consulted, open_broker
+
+        async with AsyncExitStack() as stack:
+            with consulted.noting() as self._consulted:
+                rejoin_task()
+                self._broker = await stack.enter_async_context(open_broker(self.options, self._executor))
+            self.is_sound &= not self._consulted.doubt
+            yield
+
+    def wake(self) -> str:
+        """Gives what has changed since the broker started. If nothing has, it is in use until `rest`."""
+        if not rejoin_task():
+            return "its task"
+        return "its folder" if self._broker.rules.watch.has_lost_a_root() else self._consulted.changed()
+
+    def rest(self) -> None:
+        """Hold no lock that would stop a person from dropping the task or freeing storage."""
+        rest_from_task()
+        self._broker.tracker.store.close()
+
+    def fits(self, options: Options, here: str, environ: Mapping[str, str]) -> bool:
+        """The name of our socket stands for the other variables."""
+        passed = self._broker.rules.policy.environment.passed
+        differing = (name for name in handover.BOOKKEEPING if environ.get(name) != self._environ.get(name))
+        if any(fnmatch.fnmatchcase(name, pattern) for name in differing for pattern in passed):
+            return False
+        return on_host(_comparable, options, here) == self._asked
+
+    async def serve(self, wanted: Wanted, here: str) -> int:
+        from byleave_broker.api.sessions import self_granting
+
+        async def work(session: "Session") -> int:
+            for warning in on_host(list, self_granting(session.options, session.policy)):
+                warn(warning)
+            status = await wanted.work(session)
+            self.is_sound = was_sound
+            return status
+
+        # Work that is cut short may leave a thread behind, in a write to this caller's stream.
+        was_sound, self.is_sound = self.is_sound, False
+        work_from(here)
+        options = _with_session_of(wanted.options, self.options)
+        return await hold_session(wanted._replace(options=options, work=work), self._session)
+
+    def _session(self, options: Options, approver: "Approver") -> "AbstractAsyncContextManager[Session]":
+        return dataclasses.replace(self._broker, options=options).session(approver)
+
+
+def _with_session_of(source: Options, options: Options) -> Options:
+    return dataclasses.replace(options, **{name: getattr(source, name) for name in _OF_A_SESSION})
+
+
+def _comparable(options: Options, here: str) -> Options:
+    """With paths resolved from `here`, and without what each caller chooses for itself."""
+    policy = options.policy
+    return dataclasses.replace(
+        _with_session_of(Options(), options),
+        workspace=os.path.realpath(os.path.join(here, options.workspace or address.enclosing(here))),
+        policy=policy if policy is None or policy in presets.NAMES else os.path.join(here, policy),
+        add_dirs=options.added_folders(here),
+        ceilings=options.named_ceilings(here),
+        task=options.task and options.task.casefold(),
+    )

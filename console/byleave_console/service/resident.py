@@ -1,0 +1,133 @@
+"""The process of a resident broker. It serves the caller that started it, and then one after another.
+
+It ends after any failure, and when its keeper goes or tells it to. The next caller then starts a new one.
+"""
+
+import os
+import signal
+import socket
+import sys
+import traceback
+from contextlib import AsyncExitStack, ExitStack, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+from byleave_broker.api.paths import on_host
+from byleave_console import cli, handover
+from byleave_console.service.caller import Caller
+from byleave_console.service.installation import Installation
+from byleave_console.service.kept_broker import KeptBroker
+from byleave_console.session_options import Wanted
+from byleave_console.terminal.text import warn
+
+if TYPE_CHECKING:
+    from byleave_console.service.door import Door
+
+
+def main() -> None:
+    os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # They are the first caller's.
+    keeper = Path(sys.argv[1])
+    token = keeper.with_name(handover.TOKEN).read_bytes()
+    caller = Caller(socket.socket(fileno=os.dup(0)), token)
+    if caller.accept():
+        Resident().live(caller, keeper, token)
+
+
+class Resident:
+    def __init__(self) -> None:
+        self._installation = Installation()
+        self._caller: Caller | None = None
+        self._adoption = ExitStack()
+        self._kept: KeptBroker | None = None
+        """The hook needs none."""
+
+    def live(self, first: Caller, keeper: Path, token: bytes) -> NoReturn:
+        status: int | None = 1
+        try:
+            status = self._live(first, keeper, token)
+        except (Exception, BaseExceptionGroup, KeyboardInterrupt) as error:
+            status = handover.HOOK_BLOCKS if first.args[0] == "hook" else 1
+            with suppress(OSError):
+                status = max(status, _failure(error))
+        finally:
+            self._dismiss(status)
+            os._exit(0)  # A thread may still be waiting to write.
+
+    def _live(self, first: Caller, keeper: Path, token: bytes) -> int | None:
+        begun = self._begin(first)
+        if isinstance(begun, Wanted):
+            self._kept = KeptBroker(begun.options)
+        elif first.args[0] != "hook":
+            return begun
+        import trio
+
+        return trio.run(self._serve_all, first, begun, keeper, token)
+
+    async def _serve_all(self, first: Caller, begun: Wanted | int, keeper: Path, token: bytes) -> int | None:
+        """Gives the outcome for the last caller, who so waits for the broker to close, as for its own."""
+        from byleave_console.service.door import open_door
+        from byleave_console.terminal.approver import forget_terminal
+
+        kept, caller = self._kept, first
+        async with AsyncExitStack() as stack:
+            door = await stack.enter_async_context(
+                open_door(keeper, token, first, kept.options.task if kept else None)
+            )
+            if kept:
+                await stack.enter_async_context(kept.opened())
+            while True:
+                status = await self._finish(begun, caller, may_decline=caller is not first)
+                if kept and not kept.is_sound:
+                    if door.was_told_to_end and status == 128 + signal.SIGTERM:
+                        warn("The call was ended, since the service is stopping.")
+                    return status
+                if door.is_closing:
+                    return status
+                forget_terminal()
+                if kept:
+                    kept.rest()
+                door.open()  # Before the caller goes, so that its next call finds us.
+                if not self._dismiss(status) or (following := await self._next(door)) is None:
+                    return None
+                begun = self._begin(caller := following)
+
+    def _begin(self, caller: Caller) -> Wanted | int:
+        """Run its command line, up to the session that it wants. Without one, gives the exit status."""
+        self._caller = caller
+        self._adoption.enter_context(caller.adopted())
+        on_host(os.chdir, caller.here)
+        wanted: list[Wanted] = []
+        status = cli.run(caller.args, wanted)
+        return wanted[0] if wanted else status
+
+    async def _finish(self, begun: Wanted | int, caller: Caller, *, may_decline: bool) -> int | None:
+        """None if it needs another broker than ours. Nothing has run then."""
+        if not isinstance(begun, Wanted):
+            return begun
+        if not self._kept or (
+            may_decline and not self._kept.fits(begun.options, caller.here, caller.environ)
+        ):
+            return None
+        return await self._kept.serve(begun, caller.here)
+
+    async def _next(self, door: "Door") -> Caller | None:
+        """None if this process should end."""
+        if (caller := await door.next_caller()) is None:
+            return None
+        if changed := "Byleave" if self._installation.has_changed() else self._kept and self._kept.wake():
+            await door.leave(changed)
+            return None
+        return caller if caller.accept() else None
+
+    def _dismiss(self, status: int | None) -> bool:
+        caller, self._caller = self._caller, None
+        self._adoption.close()
+        return caller is not None and caller.dismiss(status)
+
+
+def _failure(error: BaseException) -> int:
+    try:
+        return cli.report(error)
+    except BaseException:
+        traceback.print_exc()
+        return 1
