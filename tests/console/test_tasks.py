@@ -35,21 +35,19 @@ def tasks(project):
     return sorted(path.name for path in project.base.glob("byleave/state/*/tasks/[!.]*"))
 
 
-def test_a_run_goes_only_to_the_server_of_its_own_task(project):
+def test_a_server_keeps_brokers_only_for_its_own_task(project):
     project.forks = False
     project.write("sub/a.txt", "mine\n")
 
     def run(*options, script="cat a.txt"):
         return project.run("run", *options, "--", "sh", "-c", script, cwd=project.root / "sub").stdout
 
-    with serving(project) as plain, serving(project, "--task", "one") as one:
-        assert run("--task=One", script="echo one > a.txt; pwd") == f"{project.root}/sub\n"
-        assert [run("--task", "one"), run("--task", "two")] == ["one\n", "mine\n"]
-        assert project.run("run", "--", "cat", "sub/a.txt").stdout == "mine\n"
+    with serving(project, "--task", "one"):
+        assert run("--task=one", script="echo one > a.txt; pwd") == f"{project.root}/sub\n"
+        assert [run("--task", "one"), run("--task", "two"), run(), run()] == ["one\n", *["mine\n"] * 3]
         assert "already runs for the task one" in project.run("serve", "--task", "ONE").stderr
-        assert project.run("run", "--task", "one", "--", "true", umask=0o067).returncode == 0
-    servers = {plain.pid: "plain", one.pid: "one"}
-    assert [servers.get(each["pid"]) for each in sessions(project)] == ["one", "one", None, "plain", None]
+    first, again, *others = (each["pid"] for each in sessions(project))
+    assert (first, len({first, *others})) == (again, 4)
 
 
 def test_a_preflight_makes_no_task_and_its_pass_lands_in_the_real_folder(either):

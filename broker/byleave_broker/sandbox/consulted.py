@@ -1,4 +1,4 @@
-"""Notes each path that a broker looks at while it starts, so that a resident one knows when it is out of date.
+"""Notes each path that a broker looks at as it starts, so that a resident one knows when it is out of date.
 
 A start reads policies, git's and package managers' settings, toolchains and more. A list of those would
 fall behind the code, so the looks themselves are observed. Outside `noting`, nothing here has an effect.
@@ -34,12 +34,18 @@ class Consulted:
     def __init__(self) -> None:
         self.doubt = ""
         """Something that was consulted, and whose changes cannot be seen."""
+        self.made: set[str] = set()
+        """What we may have made ourselves."""
         self._ours, self._hosts = _Looks(), _Looks()
         """The second are those of the thread that stays outside a task."""
 
     @property
     def looks(self) -> "_Looks":
         return self._ours if threading.current_thread() is threading.main_thread() else self._hosts
+
+    def end(self) -> None:
+        self._ours.renew(self.made)
+        on_host(self._hosts.renew, self.made)
 
     def changed(self) -> str:
         """A path that is no longer as it was, if there is one. Only the first call takes long."""
@@ -51,8 +57,6 @@ class _Looks:
 
     def __init__(self) -> None:
         self.stamps: dict[Look, Stamp] = {}
-        self.made: set[str] = set()
-        """What we may have made ourselves."""
         self._began = time.time_ns() - _TICK_NS
         self._inotify: inotify.Inotify | None = None
         self._mounts = select.poll()
@@ -65,8 +69,8 @@ class _Looks:
             stamp = _stamp(path, content)
             self.stamps[path, content] = (0,) if content and stamp and stamp[-1] >= self._began else stamp
 
-    def end(self) -> None:
-        self.stamps |= {(path, False): _stamp(path, False) for path in self.made}
+    def renew(self, paths: Iterable[str]) -> None:
+        self.stamps |= {(path, False): _stamp(path, False) for path in paths if (path, False) in self.stamps}
 
     def changed(self) -> str:
         return next((look[0] for look in self._doubtful() if _stamp(*look) != self.stamps[look]), "")
@@ -153,16 +157,15 @@ def noting() -> Iterator[Consulted]:
     finally:
         _current = None
         vars(os).update(real)
-    consulted.looks.end()
+    consulted.end()
 
 
 def _note(path: object, *, content: bool = False, made: bool = False) -> None:
     if _current and isinstance(path, str | bytes | os.PathLike) and "\0" not in (name := os.fsdecode(path)):
         name = name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
         if made:
-            _current.looks.made.add(name)
-        else:
-            _current.looks.add(name, content)
+            _current.made.add(name)
+        _current.looks.add(name, content and not made)
 
 
 def _observed(probe: Callable[..., Any]) -> Callable[..., Any]:
