@@ -4,8 +4,6 @@ import os
 import sys
 from collections.abc import Iterator
 
-import byleave_broker
-
 
 class Installation:
     """Byleave's files and the folders that its libraries come from, as they are now."""
@@ -22,7 +20,7 @@ class Installation:
         return self._changed
 
     def _look(self) -> list[tuple[str, object]]:
-        self._outline = {byleave_broker.__file__: _stamp(byleave_broker.__file__)}
+        self._outline = {}
         return sorted(entry for root in self._roots for entry in self._entries(root, ours=False))
 
     def _entries(self, folder: str, *, ours: bool) -> Iterator[tuple[str, object]]:
@@ -35,6 +33,9 @@ class Installation:
             if not entry.is_dir():
                 yield entry.path, _stamp(entry.path)
             elif ours or entry.name.startswith("byleave"):
+                if not ours:  # It holds the version, which may be edited in place.
+                    first = f"{entry.path}/__init__.py"
+                    self._outline[first] = _stamp(first)
                 yield from self._entries(entry.path, ours=True)
             else:
                 yield entry.path, entry.inode()
