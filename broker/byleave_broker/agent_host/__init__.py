@@ -9,5 +9,6 @@ on_demand(
     "memory",  # The workspace has a memory, or something is added to it.
     "remembering",  # The same, in a conversation.
     "skill_reading",  # The person lists or installs skills.
+    "upkeep",  # The person forks a conversation, or retries a prompt.
     "workers",  # The model delegates.
 )

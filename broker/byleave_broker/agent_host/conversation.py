@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from byleave.conversation import FOLLOW_UP, Briefing, Image, Reply, Text, User
-from byleave_broker.agent_host import attachments, follow_ups, later_tools, remembering, workers
+from byleave_broker.agent_host import attachments, follow_ups, later_tools, remembering, upkeep, workers
 from byleave_broker.agent_host.dispatch import Calls
 from byleave_broker.agent_host.events import CallEnded, Event, Listener, Notice
 from byleave_broker.agent_host.instructions import Library
@@ -151,7 +151,8 @@ class Conversation:
 
     def rewind(self, length: int, again: list[Text | Image]) -> None:
         """Delete all but the first `length` stored messages. `again` goes with the next prompt."""
-        left = self.store.delete(self.transcript.saved, length)
+        with closing(upkeep.Upkeep(self.session.workspace)) as store:
+            left = store.delete(self.transcript.saved, length)
         self.transcript, self._news[:0] = Transcript(self.session.secrets.redact, self.store, left), again
         self._dismiss()
 
@@ -166,7 +167,8 @@ class Conversation:
     def fork(self) -> None:
         if not self.transcript.saved.length:
             raise UsageError("There is nothing to fork yet.")
-        self.switch(self.store.fork(self.transcript.saved))
+        with closing(upkeep.Upkeep(self.session.workspace)) as store:
+            self.switch(store.fork(self.transcript.saved))
 
     def use_model(self, name: str) -> None:
         settings = self._config.models.get(name, ModelConfig())

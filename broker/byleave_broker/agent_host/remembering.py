@@ -25,6 +25,7 @@ class Remembering:
         self._session, self._memory, self._tell = session, memory, tell
         self._briefed: dict[int, str] = {}
         self._told: set[int] = set()
+        self._is_first = True
 
     def before_turn(self, prompt: str, *, anew: bool) -> tuple[tuple[str, ...], list[Text]]:
         """The entries for the system prompt, and those to send with `prompt`.
@@ -38,6 +39,7 @@ class Remembering:
         except ByleaveError as error:
             self._tell(Notice(f"{error} This turn goes on without it."))
             return tuple(self._briefed.values()), []
+        anew, self._is_first = anew or self._is_first, False
         if anew or len(kept) < len(self._briefed) or any(each["id"] not in kept for each in corrections):
             self._briefed = {each["id"]: each["line"] for each in (*corrections, *relevant, *newest)}
             self._told = set(self._briefed)

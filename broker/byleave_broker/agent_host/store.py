@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from byleave.conversation import Message, Text, ToolCall, ToolResult, dump, load, prompt_of, text_of
 from byleave_broker.agent_host import memory
@@ -53,7 +53,7 @@ def new_id() -> str:
     return secrets.token_hex(5)
 
 
-def _plain(text: str) -> str:
+def storable(text: str) -> str:
     """SQLite takes neither a lone surrogate nor, in a query, a NUL."""
     return text.encode("utf-8", "replace").decode().replace("\0", " ")
 
@@ -122,7 +122,7 @@ class Store:
 
     def append(self, saved: Saved, messages: Sequence[Message], start: int, todo: str) -> Saved:
         """Add all of `messages` or none, and give the conversation as it is now."""
-        title = saved.title or " ".join(_plain(prompt_of(messages[0]) or text_of(messages[0])).split())[:80]
+        title = saved.title or " ".join(storable(prompt_of(messages[0]) or text_of(messages[0])).split())[:80]
         row = (saved.id, title, time.time(), saved.parent, saved.length + len(messages), start, todo)
         with self._errors(), self._db:
             known = self._rows("select length from conversations where id = ?", saved.id)
@@ -133,7 +133,7 @@ class Store:
             for position, message in enumerate(messages, saved.length):
                 body = json.dumps(dump(message))
                 self._rows("insert into messages values (null, ?, ?, ?)", saved.id, position, body)
-                number, text = self._db.last_insert_rowid(), _plain(_searchable(message))
+                number, text = self._db.last_insert_rowid(), storable(_searchable(message))
                 self._rows("insert into words (rowid, text) values (?, ?)", number, text)
         return Saved(*row, self.task)
 
@@ -141,42 +141,6 @@ class Store:
         self._rows("delete from tasks where conversation = ?", id)
         if task:
             self._rows("insert into tasks values (?, ?)", id, task)
-
-    def fork(self, saved: Saved) -> Saved:
-        copy = Saved(new_id(), saved.title, parent=saved.id)
-        copy = self.append(copy, self.messages(saved), saved.start, saved.todo)
-        self._note_task(copy.id, saved.task)
-        return replace(copy, task=saved.task)
-
-    def delete(self, saved: Saved, keep: int = 0) -> Saved:
-        """All but its first `keep` messages. Gives what is left."""
-        with self._errors(), self._db:
-            if keep and self.find(saved.id).length != saved.length:
-                raise ByleaveError(f"Session {saved.id} was changed by another process. Resume or fork it.")
-            gone = "from messages where conversation = ? and position >= ?"
-            self._rows(f"delete from words where rowid in (select id {gone})", saved.id, keep)
-            self._rows(f"delete {gone}", saved.id, keep)
-            self._rows("update conversations set length = ? where id = ?", keep, saved.id)
-            if not keep:
-                self._rows("delete from conversations where id = ?", saved.id)
-                self._note_task(saved.id, None)
-        return replace(saved, length=keep)
-
-    def shrink(self) -> None:
-        """Drop what was deleted from the index and the file."""
-        self._rows("insert into words (words) values ('optimize'); vacuum; pragma wal_checkpoint(truncate)")
-
-    def search(self, text: str) -> list[tuple[Saved, str]]:
-        """Each conversation with a message that has all the words of `text`, best first, and an excerpt."""
-        quoted = " ".join('"{}"'.format(word.replace('"', '""')) for word in _plain(text).split())
-        query = """select conversation, snippet(words, 0, '', '', '...', 12)
-            from words join messages on messages.id = words.rowid where words match ? order by rank"""
-        excerpts: dict[str, str] = {}
-        if quoted:
-            for id, excerpt in self._rows(query, quoted):
-                excerpts.setdefault(id, " ".join(excerpt.split()))
-        saved = {each.id: each for each in self.all()}
-        return [(saved[id], excerpt) for id, excerpt in excerpts.items() if id in saved]
 
     def prompts(self) -> list[str]:
         """What the person last typed in this workspace, oldest first."""

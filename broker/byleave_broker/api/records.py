@@ -6,17 +6,18 @@ from byleave_broker.ledger.reader import Reader, Row, ledger_path, nothing_recor
 
 if TYPE_CHECKING:
     from byleave.results import Result
-    from byleave_broker.agent_host.store import Saved, Store
+    from byleave_broker.agent_host.store import Saved
+    from byleave_broker.agent_host.upkeep import Upkeep
     from byleave_broker.session.session import Session
 
 
-def open_conversations(workspace: str) -> "Store":
-    from byleave_broker.agent_host.store import Store
+def open_conversations(workspace: str) -> "Upkeep":
+    from byleave_broker.agent_host.upkeep import Upkeep
 
-    return Store(workspace)
+    return Upkeep(workspace)
 
 
-async def ingest(session: "Session", store: "Store", path: str) -> "Result":
+async def ingest(session: "Session", store: "Upkeep", path: str) -> "Result":
     from byleave_broker.agent_host import ingesting
 
     return await ingesting.ingest(session, store.open_memory(), path)

@@ -15,7 +15,7 @@ from byleave_console.session_options import run_session, session_options
 from byleave_console.terminal.text import one_line, print_json, say, warn
 
 if TYPE_CHECKING:
-    from byleave_broker.api.records import Store
+    from byleave_broker.api.records import Upkeep
     from byleave_broker.api.sessions import Session
 
 _KINDS = {
@@ -36,7 +36,7 @@ def command() -> None:
 @command.command()
 @as_json
 @with_store
-def status(store: "Store", as_json: bool) -> None:
+def status(store: "Upkeep", as_json: bool) -> None:
     """Count the entries of each kind, and list the documents."""
     memory = store.open_memory()
     counts, stamps = memory.ask("counts"), memory.ask("stamps")
@@ -57,7 +57,7 @@ def status(store: "Store", as_json: bool) -> None:
 @click.option("--limit", type=click.IntRange(1, 1000), default=10, help="The most to find. Default: 10.")
 @as_json
 @with_store
-def search(store: "Store", words: tuple[str, ...], limit: int, as_json: bool) -> None:
+def search(store: "Upkeep", words: tuple[str, ...], limit: int, as_json: bool) -> None:
     """Find the entries with the most of the WORDS. With no words, list all but the documents."""
     memory = store.open_memory()
     if words:
@@ -74,7 +74,7 @@ def search(store: "Store", words: tuple[str, ...], limit: int, as_json: bool) ->
 @command.command()
 @click.argument("words", metavar="TEXT", nargs=-1, required=True)
 @with_store
-def correct(store: "Store", words: tuple[str, ...]) -> None:
+def correct(store: "Upkeep", words: tuple[str, ...]) -> None:
     """Give the model a rule for every later session, as /correct does."""
     _list([store.open_memory().ask("add", kind="correction", source="person", text=" ".join(words))], "Kept ")
 
@@ -111,7 +111,7 @@ async def _ingest(files: tuple[str, ...], session: "Session") -> int:
 @_dry_run
 @as_json
 @with_store
-def consolidate(store: "Store", dry_run: bool, as_json: bool) -> None:
+def consolidate(store: "Upkeep", dry_run: bool, as_json: bool) -> None:
     """Delete entries that repeat another, and list those that are only alike."""
     found = store.open_memory().ask("consolidate", really=not dry_run)
     if as_json:
@@ -140,7 +140,7 @@ def consolidate(store: "Store", dry_run: bool, as_json: bool) -> None:
 @_dry_run
 @with_store
 def clean(
-    store: "Store", numbers: tuple[int, ...], files: tuple[str, ...], days: int | None, dry_run: bool
+    store: "Upkeep", numbers: tuple[int, ...], files: tuple[str, ...], days: int | None, dry_run: bool
 ) -> None:
     """Delete entries: by their numbers, by their document or by age."""
     if not numbers and not files and days is None:

@@ -13,7 +13,7 @@ from byleave_console.terminal.text import one_line, print_json, say, warn
 from byleave_console.workspace_option import workspace_option
 
 if TYPE_CHECKING:
-    from byleave_broker.api.records import Store
+    from byleave_broker.api.records import Upkeep
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -43,7 +43,7 @@ def with_store(action: Callable[..., None]) -> Callable[..., int]:
 @command.command("list")
 @as_json
 @with_store
-def list_(store: "Store", as_json: bool) -> None:
+def list_(store: "Upkeep", as_json: bool) -> None:
     """List them, the newest first."""
     if as_json:
         print_json([each.to_json() for each in store.all()])
@@ -58,7 +58,7 @@ def list_(store: "Store", as_json: bool) -> None:
 @click.argument("words", nargs=-1, required=True)
 @as_json
 @with_store
-def search(store: "Store", words: tuple[str, ...], as_json: bool) -> None:
+def search(store: "Upkeep", words: tuple[str, ...], as_json: bool) -> None:
     """Find those with a message that has all the WORDS."""
     found = store.search(" ".join(words))
     if as_json:
@@ -74,7 +74,7 @@ def search(store: "Store", words: tuple[str, ...], as_json: bool) -> None:
 @click.argument("id", required=False)
 @as_json
 @with_store
-def export(store: "Store", id: str | None, as_json: bool) -> None:
+def export(store: "Upkeep", id: str | None, as_json: bool) -> None:
     """Print one as Markdown, by default the newest."""
     from byleave_console.chat import export
 
@@ -88,7 +88,7 @@ def export(store: "Store", id: str | None, as_json: bool) -> None:
 @command.command()
 @click.argument("id", required=False)
 @with_store
-def fork(store: "Store", id: str | None) -> None:
+def fork(store: "Upkeep", id: str | None) -> None:
     """Copy one, and print the copy's id."""
     say(store.fork(store.find(id)).id)
 
@@ -96,7 +96,7 @@ def fork(store: "Store", id: str | None) -> None:
 @command.command()
 @click.argument("ids", nargs=-1, required=True)
 @with_store
-def delete(store: "Store", ids: tuple[str, ...]) -> None:
+def delete(store: "Upkeep", ids: tuple[str, ...]) -> None:
     """Delete conversations. Their calls stay in the ledger."""
     for saved in [store.find(id) for id in ids]:
         store.delete(saved)
@@ -108,7 +108,7 @@ def delete(store: "Store", ids: tuple[str, ...]) -> None:
 @click.option("--older-than", "days", metavar="DAYS", type=click.IntRange(0, 10**5), required=True)
 @click.option("--dry-run", is_flag=True, help="Only list them.")
 @with_store
-def clean(store: "Store", days: int, dry_run: bool) -> None:
+def clean(store: "Upkeep", days: int, dry_run: bool) -> None:
     """Delete those that have not been used for DAYS."""
     for saved in store.all():
         if saved.updated < time.time() - days * 86400:
@@ -123,7 +123,7 @@ def clean(store: "Store", days: int, dry_run: bool) -> None:
 @click.option("--delete", "number", metavar="N", type=int, help="Delete this note.")
 @as_json
 @with_store
-def notes(store: "Store", number: int | None, as_json: bool) -> None:
+def notes(store: "Upkeep", number: int | None, as_json: bool) -> None:
     """List what the agent has noted for later sessions."""
     if number is not None:
         store.open_memory().ask("forget", id=number, sources=["model"])

@@ -1,5 +1,6 @@
 """The README and the manual say what the product does."""
 
+import itertools
 import re
 import shlex
 import tomllib
@@ -63,8 +64,9 @@ def test_every_policy_in_the_manual_loads(project):
 def command_lines():
     for block in blocks("sh"):
         for line in block.replace("\\\n", " ").splitlines():
-            if found := re.search(r"(?:^|\| |uv run )byleave (.*?)(?: [|>&]+ .*)?$", line):
-                yield shlex.split(found[1], comments=True)
+            if found := re.search(r"(?:^|\| |uv run )byleave (.*)", line):
+                words = shlex.split(found[1], comments=True)
+                yield list(itertools.takewhile(lambda word: not re.fullmatch("[|>&]+", word), words))
 
 
 @pytest.mark.parametrize("words", list(command_lines()), ids=" ".join)
