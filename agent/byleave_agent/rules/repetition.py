@@ -8,6 +8,7 @@ from byleave.results import Result
 from byleave_agent.providers.adapter import Json
 
 REFUSAL = "Not run: it has failed the same way twice, and nothing has changed since. Try another way."
+_CHANGE_A_PAGE = ("browser_open", "browser_click", "browser_type")
 _NOISE = re.compile(
     r"""\d+(\.\d+)?\ ?(ms|s|secs?|seconds)\b  # a duration
     | \d\d:\d\d:\d\d([.,]\d+)?  # a time of day
@@ -45,7 +46,7 @@ class Repetition:
         last = self._failures.pop(key := _key(tool, args), None)
         # A command can change what no list of changes shows: scratch files, or a running server.
         acted = result.exit_code is not None or result.job or result.data.get("thrown_away")
-        if result.changes or (acted and result.status == "ok"):
+        if result.changes or ((acted or tool in _CHANGE_A_PAGE) and result.status == "ok"):
             self.reset()
         if result.status != "ok":
             how = hash((result.status, result.exit_code, _NOISE.sub("", result.output)))

@@ -166,8 +166,8 @@ class Networks:
         stack.callback(self._gateway_of.pop, call, None)
         # A job that waits for the session's own server to start must not ask about the person's.
         own = {*self._ever_served, *self._ports, *self.on_host.values()}
-        asks = isinstance(job, Command) and gate.may_ask(call)
-        await gateway.await_first_use(undecided_services(self._rules.policy, own) if asks else set())
+        asked = undecided_services(self._rules.policy, own) if gate.may_ask(call) else set()
+        await gateway.await_first_use(asked)
         granted = [scope.resource for scope in self._grants.scopes if scope.nature == "network"]
         granted += [host for host, yes in call.host_answers.items() if yes and " " not in host]
         if authority.network or granted:

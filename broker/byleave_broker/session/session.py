@@ -10,7 +10,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import trio
 
@@ -38,7 +38,7 @@ from byleave_broker.secrets.known import Secrets
 from byleave_broker.session.preflight import Preflight
 from byleave_broker.session.shell_analyser import ShellAnalyser
 from byleave_broker.tasks import checks, hand_back
-from byleave_broker.tools import host
+from byleave_broker.tools import browser, browsing, host
 from byleave_broker.tools.commands import bash_in
 from byleave_broker.tools.configured import ConfiguredTools
 from byleave_policies.policy import Policy
@@ -92,7 +92,9 @@ class Session:
         if task_view.current:
             tool = hand_back.for_agents(task_view.current, self.rules, self.permissions)
             self.tools[tool.name] = tool
-        self.configured = ConfiguredTools(partial(self._tool_host, nursery))
+        make_host = partial(self._tool_host, nursery)
+        self.configured = ConfiguredTools(make_host)
+        self.tools |= browser.driving(cache(lambda: browsing.Browser(make_host())))
         self.reported: set[Denial] = set()
         """Denials that the front has shown to the person."""
         self.status = 0

@@ -113,11 +113,15 @@ def _foreseen(request: WebRequest) -> tuple[Facet, ...]:
         return ()
 
 
+def facets_of(request: WebRequest) -> tuple[Facet, ...]:
+    return (Facet("network", request.target.resource), *_foreseen(request))
+
+
 def plan(
     tool: str, request: WebRequest, finish: Finish, *saved: Facet, serves: Callable[[int], bool] | None = None
 ) -> Plan:
     """`serves` tells the ports of the session's own servers. Without it, `localhost` is always the host's."""
     target, limit = request.target, FILE_MIB if saved else PAGE_MIB
     own = bool(serves and (request.url.scheme, target.host) == ("http", "localhost") and serves(target.port))
-    facets = saved if own else (Facet("network", target.resource), *_foreseen(request), *saved)
+    facets = saved if own else (*facets_of(request), *saved)
     return Plan(Request(tool, facets), partial(download, request, limit, finish, own))

@@ -49,7 +49,7 @@ async def test_the_official_client_lists_calls_and_answers(project, mode):
     async with Client(server(project, *ELICIT), mode=mode, elicitation_callback=answer) as client:
         assert (client.protocol_version == "2026-07-28") == (mode == "auto")
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
-        assert {"read", "edit", "bash", "preflight"} <= tools.keys()
+        assert {"read", "edit", "bash", "preflight", "browser_open"} <= tools.keys()
         assert tools["read"].annotations.read_only_hint and tools["bash"].annotations.destructive_hint
         assert not any({"anyOf", "oneOf", "allOf"} & tool.input_schema.keys() for tool in tools.values())
 

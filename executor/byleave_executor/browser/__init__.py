@@ -1,0 +1,1 @@
+"""Drives Chromium for the browser tools. It runs as a job, and needs only the standard library."""
