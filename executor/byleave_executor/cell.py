@@ -6,12 +6,14 @@ import select
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from byleave_executor import commands
 from byleave_executor.link import Link
 from byleave_executor.linux import kernel, processes
-from byleave_executor.linux.confine import Ruleset, confine
+from byleave_executor.linux.confine import WRITE, Ruleset, confine
 from byleave_executor.linux.mounts import held
 from byleave_executor.linux.namespaces.enter import new_network
 from byleave_executor.linux.namespaces.root import Root
@@ -60,6 +62,7 @@ def live(link: Link, owner: tuple[int, int], filters: Filters) -> None:
 
 def live_on_host(link: Link, owner: tuple[int, int], filters: Filters) -> None:
     """With Landlock and seccomp alone. A command's cell is for that one job, and outlasts it to end it."""
+    from byleave_executor.linux.landlock.host_tmp import Borrowed, ChangesWithTmp
     from byleave_executor.linux.landlock.network.sockets import Sockets
     from byleave_executor.linux.landlock.rules import allow_layout, named_files
     from byleave_executor.linux.landlock.supervisor import HostSupervisor
@@ -75,6 +78,9 @@ def live_on_host(link: Link, owner: tuple[int, int], filters: Filters) -> None:
     ruleset = Ruleset(connects_for_job=own_network)
     files = named_files(layout) if layout.kind == "file" else []
     allow_layout(layout, ruleset)
+    borrowed = Borrowed(layout.borrowed)
+    for handle in borrowed.handles:
+        ruleset.allow(handle, WRITE)
     names = (layout.kind, "shared host", *(("own network",) if own_network else ()), "allowed")
     # No mount leads past root's own folders, so a file cell of another owner needs this to load our code.
     kept = _IGNORE_MODES if layout.kind == "file" and os.geteuid() == 0 != owner[0] else 0
@@ -89,11 +95,15 @@ def live_on_host(link: Link, owner: tuple[int, int], filters: Filters) -> None:
     else:
         link.before_exit = processes.end_all
         walls = Walls(layout, news)
-        writes = Supervisor(link, layout, lock, walls)
+        changing = partial(ChangesWithTmp, link, borrowed, layout.temporary[0])
+        writes = Supervisor(link, layout, lock, walls, changing)
         sockets = Sockets(link, layout, writes, ports) if ports else None
-        host = HostSupervisor(filters, layout, link, writes, walls, sockets)
+        host = HostSupervisor(filters, layout, link, writes, walls, sockets, borrowed)
         supervision = commands.Supervision(writes, host.listeners, submit=host.submit)
-        ended = commands.run(link, CommandJob(**request), stdio, layout, supervision)
+        measured = (*layout.temporary, *(f"/proc/self/fd/{handle}" for handle in borrowed.handles))
+        ended = commands.run(
+            link, CommandJob(**request), stdio, replace(layout, temporary=measured), supervision
+        )
         link.send({"exit": vars(ended) | {"stand_ins": host.stand_ins.take_opened()}, "clean": False})
 
 

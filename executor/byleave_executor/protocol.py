@@ -103,6 +103,8 @@ class Layout:
     """The folders of `write` that are the host's own. Each change in them is checked and logged."""
     holds_reads: bool = False
     """Where nothing can be mounted: the cell opens each file that its job reads, and so keeps the masks."""
+    borrowed: tuple[str, ...] = ()
+    """Where nothing can be mounted: its own names in the host's /tmp, and the spares for new ones."""
     terminal: str = ""
     """Where nothing can be mounted: the pty that the broker has made for the job."""
     news: str = ""

@@ -30,6 +30,8 @@ class Resolver:
         self._private = sorted({"/tmp", place.home}, reverse=True)
         self.serves: Callable[[int], bool] = lambda port: False
         """Whether `localhost` at a port is the session's own server, as a cell would see it."""
+        self.is_lent: Callable[[str], bool] = lambda path: False
+        """Whether a path in the host's /tmp is the session's own."""
         self.adopt(place)
 
     def adopt(self, place: Place) -> None:
@@ -72,7 +74,8 @@ class Resolver:
 
     def _link(self, path: str) -> str | None:
         try:
-            return os.readlink(self._stand_in(path) if self._is_scratch(path) else path)
+            is_elsewhere = self._is_scratch(path) and not self.is_lent(path)
+            return os.readlink(self._stand_in(path) if is_elsewhere else path)
         except OSError:
             return None
 
@@ -84,7 +87,7 @@ class Resolver:
         """Whether `path` is the session's own. What the host has there stays the host's."""
         if f"{path}/".startswith(self._shown):
             return False
-        if inside_any(path, NEVER_SHOWN) or path in self._private:
+        if inside_any(path, NEVER_SHOWN) or path in self._private or self.is_lent(path):
             return True
         top = next((folder for folder in self._private if inside(path, folder)), None)
         if top is None:

@@ -8,9 +8,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from byleave_broker.base import folders
 from byleave_broker.base.safe_files import named, remove_tree
+from byleave_broker.sandbox.lent_names import LentNames, take_back
 
 _MIN_FREE_BYTES = 256 << 10
 
@@ -23,6 +25,10 @@ class Scratch:
     owner: tuple[int, int]
     home: str
     _removing: threading.Lock = field(default_factory=threading.Lock, compare=False, repr=False)
+
+    @cached_property
+    def lent(self) -> LentNames:
+        return LentNames(self.folder)
 
     @property
     def host_folders(self) -> dict[str, str]:
@@ -86,6 +92,7 @@ def open_scratch(workspace: str, home: str, owner: tuple[int, int]) -> Iterator[
         try:
             yield scratch
         finally:
+            take_back(top)
             scratch.remove(top)
 
 
@@ -134,4 +141,5 @@ def _locked(folder: str, how: int) -> Iterator[None]:
 def _remove_abandoned(parent: str) -> None:
     for folder in (f"{parent}/{name}" for name in os.listdir(parent)):
         with suppress(BlockingIOError, FileNotFoundError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            take_back(folder)
             remove_tree(folder)

@@ -31,6 +31,7 @@ PATH_MAX = 4096
 """A system call takes only paths of fewer bytes. A tree can still hold longer ones."""
 _NO_SYMLINKS = 4
 _OPENED = 0x20
+_NO_FOLLOW, _INODE, _BIRTH = 0x100, 0x100, 0x800
 _EXACT = struct.pack("QQQ", os.O_PATH | os.O_NOFOLLOW | os.O_CLOEXEC, 0, _NO_SYMLINKS)
 _FOLDER = struct.pack("QQQ", os.O_PATH | os.O_DIRECTORY | os.O_CLOEXEC, 0, _NO_SYMLINKS)
 _NEW_LISTENER, _WAIT_KILLABLE, _RESTART_UNRECEIVED = 8, 32, 64
@@ -56,6 +57,7 @@ _OLDER = {
         "renameat2": 316,
         "memfd_create": 319,
         "fstat": 5,
+        "statx": 332,
     },
     "aarch64": {
         "clone": 220,
@@ -64,6 +66,7 @@ _OLDER = {
         "renameat2": 276,
         "memfd_create": 279,
         "fstat": 80,
+        "statx": 291,
     },
 }
 
@@ -201,6 +204,15 @@ def raw_status(handle: int) -> bytes:
     status = ctypes.create_string_buffer(144 if os.uname().machine == "x86_64" else 128)
     _call("fstat", _number("fstat"), handle, status)
     return status.raw
+
+
+def birth_of(path: str) -> bytes:
+    """Its device, inode and time of birth, which no other file has. A symlink is not followed."""
+    status = ctypes.create_string_buffer(256)
+    _call(path, _number("statx"), HERE, os.fsencode(path), _NO_FOLLOW, _INODE | _BIRTH, status)
+    if not struct.unpack_from("I", status)[0] & _BIRTH:
+        raise OSError(errno.EOPNOTSUPP, os.strerror(errno.EOPNOTSUPP), path)
+    return status.raw[136:144] + status.raw[32:40] + status.raw[80:92]
 
 
 def has_had_a_writer(fifo: int) -> bool:

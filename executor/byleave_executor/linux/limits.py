@@ -7,6 +7,7 @@ from the one on processes. So the cell also adds up the whole job, often, and en
 import os
 import resource
 import signal
+import stat
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -44,7 +45,8 @@ class Meter:
             return bool(self._hit)
         used = self._of_processes()
         if self._limits.temp_bytes and now >= self._next_on_disk:
-            used["temp_bytes"] = sum(map(_size, self._scratch))
+            mounts = _mount_points()
+            used["temp_bytes"] = sum(_size(each, mounts) for each in self._scratch)
             self._next_on_disk = time.monotonic() + max(_DISK_PAUSE_SECS, 4 * (time.monotonic() - now))
         self._next = now + PAUSE_MS / 1000
         over = (name for name, amount in used.items() if amount > (getattr(self._limits, name) or amount))
@@ -75,11 +77,17 @@ def _cpu_of_ended() -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
-def _size(top: str) -> int:
-    """The bytes in a folder, without the mounts in it."""
-    total, waiting = 0, [top]
+def _mount_points() -> set[str]:
     with open("/proc/self/mounts", "rb") as table:
-        mounts = {os.fsdecode(line.split()[1].replace(rb"\040", b" ")) for line in table}
+        return {os.fsdecode(line.split()[1].replace(rb"\040", b" ")) for line in table}
+
+
+def _size(top: str, mounts: set[str]) -> int:
+    """The bytes in a file, or in a folder without the mounts in it."""
+    total, waiting = 0, [top]
+    with suppress(OSError):
+        if stat.S_ISREG((found := os.stat(top)).st_mode):
+            return found.st_blocks * 512 if found.st_nlink else 0
     while waiting:
         with suppress(OSError), os.scandir(waiting.pop()) as entries:
             for entry in (each for each in entries if each.path not in mounts):

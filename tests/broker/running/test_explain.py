@@ -111,5 +111,5 @@ def test_a_refusal_gives_its_specific_cause(project):
 
 def test_the_landlock_tier_says_what_works_differently(project):
     with project.on("container").batch("--policy", "dev") as batch:
-        assert "In the landlock tier" in " ".join(batch.bash("echo 5 > /tmp/crate-count")["notes"])
+        assert "In the landlock tier" in " ".join(batch.bash("echo 5 > /tmp/.crate-count")["notes"])
         assert "landlock" not in " ".join(batch.bash("false")["notes"])

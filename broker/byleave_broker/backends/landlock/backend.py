@@ -13,6 +13,7 @@ from dataclasses import replace
 import trio
 
 from byleave_broker.backends.landlock.copy_stage import CopyStage
+from byleave_broker.backends.landlock.host_tmp import HostTmp, Lender
 from byleave_broker.backends.landlock.loopback import Loopback
 from byleave_broker.backends.landlock.places import Places, is_open_to
 from byleave_broker.backends.linux.pool import Order, Pool
@@ -21,12 +22,14 @@ from byleave_broker.base.paths import shown
 from byleave_broker.base.safe_files import remove_tree
 from byleave_broker.sandbox.api import Capabilities, Io, Joined
 from byleave_broker.sandbox.home import found_above, furnish
+from byleave_broker.sandbox.lent_names import TMP, top_of
 from byleave_broker.sandbox.profile import Profile, Stage
 from byleave_broker.sandbox.scratch import Scratch, steady_folder
 from byleave_broker.sandbox.watch import Watch
 from byleave_executor.protocol import HOST_NETWORK, CommandJob, Exit, FileJob, FileOutcome
 
 _PATH_ARGUMENTS = ("path", "old_path", "new_path", "file")
+_WRITING = ("write", "edit", "delete")
 _RESOLVER_SETTINGS = {"RES_OPTIONS": "ndots:0"}
 """Every name gets an answer, so one with the host's search domain added must not be tried first."""
 _UNHIDDEN = (
@@ -42,8 +45,8 @@ class LandlockBackend:
         private_network=True,
         private_root=False,
         guards_running_jobs=False,
-        advice="In the landlock tier, a command keeps scratch files under $TMPDIR, "
-        "and on a stage reaches the workspace only by relative paths.",
+        advice="In the landlock tier, /tmp is the host's, and a command can make only some new names there, "
+        "so use $TMPDIR. On a stage it reaches the workspace only by relative paths.",
     )
 
     def __init__(self, pool: Pool, owner: tuple[int, int]) -> None:
@@ -55,6 +58,7 @@ class LandlockBackend:
         self._places: dict[str, Places] = {}
         """Of the running commands, by the file of their news."""
         self._networks: dict[str, Loopback] = {}
+        self._host_tmps: dict[Scratch, HostTmp] = {}
         self._furnished: set[str] = set()
         self._idle_copies: dict[Scratch, list[CopyStage]] = {}
         self._copy_folders: dict[Scratch, ExitStack] = {}
@@ -89,6 +93,13 @@ class LandlockBackend:
             job = replace(job, cwd=places.real(job.cwd), env=env | places.variables())
             layout = places.layout(name, lasting=job.lasting)
             layout = replace(layout, stand_ins=(*layout.stand_ins, *found_above(profile, job)))
+            if profile.scratch_use != "none":
+                host = self._host_tmp(profile.scratch)
+                io = io._replace(oversight=Lender(host, io.oversight))
+                if places.lasts(TMP):
+                    layout = replace(layout, borrowed=(*host.names(), *host.spares()))
+                else:
+                    layout = replace(layout, read=(*layout.read, *host.names()))
             if job.terminal:
                 layout = replace(layout, terminal=os.ttyname(io.stdio[0]))
             self._places[layout.news] = places
@@ -102,14 +113,33 @@ class LandlockBackend:
     async def run_file(self, profile: Profile, job: FileJob) -> FileOutcome:
         paths = {name: path for name in _PATH_ARGUMENTS if (path := job.args.get(name))}
         reads_stand_in = any(path in paths.values() for path, _ in profile.stand_ins)
-        reusable = profile.reusable and not profile.stage and not reads_stand_in
+        borrowed = tuple({top_of(path) for path in paths.values() if profile.scratch.lent.covers(path)})
+        made = self._name_to_write(job, profile.scratch)
+        reusable = profile.reusable and not (profile.stage or reads_stand_in or borrowed or made)
         lasting = nullcontext(Places(profile, f"{profile.scratch.folder}/unused")) if reusable else None
         with lasting or self._placed(profile) as places:
             args = job.args | {name: places.readable(path) for name, path in paths.items()}
+            layout = replace(places.layout(""), keep_scratch=True, borrowed=borrowed)
+            if made:  # It is our own code on a path that was decided, and saves by way of a name beside that.
+                layout, args = replace(layout, write=(*layout.write, TMP)), args | {"path": paths["path"]}
             moved = replace(job, args=args, workspace=places.real(job.workspace))
-            layout = replace(places.layout(""), keep_scratch=True)
             outcome = await self._pool.run_file(Order(profile, layout, self._file_owner, reusable), moved)
+            if made and outcome.change and not job.preview:
+                self._host_tmp(profile.scratch).adopt(made)
             return replace(outcome, output=places.as_seen(outcome.output), diff=places.as_seen(outcome.diff))
+
+    def _host_tmp(self, scratch: Scratch) -> HostTmp:
+        if scratch not in self._host_tmps:
+            self._host_tmps[scratch] = HostTmp(scratch)
+        return self._host_tmps[scratch]
+
+    def _name_to_write(self, job: FileJob, scratch: Scratch) -> str:
+        """The entry of the host's /tmp that a file tool is to make, replace or remove, if any."""
+        if job.function not in _WRITING or not (top := top_of(path := job.args.get("path", ""))):
+            return ""
+        host = self._host_tmp(scratch)
+        is_new = host.is_free(top) and not os.path.lexists(scratch.folder + top)
+        return top if is_new or host.is_own(path) else ""
 
     @contextmanager
     def _placed(self, profile: Profile) -> Iterator[Places]:
@@ -174,6 +204,7 @@ class LandlockBackend:
             network.close()
         self.retire(lambda profile: profile.scratch == scratch)
         self._idle_copies.pop(scratch, None)
+        self._host_tmps.pop(scratch, None)
         self._copy_folders.pop(scratch, ExitStack()).close()
         self._furnished.discard(f"{scratch.folder}/home")
 

@@ -36,7 +36,7 @@ class Places:
         """The stand-ins that were written out, and the masked file of each."""
         self._scratch = {}
         for target, name in (("/tmp", "tmp"), (profile.home, "home")):
-            if not (lasts := profile.scratch_use == "keep" or target in profile.staged_scratch):
+            if not (lasts := self.lasts(target)):
                 os.mkdir(f"{folder}/{name}", 0o700)
             self._scratch[target] = f"{profile.scratch.folder if lasts else folder}/{name}"
         for path in profile.write_files:
@@ -53,8 +53,13 @@ class Places:
             if inside(path, GENERATED):
                 self._generate(self._generated + path.removeprefix(GENERATED), text)
 
+    def lasts(self, target: str) -> bool:
+        """Whether later jobs find what this one writes to /tmp, or to the home."""
+        return self._profile.scratch_use == "keep" or target in self._profile.staged_scratch
+
     def real(self, path: str) -> str:
-        shown = inside_any(path, (*self._profile.read, *self._profile.write))
+        given = self._profile
+        shown = inside_any(path, (*given.read, *given.write)) or given.scratch.lent.covers(path)
         for seen, real in (*self._copies.items(), *sorted(() if shown else self._scratch.items())[::-1]):
             if inside(path, seen):
                 return real + path[len(seen) :]

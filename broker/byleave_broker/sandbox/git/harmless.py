@@ -9,6 +9,7 @@ import re
 from byleave_broker.base import folders
 from byleave_broker.base.git_folders import back_link, pointed_at, text_of
 from byleave_broker.base.paths import inside, inside_any
+from byleave_broker.sandbox.lent_names import is_lent
 
 _SECTION = re.compile(r'\[([a-z]+)( "[^"\\\0-\x1f]*")?\]')
 _SETTING = re.compile(r'([A-Za-z]+) = ([^"\\;#\0-\x20][^"\\;#\0-\x1f]*)')
@@ -116,7 +117,7 @@ def _is_plain(key: str, value: str, folder: str, workspace: str) -> bool:
         is_filled = inside_any(
             path, (workspace, os.path.realpath(folders.state_folder()), folders.copies_folder())
         )
-        return bool(_SERVER.fullmatch(value)) or (is_folder and (is_own or not is_filled))
+        return bool(_SERVER.fullmatch(value)) or (is_folder and (is_own or not (is_filled or is_lent(path))))
     if key == "branch.*.remote":
         return value in ("origin", "upstream", ".")
     return bool(_PLAIN.fullmatch(key))

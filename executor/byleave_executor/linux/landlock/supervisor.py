@@ -18,6 +18,7 @@ from py_landlock import PathBeneathAttr, RulesetAttr, add_rule, create_ruleset, 
 from byleave_executor.link import Link
 from byleave_executor.linux import confine, kernel, processes
 from byleave_executor.linux.landlock.guarded_programs import GuardedPrograms
+from byleave_executor.linux.landlock.host_tmp import Borrowed, is_in_tmp
 from byleave_executor.linux.landlock.network.sockets import Sockets
 from byleave_executor.linux.landlock.reads import Reads
 from byleave_executor.linux.landlock.rules import allow_layout
@@ -52,11 +53,12 @@ class HostSupervisor:
         writes: Supervisor,
         walls: Walls,
         sockets: Sockets | None,
+        borrowed: Borrowed,
     ) -> None:
         """With no `sockets`, the job has the host's network."""
         self._sockets, self._temporary = sockets, layout.temporary
         self._writes, writes.set_mode = writes, self._set_mode
-        self._layout, self._walls = layout, walls
+        self._layout, self._walls, self._borrowed = layout, walls, borrowed
         self.stand_ins = Served(layout.stand_ins)
         self._read = self.stand_ins.answer
         if layout.holds_reads:
@@ -142,12 +144,16 @@ class HostSupervisor:
 
     def _set_mode(self, handle: int, mode: int) -> None:
         self._require_writable(handle)
-        set_mode(handle, mode & 0o1777)
+        # Other users can look into /tmp.
+        set_mode(handle, mode & (0o700 if self._is_lent(path_of(handle)) else 0o1777))
+
+    def _is_lent(self, path: str) -> bool:
+        return is_in_tmp(path) and self._borrowed.covers(path)
 
     def _require_writable(self, handle: int) -> None:
-        if (real := path_of(handle)).startswith("/") and (
-            not f"{real}/".startswith(self._writable) or self._walls.at(real)
-        ):
+        real = path_of(handle)
+        is_open = f"{real}/".startswith(self._writable) or self._borrowed.covers(real)
+        if real.startswith("/") and (not is_open or self._walls.at(real)):
             raise OSError(errno.EROFS, "")
 
     def _fence_in(self) -> None:

@@ -86,6 +86,10 @@ class Changes:
         with self._changing(spot, "nothing"):
             act()
 
+    def remove(self, spot: Spot, name: str, *, folder: bool) -> None:
+        """`name` is that of `spot`, with the slash that the job put after it."""
+        self.alter(spot, lambda: (os.rmdir if folder else os.unlink)(name, dir_fd=spot.folder))
+
     def link(self, source: Spot, target: Spot) -> None:
         def act() -> None:
             name = source.name or f"/proc/self/fd/{source.folder}"

@@ -69,7 +69,14 @@ _CALLS: dict[str, Callable[..., tuple[Any, ...]]] = {
 
 
 class Supervisor:
-    def __init__(self, link: Link, layout: Layout, lock: int, walls: Walls | None = None) -> None:
+    def __init__(
+        self,
+        link: Link,
+        layout: Layout,
+        lock: int,
+        walls: Walls | None = None,
+        changing: Callable[[Oversight, Walls], Changes] = Changes,
+    ) -> None:
         self.set_mode: Callable[[int, int], None] = set_mode
         """A cell with no read-only mounts checks the file first."""
         self.socket_to_bind: Callable[[Notice, int, bytes], int] = _take_socket
@@ -78,7 +85,7 @@ class Supervisor:
         """Told of each Unix socket's new file, before any job can move it."""
         self._link, self._layout = link, layout
         self._oversight = Oversight(link, layout, lock)
-        self._changes, self.refusals = Changes(self._oversight, walls or Walls()), Refusals(link, layout)
+        self._changes, self.refusals = changing(self._oversight, walls or Walls()), Refusals(link, layout)
         self.waiting = Waiting()
         self._copies: list[tuple[str, bytes, int]] = []
         self._drafts: dict[int, tuple[str, int, int]] = {}
@@ -318,11 +325,10 @@ class Supervisor:
         if as_int(flags) & ~_REMOVE_FOLDER:
             raise fail(errno.EINVAL)
         spot = self._locator.entry(folder, self._notice.path(address))
-        remove = os.rmdir if flags & _REMOVE_FOLDER else os.unlink
-        if remove is os.rmdir and _has_content(spot):  # Git tries each folder above a file that it removes.
+        is_folder = bool(flags & _REMOVE_FOLDER)
+        if is_folder and _has_content(spot):  # Git tries each folder above a file that it removes.
             raise fail(errno.ENOTEMPTY)
-        name = spot.name + "/" * self._locator.slash
-        self._changes.alter(spot, lambda: remove(name, dir_fd=spot.folder))
+        self._changes.remove(spot, spot.name + "/" * self._locator.slash, folder=is_folder)
 
     def _rename(self, old_folder: int, old: int, folder: int, address: int, flags: int) -> None:
         source, is_folder_only = self._locator.entry(old_folder, self._notice.path(old)), self._locator.slash

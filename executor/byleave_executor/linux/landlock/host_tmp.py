@@ -1,0 +1,137 @@
+"""A job's changes to the names in the host's /tmp. Landlock refuses them all, so the broker makes them.
+
+It gives each new name one of the spare files or folders that this cell has a rule for.
+"""
+
+import errno
+import fcntl
+import os
+import stat
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from byleave_executor.change_log import Spot
+from byleave_executor.link import Link
+from byleave_executor.linux import kernel
+from byleave_executor.linux.mounts import held
+from byleave_executor.linux.supervised.changes import NO_REPLACE, Changes
+from byleave_executor.linux.supervised.locate import fail
+from byleave_executor.linux.supervised.oversight import Oversight
+from byleave_executor.linux.supervised.walls import Walls
+
+_TMP = "/tmp"
+
+
+class Borrowed:
+    """The files and folders that a job has in /tmp, or may have there."""
+
+    def __init__(self, paths: tuple[str, ...]) -> None:
+        self.handles: list[int] = []
+        """While we hold them, no other file can get their inodes."""
+        for path in paths:
+            with suppress(OSError):  # Another job has just moved it.
+                self.handles.append(kernel.open_exact(path))
+        self.files = {(found.st_dev, found.st_ino) for found in map(os.fstat, self.handles)}
+
+    def covers(self, path: str) -> bool:
+        with suppress(OSError):
+            found = os.lstat("/".join(path.split("/", 3)[:3]))
+            return path.startswith(f"{_TMP}/") and (found.st_dev, found.st_ino) in self.files
+        return False
+
+
+def is_in_tmp(path: str) -> bool:
+    """Whether it is an entry of /tmp itself."""
+    return path.rpartition("/")[0] == _TMP
+
+
+class ChangesWithTmp(Changes):
+    def __init__(
+        self, link: Link, borrowed: Borrowed, own_tmp: str, oversight: Oversight, walls: Walls
+    ) -> None:
+        super().__init__(oversight, walls)
+        self._link, self._borrowed, self._own_tmp = link, borrowed, own_tmp
+
+    def open(self, spot: Spot, flags: int, mode: int) -> int:
+        if (
+            spot.path == _TMP and flags & os.O_TMPFILE == os.O_TMPFILE
+        ):  # As tmpfile(3) does, whatever $TMPDIR.
+            return os.open(self._own_tmp, flags, mode)
+        if not (flags & os.O_CREAT and self._is_hosts(spot)) or spot.status():
+            return super().open(spot, flags, mode)
+        self._lend(spot, "file")
+        file = super().open(spot, flags & ~(os.O_CREAT | os.O_EXCL), 0)
+        os.fchmod(file, mode & 0o700)
+        os.utime(file)
+        return file
+
+    def make(self, spot: Spot, kind: str, act: Callable[[], object], target: str | None = None) -> None:
+        if kind != "folder" or not self._is_hosts(spot) or spot.status():
+            return super().make(spot, kind, act, target)
+        self._lend(spot, kind)
+        return os.utime(spot.name, dir_fd=spot.folder, follow_symlinks=False)
+
+    def remove(self, spot: Spot, name: str, *, folder: bool) -> None:
+        if not (self._is_own(spot) and (found := spot.status())):
+            return super().remove(spot, name, folder=folder)
+        if stat.S_ISDIR(found.st_mode) != folder or (name != spot.name and not folder):
+            raise fail(errno.EISDIR if stat.S_ISDIR(found.st_mode) else errno.ENOTDIR)
+        self._ask("remove lent", path=spot.path, reuse=_is_empty(spot) if folder else _empty_if_unused(spot))
+        return None
+
+    def rename(self, source: Spot, target: Spot, flags: int) -> None:
+        if not ((self._is_hosts(source) or self._is_hosts(target)) and (found := source.status())):
+            return super().rename(source, target, flags)
+        if not (self._is_own(source) and self._is_hosts(target)):
+            raise fail(errno.EXDEV)  # Programs then copy, and the copy gets a spare.
+        if flags & ~NO_REPLACE:
+            raise fail(errno.EINVAL)
+        is_folder = stat.S_ISDIR(found.st_mode)
+        if there := target.status():
+            if flags:
+                raise fail(errno.EEXIST)
+            if source.path == target.path:
+                return None
+            if not self._is_own(target):
+                raise fail(errno.EACCES)
+            if stat.S_ISDIR(there.st_mode) != is_folder:
+                raise fail(errno.ENOTDIR if is_folder else errno.EISDIR)
+            if is_folder and not _is_empty(target):
+                raise fail(errno.ENOTEMPTY)
+        kind = "folder" if is_folder else "file"
+        if self._ask("rename lent", old=source.path, path=target.path, kind=kind)["swapped"]:
+            self.remove(source, source.name, folder=is_folder)
+        return None
+
+    def _is_hosts(self, spot: Spot) -> bool:
+        return is_in_tmp(spot.path) and spot.name not in ("", ".") and not self._oversight.covers(spot.path)
+
+    def _is_own(self, spot: Spot) -> bool:
+        return self._is_hosts(spot) and self._borrowed.covers(spot.path)
+
+    def _lend(self, spot: Spot, kind: str) -> None:
+        self._ask("lend", path=spot.path, kind=kind, usable=[inode for _, inode in self._borrowed.files])
+
+    def _ask(self, about: str, **facts: object) -> dict[str, Any]:
+        answer: dict[str, Any] = self._link.ask(about, **facts)
+        if "error" in answer:
+            raise fail(answer["error"])
+        return answer
+
+
+def _is_empty(spot: Spot) -> bool:
+    with suppress(OSError), held(spot.open()) as folder:
+        return not os.listdir(folder)
+    return False
+
+
+def _empty_if_unused(spot: Spot) -> bool:
+    """The kernel gives a write lease only on a file that nobody else has open."""
+    flags = os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK
+    with suppress(OSError), held(os.open(spot.name, flags, dir_fd=spot.folder)) as file:
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        if os.fstat(file).st_nlink == 1:
+            os.ftruncate(file, 0)
+            return True
+    return False
