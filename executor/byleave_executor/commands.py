@@ -89,7 +89,7 @@ def _spawn(job: CommandJob, streams: dict[int, int]) -> int:
 
 def _fork(job: CommandJob, streams: dict[int, int], limits: Limits, supervision: Supervision) -> int:
     """Slower than a spawn, which can set no terminal, limit or filter."""
-    if pid := os.fork():
+    if pid := spawning.fork():
         return pid
     code = 126
     try:

@@ -1,4 +1,4 @@
-"""The C library's posix_spawnp. A Python that was built for an old glibc cannot ask it for a new session."""
+"""The C library's ways to start a process, where those of some Pythons will not do."""
 
 import ctypes
 import os
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 _DEFAULT_SIGNALS, _NEW_SESSION = 0x04, 0x80
 _Opaque = ctypes.c_uint64 * 128
 """Room for any of the library's structures, of which the largest takes 336 bytes."""
-_libc = ctypes.PyDLL(None)
+_libc = ctypes.PyDLL(None, use_errno=True)
 
 
 def spawn(
@@ -16,6 +16,7 @@ def spawn(
     """Start a program in a new session, by our own PATH, and give its id. Raises OSError.
 
     `streams` gives each of its descriptors a source, and the signals in `reset` get their default action.
+    A Python that was built for an old glibc cannot ask for the new session.
     """
     words, variables = _strings(argv), _strings([f"{name}={value}" for name, value in env.items()])
     actions, attributes, signals, pid = _Opaque(), _Opaque(), _Opaque(), ctypes.c_int()
@@ -38,6 +39,23 @@ def spawn(
     finally:
         _libc.posix_spawn_file_actions_destroy(actions)
     return pid.value
+
+
+def fork() -> int:
+    """As `os.fork`, but it opens no file. From Python 3.12, that reads /proc to count the threads.
+
+    The thread that starts jobs would wait for ever at an open, since the cell waits for that thread.
+    """
+    ctypes.pythonapi.PyOS_BeforeFork()
+    pid: int = _libc.fork()
+    error = ctypes.get_errno()
+    if pid:
+        ctypes.pythonapi.PyOS_AfterFork_Parent()
+    else:
+        ctypes.pythonapi.PyOS_AfterFork_Child()
+    if pid < 0:
+        raise OSError(error, os.strerror(error))
+    return pid
 
 
 def _strings(texts: Sequence[str]) -> "ctypes.Array[ctypes.c_char_p]":

@@ -19,7 +19,7 @@ class Launcher:
         self.listener = self.call(lambda: kernel.load_supervised_filter(program))
 
     def call(self, function: Callable[[], int]) -> int:
-        """`function` must change no file, since nobody could answer it."""
+        """`function` must open or change no file, since nobody could answer it."""
         self._orders.put(function)
         if isinstance(result := self._results.get(), Exception):
             raise result
