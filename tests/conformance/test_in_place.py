@@ -177,3 +177,20 @@ def test_a_command_beside_a_secret_can_open_its_terminal(either):
         screen.type("plums\n")
         screen.expect("got plums")
         assert screen.wait() == 0
+
+
+def test_a_write_goes_through_no_hard_link_to_the_outside(either):
+    """uv and pnpm install a package as hard links to their caches."""
+    names = ("added", "emptied", "moved", "linked")
+    either.write("pair", "one\n")
+    os.link(either.root / "pair", either.root / "twin")
+    for name in names:
+        either.write(either.home / name, "cached\n")
+        os.link(either.home / name, either.root / name)
+    script = "echo a >> added; echo b > emptied; mv moved c; echo c >> c; ln linked d; echo d >> d"
+    script += "; echo two >> pair; cat added emptied c d twin"
+    shown = ok(either.call("bash", command=script))
+    assert shown.replace("\n", " ") == "cached a b cached c cached d one two "
+    assert {(either.home / name).read_text() for name in names} == {"cached\n"}
+    assert either.run("undo", "--yes").returncode == 0
+    assert {(either.root / name).read_text() for name in names} == {"cached\n"}

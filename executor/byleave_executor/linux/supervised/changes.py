@@ -15,6 +15,7 @@ from byleave_executor.linux import kernel
 from byleave_executor.linux.mounts import held
 from byleave_executor.linux.supervised.locate import fail
 from byleave_executor.linux.supervised.oversight import Oversight
+from byleave_executor.linux.supervised.shared_files import SharedFiles, part
 from byleave_executor.linux.supervised.walls import Walls
 
 MAX_SHOWN = 1 << 16
@@ -47,6 +48,7 @@ class Changes:
         self._placed: set[int] = set()
         """The inodes of the protected files that we made, on which the job has no descriptor."""
         self._other_names: dict[int, list[str]] = {}
+        self._shared = SharedFiles(oversight.roots)
 
     def open(self, spot: Spot, flags: int, mode: int) -> int:
         flags |= os.O_NOFOLLOW | os.O_NOCTTY | os.O_NONBLOCK
@@ -60,10 +62,14 @@ class Changes:
         if not (changes and self._oversight.covers(spot.path)):
             return os.open(spot.name, flags, mode, dir_fd=spot.folder)
         self._check(spot, "file")
-        linked, log = self._linked(found), self._oversight.log
+        leads_out = found and self._shared.leads_out(found)
+        linked, log = [] if leads_out else self._linked(found), self._oversight.log
         for each in (*linked, spot):
             log.before(each)
         try:
+            if leads_out:
+                os.close(os.open(spot.name, flags & ~os.O_TRUNC, mode, dir_fd=spot.folder))
+                part(spot, empty=bool(flags & os.O_TRUNC))
             descriptor = os.open(spot.name, flags, mode, dir_fd=spot.folder)
         except OSError:
             self._leave(spot)
@@ -109,6 +115,8 @@ class Changes:
             is_sealed = self._walls.at(source.path)
             if not source.name or is_hidden or is_sealed or self._oversight.permit(source, "file") != "yes":
                 raise fail(errno.EXDEV)
+            if not self._shared.leads_out(found):
+                self._shared.note_link(found)
             self._other_names.setdefault(found.st_ino, [source.path]).append(target.path)
         self.make(target, _kind(found), act)
         if is_covered and (source.path in log.open_files or not source.name):

@@ -26,9 +26,9 @@ class Oversight:
         self.signal: int | None = None
         """Readable when the rules have changed, or the log is to end."""
         self._link, self._lock = link, lock
-        self._roots = layout.supervised
+        self.roots = layout.supervised
         self._folders = dict.fromkeys(("", "/tmp", layout.home, *layout.write), False)
-        self._folders |= dict.fromkeys(self._roots, True) | {bind.target: False for bind in layout.binds}
+        self._folders |= dict.fromkeys(self.roots, True) | {bind.target: False for bind in layout.binds}
         self._descriptors: list[int] = []
         self._names = self._paths = _ANYTHING
         self._open_folders: dict[str, bool] = {}
@@ -101,7 +101,7 @@ class Oversight:
     def _begin(self) -> None:
         rules, self._descriptors = self._link.ask_for_descriptors("begin")
         self.signal, *log = self._descriptors
-        self.log = ChangeLog(log[0] if log else None, self._roots)
+        self.log = ChangeLog(log[0] if log else None, self.roots)
         self._learn(rules)
 
     def _learn(self, rules: dict[str, str]) -> None:
