@@ -9,7 +9,7 @@ from byleave_agent.rules.evidence import relative
 
 _URL = re.compile(r"\w{1,20}://\S+")
 _CITED = re.compile(r"(?<![\w./@+~-])([\w./@+~-]{1,400}):(\d{1,9})(?:-(\d{1,9}))?\b")
-_NUMBERED = re.compile(r"^ *(\d{1,9})[\t:]", re.M)
+_NUMBERED = re.compile(r"^ *(\d{1,9})\t", re.M)
 _IN_TRACEBACK = re.compile(r'File "([^"\n]{1,400})", line (\d{1,9})')
 _IN_DIFF = re.compile(r"^\+\+\+ (?:b/)?([^\t\n]+)|^@@ -\S+ \+(\d{1,9})(?:,(\d{1,9}))? @@", re.M)
 _LIKE_A_FILE = re.compile(r"/|\.[A-Za-z]\w{0,5}$")
@@ -25,14 +25,15 @@ class Seen:
 
     def note(self, args: Json, result: Result) -> None:
         output = result.output
-        if result.tool in ("read", "list_symbols", "list_imports") and result.status == "ok":
+        if result.tool == "read" and result.status == "ok":
             for number in _NUMBERED.findall(output):
-                self._add(args.get("path") or args.get("file") or "", int(number))
+                self._add(args["path"], int(number))
         if result.tool in ("read", "fetch_url", "web_search") or result.status in ("invalid", "denied"):
             return  # What a file or a page says of other lines does not show them.
-        for path, number, *_ in (*_CITED.findall(output), *_IN_TRACEBACK.findall(output)):
+        for path, *numbers in (*_CITED.findall(output), *_IN_TRACEBACK.findall(output)):
             if _LIKE_A_FILE.search(path) or result.exit_code is None:
-                self._add(path, int(number))
+                for number in filter(None, numbers):
+                    self._add(path, int(number))
         changed = ""
         for path, first, count in _IN_DIFF.findall(output):
             changed = path or changed

@@ -22,7 +22,20 @@ from byleave_agent.rules.skills import Shelf, Skill
 
 MOST_SENDINGS_BACK = 3
 _FILE_WRITERS = {"write": "path", "edit": "path", "delete": "path", "save_url": "destination"}
-_CHANGE_NO_FILE = ("skill", "job_output", "job_stop", "http_request", "remember", "forget")
+_CHANGE_NO_FILE = (
+    *(
+        "skill",
+        "job_output",
+        "job_stop",
+        "http_request",
+        "remember",
+        "forget",
+        "delay",
+        "schedule",
+        "follow_ups",
+    ),
+    *("browser_open", "browser_click", "browser_type"),
+)
 _HOW = {
     "todo": "Do it, or drop it with a reason.",
     "blocker": "Mend it or say why it is wrong, in a `delegate` call with `answers` set to its name.",

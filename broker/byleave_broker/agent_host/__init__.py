@@ -4,11 +4,12 @@ from byleave_broker.base.on_demand import on_demand
 
 on_demand(
     __name__,
+    "attachments",  # The person attaches an image.
     "follow_ups",  # The model sets one.
     "instruction_files",  # The agent starts elsewhere than at a repository's root.
     "memory",  # The workspace has a memory, or something is added to it.
     "remembering",  # The same, in a conversation.
-    "skill_reading",  # The person lists or installs skills.
+    "skill_reading",  # The person lists or installs skills, or the model reads a further file of one.
     "upkeep",  # The person forks a conversation, or retries a prompt.
     "workers",  # The model delegates.
 )

@@ -62,7 +62,7 @@ class Conversation:
         self._commands: list[CallEnded] = []
         self._steps = 0
         """The model's requests since the person's last prompt."""
-        tools = agent_tools(self.library, lambda call, args: self.workers.run(call, args))
+        tools = agent_tools(self.library, lambda args: workers.Delegation(self.workers, args))
         tools += later_tools.for_memory(lambda: self.remembering)
         session.tools.update({tool.name: tool for tool in tools})
         session.keep_shell()

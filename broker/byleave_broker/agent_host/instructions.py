@@ -17,7 +17,6 @@ from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.folders import config_folder
 from byleave_broker.base.paths import inside, shown
 from byleave_broker.base.safe_files import read_regular
-from byleave_broker.calls.tool import InvalidCall
 from byleave_policies.model import Facet
 
 if TYPE_CHECKING:
@@ -34,7 +33,7 @@ class Unreadable(ByleaveError):
 
 class Library:
     def __init__(self, session: "Session", warn: Callable[[str], None]) -> None:
-        self._session, self._warn = session, warn
+        self._session, self._warn, self.workspace = session, warn, session.workspace
         self.instructions = ""
         self.skills: dict[str, SkillFiles] = {}
         """By the folder as it is shown. The agent parses them."""
@@ -48,7 +47,7 @@ class Library:
             try:
                 if os.path.exists(path):
                     place = "" if len(paths) == 2 else f"[From {shown(path, workspace)}]\n"
-                    texts.append(place + await self._read(path))
+                    texts.append(place + await self.read(path))
             except Unreadable as error:
                 self._left_out(path, error)
         self.instructions, self.skills = "\n\n".join(texts).strip(), {}
@@ -56,23 +55,11 @@ class Library:
             try:
                 folder = os.path.dirname(path)
                 has_duties = os.path.lexists(duties := f"{folder}/duties.toml")
-                texts = [await self._read(path), await self._read(duties) if has_duties else ""]
+                texts = [await self.read(path), await self.read(duties) if has_duties else ""]
                 name, is_persons = shown(folder, workspace), not inside(folder, workspace)
                 self.skills[name] = SkillFiles(name, texts[0], texts[1], is_persons)
             except Unreadable as error:
                 self._left_out(path, error)
-
-    async def skill_file(self, folder: str, file: str) -> str:
-        if folder not in self.skills:
-            raise InvalidCall("There is no such skill.")
-        folder = os.path.join(self._session.workspace, folder)
-        try:
-            path = os.path.realpath(os.path.join(folder, file))
-        except ValueError:
-            raise InvalidCall("`file` is not a path.") from None
-        if not inside(path, os.path.realpath(folder)):
-            raise InvalidCall("`file` must lie in the skill's folder.")
-        return await self._read(path)
 
     def _skill_files(self) -> list[str]:
         """The workspace's come first, and win a name."""
@@ -87,7 +74,7 @@ class Library:
     def _left_out(self, path: str, error: Exception) -> None:
         self._warn(f"{shown(path, self._session.workspace)} is left out: {str(error).rstrip('.')}.")
 
-    async def _read(self, path: str) -> str:
+    async def read(self, path: str) -> str:
         real, workspace = os.path.realpath(path), self._session.workspace
         in_config = inside(path, str(config_folder()))
         if not in_config and (inside(path, workspace) or inside(real, workspace)):

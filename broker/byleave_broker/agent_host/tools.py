@@ -8,8 +8,9 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from byleave.results import Result
+from byleave_broker.agent_host import skill_reading
 from byleave_broker.agent_host.instructions import Library
-from byleave_broker.calls.call import Call, Plan, ToolContext
+from byleave_broker.calls.call import Call, Plan, Task, ToolContext
 from byleave_broker.calls.tool import A, Arguments, InvalidCall, Tool
 from byleave_broker.sandbox.resolve import Resolver
 from byleave_policies.model import Request
@@ -51,35 +52,17 @@ class DelegateArguments(Arguments):
 
 
 @dataclass(frozen=True)
-class Delegation:
-    """The job of a worker. Its `text` is what a list of jobs shows."""
-
-    args: DelegateArguments
-    start: Callable[[Call, DelegateArguments], Awaitable[Result]]
-
-    @property
-    def text(self) -> str:
-        return f"{self.args.role}: {self.args.task[:200]}"
-
-    async def __call__(self, call: Call, _: ToolContext) -> Result:
-        return await self.start(call, self.args)
-
-
-@dataclass(frozen=True)
 class Delegate(Tool[DelegateArguments]):
-    start: Callable[[Call, DelegateArguments], Awaitable[Result]]
+    job: Callable[[DelegateArguments], Task]
     read_only = True
 
     def describe(self, args: DelegateArguments, resolver: Resolver) -> Plan:
-        return Plan(Request(self.name), Delegation(args, self.start))
+        return Plan(Request(self.name), self.job(args))
 
 
-def agent_tools(
-    library: Library,
-    start_worker: Callable[[Call, DelegateArguments], Awaitable[Result]],
-) -> list[Tool[Any]]:
+def agent_tools(library: Library, worker: Callable[[DelegateArguments], Task]) -> list[Tool[Any]]:
     async def skill(args: SkillArguments) -> str:
-        return await library.skill_file(args.folder, args.file) if args.file else "Loaded."
+        return await skill_reading.further_file(library, args.folder, args.file) if args.file else "Loaded."
 
     return [
         AgentTool("skill", "Load a skill's instructions by name.", SkillArguments, skill, True),
@@ -89,6 +72,6 @@ def agent_tools(
             "spares your context; a researcher also the web; a reviewer looks for faults in your work; qa "
             "runs commands in a copy that is thrown away. Several can run side by side.",
             DelegateArguments,
-            start_worker,
+            worker,
         ),
     ]

@@ -19,13 +19,29 @@ from byleave_broker.agent_host.tools import DelegateArguments
 from byleave_broker.agent_host.transcript import Transcript
 from byleave_broker.base.budget import Budget
 from byleave_broker.base.errors import BudgetSpent, ByleaveError, SandboxUnavailable, UsageError, first_of
-from byleave_broker.calls.call import Call
+from byleave_broker.calls.call import Call, ToolContext
 from byleave_broker.running.jobs import Job
 from byleave_broker.session import forks
 from byleave_broker.session.session import WORKER_SHARE, Session
 from byleave_broker.settings.config import Config, ModelConfig
 
 DEFAULT_LIMITS = {"calls": 200, "wall_secs": 1800}
+_SPENT = "The worker used up its share of the budget before it answered."
+
+
+@dataclasses.dataclass(frozen=True)
+class Delegation:
+    """The job of a `delegate` call. Its `text` is what a list of jobs shows."""
+
+    workers: "Workers"
+    args: DelegateArguments
+
+    @property
+    def text(self) -> str:
+        return f"{self.args.role}: {self.args.task[:200]}"
+
+    async def __call__(self, call: Call, _: ToolContext) -> Result:
+        return await self.workers.run(call, self.args)
 
 
 class Workers:
@@ -79,16 +95,16 @@ class Workers:
         self.running[number] = args.role, job
         how = f"byleave kill {job.id}" if session.options.headless else f"/stop {number}"
         self._tell(Notice(f"The worker {name} starts. To stop it: {how}"))
-        reply, why = None, "The person stopped the worker."
+        reply, why = None, _SPENT
         try:
             with job.scope, budget.until_time_is_up(grace=0):
                 async with self._equipped(args.role, budget, model_name) as (worker, model):
                     reply = await self._ask(worker, model, transcript, args, tell)
                 why = "The worker's answer was cut short or refused."
-            if reply is None:
-                budget.check()
+            if job.scope.cancelled_caught:
+                why = "The person stopped the worker."
         except* BudgetSpent:
-            why = "The worker used up its share of the budget before it answered."
+            why = _SPENT
         except* SandboxUnavailable:
             raise
         except* ByleaveError as group:

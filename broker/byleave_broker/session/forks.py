@@ -19,6 +19,7 @@ from byleave_broker.calls.questions import Approver
 from byleave_broker.calls.tool import FileTool
 from byleave_broker.changes.changeset import StageError
 from byleave_broker.changes.ignored import is_throwaway
+from byleave_broker.running.placement import may_write
 from byleave_broker.running.runner import Runner
 from byleave_broker.sandbox.profile import Stage
 from byleave_broker.session.session import Session
@@ -37,7 +38,13 @@ async def thrown_away(session: Session, *, online: bool) -> AsyncIterator["Fork"
 
 
 async def call_once(session: Session, tool: str, args: object) -> Result:
-    """One call, in a fork of its own."""
+    """One call, in a fork of its own if it could write anything."""
+    await session.refresh()
+    decision = session.preflight.operation(tool, args).decision
+    if decision.verdict == "deny" or not (
+        decision.authority.workspace == "stage" or may_write(decision.authority)
+    ):
+        return await session.call(tool, args)
     try:
         async with thrown_away(session, online=True) as fork:
             fork.lists_changes()
@@ -75,10 +82,17 @@ class Fork(Session):
         if isinstance(plan.job, Command):
             given = operation.decision.authority
             hosts = tuple(each for each in given.network if self._online and not each.startswith("unix:"))
-            narrowed = replace(given, workspace="stage", write=(), write_globs=(), reveal=(), devices=())
+            narrowed = replace(given, write=(), write_globs=(), reveal=(), devices=())
+            # What a narrow command exports must not reach later ones of the session's shell.
+            if given.workspace != "read" or not plan.job.in_shell:
+                narrowed = replace(narrowed, workspace="stage")
             narrowed = replace(narrowed, online=self._online and given.online, network=hosts)
             operation = replace(operation, decision=replace(operation.decision, authority=narrowed))
         return super().start(operation, plan, streams, approver)
+
+    async def _ask(self, call: Call, operation: Operation) -> Result | None:
+        """A yes may be for later calls too, so the question shows all that the command would get."""
+        return await super()._ask(replace(call, _decision=operation.decision), operation)
 
 
 class _StageRunner(Runner):

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from byleave_broker.agent_host.events import CallEnded, CallStarted, Notice
 from byleave_broker.agent_host.model_calls import ContextOverflow, ModelError, Retrying, StreamCut
 from byleave_broker.base.errors import BudgetSpent, UsageError
 from byleave_broker.calls.questions import Answer
-from byleave_broker.settings.config import Config, config_file
+from byleave_broker.settings.config import Config, WorkerConfig, config_file
 from support.model import EVENTS, PROVIDERS, Say, call, refusal, stream, tool_results
 
 DONE = Say("Done.")
@@ -330,3 +331,33 @@ async def test_a_group_of_tools_is_offered_once_it_is_wanted_and_after_a_resume(
     assert ["ls" in names for names in offered] == [False, False, True, True, True]
     assert offered[2] == [*offered[0], "ls"] and "looking (ls)" in str(chat.server.requests[0].body["tools"])
     assert "must be one of" in results(chat)[0] and results(chat)[1] == "You now have these tools too: ls."
+
+
+async def test_a_command_whose_changes_are_thrown_away_is_asked_about_as_it_would_later_run(talk, project):
+    async def always(question):
+        asked.append(question.decision.authority.workspace)
+        return Answer("session")
+
+    duties = 'checklist = [{id = "a", text = "A", evidence = "fails"}]\n'
+    duties += 'constraints = [{until = "a", changes = true}]'
+    project.write(".agents/skills/s/duties.toml", f'version = 1\ntriggers = ["go"]\n{duties}')
+    project.write(".agents/skills/s/SKILL.md", "---\ndescription: d\n---\n")
+    asked, make = [], call("bash", command='python3 -c \'open("made", "w")\'')
+    async with talk(make, DONE, DONE, make, DONE, policy="strict", approver=always) as chat:
+        await chat.say("Go.")
+        assert not (project.root / "made").exists() and "thrown away: made" in results(chat)[0]
+        chat.verification.waivers[chat.transcript.duties.holds[0]] = time.monotonic() + 600
+        await chat.say("Again.")
+    assert asked == ["write"] and (project.root / "made").exists()
+
+
+async def test_a_worker_ends_when_its_time_is_up_and_the_turn_goes_on(talk):
+    def slow_for_the_worker(request):
+        return call("bash", command="sleep 100") if "a worker" in request.body["system"][0]["text"] else DONE
+
+    config = Config(workers={"qa": WorkerConfig(wall_secs=1)})
+    async with talk(
+        call("delegate", task="Wait.", role="qa"), *[slow_for_the_worker] * 3, config=config
+    ) as chat:
+        assert text_of((await chat.say("Go.")).message) == "Done." and not chat.session.jobs.running()
+    assert "its share of the budget" in results(chat)[0]
