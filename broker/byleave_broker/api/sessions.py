@@ -8,6 +8,7 @@ from byleave_broker.calls.tool import Arguments, FileTool, Tool, model_name
 from byleave_broker.sandbox import consulted
 from byleave_broker.sandbox.turns import Turns
 from byleave_broker.secrets.masking import MaskedStream
+from byleave_broker.session import ahead
 from byleave_broker.session.broker import Broker, open_broker, open_session
 from byleave_broker.session.session import Session
 from byleave_broker.settings.checks import evidence, named_checks

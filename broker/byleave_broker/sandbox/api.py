@@ -81,6 +81,9 @@ class Backend(Protocol):
     ) -> Exit | None:
         """None if `timer` ran out. However this ends, every process of the job has ended by then."""
 
+    async def warm(self, profile: Profile) -> None:
+        """Make a cell for a command that may come, if the back end keeps cells."""
+
     async def run_file(self, profile: Profile, job: FileJob) -> FileOutcome: ...
 
     def stage_trouble(self, scratch: Scratch) -> str:

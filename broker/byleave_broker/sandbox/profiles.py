@@ -34,6 +34,11 @@ class Profiles:
         self._known: dict[object, Profile] = {}
         self._generation = rules.watch.epoch
 
+    @property
+    def authorities(self) -> list[Authority]:
+        """Those of the commands so far whose cells could be used again."""
+        return [key for key in self._known if isinstance(key, Authority)]
+
     def for_files(self, facets: Iterable[Facet], *, walks: bool = True) -> Profile:
         """For our own code, which opens only the paths of `facets` or, if it `walks`, what is in them."""
         facets = [facet for facet in facets if facet.nature in ("read", "write") and not facet.scratch]

@@ -4,6 +4,7 @@ from byleave_broker.base.on_demand import on_demand
 
 on_demand(
     __name__,
+    "ahead",  # The broker is resident.
     "forks",  # A qa worker starts, or a skill has a command's changes thrown away.
     "control_requests",  # `byleave ps`, `kill` or `permissions` connects.
     "running_jobs",  # The policy changes.

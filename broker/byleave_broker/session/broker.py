@@ -2,7 +2,14 @@
 
 import os
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from contextlib import (
+    AbstractContextManager,
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    closing,
+    suppress,
+)
 from dataclasses import dataclass
 
 import trio
@@ -17,7 +24,7 @@ from byleave_broker.calls.questions import Approver
 from byleave_broker.changes import apply
 from byleave_broker.ledger.context import context
 from byleave_broker.ledger.writer import Ledger
-from byleave_broker.sandbox.scratch import open_scratch
+from byleave_broker.sandbox.scratch import Scratch, open_scratch
 from byleave_broker.secrets.known import Secrets
 from byleave_broker.session.control_socket import open_control
 from byleave_broker.session.reloading import Reloader, admit
@@ -34,12 +41,18 @@ _HOLD_A_MODELS_KEY = ("agent", "wrap")
 class Broker(Shared):
     rules: Reloader
 
-    @asynccontextmanager
-    async def session(self, approver: Approver) -> AsyncIterator[Session]:
-        """A session of one peer. Its jobs end and its scratch space goes when it does."""
-        await self.rules.refresh()
+    def scratch(self) -> AbstractContextManager[Scratch]:
         place = self.rules.policy.place
-        with open_scratch(place.workspace, place.home, self.backend.owner) as scratch:
+        return open_scratch(place.workspace, place.home, self.backend.owner)
+
+    @asynccontextmanager
+    async def session(self, approver: Approver, given: Scratch | None = None) -> AsyncIterator[Session]:
+        """One peer's session. Its jobs end with it, and so does its scratch space unless that is `given`."""
+        await self.rules.refresh()
+        with ExitStack() as stack:
+            scratch = given or stack.enter_context(self.scratch())
+            if not given:
+                stack.callback(self.backend.forget, scratch)
             id = self.ledger.begin_session(self._facts())
             status = 1
             try:
@@ -61,7 +74,6 @@ class Broker(Shared):
                         nursery.cancel_scope.cancel()
                         session.jobs.close()
             finally:
-                self.backend.forget(scratch)
                 with suppress(LedgerError):  # A session with no end is reported as cut short.
                     self.ledger.append(id, "end", {"status": status})
 

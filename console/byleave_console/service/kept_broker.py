@@ -4,7 +4,7 @@ import dataclasses
 import fnmatch
 import os
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING
 
 from byleave import address
@@ -16,7 +16,7 @@ from byleave_console.terminal.text import warn
 from byleave_policies import presets
 
 if TYPE_CHECKING:
-    from byleave_broker.api.sessions import Approver, Session
+    from byleave_broker.api.sessions import Session
 
 _OF_A_SESSION = ("headless", "denials_ok", "labels", "keep_shell", "front")
 """The options that each caller chooses for itself."""
@@ -29,30 +29,42 @@ class KeptBroker:
         self.options = in_task(_with_session_of(Options(), options))
         self._executor = start_executor()
         load_broker()
+        self._changed = ""
         self.is_sound = options.pass_file is None and options.from_ref is None
         """Whether another caller may have it."""
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        from byleave_broker.api.sessions import consulted, open_broker
+        from byleave_broker.api.sessions import ahead, consulted, open_broker
 
         async with AsyncExitStack() as stack:
             with consulted.noting() as self._consulted:
                 rejoin_task()
                 self._broker = await stack.enter_async_context(open_broker(self.options, self._executor))
             self.is_sound &= not self._consulted.doubt
+            self._ahead = ahead.Ahead(self._broker)
+            stack.push_async_callback(self._ahead.close)
             yield
 
     def wake(self) -> str:
         """Gives what has changed since the broker started. If nothing has, it is in use until `rest`."""
         if not rejoin_task():
             return "its task"
-        return "its folder" if self._broker.rules.watch.has_lost_a_root() else self._consulted.changed()
+        if self._broker.rules.watch.has_lost_a_root():
+            return "its folder"
+        return self._changed or self._consulted.changed()
 
     def rest(self) -> None:
         """Hold no lock that would stop a person from dropping the task or freeing storage."""
+        if self.options.task:
+            self._ahead.reserve()  # It makes folders in the task, which may soon be gone.
         rest_from_task()
         self._broker.tracker.store.close()
+
+    async def prepare(self) -> None:
+        """Do what the next caller would otherwise wait for."""
+        self._changed = self._changed or self._consulted.changed()
+        await self._ahead.prepare()
 
     def fits(self, options: Options, here: str, environ: Mapping[str, str]) -> bool:
         """The name of our socket stands for the other variables."""
@@ -76,10 +88,7 @@ class KeptBroker:
         was_sound, self.is_sound = self.is_sound, False
         work_from(here)
         options = _with_session_of(wanted.options, self.options)
-        return await hold_session(wanted._replace(options=options, work=work), self._session)
-
-    def _session(self, options: Options, approver: "Approver") -> "AbstractAsyncContextManager[Session]":
-        return dataclasses.replace(self._broker, options=options).session(approver)
+        return await hold_session(wanted._replace(options=options, work=work), self._ahead.session)
 
 
 def _with_session_of(source: Options, options: Options) -> Options:

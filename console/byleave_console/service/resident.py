@@ -65,6 +65,8 @@ class Resident:
 
     async def _serve_all(self, first: Caller, begun: Wanted | int, keeper: Path, token: bytes) -> int | None:
         """Gives the outcome for the last caller, who so waits for the broker to close, as for its own."""
+        import trio
+
         from byleave_console.service.door import open_door
         from byleave_console.terminal.approver import forget_terminal
 
@@ -75,6 +77,8 @@ class Resident:
             )
             if kept:
                 await stack.enter_async_context(kept.opened())
+            between = await stack.enter_async_context(trio.open_nursery())
+            stack.callback(between.cancel_scope.cancel)
             while True:
                 status = await self._finish(begun, caller, may_decline=caller is not first)
                 if kept and not kept.is_sound:
@@ -87,7 +91,11 @@ class Resident:
                 if kept:
                     kept.rest()
                 door.open()  # Before the caller goes, so that its next call finds us.
-                if not self._dismiss(status) or (following := await self._next(door)) is None:
+                if not self._dismiss(status):
+                    return None
+                if kept:
+                    between.start_soon(kept.prepare)
+                if (following := await self._next(door)) is None:
                     return None
                 begun = self._begin(caller := following)
 

@@ -110,6 +110,9 @@ class LandlockBackend:
                 ended = replace(ended, exported=tuple(map(places.unplaced, ended.exported)))
             return ended and replace(ended, stand_ins=places.masked_files(ended.stand_ins))
 
+    async def warm(self, profile: Profile) -> None:
+        """A command's cell is made for that very job."""
+
     async def run_file(self, profile: Profile, job: FileJob) -> FileOutcome:
         paths = {name: path for name in _PATH_ARGUMENTS if (path := job.args.get(name))}
         reads_stand_in = any(path in paths.values() for path, _ in profile.stand_ins)

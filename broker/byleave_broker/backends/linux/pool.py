@@ -104,6 +104,9 @@ class Pool:
         self._put_back(cell, True)
         return outcome
 
+    async def warm(self, order: Order) -> None:
+        self._put_back(await self._start(order), True)
+
     async def running(self) -> list[Cell]:
         """The busy cells, once those that are being set up have joined them."""
         for started in list(self._starting):

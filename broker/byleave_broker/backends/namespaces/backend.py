@@ -80,6 +80,13 @@ class NamespaceBackend:
                         outbox.deliver()
             return ended
 
+    async def warm(self, profile: Profile) -> None:
+        if profile.reusable and not (profile.write_files or profile.empty_home):
+            layout = lay_out(profile, ExitStack())[0]
+            home = home_of(profile, layout)._replace(cache="")  # Other sessions share the cache.
+            await furnish(home, profile, CommandJob(("",), "/", {}), mounted=True)
+            await self._pool.warm(await self._order(profile, layout, None))
+
     async def run_file(self, profile: Profile, job: FileJob) -> FileOutcome:
         if (layout := self._layouts.get(profile)) is None:
             with ExitStack() as stack:  # A file job has no folder of its own to keep open.

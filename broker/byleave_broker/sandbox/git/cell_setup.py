@@ -11,6 +11,8 @@ import shlex
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 from byleave_broker.base.git_folders import live_worktrees, text_of
 from byleave_broker.base.paths import inside, inside_any, shown
@@ -202,7 +204,7 @@ class GitView:
             "shown": visible,
             "stand_in": f"{FOLDER}/bin/git",
             "real_workspace": self.place.workspace.split("/"),
-            "denied": denied_in_history(self.policy, authority),
+            "denied": self._denied(authority),
             "plain_options": PLAIN_OPTIONS,
         }
         rules = hashlib.sha256(json.dumps([setup["denied"], masks]).encode()).hexdigest()
@@ -225,6 +227,18 @@ class GitView:
         }
         made = ((path, text) for path, text in files.items() if text)
         return replace(profile, files=(*profile.files, *made))
+
+    def _denied(self, authority: Authority) -> list[dict[str, Any]]:
+        """It takes milliseconds, and most commands lift nothing."""
+        return (
+            denied_in_history(self.policy, authority)
+            if authority.reveal or authority.read
+            else self._always_denied
+        )
+
+    @cached_property
+    def _always_denied(self) -> list[dict[str, Any]]:
+        return denied_in_history(self.policy, Authority())
 
     @property
     def _has_the_users_key(self) -> bool:
