@@ -1,8 +1,10 @@
 """What the benchmarks share: a scratch workspace, a live batch session, and interleaved timing."""
 
+import ctypes
 import json
 import os
 import statistics
+import struct
 import subprocess
 import sys
 import tempfile
@@ -68,6 +70,18 @@ def medians(cases, rounds, warm_up=3):
             own = case()
             times[name].append(own if isinstance(own, float) else time.perf_counter() - started)
     return {name: statistics.median(each[warm_up:]) * 1000 for name, each in times.items()}
+
+
+def cpu_clock():
+    """A clock of the CPU seconds of this process and all that it starts from now on, daemons too."""
+    import pyseccomp
+
+    software, task_clock, inherit = 1, 1, 2  # As in perf_event_open(2).
+    event = struct.pack("IIQQQQQ16x", software, 64, task_clock, 0, 0, 0, inherit)
+    call = pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, "perf_event_open")
+    if (counter := ctypes.CDLL(None, use_errno=True).syscall(call, event, 0, -1, -1, 0)) < 0:
+        raise OSError(ctypes.get_errno(), "no counter of CPU time")
+    return lambda: struct.unpack("Q", os.read(counter, 8))[0] / 1e9
 
 
 def show(title, found):

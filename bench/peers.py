@@ -8,6 +8,7 @@ import itertools
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import sysconfig
@@ -16,7 +17,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-from harness import BYLEAVE, Batch, family, medians, pss_mib, show, spawn, workspace
+from harness import BYLEAVE, Batch, cpu_clock, family, medians, pss_mib, show, spawn, workspace
 
 from byleave_executor.linux.namespaces.enter import new_network
 
@@ -125,13 +126,50 @@ def cold(peers):
     show("whole process, nothing resident", medians(each_running(ways, "true"), 30))
 
 
-def served(peers):
-    programs = {"codex, native": peers.programs["codex, native"], "byleave": RUN}
-    ways = {name: partial(spawn, *argv) for name, argv in programs.items()}
-    with subprocess.Popen([BYLEAVE, "serve", "--policy", "dev"], stdout=subprocess.PIPE) as server:
-        server.stdout.readline()
-        show("whole process, with byleave serve running", medians(each_running(ways, "true"), 100))
-        server.terminate()
+def on_terminal(*argv):
+    master, slave = os.openpty()
+    subprocess.run(argv, stdin=slave, stdout=slave, stderr=slave, check=True)
+    os.close(master)
+    os.close(slave)
+
+
+def through_hook(command):
+    """As Claude Code does it: the hook, and then a shell with the command that the hook gave back."""
+    call = {"tool_name": "Bash", "tool_input": {"command": command}, "cwd": os.getcwd()}
+    event = json.dumps({"hook_event_name": "PreToolUse", **call}).encode()
+    answer = subprocess.check_output([BYLEAVE, "hook", "--policy", "dev"], input=event)
+    spawn("bash", "-c", json.loads(answer)["hookSpecificOutput"]["updatedInput"]["command"])
+
+
+def served(peers, rounds=30):
+    """Calls come a quarter of a second apart, in which a broker prepares for the next."""
+    codex = peers.programs["codex, native"]
+    cases = {
+        "codex, native": partial(spawn, *codex, "true"),
+        "codex, on a terminal": partial(on_terminal, *codex, "true"),
+        "byleave": partial(spawn, *RUN, "true"),
+        "byleave, on a terminal": partial(on_terminal, *RUN, "true"),
+        "byleave, through the hook": partial(through_hook, "true"),
+    }
+    cpu, found = cpu_clock(), {}
+    spawn(BYLEAVE, "service", "start")
+    try:
+        for _ in range(3 + rounds):
+            for name, case in cases.items():
+                started, before = time.perf_counter(), cpu()
+                case()
+                took = {"time": time.perf_counter() - started, "CPU until it returns": cpu() - before}
+                time.sleep(0.25)
+                for measure, seconds in (took | {"CPU with the pause": cpu() - before}).items():
+                    found.setdefault(measure, {}).setdefault(name, []).append(seconds * 1000)
+        for measure, times in found.items():
+            middle = {name: statistics.median(each[3:]) for name, each in times.items()}
+            show(f"whole process, with the service: {measure}", middle)
+        show(
+            "the same with no pause: time", medians({name: cases[name] for name in list(cases)[:3:2]}, rounds)
+        )
+    finally:
+        spawn(BYLEAVE, "service", "stop")
 
 
 def untar(run):

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from byleave.address import enclosing
@@ -18,6 +19,12 @@ _LIFTED = re.compile(rf"(.*/{_COPIES})/(\w+)-\w+-([^/]+)/[^/]+", re.S)
 
 
 def _own(kind: str) -> Path:
+    return _resolved(kind, *map(os.environ.get, ("BYLEAVE_HOME", "HOME", f"XDG_{kind.upper()}_HOME")))
+
+
+@cache
+def _resolved(kind: str, *_variables: str | None) -> Path:
+    """Once, so that a relative BYLEAVE_HOME does not move with the current folder."""
     if moved := os.environ.get("BYLEAVE_HOME"):
         return Path(moved).expanduser().resolve() / kind
     import platformdirs

@@ -146,10 +146,9 @@ _current: Consulted | None = None
 
 @contextmanager
 def noting() -> Iterator[Consulted]:
-    """Use it once in a process: an audit hook cannot be removed."""
     global _current
     real = {name: getattr(os, name) for name in _PROBES}
-    sys.addaudithook(_audited)
+    _hear_audit_events()
     vars(os).update({name: _observed(probe) for name, probe in real.items()})
     _current = consulted = Consulted()
     try:
@@ -166,6 +165,12 @@ def _note(path: object, *, content: bool = False, made: bool = False) -> None:
         if made:
             _current.made.add(name)
         _current.looks.add(name, content and not made)
+
+
+@cache
+def _hear_audit_events() -> None:
+    """Once, since a hook cannot be removed."""
+    sys.addaudithook(_audited)
 
 
 def _observed(probe: Callable[..., Any]) -> Callable[..., Any]:

@@ -31,14 +31,13 @@ def command(
 ) -> int:
     """Be Claude Code's hook around its tools. `byleave mcp setup claude-hook` registers it."""
     try:
+        from byleave_broker.api.policy import end_external_write, load
         from byleave_console.hook.decide import decide
 
         event, answer = decode(sys.stdin.buffer.read(MAX_FRAME)), None
         root = find_workspace(workspace or os.environ.get("CLAUDE_PROJECT_DIR"))
         match event:
             case {"hook_event_name": "PostToolUse", "tool_use_id": str(use), "tool_response": dict(told)}:
-                from byleave_broker.api.policy import end_external_write
-
                 replaced = told.get("originalFile", told.get("original_file"))
                 if why := end_external_write(root, use, replaced if isinstance(replaced, str) else None):
                     click.echo(encode({"systemMessage": f"Byleave: {why}"}))
@@ -49,9 +48,9 @@ def command(
                 "cwd": str(cwd),
             }:
                 options = Options(root, policy, waive=waive, ceilings=ceilings, labels=labels, front="hook")
-                answer = decide(
-                    options, name, given, os.path.realpath(cwd), str(event.get("tool_use_id", ""))
-                )
+                kept = click.get_current_context().obj  # A resident's way to load a policy.
+                use = str(event.get("tool_use_id", ""))
+                answer = decide(options, name, given, os.path.realpath(cwd), use, kept or load)
             case _:
                 raise ByleaveError("The input is not a PreToolUse event with tool_name, tool_input and cwd.")
         if answer:

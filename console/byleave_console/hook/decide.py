@@ -1,11 +1,12 @@
 """Decides one call. A shell command is rewritten to run in a cell; Claude Code carries out the others."""
 
 import shlex
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from byleave_broker.api.errors import ByleaveError
 from byleave_broker.api.paths import find_workspace, inside
-from byleave_broker.api.policy import decide_external, load
+from byleave_broker.api.policy import Setup, decide_external, load
 from byleave_broker.api.startup import Options
 from byleave_console.hook.calls import WRITING, is_harmless, translate
 from byleave_console.mcp.setup import ceiling_options, own_program, policy_option
@@ -18,7 +19,12 @@ BACKGROUND_SECS = 10**7
 
 
 def decide(
-    options: Options, name: str, given: dict[str, Any], cwd: str, use: str = ""
+    options: Options,
+    name: str,
+    given: dict[str, Any],
+    cwd: str,
+    use: str = "",
+    load: Callable[[Options], Setup] = load,
 ) -> dict[str, Any] | None:
     """The hook's answer, or None to leave the call to Claude Code. `use` is its id for the call."""
     if is_harmless(name, given, find_workspace(options.workspace)):

@@ -28,6 +28,8 @@ def arguments(idle_secs: float) -> list[str]:
 
 def run(idle_secs: float) -> int:
     """Serve until a signal comes. After an upgrade, go on as the new version."""
+    if moved := os.environ.get("BYLEAVE_HOME"):
+        os.environ["BYLEAVE_HOME"] = os.path.abspath(os.path.expanduser(moved))
     os.chdir("/")
     if trio.run(_run, idle_secs):
         warn("Byleave was upgraded, so the service starts again.")

@@ -25,7 +25,7 @@ _OF_A_SESSION = ("headless", "denials_ok", "labels", "keep_shell", "front")
 class KeptBroker:
     def __init__(self, options: Options) -> None:
         """Enters the task, so it comes before any thread."""
-        self._asked, self._environ = _comparable(options, os.getcwd()), dict(os.environ)
+        self._asked, self._environ = comparable(options, os.getcwd()), dict(os.environ)
         self.options = in_task(_with_session_of(Options(), options))
         self._executor = start_executor()
         load_broker()
@@ -72,7 +72,7 @@ class KeptBroker:
         differing = (name for name in handover.BOOKKEEPING if environ.get(name) != self._environ.get(name))
         if any(fnmatch.fnmatchcase(name, pattern) for name in differing for pattern in passed):
             return False
-        return on_host(_comparable, options, here) == self._asked
+        return on_host(comparable, options, here) == self._asked
 
     async def serve(self, wanted: Wanted, here: str) -> int:
         from byleave_broker.api.sessions import self_granting
@@ -95,7 +95,7 @@ def _with_session_of(source: Options, options: Options) -> Options:
     return dataclasses.replace(options, **{name: getattr(source, name) for name in _OF_A_SESSION})
 
 
-def _comparable(options: Options, here: str) -> Options:
+def comparable(options: Options, here: str) -> Options:
     """With paths resolved from `here`, and without what each caller chooses for itself."""
     policy = options.policy
     return dataclasses.replace(

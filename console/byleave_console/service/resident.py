@@ -17,6 +17,7 @@ from byleave_console import cli, handover
 from byleave_console.service.caller import Caller
 from byleave_console.service.installation import Installation
 from byleave_console.service.kept_broker import KeptBroker
+from byleave_console.service.kept_policy import KeptPolicy
 from byleave_console.session_options import Wanted
 from byleave_console.terminal.text import warn
 
@@ -39,7 +40,7 @@ class Resident:
         self._caller: Caller | None = None
         self._adoption = ExitStack()
         self._kept: KeptBroker | None = None
-        """The hook needs none."""
+        self._hooks_policy = KeptPolicy()
 
     def live(self, first: Caller, keeper: Path, token: bytes) -> NoReturn:
         status: int | None = 1
@@ -105,7 +106,7 @@ class Resident:
         self._adoption.enter_context(caller.adopted())
         on_host(os.chdir, caller.here)
         wanted: list[Wanted] = []
-        status = cli.run(caller.args, wanted)
+        status = cli.run(caller.args, self._hooks_policy if caller.args[0] == "hook" else wanted)
         return wanted[0] if wanted else status
 
     async def _finish(self, begun: Wanted | int, caller: Caller, *, may_decline: bool) -> int | None:
@@ -122,7 +123,8 @@ class Resident:
         """None if this process should end."""
         if (caller := await door.next_caller()) is None:
             return None
-        if changed := "Byleave" if self._installation.has_changed() else self._kept and self._kept.wake():
+        wake = self._kept.wake if self._kept else self._hooks_policy.changed
+        if changed := "Byleave" if self._installation.has_changed() else wake():
             await door.leave(changed)
             return None
         return caller if caller.accept() else None
