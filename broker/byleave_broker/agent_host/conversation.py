@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from byleave.conversation import FOLLOW_UP, Briefing, Image, Reply, Text, User
+from byleave.conversation import FOLLOW_UP, Briefing, Image, Reply, Text, User, text_of
 from byleave_broker.agent_host import attachments, follow_ups, later_tools, remembering, upkeep, workers
 from byleave_broker.agent_host.dispatch import Calls
 from byleave_broker.agent_host.events import CallEnded, Event, Listener, Notice
@@ -104,6 +104,11 @@ class Conversation:
         older = {job.id for job in self.session.jobs.running()}
         try:
             reply = await driver.take(self.model, prompt, self._steps if text.startswith(FOLLOW_UP) else 0)
+            hooks, refusals = self.session.configured.hooks, 0
+            while hooks and reply and (why := await hooks.objection(text_of(reply.message), refusals)):
+                self._tell(Notice(why))
+                prompt, refusals = User((Text(f"[Your turn is not over. {why}]"),)), refusals + 1
+                reply = await driver.take(self.model, prompt, driver.steps)
         except* trio.Cancelled:
             self._stop_jobs(older)
             raise

@@ -9,6 +9,7 @@ import trio
 
 from byleave_broker.calls.call import Call
 from byleave_broker.calls.permissions import Permissions
+from byleave_broker.running.jobs import Job
 from byleave_broker.running.networks import Networks
 from byleave_broker.running.oversee import Overseer
 from byleave_broker.running.track_changes import Tracker
@@ -38,12 +39,16 @@ class ProgramRunner:
         self,
         call: Call,
         profile: Profile,
-        job: CommandJob,
+        program: CommandJob,
         on_output: Callable[[bytes], None],
         stdio: Sequence[int],
         network: Joined = None,
+        job: Job | None = None,
     ) -> int:
-        """Gives its exit status. With no `network` of the caller's, each of its connections is decided."""
+        """Gives its exit status. With no `network` of the caller's, each of its connections is decided.
+
+        What it changed in place goes to `job.changes`.
+        """
         advice = self.backend.capabilities.advice
         overseer = Overseer(call, profile, self.rules, self.tracker, self.permissions, advice)
         async with AsyncExitStack() as stack:
@@ -52,9 +57,11 @@ class ProgramRunner:
             network = network or await self.networks.join(call, call.decision.authority, profile, stack)
             self.overseers[call] = overseer
             try:
-                io, job = Io(on_output, stdio, overseer), replace(job, lasting=True)
-                ended = await self.backend.run(profile, job, io, network, trio.CancelScope())
+                io, program = Io(on_output, stdio, overseer), replace(program, lasting=True)
+                ended = await self.backend.run(profile, program, io, network, trio.CancelScope())
             finally:
                 del self.overseers[call]
-                await overseer.end()
+                changes = await overseer.end()
+                if job:
+                    job.changes = changes
         return ended.code if ended else 1

@@ -148,7 +148,9 @@ class Session:
             return self._unrecorded(tool, error)
         call.notes += (*operation.notes, *self.news)
         self.news.clear()
-        result = await self._carry_out(call, operation)
+        carry_out, hooks = partial(self._carry_out, call, operation, self.policy), self.configured.hooks
+        hooks = None if self.options.front == "doctor" else hooks  # Its probes must meet the sandbox itself.
+        result = await (hooks.around(call, operation, carry_out) if hooks else carry_out())
         if call.command and call.command.in_shell:
             result = self.shell.keep(call, result, self.policy, self.rules.view.env)
         if self._only_approver is None:  # A worker knows of no job, and its checks are not the task's.
@@ -179,8 +181,8 @@ class Session:
             self._only_approver or approver,
         )
 
-    async def _carry_out(self, call: Call, operation: Operation) -> Result:
-        policy, verdict = self.policy, call.decision.verdict
+    async def _carry_out(self, call: Call, operation: Operation, policy: Policy) -> Result:
+        verdict = call.decision.verdict
         if verdict == "deny":
             for ruling in call.decision.deciding:
                 call.refuse(ruling)

@@ -71,6 +71,7 @@ class Config(Table):
     # The parts of Byleave that use these tables check what is in them.
     mcp: dict[str, dict[str, Any]] = {}
     tools: dict[str, dict[str, Any]] = {}
+    hooks: dict[str, dict[str, Any]] = {}
     search: dict[str, Any] = {}
     settings: dict[str, dict[str, Any]] = {}
 
@@ -82,6 +83,14 @@ def config_file() -> Path:
 def load_config() -> Config:
     """`${VAR}` is left as it is written: pass a value through `expand` when it is used."""
     return validated(parse(read_text()))
+
+
+def may_have_hooks() -> bool:
+    """Quick, and true in doubt: also for a misspelt table, and for a file that cannot be read."""
+    try:
+        return os.path.exists(config_file()) and bool(re.search(r"(?im)^[ \t\[\"']*hook", read_text()))
+    except UsageError:
+        return True
 
 
 def expand(value: str) -> str:

@@ -1,4 +1,4 @@
-"""The `[mcp.NAME]` and `[tools.NAME]` tables of the person's config."""
+"""The `[mcp.NAME]`, `[tools.NAME]` and `[hooks.NAME]` tables of the person's config."""
 
 import difflib
 import re
@@ -98,6 +98,16 @@ class ToolSettings(Confined):
     argv: list[str] = Field(min_length=1)
     parameters: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")], Parameter] = {}  # noqa: RUF012
     workspace: Literal["read", "write"] = "read"
+    module: str = ""
+    """A WASI module, which runs in place of a program and is given `argv`."""
+
+    @pydantic.model_validator(mode="after")
+    def _module_only_reads(self) -> Self:
+        if self.module and (self.workspace == "write" or self.write or self.network):
+            raise ValueError(
+                "a `module` only reads, so it takes no `write`, `network` or writable `workspace`"
+            )
+        return self
 
     @pydantic.model_validator(mode="after")
     def _placeholders_match(self) -> Self:
@@ -109,7 +119,22 @@ class ToolSettings(Confined):
         return self
 
 
-T = TypeVar("T", ServerSettings, ToolSettings)
+class HookSettings(Confined):
+    on: Literal["before_call", "after_call", "turn_end"]
+    argv: list[str] = Field(min_length=1)
+    tools: list[str] = Field(["*"], min_length=1)
+    workspace: Literal["none", "read", "write"] = "none"
+
+    @pydantic.model_validator(mode="after")
+    def _fits_event(self) -> Self:
+        if self.on == "turn_end" and "tools" in self.model_fields_set:
+            raise ValueError("`tools` does not go with `turn_end`")
+        if self.on == "before_call" and self.workspace == "write":
+            raise ValueError("a hook cannot write the workspace before a call, which may yet be refused")
+        return self
+
+
+T = TypeVar("T", ServerSettings, ToolSettings, HookSettings)
 
 
 def checked(shape: type[T], key: str, name: str, table: Mapping[str, Any]) -> T:

@@ -10,8 +10,8 @@ import trio
 from byleave.results import Result
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.calls.call import Call
-from byleave_broker.settings.config import load_config
-from byleave_broker.tools import read_config
+from byleave_broker.settings.config import load_config, may_have_hooks
+from byleave_broker.tools import hooks, read_config
 from byleave_broker.tools.mcp import server
 
 if TYPE_CHECKING:
@@ -42,6 +42,10 @@ class ConfiguredTools:
         return {
             name: server.Server(host, name, each, self._note_offer) for name, each in found.servers.items()
         }
+
+    @cached_property
+    def hooks(self) -> "hooks.Hooks | None":
+        return hooks.Hooks(self._make_host()) if may_have_hooks() else None
 
     def _note_offer(self) -> None:
         self.offered.set()

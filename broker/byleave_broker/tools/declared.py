@@ -1,5 +1,8 @@
 """A tool that the person's config declares: a program, with typed parameters in its arguments."""
 
+import importlib.util
+import json
+import os
 import re
 import shlex
 from dataclasses import dataclass, replace
@@ -9,9 +12,11 @@ from typing import Any, Literal, Self
 import pydantic
 
 from byleave_broker.base.errors import UsageError
+from byleave_broker.base.paths import inside_any
 from byleave_broker.calls.call import Command, Plan
 from byleave_broker.calls.tool import Arguments, InvalidCall, Tool
 from byleave_broker.sandbox.configured_programs import authority_of, facets_of, forbidden
+from byleave_broker.sandbox.own_programs import own_program
 from byleave_broker.sandbox.resolve import Resolver
 from byleave_broker.settings import config
 from byleave_broker.settings.mcp_tables import PLACEHOLDER, Parameter, ToolSettings
@@ -50,10 +55,14 @@ class Declared(Tool[Arguments]):
             given = facets_of(settings, resolver)
         except UsageError as error:
             raise InvalidCall(str(error)) from None
-        as_command = Request(self.name, argv=argv, cwd=cwd)
+        as_command, command = Request(self.name, argv=argv, cwd=cwd), argv
+        if settings.module:
+            readable = [*resolver.place.folders, *(each.resource for each in (*given, *paths.values()))]
+            command, needed = _in_wasmtime(settings, argv, readable, resolver)
+            given += needed
         return Plan(
             Request(self.name, (Facet("tool", self.name), *paths.values())),
-            Command(shlex.join(argv), argv, cwd, env, settings.timeout_secs),
+            Command(shlex.join(argv), command, cwd, env, settings.timeout_secs),
             partial(self._amend, as_command, given, resolver),
         )
 
@@ -107,6 +116,22 @@ class Declared(Tool[Arguments]):
         return replace(
             decision, authority=replace(authority, read=(*authority.read, *decision.authority.read))
         )
+
+
+def _in_wasmtime(
+    settings: ToolSettings, argv: tuple[str, ...], readable: list[str], resolver: Resolver
+) -> tuple[tuple[str, ...], list[Facet]]:
+    """The command that runs the tool's module, and what it must read for that. We load none of it."""
+    if not ((found := importlib.util.find_spec("wasmtime")) and found.origin):
+        raise InvalidCall("A WASI module needs wasmtime. The person can install it as `byleave[wasi]`.")
+    # A path of the project is left to the cell, since a job could make it a symlink to anywhere.
+    paths = [
+        os.path.normpath(resolver.absolute(each)) for each in (os.path.dirname(found.origin), settings.module)
+    ]
+    needed = {path: resolver("read", path) for path in paths if not inside_any(path, resolver.place.project)}
+    wasmtime, module = (needed[path].resource if path in needed else path for path in paths)
+    given = {"wasmtime": wasmtime, "module": module, "read": readable, "env": [*settings.env]}
+    return own_program("wasi", json.dumps(given), *argv), [*needed.values()]
 
 
 def declare(name: str, settings: ToolSettings, policy: Policy) -> Declared:
