@@ -22,10 +22,11 @@ def _telling(text: str) -> list[str]:
 
 
 def _matches(store: Store, words: list[str], most: int, withheld: list[str]) -> list[tuple[Entry, int]]:
-    """Passages are ranked apart, so that a long document cannot crowd out the rest."""
+    """Ranked apart, so that no flood of notes or passages can crowd out what the person typed."""
     passages = "kind = 'document' and origin not in (select value from json_each(?))"
     return [
-        *store.search(words, most, "kind != 'document'"),
+        *store.search(words, most, "source = 'person'"),
+        *store.search(words, most, "source in ('model', 'commands')"),
         *store.search(words, most, passages, json.dumps(withheld)),
     ]
 

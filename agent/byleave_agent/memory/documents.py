@@ -2,26 +2,26 @@
 
 from collections.abc import Iterator
 
-from byleave_agent.memory.store import Store, one_line
+from byleave_agent.memory.store import Store, storable
 
 LONGEST_PASSAGE = 1000
 
 
 def passages(text: str) -> Iterator[str]:
-    """Paragraphs stay together where they fit, and a heading starts a new passage."""
-    passage = ""
-    for paragraph in filter(None, map(one_line, "\n".join(map(str.strip, text.splitlines())).split("\n\n"))):
+    """Paragraphs stay together where they fit, and a heading starts a new passage. Code keeps its indents."""
+    passage, lines = "", map(str.rstrip, storable(text).splitlines())
+    for paragraph in filter(None, (each.strip("\n") for each in "\n".join(lines).split("\n\n"))):
         is_heading = paragraph.startswith(("#", "[page ")) and len(passage) > LONGEST_PASSAGE // 5
-        if passage and (is_heading or len(passage) + len(paragraph) >= LONGEST_PASSAGE):
+        if passage and (is_heading or len(passage) + len(paragraph) + 2 > LONGEST_PASSAGE):
             yield passage
             passage = ""
         start = 0
         while len(paragraph) - start > LONGEST_PASSAGE:
-            space = paragraph.rfind(" ", start + 1, start + LONGEST_PASSAGE)
-            end = space if space > 0 else start + LONGEST_PASSAGE
-            yield paragraph[start:end].strip()
-            start = end
-        passage = f"{passage} {paragraph[start:]}".strip()
+            half, end = start + LONGEST_PASSAGE // 2, start + LONGEST_PASSAGE
+            gap = next((at for mark in "\n " if (at := paragraph.rfind(mark, half, end)) > 0), None)
+            yield paragraph[start : gap or end]
+            start = gap + 1 if gap else end
+        passage = f"{passage}\n\n{paragraph[start:]}".lstrip("\n")
     if passage:
         yield passage
 

@@ -74,7 +74,8 @@ def one_line(text: str) -> str:
 
 
 def quoted(text: str) -> str:
-    return json.dumps(one_line(text), ensure_ascii=False)
+    """On one line. JSON leaves some of Unicode's line breaks as they are, so each becomes a newline first."""
+    return json.dumps("\n".join(text.splitlines()), ensure_ascii=False)
 
 
 def words_of(text: str) -> list[str]:

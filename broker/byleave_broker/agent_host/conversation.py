@@ -164,6 +164,7 @@ class Conversation:
     def drop_follow_ups(self) -> None:
         if self.has_follow_ups:
             self._tell(Notice(f"Cancelled {len(self.follow_ups.cancel())} follow-up(s)."))
+            self.tell_model("Any follow-ups that you had set are cancelled.")
 
     def revoke(self, scope: Scope) -> None:
         self.session.grants.revoke(scope)

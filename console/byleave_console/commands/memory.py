@@ -99,7 +99,8 @@ async def _ingest(files: tuple[str, ...], session: "Session") -> int:
         for path in files or filter(os.path.exists, memory.changed(memory.ask("stamps"))):
             result = await records.ingest(session, store, path)
             if result.status != "denied":
-                (say if result.status == "ok" else warn)(one_line(f"{path}: {result.output.strip()}"))
+                said = result.output.strip().removeprefix(f"{path}: ")
+                (say if result.status == "ok" else warn)(one_line(f"{path}: {said}"))
             remark(result, session, changes=False)
             statuses.append(status_of(result, session))
     if not statuses:

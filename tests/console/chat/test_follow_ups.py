@@ -104,6 +104,8 @@ def test_a_chat_wakes_keeps_the_draft_retries_and_takes_a_correction(project):
         send("/follow-ups cancel 2\r", "Cancelled 1 follow-up")
         assert "After 900" not in send("/follow-ups\r", "After 901").rpartition("/follow-ups")[2]
         send("/correct Use tabs.\r", "Kept.")
+        send("\x1b[A\r", "Run `/correct Use tabs.`? [y/N]")  # Only the screen's process spelled this one.
+        screen.type("n\r")
         send("/reject A global lock.\r", "Kept.")
         send("Fail.\r", "Cancelled 1 follow-up")
         screen.expect("script has ended")
@@ -114,6 +116,7 @@ def test_a_chat_wakes_keeps_the_draft_retries_and_takes_a_correction(project):
         assert screen.wait() == 0
     assert model.requests[2].body["messages"] == model.requests[0].body["messages"]
     assert last_prompt(model.requests[5]) == "half typed and whole"
+    assert "follow-ups that you had set are cancelled" in str(model.requests[-1].body["messages"])
     corrected, deleted = (json.dumps(each.body["system"]) for each in model.requests[6:])
     assert "[correction 1, typed by the person" in corrected and "Use tabs." not in deleted
 

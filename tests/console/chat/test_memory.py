@@ -70,7 +70,7 @@ def test_a_document_is_read_under_the_policy_and_recalled_only_while_that_allows
     ]
     guide.write_text("Gift cards are refunded in full.")
     [passage] = entries(turn(project, "How do we refund a gift card?"))
-    assert passage.endswith('has changed or gone] "# Refunds Gift cards are never refunded."')
+    assert passage.endswith(r'has changed or gone] "# Refunds\n\nGift cards are never refunded."')
     denied = project.policy('[deny]\nread = ["guide.md"]', "dev")
     model = turn(project, "How do we refund a gift card?", call("recall", query="gift"), policy=denied)
     assert "refunded" not in str(model.requests[1].body)
