@@ -30,6 +30,6 @@ def repeats(store: Store) -> tuple[list[tuple[Entry, Entry]], list[tuple[Entry, 
         (one, other)
         for position, (one, ours) in enumerate(left)
         for other, theirs in left[position + 1 :]
-        if len(ours & theirs) > _ALIKE * len(ours | theirs)
+        if (shared := len(ours & theirs)) > _ALIKE * (len(ours) + len(theirs) - shared)
     ]
     return same, alike[:_MOST_PAIRS]
