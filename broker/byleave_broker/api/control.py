@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 import pydantic
@@ -13,8 +13,9 @@ from byleave.framing import PeerViolation
 from byleave_broker.base import folders
 from byleave_broker.base.errors import UsageError
 from byleave_broker.base.local_socket import BROKEN, Link, connect, listen, serve
+from byleave_broker.base.own_ports import reserve_port
 from byleave_broker.calls.questions import Question
-from byleave_broker.calls.remote_approval import approver_paths
+from byleave_broker.calls.remote_approval import approver_paths, side_path
 
 PATIENCE_SECS = 5
 
@@ -53,16 +54,32 @@ def read_question(message: dict[str, Any]) -> Question:
         raise PeerViolation("not a question") from None
 
 
-@contextmanager
-def attach(workspace: str | None) -> Iterator[trio.SocketListener]:
+def attach(workspace: str | None) -> AbstractContextManager[trio.SocketListener]:
     """Become the approver of `workspace`, or of all."""
-    path = approver_paths(workspace)[0]
+    taken = f"`byleave approve` already runs for {workspace or 'all workspaces'}."
+    return _attach(approver_paths(workspace)[0], taken)
+
+
+@contextmanager
+def attach_beside() -> Iterator[trio.SocketListener]:
+    """Get each question too, wherever else it is shown. The first answer counts."""
+    path = side_path(os.urandom(8).hex())
+    try:
+        with _attach(path, f"{path} is in use.") as listener:
+            yield listener
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(f"{path}.lock")
+
+
+@contextmanager
+def _attach(path: str, taken: str) -> Iterator[trio.SocketListener]:
     folders.state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
     with open(f"{path}.lock", "wb") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise UsageError(f"`byleave approve` already runs for {workspace or 'all workspaces'}.") from None
+            raise UsageError(taken) from None
         with suppress(FileNotFoundError):
             os.unlink(path)  # Left by one that was killed.
         listener = listen(path)

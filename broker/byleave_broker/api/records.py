@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from byleave_broker.ledger.pages import Pages, Totals, holding
 from byleave_broker.ledger.reader import Reader, Row, ledger_path, nothing_recorded
 
 if TYPE_CHECKING:

@@ -1,14 +1,19 @@
-"""Takes a question to `byleave approve`.
+"""Takes a question to `byleave approve`, and to the side approvers, such as a dashboard.
 
-The approver listens, and a session connects once for each question. So a session of any age finds
+An approver listens, and a session connects once for each question. So a session of any age finds
 it, nothing waits when there is none, and a cancelled call takes its question away by closing.
+
+A side approver gets each question as well as the terminal that shows it. The first answer counts.
 """
 
 import dataclasses
 import fcntl
 import os
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 import pydantic
+import trio
 
 from byleave_broker.base import folders, local_socket, task_view
 from byleave_broker.calls.questions import Answer, Question
@@ -17,6 +22,8 @@ HOW_TO_ATTACH = (
     "Nobody is there to approve it. The person can run `byleave approve` in another terminal, "
     "and then the call can be made again."
 )
+LOOK_SECS = 1
+"""How often a waiting question looks for side approvers that have started since."""
 
 
 def approver_paths(workspace: str | None) -> list[str]:
@@ -25,8 +32,21 @@ def approver_paths(workspace: str | None) -> list[str]:
     return [f"{folders.state_folder()}/approve-{name}" for name in names]
 
 
-def is_attached(workspace: str) -> bool:
+def side_path(name: str) -> str:
+    return f"{folders.state_folder()}/beside-{name}"
+
+
+def _side_paths() -> list[str]:
+    paths = map(str, folders.state_folder().glob("beside-*"))
+    return [path for path in paths if not path.endswith(".lock") and _is_held(f"{path}.lock")]
+
+
+def has_approving_terminal(workspace: str) -> bool:
     return any(os.path.exists(path) and _is_held(f"{path}.lock") for path in approver_paths(workspace))
+
+
+def is_attached(workspace: str) -> bool:
+    return has_approving_terminal(workspace) or bool(_side_paths())
 
 
 def _is_held(path: str) -> bool:
@@ -40,14 +60,62 @@ def _is_held(path: str) -> bool:
 
 async def attached(question: Question) -> Answer:
     """The approver of a session that has no terminal."""
+    answer, _ = await first_answer(question, partial(_ask_approve, question), outlast=True)
+    return answer
+
+
+async def first_answer(
+    question: Question, here: Callable[[], Awaitable[Answer]], *, outlast: bool = False
+) -> tuple[Answer, bool]:
+    """Put a question to `here` and to each side approver. Gives the answer, and whether one of those gave it.
+
+    With `outlast`, they can still answer when there is nobody `here`.
+    """
+    from_the_side: list[Answer] = []
+    asking: dict[str, trio.Event] = {}
+
+    async def ask(path: str) -> None:
+        if (answer := await _ask_at(path, question)) and answer.choice != "nobody":
+            from_the_side.append(answer)
+            nursery.cancel_scope.cancel()
+        asking.pop(path).set()
+
+    async def look() -> None:
+        while True:
+            await trio.sleep(LOOK_SECS)
+            ask_new_ones()
+
+    def ask_new_ones() -> None:
+        for path in set(_side_paths()) - asking.keys():
+            asking[path] = trio.Event()
+            nursery.start_soon(ask, path)
+
+    async with trio.open_nursery() as nursery:
+        ask_new_ones()
+        nursery.start_soon(look)
+        own = await here()
+        while outlast and own.choice == "nobody" and asking:
+            await next(iter(asking.values())).wait()
+        nursery.cancel_scope.cancel()
+    return (from_the_side[0], True) if from_the_side else (own, False)
+
+
+async def _ask_approve(question: Question) -> Answer:
+    for path in approver_paths(question.workspace):
+        if answer := await _ask_at(path, question):
+            return answer
+    return Answer("nobody", HOW_TO_ATTACH)
+
+
+async def _ask_at(path: str, question: Question) -> Answer | None:
+    """None if no approver listens there."""
     if task := task_view.current:
         question = dataclasses.replace(question, place=f"the task {task.name} of {task.origin}")
-    for path in approver_paths(question.workspace):
-        if approver := await local_socket.connect(path):
-            with approver:
-                try:
-                    await approver.send(dataclasses.asdict(question))
-                    return pydantic.TypeAdapter(Answer).validate_python(await approver.receive())
-                except (*local_socket.BROKEN, ValueError) as error:
-                    return Answer("nobody", f"`byleave approve` gave no answer: {error}.")
-    return Answer("nobody", HOW_TO_ATTACH)
+    if not (approver := await local_socket.connect(path)):
+        return None
+    with approver:
+        try:
+            await approver.send(dataclasses.asdict(question))
+            return pydantic.TypeAdapter(Answer).validate_python(await approver.receive())
+        except (*local_socket.BROKEN, ValueError) as error:
+            return Answer("nobody", f"`byleave approve` gave no answer: {error}.")

@@ -13,6 +13,7 @@ from typing import cast
 import trio
 from trio.abc import Stream
 
+from byleave_broker.base.own_ports import is_reserved
 from byleave_broker.egress import tls, upstream_proxy
 from byleave_broker.egress.gate import BROKEN, ConnectDecision, Gate, Refused, Unreachable
 from byleave_broker.egress.targets import Address, Target, reach
@@ -118,6 +119,10 @@ def checked(
     gate: Gate, target: Target, decision: ConnectDecision, addresses: list[Address], chosen: bool
 ) -> list[Address]:
     """Those that the decision covers. `chosen` says that the policy gave them, not the owner of the name."""
+    if any(reach(address) == "local" for address in addresses) and is_reserved(target.port):
+        why = "That port is Byleave's dashboard, where only a person may answer."
+        gate.refused(target.resource, why, "No rule can allow it.")
+        raise Refused(f"Byleave denied {target.resource}. {why}")
     chosen = chosen or target.host == "localhost" or target.address is not None
 
     def covered(address: Address) -> bool:

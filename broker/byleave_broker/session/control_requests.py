@@ -8,6 +8,7 @@ from typing import Any
 from byleave_broker.base import local_socket
 from byleave_broker.base.errors import ByleaveError, LedgerError
 from byleave_broker.session.session import Session
+from byleave_policies.load import writing
 
 
 class Killed(ByleaveError):
@@ -22,6 +23,8 @@ async def handle(session: Session, started: float, peer: local_socket.Link) -> N
     match request:
         case {"do": "show"}:
             await peer.send(_show(session) | {"started": started})
+        case {"do": "policy"}:
+            await peer.send({"policy": writing.merged(session.policy, preset_rules=True)})
         case {"do": "revoke", "scope": scope}:
             found = [each for each in session.grants.scopes if dataclasses.asdict(each) == scope]
             for each in found:

@@ -37,6 +37,7 @@ def diff(task: Task, policy: Policy) -> dict[str, Any]:
         ]
         return {
             "task": task.name,
+            "fingerprint": found.fingerprint(),
             "commits": [
                 {"repository": each.path, "id": commit, "subject": subject}
                 for each in found.repositories

@@ -1,5 +1,6 @@
 """What one side has changed since the task's base. Paths are relative."""
 
+import hashlib
 import os
 import stat
 from collections import defaultdict
@@ -36,6 +37,16 @@ class Differences:
     newest: int
     """When the work last changed, in nanoseconds."""
     placeholders: set[str] = field(default_factory=set)
+
+    def fingerprint(self) -> str:
+        """Differs after any change to what `byleave task diff` shows of the files, or to the commits."""
+
+        def told(entry: Entry | None) -> object:
+            return entry and (entry.kind, entry.mode, entry.content)
+
+        files = [(path, told(edit.before), told(edit.after)) for path, edit in sorted(self.edits.items())]
+        heads = [(each.path, each.task_head.commit) for each in self.repositories]
+        return hashlib.sha256(ascii((files, heads)).encode()).hexdigest()[:32]
 
 
 class Comparison:

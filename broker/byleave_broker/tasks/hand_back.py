@@ -56,6 +56,8 @@ class Wishes:
     yes: bool = False
     only: tuple[str, ...] = ()
     branch: str | None = None
+    reviewed: str | None = None
+    """The fingerprint of the diff that they read."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,8 @@ class HandBack(Tool[HandBackArguments]):
             planned = await _outside(transfer.to_workspace, comparison, wishes.only)
         else:
             planned = await _outside(transfer.to_branch, comparison, wishes.branch)
+        if wishes.reviewed is not None and wishes.reviewed != planned.found.fingerprint():
+            raise ByleaveError(f"Nothing was applied, because the task {task.name} changed since that diff.")
         if conflicts := planned.files.conflicts:
             return call.result("failed", _on_conflict(task, conflicts), data={"conflicts": sorted(conflicts)})
         policy, against = await self._judge(planned)

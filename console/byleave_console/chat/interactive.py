@@ -16,7 +16,7 @@ from byleave.conversation import text_of
 from byleave.results import Result
 from byleave_broker.api.agents import CallEnded, Conversation, Event, TooManySteps
 from byleave_broker.api.errors import BudgetSpent, ByleaveError, first_of
-from byleave_broker.api.sessions import Answer, Question, Session
+from byleave_broker.api.sessions import Answer, Question, Session, first_answer
 from byleave_broker.api.startup import Child, __version__
 from byleave_console.chat import words
 from byleave_console.chat.changes import Changes
@@ -240,11 +240,9 @@ class Chat:
 
     async def ask(self, question: Question) -> Answer:
         """The session's approver."""
-        from byleave_console.terminal.question import choices, draw, parse_answer
+        from byleave_console.terminal.question import answered_elsewhere, choices, draw, parse_answer
 
-        if question.diff or question.folded.diff:
-            self._diff_seen.add(question.call)
-        async with self.own_terminal():
+        async def here() -> Answer:
             show_styled(f"\n{draw(question, width=terminal_width())}")
             while True:
                 try:
@@ -256,6 +254,14 @@ class Chat:
                     return answer
                 if line and line.strip() == "v":
                     show_styled(f"\n{draw(question, whole=True, width=terminal_width())}")
+
+        if question.diff or question.folded.diff:
+            self._diff_seen.add(question.call)
+        async with self.own_terminal():
+            answer, elsewhere = await first_answer(question, here)
+            if elsewhere:
+                show(answered_elsewhere(answer))
+            return answer
 
     async def confirm(self, text: str) -> bool:
         """Call it within `own_terminal`."""

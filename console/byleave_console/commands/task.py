@@ -101,10 +101,17 @@ def diff(
 )
 @click.option("--only", multiple=True, metavar="PATH", help="Take just this file or folder. May be repeated.")
 @click.option("--branch", metavar="NAME", help="Only put its commits on this new branch.")
+@click.option("--reviewed", metavar="FINGERPRINT", help="Refuse unless `diff --json` still gives this one.")
 @_JSON
 @session_options
 def apply(
-    options: Options, name: str, yes: bool, only: tuple[str, ...], branch: str | None, as_json: bool
+    options: Options,
+    name: str,
+    yes: bool,
+    only: tuple[str, ...],
+    branch: str | None,
+    reviewed: str | None,
+    as_json: bool,
 ) -> int:
     """Merge its commits and changes into the workspace, after one question."""
     if options.task is not None or (only and branch is not None):
@@ -115,7 +122,7 @@ def apply(
     task = _task(options.workspace, name)
     here = os.getcwd() if f"{os.getcwd()}/".startswith(f"{task.origin}/") else task.origin
     paths = tuple(tasks.hand_back.relative(os.path.join(here, path), task.origin) for path in only)
-    wishes = tasks.hand_back.Wishes(yes, paths, branch)
+    wishes = tasks.hand_back.Wishes(yes, paths, branch, reviewed)
     words = [*(word for path in only for word in ("--only", path)), *(["--branch", branch] if branch else [])]
     summary = shlex.join(["byleave", "task", "apply", task.name, *words])[:4000]
 

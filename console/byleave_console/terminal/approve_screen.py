@@ -41,7 +41,7 @@ class ApproveScreen:
             try:
                 await session.receive()
             except BROKEN:
-                say(f"\nThe question about {question.call} has expired: its call was cancelled.")
+                say(f"\nThe question about {question.call} has expired: cancelled, or answered elsewhere.")
             nursery.cancel_scope.cancel()
 
         answer = None
@@ -49,7 +49,7 @@ class ApproveScreen:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(until_withdrawn)
             async with self._turn:
-                answer = await self._terminal.ask(self._placed(question))
+                answer = await self._terminal.ask(self._placed(question), only_here=True)
             nursery.cancel_scope.cancel()
         self._waiting -= 1
         if answer:

@@ -10,9 +10,9 @@ from typing import Any
 import click
 import trio
 
-from byleave_broker.api.sessions import Answer, Question
+from byleave_broker.api.sessions import Answer, Question, first_answer
+from byleave_console.terminal.question import answered_elsewhere, choices, draw, parse_answer
 from byleave_console.terminal import foreground
-from byleave_console.terminal.question import choices, draw, parse_answer
 
 # Undoes what a relayed program may have set to hide or garble text: attributes, character set, margins.
 _PLAIN = "\x1b[0m\x0f\x1b(B\x1b[?7h\x1b[?25h"
@@ -25,21 +25,30 @@ class Terminal:
         self.lock = trio.Lock()
         """Held while a question shows. A relay takes it to read or write."""
 
-    async def ask(self, question: Question) -> Answer:
+    async def ask(self, question: Question, *, only_here: bool = False) -> Answer:
         async with self.lock:
             foreground.wait_for_turn(self._descriptor)
             with mode(self._descriptor, self._usual):
-                _, width = termios.tcgetwinsize(self._descriptor)
-                self._show(f"\n{draw(question, width=width)}")
-                while True:
-                    termios.tcflush(self._descriptor, termios.TCIFLUSH)  # Keys typed ahead answer nothing.
-                    self._show(f"\n{choices(question)}\n> ")
-                    if not (line := await self._read_line()):
-                        return Answer("nobody", "The terminal closed before anyone answered.")
-                    if answer := parse_answer(line, question):
-                        return answer
-                    if line.strip() == "v":
-                        self._show(draw(question, whole=True, width=width))
+                if only_here:
+                    return await self._ask_here(question)
+                answer, elsewhere = await first_answer(question, functools.partial(self._ask_here, question))
+                if elsewhere:
+                    termios.tcflush(self._descriptor, termios.TCIFLUSH)  # Half an answer is for nobody now.
+                    self._show(answered_elsewhere(answer))
+                return answer
+
+    async def _ask_here(self, question: Question) -> Answer:
+        _, width = termios.tcgetwinsize(self._descriptor)
+        self._show(f"\n{draw(question, width=width)}")
+        while True:
+            termios.tcflush(self._descriptor, termios.TCIFLUSH)  # Keys typed ahead answer nothing.
+            self._show(f"\n{choices(question)}\n> ")
+            if not (line := await self._read_line()):
+                return Answer("nobody", "The terminal closed before anyone answered.")
+            if answer := parse_answer(line, question):
+                return answer
+            if line.strip() == "v":
+                self._show(draw(question, whole=True, width=width))
 
     def close(self) -> None:
         os.close(self._descriptor)

@@ -38,11 +38,11 @@ _KEYS: dict[str, Choice] = {"y": "once", "yes": "once", "o": "once", "once": "on
 _KEYS |= {"s": "session", "session": "session", "a": "always", "always": "always"}
 _WIDER_KEYS = {"program": "p", "folder": "f", "git": "g", "edits": "e"}
 _DOING = {"read": "reading", "write": "changing"}
-_WIDER_LIMIT = "Denies, protected paths and ask rules hold."
+WIDER_LIMIT = "Denies, protected paths and ask rules hold."
 _GUTTER, _FOLDED = "| ", ": "
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
     label: str
     text: str
     colour: str | None = None
@@ -53,6 +53,15 @@ class _Row(NamedTuple):
 
 def choices(question: Question) -> str:
     return _CHOICES_OF_A_REVIEW if question.task else _CHOICES
+
+
+def answered_elsewhere(answer: Answer) -> str:
+    return f"\nAnswered elsewhere: {answer.choice}.\n"
+
+
+def title(question: Question) -> str:
+    about = f"applying the task {question.task}" if question.task else question.tool
+    return f"Byleave asks about {one_line(about)} ({question.call})"
 
 
 def parse_answer(line: str, question: Question) -> Answer | None:
@@ -92,29 +101,33 @@ def draw(question: Question, *, whole: bool = False, width: int = 0, keys: bool 
 
     Without `keys`, it is for another program's window: it names each wider answer, and unfolds nothing.
     """
-    about = f"applying the task {question.task}" if question.task else question.tool
-    title = click.style(f"Byleave asks about {one_line(about)} ({question.call})", bold=True)
+    head = click.style(title(question), bold=True)
     rows = (*_rows(question, whole, keys), *_wider(question, keys))
-    return "\n".join([title, *(line for row in rows for line in _lines(row, width))])
+    return "\n".join([head, *(line for row in rows for line in _lines(row, width))])
 
 
-def _wider(question: Question, keys: bool) -> Iterator[_Row]:
+def _wider(question: Question, keys: bool) -> Iterator[Row]:
     if not (answers := wider_answers(question)):
         return
     for kind, text in answers.items():
         yield _row(f"[{_WIDER_KEYS[kind]}]" if keys else kind, text)
     first, *others = (_WIDER_KEYS[kind] for kind in answers)
     how = f"`{first}` is for the session, `a {first}` for always. " + "Letters combine. " * bool(others)
-    yield _Row(" " * 8, how * keys + _WIDER_LIMIT)
+    yield Row(" " * 8, how * keys + WIDER_LIMIT)
 
 
-def _rows(question: Question, whole: bool, keys: bool) -> Iterator[_Row]:
-    yield from (_Row(_GUTTER, line) for line in visible(question.subject).split("\n") if question.subject)
+def _rows(question: Question, whole: bool, keys: bool) -> Iterator[Row]:
+    yield from (Row(_GUTTER, line) for line in visible(question.subject).split("\n") if question.subject)
     yield from _diff(question.diff, whole)
     yield from _changes(question.changes, whole)
     yield from _folded(question, whole and keys)
     if question.folded.changes and keys and not whole:
-        yield _Row("... ", "v shows these file by file")
+        yield Row("... ", "v shows these file by file")
+    yield from grounds(question)
+
+
+def grounds(question: Question) -> Iterator[Row]:
+    """What is asked and why, and what a yes gives: all that follows the command and its changes."""
     listed = {change.path for change in question.changes} if len(question.changes) <= MAX_CHANGES else ()
     groups = [(why, list(alike)) for why, alike in groupby(question.decision.deciding, lambda r: r.reasons)]
     for reasons, rulings in groups:
@@ -132,7 +145,7 @@ def _rows(question: Question, whole: bool, keys: bool) -> Iterator[_Row]:
         yield _row("session", describe_scope(short if scope.nature == "execute" else scope))
 
 
-def _lines(row: _Row, width: int) -> Iterator[str]:
+def _lines(row: Row, width: int) -> Iterator[str]:
     """A terminal would fold a long line itself, and so let a model's text start at the margin."""
     pieces, room = [row.text], width - len(row.label) - 2
     if room > 0:
@@ -190,8 +203,8 @@ def describe_scope(scope: Scope) -> str:
     return f"would allow connections to {scope.resource}"
 
 
-def _row(label: str, text: str) -> _Row:
-    return _Row(label.ljust(8), one_line(text), dim=True)
+def _row(label: str, text: str) -> Row:
+    return Row(label.ljust(8), one_line(text), dim=True)
 
 
 def _brief(command: str, question: Question) -> str:
@@ -199,34 +212,34 @@ def _brief(command: str, question: Question) -> str:
     return f"{start} ... (as above)" if start != command and question.subject else command
 
 
-def _facet(facet: Facet, question: Question) -> _Row:
+def _facet(facet: Facet, question: Question) -> Row:
     resource = _brief(facet.resource, question) if facet.nature == "execute" else facet.resource
     if facet.nature in ("read", "write"):
         resource = shown(resource, question.workspace)
     through = f" (through the symlink {shown(facet.via[0], question.workspace)})" if facet.via else ""
-    return _Row(facet.nature.ljust(8), one_line(resource + through), bold=True)
+    return Row(facet.nature.ljust(8), one_line(resource + through), bold=True)
 
 
-def _diff(diff: str, whole: bool) -> list[_Row]:
+def _diff(diff: str, whole: bool) -> list[Row]:
     kept = diff if whole else cut_diff(diff, lines=MAX_DIFF_LINES)
     lines = visible(kept.replace("\r\n", "\n")).splitlines()
-    rows = [_Row(_GUTTER, line, DIFF_COLOURS.get(line[:1])) for line in lines]
+    rows = [Row(_GUTTER, line, DIFF_COLOURS.get(line[:1])) for line in lines]
     if kept != diff:
-        rows.append(_Row("... ", "v shows the rest"))
+        rows.append(Row("... ", "v shows the rest"))
     return rows
 
 
-def _folded(question: Question, unfold: bool) -> Iterator[_Row]:
+def _folded(question: Question, unfold: bool) -> Iterator[Row]:
     folded = question.folded
     if unfold:
         yield from (*_diff(folded.diff, True), *_changes(folded.changes, True))
-    yield from (_Row(label.ljust(9), one_line(text)) for label, text in folded.lines)
+    yield from (Row(label.ljust(9), one_line(text)) for label, text in folded.lines)
 
 
-def _changes(changes: Sequence[Change], whole: bool) -> list[_Row]:
+def _changes(changes: Sequence[Change], whole: bool) -> list[Row]:
     if whole or len(changes) <= MAX_CHANGES:
-        return [_Row(change.kind.ljust(9), one_line(change.path)) for change in changes]
+        return [Row(change.kind.ljust(9), one_line(change.path)) for change in changes]
     folders = Counter((os.path.dirname(change.path) or ".", change.kind) for change in changes)
     return [
-        _Row(kind.ljust(9), f"{count} in {one_line(folder)}/") for (folder, kind), count in folders.items()
+        Row(kind.ljust(9), f"{count} in {one_line(folder)}/") for (folder, kind), count in folders.items()
     ]
