@@ -57,12 +57,16 @@ class Pages(Reader):
         found = self._rows("seq < ? AND kind = 'call' AND call = ? ORDER BY seq DESC", 1, row.seq, row.call)
         return found[0] if found else None
 
-    def after_call(self, start: Row) -> Iterator[Row]:
-        """A call's later rows, then its session's end. Each is found when it is asked for, so stop early."""
-        where, seq = "seq > ? AND session = ? AND (call = ? OR kind = 'end') ORDER BY seq", start.seq
-        while found := self._rows(where, 1, seq, start.session, start.call):
-            yield found[0]
-            seq = found[0].seq
+    def after_call(self, start: Row, connections: int) -> Iterator[Row]:
+        """A call's later rows, with only its first `connections`, then its session's end.
+
+        Each is looked for when it is asked for, so stop early.
+        """
+        where = "seq > ? AND session = ? AND (call = ? OR kind = 'end') AND (? > 0 OR kind != 'connection')"
+        row = start
+        while found := self._rows(f"{where} ORDER BY seq", 1, row.seq, row.session, start.call, connections):
+            yield (row := found[0])
+            connections -= row.kind == "connection"
 
     def totals(self, session: str, after: int, until: int) -> Totals:
         found = self._query(_TOTALS, after, until, session)

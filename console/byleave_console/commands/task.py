@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -159,17 +160,22 @@ def sync(
     return int(bool(found["not_synced"]))
 
 
+def sync_rows(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for line in found["git"]:
+        yield line["kind"], line["text"]
+    for path in found["dependencies"]:
+        yield "left", f"{path}/ is not as when the task began. If the task needs that, install there too."
+    for path, why in found["conflicts"].items():
+        yield "conflict", f"{path}: {why}"
+    for path, why in found["not_synced"].items():
+        yield "not synced", f"{path}: {why}. Move it aside in the task, and sync again."
+
+
 def _print_sync(found: dict[str, Any]) -> None:
     count = len(found["changes"])
     click.echo(f"Synced the task {found['task']}: {count:,} file{'s' * (count != 1)} changed.")
-    for line in found["git"]:
-        _row(line["kind"], line["text"])
-    for path in found["dependencies"]:
-        _row("left", f"{path}/ is not as when the task began. If the task needs that, install there too.")
-    for path, why in found["conflicts"].items():
-        _row("conflict", f"{path}: {why}")
-    for path, why in found["not_synced"].items():
-        _row("not synced", f"{path}: {why}. Move it aside in the task, and sync again.")
+    for kind, text in sync_rows(found):
+        _row(kind, text)
     if found["conflicts"]:
         then = ", then `git add` and `git commit`" if found["merging"] else ""
         click.echo(f"Have the agent resolve the conflicts in the task{then}. Then apply it.")

@@ -1,0 +1,132 @@
+// The questions that wait. A card answers only the question that it shows, by that question's id.
+
+import { get, post, sleep } from "./api.js";
+import { diffView } from "./diff.js";
+import { ago, button, changeList, count, facts, fill, h, later, toast } from "./dom.js";
+
+// A card that has just come or moved takes no answer yet, so a click that was meant for another misses it.
+const SETTLE_MS = 600;
+const SAID = { once: "Allowed once.", session: "Allowed for the session.", always: "Allowed always.", no: "Refused." };
+
+const changes = new EventTarget();
+export let waiting = [];
+
+/** Call `listen` now, and at each change while `element` is on the page. */
+export function onQuestions(element, listen) {
+  const heard = () => (element.isConnected ? listen(waiting) : changes.removeEventListener("change", heard));
+  changes.addEventListener("change", heard);
+  listen(waiting);
+}
+
+/** The server holds each request until something changes, so a hidden tab hears at once too. */
+export async function follow(onLink) {
+  for (let seen = null; ;) {
+    try {
+      ({ version: seen, questions: waiting } = await get("questions", { seen }));
+      onLink(null);
+    } catch (error) {
+      [seen, waiting] = [null, []];
+      onLink(error);
+    }
+    changes.dispatchEvent(new Event("change"));
+    if (seen === null) await sleep(2000);
+  }
+}
+
+export function questionList() {
+  const list = h(".stack");
+  const cards = new Map();
+  onQuestions(list, (heads) => {
+    const ids = new Set(heads.map((head) => head.id));
+    const hadFocus = list.contains(document.activeElement);
+    const gone = [...cards].filter(([id]) => !ids.has(id));
+    for (const [id, card] of gone) {
+      card.remove();
+      cards.delete(id);
+    }
+    if (gone.length) cards.forEach((card) => card.settle());
+    for (const head of heads.filter(({ id }) => !cards.has(id))) {
+      cards.set(head.id, list.appendChild(questionCard(head)));
+    }
+    if (hadFocus && !list.contains(document.activeElement)) list.firstChild?.focus();
+  });
+  return list;
+}
+
+/** With `reviewed`, the person has just read the task's diff, so it is folded and they choose no files here. */
+export function questionCard(head, reviewed = false) {
+  const keys = {};
+  let timer;
+  const body = later(async () => parts(await get(`questions/${head.id}`)));
+  const card = h("article.card.question", { tabindex: 0, "aria-label": head.title, onkeydown(event) {
+    const isTyping = event.target.matches("input[type=text], input[type=search]");
+    if (!(isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey)) keys[event.key]?.click();
+  } }, h("header", h("div", h("h2", head.title), h("p.muted", `In ${head.place}`)), ago(head.since)), body);
+
+  card.settle = () => {
+    const set = (state) => Object.values(keys).forEach((each) => (each.ariaDisabled = state));
+    set("true");
+    clearTimeout(timer);
+    timer = setTimeout(set, SETTLE_MS, null);
+  };
+  // When a card grows or shrinks, its buttons and those below it move.
+  new ResizeObserver(() => {
+    for (let each = card; each; each = each.nextSibling) each.settle?.();
+  }).observe(card);
+
+  async function parts(question) {
+    let only = null;
+    const boxes = Object.entries(question.wider).map(([kind, text]) =>
+      h("label", h("input", { type: "checkbox", value: kind, onchange: markOnce }), h("span", text)));
+    const wider = () => boxes.map((box) => box.firstChild).filter((input) => input.checked).map((input) => input.value);
+    const message = h("input", { type: "text", maxlength: 4000, placeholder: "A word back, sent with No",
+      "aria-label": "A word back, sent with No", onkeydown: (event) => event.key === "Enter" && keys.n.click() });
+
+    function markOnce() {
+      keys.y.disabled = wider().length > 0;
+    }
+
+    function choice(key, selector, label, name, more = () => ({})) {
+      keys[key] = button(selector, [h("span", label), h("kbd", { "aria-hidden": "true" }, key)], async () => {
+        await post(`questions/${head.id}/answer`, { choice: name, ...more() });
+        if (!reviewed) toast(question.task && name === "once" ? "Agreed. The session now applies it." : SAID[name]);
+      }, { "aria-keyshortcuts": key });
+      return keys[key];
+    }
+
+    function onChoose(places) {
+      only = places;
+      keys.y.disabled = places?.length === 0;
+      fill(keys.y.firstChild, places ? `Apply ${count(places.length, "file")}, and no commit` : "Apply");
+    }
+
+    const folded = (label, draw) => {
+      const inside = h(".stack");
+      return h("details", { ontoggle: () => inside.firstChild || fill(inside, draw()) }, h("summary", label), inside);
+    };
+    const diff = question.diff && !reviewed && diffView(question.diff, question.task ? { onChoose } : {});
+    await diff?.loaded;
+    const yes = question.task
+      ? choice("y", ".primary", "Apply", "once", () => ({ only }))
+      : [choice("y", ".primary", "Once", "once"),
+        choice("s", "", "For the session", "session", () => ({ wider: wider() })),
+        choice("a", "", "Always", "always", () => ({ wider: wider() }))];
+    const no = choice("n", ".danger", "No", "no", () => ({ message: message.value }));
+    card.settle();
+    return [
+      h(".body",
+        question.subject && !reviewed && h("pre.subject", question.subject),
+        diff && h(".bounded", diff),
+        changeList(question.changes),
+        reviewed && question.diff && folded("The diff, as it merges with your folder", () => diffView(question.diff)),
+        facts(question.lines),
+        question.folded_changes.length > 0 && folded(`These, file by file (${question.folded_changes.length})`,
+          () => [question.folded_diff && diffView(question.folded_diff), changeList(question.folded_changes)]),
+        facts(question.grounds),
+        boxes.length > 0 && h("fieldset", h("legend", "Wider, with “For the session” or “Always”"), boxes,
+          h("p.muted", question.wider_limit))),
+      h("footer", yes, h(".refusal", !reviewed && message, no)),
+    ];
+  }
+  return card;
+}
