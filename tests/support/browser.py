@@ -7,12 +7,12 @@ import socket
 import subprocess
 from contextlib import contextmanager
 
-FLAGS = (
-    *("--headless", "--remote-debugging-pipe", "--no-first-run", "--disable-gpu", "--disable-dev-shm-usage"),
+QUIET = (
+    *("--no-first-run", "--disable-gpu", "--disable-dev-shm-usage"),
     *("--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-pings"),
     *("--disable-breakpad", "--disable-domain-reliability", "--disable-extensions", "--no-proxy-server"),
-    "--host-resolver-rules=MAP * ~NOTFOUND",
 )
+FLAGS = ("--headless", "--remote-debugging-pipe", *QUIET, "--host-resolver-rules=MAP * ~NOTFOUND")
 
 
 class Browser:

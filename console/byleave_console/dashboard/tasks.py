@@ -59,7 +59,7 @@ class Tasks:
         }
 
     async def apply(self, id: str, only: Sequence[int] | None) -> int:
-        """Start `byleave task apply`, which puts its own question. Gives the pid that the question will have."""
+        """Start `byleave task apply`, which puts its own question. Gives its pid."""
         if not (review := self._reviews.get(id)):
             raise Gone("This review is no longer kept. Load the task again.")
         paths = [] if only is None else self._diffs.find(review.diff).paths_at(only, review.paths)

@@ -11,8 +11,8 @@ import click
 import trio
 
 from byleave_broker.api.sessions import Answer, Question, first_answer
-from byleave_console.terminal.question import answered_elsewhere, choices, draw, parse_answer
 from byleave_console.terminal import foreground
+from byleave_console.terminal.question import answered_elsewhere, choices, draw, parse_answer
 
 # Undoes what a relayed program may have set to hide or garble text: attributes, character set, margins.
 _PLAIN = "\x1b[0m\x0f\x1b(B\x1b[?7h\x1b[?25h"
