@@ -100,13 +100,19 @@ class Ports:
 
     def add_to_slot(self, server: Server) -> bool:
         """False if it must go into the broker's table."""
-        if server.port != server.real_port or self.may_be_in_table(server.port) or self._open_at(server.port):
+        if (port := server.port) != server.real_port:
+            return False
+        if not self.is_unused(port) and (self.may_be_in_table(port) or self._open_at(port)):
             return False
         slot = _SLOT.pack(
             False, server.address.encode(), server.inode, server.both_families, server.shares_port
         )
         os.pwrite(self.slots, slot[1:], server.port * _SLOT.size + 1)
         return True
+
+    def is_unused(self, port: int) -> bool:
+        """Whether no server has ever had it, which is the usual answer and the quickest."""
+        return not any(os.pread(self.slots, _SLOT.size, port * _SLOT.size))
 
     def may_be_in_table(self, port: int) -> bool:
         return os.pread(self.slots, 1, port * _SLOT.size) == b"\1"
@@ -121,7 +127,9 @@ class Ports:
         return any(map(wanted.clashes, self._open_at(wanted.port)))
 
     def find(self, address: str, port: int, is_local: bool) -> Server | None:
-        for server in sorted(self._at(port), key=lambda each: each.address in WILDCARDS):
+        if len(servers := self._at(port)) > 1:
+            servers.sort(key=lambda each: each.address in WILDCARDS)
+        for server in servers:
             if server.takes(address, is_local) and self._is_open(server, address):
                 return server
         return None

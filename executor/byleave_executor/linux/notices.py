@@ -1,6 +1,5 @@
 """A job's system calls that a seccomp filter holds until its cell answers. See seccomp_unotify(2)."""
 
-import ctypes
 import errno
 import fcntl
 import os
@@ -23,7 +22,7 @@ _GO_AHEAD, _AT_THE_NUMBER, _AS_THE_RESULT, _WAKE_AT_ONCE = 1, 1, 2, 1
 
 
 def as_int(register: int) -> int:
-    return ctypes.c_int(register).value
+    return (register + 0x80000000 & 0xFFFFFFFF) - 0x80000000
 
 
 class Notice:

@@ -94,15 +94,15 @@ class HostSupervisor:
         return listeners | (self._sockets.listeners() if self._sockets else {})
 
     def _answer(self, notice: Notice) -> None:
-        if notice.name in OPENS and not notice.args[OPENS.index(notice.name) + 1] & CHANGING:
+        if notice.name in SOCKETS and self._sockets:
+            self._sockets.answer(notice)
+        elif notice.name in OPENS and not notice.args[OPENS.index(notice.name) + 1] & CHANGING:
             self._read(notice)
         elif notice.name in STATUS:
             self.stand_ins.describe(notice)
         elif notice.name == EXECUTE:
             self._refuse_if_masked(notice)
             self._programs.answer(notice)
-        elif notice.name in SOCKETS and self._sockets:
-            self._sockets.answer(notice)
         elif notice.name in SIGNALS:
             _check_target(as_int(notice.args[0]))
             notice.go_ahead()

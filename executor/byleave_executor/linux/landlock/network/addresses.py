@@ -9,7 +9,7 @@ from byleave_executor.linux.supervised.locate import fail
 from byleave_executor.ports import WILDCARDS, family_of, is_loopback, on_loopback
 
 _MAPPED = bytes(10) + b"\xff\xff"
-_SIZES = {socket.AF_INET: 16, socket.AF_INET6: 24}
+_SIZES: dict[int, int] = {socket.AF_INET: 16, socket.AF_INET6: 24}
 
 
 def family_in(raw: bytes) -> int:
@@ -17,13 +17,14 @@ def family_in(raw: bytes) -> int:
 
 
 def parse(raw: bytes, family: int) -> tuple[str, int]:
-    if len(raw) < _SIZES[socket.AddressFamily(family)]:
+    if len(raw) < _SIZES[family]:
         raise fail(errno.EINVAL)
     if family_in(raw) != family:
         raise fail(errno.EAFNOSUPPORT)
     return text(raw[4:8] if family == socket.AF_INET else raw[8:24]), int.from_bytes(raw[2:4])
 
 
+@functools.lru_cache(maxsize=256)
 def text(packed: bytes) -> str:
     packed = packed.removeprefix(_MAPPED)
     return socket.inet_ntop(socket.AF_INET if len(packed) == 4 else socket.AF_INET6, packed)
@@ -41,9 +42,13 @@ def spelled(address: str, family: int) -> str:
 
 
 def pack(address: str, port: int, family: int) -> bytes:
-    head = family.to_bytes(2, sys.byteorder) + port.to_bytes(2)
+    return family.to_bytes(2, sys.byteorder) + port.to_bytes(2) + _after_the_port(address, family)
+
+
+@functools.lru_cache(maxsize=256)
+def _after_the_port(address: str, family: int) -> bytes:
     packed = socket.inet_pton(family, spelled(address, family))
-    return head + packed + bytes(8) if family == socket.AF_INET else head + bytes(4) + packed + bytes(4)
+    return packed + bytes(8) if family == socket.AF_INET else bytes(4) + packed + bytes(4)
 
 
 @functools.lru_cache(maxsize=256)

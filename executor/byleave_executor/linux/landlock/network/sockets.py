@@ -111,7 +111,7 @@ class Sockets:
         """Only the options of IP come here."""
         if (as_int(level), as_int(option)) in _SOURCE_ROUTES:
             raise fail(errno.EPERM)
-        if (made := self._twins.find(notice)) and _is_udp(made):
+        if self._udp.is_used and (made := self._twins.find(notice)) and _is_udp(made):
             return notice.finish()
         return notice.go_ahead()
 

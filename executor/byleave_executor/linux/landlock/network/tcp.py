@@ -38,20 +38,21 @@ class Tcp:
             raise fail(errno.EADDRNOTAVAIL)
         if port and self._is_taken(twin, _server(made, twin, address, port)):
             raise fail(errno.EADDRINUSE)
-        twin.bind((addresses.spelled(real_address(address), made.family), 0))
-        server = _server(made, twin, address, port or twin.getsockname()[1])
+        twin.bind((addresses.spelled(real := real_address(address), made.family), 0))
+        server = _server(made, twin, address, port)
         while not port and self._is_in_use(server):
             server = server._replace(port=server.port % 65535 + 1)
-        made.name = addresses.pack(address, server.port, made.family)
+        made.server = server
+        if server.port != server.real_port or address != real:
+            made.name = addresses.pack(address, server.port, made.family)
         self._bound.setdefault(server.port, []).append((made, server))
 
     def listen(self, made: Made, backlog: int) -> None:
         twin = made.need_twin(errno.EINVAL)
-        if not made.name:
-            if twin.getsockname()[1]:  # It was bound for a connection that failed.
-                raise fail(errno.EINVAL)
+        if not made.server and not twin.getsockname()[1]:
             self.bind(made, addresses.pack(WILDCARDS[made.family == socket.AF_INET6], 0, made.family))
-        server = _server(made, twin, *addresses.parse(made.name, made.family))
+        if not (server := made.server) or twin.getsockname()[1] != server.real_port:
+            raise fail(errno.EINVAL)  # A connection that failed has bound it, or has cost it its port.
         twin.listen(backlog)
         self._moved.pop(server.real_port, None)
         if self._ports.add_to_slot(server):
@@ -78,10 +79,9 @@ class Tcp:
                 twin.bind(("", 0))
             source = twin.getsockname()[1]
             self._link.ask("expect", source=source, real_port=server.real_port, address=address, port=port)
-        if made.name:
-            own, own_port = addresses.parse(made.name, made.family)
-            own = on_loopback(address) if own in WILDCARDS else own
-            made.name = addresses.pack(own, own_port, made.family)
+        if bound := made.server:
+            own = on_loopback(address) if bound.address in WILDCARDS else bound.address
+            made.name = addresses.pack(own, bound.port, made.family)
         made.peer = addresses.pack(address, port, made.family)
         self._twins.connect(notice, made, addresses.pack(on_loopback(address), server.real_port, made.family))
 
@@ -111,6 +111,8 @@ class Tcp:
         return is_held() or self._is_in_use(wanted)
 
     def _is_in_use(self, wanted: Server) -> bool:
+        if self._ports.is_unused(wanted.port):
+            return False
         if self._ports.may_be_in_table(wanted.port):
             return bool(self._link.ask("port taken", server=wanted))
         return self._ports.is_taken(wanted)
@@ -123,7 +125,8 @@ class Tcp:
 def _server(made: Made, twin: socket.socket, address: str, port: int) -> Server:
     both = address == "::" and not twin.getsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY)
     shares = bool(twin.getsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT))
-    return Server(address, port, twin.getsockname()[1], made.inode, both, shares)
+    real_port = twin.getsockname()[1]
+    return Server(address, port or real_port, real_port, made.inode, both, shares)
 
 
 def _reuses(twin: socket.socket) -> bool:

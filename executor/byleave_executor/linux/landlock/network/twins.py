@@ -17,13 +17,14 @@ from dataclasses import dataclass
 from byleave_executor.linux import kernel, processes
 from byleave_executor.linux.notices import Notice, as_int
 from byleave_executor.linux.supervised.locate import fail
+from byleave_executor.ports import Server
 
 MAX_CONNECTING = 256
 _FIRST_SWEEP = 512
 _PATIENCE_SECS = 0.1
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Made:
     inode: int
     family: int
@@ -32,6 +33,8 @@ class Made:
     name: bytes = b""
     """What the job is told of its address. With none, it is told the truth."""
     peer: bytes = b""
+    server: Server | None = None
+    """Of a TCP socket that the job has bound."""
     listens: bool = False
 
     def need_twin(self, otherwise: int) -> socket.socket:

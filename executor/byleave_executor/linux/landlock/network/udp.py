@@ -24,11 +24,13 @@ _DNS, _MAX_QUERY = 53, 512
 class Udp:
     def __init__(self, link: Link, twins: Twins) -> None:
         self.arrivals = select.epoll()
+        self.is_used = False
         self._link, self._twins = link, twins
         self._ends: dict[int, tuple[socket.socket, Made]] = {}
 
     def make(self, notice: Notice, family: int) -> None:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self.is_used = True
         ours.setblocking(False)
         theirs.setblocking(not notice.args[1] & socket.SOCK_NONBLOCK)
         made = self._twins.give(notice, theirs, family, socket.SOCK_DGRAM, keep=False)
