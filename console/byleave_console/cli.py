@@ -1,6 +1,7 @@
 """Finds the subcommand, loads only that one, and turns errors into exit statuses."""
 
 import difflib
+import gc
 import importlib
 import os
 import signal
@@ -11,6 +12,17 @@ import click
 from byleave_broker.api.errors import ByleaveError, first_of
 from byleave_console import commands
 from byleave_console.terminal.text import warn
+
+_PURPOSES = {
+    "Get started": ("demo", "doctor", "init"),
+    "Let an agent work": ("agent", "mcp", "hook", "wrap"),
+    "Run something in the sandbox": ("run", "call", "validate"),
+    "Watch and answer": ("dashboard", "approve", "notify", "ps", "kill"),
+    "Review and take back": ("task", "undo", "log", "report", "audit"),
+    "See and change what is allowed": ("preflight", "policy"),
+    "Set up the built-in agent": ("config", "models", "sessions", "memory", "skill"),
+    "Keep Byleave running": ("service", "serve", "storage"),
+}
 
 
 class Commands(click.Group):
@@ -25,6 +37,18 @@ class Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        left = {name: found for name in self.list_commands(ctx) if (found := self.get_command(ctx, name))}
+        width = max(map(len, left))
+        for purpose, names in (*_PURPOSES.items(), ("More", tuple(left))):
+            rows = [
+                (name.ljust(width), left.pop(name).get_short_help_str(2 * formatter.width))
+                for name in names
+                if name in left
+            ]
+            with formatter.section(purpose):
+                formatter.write_dl(rows)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         names = self.list_commands(ctx)
@@ -76,4 +100,6 @@ def run(args: list[str] | None = None, obj: object = None) -> int:
 
 
 def main() -> None:
-    sys.exit(run())
+    status = run()
+    gc.freeze()  # The last collection would free what the exit frees anyway.
+    sys.exit(status)
