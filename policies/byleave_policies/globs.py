@@ -58,6 +58,16 @@ class Anchored(NamedTuple):
         return max(re.split(r"[*?\u03a3]", last), key=len).lower()
 
 
+@lru_cache(_MOST_KEPT)
+def _needle(wild: str) -> str:
+    return Anchored("", (wild,)).needle
+
+
+def _fits(name: str, wild: str) -> bool:
+    """The needle spares most patterns their compiling."""
+    return _needle(wild) in name.lower() and fnmatch.fnmatchcase(name, wild)
+
+
 def _translate(found: re.Match[str]) -> str:
     token = found[0]
     if found[1]:
@@ -209,7 +219,7 @@ class Globs(Generic[T]):
         for node in match.nodes:
             if name in node.literal:
                 nodes.append(node.literal[name])
-            nodes += [child for wild, child in node.wild.items() if fnmatch.fnmatchcase(name, wild)]
+            nodes += [child for wild, child in node.wild.items() if _fits(name, wild)]
         return self._match(nodes, match.folder)
 
     def _match(self, nodes: list[_Node[T]], inherited: frozenset[T]) -> Match[T]:

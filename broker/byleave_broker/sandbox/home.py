@@ -58,9 +58,20 @@ class _Furnisher:
         self._written: dict[tuple[str, str], str] = {}
         self._lent: dict[tuple[str, str], dict[str, int]] = {}
         self._turn = trio.Lock()
+        self._prepared_for: object = None
+        self._downloads: list[Download] = []
 
     async def furnish(self, home: Home, profile: Profile, job: CommandJob, *, mounted: bool) -> None:
-        """A file that a job has changed stays so, until the person's own settings change."""
+        if self._prepared_for != (wanted := (home.folder, home.cache, profile.carried, profile.read)):
+            self._downloads, self._prepared_for = self._prepare(home, profile, mounted), wanted
+        for download in self._downloads:
+            await self._lend(home, download, job, mounted)
+
+    def _prepare(self, home: Home, profile: Profile, mounted: bool) -> list[Download]:
+        """Write the settings, and give the downloads that may need lending or taking back.
+
+        A file that a job has changed stays so, until the person's own settings change.
+        """
         for path, text in profile.carried.files.items():
             if not mounted and text and inside_any(profile.home + path[1:], profile.read):
                 continue  # The policy shows the real file, and the home has a link to it.
@@ -71,10 +82,12 @@ class _Furnisher:
                     _write(home, top, names, text and (_MARK if path.startswith(_CACHE) else "") + text)
                 if home.lasts(top):
                     self._written[top, path] = text
+        downloads = []
         for download in profile.carried.downloads:
             top, names = home.place(download.entry.to)
             if top and (download.folder or os.path.isdir("/".join([top, *names]))):
-                await self._lend(home, download, job, mounted)
+                downloads.append(download)
+        return downloads
 
     async def _lend(self, home: Home, download: Download, job: CommandJob, mounted: bool) -> None:
         entry, (top, names) = download.entry, home.place(download.entry.to)
