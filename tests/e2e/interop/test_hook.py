@@ -9,6 +9,7 @@ import pytest
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.options import Options
 from byleave_console.cli import byleave
+from byleave_console.hook import their_settings
 from byleave_console.hook.decide import decide
 
 
@@ -204,3 +205,17 @@ def test_setup_writes_nothing_when_a_file_is_wrong(here):
     with pytest.raises(ByleaveError, match="symlink"):
         setup("opencode", "--write")
     assert not (here.root / ".mcp.json").exists() and not (here.outside / "victim").exists()
+
+
+def test_an_administrators_setting_for_skills_wins(tmp_path, monkeypatch):
+    monkeypatch.setattr(their_settings, "MANAGED", tmp_path)
+    monkeypatch.delenv("CLAUDE_PROJECT_DIR", raising=False)
+    for name, is_off in {
+        ".claude/settings.local.json": True,
+        "managed-settings.json": False,
+        "managed-settings.d/10.json": True,
+        "managed-settings.d/20.json": False,
+    }.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(json.dumps({"disableSkillShellExecution": is_off}))
+        assert their_settings.skills_run_commands(str(tmp_path)) != is_off
