@@ -1,0 +1,1 @@
+"""The checks of interop.py, in one file for each client."""
