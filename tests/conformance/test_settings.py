@@ -4,9 +4,18 @@ import hashlib
 import io
 import json
 import os
+import shlex
 import shutil
+import sqlite3
+import subprocess
+import sys
 import tarfile
+import zipfile
+from contextlib import closing
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
 
 import pytest
 
@@ -125,3 +134,76 @@ def test_a_filter_of_lfs_gets_storage_where_git_is_read_only(person):
     with person.batch("--policy", "dev") as batch:
         assert ok(batch.bash("git status --short")) == " M map.bin\n"
         assert "+two" in ok(batch.call("git_diff"))
+
+
+def test_uv_and_pip_find_the_persons_wheels_and_no_header_or_url_with_a_credential(person):
+    served = person.base / "served"
+    for name, requires in {"plum": "Requires-Dist: stone\n", "stone": "", "other": ""}.items():
+        (served / "simple" / name).mkdir(parents=True)
+        with zipfile.ZipFile(served / f"simple/{name}/{name}-1-py3-none-any.whl", "w") as wheel:
+            wheel.writestr(f"{name}.py", f"print('{name} is here')")
+            wheel.writestr(
+                f"{name}-1.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n{requires}"
+            )
+            wheel.writestr(f"{name}-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+            wheel.writestr(f"{name}-1.dist-info/RECORD", "")
+    (person.home / ".config/uv/uv.toml").unlink()
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served)) as server:
+        Thread(target=server.serve_forever, args=(0.01,)).start()
+        index = f"http://127.0.0.1:{server.server_port}/simple"
+        install = ["uv", "pip", "install", "--python", sys.executable, "--default-index", index]
+        signed = f"{index}/other/other-1-py3-none-any.whl?signature={CANARY}"
+        env = {"HOME": str(person.home), "PATH": person.env["PATH"]}
+        try:
+            subprocess.run([*install, "--target", "outside", "plum", signed], cwd=served, env=env, check=True)
+        finally:
+            server.shutdown()
+    pips = person.home / ".cache/pip/http-v2/a/b/c/d/e"
+    for name, head, body in (
+        ("a", "etag", "PK\3\4pear"),
+        ("b", f"set-cookie {CANARY}", "PK\3\4"),
+        ("c", "page", CANARY),
+    ):
+        person.write(pips / (name * 56), head)
+        person.write(pips / f"{name * 56}.body", body)
+
+    def theirs():
+        return {path: path.read_bytes() for path in (person.home / ".cache").rglob("*") if path.is_file()}
+
+    before = theirs()
+    assert any(CANARY.encode() in text for path, text in before.items() if "/uv/" in str(path))
+    person.write(
+        "spoil.sh",
+        "grep -Rsah '' ~/.cache/ /run/byleave/ > seen; find -L ~/.cache/ -type f | xargs tee -a <spoil.sh",
+    )
+    with person.batch("--policy", "dev") as batch:
+        ok(batch.bash(shlex.join([*install, "--offline", "--target", "inside", "plum"])))
+        batch.bash("sh spoil.sh # pip install")
+    assert sorted(path.name for path in person.root.glob("inside/*.py")) == ["plum.py", "stone.py"]
+    seen = (person.root / "seen").read_text(errors="replace")
+    assert [each for each in ("etag", "pear", "page\n", "other is here", CANARY) if each in seen] == [
+        "etag",
+        "pear",
+    ]
+    assert theirs() == before and {path.stat().st_nlink for path in pips.iterdir()} == {1}
+
+
+def test_pnpm_is_told_of_a_store_that_leads_to_the_persons(person):
+    """Its programs lie beside the store."""
+    store = person.home / ".local/share/pnpm/store"
+    person.write(store / "v11/files/ab/cd", "pear\n")
+    with closing(sqlite3.connect(store / "v11/index.db")) as index, index:
+        index.execute("CREATE TABLE packages (key TEXT)")
+        index.execute(f"INSERT INTO packages VALUES ('pear@1'), ('https://me:{CANARY}@npm.test/a.tgz')")
+    script = """cd "$(sed -n 's/^storeDir: "\\(.*\\)"/\\1/p' ~/.config/pnpm/config.yaml)"; pwd
+        cat v11/files/ab/cd; echo new > v11/files/ab/ef; echo > v11/files/ab/cd; cp v11/index.db "$OLDPWD"
+    """
+    person.write(store.with_name("pnpm"), f"#!/bin/sh\n{script}")
+    store.with_name("pnpm").chmod(0o755)
+    person.env["PATH"] += f":{store.parent}"
+    result = person.call("bash", command="pnpm install --offline")
+    place, content, *_ = result["output"].split("\n")
+    assert content == "pear" and (place == str(store) or result["tier"] == "landlock")
+    copied = (person.root / "index.db").read_bytes()
+    assert b"pear@1" in copied and CANARY.encode() not in copied
+    assert [(each.name, each.read_text()) for each in store.glob("v11/files/ab/*")] == [("cd", "pear\n")]

@@ -6,6 +6,7 @@ on_demand(
     __name__,
     "login_helpers",  # The policy names a `login`.
     "lending",  # A command may want what the person has downloaded.
+    "wheels",  # A command of uv's is offline.
     "placeholders",  # The session is in a task.
     "unix_sockets",  # A rule, a grant or a call names one.
 )

@@ -50,6 +50,7 @@ def cell_environment(
         "PATH": os.defpath,
         "HOME": home,
         "TMPDIR": "/tmp",
+        "XDG_RUNTIME_DIR": "/tmp",  # Else pnpm locks in the host's /tmp, where there are no mounts.
         "SHELL": "/bin/bash",
         "BYLEAVE_CELL": "1",
         "MAVEN_OPTS": f"-Dmaven.repo.local={home}/.cache/maven",

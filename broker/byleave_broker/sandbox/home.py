@@ -3,6 +3,7 @@
 Jobs write those folders, so we follow no symlink in them.
 """
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,14 +14,15 @@ import trio
 
 from byleave_broker.base.paths import inside, inside_any
 from byleave_broker.base.safe_files import named, open_folder, read_regular
-from byleave_broker.sandbox import lending
+from byleave_broker.sandbox import lending, wheels
 from byleave_broker.sandbox.profile import Profile
 from byleave_broker.sandbox.scratch import Scratch
-from byleave_broker.settings.carried.finding import MAX_BYTES, Carried, Download
+from byleave_broker.settings.carried.finding import MAX_BYTES, Download, Store
 from byleave_executor.protocol import CommandJob
 
 LENT = "/run/byleave/downloads"
 """Where a cell with a root of its own finds them, since ~/.cache is the workspace's there."""
+_SHELF = f"{LENT}/.shelf"
 _CACHE = "~/.cache/"
 _MARK = "# From your own settings, without credentials. Byleave writes this file anew.\n"
 
@@ -62,19 +64,25 @@ class _Furnisher:
         self._downloads: list[Download] = []
 
     async def furnish(self, home: Home, profile: Profile, job: CommandJob, *, mounted: bool) -> None:
-        if self._prepared_for != (wanted := (home.folder, home.cache, profile.carried, profile.read)):
+        wanted = (home.folder, home.cache, profile.carried, profile.read)
+        is_for_a_store = any(each.entry.concerns(sum(job.pipe, job.argv)) for each in profile.carried.stores)
+        if self._prepared_for != wanted or is_for_a_store:  # A job may have removed the store.
             self._downloads, self._prepared_for = self._prepare(home, profile, mounted), wanted
         for download in self._downloads:
-            await self._lend(home, download, job, mounted)
+            await self._lend(home, download, profile, job, mounted)
 
     def _prepare(self, home: Home, profile: Profile, mounted: bool) -> list[Download]:
         """Write the settings, and give the downloads that may need lending or taking back.
 
         A file that a job has changed stays so, until the person's own settings change.
         """
+        stores = {each.entry.to: each for each in profile.carried.stores}
         for path, text in profile.carried.files.items():
-            if not mounted and text and inside_any(profile.home + path[1:], profile.read):
+            if not mounted and (text or path in stores) and inside_any(profile.home + path[1:], profile.read):
                 continue  # The policy shows the real file, and the home has a link to it.
+            if (store := stores.get(path)) and home.folder and home.cache:
+                seen_at = _place(store, home, profile, mounted)
+                text += store.entry.store_text.replace("{}", json.dumps(seen_at, ensure_ascii=False))
             top, names = home.place(path)
             left = None if path.startswith(_CACHE) else ""  # An earlier session may have written a cache.
             if top and self._written.get((top, path), left) != text:
@@ -89,7 +97,9 @@ class _Furnisher:
                 downloads.append(download)
         return downloads
 
-    async def _lend(self, home: Home, download: Download, job: CommandJob, mounted: bool) -> None:
+    async def _lend(
+        self, home: Home, download: Download, profile: Profile, job: CommandJob, mounted: bool
+    ) -> None:
         entry, (top, names) = download.entry, home.place(download.entry.to)
         known = self._lent.get(key := (top, f"{entry.name}:{download.folder}"))
         is_first = known is None and home.lasts(top)
@@ -97,11 +107,18 @@ class _Furnisher:
             return
         if known is not None and not download.folder:
             return
+        if entry.wheels_named_in:
+            with suppress(OSError), home.opened(top, names, make=True) as target:
+                await trio.to_thread.run_sync(wheels.copy_wanted, download, profile, job, target)
+            return
 
         def lend() -> dict[str, int]:
             if known is not None and lending.is_current(known) and os.path.isdir("/".join([top, *names])):
                 return known
-            seen_at = f"{LENT}/{entry.name}" if mounted else download.folder
+            if entry.archives:
+                seen_at = _SHELF if mounted else home.scratch.shelf
+            else:
+                seen_at = f"{LENT}/{entry.name}" if mounted else download.folder
             with suppress(OSError), home.opened(top, names, make=True) as target:
                 return lending.lend(download, seen_at, target, home.scratch)
             return {}
@@ -131,10 +148,29 @@ def found_above(profile: Profile, job: CommandJob) -> Iterator[tuple[str, str]]:
             yield path, profile.carried.files.get(entry.to, "")
 
 
-def mounts(carried: Carried) -> Iterator[tuple[str, str]]:
+def mounts(profile: Profile) -> Iterator[tuple[str, str]]:
     """Each lent folder's path in a cell that has a root of its own, and on the host."""
-    for entry, folder, shown in carried.downloads:
+    if any(each.entry.archives and each.folder for each in profile.carried.downloads):
+        yield _SHELF, profile.scratch.shelf
+    for entry, folder, shown in profile.carried.downloads:
         yield from ((f"{LENT}/{entry.name}{path.removeprefix(folder)}", path) for path in shown)
+
+
+def _place(store: Store, home: Home, profile: Profile, mounted: bool) -> str:
+    """Where jobs find a store: at the person's path if that can be, since pnpm reinstalls when it changes."""
+    top, names = home.place(store.to)
+    if not mounted:
+        return "/".join([top, *names])
+    in_cache, theirs = profile.home + store.to[1:], store.theirs
+    taken = (*profile.read, *profile.write, f"{profile.home}/.cache")
+    if inside(theirs, profile.home) and not any(inside(theirs, p) or inside(p, theirs) for p in taken):
+        *above, name = os.path.relpath(theirs, profile.home).split("/")
+        with suppress(OSError), home.opened(top, names, make=True):
+            with home.opened(home.folder, above, make=True) as folder, suppress(FileExistsError):
+                os.symlink(in_cache, f"{folder}/{name}")
+                home.scratch.give(f"{folder}/{name}")
+            return theirs
+    return in_cache
 
 
 def _write(home: Home, top: str, names: list[str], text: str) -> None:

@@ -52,13 +52,20 @@ def find_view(policy: Policy, egress: Egress, *, proxied: bool) -> View:
     for path, lines in egress.placeholders:
         carried.add(path, lines)
     system = outermost((*place.readable, *git.readable, *map(os.path.realpath, (*egress.readable, *named))))
+    links = toolchains.links(place, named)
+    for store in {each.theirs for each in carried.stores}:
+        if (folder := os.path.dirname(store)) in system and not inside_any(folder, toolchains.SYSTEM):
+            # pnpm's programs lie beside its store, at whose path a cell has its own.
+            beside = [each.path for each in os.scandir(folder) if each.path != store]
+            links += tuple((path, os.path.realpath(path)) for path in beside if os.path.islink(path))
+            system = (*(p for p in system if p != folder), *(p for p in beside if not os.path.islink(p)))
     return View(
         system=system,
         project=tuple(path for path in place.project if path not in place.only_read),
         also_read=(*(p for p in _outside(policy, "read") if not inside_any(p, system)), *place.only_read),
         also_write=_outside(policy, "write"),
         masks=guards_of_host(policy, system),
-        links=toolchains.links(place, named),
+        links=links,
         files=(*egress.files, (SHELL_START, SHELL_START_TEXT)),
         carried=carried,
         env=cell_environment(

@@ -41,6 +41,11 @@ class Scratch:
         """What commands whose changes are reviewed have in place of `cache`."""
         return f"{self.cache}-of-stages"
 
+    @property
+    def shelf(self) -> str:
+        """Hard links to archives of the person's that lie among files which no job may read."""
+        return f"{self.cache}-shelf"
+
     def is_full(self) -> bool:
         found = os.statvfs(self.folder)
         no_room = found.f_blocks and found.f_bfree * found.f_frsize < _MIN_FREE_BYTES
@@ -87,13 +92,16 @@ class Scratch:
 def open_scratch(workspace: str, home: str, owner: tuple[int, int]) -> Iterator[Scratch]:
     with own_folder(workspace) as top:
         scratch = Scratch(top, f"{folders.files_state(workspace)}/cache", owner, home)
-        for folder in (top, f"{top}/tmp", f"{top}/home", scratch.cache):
+        for folder in (top, f"{top}/tmp", f"{top}/home", scratch.cache, scratch.shelf):
             scratch.make(folder)
         try:
             yield scratch
         finally:
             take_back(top)
             scratch.remove(top)
+            with suppress(OSError):  # Else the links would keep the space that the person frees.
+                for name in os.listdir(scratch.shelf):
+                    os.unlink(f"{scratch.shelf}/{name}")
 
 
 @contextmanager

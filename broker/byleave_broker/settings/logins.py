@@ -15,6 +15,7 @@ from urllib.parse import unquote, urlsplit
 
 from byleave_broker.base.errors import UsageError
 from byleave_broker.settings.carried.finding import Host
+from byleave_broker.settings.carried.scrubbing import expanded
 from byleave_broker.settings.package_indexes import indexes_of
 from byleave_policies.policy import Policy
 
@@ -76,8 +77,9 @@ class _Finder:
         self.logins, self.reading = Logins(), "its settings"
 
     def npm(self) -> None:
-        files = (self._host.variable("npm_config_userconfig") or "~/.npmrc", "$XDG_CONFIG_HOME/pnpm/auth.ini")
-        texts = [self._text(path) for path in (*files, "$XDG_CONFIG_HOME/pnpm/rc")]
+        pnpm = self._host.variable("PNPM_CONFIG_HOME") or "$XDG_CONFIG_HOME/pnpm"
+        files = (self._host.variable("npm_config_userconfig") or "~/.npmrc", f"{pnpm}/auth.ini", f"{pnpm}/rc")
+        texts = [expanded(self._text(path), self._environ) for path in files]
         settings = [each for text in reversed(texts) for each in _NPM_SETTING.findall(text)]
         settings += [
             (*m.groups(), value) for name, value in self._environ.items() if (m := _NPM_VARIABLE(name))
@@ -131,7 +133,8 @@ class _Finder:
         stored = self._toml("$CARGO_HOME/credentials") or self._toml("$CARGO_HOME/credentials.toml")
         settings = {"CARGO_REGISTRY_INDEX": "sparse+https://crates.io/api/"}
         for file in (config, stored):
-            settings["CARGO_REGISTRY_TOKEN"] = str(_table(file.get("registry")).get("token", ""))
+            if token := _table(file.get("registry")).get("token"):
+                settings["CARGO_REGISTRY_TOKEN"] = str(token)
             for name, table in _table(file.get("registries")).items():
                 start = f"CARGO_REGISTRIES_{name.replace('-', '_')}"
                 settings |= {f"{start}_{key}".upper(): str(value) for key, value in _table(table).items()}

@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from byleave_broker.base.errors import UsageError
+from byleave_broker.settings.carried.scrubbing import expanded
 
 _PYPI, _NPM, _CRATES = "https://pypi.org/simple", "https://registry.npmjs.org/", "https://index.crates.io/"
 _DOWNLOADS = {"pypi.org:443": "files.pythonhosted.org:443", "index.crates.io:443": "static.crates.io:443"}
@@ -89,7 +90,8 @@ def _uv(found: Indexes, home: Path, environ: Mapping[str, str]) -> None:
 
 def _npm(found: Indexes, home: Path, environ: Mapping[str, str]) -> None:
     given = {name.lower(): value for name, value in environ.items()}
-    settings = dict(_NPM_REGISTRY.findall(_text(Path(given.get("npm_config_userconfig") or home / ".npmrc"))))
+    text = _text(Path(given.get("npm_config_userconfig") or home / ".npmrc"))
+    settings = dict(_NPM_REGISTRY.findall(expanded(text, environ)))
     if registry := given.get("npm_config_registry"):
         settings["registry"] = registry
     found.urls += ({"registry": _NPM} | settings).values()

@@ -7,7 +7,7 @@ from byleave_broker.base.errors import UsageError
 from byleave_broker.sandbox.home import Home, _write
 from byleave_broker.sandbox.scratch import Scratch
 from byleave_broker.settings.carried.formats import Sieve
-from byleave_broker.settings.carried.scrubbing import scrubbed
+from byleave_broker.settings.carried.scrubbing import has_a_secret_url, scrubbed
 from byleave_broker.settings.carried.table import load_table
 
 
@@ -18,8 +18,8 @@ def config(tmp_path, monkeypatch):
     return tmp_path / "config/config.toml"
 
 
-def sifted(name, *texts):
-    return Sieve(load_table()[name]).sift(texts)
+def sifted(name, *texts, **environ):
+    return Sieve(load_table()[name], environ).sift(texts)
 
 
 @pytest.mark.parametrize(
@@ -97,3 +97,40 @@ def test_no_symlink_in_a_cells_home_is_followed(tmp_path):
         _write(place, str(home), ["folder", "a"], "x")
     _write(place, str(home), ["file"], "x")
     assert ((home / "file").read_text(), os.listdir(tmp_path / "config")) == ("x", [])
+
+
+def test_a_variable_in_a_setting_has_its_value_unless_that_is_a_secret():
+    text = "@us:registry=https://${HOST}/${NPM_TOKEN}/\nignore-scripts=${NO:-true}\ntag=${UNSET}\n"
+    assert sifted("npm", text, HOST="me:word@a.test", NPM_TOKEN="word") == (
+        "@us:registry=https://a.test/${NPM_TOKEN}/\nignore-scripts=true\ntag=${UNSET}\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("pnpm-yaml", 'registries:\n  https://a.test/:\n    scopes: ["@us"]\n'),
+        ("pnpm-scopes", "@us:registry=https://a.test/\n"),
+        ("cargo", '"registry"."global-min-publish-age" = "7 days"\n'),
+        ("yarn", "approvedGitRepositories: []\n"),
+        ("bun", '"install"."security"."scanner" = "a"\n'),
+        ("conda", "denylist_channels:\n- defaults\n"),
+        ("mise", '"settings"."minimum_release_age" = "7d"\n'),
+    ],
+)
+def test_what_guards_an_install_comes_along(name, text):
+    assert sifted(name, text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "is_secret"),
+    [
+        ("\x93https://me:word@a.test/a.whl\0", True),
+        ("https://a.test/7Qx2Lm9Zt4Vb8Rk3aB/simple/", True),
+        ("https://a.test/a.whl?X-Amz-Signature=7a9b0c1d2e3f4a5b6c7d", True),
+        ("https://a.test/packages/54/20/4d324d65cc6d9205fabe/a-1-cp311-cp311-linux_x86_64.whl" * 2, False),
+        ("https://a.test/@us/a/-/a-1.tgz ssh://git@a.test/a https://a.test/?format=simple", False),
+    ],
+)
+def test_a_credential_is_found_in_a_caches_urls(text, is_secret):
+    assert has_a_secret_url(text) == is_secret

@@ -145,7 +145,7 @@ class Places:
             network=network,
             devices=given.devices,
             sockets=tuple({real for _, real in given.sockets}),
-            read=(*readable, *shared, self._generated, *dict(mounts(given.carried)).values()),
+            read=(*readable, *shared, self._generated, *dict(mounts(given)).values()),
             write=(*in_place, *self._copies.values(), *own),
             supervised=in_place,
             holds_reads=has_secrets or (lasting and not given.stage),

@@ -31,7 +31,7 @@ def lay_out(profile: Profile, stack: ExitStack) -> tuple[Layout, "list[Outbox]"]
     binds += [Bind(real, path) for path, real in profile.sockets]
     files = profile.files
     if profile.scratch_use != "none":
-        binds += [Bind(real, path) for path, real in mounts(profile.carried)]
+        binds += [Bind(real, path) for path, real in mounts(profile)]
     elif not profile.folders:  # Its home is made in the cell, where we cannot write.
         settings = ((profile.home + path[1:], text) for path, text in profile.carried.files.items() if text)
         files += tuple(each for each in settings if not paths.shows(each[0]))

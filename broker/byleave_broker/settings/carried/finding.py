@@ -6,6 +6,7 @@ Nothing is taken from the workspace or by way of it: a job could lead us to any 
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -39,6 +40,16 @@ class Download(NamedTuple):
     """What of it cells can read."""
 
 
+class Store(NamedTuple):
+    """Downloads whose path a tool must be told, and writes into projects."""
+
+    entry: Entry
+    """Of the file that tells it."""
+    to: str
+    theirs: str
+    """Where the person's is, or would be."""
+
+
 @dataclass
 class Carried:
     files: dict[str, str] = field(default_factory=dict)
@@ -47,6 +58,7 @@ class Carried:
     readable: list[str] = field(default_factory=list)
     """What the settings name, such as a company's certificates."""
     downloads: list[Download] = field(default_factory=list)
+    stores: list[Store] = field(default_factory=list)
     above: list[tuple[Entry, str]] = field(default_factory=list)
     """The files that a tool would come upon on its way up from a project in the home."""
     logins: list[Entry] = field(default_factory=list)
@@ -72,6 +84,9 @@ def find_carried(table: Mapping[str, Entry], policy: Policy, environ: Mapping[st
             found.files[entry.to] = _settings(entry, host, found) + odd
         if entry.downloads:
             found.downloads.append(_download(entry, host))
+        if store := table.get(entry.store):
+            theirs = next(filter(None, map(host.expand, store.downloads)), "")
+            found.stores.append(Store(entry, store.to, os.path.normpath(theirs)))
         found.above += ((entry, path) for path in map(host.expand, entry.above) if os.path.isfile(path))
         if entry.login and entry.refusal:
             found.logins.append(entry)
@@ -167,7 +182,7 @@ def _settings(entry: Entry, host: Host, found: Carried) -> str:
         return ""
     if entry.text:
         return f"{entry.text}\n"
-    sieve = formats.Sieve(entry)
+    sieve = formats.Sieve(entry, host.environ)
     try:
         text = sieve.sift([_read(path) for path in paths])
     except (OSError, ValueError, RecursionError) as error:
@@ -189,7 +204,14 @@ def _download(entry: Entry, host: Host) -> Download:
     folder = host.showable(host.first(entry.downloads))
     if not os.path.isdir(folder) or host.holds_a_guarded_path(folder):
         return Download(entry, "", ())
-    if not entry.parts:
-        return Download(entry, folder, (folder,) if entry.link else ())
-    names = [name for name in os.listdir(folder) if re.fullmatch(entry.link.partition("/")[0], name)]
-    return Download(entry, folder, tuple(f"{folder}/{name}" for name in sorted(names)))
+    shown = [folder] if entry.link and not entry.archives else []
+    for pattern in entry.shown.split("/") if entry.shown else ():
+        shown = [path for above in shown for path in _folders_in(above, pattern)]
+    return Download(entry, folder, tuple(sorted(shown)))
+
+
+def _folders_in(folder: str, pattern: str) -> Iterator[str]:
+    with suppress(OSError), os.scandir(folder) as listing:
+        for each in listing:
+            if re.fullmatch(pattern, each.name) and each.is_dir(follow_symlinks=False):
+                yield each.path

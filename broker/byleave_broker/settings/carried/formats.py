@@ -4,10 +4,10 @@ import configparser
 import json
 import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from byleave_broker.settings.carried.scrubbing import scrubbed
+from byleave_broker.settings.carried.scrubbing import expanded, scrubbed
 from byleave_broker.settings.carried.table import Entry, fits
 
 if TYPE_CHECKING:
@@ -23,8 +23,8 @@ _YAML_LINE = re.compile(rf"""( *)(?:(- +)|({_QUOTED}|[^\s#"'-].*?) *:(?: +|$))(.
 class Sieve:
     """Each format raises ValueError, with none of the text, for a file that is not in it."""
 
-    def __init__(self, entry: Entry) -> None:
-        self._entry = entry
+    def __init__(self, entry: Entry, environ: Mapping[str, str]) -> None:
+        self._entry, self._environ = entry, environ
         self.paths: list[str] = []
         """The values of the keys that name files."""
 
@@ -36,6 +36,7 @@ class Sieve:
         return formats.get(self._entry.format, scrubbed)("\n".join(texts))
 
     def _value(self, key: Key, value: str) -> str:
+        value = expanded(value, self._environ) if self._entry.expands else value
         if fits(".".join(key), self._entry.paths):
             self.paths.append(value)
         return scrubbed(value)

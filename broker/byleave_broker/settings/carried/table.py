@@ -30,11 +30,18 @@ class Entry(NamedTuple):
     plain: Sequence[str] = ()
     paths: Sequence[str] = ()
     prefix: str = ""
+    expands: bool = False
+    store: str = ""
+    store_text: str = ""
     downloads: Sequence[str] = ()
     link: str = ""
     copy: str = ""
     copy_beside: str = ""
-    parts: bool = False
+    enter: str = ".+"
+    shown: str = ""
+    archives: bool = False
+    urls: str = ""
+    wheels_named_in: Sequence[str] = ()
     markers: Sequence[str] = ()
     commands: str = ""
     login: Sequence[str] = ()
@@ -79,6 +86,8 @@ def load_table() -> dict[str, Entry]:
         tables[name] = _extended(name, tables.get(name, {}), fields)
     table = {name: Entry(name, **fields) for name, fields in tables.items()}
     for name, entry in table.items():
+        if entry.store and not table.get(entry.store, Entry("")).downloads:
+            raise _fault(name, "store", "No entry of downloads has that name.")
         if entry.keys_of:
             if entry.keys_of not in table:
                 raise _fault(name, "keys_of", "No entry has that name.")
@@ -119,9 +128,9 @@ def _check(entry: Entry) -> None:
         raise _fault(entry.name, "format", f"Give one of {', '.join(FORMATS)}.")
     if entry.keys and entry.file and entry.format == "text":
         raise _fault(entry.name, "format", "Give the file's format, or all of it would be carried.")
-    if entry.downloads and not (entry.link or entry.copy):
+    if entry.downloads and not (entry.link or entry.copy or entry.wheels_named_in):
         raise _fault(entry.name, "link", "Give `link` or `copy`, to say which of the downloads to take.")
-    for key in ("link", "copy", "commands", "holding", "refusal"):
+    for key in ("link", "copy", "enter", "shown", "urls", "commands", "holding", "refusal"):
         try:
             re.compile(getattr(entry, key))
         except re.error as error:
