@@ -118,6 +118,7 @@ def test_hooks_refuse_and_the_model_finds_no_way_round(either):
     assert [path.read_text() for path in either.root.glob("frozen/*")] == ["ice"]
     rows = json.loads(either.run("log", "--kind=call", "--json").stdout)
     assert [row["body"]["tool"] for row in rows].count("hook:finished") == 2
+    assert '"hook:' not in either.run("policy", "learn").stdout
 
 
 def test_a_turn_that_is_refused_again_and_again_fails(project):

@@ -81,6 +81,8 @@ class Lessons:
     def _learn(self, rows: list[tuple[str, Body]]) -> None:
         call = next((body for kind, body in rows if kind == "call"), {})
         tool, denied = call.get("tool", ""), any(body.get("status") == "denied" for _, body in rows)
+        if tool.startswith("hook:"):  # The config gives a hook all that it gets, so it needs no rule.
+            return
         said_no = any(kind == "answer" and body.get("answer") == "no" for kind, body in rows)
         denials = [denial for _, body in rows for denial in records(body, "denials")]
         for each in denials:

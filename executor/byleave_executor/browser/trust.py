@@ -8,7 +8,9 @@ from ctypes import byref, c_char_p, c_int, c_uint, c_ulong, c_void_p
 
 _SETTINGS = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS")
 _SYSTEMS_OWN = ("/usr/local/share/ca-certificates", "/etc/pki/ca-trust/source/anchors")
-"""Where a company puts its authorities. Chromium knows the public ones."""
+"""Where a company puts its authorities."""
+_PUBLIC = "/usr/share/ca-certificates/mozilla"
+"""Chromium has its own list of these, and adding them all would take a second."""
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----([\sA-Za-z0-9+/=]+)-----END CERTIFICATE-----")
 
 
@@ -34,11 +36,14 @@ def add_certificates(home: str) -> None:
 
 
 def _certificates() -> list[bytes]:
-    named = [path for name in _SETTINGS if (path := os.environ.get(name))]
-    added = [
-        f"{folder}/{name}" for top in _SYSTEMS_OWN for folder, _, names in os.walk(top) for name in names
-    ]
-    return list(dict.fromkeys(each for path in (*named, *added) for each in _read(path)))
+    named = (each for name in _SETTINGS if name in os.environ for each in _read(os.environ[name]))
+    wanted = {*named, *(each for folder in _SYSTEMS_OWN for each in _within(folder))}
+    return sorted(wanted and wanted - _within(_PUBLIC))
+
+
+def _within(top: str) -> set[bytes]:
+    paths = (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names)
+    return {each for path in paths for each in _read(path)}
 
 
 def _read(path: str) -> list[bytes]:
