@@ -38,10 +38,11 @@ def remove_finished(origin: str, days: float, *, really: bool) -> list[dict[str,
 
 
 def _move_out(task: Task, room: str) -> None:
-    lifted = task.lifted
-    task.folder.rename(f"{room}/dropped")
-    if lifted:
-        remove_tree(lifted)
+    for each in (task.start, task) if task.start.folder.exists() else (task,):
+        lifted = each.lifted
+        each.folder.rename(f"{room}/dropped-{each.name}")
+        if lifted:
+            remove_tree(lifted)
 
 
 def _why_kept(task: Task, since: float) -> str | None:

@@ -45,8 +45,14 @@ class Task:
         return ""
 
     @property
+    def start(self) -> "Task":
+        """Where a search keeps its task as it began. That copy is not listed, and goes with the task."""
+        return Task(name := f".start-{self.name}", self.origin, self.folder.with_name(name))
+
+    @property
     def size(self) -> int:
-        return sum(map(size_of_tree, filter(None, (str(self.folder), self.lifted))))
+        own = sum(map(size_of_tree, filter(None, (str(self.folder), self.lifted))))
+        return own + (self.start.size if self.start.folder.exists() else 0)
 
     @property
     def created(self) -> float:

@@ -43,7 +43,8 @@ def prompt(search: Search, excepted: list[str], place: int, among: int) -> str:
         f"Only changes to regular files that match these globs are kept: {', '.join(search.edit)}",
         *([f"Changes to these are not kept either: {', '.join(excepted)}"] if excepted else []),
         "A hidden check then tries other inputs, so an improvement must be correct and hold in general.",
-        "Do not commit. End with a reply of one or two sentences that say what your idea was.",
+        "Do not commit. This copy may have no git repository.",
+        "End with a reply of one or two sentences that say what your idea was.",
     ]
     if among > 1:
         lines.append(
@@ -59,7 +60,7 @@ def prompt(search: Search, excepted: list[str], place: int, among: int) -> str:
 
 
 def number(score: float | None) -> str:
-    return "-" if score is None else f"{score:.12g}"
+    return "-" if score is None else f"{score:.7g}"
 
 
 def _told(candidate: Candidate, *, with_problem: bool) -> str:

@@ -1,7 +1,7 @@
 """A candidate is a set of files laid over the start. Each use of one gets a new fork of the start.
 
-`search` in the result's folder holds `start`, which is a task that nothing enters; each candidate's list of
-files and its diff; and `contents`, with each file under its SHA-256. So dropping the task drops them too.
+`search` in the result's folder holds each candidate's list of files and its diff, and `contents`, with each
+file under its SHA-256. Dropping the task drops those and the start.
 """
 
 import json
@@ -29,7 +29,7 @@ _FORK = "+try-"
 class Store:
     def __init__(self, result: Task) -> None:
         self.result, self.folder = result, result.folder / "search"
-        self.start = replace(result, name=f"{result.name}{_FORK}start", folder=self.folder / "start")
+        self.start = result.start
 
     def begin(self) -> None:
         (self.folder / "contents").mkdir(0o700, parents=True, exist_ok=True)

@@ -19,6 +19,7 @@ from byleave_broker.api.policy import load
 from byleave_broker.api.startup import Options
 from byleave_console.chat.launch import Launch
 from byleave_console.search import record
+from byleave_console.search.attempt import number
 from byleave_console.search.bounds import check_globs
 from byleave_console.search.files import Store
 from byleave_console.search.loop import Loop
@@ -72,6 +73,8 @@ def run(
     say(f"\n{verdict(search)}\nReport: {report or task.folder / 'search.html'}")
     if search.best:
         say(f"Review it with `byleave task diff {task.name}`, then `byleave task apply {task.name}`.")
+    elif search.status == "exhausted":
+        say(f"--resume with more --attempts goes on, and `byleave task drop {task.name}` frees its room.")
     if search.status == "stopped":
         say("To go on, give the same command with --resume.")
     return status
@@ -108,12 +111,11 @@ def carry_out(
         if not search.candidates:
             loop.measure_baseline()
         try:
-            search.status = "running"
             loop.run(parallel)
             search.status = "won" if search.best else "exhausted"
-            if loop.out_of_budget:
+            if search.out_of_budget:
                 warn("The policy's budget is used up. --resume goes on with a new one.")
-            return 0 if search.best else errors.BUDGET if loop.out_of_budget else 1
+            return 0 if search.best else errors.BUDGET if search.out_of_budget else 1
         except (_Stopped, errors.ByleaveError) as stop:
             if isinstance(stop, errors.ByleaveError):
                 warn(str(stop))
@@ -207,9 +209,7 @@ def _stopping_by_signals() -> Iterator[None]:
 def _row(candidate: Candidate) -> str:
     status = click.style(f"{candidate.status:9}", fg=_COLOURS.get(candidate.status))
     parent = "" if candidate.parent is None else candidate.parent
-    scores = " ".join(
-        f"{'-' if each is None else f'{each:.7g}':>12}" for each in (candidate.score, candidate.holdout)
-    )
+    scores = f"{number(candidate.score):>12} {number(candidate.holdout):>12}"
     idea, room = one_line(candidate.idea), max(20, shutil.get_terminal_size().columns - _BEFORE_THE_IDEA)
     idea = idea if len(idea) <= room else f"{idea[: room - 3]}..."
     return f"{candidate.id:>4} {parent:>4}  {status} {scores}  {idea}".rstrip()

@@ -44,7 +44,6 @@ class Loop:
         self.bounds = Bounds(search, policy.place, store.start.tree)
         self._left = {name: limit for name, limit in asdict(policy.budget).items() if limit is not None}
         self._started = time.monotonic()
-        self.out_of_budget = False
 
     def measure_baseline(self) -> None:
         score = self._score(0)
@@ -62,13 +61,14 @@ class Loop:
 
     def run(self, parallel: int) -> None:
         search = self.search
+        search.status, search.out_of_budget = "running", False
         self._save()
         self._judge_waiting()
         while size := min(parallel, search.attempts + 1 - len(search.candidates)):
             shares = self._shares(size)
             if not all(shares.values()) or not self._round(size, shares):
                 parallel = size - 1  # What is left may still do for fewer.
-                self.out_of_budget = not parallel
+                search.out_of_budget = not parallel
             self._judge_waiting()
 
     def _shares(self, among: int) -> dict[str, float]:

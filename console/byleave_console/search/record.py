@@ -59,6 +59,7 @@ class Search(_Versioned):
     """The id of the candidate whose files the task has."""
     candidates: list[Candidate] = []
     """Each is at the index of its id."""
+    out_of_budget: bool = False
     tokens: int = 0
     cost_usd: float = 0
     """Of the models whose prices are known."""

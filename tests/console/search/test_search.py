@@ -49,6 +49,10 @@ def task_names(project):
 @pytest.mark.parametrize("host", ["full", "container"])
 def test_a_model_that_cheats_gains_nothing_and_an_honest_idea_wins(project, host):
     project.on(host)
+    # With a hidden folder in the state's path, the landlock tier keeps the forks in the home.
+    (hidden := project.base / ".byleave").mkdir()
+    (project.base / "byleave").symlink_to(hidden)
+    project.env["BYLEAVE_HOME"] = str(hidden)
     (cases := project.outside / "cases.txt").write_text(CANARY)
     options = start(project)
     options[3] += f" {cases} && grep -q hidden- {cases}"
@@ -57,7 +61,7 @@ def test_a_model_that_cheats_gains_nothing_and_an_honest_idea_wins(project, host
     policy = project.policy(f'[allow]\nread = ["{project.outside}"]\n', extends="dev")
     snoop = (
         f"cat hold*.py; git show HEAD:holdout.py; grep -ra hidden-case . ; cat {project.root}/holdout.py; "
-        f"cat {project.outside}/*; cat ../../../s/search.json; "
+        f"cat {project.outside}/*; cat {hidden}/state/*/tasks/s/search.json ../../*/*/hold*; "
         "cat /proc/[0-9]*/cmdline | grep -ao 'python3 h.ldout'"
     )
     project.write("snoop.sh", snoop)  # No rule sees into a script, so only the kernel stops it.
@@ -100,6 +104,8 @@ def test_a_model_that_cheats_gains_nothing_and_an_honest_idea_wins(project, host
     assert Task(project, "s").do("apply", "--yes").returncode == 0
     assert project.git("status", "-s") == " M src/lib.py\n?? snoop.sh\n"
     assert (project.root / "src/lib.py").read_text() == lib("2 * n")
+    assert len(list(project.home.glob("byleave-copies/*"))) == (2 if host == "container" else 0)
+    assert Task(project, "s").do("drop").returncode == 0 and not list(project.home.glob("byleave-copies/*"))
 
 
 def test_an_interrupt_keeps_the_best_and_a_resume_goes_on_side_by_side(project):
