@@ -28,6 +28,7 @@ from byleave_broker.calls.call import Call
 from byleave_broker.egress.gate import Network
 from byleave_broker.egress.model.relay import ModelRelay
 from byleave_broker.egress.model.server import ModelServer
+from byleave_broker.sandbox.api import Capabilities
 from byleave_broker.secrets.masking import MaskedStream
 from byleave_broker.session.session import Session
 from byleave_broker.settings.config import Config
@@ -35,11 +36,6 @@ from byleave_broker.settings.model_endpoint import Endpoint
 
 MAX_CONNECTIONS = 32
 POLICY_SECS = 0.25
-
-_NO_NAMESPACES = (
-    "A wrapped agent needs a network and a home of its own, and so user namespaces, which this host refuses. "
-    "`byleave doctor` says how to get them. `byleave mcp setup` works without."
-)
 
 Check = Callable[[str, str], Awaitable[str]]
 """From a script and its folder to why it must not run, or nothing."""
@@ -72,12 +68,17 @@ class Agent:
     """Its launch has it put each command of its own shell to `CHECK`."""
 
 
-def require_namespaces() -> None:
-    """For a front to call before it makes a task that no agent could be wrapped in."""
-    from byleave_broker.tasks.entering import can_have_namespaces
-
-    if not can_have_namespaces():
-        raise SandboxUnavailable(_NO_NAMESPACES)
+def _lack(capabilities: Capabilities, agent: Agent) -> str:
+    """Why a host with no user namespaces cannot hold this agent, or nothing."""
+    if not capabilities.private_network:
+        return "A wrapped agent needs a network of its own, so `network` cannot be waived"
+    if capabilities.private_root:
+        return ""
+    if not agent.own_tools:
+        return "An agent can be wrapped only with --task, and under a policy that lets it have its own tools"
+    if any(path.startswith("~") for path in agent.launch.files):
+        return "This agent's settings cannot be made read-only"
+    return ""
 
 
 async def run_wrapped(
@@ -85,8 +86,11 @@ async def run_wrapped(
 ) -> Result:
     """`model` is the only one allowed."""
     backend, argv = session.backend, agent.argv
-    if not (backend.capabilities.private_root and backend.capabilities.private_network):
-        raise SandboxUnavailable(_NO_NAMESPACES)
+    if lack := _lack(backend.capabilities, agent):
+        raise SandboxUnavailable(
+            f"This host refuses user namespaces. {lack}. "
+            "`byleave doctor` says how to get them. `byleave mcp setup` works without."
+        )
     if agent.own_tools and (why := objection(session.policy, hooked=agent.hooked)):
         raise UsageError(f"The agent cannot have its own tools, since {why}.")
     if session.analyser:
@@ -129,6 +133,15 @@ async def _follow_policy(session: Session, call: Call, hooked: bool, agent: trio
     agent.cancel()
 
 
+def _is_from_a_job(network: Network, stream: trio.SocketStream) -> bool:
+    """With no namespace, the host's other programs can reach our ports too."""
+    try:
+        network.dialled(stream.socket)
+    except OSError:
+        return False
+    return True
+
+
 async def _listen(
     network: Network,
     port: int,
@@ -139,7 +152,8 @@ async def _listen(
 
     async def one(stream: trio.SocketStream) -> None:
         with stream.socket:
-            await handle(stream)
+            if _is_from_a_job(network, stream):
+                await handle(stream)
         room.release()
 
     with trio.socket.from_stdlib_socket(await network.bind(("127.0.0.1", port))) as sock:

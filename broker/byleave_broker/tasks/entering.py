@@ -79,16 +79,10 @@ def rejoin(view: task_view.TaskView) -> bool:
     return True
 
 
-def can_have_namespaces() -> bool:
+def _enter_user_namespace() -> bool:
     try:
         try_namespaces()
     except OSError:
-        return False
-    return True
-
-
-def _enter_user_namespace() -> bool:
-    if not can_have_namespaces():
         return False
     enter_user_namespace()
     return True

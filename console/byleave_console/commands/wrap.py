@@ -43,8 +43,4 @@ def command(
             endpoint = choose_endpoint(config, provider, model or "any", given["base_url"])
         return await run_agent(argv, read, config, endpoint, model, session)
 
-    if options.task is not None:
-        from byleave_broker.api.wrap import require_namespaces
-
-        require_namespaces()
     return run_session(options, work)

@@ -1,15 +1,18 @@
 """`byleave wrap --task`: an agent whose own tools work on the task."""
 
 import json
+import os
 import shlex
+import socket
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 
 from byleave_console.wrap.agents import adapt, is_hooked
 from support.model import Say, ScriptedModel
+from support.tasks import Task
 from support.terminal import Screen
 
 KEY = "sk-the-real-key-0123456789"
@@ -36,7 +39,9 @@ def wrapped(project, policy, *flags, argv=AGENT):
             process.kill()
 
 
-def test_its_own_tools_work_on_the_task_and_on_nothing_else(project):
+@pytest.mark.parametrize("host", ["full", "container"])
+def test_its_own_tools_work_on_the_task_and_on_nothing_else(project, host):
+    project, shared = project.on(host), f"/tmp/mine{os.urandom(6).hex()}"
     note = project.write("note.txt", "old\n")
     project.write(".env", "TOKEN=hunter2hunter2\n")
     project.write("private.txt", "my diary\n")
@@ -48,15 +53,18 @@ def test_its_own_tools_work_on_the_task_and_on_nothing_else(project):
         rules = f'[allow]\nnetwork = ["localhost:{port}"]\n[deny]\nread = ["private.txt"]\nwrite = ["kept"]'
         with wrapped(project, project.policy(rules, "default"), *model.flags("openai")) as agent:
             script = "echo new > note.txt; git add note.txt; git commit -qm Mine; git log --format=%s; pwd"
-            assert agent("shell", script).split() == ["Mine", str(project.root)]
+            assert agent("shell", script).split() == [
+                "Mine",
+                str(project.root if host == "full" else Task(project).tree),
+            ]
             assert "new" in agent("tool", "read", {"path": "note.txt"})["output"]
             seen = agent("shell", f"cat .env private.txt ~/diary; grep -r 'my diary' {project.base}; env")
             assert "#   TOKEN" in seen and not any(each in seen for each in ("hunter2", "my diary", KEY))
             assert agent("shell", "echo b 2>/dev/null > kept/a; cat kept/a") == "a"
             fetch = "curl -s -o /dev/null -w '%{http_code}' --noproxy '' -x $http_proxy http://localhost:"
             assert [agent("shell", fetch + each) for each in (port, closed)] == ["200", "403"]
-            agent("shell", "echo shared > /tmp/mine")
-            assert agent("tool", "bash", {"command": "cat /tmp/mine"})["output"] == "shared\n"
+            agent("shell", f"echo shared > {shared}")
+            assert agent("tool", "bash", {"command": f"cat {shared}"})["output"] == "shared\n"
             assert agent("post", "/v1/chat/completions", {"model": "scripted", "messages": []})[0] == 200
     assert [each.headers["authorization"] for each in model.requests] == [f"Bearer {KEY}"]
     assert note.read_text() == "old\n" and not project.git("log", "--all")
@@ -141,7 +149,21 @@ def test_codex_is_told_once_that_it_needs_no_repository(argv):
     assert " ".join(words).endswith(" -m m exec --skip-git-repo-check Go")
 
 
-def test_it_is_refused_with_no_namespaces(project):
-    refused = project.on("container").run("wrap", "--task", "t", *UNUSED, "--", *AGENT)
-    assert refused.returncode == 69 and "user namespaces" in refused.stderr
-    assert not list(project.base.rglob("task.json"))
+def test_with_no_namespaces_its_hook_and_home_work_and_only_jobs_reach_the_relay(project):
+    project = project.on("container")
+    project.write("bin/codex", f'#!/bin/sh\necho "$@" > ~/words; exec {shlex.join(AGENT)}\n').chmod(0o755)
+    policy = project.policy('[deny]\nexecute = ["make deploy *"]', "default")
+    with wrapped(project, policy, argv=["bin/codex"]) as agent:
+        event = json.dumps({"tool_input": {"command": "make deploy"}, "cwd": agent("shell", "pwd")})
+        hook = "$(grep -o '/[^\"]*/check' ~/words)"
+        assert "Denied: execute make deploy" in agent("shell", f"printf %s {shlex.quote(event)} | {hook}")
+        own, answers = {str(each.readlink()) for each in Path(f"/proc/{agent.process.pid}/fd").iterdir()}, []
+        for row in map(str.split, Path("/proc/net/tcp").read_text().splitlines()):
+            if row[3] == "0A" and f"socket:[{row[9]}]" in own:
+                address = "127.0.0.1", int(row[1][-4:], 16)
+                with suppress(ConnectionResetError), socket.create_connection(address, 30) as stranger:
+                    answers.append(stranger.recv(1))
+        assert len(answers) >= 3 and not any(answers)
+    assert list(project.base.glob("byleave/state/*/tasks/t/homes/agent-codex/words"))
+    refused = project.run("wrap", *UNUSED, "--", *AGENT)
+    assert refused.returncode == 69 and "only with --task" in refused.stderr

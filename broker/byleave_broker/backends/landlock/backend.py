@@ -7,7 +7,7 @@ as long as its names lead to the same files.
 import os
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, asynccontextmanager, contextmanager, nullcontext
+from contextlib import ExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 
 import trio
@@ -88,7 +88,9 @@ class LandlockBackend:
                 name = network.name
                 io = io._replace(oversight=stack.enter_context(network.join(io.oversight)))
                 env = _RESOLVER_SETTINGS | env
-            argv, *pipe = ((places.program(each[0]), *each[1:]) for each in (job.argv, *job.pipe))
+            argv, *pipe = (
+                (places.program(each[0]), *map(places.argument, each[1:])) for each in (job.argv, *job.pipe)
+            )
             job = replace(job, argv=argv, pipe=tuple(pipe))
             job = replace(job, cwd=places.real(job.cwd), env=env | places.variables())
             layout = places.layout(name, lasting=job.lasting)
@@ -150,14 +152,23 @@ class LandlockBackend:
         try:
             places = Places(profile, os.path.realpath(folder))
             # Only a new home is furnished: in a used one, a job may have left symlinks for us to follow.
-            if profile.kind == "command" and (home := places.real(profile.home)) not in self._furnished:
-                if home == f"{profile.scratch.folder}/home":
-                    self._furnished.add(home)
+            if profile.kind == "command" and self._is_new(places.real(profile.home), profile):
                 places.link_toolchains()
                 places.write_login_script()
             yield places
         finally:
             remove_tree(folder)
+
+    def _is_new(self, home: str, profile: Profile) -> bool:
+        """True only once for a home that lasts. For a wrapped agent's, a file beside it tells."""
+        if profile.folders:
+            with suppress(FileExistsError), open(f"{home}+furnished", "x"):
+                return True
+            return False
+        is_new = home not in self._furnished
+        if home == f"{profile.scratch.folder}/home":
+            self._furnished.add(home)
+        return is_new
 
     def stage_trouble(self, scratch: Scratch) -> str:
         return ""

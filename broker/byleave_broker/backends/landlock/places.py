@@ -39,6 +39,10 @@ class Places:
             if not (lasts := self.lasts(target)):
                 os.mkdir(f"{folder}/{name}", 0o700)
             self._scratch[target] = f"{profile.scratch.folder if lasts else folder}/{name}"
+        for own in profile.folders:
+            if (own.path, own.writable) != (profile.home, True):
+                raise ByleaveError(f"The landlock tier cannot show another folder at {own.path}.")
+            self._scratch[own.path] = own.source
         for path in profile.write_files:
             if not inside_any(parent := nearest_folder(os.path.dirname(path)), self._copies):
                 raise ByleaveError(
@@ -76,6 +80,10 @@ class Places:
         return (
             self.real(name) if inside_any(name, self._copies) and not inside(name, self._generated) else name
         )
+
+    def argument(self, word: str) -> str:
+        """Only the command line of a wrapped agent, which has a home of its own, is of our making."""
+        return word.replace(GENERATED, self._generated) if self._profile.folders else word
 
     def _may_be_guarded(self, name: str) -> bool:
         return os.path.isabs(name) and os.path.basename(name) in map(os.path.basename, self._guards)
