@@ -28,8 +28,8 @@ TOKEN = "token"
 """A file beside the sockets. Some jobs may connect to any socket, but none can read it."""
 READY, DONE, DECLINED = b"r", b"d", b"n"
 PATIENCE_SECS = 2
-_BUSY_SECS = 0.15
-"""Most calls are short, and to wait for one is quicker than to start a broker."""
+_BUSY_SECS, _QUEUE_SECS = 0.15, 1
+"""Most calls are short, so we wait for a busy resident. We wait longer while residents keep coming free."""
 HOOK_BLOCKS = 2
 
 # What shells and terminals keep for themselves. Any other variable might shape a broker or a cell.
@@ -128,7 +128,7 @@ def _residents(
 ) -> "Iterator[tuple[_socket.socket, int]]":
     """Each that is ready for the request, with its process. The last is a new one."""
     asked: set[str] = set()
-    until, keeper = time.monotonic() + _BUSY_SECS, ""
+    began, keeper = time.time(), ""
     while True:
         names = {name for name in os.listdir(folder) if name.startswith(key)}
         for name in sorted(names - asked):
@@ -143,7 +143,8 @@ def _residents(
                     asked.add(name)
         if not (keeper := keeper or _keeper(folder, workspace, task)):
             return
-        if names <= asked or time.monotonic() > until:
+        last_freed = min(max(began, os.stat(folder).st_mtime), began + _QUEUE_SECS)
+        if names <= asked or not began <= time.time() < last_freed + _BUSY_SECS:
             break
         time.sleep(0.003)
     if not _is_alone_in_cgroup():

@@ -123,7 +123,9 @@ def test_no_call_gets_a_broker_that_differs_from_its_own(project):
         assert says("git config user.name; command -v tool") == "Test"
         project.write("sub/.env", "KEY=hunter2\n")
         assert says("grep -rs hunter2 sub; echo seen") == "seen"
-        assert len(residents(project)) == 1
+        project.git("commit", "-qm", "first", "--allow-empty")
+        assert says("git log --format=%s") == "first"
+        assert len(set(brokers(project))) == 1
         project.git("config", "--global", "user.name", "Other")
         assert says("git config user.name") == "Other"
         (tools / "bin").mkdir()

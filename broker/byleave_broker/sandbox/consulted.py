@@ -23,7 +23,7 @@ _PROBES = ("stat", "lstat", "access", "readlink")
 _NOT_FILES = ("/proc/", "/sys/", "/dev/")
 _TICK_NS = 20_000_000
 """A file that changed within a tick of the clock can change again, and keep its times."""
-_stat, _lstat, _access = os.stat, os.lstat, os.access
+_stat, _lstat, _access, _readlink = os.stat, os.lstat, os.access, os.readlink
 
 Stamp = tuple[int, ...]
 Look = tuple[str, bool]
@@ -188,9 +188,15 @@ def _audited(event: str, args: tuple[Any, ...]) -> None:
         return
     if sys._getframe(1).f_code.co_filename.startswith("<frozen importlib"):
         return
-    flags = args[2] if event == "open" else 0
-    only_found = flags & (os.O_PATH | os.O_DIRECTORY | os.O_WRONLY | os.O_RDWR)
-    _note(args[0], content=not only_found, made=event == "os.mkdir" or bool(flags & os.O_CREAT))
+    path = args[0]
+    if event == "os.mkdir":
+        _note(path, made=True)
+    elif event != "open":
+        _note(_readlink(f"/proc/self/fd/{path}") if isinstance(path, int) else path, content=True)
+    elif not isinstance(path, int):
+        with unnoted():
+            is_read = not (args[2] & (os.O_PATH | os.O_WRONLY | os.O_RDWR) or os.path.isdir(path))
+        _note(path, content=is_read, made=bool(args[2] & os.O_CREAT))
 
 
 @contextmanager

@@ -89,6 +89,8 @@ class Resident:
                 if door.is_closing:
                     return status
                 forget_terminal()
+                for stream in (0, 1, 2):  # Or the end of this caller's would wake the next one's reader.
+                    trio.lowlevel.notify_closing(stream)
                 if kept:
                     kept.rest()
                 door.open()  # Before the caller goes, so that its next call finds us.

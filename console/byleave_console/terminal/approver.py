@@ -51,6 +51,7 @@ class Terminal:
                 self._show(draw(question, whole=True, width=width))
 
     def close(self) -> None:
+        trio.lowlevel.notify_closing(self._descriptor)
         os.close(self._descriptor)
 
     async def _read_line(self) -> str:
