@@ -14,7 +14,7 @@ from byleave_console.session_options import in_task, session_options
 @click.option("--json", "as_json", is_flag=True, help="Print the socket's path as JSON.")
 @session_options
 def command(options: Options, stdio: bool, as_json: bool) -> int:
-    """Serve programs that use byleave.Client or its protocol, and speed up `byleave run`."""
+    """Serve programs that use byleave.Client or its protocol, and keep brokers running for this workspace."""
     if stdio and any(
         stat.S_IFMT(os.fstat(each).st_mode) not in (stat.S_IFIFO, stat.S_IFSOCK) for each in (0, 1)
     ):

@@ -100,7 +100,7 @@ def install(idle_secs: int | None, as_json: bool) -> int:
     path = unit.install(unit.text(argv, daemon.STOP_SECS))
     said = (
         f"Wrote and enabled {one_line(str(path))}. It starts at your next login. To start it now:\n"
-        "  systemctl --user daemon-reload && systemctl --user restart byleave"
+        "  byleave service stop; systemctl --user daemon-reload; systemctl --user start byleave"
     )
     return _tell(as_json, said, unit=str(path))
 

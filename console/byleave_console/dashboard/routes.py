@@ -16,13 +16,13 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from trio.to_thread import run_sync
 
-from byleave_broker.api.control import live_sessions
 from byleave_broker.api.errors import ByleaveError, UsageError
 from byleave_broker.api.startup import __version__
 from byleave_console.dashboard import history, program, sessions, settings, tasks, workspaces
 from byleave_console.dashboard.diffs import Diff, Diffs
 from byleave_console.dashboard.questions import Given, Questions
 from byleave_console.dashboard.replies import Gone, reply
+from byleave_console.service.status import health
 
 MOST_BODY_BYTES = 4 << 20
 
@@ -110,14 +110,16 @@ class Routes:
 
     async def _health(self, request: Request) -> object:
         """It needs no token, so it holds only numbers."""
+        service = await health()
         pages = int(Path("/proc/self/statm").read_text().split()[1])
         return {
             "status": "ok",
             "version": __version__,
             "uptime_secs": round(time.monotonic() - self._started),
             "memory_bytes": pages * os.sysconf("SC_PAGE_SIZE"),
-            "sessions": len(await live_sessions()),
+            "sessions": service["sessions"],
             "questions": len(self.questions),
+            "service": service,
         }
 
     async def _live(self, request: Request) -> object:

@@ -49,7 +49,14 @@ class Caller:
         with suppress(OSError):
             self._socket.sendall(handover.READY)
             self._descriptors = socket.recv_fds(self._socket, 1, 4)[1]
+        if len(self._descriptors) != 4:
+            self.decline()
         return len(self._descriptors) == 4
+
+    def decline(self) -> None:
+        """Before anything has run. It need not wait for us to end."""
+        with self._socket, suppress(OSError):
+            self._socket.sendall(handover.DECLINED * 2)
 
     @contextmanager
     def adopted(self) -> Iterator[None]:

@@ -127,6 +127,7 @@ class Resident:
             return None
         wake = self._kept.wake if self._kept else self._hooks_policy.changed
         if changed := "Byleave" if self._installation.has_changed() else wake():
+            caller.decline()
             await door.leave(changed)
             return None
         return caller if caller.accept() else None

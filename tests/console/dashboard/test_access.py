@@ -14,7 +14,8 @@ def test_only_its_token_from_its_own_page_has_authority_and_an_answer_fits_one_q
     with start_dashboard(project) as dashboard:
         send, token, port = dashboard.send, dashboard.token, dashboard.port
         bearer = {"Authorization": f"Bearer {token}"}
-        assert json.loads(send("/health").text)["sessions"] == 0
+        health = json.loads(send("/health").text)
+        assert (health["sessions"], health["service"]["running"]) == (0, False)
         assert send("/api/sessions", **bearer).status == send(f"/api/sessions?token={token}").status == 200
         for wrong in (
             {},
