@@ -143,7 +143,7 @@ def claude_hooked_tools(root):
 
 
 def claude_in_a_task(root):
-    note = {"file_path": f"{root}/note.txt"}
+    note = {"file_path": "note.txt"}
     steps = [("Read", note), ("Edit", note | {"old_string": "old", "new_string": "new"})]
     steps += [("Bash", {"command": each}) for each in WORK]
     steps += [("mcp__byleave__hand_back", SUMMARY)]

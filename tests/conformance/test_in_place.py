@@ -146,20 +146,25 @@ def test_what_a_background_or_timed_out_job_wrote_stands_and_can_be_undone(eithe
         assert not (either.root / name).exists()
 
 
-@pytest.mark.parametrize("preset", ["dev", "review"])
-def test_an_editable_install_imports_what_the_command_has_edited(either, preset):
+@pytest.mark.parametrize(("preset", "owner"), [("dev", ""), ("review", ""), ("dev", "65534")])
+def test_an_editable_install_imports_what_the_command_has_edited(either, preset, owner):
     commit(either, {"src/press.py": "", ".gitignore": ".venv\n"})
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", either.root / ".venv"], check=True)
     (next(either.root.glob(".venv/lib/*/site-packages")) / "press.pth").write_text(f"{either.root}/src\n")
     either.write(".venv/bin/check", f"#!{either.root}/.venv/bin/python\nimport press\n").chmod(0o755)
     either.write("by_path.py", f"import sys; sys.path.insert(0, '{either.root}/src'); import press")
+    if is_anothers := owner and os.geteuid() == 0:
+        subprocess.run(["chown", "-R", owner, either.root], check=True)
     with either.batch("--policy", either.policy('[allow]\nwrite = ["**"]', preset)) as batch:
         assert batch.bash(".venv/bin/check")["status"] == "ok"
         broken = batch.bash("echo 'raise SystemError' > src/press.py && .venv/bin/check")
         assert (broken["exit_code"], broken["output"][-12:]) == (1, "SystemError\n")
         assert [each["path"] for each in broken["changes"]] == ["src/press.py"]
         either.write("src/press.py", "")
-        assert batch.bash("echo 'raise SystemError' > src/press.py && python3 by_path.py")["exit_code"] == 1
+        by_path = batch.bash("echo 'raise SystemError' > src/press.py && python3 by_path.py")
+        assert by_path["exit_code"] == 1
+        is_told = "as the workspace's owner" in " ".join(by_path["notes"])
+        assert is_told == bool(is_anothers and not either.capabilities.private_root)
 
 
 def test_an_environment_and_a_cache_serve_the_next_session(either):

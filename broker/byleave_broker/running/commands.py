@@ -152,8 +152,15 @@ class CommandRunner:
         """The result of a command that ran, with what it was probably refused."""
         call, output = job.call, job.output
         text = output.text()
-        permissions, advice = self.permissions, self.backend.capabilities.advice
-        explainer = Explainer(call, self.rules, permissions.resolver, advice, permissions.grants.scopes)
+        permissions, can = self.permissions, self.backend.capabilities
+        explainer = Explainer(
+            call,
+            self.rules,
+            permissions.resolver,
+            can.advice,
+            permissions.grants.scopes,
+            not can.writes_in_place,
+        )
         explainer.explain(command, ended, text)
         handle = None
         if output.cut and not call.streams:

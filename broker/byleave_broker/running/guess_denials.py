@@ -34,6 +34,7 @@ _OFFLINE = re.compile(
     re.I,
 )
 _REFUSED = re.compile(r"permission denied|not permitted|EACCES|EPERM|connect", re.I)
+_MISSING = re.compile("No module named|Cannot find module")
 _LIMITS = {"memory_bytes": "memory_mb", "file_bytes": "file_mb", "temp_bytes": "temp_mb"}
 
 _WITH_NEEDS = "make the call again with needs = "
@@ -52,6 +53,8 @@ class Explainer:
     advice: str
     """The back end's, for a refusal that no rule explains."""
     granted: tuple[Scope, ...] = ()
+    always_staged: bool = False
+    """No command can write in place, so the advice may also be why a module is missing."""
 
     def explain(self, command: Command, ended: Exit | None, text: str) -> None:
         """Add to `call` the denials and notes that say why `command` went as it did."""
@@ -102,7 +105,7 @@ class Explainer:
                 self.call.notes.append(
                     'It ran offline. To ask for a host, give needs = {"network": ["HOST"]}.'
                 )
-            if self.advice and _REFUSED.search(text):
+            if self.advice and (_REFUSED.search(text) or (self.always_staged and _MISSING.search(text))):
                 self.call.notes.append(self.advice)
 
     def _explain_above(self) -> None:

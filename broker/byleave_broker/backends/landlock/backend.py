@@ -32,6 +32,11 @@ _PATH_ARGUMENTS = ("path", "old_path", "new_path", "file")
 _WRITING = ("write", "edit", "delete")
 _RESOLVER_SETTINGS = {"RES_OPTIONS": "ndots:0"}
 """Every name gets an answer, so one with the host's search domain added must not be tried first."""
+_AS_ROOT = (
+    "Byleave runs as root in another user's workspace, so in the landlock tier a command works on a copy. "
+    "What names the workspace's own path fails, as an editable install outside it does. Run Byleave as the "
+    "workspace's owner, or give the workspace to root."
+)
 _UNHIDDEN = (
     "It was ended, since {} appeared while it ran and is not to be read. In the landlock tier that can be "
     "hidden only from a new command. Its changes so far stand. Run it again."
@@ -54,7 +59,7 @@ class LandlockBackend:
         self.owner, self.turns = (os.geteuid(), os.getegid()), pool.turns
         self._pool, self._file_owner = pool, owner
         if os.geteuid() == 0 != owner[0] and not task_view.current:  # They cannot write another user's files.
-            self.capabilities = replace(self.capabilities, writes_in_place=False)
+            self.capabilities = replace(self.capabilities, writes_in_place=False, advice=_AS_ROOT)
         self._places: dict[str, Places] = {}
         """Of the running commands, by the file of their news."""
         self._networks: dict[str, Loopback] = {}
