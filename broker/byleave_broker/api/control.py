@@ -61,9 +61,9 @@ def attach(workspace: str | None) -> AbstractContextManager[trio.SocketListener]
 
 
 @contextmanager
-def attach_beside() -> Iterator[trio.SocketListener]:
+def attach_beside(*, only_watches: bool = False) -> Iterator[trio.SocketListener]:
     """Get each question too, wherever else it is shown. The first answer counts."""
-    path = side_path(os.urandom(8).hex())
+    path = side_path(os.urandom(8).hex(), only_watches=only_watches)
     try:
         with _attach(path, f"{path} is in use.") as listener:
             yield listener

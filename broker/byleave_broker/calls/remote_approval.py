@@ -24,6 +24,8 @@ HOW_TO_ATTACH = (
 )
 LOOK_SECS = 1
 """How often a waiting question looks for side approvers that have started since."""
+_WATCHES = "-watches"
+"""Ends the name of one that is shown each question and cannot answer, so that nothing waits for it."""
 
 
 def approver_paths(workspace: str | None) -> list[str]:
@@ -32,8 +34,8 @@ def approver_paths(workspace: str | None) -> list[str]:
     return [f"{folders.state_folder()}/approve-{name}" for name in names]
 
 
-def side_path(name: str) -> str:
-    return f"{folders.state_folder()}/beside-{name}"
+def side_path(name: str, *, only_watches: bool = False) -> str:
+    return f"{folders.state_folder()}/beside-{name}{_WATCHES * only_watches}"
 
 
 def _side_paths() -> list[str]:
@@ -46,7 +48,7 @@ def has_approving_terminal(workspace: str) -> bool:
 
 
 def is_attached(workspace: str) -> bool:
-    return has_approving_terminal(workspace) or bool(_side_paths())
+    return has_approving_terminal(workspace) or any(not path.endswith(_WATCHES) for path in _side_paths())
 
 
 def _is_held(path: str) -> bool:
@@ -94,8 +96,10 @@ async def first_answer(
         ask_new_ones()
         nursery.start_soon(look)
         own = await here()
-        while outlast and own.choice == "nobody" and asking:
-            await next(iter(asking.values())).wait()
+        while outlast and own.choice == "nobody":
+            if not (able := [ended for path, ended in asking.items() if not path.endswith(_WATCHES)]):
+                break
+            await able[0].wait()
         nursery.cancel_scope.cancel()
     return (from_the_side[0], True) if from_the_side else (own, False)
 

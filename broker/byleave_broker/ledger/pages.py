@@ -32,9 +32,6 @@ class Totals(NamedTuple):
 class Pages(Reader):
     """Each row is checked against the hash before it. Only `scan` vouches for the whole chain."""
 
-    def last(self) -> int:
-        return self._last()
-
     def backwards(
         self, before: int, after: int = 0, *, session: str = "", kinds: Sequence[str] = (), like: str = "%"
     ) -> Iterator[Row]:

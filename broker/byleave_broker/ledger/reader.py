@@ -101,7 +101,7 @@ class Reader:
 
     def scan(self, after: int = 0, until: int | None = None) -> Iterator[Row]:
         """Every row past `after`, up to `until` or the present end. A row that breaks the chain says so."""
-        until = until or self._last()
+        until = until or self.last()
         found = self._query("SELECT hash FROM rows WHERE seq = ?", after) if after else None
         seq, before = after, found[0][0] if found and isinstance(found[0][0], bytes) else store.GENESIS
         # From the very start, a row with a number below 1 must be seen too.
@@ -130,7 +130,7 @@ class Reader:
             if finding != "ok":
                 raise store.damaged(self.path, " ".join(finding.split()))
 
-    def _last(self) -> int:
+    def last(self) -> int:
         found = self._query("SELECT seq FROM rows ORDER BY seq DESC LIMIT 1")
         return found[0][0] if found else 0
 

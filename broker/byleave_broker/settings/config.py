@@ -73,6 +73,7 @@ class Config(Table):
     tools: dict[str, dict[str, Any]] = {}
     hooks: dict[str, dict[str, Any]] = {}
     search: dict[str, Any] = {}
+    notify: dict[str, Any] = pydantic.Field(default={}, repr=False)
     settings: dict[str, dict[str, Any]] = {}
 
 
@@ -107,8 +108,16 @@ def secret_values() -> Iterator[str]:
     for key, value in flatten(parse(read_text()), ()):
         if isinstance(value, str) and key[-1] == "api_key_env":
             yield os.environ.get(value, "").strip()
-        elif isinstance(value, str) and SECRET_NAME.search(key[-1]):
-            yield VARIABLE.sub(lambda found: os.environ.get(found[1], ""), value).strip()
+        elif is_secret(key):
+            for each in value if isinstance(value, list) else [value]:
+                if isinstance(each, str):
+                    yield VARIABLE.sub(lambda found: os.environ.get(found[1], ""), each).strip()
+
+
+def is_secret(key: Key) -> bool:
+    """Under `notify`, a misspelt key may hold a URL with a token too."""
+    is_plain = key[-1] in ("events", "delay_secs", "user", "diffs", "base_url")
+    return bool(SECRET_NAME.search(key[-1])) or (key[0] == "notify" and not is_plain)
 
 
 def spell(key: Key) -> str:

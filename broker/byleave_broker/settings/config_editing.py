@@ -10,7 +10,6 @@ from typing import Any
 
 from byleave_broker.base.errors import UsageError
 from byleave_broker.settings.config import (
-    SECRET_NAME,
     VARIABLE,
     VARIABLE_NAME,
     VERSION,
@@ -18,6 +17,7 @@ from byleave_broker.settings.config import (
     ModelConfig,
     config_file,
     flatten,
+    is_secret,
     parse,
     read_text,
     spell,
@@ -112,6 +112,6 @@ def _masked(key: Key, value: Any) -> Any:
         return value
     if key[-1] == "api_key_env" and not re.fullmatch(VARIABLE_NAME, str(value)):
         return MASK
-    if SECRET_NAME.search(key[-1]) or {"env", "headers"} & set(key[:-1]):
+    if is_secret(key) or {"env", "headers"} & set(key[:-1]):
         return MASK
     return _URL_USER.sub(MASK, value) if isinstance(value, str) else value

@@ -11,6 +11,7 @@ import trio
 from byleave_broker.api.control import connect
 from byleave_broker.api.errors import ByleaveError
 from byleave_console.launcher import isolated
+from byleave_console.notify.under_service import keep_notifying
 from byleave_console.serve.listening import listening
 from byleave_console.service.installation import Installation
 from byleave_console.service.keeper import DRAIN, Keeper
@@ -67,6 +68,7 @@ async def _run(idle_secs: float) -> bool:
             nursery.start_soon(keeper.serve, listener)
             async with trio.open_nursery() as until_signal:
                 until_signal.start_soon(until_outdated)
+                until_signal.start_soon(keep_notifying)
                 await anext(signals)
                 until_signal.cancel_scope.cancel()
             with suppress(FileNotFoundError):
