@@ -25,7 +25,8 @@ def main() -> None:
 
     wasi = wasmtime.WasiConfig()
     wasi.argv = sys.argv[2:]
-    wasi.env = [(name, os.environ[name]) for name in given["env"]]
+    # Go finds relative paths by PWD, and C and Rust by the folder that is named ".".
+    wasi.env = [(name, os.environ[name]) for name in dict.fromkeys(["PWD", *given["env"]])]
     wasi.inherit_stdout()
     wasi.inherit_stderr()
     folders = (path if os.path.isdir(path) else os.path.dirname(path) for path in given["read"])
@@ -34,7 +35,9 @@ def main() -> None:
         for folder in dict.fromkeys(folders):
             with suppress(wasmtime.WasmtimeError):  # The module is then told that the path is not there.
                 wasi.preopen_dir(folder, folder, fs_mutable=False)
-        engine = wasmtime.Engine()
+        config = wasmtime.Config()
+        config.cranelift_opt_level = "none"  # A tool's run is short, so compiling takes most of its time.
+        engine = wasmtime.Engine(config)
         linker, store = wasmtime.Linker(engine), wasmtime.Store(engine)
         linker.define_wasi()
         store.set_wasi(wasi)

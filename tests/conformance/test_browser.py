@@ -75,12 +75,12 @@ def test_the_model_checks_its_own_page_and_gets_no_further(either):
 
 
 async def test_a_page_waits_for_the_persons_answers(project, monkeypatch):
-    monkeypatch.setitem(browsing.PATIENCE_SECS, "requests", 1)
+    monkeypatch.setitem(browsing.PATIENCE_SECS, "requests", 3)
     asked = []
 
     async def slow_person(question):
         asked.extend(ruling.facet.resource for ruling in question.decision.deciding)
-        await trio.sleep(2 * (len(asked) - 1))
+        await trio.sleep(4 * (len(asked) - 1))
         return Answer("once")
 
     with Origin() as mine, Origin() as cdn:
