@@ -17,10 +17,13 @@ _GEMINI_TOOLS = ["run_shell_command", "write_file", "replace", "read_file", "rea
 
 
 def _claude(program: str, args: list[str]) -> Files:
+    # Without `alwaysLoad` and the longer wait, a first turn on a busy machine starts with no tools.
+    server = {"type": "stdio", "command": program, "args": args, "alwaysLoad": True}
     return {
-        ".mcp.json": {"mcpServers": {"byleave": {"type": "stdio", "command": program, "args": args}}},
+        ".mcp.json": {"mcpServers": {"byleave": server}},
         ".claude/settings.local.json": {
             **_NO_SKILL_COMMANDS,
+            "env": {"MCP_CONNECT_TIMEOUT_MS": "30000"},
             "enabledMcpjsonServers": ["byleave"],
             "permissions": {"allow": ["mcp__byleave__*"], "deny": [*_CLAUDE_TOOLS]},
         },
