@@ -89,3 +89,11 @@ async def test_a_folder_is_added_during_a_session_unless_its_policy_is_broken(pr
         assert (await session.call("bash", {"command": "cat ../api/a.txt"})).output == "one\n"
         (sibling / "byleave.toml").unlink()
         assert (await session.call("read", {"path": "../api/theirs/x.txt"})).status == "denied"
+
+
+def test_a_kept_shell_stays_in_it(either, sibling):
+    with either.batch("--policy=dev", "--add-dir=../api", "--keep-shell") as batch:
+        assert batch.bash("cd ../api")["notes"] == [f"The next bash call starts in {sibling}/."]
+        assert batch.bash("rm a.txt")["changes"] == [{"path": f"{sibling}/a.txt", "kind": "deleted"}]
+        assert batch.bash("cat theirs/x.txt")["status"] == "denied"
+        assert batch.bash("cat b.txt")["output"] == "two\n"

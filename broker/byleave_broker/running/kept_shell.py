@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from byleave.results import Result
-from byleave_broker.base.paths import inside, shown
+from byleave_broker.base.paths import inside_any, shown
 from byleave_broker.base.wording import some
 from byleave_broker.calls.call import Call
 from byleave_broker.sandbox.environment import SHELL_START
@@ -76,7 +76,8 @@ class KeptShell:
 
     def _move(self, folder: str, policy: Policy) -> list[str]:
         folder, before = os.path.realpath(folder) if "\0" not in folder else "/", self._folder
-        is_open = inside(folder, self._workspace) and policy.rule(Facet("read", folder)).verdict == "allow"
+        is_open = inside_any(folder, policy.place.folders)
+        is_open = is_open and policy.rule(Facet("read", folder)).verdict == "allow"
         self._folder = folder if is_open and os.path.isdir(folder) else self._workspace
         if self._folder == before == folder:
             return []
