@@ -1,0 +1,31 @@
+import os
+from unittest import mock
+
+from byleave_broker.backends.linux.pool import Pool
+from byleave_broker.base.options import Options
+from byleave_broker.calls.questions import nobody
+from byleave_broker.session.ahead import Ahead
+from byleave_broker.session.broker import open_broker
+
+
+async def test_a_cell_that_is_made_ahead_is_new_and_is_used_only_if_it_still_fits(project):
+    options = Options(str(project.root), "dev")
+    project.write("look.sh", "ls /tmp | grep -x left; touch /tmp/left; cat sub/.env 2>/dev/null; echo end")
+
+    async def look():
+        """The output, and how many cells it had to wait for."""
+        with mock.patch.object(Pool, "_make", autospec=True, side_effect=Pool._make) as make:
+            async with ahead.session(options, nobody) as session:
+                result = await session.call("exec", {"command": "sh", "args": ["look.sh"]})
+        await ahead.prepare()
+        return result.output, make.call_count
+
+    with mock.patch.dict(os.environ, project.env, clear=True):
+        async with open_broker(options) as broker:
+            ahead = Ahead(broker)
+            assert [await look(), await look()] == [("end\n", 1), ("end\n", 0)]
+            project.write("sub/.env", "KEY=hunter2\n")
+            output, made = await look()
+            assert ("hunter2" in output, "KEY" in output, made) == (False, True, 1)
+            await ahead.close()
+    assert not os.listdir(project.base / "byleave/state/scratch")
