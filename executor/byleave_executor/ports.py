@@ -1,7 +1,7 @@
 """The ports of a network that has no namespace. The broker and its cells both keep such a table.
 
 Each server really listens on the host's loopback, at a port that the kernel chose. So two networks and the
-host can each have a port 8000. The kernel's own word on a listener comes from sock_diag(7).
+host can each have a port 8000.
 
 A test suite may start a server at port 0 for each test. A question to the broker would double what that
 costs, so such servers are entered in a file in memory that the network shares, with a slot for each port.
@@ -10,24 +10,17 @@ costs, so such servers are entered in a file in memory that the network shares, 
 import os
 import socket
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from byleave_executor.host_sockets import WILDCARDS, HostSockets
 from byleave_executor.linux import kernel
 
-WILDCARDS = ("0.0.0.0", "::")
 ANY_PORT = 0
 
-_NETLINK_SOCK_DIAG = 4
-_BY_FAMILY, _REQUEST, _DUMP = 20, 1, 0x300
-_HEADER = struct.Struct("=IHHII")
-_QUERY = struct.Struct("=BBxxI2s2x16s16xI8s")
-_SOCKET = struct.Struct("=B3x2s2x16s16xI24xI")
 _SLOT = struct.Struct("=?40pI??")
 """Whether the broker's table has had this port. Then a server's address, inode and two options."""
-_NO_COOKIE, _LOOPBACK_DEVICE = b"\xff" * 8, 1
-_LISTENING, _TIME_WAIT = 1 << 10, 1 << 6
 
 
 def family_of(address: str) -> socket.AddressFamily:
@@ -83,15 +76,12 @@ class Server(NamedTuple):
         )
 
 
-class Ports:
+class Ports(HostSockets):
     def __init__(self) -> None:
-        self._diagnostics = socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG)
+        super().__init__()
         self._servers: dict[int, list[Server]] = {}
         self.slots = -1
         """The shared file. The caller opens and closes it."""
-
-    def close(self) -> None:
-        self._diagnostics.close()
 
     def add(self, server: Server) -> None:
         earlier = (each for each in self._servers.get(server.port, ()) if self._is_open(each, each.address))
@@ -134,25 +124,6 @@ class Ports:
                 return server
         return None
 
-    def connected(self, family: int) -> list[tuple[int, bytes, int]]:
-        """The inode, own address and own port of each of the host's TCP connections."""
-        states = 0xFFF & ~(_LISTENING | _TIME_WAIT)
-        return [each[:3] for each in self._ask(_DUMP, family, states, b"", 0)]
-
-    def of_the_host(self) -> set[int]:
-        """Where the host's services listen on its loopback. Ours are tied to that device, and left out."""
-        found = set()
-        for family, size in ((socket.AF_INET, 4), (socket.AF_INET6, 16)):
-            with suppress(OSError):  # The host has no IPv6.
-                for _, raw, port, device in self._ask(_DUMP, family, _LISTENING, b"", 0):
-                    if not device and socket.inet_ntop(family, raw[:size]) in (
-                        *WILDCARDS,
-                        "127.0.0.1",
-                        "::1",
-                    ):
-                        found.add(port)
-        return found
-
     def _open_at(self, port: int) -> list[Server]:
         return [each for each in self._at(port) if self._is_open(each, each.address)]
 
@@ -166,29 +137,5 @@ class Ports:
         """Whether a connection would still reach it, and not whoever has had its real port since."""
         real, family = on_loopback(address), family_of(address)
         with suppress(FileNotFoundError):
-            [(inode, *_)] = self._ask(0, family, _LISTENING, socket.inet_pton(family, real), server.real_port)
-            return inode == server.inode
+            return self.listener(family, real, server.real_port) == server.inode
         return False
-
-    def _ask(
-        self, flags: int, family: int, states: int, address: bytes, port: int
-    ) -> Iterator[tuple[int, bytes, int, int]]:
-        query = _QUERY.pack(
-            family, socket.IPPROTO_TCP, states, port.to_bytes(2), address, _LOOPBACK_DEVICE, _NO_COOKIE
-        )
-        self._diagnostics.send(
-            _HEADER.pack(_HEADER.size + len(query), _BY_FAMILY, _REQUEST | flags, 0, 0) + query
-        )
-        while True:
-            reply, at = self._diagnostics.recv(1 << 15), 0
-            while at < len(reply):
-                size, kind, *_ = _HEADER.unpack_from(reply, at)
-                if kind != _BY_FAMILY:  # An error, or the end of a list.
-                    if error := -struct.unpack_from("=i", reply, at + _HEADER.size)[0]:
-                        raise OSError(error, "sock_diag")
-                    return
-                _, own_port, own_address, device, inode = _SOCKET.unpack_from(reply, at + _HEADER.size)
-                yield inode, own_address, int.from_bytes(own_port), device
-                at += size
-            if not flags:
-                return

@@ -14,4 +14,7 @@ on_demand(
     "proxy",  # A job uses the proxy.
     "published",  # The policy publishes a port.
     "upstream_proxy",  # The person's environment names a proxy.
+    "dns",  # A job looks up a name.
+    "names",  # The same, or it dials an address.
+    "signing",  # A job connects.
 )

@@ -3,15 +3,14 @@
 import socket
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cached_property
 
 import trio
 
 from byleave_broker.base.errors import ByleaveError
-from byleave_broker.egress import dns, inspection
+from byleave_broker.egress import dns, inspection, names, open_connections
 from byleave_broker.egress.accept import Handler, Listeners
 from byleave_broker.egress.gate import Address, Network
-from byleave_broker.egress.names import CAPTURED, Names
-from byleave_broker.egress.open_connections import OpenConnections
 from byleave_broker.egress.targets import Target
 from byleave_policies.hosts import covers, normalise_pattern, split
 
@@ -26,7 +25,7 @@ class Capture:
         self,
         network: Network,
         listeners: Listeners,
-        connections: OpenConnections,
+        connections: "Callable[[], open_connections.OpenConnections]",
         serve_http: Handler,
         problems: list[str],
         is_served: Callable[[int], bool],
@@ -36,13 +35,16 @@ class Capture:
         self._awaited: set[int] = set()
         self._network, self._listeners, self._connections = network, listeners, connections
         self._serve_http, self._problems = serve_http, problems
-        self._names = Names(self._forget)
         self._routes: set[str] = set()
         self._routing = trio.Lock()
         self._published: set[int] = set()
         self._lasting: set[str] = set()
         self._patterns: set[str] = set()
         self._relaying: dict[tuple[str, int], Callable[[], None]] = {}
+
+    @cached_property
+    def _names(self) -> "names.Names":
+        return names.Names(self._forget)
 
     def leave_free(self, published: set[int]) -> None:
         """These ports are for the jobs' own servers."""
@@ -108,13 +110,13 @@ class Capture:
         """Answer a query with a local address, so that no name leaves before it is allowed."""
         if (query := dns.parse_query(packet)) is None:
             return None
-        if not Names.is_name(query.name):
+        if not names.Names.is_name(query.name):
             return query.answer(code=dns.NO_SUCH_NAME)
         if not query.wants_ipv4:
             return query.answer()
         if f".{query.name}".endswith(".localhost"):
             return query.answer(socket.inet_aton("127.0.0.1"))
-        if not await self._route(CAPTURED):
+        if not await self._route(names.CAPTURED):
             return query.answer(code=dns.FAILURE)
         address = self._names.address(query.name)
         await self._relay_name(query.name, address, list(self._patterns))
@@ -173,8 +175,9 @@ class Capture:
         if port == 80:
             return await self._serve_http(client)
         if host := self._names.host(address):
-            if await self._connections.inspects(target := Target(host, port)):
-                return await inspection.serve_tunnel(client, b"", self._connections, target)
-            async with self._connections.open(target, inside=False) as upstream:
-                await self._connections.tunnel(client, upstream.stream, target)
+            connections = self._connections()
+            if await connections.inspects(target := Target(host, port)):
+                return await inspection.serve_tunnel(client, b"", connections, target)
+            async with connections.open(target, inside=False) as upstream:
+                await connections.tunnel(client, upstream.stream, target)
         return None

@@ -9,18 +9,19 @@ from functools import partial
 
 import trio
 
-from byleave_broker.egress import capture, credentials, open_connections, proxy
+from byleave_broker.egress import capture, credentials, open_connections, proxy, signing
 from byleave_broker.egress.accept import Listeners
 from byleave_broker.egress.dial import Dialer
 from byleave_broker.egress.gate import Address, Gate, Network
-from byleave_broker.egress.signing import Signing
 
 PROXY_PORT = 61128
 """Above the ports that the kernel hands out. Those of credentials follow it."""
 
 
 class Gateway:
-    def __init__(self, network: Network, gate: Gate, dialer: Dialer, listeners: Listeners) -> None:
+    def __init__(
+        self, network: Network, gate: Callable[[], Gate], dialer: Dialer, listeners: Listeners
+    ) -> None:
         self.problems: list[str] = []
         """What could not be set up, for the next result to say."""
         self.on_host: dict[int, int] = {}
@@ -32,13 +33,13 @@ class Gateway:
         self._served: dict[object, set[int]] = {}
         """The ports that each running job has bound."""
         self._bindings: Mapping[int, credentials.Binding] = {}
-        self._signing = Signing()
+        self._signing: Callable[[], signing.Signing] = lambda: signing.Signing()
         self._proxies: dict[int, Callable[[], None]] = {}
 
     async def listen(
         self,
         dialer: Dialer,
-        signing: Signing,
+        signing: "Callable[[], signing.Signing]",
         bindings: "Mapping[int, credentials.Binding]",
         rules: Sequence[str],
         published: Iterable[int],
@@ -50,7 +51,7 @@ class Gateway:
         self._dialer, self._bindings, self._published = dialer, bindings, set(published)
         self._signing = signing
         if self._connections:
-            self._connections.dialer, self._connections.signing = dialer, signing
+            self._connections.dialer, self._connections.signing = dialer, signing()
         if self._capture:
             self._capture.leave_free(self._published)
         for port in self._proxies.keys() - {PROXY_PORT, *bindings}:
@@ -83,7 +84,7 @@ class Gateway:
 
     async def await_first_use(self, ports: set[int]) -> None:
         if ports or self._capture:
-            await self._capturing().await_first_use(ports, self._gate.allows)
+            await self._capturing().await_first_use(ports, lambda host: self._gate().allows(host))
 
     async def offer(self, resources: Iterable[str]) -> None:
         await self._capturing().offer(resources)
@@ -115,19 +116,19 @@ class Gateway:
         if self._connections is None:
             self._connections = open_connections.OpenConnections(
                 self._network,
-                self._gate,
+                self._gate(),
                 self._dialer,
                 self._relays,
                 lambda port: self.on_host.get(port, port),
             )
-            self._connections.signing = self._signing
+            self._connections.signing = self._signing()
         return self._connections
 
     def _capturing(self) -> "capture.Capture":
         if self._capture is None:
             serve = partial(self._http, PROXY_PORT)
             self._capture = capture.Capture(
-                self._network, self._listeners, self._connecting(), serve, self.problems, self.is_served
+                self._network, self._listeners, self._connecting, serve, self.problems, self.is_served
             )
             self._capture.leave_free(self._published)
         return self._capture

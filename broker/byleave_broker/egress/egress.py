@@ -1,20 +1,20 @@
 """A broker's way out: what cells are told about the network, and a gateway for each of their networks."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
+from functools import cache
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 import trio
 
 from byleave_broker.base.paths import inside
-from byleave_broker.egress import certificates, credentials
+from byleave_broker.egress import certificates, credentials, signing
 from byleave_broker.egress.accept import Listeners
 from byleave_broker.egress.cell_listeners import PROXY_PORT, Gateway
 from byleave_broker.egress.dial import CA_FILES, Dialer
 from byleave_broker.egress.gate import RESOLVER, Gate, Network
-from byleave_broker.egress.signing import Signing
 
 if TYPE_CHECKING:
     from byleave_broker.settings.logins import Logins
@@ -59,7 +59,8 @@ class Egress:
         self.readable = self._pass_certificates(environ)
         self._bind_credentials(environ)
         bindings = [*self._bindings.values(), *(credentials.of_logins(logins.found) if logins else ())]
-        self._signing = Signing(bindings, policy.hosts, policy.publish)
+        self._signing = cache(lambda: signing.Signing(bindings, policy.hosts, policy.publish))
+        self._signs = bool(bindings)
         self._gateway_dialer = self.dialer
         self.env |= logins.env if logins else {}
         self.placeholders = logins.files if logins else []
@@ -72,7 +73,7 @@ class Egress:
 
         We then check servers for them, so we trust that too. `named` are the paths in their tools' settings.
         """
-        if self._policy.requests or self._signing.targets:
+        if self._policy.requests or self._signs:
             names = [name for name in _CA_SETTINGS if name not in ("SSL_CERT_DIR", "GIT_SSL_CAPATH")]
             trusted = certificates.trusted([*filter(None, map(environ.get, names)), *named])
             self.files += ((certificates.BUNDLE, certificates.bundle(trusted)),)
@@ -82,7 +83,7 @@ class Egress:
     async def serve(
         self,
         network: Network,
-        gate: Gate,
+        gate: Callable[[], Gate],
         published: Iterable[int],
         *,
         task_status: "trio.TaskStatus[Gateway]" = trio.TASK_STATUS_IGNORED,
@@ -99,7 +100,7 @@ class Egress:
 
     def signs_for(self, port: int) -> bool:
         """Whether a secret may be sent to that port of this machine."""
-        targets = (target for target in self._signing.targets if target.port == port)
+        targets = (target for target in self._signing().targets if target.port == port)
         return any(credentials.is_loopback(target, self._policy.hosts) for target in targets)
 
     async def equip(self, gateway: Gateway, published: Iterable[int]) -> None:

@@ -10,4 +10,5 @@ on_demand(
     "review_changes",  # A command runs on a stage.
     "staged",  # The same.
     "test_runners",  # A check runs, or a mask may hide tests.
+    "network_gate",  # A job or a web tool connects, or a question names a host.
 )

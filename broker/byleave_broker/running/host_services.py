@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import closing, suppress
 
 from byleave_broker.base.own_ports import is_reserved
-from byleave_executor.ports import Ports
+from byleave_executor.host_sockets import HostSockets
 from byleave_policies.model import Facet
 from byleave_policies.policy import Policy
 
@@ -15,7 +15,7 @@ _OURS_FROM = 61000
 
 def undecided_services(policy: Policy, but: Collection[int]) -> set[int]:
     listening: set[int] = set()
-    with suppress(OSError), closing(Ports()) as ports:  # Then a failed command still gets its hint.
-        listening = {port for port in ports.of_the_host() if not is_reserved(port)}
+    with suppress(OSError), closing(HostSockets()) as host:  # Then a failed command still gets its hint.
+        listening = {port for port in host.of_the_host() if not is_reserved(port)}
     theirs = sorted(port for port in listening if port < _OURS_FROM and port not in but)[:MOST]
     return {port for port in theirs if policy.rule(Facet("network", f"localhost:{port}")).verdict == "ask"}

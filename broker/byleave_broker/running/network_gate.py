@@ -26,24 +26,18 @@ _OF_THE_CALL = Reason("grant", "It was granted to the call.")
 
 
 class CallsGate:
-    """The gate of one network. Its calls share their network leave while they overlap."""
-
-    def __init__(self, rules: RulesInForce, permissions: Permissions, recorder: Recorder) -> None:
+    def __init__(
+        self,
+        rules: RulesInForce,
+        permissions: Permissions,
+        recorder: Recorder,
+        authorities: dict[Call, Authority],
+        questions: dict[Call, trio.CancelScope],
+    ) -> None:
+        """`authorities` are those of the running calls. Each one's open question goes in `questions`."""
         self._rules, self._permissions, self._recorder = rules, permissions, recorder
-        self._authorities: dict[Call, Authority] = {}
+        self._authorities, self._questions = authorities, questions
         self._asking = trio.Lock()
-        self._questions: dict[Call, trio.CancelScope] = {}
-
-    def enter(self, call: Call, authority: Authority) -> None:
-        self._authorities[call] = authority
-
-    def leave(self, call: Call) -> bool:
-        """Whether some leave ends with `call`."""
-        if question := self._questions.get(call):
-            question.cancel()
-        authority = self._authorities.pop(call)
-        only_offline_left = self._authorities and not any(each.online for each in self._authorities.values())
-        return bool(authority.network or call.host_answers or only_offline_left)
 
     async def refresh(self) -> None:
         await self._rules.refresh()
@@ -55,9 +49,6 @@ class CallsGate:
         if not self._authorities:
             return False
         return all(ruling.verdict == "allow" for ruling in self._rulings(resource, facets))
-
-    def may_ask(self, call: Call) -> bool:
-        return self._authorities[call].online and self._permissions.has_a_person_for(call)
 
     def sharers(self, verb: str, but: Call | None = None) -> tuple[str, ...]:
         """For a question: a line on each running command."""

@@ -10,8 +10,8 @@ from byleave_broker.base.errors import ByleaveError, UsageError
 from byleave_broker.calls.call import Call, Command
 from byleave_broker.egress import published
 from byleave_broker.egress.cell_listeners import Gateway
+from byleave_broker.running.callers import Callers
 from byleave_broker.running.host_services import undecided_services
-from byleave_broker.running.network_gate import CallsGate
 from byleave_broker.sandbox.api import Backend, Joined
 from byleave_broker.sandbox.profile import Profile
 from byleave_broker.sandbox.rules import RulesInForce
@@ -27,14 +27,14 @@ class Networks:
         rules: RulesInForce,
         backend: Backend,
         grants: Grants,
-        new_gate: Callable[[], CallsGate],
+        new_callers: Callable[[], Callers],
         nursery: trio.Nursery,
     ) -> None:
-        self._rules, self._backend, self._grants, self._new_gate = rules, backend, grants, new_gate
+        self._rules, self._backend, self._grants, self._new_callers = rules, backend, grants, new_callers
         self._nursery = nursery
-        self._gate = new_gate()
+        self._callers = new_callers()
         self._gateway: Gateway | None = None
-        self._own_gateways: dict[Gateway, tuple[CallsGate, trio.Nursery]] = {}
+        self._own_gateways: dict[Gateway, tuple[Callers, trio.Nursery]] = {}
         self._published: published.Published | None = None
         self._publishing = trio.CancelScope()
         self._unpublished = trio.Event()
@@ -90,10 +90,10 @@ class Networks:
         """Hold the open networks to the session's present policy."""
         ports, egress = self._ports, self._rules.egress
         gateways = self._own_gateways | (
-            {self._gateway: (self._gate, self._nursery)} if self._gateway else {}
+            {self._gateway: (self._callers, self._nursery)} if self._gateway else {}
         )
-        for gateway, (gate, _) in gateways.items():
-            gateway.cut(gate.allows)
+        for gateway, (callers, _) in gateways.items():
+            gateway.cut(callers.allows)
         for gateway, (_, nursery) in gateways.items():
             await _unless_closed(nursery, partial(egress.equip, gateway, ports))
         if self._published and self._published.ports != ports:
@@ -127,7 +127,9 @@ class Networks:
         """For the question about a call: the running commands that would share its hosts."""
         authority = decision.authority
         hosts = authority.network and not any(each.startswith("unix:") for each in authority.network)
-        return self._gate.sharers("will share") if authority.is_plain and (hosts or more_hosts) else ()
+        return (
+            self._callers.gate().sharers("will share") if authority.is_plain and (hosts or more_hosts) else ()
+        )
 
     async def join(self, call: Call, authority: Authority, profile: Profile, stack: AsyncExitStack) -> Joined:
         """Let the job of `call` be heard until `stack` closes. Gives its own network, if it needs one."""
@@ -147,33 +149,33 @@ class Networks:
         lasts = isinstance(job, Command) and (job.background or call.streams)
         ports = self._ports if profile.network or lasts else ()
         if profile.network:
-            gate, gateway = self._gate, self._gateway or await self._open_shared(profile.network)
+            callers, gateway = self._callers, self._gateway or await self._open_shared(profile.network)
         elif authority.online or authority.network or profile.stage or ports:
-            gate, network = self._new_gate(), await backend.network()
+            callers, network = self._new_callers(), await backend.network()
             stack.callback(network.close)
             nursery = await stack.enter_async_context(trio.open_nursery())
             stack.callback(nursery.cancel_scope.cancel)
-            gateway = await nursery.start(self._rules.egress.serve, network, gate, ports)
-            self._own_gateways[gateway] = gate, nursery
+            gateway = await nursery.start(self._rules.egress.serve, network, callers.gate, ports)
+            self._own_gateways[gateway] = callers, nursery
             stack.callback(self._own_gateways.pop, gateway)
         else:
             return None
-        gate.enter(call, authority)
-        stack.callback(_leave, gate, gateway, call)
+        callers.enter(call, authority)
+        stack.callback(_leave, callers, gateway, call)
         stack.push_async_callback(gateway.settle)
 
         self._gateway_of[call] = gateway
         stack.callback(self._gateway_of.pop, call, None)
         # A job that waits for the session's own server to start must not ask about the person's.
         own = {*self._ever_served, *self._ports, *self.on_host.values()}
-        asked = undecided_services(self._rules.policy, own) if gate.may_ask(call) else set()
+        asked = undecided_services(self._rules.policy, own) if callers.may_ask(call) else set()
         await gateway.await_first_use(asked)
         granted = [scope.resource for scope in self._grants.scopes if scope.nature == "network"]
         granted += [host for host, yes in call.host_answers.items() if yes and " " not in host]
         if authority.network or granted:
             await gateway.offer([*authority.network, *granted])
         if ports:
-            await self._publish(gateway, gate, stack)
+            await self._publish(gateway, callers, stack)
         return network
 
     async def _open_shared(self, name: str) -> Gateway:
@@ -181,10 +183,10 @@ class Networks:
             if self._gateway is None:
                 network = await self._backend.network(name)
                 serve, ports = self._rules.egress.serve, self._ports
-                self._gateway = await self._nursery.start(serve, network, self._gate, ports)
+                self._gateway = await self._nursery.start(serve, network, self._callers.gate, ports)
         return self._gateway
 
-    async def _publish(self, gateway: Gateway, gate: CallsGate, stack: AsyncExitStack) -> None:
+    async def _publish(self, gateway: Gateway, callers: Callers, stack: AsyncExitStack) -> None:
         """A narrow job's server may hold a secret, so other jobs reach it only with leave for its port."""
         async with self._opening:
             gateways = (self._published or await self._open_ports([], gateway)).gateways
@@ -193,9 +195,9 @@ class Networks:
             gateways.append(gateway)
         if gateway is not self._gateway:
             stack.callback(self._withdraw, gateways, gateway)
-            await gateway.lead_out(gate.allows)
+            await gateway.lead_out(callers.allows)
         if self._gateway and gateways != [self._gateway]:
-            await self._gateway.lead_out(self._gate.allows)
+            await self._gateway.lead_out(self._callers.allows)
 
     async def _open_ports(
         self, gateways: list[Gateway], tell: Gateway | None = None
@@ -236,9 +238,9 @@ async def _unless_closed(nursery: trio.Nursery, work: Callable[[], Awaitable[obj
         await nursery.start(run)
 
 
-def _leave(gate: CallsGate, gateway: Gateway, call: Call) -> None:
+def _leave(callers: Callers, gateway: Gateway, call: Call) -> None:
     gateway.forget_servers(call)
-    if gate.leave(call):
-        gateway.cut(gate.allows)
+    if callers.leave(call):
+        gateway.cut(callers.allows)
     call.notes += gateway.problems
     gateway.problems.clear()

@@ -11,12 +11,13 @@ from byleave_broker.calls.permissions import Permissions
 from byleave_broker.calls.recorder import Recorder
 from byleave_broker.changes import editable
 from byleave_broker.egress.dial import Dialer
+from byleave_broker.egress.gate import Gate
 from byleave_broker.running import programs, review_changes, staged
 from byleave_broker.running.call_log import NotKept
+from byleave_broker.running.callers import Callers
 from byleave_broker.running.commands import CommandRunner
 from byleave_broker.running.files import FileRunner
 from byleave_broker.running.jobs import Jobs, time_limit
-from byleave_broker.running.network_gate import CallsGate
 from byleave_broker.running.networks import Networks
 from byleave_broker.running.placement import Stages
 from byleave_broker.running.track_changes import Tracker
@@ -46,7 +47,7 @@ class Runner:
         self._profiles = profiles = Profiles(rules, scratch, backend.retire)
         self.jobs = Jobs(nursery)
         self.stages = Stages(not backend.capabilities.writes_in_place, backend.stage_trouble(scratch))
-        self.networks = Networks(rules, backend, permissions.grants, self._new_gate, nursery)
+        self.networks = Networks(rules, backend, permissions.grants, self._new_callers, nursery)
         self.files = FileRunner(rules, backend, tracker, permissions, profiles, scratch.folder)
         self.commands = CommandRunner(
             rules, backend, tracker, profiles, scratch, permissions, self.networks, self.jobs, recorder
@@ -99,8 +100,8 @@ class Runner:
         # To change one file, programs make others beside it. With no outbox, a stage must take those.
         return any(map(policy.in_project, self._profiles.for_command(authority).write_files))
 
-    def _new_gate(self) -> CallsGate:
-        return CallsGate(self._rules, self._permissions, self._recorder)
+    def _new_callers(self) -> Callers:
+        return Callers(self._rules, self._permissions, self._recorder)
 
     async def run_file(self, call: Call, job: FileJob) -> Result:
         return await self.files.run(call, job)
@@ -108,10 +109,10 @@ class Runner:
     async def convert(self, call: Call, job: FileJob) -> FileOutcome | None:
         return await self.files.execute(call, job)
 
-    def connector(self, call: Call, authority: Authority) -> tuple[Dialer, CallsGate]:
-        gate = self._new_gate()
-        gate.enter(call, authority)
-        return self._rules.egress.dialer, gate
+    def connector(self, call: Call, authority: Authority) -> tuple[Dialer, Gate]:
+        callers = self._new_callers()
+        callers.enter(call, authority)
+        return self._rules.egress.dialer, callers.gate()
 
     async def visit(self, port: int) -> trio.SocketStream | None:
         return await self.networks.visit(port)

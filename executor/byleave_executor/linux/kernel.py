@@ -10,6 +10,8 @@ import select
 import signal
 import struct
 
+from byleave_executor.linux.system_call import call, checked, libc
+
 NEW_MOUNTS, NEW_UTS, NEW_IPC = 0x20000, 0x4000000, 0x8000000
 NEW_USER, NEW_PID, NEW_NETWORK = 0x10000000, 0x20000000, 0x40000000
 READ_ONLY, NO_SETUID, NO_DEVICES, NO_PROGRAMS = 1, 2, 4, 8
@@ -46,7 +48,7 @@ _OPEN_TREE, _MOVE_MOUNT, _FSOPEN, _FSCONFIG, _FSMOUNT, _OPENAT2, _MOUNT_SETATTR 
     437,
     442,
 )
-_PIDFD_SEND_SIGNAL, _PIDFD_OPEN, _PIDFD_GETFD = 424, 434, 438
+_PIDFD_OPEN, _PIDFD_GETFD = 434, 438
 _MEMFD_CLOEXEC = 1
 _WITHOUT_WAITING = 2
 _OLDER = {
@@ -70,20 +72,7 @@ _OLDER = {
     },
 }
 
-# PyDLL keeps the interpreter's lock, which a child of `clone` must hold.
-_libc = ctypes.PyDLL(None, use_errno=True)
 _waiting_libc = ctypes.CDLL(None, use_errno=True)
-_libc.syscall.restype = ctypes.c_long
-
-
-def _checked(result: int, what: str) -> int:
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), what)
-    return result
-
-
-def _call(what: str, *args: object) -> int:
-    return _checked(_libc.syscall(*[ctypes.c_long(a) if isinstance(a, int) else a for a in args]), what)
 
 
 def _number(name: str) -> int:
@@ -98,7 +87,7 @@ def clone(namespaces: int) -> int | None:
     ctypes.pythonapi.PyOS_BeforeFork()
     pid = -1
     try:
-        pid = _call(
+        pid = call(
             "clone", _number("clone"), namespaces | _PIDFD | signal.SIGCHLD, 0, ctypes.byref(pidfd), 0, 0
         )
     finally:
@@ -107,19 +96,19 @@ def clone(namespaces: int) -> int | None:
 
 
 def unshare(namespaces: int) -> None:
-    _checked(_libc.unshare(namespaces), "unshare")
+    checked(libc.unshare(namespaces), "unshare")
 
 
 def enter(namespace: int) -> None:
-    _checked(_libc.setns(namespace, 0), "setns")
+    checked(libc.setns(namespace, 0), "setns")
 
 
 def prctl(option: int, first: int, second: object = None) -> None:
-    _checked(_libc.prctl(option, ctypes.c_long(first), second, None, None), "prctl")
+    checked(libc.prctl(option, ctypes.c_long(first), second, None, None), "prctl")
 
 
 def set_capabilities(kept: int) -> None:
-    _checked(_libc.capset(struct.pack("Ii", 0x20080522, 0), struct.pack("II16x", kept, kept)), "capset")
+    checked(libc.capset(struct.pack("Ii", 0x20080522, 0), struct.pack("II16x", kept, kept)), "capset")
 
 
 def load_filter(program: bytes) -> None:
@@ -133,30 +122,30 @@ def load_supervised_filter(program: bytes) -> int:
     described = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
     flags = _NEW_LISTENER | _WAIT_KILLABLE
     try:
-        return _call("seccomp", _number("seccomp"), 1, flags | _RESTART_UNRECEIVED, described)
+        return call("seccomp", _number("seccomp"), 1, flags | _RESTART_UNRECEIVED, described)
     except OSError as error:
         if error.errno != errno.EINVAL:
             raise
     # Up to Linux 7.3, a handler without SA_RESTART makes a call that we have not yet received give EINTR.
-    return _call("seccomp", _number("seccomp"), 1, flags, described)
+    return call("seccomp", _number("seccomp"), 1, flags, described)
 
 
 def new_inotify() -> int:
-    return _checked(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC), "inotify")
+    return checked(libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC), "inotify")
 
 
 def watch_opens(inotify: int, path: str) -> int:
-    return _checked(_libc.inotify_add_watch(inotify, os.fsencode(path), _OPENED), path)
+    return checked(libc.inotify_add_watch(inotify, os.fsencode(path), _OPENED), path)
 
 
 def set_times(path: str, times: bytes | None) -> None:
-    _checked(_libc.utimensat(HERE, os.fsencode(path), times, 0), "utimensat")
+    checked(libc.utimensat(HERE, os.fsencode(path), times, 0), "utimensat")
 
 
 def open_exact(path: str, folder: int = HERE) -> int:
     """A handle on `path`, through no symlink. If `path` is one itself, the handle is on that."""
     if len(name := os.fsencode(path)) < PATH_MAX:
-        return _call(path, _OPENAT2, folder, name, _EXACT, len(_EXACT))
+        return call(path, _OPENAT2, folder, name, _EXACT, len(_EXACT))
     cut = name.rfind(b"/", 1, PATH_MAX)
     if cut < 0:
         raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
@@ -169,20 +158,20 @@ def open_exact(path: str, folder: int = HERE) -> int:
 
 def open_folder(path: str, start: int) -> int:
     """A handle on a folder. Any symlink on the way gives ELOOP."""
-    return _call(path, _OPENAT2, start, os.fsencode(path), _FOLDER, len(_FOLDER))
+    return call(path, _OPENAT2, start, os.fsencode(path), _FOLDER, len(_FOLDER))
 
 
 def rename(folder: int, name: str, new_folder: int, new_name: str, flags: int) -> None:
-    _call(name, _number("renameat2"), folder, os.fsencode(name), new_folder, os.fsencode(new_name), flags)
+    call(name, _number("renameat2"), folder, os.fsencode(name), new_folder, os.fsencode(new_name), flags)
 
 
 def memory_file(name: str) -> int:
-    return _call("memfd_create", _number("memfd_create"), name.encode(), _MEMFD_CLOEXEC)
+    return call("memfd_create", _number("memfd_create"), name.encode(), _MEMFD_CLOEXEC)
 
 
 def open_process(pid: int) -> int:
     """Gives a pidfd."""
-    return _call("pidfd_open", _PIDFD_OPEN, pid, 0)
+    return call("pidfd_open", _PIDFD_OPEN, pid, 0)
 
 
 def pid_of(process: int) -> int:
@@ -191,25 +180,21 @@ def pid_of(process: int) -> int:
     return int(facts[facts.index(b"Pid:") + 1])
 
 
-def send_signal(process: int, number: int) -> None:
-    _call("pidfd_send_signal", _PIDFD_SEND_SIGNAL, process, number, None, 0)
-
-
 def copy_descriptor(process: int, descriptor: int) -> int:
-    return _call("pidfd_getfd", _PIDFD_GETFD, process, descriptor, 0)
+    return call("pidfd_getfd", _PIDFD_GETFD, process, descriptor, 0)
 
 
 def raw_status(handle: int) -> bytes:
     """The kernel's `struct stat`, whose first 16 bytes are the device and the inode."""
     status = ctypes.create_string_buffer(144 if os.uname().machine == "x86_64" else 128)
-    _call("fstat", _number("fstat"), handle, status)
+    call("fstat", _number("fstat"), handle, status)
     return status.raw
 
 
 def birth_of(path: str) -> bytes:
     """Its device, inode and time of birth, which no other file has. A symlink is not followed."""
     status = ctypes.create_string_buffer(256)
-    _call(path, _number("statx"), HERE, os.fsencode(path), _NO_FOLLOW, _INODE | _BIRTH, status)
+    call(path, _number("statx"), HERE, os.fsencode(path), _NO_FOLLOW, _INODE | _BIRTH, status)
     if not struct.unpack_from("I", status)[0] & _BIRTH:
         raise OSError(errno.EOPNOTSUPP, os.strerror(errno.EOPNOTSUPP), path)
     return status.raw[136:144] + status.raw[32:40] + status.raw[80:92]
@@ -220,7 +205,7 @@ def has_had_a_writer(fifo: int) -> bool:
     reading, writing = os.pipe()
     try:
         # With no data, a copy fails while there is a writer, and is empty while there is none.
-        if _libc.tee(fifo, writing, ctypes.c_size_t(1), _WITHOUT_WAITING):
+        if libc.tee(fifo, writing, ctypes.c_size_t(1), _WITHOUT_WAITING):
             return True
     finally:
         os.close(reading)
@@ -231,7 +216,7 @@ def has_had_a_writer(fifo: int) -> bool:
 
 
 def bind(socket: int, address: bytes) -> None:
-    _checked(_libc.bind(socket, address, len(address)), "bind")
+    checked(libc.bind(socket, address, len(address)), "bind")
 
 
 def connect(socket: int, address: bytes) -> int:
@@ -243,46 +228,46 @@ def write_memory(thread: int, address: int, data: bytes) -> None:
     source = ctypes.create_string_buffer(data, len(data))
     ours, theirs = (struct.pack("PN", at, len(data)) for at in (ctypes.addressof(source), address))
     one, no_flags = ctypes.c_ulong(1), ctypes.c_ulong(0)
-    if _checked(_libc.process_vm_writev(thread, ours, one, theirs, one, no_flags), "memory") < len(data):
+    if checked(libc.process_vm_writev(thread, ours, one, theirs, one, no_flags), "memory") < len(data):
         raise OSError(errno.EFAULT, os.strerror(errno.EFAULT))
 
 
 def keep_mounts_private() -> None:
-    _checked(_libc.mount(None, b"/", None, ctypes.c_ulong(0x4000 | 0x40000), None), "mount")
+    checked(libc.mount(None, b"/", None, ctypes.c_ulong(0x4000 | 0x40000), None), "mount")
 
 
 def new_mount(kind: str, attributes: int, **options: str | None) -> int:
     """A new filesystem, not yet attached. An option with None is a flag."""
-    context = _call(kind, _FSOPEN, kind.encode(), 1)
+    context = call(kind, _FSOPEN, kind.encode(), 1)
     try:
         for name, value in options.items():
             text = None if value is None else value.encode()
-            _call(kind, _FSCONFIG, context, int(text is not None), name.encode(), text, 0)
-        _call(kind, _FSCONFIG, context, 6, None, None, 0)
-        return _call(kind, _FSMOUNT, context, 1, attributes)
+            call(kind, _FSCONFIG, context, int(text is not None), name.encode(), text, 0)
+        call(kind, _FSCONFIG, context, 6, None, None, 0)
+        return call(kind, _FSMOUNT, context, 1, attributes)
     finally:
         os.close(context)
 
 
 def copy_mount(handle: int, attributes: int) -> int:
     """A bind of `handle` and of all mounts under it, not yet attached."""
-    mount = _call("open_tree", _OPEN_TREE, handle, b"", 1 | os.O_CLOEXEC | _EMPTY_PATH | _RECURSIVE)
+    mount = call("open_tree", _OPEN_TREE, handle, b"", 1 | os.O_CLOEXEC | _EMPTY_PATH | _RECURSIVE)
     restrict_mount(mount, attributes, _RECURSIVE)
     return mount
 
 
 def restrict_mount(mount: int, attributes: int, flags: int = 0) -> None:
     change = struct.pack("QQQQ", attributes, 0, 0, 0)
-    _call("mount_setattr", _MOUNT_SETATTR, mount, b"", _EMPTY_PATH | flags, change, len(change))
+    call("mount_setattr", _MOUNT_SETATTR, mount, b"", _EMPTY_PATH | flags, change, len(change))
 
 
 def attach(mount: int, onto: int) -> None:
-    _call("move_mount", _MOVE_MOUNT, mount, b"", onto, b"", 0x4 | 0x40)
+    call("move_mount", _MOVE_MOUNT, mount, b"", onto, b"", 0x4 | 0x40)
 
 
 def pivot(root: int) -> None:
     """Make `root` the root, and let go of the old one, as pivot_root(2) describes."""
     os.fchdir(root)
-    _call("pivot_root", _number("pivot_root"), b".", b".")
-    _checked(_libc.umount2(b".", 2), "umount")
+    call("pivot_root", _number("pivot_root"), b".", b".")
+    checked(libc.umount2(b".", 2), "umount")
     os.chdir("/")

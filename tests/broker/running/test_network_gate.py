@@ -20,39 +20,45 @@ def running(session, authority=ONLINE, command="./fetch"):
     return call, session.runner.connector(call, authority)[1]
 
 
+def in_a_network(session, authority=ONLINE, command="./fetch"):
+    call, callers = started(session, command=command), session.runner._new_callers()
+    callers.enter(call, authority)
+    return call, callers.gate(), callers
+
+
 async def test_rules_decide_for_a_call_that_is_online_and_nothing_passes_once_it_has_ended(project):
     async with opened(project, rules=RULES) as session:
-        call, gate = running(session)
+        call, gate, callers = in_a_network(session)
         decided = [await gate.connect(f"{host}.test:443") for host in ("a.good", "named", "bad", "other")]
         assert [each.allowed for each in decided] == [True, True, False, False]
         assert [each.named for each in decided[:2]] == [False, True]
         assert [denial.resource for denial in call.denials] == ["bad.test:443", "other.test:443"]
         assert list(call.hosts.values()) == [True, True, False, False]
-        gate.leave(call)
+        callers.leave(call)
         assert not gate.allows("named.test:443")
         assert (await gate.connect("named.test:443")).reason == "No call is running."
 
 
 async def test_an_offline_call_reaches_only_its_own_hosts_and_no_denied_one(project):
     async with opened(project, rules=RULES) as session:
-        call, gate = running(session, Authority(network=("own.test:443", "bad.test:443")))
+        call, gate, callers = in_a_network(session, Authority(network=("own.test:443", "bad.test:443")))
         assert [gate.allows(f"{host}.test:443") for host in ("own", "named", "bad")] == [True, False, False]
         assert "The command runs offline." in (await gate.connect("named.test:443")).reason
-        assert gate.leave(call)
+        assert callers.leave(call)
 
 
 async def test_an_answer_holds_for_the_rest_of_the_call_whose_clock_stops_meanwhile(project):
     deadlines = []
     person = Person("once", "no", meanwhile=lambda: deadlines.append(call.timer.deadline))
     async with opened(project, approver=person) as session:
-        other, gate = running(session, command="./serve")
-        gate.enter(call := started(session, command="./fetch"), ONLINE)
+        other, gate, callers = in_a_network(session, command="./serve")
+        callers.enter(call := started(session, command="./fetch"), ONLINE)
         call.timer.deadline = trio.current_time() + 1000
         decided = [(await gate.connect(f"{host}.test:443")).allowed for host in "aabb"]
         assert decided == [True, True, False, False]
         assert (deadlines, call.timer.deadline < math.inf) == ([math.inf] * 2, True)
         assert person.questions[0].subject == "./fetch" and person.questions[0].notes[0].endswith("./serve")
-        assert (gate.leave(call), gate.allows("a.test:443"), gate.leave(other)) == (True, False, False)
+        assert (callers.leave(call), gate.allows("a.test:443"), callers.leave(other)) == (True, False, False)
 
 
 async def test_the_hosts_that_a_command_plainly_needs_are_one_question(project):
@@ -69,12 +75,12 @@ async def test_the_hosts_that_a_command_plainly_needs_are_one_question(project):
 
 async def test_a_question_is_withdrawn_when_its_call_ends(project):
     async def person(question):
-        gate.leave(call)
+        callers.leave(call)
         await trio.lowlevel.checkpoint()
         return Answer("session")
 
     async with opened(project, approver=person) as session:
-        call, gate = running(session)
+        call, gate, callers = in_a_network(session)
         assert not (await gate.connect("a.test:443")).allowed
         assert session.grants.scopes == ()
 
@@ -127,7 +133,7 @@ async def test_no_bare_connection_goes_to_a_host_whose_requests_are_judged(proje
 async def test_an_allowed_request_is_one_row_and_a_late_one_is_not_asked_about(project):
     async def person(question):
         await trio.testing.wait_all_tasks_blocked()
-        gate.leave(call)
+        callers.leave(call)
         await trio.sleep_forever()
 
     async def connect(host):

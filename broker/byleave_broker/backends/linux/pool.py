@@ -20,7 +20,7 @@ from byleave_broker.base.errors import SandboxUnavailable
 from byleave_broker.sandbox.api import CellCrashed, Io
 from byleave_broker.sandbox.profile import Profile
 from byleave_broker.sandbox.turns import Turns
-from byleave_executor.linux import kernel
+from byleave_executor.linux.system_call import send_signal
 from byleave_executor.protocol import CommandJob, Exit, FileJob, FileOutcome, Layout
 
 MAX_IDLE = 8
@@ -62,7 +62,7 @@ class Cell:
             self.mounts = None
         self.link.hang_up()
         with suppress(ProcessLookupError):
-            kernel.send_signal(self.pidfd, signal.SIGCONT if self.reaps else signal.SIGKILL)
+            send_signal(self.pidfd, signal.SIGCONT if self.reaps else signal.SIGKILL)
 
     def close(self) -> None:
         self.kill()

@@ -5,8 +5,9 @@ import functools
 import socket
 import sys
 
+from byleave_executor.host_sockets import WILDCARDS
 from byleave_executor.linux.supervised.locate import fail
-from byleave_executor.ports import WILDCARDS, family_of, is_loopback, on_loopback
+from byleave_executor.ports import family_of, is_loopback, on_loopback
 
 _MAPPED = bytes(10) + b"\xff\xff"
 _SIZES: dict[int, int] = {socket.AF_INET: 16, socket.AF_INET6: 24}

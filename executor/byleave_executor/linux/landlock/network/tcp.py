@@ -6,12 +6,13 @@ import socket
 from contextlib import suppress
 from functools import cached_property
 
+from byleave_executor.host_sockets import WILDCARDS
 from byleave_executor.link import Link
 from byleave_executor.linux.landlock.network import addresses
 from byleave_executor.linux.landlock.network.twins import Made, Twins
 from byleave_executor.linux.notices import Notice, as_int
 from byleave_executor.linux.supervised.locate import fail
-from byleave_executor.ports import WILDCARDS, Ports, Server, on_loopback, real_address
+from byleave_executor.ports import Ports, Server, on_loopback, real_address
 
 _FAMILIES = {b"TCP": socket.AF_INET, b"TCPv6": socket.AF_INET6}
 

@@ -11,12 +11,13 @@ import select
 import socket
 from contextlib import suppress
 
+from byleave_executor.host_sockets import WILDCARDS
 from byleave_executor.link import Link
 from byleave_executor.linux.landlock.network import addresses
 from byleave_executor.linux.landlock.network.twins import Made, Twins
 from byleave_executor.linux.notices import Notice
 from byleave_executor.linux.supervised.locate import fail
-from byleave_executor.ports import WILDCARDS, on_loopback
+from byleave_executor.ports import on_loopback
 
 _DNS, _MAX_QUERY = 53, 512
 
