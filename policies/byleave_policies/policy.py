@@ -143,6 +143,10 @@ class Policy:
     def guard(self, path: str, is_dir: bool) -> Guard | None:
         return self._paths.at(path, is_dir).guard
 
+    def is_open(self, folder: str) -> bool:
+        """Whether no rule covers all that is in `folder`."""
+        return self.guard(folder, True) is None
+
     def guarded_folders(self) -> tuple[str, ...]:
         """For each glob of what is masked, the path before its first wildcard."""
         return tuple(glob.path or glob.fixed or "/" for glob in self._paths.masking)
@@ -321,6 +325,10 @@ class Policy:
         if not self.requests:
             return [host, *(each for each in others if each.facet.nature not in OF_A_REQUEST)]
         return self.requests.settle(host, others, self.is_fallback, (*grants.scopes, *self.granted.scopes))
+
+    @cached_property
+    def names_a_device(self) -> bool:
+        return any(each.nature == "device" for each in self.granted.scopes) or bool(self._of("device"))
 
     # Commands
 

@@ -5,7 +5,6 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from byleave._diff_cut import cut_diff
 from byleave.results import Denial, Result
 from byleave_broker.calls.operation import Operation
 from byleave_broker.calls.questions import Answer
@@ -100,7 +99,7 @@ def of_result(result: Result, diff: str, seconds: float, secrets: Secrets) -> di
         "id": None,
         "tool": None,
         "output": _cut(output, MAX_OUTPUT),
-        "diff": cut_diff(cleared["diff"], size=MAX_TEXT),
+        "diff": _cut_diff(cleared["diff"]),
         "ms": round(seconds * 1000, 2),
     }
     return {name: value for name, value in body.items() if value or value == 0}
@@ -122,6 +121,14 @@ def unrecorded(tool: str, error: Exception, *, ran: bool = False) -> Denial:
         return Denial("tool", tool, "built-in", f"Its result was not recorded. {error}", "Mend the ledger.")
     reason = f"Nothing runs unless it is recorded. {error}"
     return Denial("tool", tool, "built-in", reason, "Mend the ledger, then make the call again.")
+
+
+def _cut_diff(diff: str) -> str:
+    if len(diff.encode(errors="replace")) <= MAX_TEXT:
+        return diff
+    from byleave._diff_cut import cut_diff
+
+    return cut_diff(diff, size=MAX_TEXT)
 
 
 def _cut(text: str, limit: int) -> str:

@@ -1,10 +1,10 @@
 """A unified diff of edits. Past its limit, it says for each file what it leaves out."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 
 from byleave._diff import hunks
-from byleave._diff_cut import cut_lines
 from byleave_broker.changes.entries import Edit, Entry, Opener, label, telling
 
 MAX_BYTES = 256 << 10
@@ -34,7 +34,18 @@ def unified(
                 size += len(line) + 1
                 yield line
 
-    return cut_lines(lines(), size=MAX_BYTES)
+    return _within_the_limit(lines())
+
+
+def _within_the_limit(lines: Iterator[str]) -> str:
+    kept, size = [], 0
+    for line in lines:
+        kept.append(line)
+        if (size := size + len(line.encode(errors="replace")) + 1) > MAX_BYTES:
+            from byleave._diff_cut import cut_lines
+
+            return cut_lines(itertools.chain(kept, lines), size=MAX_BYTES)
+    return "".join(f"{line}\n" for line in kept)
 
 
 def _is_bookkeeping(edit: Edit) -> bool:

@@ -4,11 +4,15 @@ from byleave_broker.base.on_demand import on_demand
 
 on_demand(
     __name__,
-    "withheld",  # A command fails.
     "programs",  # An MCP server or a wrapped agent starts.
     "refused_writes",  # A job's write is refused.
     "review_changes",  # A command runs on a stage.
     "staged",  # The same.
     "test_runners",  # A check runs, or a mask may hide tests.
     "network_gate",  # A job or a web tool connects, or a question names a host.
+    "guess_denials",  # A command fails, or its output tells of a refusal.
+    "hidden_tests",  # A path of the workspace is masked.
+    "write_rules",  # A job writes a path that a rule may cover, or a symlink.
+    "marker_guard",  # A write or an edit holds the marker of a masked value.
+    "losses",  # Undo cannot keep what a call replaces.
 )

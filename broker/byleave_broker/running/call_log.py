@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import math
 import os
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
@@ -22,10 +21,9 @@ from byleave_broker.changes.ignored import is_throwaway
 from byleave_broker.changes.render_diff import MAX_FILE_BYTES, unified
 from byleave_broker.changes.undo.log import How, Log, Record, StoreError
 from byleave_broker.changes.undo.store import Writing
+from byleave_broker.running import losses
 from byleave_broker.running.track_changes import Tracker
 from byleave_executor.change_log import NO_ROOM, CannotKeep
-from byleave_policies.load.scopes import entry
-from byleave_policies.model import Decision, Facet, Reason, Ruling, Scope
 
 MAX_LISTED = 10_000
 
@@ -97,31 +95,10 @@ class CallLog:
             self._paths += paths
 
     async def may_lose(self, path: str, why: str) -> bool:
-        """Whether the person agrees to a change that cannot be undone. The job's clock stops meanwhile."""
-        call, policy = self._call, self._tracker.policy
-        # A full disk or a spent limit holds for all the rest of the call, so one answer does too.
-        if (key := path if why.startswith("it ") else why) in self._answers:
-            return self._answers[key]
-        scope = Scope("write", "path", policy.name_of(path), "path", f"{call.tool}:no-undo")
-        if scope in (*self._permissions.grants.scopes, *policy.granted.scopes):
-            return True
-        rest = "" if key == path else " That holds for the call's further changes too."
-        reason = Reason("built-in", f"Undo could not take this change back, since {why}.{rest}")
-        fix = (
-            "`byleave storage cleanup` frees room." if why == NO_ROOM else f"[grant] write = [{entry(scope)}]"
+        """Whether the person agrees to a change that cannot be undone."""
+        return await losses.agreed(
+            self._call, self._tracker.policy, self._permissions, self._answers, path, why
         )
-        ruling = Ruling(Facet("write", path), "ask", (reason,), fix, scope=scope)
-        timer = call.timer
-        left, timer.deadline = timer.deadline - trio.current_time(), math.inf
-        try:
-            decision = Decision("ask", (ruling,), call.decision.authority)
-            subject = call.command.text if call.command else ""
-            self._answers[key] = await self._permissions.ask(call, decision, subject=subject)
-        finally:
-            timer.deadline = trio.current_time() + left
-        if self._answers[key]:
-            call.notes.append(f"Undo cannot take back its change of {shown(path, call.workspace)}.{rest}")
-        return self._answers[key]
 
     async def end(self) -> tuple[Change, ...]:
         """The call's changes, as many as a result can carry. They are kept even if it was cancelled."""

@@ -4,27 +4,27 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 import trio
 
 from byleave.results import Change, Result, Status
 from byleave_broker.base.errors import ByleaveError
+from byleave_broker.base.paths import inside
 from byleave_broker.calls.call import Call, Command
 from byleave_broker.calls.output import Output
 from byleave_broker.calls.permissions import Permissions
 from byleave_broker.calls.recorder import Recorder
-from byleave_broker.running import hidden_tests
+from byleave_broker.running import guess_denials, hidden_tests
 from byleave_broker.running.call_log import CallLog
-from byleave_broker.running.guess_denials import Explainer
+from byleave_broker.running.command_notes import add_notes, may_have_been_refused
 from byleave_broker.running.jobs import Job, Jobs, time_limit
 from byleave_broker.running.kept_shell import KeptShell
 from byleave_broker.running.networks import Networks
 from byleave_broker.running.oversee import Overseer
 from byleave_broker.running.track_changes import Tracker
-from byleave_broker.sandbox import unix_sockets
+from byleave_broker.sandbox import devices, unix_sockets
 from byleave_broker.sandbox.api import Backend, Io
-from byleave_broker.sandbox.devices import find_devices
 from byleave_broker.sandbox.profile import Stage
 from byleave_broker.sandbox.profiles import Profiles
 from byleave_broker.sandbox.rules import RulesInForce
@@ -96,8 +96,7 @@ class CommandRunner:
             if ":" in call.tool:  # A tool from the config, whose variables the caller has not seen.
                 call.exposure.give_variables(call.tool, command.env)
             sockets = self._sockets(authority)
-            devices = find_devices(rules.policy, self.permissions.grants, self.permissions.judge, authority)
-            profile = self.profiles.for_command(authority, sockets, devices)
+            profile = self.profiles.for_command(authority, sockets, self._devices(authority))
             if stage:
                 profile = replace(profile, stage=stage, staged_scratch=staged_scratch, cache=cache)
                 profile = profile.only_reading_unstaged(rules.policy.place.project[1:])
@@ -105,7 +104,8 @@ class CommandRunner:
             shell = self.shell if command.in_shell else None
             usual = shell.environment(call, rules.view.env) if shell else rules.view.env
             env = {**usual, **ssh_agent, "PWD": command.cwd, **command.env}
-            env = hidden_tests.passing_them(env, profile, call.workspace)
+            if has_masks := _has_any_in(profile.deny_read, call.workspace):
+                env = hidden_tests.passing_them(env, profile, call.workspace)
             terminal = bool(call.streams and call.streams.terminal)
             lasting = command.background or (terminal and bool(profile.stand_ins))
             program = CommandJob(
@@ -136,7 +136,8 @@ class CommandRunner:
         for name, is_set, value in (each.partition("=") for each in (ended.exported if ended else ())):
             call.left_in_shell[name] = value if is_set else None
         job.output.finish()
-        await hidden_tests.note_them(call, command, profile, job.output, rules.policy)
+        if has_masks:
+            await hidden_tests.note_them(call, command, profile, job.output, rules.policy)
         return ended
 
     def _sockets(self, authority: Authority) -> "list[unix_sockets.Socket]":
@@ -146,22 +147,27 @@ class CommandRunner:
             return []
         return unix_sockets.find_sockets(rules, grants, self.permissions.judge, authority)
 
+    def _devices(self, authority: Authority) -> "tuple[devices.Device, ...]":
+        policy, grants = self.rules.policy, self.permissions.grants
+        is_named = (
+            authority.devices or policy.names_a_device or any(s.nature == "device" for s in grants.scopes)
+        )
+        return devices.find_devices(policy, grants, self.permissions.judge, authority) if is_named else ()
+
     def conclude(
         self, job: Job, command: Command, ended: Exit | None, changes: tuple[Change, ...] = ()
     ) -> Result:
         """The result of a command that ran, with what it was probably refused."""
         call, output = job.call, job.output
         text = output.text()
-        permissions, can = self.permissions, self.backend.capabilities
-        explainer = Explainer(
-            call,
-            self.rules,
-            permissions.resolver,
-            can.advice,
-            permissions.grants.scopes,
-            not can.writes_in_place,
-        )
-        explainer.explain(command, ended, text)
+        add_notes(call, self.rules, command, ended, text)
+        if may_have_been_refused(call, ended, text):
+            resolver, granted = self.permissions.resolver, self.permissions.grants.scopes
+            can = self.backend.capabilities
+            explainer = guess_denials.Explainer(
+                call, self.rules, resolver, can.advice, granted, not can.writes_in_place
+            )
+            explainer.explain(command, ended, text)
         handle = None
         if output.cut and not call.streams:
             handle = job.id
@@ -177,6 +183,11 @@ class CommandRunner:
             return call.result("timeout", text, changes=changes, job=handle)
         status: Status = "failed" if ended.code else "ok"
         return call.result(status, text, exit_code=ended.code, changes=changes, job=handle)
+
+
+@lru_cache(maxsize=8)
+def _has_any_in(paths: tuple[str, ...], folder: str) -> bool:
+    return any(inside(path, folder) for path in paths)
 
 
 @contextmanager

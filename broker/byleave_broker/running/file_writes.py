@@ -1,19 +1,29 @@
 """The broker's part in a file tool's write: the earlier versions that it may need, and hard links."""
 
 import base64
+import json
 from dataclasses import replace
 
 import trio
 
 from byleave_broker.base.paths import inside, lineage
 from byleave_broker.base.wording import some
-from byleave_broker.calls.call import Preview
+from byleave_broker.calls.call import Call, Preview
 from byleave_broker.changes import hard_links
 from byleave_broker.changes.entries import Linked, label, linked
 from byleave_broker.changes.versions import Versions
+from byleave_broker.secrets.masking import MASK
 from byleave_executor.protocol import FileJob, FileOutcome
 from byleave_policies.model import Facet
 from byleave_policies.policy import Policy
+
+
+def marked_write(call: Call) -> FileJob | None:
+    """Its job, if that writes text with the marker of a masked value in it."""
+    job = call.plan.job
+    if isinstance(job, FileJob) and job.function in ("write", "edit") and MASK in json.dumps(job.args):
+        return job
+    return None
 
 
 async def with_versions(job: FileJob, versions: Versions, approved: Preview | None) -> FileJob:

@@ -15,16 +15,14 @@ from byleave_broker.base.paths import covered, inside_any, lineage, shown
 from byleave_broker.calls.call import Call, Command
 from byleave_broker.egress.cell_listeners import PROXY_PORT
 from byleave_broker.running import withheld
+from byleave_broker.running.command_notes import WALLS
 from byleave_broker.running.loopback_hints import missed_services
-from byleave_broker.sandbox.git.cell_setup import FOLDER
-from byleave_broker.sandbox.git.hints import missing_agents, withheld_note, without_warnings
+from byleave_broker.sandbox.git.hints import missing_agents, without_warnings
 from byleave_broker.sandbox.resolve import BadPath, Resolver
 from byleave_broker.sandbox.rules import RulesInForce
-from byleave_broker.secrets import stand_ins
 from byleave_executor.protocol import Exit
 from byleave_policies.model import Facet, Ruling, Scope
 
-_WALLS = re.compile(r"(?P<masked>permission denied|EACCES)|no such file or directory|ENOENT", re.I)
 _QUOTED = re.compile("['\"`\u2018]([^'\"`\u2019]{1,1024})['\"`\u2019]")
 _BARE = re.compile(r"[\w.~/@+-]+")
 _WRITING = re.compile(r"creat|writ|mkdir|touch|remov|renam|\bmv\b|\btee\b|lock", re.I)
@@ -35,14 +33,12 @@ _OFFLINE = re.compile(
 )
 _REFUSED = re.compile(r"permission denied|not permitted|EACCES|EPERM|connect", re.I)
 _MISSING = re.compile("No module named|Cannot find module")
-_LIMITS = {"memory_bytes": "memory_mb", "file_bytes": "file_mb", "temp_bytes": "temp_mb"}
 
 _WITH_NEEDS = "make the call again with needs = "
 
 MAX_LINES = 40
 MAX_TAIL = 1 << 14
 MAX_MOVES = 8
-MAX_STAND_INS = 3
 
 
 @dataclass
@@ -57,36 +53,10 @@ class Explainer:
     """No command can write in place, so the advice may also be why a module is missing."""
 
     def explain(self, command: Command, ended: Exit | None, text: str) -> None:
-        """Add to `call` the denials and notes that say why `command` went as it did."""
-        if ended is None:
-            spent = self.call.budget.left("wall_secs") <= 0
-            more = "The wall_secs budget is used up." if spent else "Give timeout_secs, or use background."
-            most = self.rules.policy.ceiling.most("limits", "timeout_secs")
-            if not spent and self.rules.policy.seconds_for(command.timeout_secs) >= most:
-                more = f"The ceiling allows {most:g} s, except in the background."
-            self.call.notes.append(f"It ran out of time, and all its processes were ended. {more}")
-        elif ended.limit:
-            self.call.notes.append(f"It hit the limit [limits] {_LIMITS.get(ended.limit, ended.limit)}.")
-        elif (
-            ended.code and self.rules.policy.limits.file_mb and re.search("file too large|EFBIG", text, re.I)
-        ):
-            self.call.notes.append("It probably hit the limit [limits] file_mb.")
-        if ended and ended.leftovers:
-            self.call.notes.append(
-                f"{ended.leftovers} process(es) still ran when the command ended, and were ended. "
-                "For a lasting job, make the call with background = true."
-            )
-        read = ended.stand_ins if ended else ()
-        self.call.notes += [stand_ins.note_on(self.rules.policy, path) for path in read[:MAX_STAND_INS]]
-        if read[MAX_STAND_INS:]:
-            self.call.notes.append(
-                f"{len(read) - MAX_STAND_INS} more files of secrets were read as stand-ins."
-            )
-        self.call.notes += self.rules.view.carried.notes_on(command.text)
-        self._explain_git(ended, text)
+        """Add to `call` the denials that `command` probably met, and notes on what it lacked."""
         if ended and ended.code:
+            self._explain_agents(text)
             self._explain_withheld(command, text[-MAX_TAIL:])
-        self._explain_above()
         known = {denial.resource for denial in self.call.denials}
         for ruling in (*self._by_guard(list(self._walls(command, text))), *self._closed_ports(command, text)):
             if (name := shown(ruling.facet.resource, self.call.workspace)) not in known:
@@ -107,13 +77,6 @@ class Explainer:
                 )
             if self.advice and (_REFUSED.search(text) or (self.always_staged and _MISSING.search(text))):
                 self.call.notes.append(self.advice)
-
-    def _explain_above(self) -> None:
-        above = self.rules.policy.fallbacks.get("above")
-        for ruling in self.call.decision.rulings if above else ():
-            if above and above.why in ruling.reasons:
-                path = ruling.facet.resource
-                self.call.notes.append(f"Of {path}, a command sees at most the way to the workspace.")
 
     def _explain_withheld(self, command: Command, text: str) -> None:
         call, policy, authority = self.call, self.rules.policy, self.call.decision.authority
@@ -145,30 +108,22 @@ class Explainer:
             if facet.resource not in given and (ruling := policy.rule(facet)).verdict != "allow":
                 call.refuse(with_needs(ruling, shown(facet.resource, call.workspace)), observed=False)
 
-    def _explain_git(self, ended: Exit | None, text: str) -> None:
-        git = self.rules.view.git
-        if note := withheld_note(text):
-            self.call.notes.append(note)
-        if f"lock config file {FOLDER}/gitconfig" in text:
-            self.call.notes.append(
-                "Git's global settings are read-only in the sandbox. Use `git -c NAME=VALUE`."
-            )
-        if ended and ended.code:
-            for socket, why in missing_agents(git, text):
-                facet = Facet("network", f"unix:{socket}")
-                ruling = self.rules.policy.rule(facet)
-                if not socket:
-                    self.call.notes.append(f"{why} No agent with the key was found when Byleave started.")
-                elif ruling.verdict != "allow" and facet.resource not in self.call.decision.authority.network:
-                    self.call.refuse(with_needs(ruling, facet.resource), why, observed=False)
+    def _explain_agents(self, text: str) -> None:
+        for socket, why in missing_agents(self.rules.view.git, text):
+            facet = Facet("network", f"unix:{socket}")
+            ruling = self.rules.policy.rule(facet)
+            if not socket:
+                self.call.notes.append(f"{why} No agent with the key was found when Byleave started.")
+            elif ruling.verdict != "allow" and facet.resource not in self.call.decision.authority.network:
+                self.call.refuse(with_needs(ruling, facet.resource), why, observed=False)
 
     def _walls(self, command: Command, text: str) -> Iterator[Ruling]:
-        if not _WALLS.search(text):
+        if not WALLS.search(text):
             return
         lines = [
             (line[:2048], wall)
             for line in without_warnings(text).splitlines()
-            if (wall := _WALLS.search(line))
+            if (wall := WALLS.search(line))
         ]
         resolver, folders = self.resolver, self._folders(command)
         for line, wall in lines[-MAX_LINES:]:
@@ -225,7 +180,7 @@ class Explainer:
 
 def _paths_in(line: str) -> list[str]:
     """The words of an error line that may name the path: quoted ones, else the one before the error."""
-    before = _WALLS.split(line)[0].removesuffix("Error: ")
+    before = WALLS.split(line)[0].removesuffix("Error: ")
     quoted = _QUOTED.findall(line)[-2:]
     return quoted if quoted and not before.endswith(" (") else _BARE.findall(before)[-1:]
 

@@ -4,16 +4,16 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from byleave_broker.running.command_notes import NOT_CONNECTED
 from byleave_policies.model import Facet
 
-_REFUSED = re.compile(r"connection refused|ECONNREFUSED|(?:failed to|could ?n.t|can.?t) connect", re.I)
 _PORT = re.compile(r"""(?:localhost|127\.0\.0\.1|::1)[\]"'),]*(?::| port[ =]| )(\d{1,5})\b""")
 _LISTENING = re.compile(r"^ *\d+: \w+:(\w{4}) \w+:0000 0A ", re.M)
 
 
 def missed_services(command: str, output: str) -> list[Facet]:
     """The ports that either text names, if a connection failed and the host does listen there."""
-    if not _REFUSED.search(output) or not (named := _PORT.findall(f"{command}\n{output}")):
+    if not NOT_CONNECTED.search(output) or not (named := _PORT.findall(f"{command}\n{output}")):
         return []
     listening: set[int] = set()
     for table in ("tcp", "tcp6"):

@@ -1,6 +1,5 @@
 """Refuses a write or an edit that would save the marker of a masked value in that value's place."""
 
-import json
 from collections import Counter
 
 from byleave_broker.calls.call import Call
@@ -12,13 +11,9 @@ from byleave_executor.protocol import FileJob
 _AROUND = "Edit only the text around the value, with `old_string` and `new_string`."
 
 
-async def refusal(call: Call, files: FileRunner) -> str:
-    """Why the call must not run, or nothing."""
-    job, secrets = call.plan.job, call.secrets
-    if not isinstance(job, FileJob) or job.function not in ("write", "edit"):
-        return ""
-    if MASK not in json.dumps(job.args):
-        return ""
+async def refusal(call: Call, job: FileJob, files: FileRunner) -> str:
+    """Why the call, whose text holds the marker, must not run; or nothing."""
+    secrets = call.secrets
     secrets.given.update(files.revealed())
     if (preview := await files.preview(call)) is None:
         return ""

@@ -12,10 +12,9 @@ from byleave_broker.base.paths import inside_any
 from byleave_broker.calls.call import Call
 from byleave_broker.calls.permissions import Permissions
 from byleave_broker.changes.undo.log import How
-from byleave_broker.running import refused_writes
+from byleave_broker.running import refused_writes, write_rules
 from byleave_broker.running.call_log import CallLog
 from byleave_broker.running.track_changes import Tracker
-from byleave_broker.running.write_rules import WriteRules
 from byleave_broker.sandbox.profile import Profile
 from byleave_broker.sandbox.rules import RulesInForce
 from byleave_executor.protocol import END_LOG, NEW_RULES, Permit
@@ -64,7 +63,7 @@ class Overseer:
             case "rules":
                 return self._suspects(), ()
             case "folder":
-                return self._write_rules.is_open(facts["path"]), ()
+                return self._rules.policy.is_open(facts["path"]), ()
             case "write":
                 return self._permit(**facts), ()
             case "protected":
@@ -111,16 +110,15 @@ class Overseer:
             self._refused.conclude(complaint)
         return await self._log.end() if self._ends_log else ()
 
-    @property
-    def _write_rules(self) -> WriteRules:
-        return WriteRules(self._rules.policy, self._rules.watch.links, self._call.decision.authority.write)
-
     def _suspects(self) -> dict[str, str]:
         names, paths = self._rules.policy.guarded_fragments
         return {"names": names, "paths": paths}
 
     def _permit(self, path: str, kind: str, own: bool, content: str | None) -> Permit:
-        answer, ruling = self._write_rules.permit(path, kind, own, content)
+        rules = write_rules.WriteRules(
+            self._rules.policy, self._rules.watch.links, self._call.decision.authority.write
+        )
+        answer, ruling = rules.permit(path, kind, own, content)
         if len(self._rulings) > _MAX_RULINGS:
             self._rulings.clear()
         if ruling:

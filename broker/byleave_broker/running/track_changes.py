@@ -13,11 +13,11 @@ from byleave_broker.changes.undo.log import Log, StoreError
 from byleave_broker.changes.undo.store import Store, size_of
 from byleave_broker.changes.versions import Versions
 from byleave_broker.changes.write_lock import WriteLock
-from byleave_broker.running.write_rules import is_secret
 from byleave_broker.sandbox.api import Backend
 from byleave_broker.sandbox.profile import Profile
 from byleave_broker.sandbox.touched import Mark
 from byleave_broker.sandbox.watch import Watch
+from byleave_broker.secrets.files import is_secret
 from byleave_policies.policy import Policy
 
 PAUSE_SECS = 0.05

@@ -6,18 +6,10 @@ from dataclasses import dataclass
 from byleave_broker.base.paths import inside, inside_any
 from byleave_broker.sandbox.git import harmless
 from byleave_broker.sandbox.links import Links
+from byleave_broker.secrets.files import is_secret
 from byleave_executor.protocol import Permit
 from byleave_policies.model import Facet, Ruling
 from byleave_policies.policy import Policy
-
-
-def is_secret(policy: Policy, path: str, is_folder: bool = False) -> bool:
-    """Asked of the policy, since the watcher learns of a new secret only a moment later."""
-    guard = policy.guard(path, is_folder)
-    if guard != "seal":
-        return guard == "mask"
-    rules = policy.matching(Facet("write", path))  # A revealed secret is only sealed.
-    return any(rule.secret and not (is_folder and rule.files_only) for rule in rules)
 
 
 @dataclass(frozen=True)
@@ -57,10 +49,6 @@ class WriteRules:
             if harmless.is_harmless_content(path, content, self.policy.place.workspace)
             else ("no", ruling)
         )
-
-    def is_open(self, folder: str) -> bool:
-        """Whether no rule covers all that is in `folder`."""
-        return self.policy.guard(folder, True) is None
 
     def _against(self, path: str, kind: str, is_folder: bool) -> Ruling | None:
         ruling = self.policy.forbids_new(path) if not is_folder or self.policy.guard(path, True) else None

@@ -9,4 +9,5 @@ on_demand(
     "wheels",  # A command of uv's is offline.
     "placeholders",  # The session is in a task.
     "unix_sockets",  # A rule, a grant or a call names one.
+    "devices",  # A rule, a grant or a call names one.
 )

@@ -10,8 +10,7 @@ from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import covered, inside, inside_any, lineage
 from byleave_broker.changes import editable
 from byleave_broker.changes.write_lock import turn_file
-from byleave_broker.sandbox import placeholders, unix_sockets
-from byleave_broker.sandbox.devices import Device
+from byleave_broker.sandbox import devices, placeholders, unix_sockets
 from byleave_broker.sandbox.guarded_paths import expand, guards_within
 from byleave_broker.sandbox.paths import Paths, nearest_folder
 from byleave_broker.sandbox.profile import Profile
@@ -56,7 +55,7 @@ class Profiles:
         self,
         authority: Authority,
         sockets: "Sequence[unix_sockets.Socket]" = (),
-        devices: tuple[Device, ...] = (),
+        devices: "tuple[devices.Device, ...]" = (),
     ) -> Profile:
         if not (sockets or devices) and (known := self._recall(authority)):
             return known

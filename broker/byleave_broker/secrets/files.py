@@ -18,6 +18,8 @@ from byleave_broker.base.paths import lineage
 from byleave_broker.base.safe_files import read_regular
 from byleave_broker.base.task_view import source_of
 from byleave_policies.credentials import HOLDING
+from byleave_policies.model import Facet
+from byleave_policies.policy import Policy
 from byleave_policies.rules import Rule
 
 MAX_BYTES = 1 << 20
@@ -104,3 +106,12 @@ def _is_tracked(path: str, data: bytes) -> bool:
     folder = os.path.join(top, pointed_at(f"{top}/.git") or ".git")
     ids = [*blob_ids(data, "sha1"), *blob_ids(data, "sha256")]
     return any(id in part for id in ids for part in _index(folder, _stamp(f"{folder}/index")))
+
+
+def is_secret(policy: Policy, path: str, is_folder: bool = False) -> bool:
+    """Asked of the policy, since the watcher learns of a new secret only a moment later."""
+    guard = policy.guard(path, is_folder)
+    if guard != "seal":
+        return guard == "mask"
+    rules = policy.matching(Facet("write", path))  # A revealed secret is only sealed.
+    return any(rule.secret and not (is_folder and rule.files_only) for rule in rules)

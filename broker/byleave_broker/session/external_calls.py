@@ -18,8 +18,8 @@ from byleave_broker.changes.undo import external_writes
 from byleave_broker.changes.undo.log import Record
 from byleave_broker.ledger.context import context
 from byleave_broker.ledger.writer import Ledger
-from byleave_broker.running.write_rules import is_secret
 from byleave_broker.sandbox.resolve import Resolver
+from byleave_broker.secrets.files import is_secret
 from byleave_broker.secrets.known import Secrets
 from byleave_broker.session.preflight import Preflight
 from byleave_policies.load import passes

@@ -27,6 +27,7 @@ from byleave_broker.calls.questions import Approver, nobody
 from byleave_broker.calls.recorder import Recorder
 from byleave_broker.ledger.writer import Ledger
 from byleave_broker.running import marker_guard
+from byleave_broker.running.file_writes import marked_write
 from byleave_broker.running.kept_shell import KeptShell
 from byleave_broker.running.runner import Runner
 from byleave_broker.running.track_changes import Tracker
@@ -187,7 +188,7 @@ class Session:
             for ruling in call.decision.deciding:
                 call.refuse(ruling)
             return call.denied()
-        if why := await marker_guard.refusal(call, self.runner.files):
+        if (job := marked_write(call)) and (why := await marker_guard.refusal(call, job, self.runner.files)):
             return call.result("failed", why)
         if verdict == "ask":
             try:

@@ -23,9 +23,9 @@ from byleave_broker.calls.tool import Arguments, Tool
 from byleave_broker.changes.entries import label
 from byleave_broker.running.call_log import listed, to_the_end
 from byleave_broker.running.judge_changes import grouped
-from byleave_broker.running.write_rules import is_secret
 from byleave_broker.sandbox.resolve import Resolver
 from byleave_broker.sandbox.rules import RulesInForce
+from byleave_broker.secrets.files import is_secret
 from byleave_broker.tasks import carrying_out, telling, transfer
 from byleave_broker.tasks.contents import alike
 from byleave_broker.tasks.differences import Comparison, comparing, unapplied

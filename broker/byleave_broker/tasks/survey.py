@@ -10,7 +10,7 @@ from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.safe_files import is_too_deep
 from byleave_broker.changes.entries import held
 from byleave_broker.changes.ignored import THROWAWAY_FILES
-from byleave_broker.running.write_rules import is_secret
+from byleave_broker.secrets.files import is_secret
 from byleave_executor.change_log import REBUILT, REBUILT_IF_MARKED, THROWAWAY
 from byleave_policies.model import Facet
 from byleave_policies.policy import Policy

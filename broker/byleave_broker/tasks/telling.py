@@ -8,7 +8,7 @@ from dataclasses import replace
 from byleave_broker.base.wording import some
 from byleave_broker.changes.entries import Edit, label, telling
 from byleave_broker.changes.render_diff import unified
-from byleave_broker.running.write_rules import is_secret
+from byleave_broker.secrets.files import is_secret
 from byleave_broker.tasks import checks, moves
 from byleave_broker.tasks.contents import Contents
 from byleave_broker.tasks.differences import Comparison, Differences, is_about_a_file, other_refs

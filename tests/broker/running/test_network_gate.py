@@ -142,7 +142,7 @@ async def test_an_allowed_request_is_one_row_and_a_late_one_is_not_asked_about(p
     async with opened(
         project, rules=RULES + '\nrequest = ["DELETE named.test/**"]', approver=person
     ) as session:
-        (call, gate), decided = running(session), []
+        (call, gate, callers), decided = in_a_network(session), []
         assert (await gate.request("named.test:443", [Facet("request", "GET named.test:443/a")])).allowed
         async with trio.open_nursery() as nursery:
             for host in "ab":

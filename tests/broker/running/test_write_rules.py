@@ -2,8 +2,9 @@
 
 import pytest
 
-from byleave_broker.running.write_rules import WriteRules, is_secret
+from byleave_broker.running.write_rules import WriteRules
 from byleave_broker.sandbox.links import Links
+from byleave_broker.secrets.files import is_secret
 from byleave_broker.settings.policy_files import load_policy
 from byleave_policies.model import Place
 
@@ -77,4 +78,4 @@ def test_what_a_new_repository_starts_with_is_judged_by_its_content(permit):
 
 def test_a_folder_is_open_unless_a_rule_covers_all_of_it(project, policy):
     rules = WriteRules(policy, Links(policy), ())
-    assert [rules.is_open(f"{project.root}/{name}") for name in ("src", "dist/deep")] == [True, False]
+    assert [rules.policy.is_open(f"{project.root}/{name}") for name in ("src", "dist/deep")] == [True, False]

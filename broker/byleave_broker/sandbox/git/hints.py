@@ -11,7 +11,6 @@ HOOK_INSTALL = re.compile(r"\.git/(config|hooks(/.*)?)$|/\.husky(/.*)?$")
 """What an install writes to put git hooks in, and can do without."""
 
 _NOT_SIGNED = re.compile(r"failed to sign the data|failed to write commit object|unable to sign the tag")
-_WITHHELD = re.compile(r"byleave: The content of denied files is withheld|\[Byleave withheld this content")
 _PASSED_OVER = re.compile(r"(?m)^warning: unable to access '.*/\.git(attributes|ignore)': Permission denied$")
 _NOT_LET_IN = re.compile(r"Permission denied \(publickey|Host key verification failed")
 
@@ -25,16 +24,6 @@ def missing_agents(git: GitView, output: str) -> Iterator[tuple[str, str]]:
         )
     if _NOT_LET_IN.search(output):
         yield ssh_agent(), "SSH needs the agent's socket, since keys cannot be read in the sandbox."
-
-
-def withheld_note(output: str) -> str:
-    """What to tell the caller if the guard kept content of git's history back."""
-    if not _WITHHELD.search(output):
-        return ""
-    return (
-        "Git withheld the content of files that policy denies, in every revision. A diff shows them as "
-        "binary, and a search or a copy leaves them out. `[secrets] reveal` in the policy shows a secret."
-    )
 
 
 def no_hooks_note(names: Iterable[str]) -> str:
