@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from byleave_policies import wider
-from byleave_policies.load import scopes
 from byleave_policies.load.toml_source import quote
 from byleave_policies.model import ALL_EDITS, LOCAL_GIT, Facet, Reason, Request, Resolve, Ruling, Scope
 from byleave_policies.patterns import PathMatches
-from byleave_policies.policy import Policy, fix_for, is_expected, strictest
+from byleave_policies.policy import Policy, fix_for, granting, is_expected, strictest
 from byleave_policies.rules import Fallback, Rule, Template
 from byleave_policies.shell.model import Analysis, Audited, Command, Word
 from byleave_policies.shell.words import spell
@@ -157,10 +156,12 @@ class CommandRulings:
         return replace(ruling, wider=tuple(self._wider(step))) if ruling.verdict == "ask" else ruling
 
     def _wider(self, step: Step) -> Iterator[Scope]:
+        from byleave_policies.any_text import with_any_text
+
         command = step.command
         if self._needs_whole(command):
             return
-        if shape := wider.with_any_text(command):
+        if shape := with_any_text(command):
             yield Scope("execute", "command", shape, "program", cwd=self._folder(command.cwd))
         # These two grants let no code of the project run, and an `activate` file is such code.
         if step.risks or self._activates:
@@ -223,7 +224,7 @@ class CommandRulings:
 @lru_cache(maxsize=1)
 def _for_any_tool(scope: Scope) -> str:
     """Kept, since a long script's commands may all have the whole script for their scope."""
-    return f"[grant] execute = [{scopes.entry(replace(scope, tool=''))}]"
+    return granting(replace(scope, tool=""))
 
 
 def _without_repeats(rulings: Sequence[Ruling]) -> list[Ruling]:

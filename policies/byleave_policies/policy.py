@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
-from byleave_policies import devices, hosts, in_a_task
-from byleave_policies.ceiling import Ceiling, stops_a_host
+from byleave_policies import hosts
+from byleave_policies.ceiling import Ceiling
 from byleave_policies.command_rules import Patterns
 from byleave_policies.globs import Globs, anchor, escape
 from byleave_policies.grants import Grants, writers
-from byleave_policies.load import scopes
 from byleave_policies.load.toml_source import quote
 from byleave_policies.model import (
     OF_A_REQUEST,
@@ -29,7 +28,17 @@ from byleave_policies.model import (
 )
 from byleave_policies.path_rules import PathRules, RealPath, Spares, built_in, inside, unreviewed
 from byleave_policies.patterns import PathMatches
-from byleave_policies.rules import LOGINS, Budget, Document, Environment, Fallback, Limits, Rule, Template
+from byleave_policies.rules import (
+    LOGINS,
+    Budget,
+    Document,
+    Environment,
+    Fallback,
+    Limits,
+    Rule,
+    Template,
+    stops_a_host,
+)
 from byleave_policies.shell.model import Analysis
 
 if TYPE_CHECKING:
@@ -73,12 +82,14 @@ class Policy:
         self.documents = tuple(documents)
         self.files, self.warnings = tuple(files), tuple(warnings)
         self._real, self._spares, self._indexes = real, spares, tuple(indexes)
-        self.ceiling = Ceiling(documents, place, indexes)
+        self.ceiling = _ceiling_of(documents, place, indexes)
         documents = self.ceiling.documents
-        unasked = place.origin is not None and in_a_task.is_unasked(documents)
-        self.is_unasked_task = unasked
-        if unasked:
-            documents = in_a_task.with_task_preset(documents)
+        self.is_unasked_task = False
+        if place.origin is not None:
+            from byleave_policies import in_a_task
+
+            self.is_unasked_task = in_a_task.is_unasked(documents)
+            documents = in_a_task.with_task_preset(documents) if self.is_unasked_task else documents
         self._risky = [rule for document in documents for rule in document.risky]
         preset = [document for document in documents if document.origin == "preset"][-1]
         self.preset, self.cell = preset.name.removesuffix(".toml"), preset.cell
@@ -108,7 +119,7 @@ class Policy:
         self.home_workspace = next(said, False)
         anchored = place.origin or place
         on_paths = [*self._of("read"), *self._of("write"), *built_in(anchored, files), *unreviewed(place)]
-        if unasked:
+        if self.is_unasked_task:
             on_paths = [in_a_task.put_off(rule, anchored.workspace) for rule in on_paths]
         self.path_rules = tuple(on_paths)
         self._paths = PathRules(on_paths, self.reveal, place, real, spares)
@@ -369,6 +380,8 @@ class Policy:
             named = [rule for rule in self._of("login") if rule.match in (facet.resource, "*")]
             return named + self.ceiling.against_login(facet.resource)
         if facet.nature == "device":
+            from byleave_policies import devices
+
             named = [rule for rule in self._of("device") if devices.matches(rule.match, facet.resource)]
             return named + self.ceiling.against_device(facet.resource) + devices.never_given(facet.resource)
         if facet.nature == "tool":
@@ -443,6 +456,14 @@ class Policy:
         return Scope(facet.nature, "path", self.name_of(facet.resource), "path", tools)
 
 
+def _ceiling_of(documents: Sequence[Document], place: Place, indexes: Sequence[str]) -> Ceiling:
+    if not any(each.origin == "ceiling" for each in documents):
+        return Ceiling(documents)
+    from byleave_policies.holding import Holding
+
+    return Holding(documents, place, indexes)
+
+
 def _any_of(texts: set[str]) -> str:
     shortest = (text for text in texts if not any(other in text for other in texts - {text}))
     return "|".join(map(re.escape, sorted(shortest))) if texts else "(?!)"
@@ -475,7 +496,7 @@ def is_expected(deciding: Sequence[Rule]) -> bool:
 def fix_for(deciding: Sequence[Rule], scope: Scope) -> str:
     """The smallest change that gets past deny or ask rules. An allow rule gets past neither."""
     if deciding[0].verdict == "ask":
-        return f"[grant] {scope.nature} = [{scopes.entry(scope)}]"
+        return granting(scope)
     if any(rule.origin == "built-in" for rule in deciding):
         return "No policy can allow this. Use another path."
     if ceilings := [rule.where for rule in deciding if rule.origin == "ceiling"]:
@@ -483,6 +504,13 @@ def fix_for(deciding: Sequence[Rule], scope: Scope) -> str:
     if any(rule.origin == "preset" for rule in deciding):
         return "Choose a preset that allows writes, such as --policy default."
     return f"Remove or narrow the rule at {' and '.join(dict.fromkeys(rule.where for rule in deciding))}."
+
+
+def granting(scope: Scope) -> str:
+    """The line of a policy that grants `scope`."""
+    from byleave_policies.load.scopes import entry
+
+    return f"[grant] {scope.nature} = [{entry(scope)}]"
 
 
 def _unique(lists: Iterable[Iterable[Any]]) -> tuple[Any, ...]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from byleave_policies.model import Nature, Reason, Scope, Verdict
+from byleave_policies.model import OF_A_REQUEST, Nature, Reason, Scope, Verdict
 from byleave_policies.patterns import Pattern
 
 Origin = Literal["preset", "ceiling", "user", "workspace", "chosen", "built-in"]
@@ -171,3 +171,9 @@ class Document:
     lists: dict[str, tuple[str, ...]] = field(default_factory=dict)
     cell: str = ""
     risky: list[Rule] = field(default_factory=list)
+
+
+def stops_a_host(rule: Rule) -> bool:
+    """Whether an open network would get past a rule that nobody may accept the loss of."""
+    is_firm = rule.verdict == "deny" or (rule.verdict, rule.origin) == ("ask", "ceiling")
+    return (rule.nature == "network" and is_firm) or (rule.nature in OF_A_REQUEST and rule.verdict != "allow")

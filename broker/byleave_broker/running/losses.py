@@ -8,9 +8,8 @@ from byleave_broker.base.paths import shown
 from byleave_broker.calls.call import Call
 from byleave_broker.calls.permissions import Permissions
 from byleave_executor.change_log import NO_ROOM
-from byleave_policies.load.scopes import entry
 from byleave_policies.model import Decision, Facet, Reason, Ruling, Scope
-from byleave_policies.policy import Policy
+from byleave_policies.policy import Policy, granting
 
 
 async def agreed(
@@ -25,7 +24,7 @@ async def agreed(
         return True
     rest = "" if key == path else " That holds for the call's further changes too."
     reason = Reason("built-in", f"Undo could not take this change back, since {why}.{rest}")
-    fix = "`byleave storage cleanup` frees room." if why == NO_ROOM else f"[grant] write = [{entry(scope)}]"
+    fix = "`byleave storage cleanup` frees room." if why == NO_ROOM else granting(scope)
     ruling = Ruling(Facet("write", path), "ask", (reason,), fix, scope=scope)
     timer = call.timer
     left, timer.deadline = timer.deadline - trio.current_time(), math.inf

@@ -10,9 +10,8 @@ from byleave_broker.base.paths import shown
 from byleave_broker.calls.call import Command
 from byleave_broker.sandbox.profiles import as_folders
 from byleave_policies.grants import Grants
-from byleave_policies.load.scopes import entry
 from byleave_policies.model import Authority, Decision, Facet, Place, Reason, Ruling, Scope
-from byleave_policies.policy import Policy
+from byleave_policies.policy import Policy, granting
 
 NO_END = "A background job has no end at which its changes could be judged, so it cannot run on a stage."
 _ASKED = "The call asks to run with no stage."
@@ -73,5 +72,5 @@ def _plain_ruling(tool: str, command: Command, why: str, policy: Policy, grants:
     # Only a grant that names this very use counts: leave to run it on a stage is less.
     if scope in (*grants.scopes, *policy.granted.scopes):
         return Ruling(facet, "allow", (_GRANTED,), scope=scope)
-    fix = f"[grant] execute = [{entry(scope)}]"
+    fix = granting(scope)
     return Ruling(facet, "ask", (Reason("built-in", f"{why} {_PLAIN}"),), fix, scope=scope)

@@ -11,7 +11,6 @@ from byleave_broker.calls.call import Command, Plan
 from byleave_broker.calls.tool import Arguments, InvalidCall, Tool
 from byleave_broker.running.kept_shell import KeptShell
 from byleave_broker.sandbox.resolve import Resolver
-from byleave_policies import devices
 from byleave_policies.hosts import normalise_target
 from byleave_policies.model import PUBLISH, Facet, Request
 
@@ -60,6 +59,8 @@ class Needs(Arguments):
 
 def _device(name: str) -> Facet:
     """By its real path, so that no link leads past a rule."""
+    from byleave_policies import devices
+
     try:
         return Facet("device", devices.checked(os.path.realpath(devices.checked(name))))
     except ValueError as error:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from byleave_policies.load import writing
-from byleave_policies.load.document import checked
+from byleave_policies.load.rule_lists import checked
 from byleave_policies.load.writing import Line
 
 

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from byleave_policies.errors import PolicyError
 from byleave_policies.load import scopes as tables
 from byleave_policies.load import toml_source
-from byleave_policies.load.digests import Marks, digest, earlier_digests_v1, is_no_looser, marks
+from byleave_policies.load.digests import digest
+from byleave_policies.load.marks import Marks, earlier_digests_v1, is_no_looser, marks
 from byleave_policies.model import Scope
 from byleave_policies.policy import Policy
 
