@@ -43,12 +43,16 @@ def test_a_sessions_own_names_work_and_go_with_it(either, prefix):
         assert ok(batch.bash("bash work.sh")) == bare
         assert ok(batch.bash(f"cat {prefix}.txt")) == "1\ntwo\n"
         ok(batch.call("edit", path=f"{prefix}.txt", old_string="two", new_string="2"))
+        ok(batch.call("write", path=f"{prefix}.sh", content=""))
+        ok(batch.call("delete", path=f"{prefix}.sh"))
         ok(batch.call("write", path=f"{prefix}.sh", content=f"cat {prefix}.txt"))
         assert ok(batch.bash(f"sh {prefix}.sh; sh $TMPDIR/{prefix[5:]}.sh")) == "1\n2\n" * 2
         if not either.capabilities.private_root:
             assert batch.bash("sh tries.sh")["output"] == ""
             ok(batch.bash(f"chmod 777 {prefix}.txt"))
             assert {os.stat(prefix + end).st_mode & 0o77 for end in (".txt", ".sh")} == {0}
+            os.remove(f"{prefix}.sh")
+            ok(batch.call("write", path=f"{prefix}.sh", content=""))
             os.remove(f"{prefix}.sh")
             (theirs := Path(f"{prefix}.sh")).write_text("the host's")
             assert "host's" not in batch.bash(f"sh -c 'cat {prefix[:-1]}?.sh'")["output"]

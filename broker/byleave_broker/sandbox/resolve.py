@@ -75,9 +75,11 @@ class Resolver:
     def _link(self, path: str) -> str | None:
         try:
             is_elsewhere = self._is_scratch(path) and not self.is_lent(path)
-            return os.readlink(self._stand_in(path) if is_elsewhere else path)
+            target = os.readlink(self._stand_in(path) if is_elsewhere else path)
         except OSError:
             return None
+        # $TMPDIR may still have its link to a lent name that has gone.
+        return None if is_elsewhere and target == path else target
 
     def _stand_in(self, path: str) -> str:
         """Where a scratch path lies on the host, or nowhere."""

@@ -148,7 +148,7 @@ class LandlockBackend:
         if job.function not in _WRITING or not (top := top_of(path := job.args.get("path", ""))):
             return ""
         host = self._host_tmp(scratch)
-        is_new = host.is_free(top) and not os.path.lexists(scratch.folder + top)
+        is_new = host.is_free(top) and not os.path.exists(scratch.folder + top)
         return top if is_new or host.is_own(path) else ""
 
     @contextmanager

@@ -88,7 +88,8 @@ class HostTmp:
         return path == top_of(path) != self._store and self._lent.covers(path)
 
     def adopt(self, path: str) -> None:
-        """A file tool has made or replaced `path`. It is also found under $TMPDIR, as in the full tier."""
+        """A file tool has changed `path`. It is also found under $TMPDIR, as in the full tier."""
+        self._forget_link(path)
         with suppress(OSError):
             self._lent.note(path, path)
             self._scratch.give(path)
