@@ -1,4 +1,7 @@
-"""Loads the audited templates from the TOML files beside this one. docs/shell.md describes their keys."""
+"""Loads the audited templates from the TOML files beside this one.
+
+A `[[template]]` has a `name`, the leading words of its `commands`, and the fields of `Entry` from `flags` on.
+"""
 
 import os
 import tomllib
@@ -17,7 +20,9 @@ class Entry:
     flags: frozenset[str] | None
     """The flags that it may have, besides those in `valued`. None stands for any but those in `refused`."""
     valued: frozenset[str]
+    """The flags that it may have and that take a value."""
     refused: frozenset[str]
+    """The flags that it may not have, in any abbreviation."""
     needs: frozenset[str]
     """It must have one of these flags."""
     clusters: bool
@@ -26,9 +31,12 @@ class Entry:
     """A regular expression for every operand."""
     most_operands: int | None
     script: str
-    """The language of the script that it takes."""
+    """`sed` or `awk`: it takes a script, which must only print. `editing sed` may also add lines."""
     loads_code: bool
-    """Although it only looks, it may load plugins or modules of the project."""
+    """Although it only looks, it may load plugins or modules of the project.
+
+    So no wider answer covers it in a script that writes.
+    """
 
     @property
     def takes_anything(self) -> bool:
