@@ -154,6 +154,10 @@ def _new(task: tasks.Task, asked: dict[str, Any]) -> Search:
 def _stored(task: tasks.Task, asked: dict[str, Any]) -> Search:
     if (search := record.read(tasks.existing(task.origin, task.name).folder)) is None:
         raise errors.UsageError(f"The task {task.name} was not made by a search.")
+    if not task.start.folder.exists():
+        raise errors.ByleaveError(
+            f"The search cannot go on: {task.start.folder}, which it began with, is gone."
+        )
     for name, value in asked.items():
         if value and value != getattr(search, name):
             raise errors.UsageError(
