@@ -13,6 +13,7 @@ _SELECT = f"SELECT {store.COLUMNS}, (SELECT hash FROM rows WHERE seq = r.seq - 1
 _NUMBER = "total(iif(kind = 'model' AND json_valid(body), body ->> '$.{}', 0))"
 _TOTALS = f"""
 SELECT count(*), total(kind = 'call'), total(kind = 'connection'),
+    total(kind = 'connection' AND NOT instr(body, '"verdict":"allow"')),
     total(iif(kind IN ('result', 'job') AND instr(body, '"denials":[') AND json_valid(body),
         json_array_length(body, '$.denials'), 0)),
     {_NUMBER.format("input_tokens")} + {_NUMBER.format("output_tokens")}, {_NUMBER.format("cost_usd")}
@@ -24,6 +25,7 @@ class Totals(NamedTuple):
     rows: float = 0
     calls: float = 0
     connections: float = 0
+    refused_connections: float = 0
     denials: float = 0
     tokens: float = 0
     cost_usd: float = 0
@@ -33,13 +35,20 @@ class Pages(Reader):
     """Each row is checked against the hash before it. Only `scan` vouches for the whole chain."""
 
     def backwards(
-        self, before: int, after: int = 0, *, session: str = "", kinds: Sequence[str] = (), like: str = "%"
+        self,
+        before: int,
+        after: int = 0,
+        *,
+        session: str = "",
+        kinds: Sequence[str] = (),
+        like: Sequence[str] = (),
     ) -> Iterator[Row]:
-        """The rows between two numbers, newest first. `like` is a pattern for the stored body."""
+        """The rows between two numbers, newest first. A body must match one of `like`, if any."""
         where = "seq < ? AND seq > ? AND ? IN ('', session)"
         where += f" AND kind IN ({', '.join('?' * len(kinds))})" if kinds else ""
-        where += " AND body LIKE ? ESCAPE '!' ORDER BY seq DESC"
-        while found := self._rows(where, _BATCH, before, after, session, *kinds, like):
+        where += " AND ({})".format(" OR ".join(["body LIKE ? ESCAPE '!'"] * len(like))) if like else ""
+        where += " ORDER BY seq DESC"
+        while found := self._rows(where, _BATCH, before, after, session, *kinds, *like):
             yield from found
             before = found[-1].seq
 

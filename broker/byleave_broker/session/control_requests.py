@@ -23,8 +23,8 @@ async def handle(session: Session, started: float, peer: local_socket.Link) -> N
     match request:
         case {"do": "show"}:
             await peer.send(_show(session) | {"started": started})
-        case {"do": "policy"}:
-            await peer.send({"policy": writing.merged(session.policy, preset_rules=True)})
+        case {"do": "policy", "all": bool(every)}:
+            await peer.send({"policy": writing.merged(session.policy, preset_rules=every)})
         case {"do": "revoke", "scope": scope}:
             found = [each for each in session.grants.scopes if dataclasses.asdict(each) == scope]
             for each in found:

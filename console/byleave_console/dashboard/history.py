@@ -20,7 +20,7 @@ MOST_CONNECTIONS = 300
 """That are read of one call. Its result has its denials all the same."""
 MOST_LISTED = 200
 
-_DENIED = '%"denials":[{%'
+_DENIED = ['%"denials":[{%', '%"verdict":"deny"%', '%"verdict":"ask"%']
 
 
 def page(
@@ -36,14 +36,12 @@ def page_of(
 ) -> dict[str, Any]:
     first, end = ledger.start_of(session) if session else 0, ledger.end_of(session) if session else None
     before = before or (end or ledger.last()) + 1
-    like = holding(search) if search else _DENIED if denied else "%"
-    kinds = ("call", "answer", "connection", "result", "job") if like != "%" else ("call",)
-    filters = build_filters(None, (), (), False, search)
+    like = [holding(search)] if search else _DENIED if denied else []
+    kinds = ("call", "answer", "connection", "result", "job") if like else ("call",)
+    filters = build_filters(None, (), (), denied and not search, search)
 
     def matches(row: Row) -> bool:
-        if search:
-            return all(each(row, row.body()) for each in filters)
-        return not denied or bool(records(row.body(), "denials"))
+        return all(each(row, row.body()) for each in filters)
 
     calls, seen = [], set()
     for count, row in enumerate(ledger.backwards(before, first, session=session, kinds=kinds, like=like), 1):
@@ -52,7 +50,7 @@ def page_of(
             rows = list(_rows_of(ledger, start))
             entry = _folded(rows)
             # A call stands at its last match, so that no two pages have it.
-            is_last = like == "%" or not any(each.seq >= before and matches(each) for each in rows)
+            is_last = not like or not any(each.seq >= before and matches(each) for each in rows)
             if is_last and (entry.denials or not denied):
                 calls.append(_brief(entry, rows))
         if len(calls) == most or count == MOST_CANDIDATES:

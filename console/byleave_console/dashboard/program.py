@@ -2,15 +2,13 @@
 
 import json
 import subprocess
-import sys
 from dataclasses import dataclass
 from typing import Any
 
 import trio
 
 from byleave_broker.api.errors import ByleaveError
-
-_CODE = f"import sys; sys.path[:] = {sys.path!r}; from byleave_console.cli import main; main()"
+from byleave_console.launcher import isolated
 
 
 @dataclass(frozen=True)
@@ -36,21 +34,20 @@ async def run(
 
     try:
         ended = await trio.run_process(  # type: ignore[call-overload]
-            [sys.executable, "-I", "-c", _CODE, *words],
+            [*isolated("byleave_console.cli"), *words, f"--workspace={workspace}"],
             stdin=subprocess.DEVNULL,
             capture_stdout=True,
             capture_stderr=True,
             check=False,
-            cwd=workspace,
             start_new_session=True,
             task_status=Started(),
         )
     except OSError as error:
-        raise ByleaveError(f"Byleave cannot be run in {workspace}: {error.strerror}.") from None
+        raise ByleaveError(f"Byleave cannot be run: {error.strerror}.") from None
     lines = ended.stderr.decode(errors="replace").splitlines()
     return Ended(ended.stdout, "\n".join(line.removeprefix("byleave: ") for line in lines))
 
 
 async def ask(workspace: str, *words: str) -> dict[str, Any]:
     """What a command prints with `--json`."""
-    return (await run(workspace, *words, f"--workspace={workspace}", "--json")).json()
+    return (await run(workspace, *words, "--json")).json()

@@ -3,6 +3,7 @@
 import dataclasses
 import secrets
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -10,13 +11,21 @@ from typing import Any, Literal
 import trio
 from pydantic import BaseModel, Field
 
+from byleave.results import Change
 from byleave_broker.api.control import BROKEN, Link, read_question
 from byleave_broker.api.errors import UsageError
 from byleave_broker.api.sessions import Answer, Question
 from byleave_console.dashboard import workspaces
 from byleave_console.dashboard.diffs import Diff, Diffs
 from byleave_console.dashboard.replies import Gone
-from byleave_console.terminal.question import WIDER_LIMIT, grounds, title, wider_answers
+from byleave_console.terminal.question import (
+    MAX_CHANGES,
+    WIDER_LIMIT,
+    change_rows,
+    grounds,
+    title,
+    wider_answers,
+)
 from byleave_console.terminal.text import one_line
 
 LONGEST_WAIT_SECS = 25
@@ -45,9 +54,6 @@ class Questions:
         self._waiting: dict[str, _Waiting] = {}
         self._version, self._changed = 0, trio.Event()
 
-    def __len__(self) -> int:
-        return len(self._waiting)
-
     async def handle(self, session: Link) -> None:
         """A session closes its connection once it has an answer, from wherever, or needs none."""
         question, id = read_question(await session.receive()), secrets.token_hex(16)
@@ -73,10 +79,11 @@ class Questions:
         return self._head(id) | {
             "subject": question.subject,
             "diff": self._diffs.offer(waiting.diff),
-            "changes": [(each.kind, one_line(each.path)) for each in question.changes],
+            "changes": _listed(question.changes, whole=False),
+            "each_change": _listed(question.changes, whole=True) if question.changes[MAX_CHANGES:] else [],
             "lines": [(label, one_line(text)) for label, text in folded.lines],
             "folded_diff": self._diffs.offer(Diff.of(folded.diff)),
-            "folded_changes": [(each.kind, one_line(each.path)) for each in folded.changes],
+            "folded_changes": _listed(folded.changes, whole=True),
             "grounds": [(row.label.strip(), row.text, row.bold) for row in grounds(question)],
             "wider": wider_answers(question),
             "wider_limit": WIDER_LIMIT,
@@ -113,6 +120,10 @@ class Questions:
     def _note_change(self) -> None:
         self._changed.set()
         self._version, self._changed = self._version + 1, trio.Event()
+
+
+def _listed(changes: Sequence[Change], *, whole: bool) -> list[tuple[str, str]]:
+    return [(row.label.strip(), row.text) for row in change_rows(changes, whole)]
 
 
 def _checked(given: Given, waiting: _Waiting) -> Answer:

@@ -45,6 +45,7 @@ class Query(BaseModel):
     search: str = Field("", max_length=200)
     session: str = ""
     denied: bool = False
+    all: bool = False
 
 
 class Stop(BaseModel, extra="forbid"):
@@ -110,15 +111,15 @@ class Routes:
 
     async def _health(self, request: Request) -> object:
         """It needs no token, so it holds only numbers."""
-        service = await health()
         pages = int(Path("/proc/self/statm").read_text().split()[1])
+        service = await health()
         return {
             "status": "ok",
             "version": __version__,
             "uptime_secs": round(time.monotonic() - self._started),
             "memory_bytes": pages * os.sysconf("SC_PAGE_SIZE"),
             "sessions": service["sessions"],
-            "questions": len(self.questions),
+            "waiting_questions": service["waiting_questions"],
             "service": service,
         }
 
@@ -130,11 +131,10 @@ class Routes:
         await sessions.stop(request.path_params["key"], given.job, given.grant)
 
     async def _policy_of_session(self, request: Request) -> object:
-        return {"policy": await sessions.policy(request.path_params["key"]), "warnings": ""}
+        return {"policy": await sessions.policy(request.path_params["key"], _query(request).all)}
 
     async def _policy(self, request: Request) -> object:
-        workspace = _workspace(request)
-        ended = await program.run(workspace, "policy", "show", "--all", f"--workspace={workspace}")
+        ended = await program.run(_workspace(request), "policy", "show", *["--all"] * _query(request).all)
         return {"policy": ended.output.decode(errors="replace"), "warnings": ended.errors}
 
     async def _question(self, request: Request) -> object:

@@ -95,7 +95,7 @@ async def stop(key: str, job: str | None, grant: str | None) -> None:
         raise Gone("That has ended already, or its session does not answer.")
 
 
-async def policy(key: str) -> str:
-    if not (found := await request((await _find(key))[0], do="policy")):
+async def policy(key: str, every: bool) -> str:
+    if not (found := await request((await _find(key))[0], do="policy", all=every)):
         raise Gone("That session does not give its policy.")
     return str(found["policy"])

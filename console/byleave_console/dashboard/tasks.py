@@ -64,8 +64,8 @@ class Tasks:
             raise Gone("This review is no longer kept. Load the task again.")
         paths = [] if only is None else self._diffs.find(review.diff).paths_at(only, review.paths)
         origin, applying = review.task.origin, _Applying()
-        words = ["task", "apply", review.task.name, f"--workspace={origin}", "--json"]
-        words += [f"--reviewed={review.fingerprint}", *(f"--only={path}" for path in paths)]
+        words = ["task", "apply", review.task.name, "--json"]
+        words += [f"--reviewed={review.fingerprint}", *(f"--only={origin}/{path}" for path in paths)]
 
         async def run(task_status: "trio.TaskStatus[int]") -> None:
             applying.result = _outcome(await program.run(origin, *words, task_status=task_status))
@@ -88,7 +88,7 @@ def _outcome(ended: program.Ended) -> dict[str, Any]:
         result = ended.json()
     except ByleaveError as error:
         return {"status": "failed", "output": str(error)}
-    return {name: result.get(name) for name in ("id", "status", "output", "denials")}
+    return {name: result.get(name) for name in ("id", "status", "output")}
 
 
 async def sync(workspace: str, name: str) -> dict[str, Any]:

@@ -78,7 +78,7 @@ def command(
     if client == "codex":
         warn("Codex reads a project's settings only once you trust the project in it.")
     if approve_via == "approve":
-        warn("To answer asks, run `byleave approve` in another terminal.")
+        warn("To answer asks, run `byleave approve` or `byleave dashboard` in another terminal.")
     return 0
 
 

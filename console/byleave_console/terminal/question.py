@@ -119,7 +119,7 @@ def _wider(question: Question, keys: bool) -> Iterator[Row]:
 def _rows(question: Question, whole: bool, keys: bool) -> Iterator[Row]:
     yield from (Row(_GUTTER, line) for line in visible(question.subject).split("\n") if question.subject)
     yield from _diff(question.diff, whole)
-    yield from _changes(question.changes, whole)
+    yield from change_rows(question.changes, whole)
     yield from _folded(question, whole and keys)
     if question.folded.changes and keys and not whole:
         yield Row("... ", "v shows these file by file")
@@ -232,11 +232,11 @@ def _diff(diff: str, whole: bool) -> list[Row]:
 def _folded(question: Question, unfold: bool) -> Iterator[Row]:
     folded = question.folded
     if unfold:
-        yield from (*_diff(folded.diff, True), *_changes(folded.changes, True))
+        yield from (*_diff(folded.diff, True), *change_rows(folded.changes, True))
     yield from (Row(label.ljust(9), one_line(text)) for label, text in folded.lines)
 
 
-def _changes(changes: Sequence[Change], whole: bool) -> list[Row]:
+def change_rows(changes: Sequence[Change], whole: bool) -> list[Row]:
     if whole or len(changes) <= MAX_CHANGES:
         return [Row(change.kind.ljust(9), one_line(change.path)) for change in changes]
     folders = Counter((os.path.dirname(change.path) or ".", change.kind) for change in changes)

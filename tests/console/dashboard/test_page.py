@@ -164,11 +164,11 @@ def review(project, task, page):
     assert fits_a_phone(page)
 
     task.edit("echo 2 > new.py")
-    press(page, "Apply all…")
+    page.get_by_label("Apply a.txt").uncheck()
+    press(page, "Apply 2 files…")
     expect(page.get_by_role("alert").filter(has_text="changed since that diff")).to_be_visible()
     assert not (project.root / "new.py").exists()
 
-    page.get_by_label("Apply a.txt").uncheck()
     press(page, "Apply 2 files…")
     expect(page.locator("dialog .question")).to_contain_text("b.txt to src/b.txt")
     press(page, "Apply")

@@ -84,7 +84,8 @@ def test_history_pages_searches_and_folds_calls_that_overlap(project, workspace)
             session.call("read", {"path": f"100%_{number}"}, output='say "hi"\n')
         session.append("connection", {"resource": "a.test:443", "verdict": "allow"}, job)
         session.finish(job, "failed", kind="job", exit_code=3, output="élan", denials=(denial("late"),))
-        session.begin("bash", {"command": "never ends"})
+        endless = session.begin("bash", {"command": "never ends"})
+        session.append("connection", {"resource": "b.test:443", "verdict": "deny"}, endless)
 
     def every(**chosen):
         page, found = {"next": None}, []
@@ -98,7 +99,7 @@ def test_history_pages_searches_and_folds_calls_that_overlap(project, workspace)
     assert (calls["c5"]["outcome"], calls["c5"]["hosts"]) == ("failed (exit 3)", ["a.test:443"])
     assert (calls["c13"]["status"], calls["c13"]["is_open"]) == ("unfinished", False)
     assert every(session="s1")[1] == ["c4", "c3", "c2", "c1"]
-    assert every(denied=True)[1] == ["c5", "c4"]
+    assert every(denied=True)[1] == ["c13", "c5", "c4"]
     assert calls["c4"]["denials"][0]["fix"] == '[allow] write = [".envrc"]'
     searches = {"NEEDLE": ["c3", "c1"], "ÉLAN": ["c5"], "%_3": ["c9"], "1%3": [], "status": [], "'": []}
     assert {text: every(search=text)[1] for text in searches} == searches

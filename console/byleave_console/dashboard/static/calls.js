@@ -53,7 +53,7 @@ function openCall(workspace, brief, isLive) {
   }));
 }
 
-export function offerUndo(workspace, call, task) {
+export function offerUndo(workspace, call, task, onUndone) {
   const send = (more) => post(`workspaces/${workspace}/undo`, { call, task, ...more });
   const element = dialog(`Undo ${call}`, later(async () => {
     const plan = await send();
@@ -61,9 +61,10 @@ export function offerUndo(workspace, call, task) {
     const changes = plan.changes.filter(({ path }) => !edited.has(path)).map(({ kind, path }) => [VERBS[kind], path]);
     async function undo() {
       const { redo } = await send({ really: true, keep_edits: edited.size > 0 });
+      onUndone?.();
       const back = () => {
         element.close();
-        offerUndo(workspace, redo, task);
+        offerUndo(workspace, redo, task, onUndone);
       };
       fill(element.lastChild, h(".body", h(".banner.good", redo ? "Undone." : "Nothing was changed.")),
         redo && h("footer", button("", "Take this back…", back)));

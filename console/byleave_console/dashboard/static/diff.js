@@ -11,8 +11,11 @@ const narrow = matchMedia("(max-width: 760px)");
 const tally = ({ added, removed }) =>
   h("span.tally", added > 0 && h("span.plus", `+${number(added)}`), removed > 0 && h("span.minus", `−${number(removed)}`));
 
-/** With `onChoose`, files have boxes, and it gets the places of the ticked ones, or null for all. */
-export function diffView(diff, { onChoose, protectedPaths = [], eager = false } = {}) {
+/**
+ * With `onChoose`, files have boxes, and it gets the places of the ticked ones, or null for all.
+ * `unticked` is a set of paths that is kept up to date, so that a choice can outlast this view.
+ */
+export function diffView(diff, { onChoose, unticked = new Set(), protectedPaths = [], eager = false } = {}) {
   const { files } = diff;
   const guarded = new Set(protectedPaths);
   const lines = h(".lines");
@@ -41,6 +44,7 @@ export function diffView(diff, { onChoose, protectedPaths = [], eager = false } 
     for (const part of page.parts) {
       const found = files[part.file];
       if (part.line === 0) lines.append(h("section.file", { tabindex: -1 }, fileHead(found, guarded.has(found.path))));
+      markChangedParts(part.rows);
       lines.lastChild.append(split && found.kind === "modified" ? splitRows(part.rows) : unifiedRows(part.rows));
     }
     if (!page.next) return;
@@ -63,7 +67,7 @@ export function diffView(diff, { onChoose, protectedPaths = [], eager = false } 
   markLayout();
 
   const named = files.filter((file) => file.path).length;
-  const tree = (named > 1 || onChoose) && treeView(files, guarded, (place) => show(place, true), onChoose);
+  const tree = (named > 1 || onChoose) && treeView(files, guarded, (place) => show(place, true), onChoose, unticked);
   const view = h(".diff",
     h(".bar", h("strong", count(named, "file")), tally({ added: sum("added"), removed: sum("removed") }),
       h(".segments", { role: "group", "aria-label": "Layout" }, layouts)),
@@ -77,6 +81,33 @@ function fileHead(file, isProtected) {
     h("code", file.from && h("span.muted", `${file.from} → `), file.path),
     file.kind !== "modified" && pill(file.kind, { added: "good", deleted: "bad" }[file.kind]),
     isProtected && pill("protected", "warn"), tally(file));
+}
+
+/** Where as many lines are added as removed, mark what lies between each pair's common start and end. */
+function markChangedParts(rows) {
+  for (const found of rows.map(([mark]) => mark).join("").matchAll(/(-+)(\+*)/g)) {
+    const size = found[1].length;
+    for (let at = 0; size === found[2].length && at < size; at++) {
+      const pair = [rows[found.index + at], rows[found.index + size + at]];
+      const [one, other] = pair.map((row) => row[3].map(([, text]) => text).join("").match(/\w+|[^]/gu) ?? []);
+      const most = Math.min(one.length, other.length);
+      let [start, end] = [0, 0];
+      while (start < most && one[start] === other[start]) start++;
+      while (start + end < most && one.at(-1 - end) === other.at(-1 - end)) end++;
+      const length = (words) => words.slice(0, words.length - end).join("").length;
+      const from = one.slice(0, start).join("").length;
+      [one, other].forEach((words, side) => start + end > 0 && (pair[side][3] = emphasised(pair[side][3], from, length(words))));
+    }
+  }
+}
+
+function emphasised(pieces, from, to) {
+  let offset = 0;
+  return pieces.flatMap(([name, text]) => {
+    const [start, end] = [Math.max(0, from - offset), Math.max(0, to - offset)];
+    offset += text.length;
+    return [[name, text.slice(0, start)], [`${name}.changed`, text.slice(start, end)], [name, text.slice(end)]].filter(([, part]) => part);
+  });
 }
 
 const code = (pieces) => pieces.map(([name, text]) => (name ? h(`span.t-${name}`, text) : text));
@@ -128,13 +159,14 @@ function folders(files, places) {
   return root;
 }
 
-function treeView(files, guarded, open, onChoose) {
+function treeView(files, guarded, open, onChoose, unticked) {
   const every = [...files.keys()].filter((at) => files[at].path);
-  const chosen = new Set(every);
+  const isTicked = (at) => !unticked.has(files[at].path);
+  const report = () => onChoose?.(every.every(isTicked) ? null : every.filter(isTicked));
   const list = h(".entries");
 
   function mark(input) {
-    const ticked = input.places.filter((at) => chosen.has(at)).length;
+    const ticked = input.places.filter(isTicked).length;
     input.checked = ticked === input.places.length;
     input.indeterminate = ticked > 0 && !input.checked;
   }
@@ -142,9 +174,9 @@ function treeView(files, guarded, open, onChoose) {
   function box(places, label) {
     if (!onChoose) return null;
     const input = h("input", { type: "checkbox", "aria-label": `Apply ${label}`, onchange() {
-      for (const at of places) input.checked ? chosen.add(at) : chosen.delete(at);
+      for (const at of places) input.checked ? unticked.delete(files[at].path) : unticked.add(files[at].path);
       tree.querySelectorAll("input[type=checkbox]").forEach(mark);
-      onChoose(chosen.size === every.length ? null : [...chosen]);
+      report();
     } });
     input.places = places;
     mark(input);
@@ -193,5 +225,6 @@ function treeView(files, guarded, open, onChoose) {
     h("input", { type: "search", placeholder: "Filter files", "aria-label": "Filter files", oninput: () => draw(filter.value) });
   const tree = h(".tree", { role: "group", "aria-label": "Files" }, filter, list);
   draw("");
+  report();
   return tree;
 }

@@ -145,4 +145,4 @@ export function paged(element, items, draw, size = 200, from = 0) {
 
 export const changeList = (changes) =>
   changes.length > 0 &&
-  paged(h(".changes"), changes, ([kind, path]) => h("div", h("span.muted", kind), h("code", path)), 20);
+  paged(h(".changes"), changes, ([kind, path]) => h("div", h("span.muted", kind), h("code", path)));

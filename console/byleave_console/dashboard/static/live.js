@@ -6,7 +6,7 @@ import { ago, button, confirm, count, empty, h, heading, later, number, pill, pr
 import { onQuestions, questionList } from "./questions.js";
 
 export function livePage() {
-  const quiet = h("p.calm", "No question is waiting. Each one appears here, and on its session’s terminal if it has one.");
+  const quiet = h("p.calm", "No question is waiting. When an agent needs your permission, it asks here.");
   onQuestions(quiet, (heads) => (quiet.hidden = heads.length > 0));
   return [heading("Live", "Questions and sessions of all your workspaces."), quiet, questionList(), later(sessionList)];
 }
@@ -43,6 +43,7 @@ function sessionParts(session) {
   const end = () => confirm(`Stop ${session.id} in ${place.name}?`,
     "This ends the session and all its processes. What it has changed stays.", "Stop the session", () => stop());
   const stat = (value, label, tone = "") => h(`.stat.${tone}`, h("strong", value), h("span.muted", label));
+  const counted = (value, noun, tone) => stat(number(value), value === 1 ? noun : `${noun}s`, value ? tone : "");
   const item = (kind, text, action) => h(".item", h("span.muted", kind), text, action);
   const link = (href, label) => h("a.button.quiet", { href, "data-key": label }, label);
   return [
@@ -56,9 +57,10 @@ function sessionParts(session) {
         button(".danger", "Stop", end, { "data-key": "stop" }))),
     session.problem && problem(session.problem),
     h(".stats",
-      stat(number(totals.calls), "calls"), stat(number(totals.denials), "denials", totals.denials ? "warn" : ""),
-      stat(number(totals.connections), "connections"), stat(number(totals.tokens), "tokens"),
-      stat(totals.cost_usd ? `$${totals.cost_usd.toFixed(totals.cost_usd < 0.1 ? 4 : 2)}` : "–", "spent")),
+      counted(totals.calls, "call"), counted(totals.denials, "denial", "warn"), counted(totals.connections, "connection"),
+      totals.refused_connections > 0 && counted(totals.refused_connections, "refused connection", "warn"),
+      totals.tokens > 0 && counted(totals.tokens, "token"),
+      totals.cost_usd > 0 && stat(`$${totals.cost_usd.toFixed(totals.cost_usd < 0.1 ? 4 : 2)}`, "spent")),
     session.jobs.map((job) => item(`job ${job.id}`, h("code", job.command),
       button(".quiet", "Stop job", () => stop({ job: job.id }).then(() => toast(`Ended ${job.id}.`)), { "data-key": job.id }))),
     session.ports.map(({ port, on_host }) => item(`port ${port}`,

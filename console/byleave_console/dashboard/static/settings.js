@@ -1,7 +1,7 @@
 // The policy in force, the MCP servers and the config. Nothing here can be changed.
 
 import { get } from "./api.js";
-import { facts, h, heading, later, problem } from "./dom.js";
+import { facts, fill, h, heading, later, problem } from "./dom.js";
 import { chooseWorkspace } from "./workspace.js";
 
 const card = (title, about, ...inside) =>
@@ -20,11 +20,17 @@ export function settingsPage({ parts, query }) {
 function policyCard(workspace, session) {
   const about = session ? "As this live session holds it, with the file and line of each rule."
     : `What a session in ${workspace.name} gets without --policy, with the file and line of each rule.`;
-  return card("Policy", about, later(async () => {
-    const { policy, warnings } = await get(session ? `sessions/${session}/policy` : `workspaces/${workspace.key}/policy`);
-    const line = (text) => h(text.startsWith("#") ? "span.t-c" : text.startsWith("[") ? "span.t-k" : "span", `${text}\n`);
-    return [warnings && problem(warnings), policy && h("pre.output", { tabindex: 0, "aria-label": "Policy" }, policy.split("\n").map(line))];
+  const path = session ? `sessions/${session}/policy` : `workspaces/${workspace.key}/policy`;
+  const shown = h("div");
+  const line = (text) => h(text.startsWith("#") ? "span.t-c" : text.startsWith("[") ? "span.t-k" : "span", `${text}\n`);
+  const show = () => fill(shown, later(async () => {
+    const { policy, warnings } = await get(path, { all: all.checked });
+    return [warnings && problem(warnings),
+      policy && h("pre.output.wide", { tabindex: 0, "aria-label": "Policy" }, policy.trimEnd().split("\n").map(line))];
   }));
+  const all = h("input", { type: "checkbox", onchange: show });
+  show();
+  return card("Policy", about, shown, h("label.option", all, "Show the preset’s own rules too"));
 }
 
 async function configCards() {

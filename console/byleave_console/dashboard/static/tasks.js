@@ -1,7 +1,7 @@
 // The tasks of all workspaces, and the review of one.
 
 import { get, post } from "./api.js";
-import { denialBox, offerUndo } from "./calls.js";
+import { offerUndo } from "./calls.js";
 import { diffView } from "./diff.js";
 import { ago, button, confirm, count, dialog, empty, facts, fill, h, heading, later, pill, problem, toast } from "./dom.js";
 import { onQuestions, questionCard } from "./questions.js";
@@ -43,8 +43,9 @@ function taskState(task) {
 function taskPage(workspace, name) {
   const path = `workspaces/${workspace}/tasks/${encodeURIComponent(name)}`;
   const outcome = h(".stack");
-  const shown = h("div");
+  const shown = h(".review");
   const place = h("span");
+  const unticked = new Set();
   let review = null;
   let only = null;
 
@@ -59,9 +60,10 @@ function taskPage(workspace, name) {
     onChoose(null);
     const part = later(async () => {
       const found = await get(`${path}/review`);
-      if (part.isConnected) review = found;
+      if (!part.isConnected) return null;
+      review = found;
       onChoose(null);
-      return reviewParts(found, onChoose);
+      return reviewParts(found, { onChoose, unticked });
     }, "Comparing the task with where it began");
     fill(shown, part);
   }
@@ -71,8 +73,12 @@ function taskPage(workspace, name) {
     const { pid } = await post(`reviews/${review.review}/apply`, { only });
     const result = await confirmApply(pid, name);
     if (result.refused) return toast("Nothing was applied.");
-    const undo = result.status === "ok" && button("", "Undo…", () => offerUndo(workspace, result.id));
-    fill(outcome, h(`.banner.${undo ? "good" : "bad"}`, { role: "alert" }, h("pre", result.output), undo), result.denials?.map(denialBox));
+    const undone = () => {
+      fill(outcome);
+      load();
+    };
+    const undo = result.status === "ok" && button("", "Undo…", () => offerUndo(workspace, result.id, null, undone));
+    fill(outcome, h(`.banner.${undo ? "good" : "bad"}`, { role: "alert" }, h("pre", result.output), undo));
     scrollTo(0, 0);
     load();
   }
@@ -99,14 +105,14 @@ function taskPage(workspace, name) {
   load();
   get("workspaces").then(({ workspaces }) => fill(place, workspaces.find((each) => each.key === workspace)?.path), () => {});
   return [
-    heading(name, [h("a", { href: "#/tasks" }, "Tasks"), " / ", place],
+    heading(name, [h("a", { href: "#/tasks" }, "Tasks"), " of ", place],
       button(".quiet", "Refresh", load), button("", "Sync", sync, { title: "Bring your later edits and commits into the task" }),
       button(".danger", "Drop…", drop), apply),
     outcome, searchCard(path), shown,
   ];
 }
 
-function reviewParts({ commits, notes, diff, protected: protectedPaths }, onChoose) {
+function reviewParts({ commits, notes, diff, protected: protectedPaths }, choice) {
   const card = (title, ...inside) => h("section.card", h(".body", h("h3", title), inside));
   const check = ([, text]) => {
     const tone = /^passed:/.test(text) ? "good" : /^(failed|timed out)/.test(text) ? "bad" : "warn";
@@ -119,7 +125,7 @@ function reviewParts({ commits, notes, diff, protected: protectedPaths }, onChoo
       card("Checks", notes.filter(([kind]) => kind === "checks").map(check)),
       card("Commits", commits.length ? h(".bounded.short", facts(commits.map(commit))) : h("p.muted", "None.")),
       others.length > 0 && card("Worth knowing", facts(others))),
-    diff ? diffView(diff, { onChoose, protectedPaths, eager: true })
+    diff ? diffView(diff, { ...choice, protectedPaths, eager: true })
       : empty("done", "No file differs", h("p", "The task’s files are as they were when it began, or was last applied.")),
   ];
 }
