@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from byleave_broker.base.errors import ByleaveError, UsageError
 from byleave_broker.base.paths import covered, lineage
-from byleave_broker.changes.entries import Edit, Entry, look
+from byleave_broker.changes.entries import Edit, Entry, label, look
 from byleave_broker.tasks import git_folder
 from byleave_broker.tasks.base import Kept, Layer
 from byleave_broker.tasks.differences import Comparison, Differences
@@ -117,9 +117,12 @@ def to_branch(comparison: Comparison, name: str) -> Transfer:
     return transfer
 
 
-def _chosen(found: Differences, only: Sequence[str]) -> list[Edit]:
+def _chosen(found: Differences, named: Sequence[str]) -> list[Edit]:
+    """A name that is not UTF-8 may be given as the diff spells it."""
     every = found.edits | {edit.path: edit for edits in found.ignored.values() for edit in edits}
     holding = {each for path in every for each in lineage(path)}
+    spelt = {label(path, "/"): path for path in holding}
+    only = dict.fromkeys(path if path in holding else spelt.get(path, path) for path in named)
     for path in only:
         if covered(path, found.rebuilt):
             raise UsageError(f"{path} is installed or built, so it does not come back. Make it here again.")

@@ -110,7 +110,7 @@ class Questions:
         return {
             "id": id,
             "title": title(question),
-            "place": one_line(question.place or question.workspace),
+            "place": one_line(question.place) or workspaces.short(question.workspace),
             "workspace": workspaces.key_of(question.workspace),
             "task": question.task,
             "since": waiting.since,

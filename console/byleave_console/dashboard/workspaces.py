@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from byleave_broker.api.errors import LedgerError
-from byleave_broker.api.paths import state_folder
+from byleave_broker.api.paths import inside, state_folder
 from byleave_broker.api.records import Pages, ledger_path
 from byleave_broker.api.tasks import all_tasks
 from byleave_console.dashboard.replies import Gone
@@ -20,9 +20,14 @@ def key_of(workspace: str) -> str:
     return ledger_path(workspace).parent.name
 
 
+def short(path: str) -> str:
+    home = os.path.expanduser("~").rstrip("/")
+    return one_line(f"~{path[len(home) :]}" if home and inside(path, home) else path)
+
+
 def named(workspace: str) -> dict[str, str]:
     name = os.path.basename(workspace)
-    return {"key": key_of(workspace), "name": one_line(name), "path": one_line(workspace)}
+    return {"key": key_of(workspace), "name": one_line(name), "path": short(workspace)}
 
 
 @cache

@@ -136,6 +136,7 @@ def search_and_undo(project, page):
 def review(project, task, page):
     task.edit(
         "sed -i s/^2$/two/ a.txt; git commit -qam 'Spell two'; mkdir src; git mv b.txt src/; echo 1 > new.py"
+        "; touch src/$'\\xff\\n'"
     )
     tried = [(None, "baseline", 9), (0, "failed", None), (0, "improved", 4)]
     candidates = [
@@ -153,6 +154,14 @@ def review(project, task, page):
         version=1, minimise=True, attempts=2, best=2, candidates=candidates, status="won", **asked
     )
     record.write(task.tree.parents[1], search)
+    with task.session() as agent:
+        agent.send("hand_back", summary=MARKUP)
+        page.get_by_role("link", name="1 question waiting").click()
+        expect(page.locator(".question .subject")).to_have_text(SHOWN)
+        page.get_by_label("Apply all listed files").uncheck()
+        expect(page.get_by_role("button", name="Apply 0 files")).to_be_disabled()
+        press(page, "No")
+        assert agent.receive()["status"] == "denied"
     page.get_by_role("link", name="Tasks").click()
     page.get_by_role("link", name=re.compile("1 commit")).click()
     expect(page.get_by_text("Spell two")).to_be_visible()
@@ -165,14 +174,14 @@ def review(project, task, page):
 
     task.edit("echo 2 > new.py")
     page.get_by_label("Apply a.txt").uncheck()
-    press(page, "Apply 2 files…")
+    press(page, "Apply 3 files…")
     expect(page.get_by_role("alert").filter(has_text="changed since that diff")).to_be_visible()
     assert not (project.root / "new.py").exists()
 
-    press(page, "Apply 2 files…")
+    press(page, "Apply 3 files…")
     expect(page.locator("dialog .question")).to_contain_text("b.txt to src/b.txt")
     press(page, "Apply")
-    expect(page.get_by_text("Applied the task t: 3 files changed.")).to_be_visible()
+    expect(page.get_by_text("Applied the task t: 4 files changed.")).to_be_visible()
     assert project.git("status", "--short") == " D b.txt\n?? more.txt\n?? new.py\n?? src/\n"
     assert (project.root / "new.py").read_text() == "2\n"
 

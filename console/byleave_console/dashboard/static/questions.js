@@ -60,7 +60,7 @@ export function questionCard(head, reviewed = false) {
   const body = later(async () => parts(await get(`questions/${head.id}`)));
   const card = h("article.card.question", { tabindex: 0, "aria-label": head.title, onkeydown(event) {
     const isTyping = event.target.matches("input[type=text], input[type=search]");
-    if (!(isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey)) keys[event.key]?.click();
+    if (!(isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey) && keys[event.key]?.isConnected) keys[event.key].click();
   } }, h("header", h("div", h("h2", head.title), h("p.muted", `In ${head.place}`)), ago(head.since)), body);
 
   card.settle = () => {
@@ -104,14 +104,14 @@ export function questionCard(head, reviewed = false) {
       const inside = h(".stack");
       return h("details", { ontoggle: () => inside.firstChild || fill(inside, draw()) }, h("summary", label), inside);
     };
-    const diff = question.diff && !reviewed && diffView(question.diff, question.task ? { onChoose } : {});
-    await diff?.loaded;
     const yes = question.task
       ? choice("y", ".primary", "Apply", "once", () => ({ only }))
       : [choice("y", ".primary", "Once", "once"),
         choice("s", "", "For the session", "session", () => ({ wider: wider() })),
         choice("a", "", "Always", "always", () => ({ wider: wider() }))];
     const no = choice("n", ".danger", "No", "no", () => ({ message: message.value }));
+    const diff = question.diff && !reviewed && diffView(question.diff, question.task ? { onChoose } : {});
+    await diff?.loaded;
     card.settle();
     return [
       h(".body",
