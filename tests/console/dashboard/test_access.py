@@ -1,7 +1,6 @@
 """Who can reach the dashboard, and what an answer is bound to."""
 
 import json
-import socket
 
 import pytest
 
@@ -92,9 +91,19 @@ def test_no_job_reaches_it_whatever_the_policy_allows(project, host):
         allowed = [f"{name}:{port}" for name in names for port in (dashboard.port, origin.port)]
         rules = f"[allow]\nnetwork = {json.dumps(allowed)}\n[network]\npublish = [{dashboard.port}]\n"
         policy = project.policy(rules + hosts_table("here.test"), "dev")
+        with project.on(host).batch("--policy", "dev") as batch:
+            # Another service of the host is a question, and a yes leads there.
+            batch.send(
+                "bash",
+                command=f"for p in {dashboard.port} {origin.port}; do curl -s 127.0.0.1:$p/health; done",
+            )
+            asked = dashboard.question()
+            assert asked["grounds"][0][:2] == ["network", f"localhost:{origin.port}"]
+            dashboard.api(f"questions/{asked['id']}/answer", {"choice": "once"})
+            assert batch.receive()["output"] == "reached"
         # The dashboard of another state folder is no easier to reach.
         project.env["BYLEAVE_HOME"] += "-other"
-        with project.on(host).batch("--policy", policy) as batch:
+        with project.batch("--policy", policy) as batch:
 
             def tries(port):
                 urls = " ".join(f"http://{name}:{port}/health" for name in names)
@@ -109,5 +118,4 @@ def test_no_job_reaches_it_whatever_the_policy_allows(project, host):
             assert (ran["output"], fetched["status"]) == ("", "denied")
             for result in (ran, fetched):
                 assert "only a person may answer" in result["denials"][0]["reason"]
-        with socket.create_connection(("127.0.0.1", dashboard.port)):
-            assert dashboard.send("/health").status == 200
+        assert dashboard.send("/health").status == 200
