@@ -96,6 +96,9 @@ class Job:
                 self._byleave("report", "--all", f"--format={kind}", f"--out={self._results / name}")
             for part in ledger.parent.glob("ledger.db*"):
                 shutil.copyfile(part, self._results / part.name)
+        # With a hidden folder in TMPDIR's path, the task's files lie outside the state.
+        if any(tree.is_symlink() for tree in self._scratch.glob(f"byleave/*/tasks/{TASK}/tree")):
+            self._byleave("task", "drop", TASK, "--yes")
 
     def _step(self, title: str, *args: str, stdin: bytes = b"") -> int:
         if self._signal:

@@ -93,6 +93,7 @@ def test_the_job_installs_works_checks_and_publishes(checkout, index, host, tier
         "zipfile.ZipFile(io.BytesIO(web.urlopen(os.environ['PIP_INDEX_URL'] + '/expected.whl').read()))"
         ".extractall('deps')"
     )
+    (hidden := checkout.home / ".tmp").mkdir()
     status, log, requests = job(
         checkout.on(host),
         call("bash", command="cat deps/expected.txt; env"),
@@ -101,8 +102,11 @@ def test_the_job_installs_works_checks_and_publishes(checkout, index, host, tier
         JOB_INSTALL=f"python3 -c {shlex.quote(fetch)}\necho '::error::install' >&2",
         PIP_INDEX_URL=index,
         GITHUB_ACTIONS="true",
+        TMPDIR=str(hidden),
     )
     assert (status, results(checkout)) == (0, ALL_RESULTS), log
+    assert ("/byleave-copies/" in log) == (tier == "landlock")
+    assert not [*hidden.iterdir(), *checkout.home.glob("byleave-copies/*")]
     assert json.dumps(PROMPT) in json.dumps(requests[0].body["messages"])
     (seen,) = tool_results(requests[1])
     first, *between, last = log.splitlines()
