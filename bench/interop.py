@@ -36,7 +36,8 @@ def main(folder, *chosen):
     if unknown := set(chosen) - {name for client, check in CHECKS for name in (client, check.__name__)}:
         sys.exit(f"No such client or check: {', '.join(sorted(unknown))}")
     versions(folder)
-    path = f"{os.path.abspath(folder)}/bin:{os.environ['PATH']}"
+    # Cells show what is on PATH, and some checks run this Python in one.
+    path = f"{os.path.abspath(folder)}/bin:{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
     failed = []
     for client, check in CHECKS:
         if {client, check.__name__} & set(chosen) or not chosen:
