@@ -14,19 +14,26 @@ from byleave_broker.changes.entries import Edit, Linked, anchored, held, label, 
 
 
 def other_names(file: Linked, workspace: str, is_guarded: Callable[[str], bool]) -> list[str]:
-    """Those in the workspace that are not guarded. No index leads from a file to its names."""
-    found: list[str] = []
+    """Those in the workspace that are not guarded."""
+    return sorted(path for path, _ in find_names([file], workspace) if not is_guarded(path))
+
+
+def find_names(files: Iterable[Linked], workspace: str) -> list[tuple[str, Linked]]:
+    """Each further name in the workspace of any of `files`, in one walk. No index leads to a file's names."""
+    by_inode = {file.status.st_ino: file for file in files}
+    wanted = sum(file.status.st_nlink - 1 for file in by_inode.values())
+    found: list[tuple[str, Linked]] = []
     waiting = [workspace]
-    while waiting and len(found) < file.status.st_nlink - 1:
+    while waiting and len(found) < wanted:
         folder = waiting.pop()
         with suppress(OSError), held(folder) as name, os.scandir(name) as listing:
             for each in listing:
                 path = f"{folder}/{each.name}"
                 if each.is_dir(follow_symlinks=False):
                     waiting.append(path)
-                elif each.inode() == file.status.st_ino and path != file.path and _is(each.path, file):
-                    found.append(path)
-    return sorted(path for path in found if not is_guarded(path))
+                elif (file := by_inode.get(each.inode())) and path != file.path and _is(each.path, file):
+                    found.append((path, file))
+    return found
 
 
 def relink(file: Linked, names: Iterable[str]) -> list[str]:
@@ -65,7 +72,7 @@ def split_note(edits: list[Edit], workspace: str) -> str:
         for paths in alike.values()
         if (file := linked(paths[0])) and file.status.st_nlink > len(paths)
     )
-    return f"Hard links not kept, so their other names have the old content: {some(split)}." if split else ""
+    return f"Hard links not kept, so their other names do not change: {some(split)}." if split else ""
 
 
 def _is(name: str, file: Linked) -> bool:

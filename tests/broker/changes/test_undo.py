@@ -39,6 +39,23 @@ def test_an_untracked_file_returns_after_git_clean(project):
     assert rows[1]["body"] == {"of": cleaned["id"], "paths": ["drafts/plan.txt"], "count": 1}
 
 
+def test_a_write_is_taken_back_under_each_hard_link_but_not_from_a_later_backup(project):
+    names = [project.write("a", "old\n"), project.root / "b", project.root / "c"]
+    for name in names[1:]:
+        name.hardlink_to(names[0])
+    single, backup = project.write("single", "old\n"), project.root / "backup"
+    with project.batch("--policy", "dev") as batch:
+        batch.bash("echo new >> a; echo new >> single")
+    backup.hardlink_to(single)
+    status, report = undo(project, "--yes")
+    assert (status, [change["path"] for change in report["changes"]]) == (0, ["a", "b", "c", "single"])
+    assert [(name.read_text(), name.stat().st_nlink) for name in names] == [("old\n", 3)] * 3
+    assert (single.read_text(), backup.read_text()) == ("old\n", "old\nnew\n")
+    assert report["notes"] == ["Hard links not kept, so their other names do not change: single."]
+    assert undo(project, report["redo"], "--yes")[0] == 0
+    assert [(name.read_text(), name.stat().st_nlink) for name in names] == [("old\nnew\n", 3)] * 3
+
+
 def test_a_later_edit_is_overwritten_only_with_consent_and_can_be_had_back(project):
     one, two = project.write("one", "1"), project.write("two", "2")
     with project.batch("--policy", "dev") as batch:

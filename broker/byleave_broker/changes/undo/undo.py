@@ -18,6 +18,7 @@ from byleave_broker.changes.entries import (
     Entry,
     as_changes,
     label,
+    linked,
     look,
     modified_at,
     names_in,
@@ -26,7 +27,7 @@ from byleave_broker.changes.entries import (
     walk,
     with_digest,
 )
-from byleave_broker.changes.hard_links import split_note
+from byleave_broker.changes.hard_links import find_names, split_note
 from byleave_broker.changes.ignored import is_throwaway
 from byleave_broker.changes.render_diff import unified
 from byleave_broker.changes.undo.log import ENDED, UNDONE, UNKNOWN, Log, Record
@@ -122,6 +123,7 @@ def _plan(log: Log, record: Record, store: Store) -> Plan:
             _reverse(edit, found, workspace, is_all_kept)
         _spare_moved(made, found, workspace)
         _drop_impossible(found)
+        _add_other_names(log.edits, found, workspace)
         size = sum(_LINE_BYTES + (edit.before.size if edit.before else 0) for edit in found.edits)
         if is_all_kept and not store.has_room_for(size):
             found.unkept |= {edit.path for edit in found.edits} - found.later
@@ -383,6 +385,24 @@ def _spare_moved(made: list[Edit], found: Plan, workspace: str) -> None:
                 )
     found.edits = without(found.edits, [edit.path for edit in found.edits if covered(edit.path, spared)])
     found.lost |= dict.fromkeys(spared, _MOVED)
+
+
+def _add_other_names(made: list[Edit], found: Plan, workspace: str) -> None:
+    """A write in place changed the file under each of its hard links, though the log has only one name.
+
+    A link that was made since changes the stamp. It may be a backup, so then no other name goes back.
+    """
+    in_place = {
+        edit.path: edit.after.stamp
+        for edit in made
+        if edit.before and edit.after and edit.before.stamp.split(":")[0] == edit.after.stamp.split(":")[0]
+    }
+    edits = {e.path: e for e in found.edits if e.before and e.before.stamp == in_place.get(e.path)}
+    logged = {edit.path for edit in made}
+    for name, file in find_names(filter(None, map(linked, edits)), workspace):
+        if name not in logged:
+            found.edits.append(replace(edits[file.path], path=name))
+            found.ties.append(({file.path}, {name}))
 
 
 def _drop_impossible(found: Plan) -> None:
