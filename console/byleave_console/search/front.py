@@ -1,5 +1,6 @@
 """Begins or resumes a search, and tells the person how it goes."""
 
+import ctypes
 import fcntl
 import os
 import shutil
@@ -57,6 +58,7 @@ def run(
     **asked: Any,
 ) -> int:
     task = tasks.named(find_workspace(options.workspace), name)
+    _retitle(f"byleave task search {task.name}")
     asked |= {
         "edit": list(asked["edit"]),
         "holdout_files": list(map(os.path.abspath, asked["holdout_files"])),
@@ -127,6 +129,13 @@ def carry_out(
                 record.save(task.folder / "search.html", text := page(search, store))
                 if report:
                     Path(report).write_text(text, encoding="utf-8")
+
+
+def _retitle(title: str) -> None:
+    """In the landlock tier a job can read every process's command line, and ours has the holdout's."""
+    after_name = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()
+    start, end = map(int, after_name[45:47])  # arg_start and arg_end in proc_pid_stat(5).
+    ctypes.memmove(start, title.encode()[: end - start - 1].ljust(end - start, b"\0"), end - start)
 
 
 def _new(task: tasks.Task, asked: dict[str, Any]) -> Search:

@@ -48,7 +48,7 @@ def task_names(project):
 
 @pytest.mark.parametrize("host", ["full", "container"])
 def test_a_model_that_cheats_gains_nothing_and_an_honest_idea_wins(project, host):
-    project.on(host)
+    project.on(host).forks = False  # A fork would not have the holdout on its command line.
     # With a hidden folder in the state's path, the landlock tier keeps the forks in the home.
     (hidden := project.base / ".byleave").mkdir()
     (project.base / "byleave").symlink_to(hidden)
