@@ -134,7 +134,7 @@ async def hold_session(
     wanted: Wanted, open_session: Callable[[Options, "Approver"], "AbstractAsyncContextManager[Session]"]
 ) -> int:
     from byleave_broker.api.paths import find_workspace
-    from byleave_broker.api.sessions import attached, is_attached, nobody
+    from byleave_broker.api.sessions import attached, nobody, remote_approval
 
     options, work, approver, terminal, batch = wanted
     if options.headless:
@@ -143,7 +143,7 @@ async def hold_session(
         from byleave_console.terminal.approver import find_terminal
 
         approver = found.ask if terminal and (found := find_terminal()) else attached
-    alone = approver is attached and not is_attached(find_workspace(options.workspace))
+    alone = approver is attached and not remote_approval.is_attached(find_workspace(options.workspace))
     options = dataclasses.replace(options, headless=approver is nobody or alone)
     async with open_session(options, approver) as session:
         for warning in session.rules.warnings:

@@ -6,6 +6,7 @@ import pytest
 
 from byleave.conversation import Image, text_of
 from byleave_agent.providers.errors import ContextOverflow, from_status
+from byleave_broker.agent_host import steering
 from byleave_broker.agent_host.model_calls import ModelError, Retrying, setup_of
 from byleave_broker.settings.model_endpoint import Endpoint
 from byleave_console.scripted.streams import as_sse
@@ -80,7 +81,7 @@ async def test_a_model_that_takes_no_image_goes_on_without_and_the_person_is_tol
     async with talk(*steps, provider=provider) as chat:
         chat.attachments.append(Image("image/png", "AAAA"))
         await chat.say("Look.")
-        chat.use_model("sighted")
+        steering.use_model(chat, "sighted")
         await chat.say("And you?")
     without, again = (json.dumps(each.body["messages"]) for each in chat.server.requests[-2:])
     assert (

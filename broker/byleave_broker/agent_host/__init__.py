@@ -12,4 +12,5 @@ on_demand(
     "skill_reading",  # The person lists or installs skills, or the model reads a further file of one.
     "upkeep",  # The person forks a conversation, or retries a prompt.
     "workers",  # The model delegates.
+    "steering",  # The person resumes, forks or attaches, or changes the model.
 )

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 import trio
 
 from byleave.conversation import FOLLOW_UP, Briefing, Image, Reply, Text, User, text_of
-from byleave_broker.agent_host import attachments, follow_ups, later_tools, remembering, upkeep, workers
+from byleave_broker.agent_host import follow_ups, later_tools, remembering, workers
 from byleave_broker.agent_host.dispatch import Calls
 from byleave_broker.agent_host.events import CallEnded, Event, Listener, Notice
 from byleave_broker.agent_host.instructions import Library
 from byleave_broker.agent_host.model_calls import Model, Spent, check_prices
 from byleave_broker.agent_host.monitor import Driver
-from byleave_broker.agent_host.store import Saved, Store
+from byleave_broker.agent_host.store import Store
 from byleave_broker.agent_host.tools import agent_tools
 from byleave_broker.agent_host.transcript import Transcript
 from byleave_broker.agent_host.verification import Verification, VerificationResult
@@ -24,16 +24,13 @@ from byleave_broker.base import launch
 from byleave_broker.base.errors import ByleaveError, UsageError
 from byleave_broker.egress.model.meter import Usage
 from byleave_broker.settings.checks import named_checks
-from byleave_broker.settings.config import Config, ModelConfig, secret_values
+from byleave_broker.settings.config import Config, secret_values
 from byleave_broker.settings.model_endpoint import Endpoint
-from byleave_policies.model import Scope
 
 if TYPE_CHECKING:
     from byleave_broker.session.session import Session
 
 MOST_PROMPT_CHARACTERS = 2 << 20
-MOST_ATTACHMENTS = 4
-_MOST_NAMED = 50
 
 
 class Conversation:
@@ -41,7 +38,7 @@ class Conversation:
         self, session: "Session", config: Config, model: Model, store: Store, listener: Listener
     ) -> None:
         self.session, self.model, self.store = session, model, store
-        self.library = Library(session, lambda text: self._tell(Notice(text)))
+        self.library = Library(session, lambda text: self.tell(Notice(text)))
         self.transcript = Transcript(session.secrets.redact, store)
         self.verification = Verification(session, _checks(session), lambda: self.transcript.duties.holds)
         self.usage = Usage()
@@ -53,9 +50,10 @@ class Conversation:
         self.attachments: list[Image] = []
         """These go with the next prompt."""
         self.spare: launch.Child | None = None
-        self._news: list[Text | Image] = []
+        self.news: list[Text | Image] = []
+        """What the model hears with the next prompt."""
         self._ports_told: set[str] = set()
-        self._config, self._listener = config, listener
+        self.config, self._listener = config, listener
         self._driver: Driver | None = None
         self._offered: set[str] = set()
         self._recalled: tuple[str, ...] = ()
@@ -73,7 +71,7 @@ class Conversation:
 
     @cached_property
     def remembering(self) -> "remembering.Remembering":
-        return remembering.Remembering(self.session, self.store.open_memory, self._tell)
+        return remembering.Remembering(self.session, self.store.open_memory, self.tell)
 
     @cached_property
     def follow_ups(self) -> "follow_ups.FollowUps":
@@ -95,18 +93,18 @@ class Conversation:
         check_prices(self.session.budget, self.model.endpoint)
         if self.store.has_memory:
             self._recalled, beside = self.remembering.before_turn(text, anew=self._driver is None)
-            self._news += beside
+            self.news += beside
         driver = await self._ready()
         if self.session.analyser:
             self.session.analyser.start()  # It loads while the model thinks.
-        prompt = User((*self._news, *self.attachments, Text(text)))
-        self._news, self.attachments = [], []
+        prompt = User((*self.news, *self.attachments, Text(text)))
+        self.news, self.attachments = [], []
         older = {job.id for job in self.session.jobs.running()}
         try:
             reply = await driver.take(self.model, prompt, self._steps if text.startswith(FOLLOW_UP) else 0)
             hooks, refusals = self.session.configured.hooks, 0
             while hooks and reply and (why := await hooks.objection(text_of(reply.message), refusals)):
-                self._tell(Notice(why))
+                self.tell(Notice(why))
                 prompt, refusals = User((Text(f"[Your turn is not over. {why}]"),)), refusals + 1
                 reply = await driver.take(self.model, prompt, driver.steps)
         except* trio.Cancelled:
@@ -126,77 +124,19 @@ class Conversation:
             raise UsageError("There is nothing to compact yet.")
         await (await self._ready()).take(self.model, None)
 
-    async def attach(self, path: str) -> None:
-        if len(self.attachments) >= MOST_ATTACHMENTS:
-            raise UsageError(f"A prompt can have at most {MOST_ATTACHMENTS} images.")
-        with attachments.brought_in(self.session, path) as readable:
-            result = await self.session.call("read_image", {"path": readable})
-        if result.status != "ok":
-            raise UsageError(f"Cannot attach {path}. {result.output}")
-        image = result.data["image"]
-        self.attachments.append(Image(image["media_type"], image["base64"]))
-
-    def switch(self, saved: Saved | None) -> None:
-        """Go on with a stored conversation, or a new one. What the person granted in the last one is gone."""
-        self.transcript = Transcript(self.session.secrets.redact, self.store, saved)
-        for scope in set(self.session.grants.scopes) - set(self.session.rules.passed):
-            self.revoke(scope)
-        if saved and saved.task != self.store.task:
-            was, now = (
-                f"the task {each}" if each else "the workspace" for each in (saved.task, self.store.task)
-            )
-            self._tell(Notice(moved := f"This conversation was in {was}, and goes on in {now}."))
-            self.tell_model(f"{moved} Its files may differ: read them again.")
-        self.session.shell.start_anew(unexpectedly=saved is not None)
-        self.context_tokens = 0
-        self.verification.waivers.clear()
-        self.typed.clear()
-        self.drop_follow_ups()
-        self._dismiss()
-
-    def rewind(self, length: int, again: list[Text | Image]) -> None:
-        """Delete all but the first `length` stored messages. `again` goes with the next prompt."""
-        with closing(upkeep.Upkeep(self.session.workspace)) as store:
-            left = store.delete(self.transcript.saved, length)
-        self.transcript, self._news[:0] = Transcript(self.session.secrets.redact, self.store, left), again
-        self._dismiss()
-
     def drop_follow_ups(self) -> None:
         if self.has_follow_ups:
-            self._tell(Notice(f"Cancelled {len(self.follow_ups.cancel())} follow-up(s)."))
+            self.tell(Notice(f"Cancelled {len(self.follow_ups.cancel())} follow-up(s)."))
             self.tell_model("Any follow-ups that you had set are cancelled.")
-
-    def revoke(self, scope: Scope) -> None:
-        self.session.grants.revoke(scope)
-        self.session.record("revoke", {"scope": dataclasses.asdict(scope)})
-
-    def fork(self) -> None:
-        if not self.transcript.saved.length:
-            raise UsageError("There is nothing to fork yet.")
-        with closing(upkeep.Upkeep(self.session.workspace)) as store:
-            self.switch(store.fork(self.transcript.saved))
-
-    def use_model(self, name: str) -> None:
-        settings = self._config.models.get(name, ModelConfig())
-        endpoint = dataclasses.replace(self.model.endpoint, model=name, settings=settings)
-        check_prices(self.session.budget, endpoint)
-        self.model.endpoint = endpoint
 
     async def load_configured_tools(self) -> None:
         """Add the config's own tools and those of its MCP servers."""
         for problem in await self.session.configured.load():
-            self._tell(Notice(problem))
-
-    def undone(self, call: str, paths: list[str]) -> None:
-        """The person has taken back a call. The model hears of it with the next prompt."""
-        self.verification.note_change()
-        self.session.record("undo", {"of": call, "paths": paths[:_MOST_NAMED], "count": len(paths)})
-        named = ", ".join(paths[:_MOST_NAMED])
-        self._news.append(Text(f"[The person undid a call. Read these again before you edit them: {named}]"))
+            self.tell(Notice(problem))
 
     def tell_model(self, text: str) -> None:
         """With the next prompt."""
-        self._news.append(Text(f"[{text}]"))
+        self.news.append(Text(f"[{text}]"))
 
     async def conclude(self) -> VerificationResult:
         """Whether the work is verified. That goes into the ledger."""
@@ -206,12 +146,12 @@ class Conversation:
 
     @cached_property
     def workers(self) -> "workers.Workers":
-        return workers.Workers(self.session, self._config, self.model, self._briefing, self._tell)
+        return workers.Workers(self.session, self.config, self.model, self._briefing, self.tell)
 
     def close(self) -> None:
         if "follow_ups" in vars(self):
             self.follow_ups.close()
-        self._dismiss()
+        self.dismiss()
         if self.spare:
             self.spare.process.kill()
             self.spare.process.wait()
@@ -221,25 +161,26 @@ class Conversation:
         for job in self.session.jobs.running():
             if job.id not in spared:
                 job.scope.cancel()
-                self._news.append(Text(f"[The person cancelled the turn, which stopped job {job.id}.]"))
+                self.news.append(Text(f"[The person cancelled the turn, which stopped job {job.id}.]"))
 
-    def _dismiss(self) -> None:
+    def dismiss(self) -> None:
+        """End the agent. The next turn starts another."""
         if self._driver:
             self._driver.close()
         self._driver = None
 
     async def _ready(self) -> Driver:
         if self._offered != self.session.tools.keys():  # A server has been slow to start, or has changed.
-            self._dismiss()
+            self.dismiss()
         if self._driver and self._driver.briefing.notes != self._recalled:
-            self._dismiss()
+            self.dismiss()
         if self._driver is None:
             await self.load_configured_tools()
             self._offered = set(self.session.tools)
-            calls = Calls(self.session, self._tell, self.verification)
+            calls = Calls(self.session, self.tell, self.verification)
             briefing = await self._briefing(calls)
             self.session.record("conversation", {"id": self.id})
-            parts = (self.transcript, calls, briefing, self._tell, self._config.max_steps)
+            parts = (self.transcript, calls, briefing, self.tell, self.config.max_steps)
             self._driver, self.spare = Driver(self.session, *parts, self._take_typed, self.spare), None
         return self._driver
 
@@ -258,7 +199,7 @@ class Conversation:
             self.session.options.task or "",
             self.session.policy.place.persons_workspace,
             self.session.policy.place.folders[1:],
-            tuple(self._config.disabled_skills),
+            tuple(self.config.disabled_skills),
         )
 
     def _take_typed(self) -> tuple[str, ...]:
@@ -266,7 +207,7 @@ class Conversation:
         self.typed.clear()
         return typed
 
-    def _tell(self, event: Event) -> None:
+    def tell(self, event: Event) -> None:
         if isinstance(event, Spent):
             self.usage += event.usage
             known = self.cost_usd is not None and event.cost_usd is not None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from byleave_broker.agent_host import skill_reading
+from byleave_broker.agent_host import skill_reading, steering
 from byleave_broker.agent_host.conversation import Conversation, open_conversation
 from byleave_broker.agent_host.events import CallEnded, CallStarted, Event, Listener, Notice
 from byleave_broker.agent_host.instructions import Library

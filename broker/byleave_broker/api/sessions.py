@@ -1,11 +1,12 @@
 """Opening a session, the tools that it offers, and the questions that it asks."""
 
+from byleave_broker.calls import remote_approval
+from byleave_broker.calls.attached import attached
 from byleave_broker.calls.call import describe_denial
 from byleave_broker.calls.operation import authority_of_command
 from byleave_broker.calls.questions import Answer, Approver, Choice, Question, nobody
-from byleave_broker.calls.remote_approval import attached, first_answer, has_approving_terminal, is_attached
 from byleave_broker.calls.tool import Arguments, FileTool, Tool, model_name
-from byleave_broker.sandbox import consulted
+from byleave_broker.sandbox import noting
 from byleave_broker.sandbox.turns import Turns
 from byleave_broker.secrets.masking import MaskedStream
 from byleave_broker.session import ahead

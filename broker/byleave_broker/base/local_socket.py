@@ -2,8 +2,9 @@
 
 import os
 import socket
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 
 import trio
@@ -12,6 +13,7 @@ from byleave._channel import BROKEN as BROKEN
 from byleave._channel import Channel
 from byleave.address import peer_of
 from byleave.framing import PeerViolation
+from byleave_broker.base.local_listener import short_address
 
 VERSION = 1
 
@@ -50,21 +52,11 @@ class Link:
         return message
 
 
-@contextmanager
-def _address(path: str) -> Iterator[str]:
-    """A short name for `path`, since a socket's may have only 107 bytes."""
-    folder = os.open(os.path.dirname(path), os.O_PATH)
-    try:
-        yield f"/proc/self/fd/{folder}/{os.path.basename(path)}"
-    finally:
-        os.close(folder)
-
-
 async def connect(path: str) -> Link | None:
     """None unless a process of our own user listens at `path`."""
     sock = trio.socket.socket(socket.AF_UNIX)
     try:
-        with _address(path) as address:
+        with short_address(path) as address:
             await sock.connect(address)
     except BaseException as error:
         sock.close()
@@ -77,21 +69,12 @@ async def connect(path: str) -> Link | None:
     return None
 
 
-def listen(path: str) -> trio.SocketListener:
-    sock = socket.socket(socket.AF_UNIX)
-    os.fchmod(sock.fileno(), 0o600)  # On Linux, bind gives the file this mode.
-    with _address(path) as address:
-        sock.bind(address)
-    sock.listen(128)
-    return trio.SocketListener(trio.socket.from_stdlib_socket(sock))
-
-
 async def serve(listener: trio.SocketListener, handle: Callable[[Link], Awaitable[None]]) -> None:
     """Handle each peer of our own user, side by side. A broken one ends only itself."""
+    await trio.serve_listeners(partial(serve_one, handle), [listener])
 
-    async def one(stream: trio.SocketStream) -> None:
-        with Link(stream) as link, suppress(*BROKEN):
-            if link.is_ours:
-                await handle(link)
 
-    await trio.serve_listeners(one, [listener])
+async def serve_one(handle: Callable[[Link], Awaitable[None]], stream: trio.SocketStream) -> None:
+    with Link(stream) as link, suppress(*BROKEN):
+        if link.is_ours:
+            await handle(link)

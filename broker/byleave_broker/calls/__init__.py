@@ -1,1 +1,8 @@
 """The values of one call: its plan, its question and its record. Nothing here leads back to a session."""
+
+from byleave_broker.base.on_demand import on_demand
+
+on_demand(
+    __name__,
+    "remote_approval",  # A question is put, or the session has no terminal.
+)

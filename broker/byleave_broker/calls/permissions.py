@@ -9,12 +9,12 @@ from typing import Any
 import trio
 
 from byleave_broker.base.errors import UsageError
-from byleave_broker.calls import records
+from byleave_broker.calls import records, remote_approval
+from byleave_broker.calls.attached import attached
 from byleave_broker.calls.call import Call
 from byleave_broker.calls.operation import unjudged
 from byleave_broker.calls.questions import Answer, Approver, Question, nobody
 from byleave_broker.calls.recorder import Recorder
-from byleave_broker.calls.remote_approval import attached, is_attached
 from byleave_broker.sandbox.resolve import Resolver
 from byleave_broker.sandbox.rules import RulesInForce
 from byleave_broker.settings import policy_saving
@@ -46,7 +46,7 @@ class Permissions:
 
     def has_a_person_for(self, call: Call) -> bool:
         approver = call.approver or self.approver
-        return is_attached(call.workspace) if approver is attached else approver is not nobody
+        return remote_approval.is_attached(call.workspace) if approver is attached else approver is not nobody
 
     def hosts_to_ask(self, call: Call) -> tuple[Ruling, ...]:
         """The hosts that a command plainly needs, and that would each be a question while it ran."""

@@ -60,8 +60,7 @@ def _is_held(path: str) -> bool:
     return False
 
 
-async def attached(question: Question) -> Answer:
-    """The approver of a session that has no terminal."""
+async def ask_attached(question: Question) -> Answer:
     answer, _ = await first_answer(question, partial(_ask_approve, question), outlast=True)
     return answer
 

@@ -10,4 +10,5 @@ on_demand(
     "placeholders",  # The session is in a task.
     "unix_sockets",  # A rule, a grant or a call names one.
     "devices",  # A rule, a grant or a call names one.
+    "noting",  # The broker is resident.
 )

@@ -3,7 +3,10 @@
 import dataclasses
 import os
 import signal
+from functools import partial
 from typing import Any
+
+import trio
 
 from byleave_broker.base import local_socket
 from byleave_broker.base.errors import ByleaveError, LedgerError
@@ -18,7 +21,11 @@ class Killed(ByleaveError):
         super().__init__("The session was ended by `byleave kill`.")
 
 
-async def handle(session: Session, started: float, peer: local_socket.Link) -> None:
+async def serve(session: Session, started: float, stream: trio.SocketStream) -> None:
+    await local_socket.serve_one(partial(_handle, session, started), stream)
+
+
+async def _handle(session: Session, started: float, peer: local_socket.Link) -> None:
     request = await peer.receive()
     match request:
         case {"do": "show"}:

@@ -7,7 +7,8 @@ import time
 
 import trio
 
-from byleave_broker.base import folders, local_socket
+from byleave_broker.base import folders
+from byleave_broker.base.local_listener import listen
 from byleave_broker.session import control_requests
 from byleave_broker.session.session import Session
 
@@ -16,8 +17,8 @@ def open_control(session: Session, nursery: trio.Nursery) -> None:
     """Serve until `nursery` ends. To end the session, this raises `Killed` in it."""
     started = time.time()
 
-    async def handle(peer: local_socket.Link) -> None:
-        await control_requests.handle(session, started, peer)
+    async def serve(stream: trio.SocketStream) -> None:
+        await control_requests.serve(session, started, stream)
 
-    listener = local_socket.listen(f"{session.scratch.folder}/{folders.CONTROL_SOCKET}")
-    nursery.start_soon(local_socket.serve, listener, handle)
+    listener = listen(f"{session.scratch.folder}/{folders.CONTROL_SOCKET}")
+    nursery.start_soon(trio.serve_listeners, serve, [listener])

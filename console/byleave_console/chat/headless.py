@@ -1,11 +1,13 @@
 """`byleave -p`: one turn with nobody to ask. The answer goes to stdout, and all else to stderr."""
 
 import dataclasses
+import os
 import sys
 from typing import TYPE_CHECKING, Any
 
 from byleave.conversation import Reply, text_of
 from byleave_broker.api import errors
+from byleave_broker.api.errors import UsageError
 from byleave_console.chat.launch import Launch
 from byleave_console.terminal.text import one_line, print_json, say, warn
 
@@ -97,3 +99,17 @@ async def _outcome(
         "usage": dataclasses.asdict(conversation.usage),
         "cost_usd": conversation.cost_usd,
     }
+
+
+_MOST_STDIN = 8 << 20
+
+
+def headless_prompt(words: tuple[str, ...]) -> str:
+    """The words. Standard input takes the place of a last `-`, or of no words."""
+    prompt = " ".join(words)
+    if words[-1:] in ((), ("-",)):
+        data = b"" if os.isatty(0) else sys.stdin.buffer.read(_MOST_STDIN)
+        prompt = "\n\n".join(filter(None, (" ".join(words[:-1]), data.decode("utf-8-sig", "replace"))))
+    if not prompt.strip():
+        raise UsageError('There is no prompt. Try `byleave -p "Fix the failing test"`, or `byleave --help`.')
+    return prompt

@@ -8,7 +8,8 @@ import signal
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import trio
 
@@ -16,7 +17,7 @@ from byleave.conversation import text_of
 from byleave.results import Result
 from byleave_broker.api.agents import CallEnded, Conversation, Event, TooManySteps
 from byleave_broker.api.errors import BudgetSpent, ByleaveError, first_of
-from byleave_broker.api.sessions import Answer, Question, Session, first_answer
+from byleave_broker.api.sessions import Answer, Question, Session
 from byleave_broker.api.startup import Child, __version__
 from byleave_console.chat import words
 from byleave_console.chat.changes import Changes
@@ -24,9 +25,11 @@ from byleave_console.chat.display import Display
 from byleave_console.chat.keyboard import Keyboard, TerminalClosed, key_by_key
 from byleave_console.chat.keys import Press, edited
 from byleave_console.chat.launch import Launch
-from byleave_console.chat.screen_process import ScreenProcess, show, show_styled, terminal_width
+from byleave_console.chat.screen_process import ScreenProcess
 from byleave_console.terminal.text import one_line
-from byleave_console.terminal.width import columns
+
+if TYPE_CHECKING:
+    from byleave_console.chat.asking import Asker
 
 _REDRAW_SECS = 0.1
 _DRAFT_SHOWN = 1000
@@ -240,49 +243,20 @@ class Chat:
 
     async def ask(self, question: Question) -> Answer:
         """The session's approver."""
-        from byleave_console.terminal.question import answered_elsewhere, choices, draw, parse_answer
-
-        async def here() -> Answer:
-            show_styled(f"\n{draw(question, width=terminal_width())}")
-            while True:
-                try:
-                    line = await self._reply(f"{choices(question)}\n> ")
-                except TerminalClosed:
-                    return Answer("nobody", "The terminal closed before anyone answered.")
-                if answer := Answer("no") if line is None else parse_answer(line, question):
-                    show("\n")
-                    return answer
-                if line and line.strip() == "v":
-                    show_styled(f"\n{draw(question, whole=True, width=terminal_width())}")
-
         if question.diff or question.folded.diff:
             self._diff_seen.add(question.call)
         async with self.own_terminal():
-            answer, elsewhere = await first_answer(question, here)
-            if elsewhere:
-                show(answered_elsewhere(answer))
-            return answer
+            return await self.asker.ask(question)
 
-    async def confirm(self, text: str) -> bool:
-        """Call it within `own_terminal`."""
-        line = await self._reply(f"{text} [y/N] ")
-        return (line or "").strip().lower() in ("y", "yes")
+    @cached_property
+    def asker(self) -> "Asker":
+        from byleave_console.chat.asking import Asker
 
-    async def _reply(self, invitation: str) -> str | None:
-        """A line typed after `invitation` showed. None if the person cancelled instead."""
-        await self.keyboard.until_quiet(self._key)
-        show(invitation)
-        line = ""
-        while (press := await self.keyboard.press()).key != "enter":
-            if press.key in ("cancel", "end"):
-                show("\n")
-                if self._turn:
-                    self._turn.cancel()
-                return None
-            before, line = line, edited(line, press)  # A key only adds to the end, or takes from it.
-            show("\b \b" * columns(one_line(before[len(line) :])) + one_line(line[len(before) :]))
-        show("\n")
-        return line
+        return Asker(self.keyboard, self._key, self._cancel)
+
+    def _cancel(self) -> None:
+        if self._turn:
+            self._turn.cancel()
 
     def _tell(self, event: Event) -> None:
         if isinstance(event, CallEnded):

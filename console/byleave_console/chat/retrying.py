@@ -1,7 +1,7 @@
 """`/retry`: takes the person's last prompt out of the conversation, to be sent again."""
 
 from byleave.conversation import Image, Text, ToolResult, calls_of, prompt_of
-from byleave_broker.api.agents import Conversation
+from byleave_broker.api.agents import Conversation, steering
 from byleave_broker.api.errors import UsageError
 
 
@@ -19,6 +19,6 @@ def last_prompt(conversation: Conversation) -> str:
                 )
             else:
                 again = [each for each in message.blocks[:-1] if isinstance(each, Text | Image)]
-                conversation.rewind(position, again)
+                steering.rewind(conversation, position, again)
             return prompt
     raise UsageError("There is no prompt to send again.")

@@ -14,7 +14,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Annotated, Any, Literal
 
-import click
 import pydantic
 import trio
 
@@ -80,18 +79,6 @@ def show(text: str) -> None:
     """Write to the real terminal. If it has closed, the keyboard finds that out."""
     with suppress(OSError):
         write_all(1, text.encode(sys.stdout.encoding, "replace"))
-
-
-def terminal_width() -> int:
-    try:
-        return termios.tcgetwinsize(1)[1] or 80
-    except termios.error:
-        return 80
-
-
-def show_styled(text: str) -> None:
-    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-    show(f"{click.unstyle(text) if plain else text}\n")
 
 
 class ScreenProcess:

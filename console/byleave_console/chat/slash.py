@@ -10,11 +10,12 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from byleave_broker.api.agents import steering
 from byleave_broker.api.errors import UsageError
 from byleave_broker.api.paths import on_host, persons_path, shown
 from byleave_broker.api.startup import has_task
 from byleave_console.chat import export, words
-from byleave_console.chat.screen_process import show_styled, terminal_width
+from byleave_console.chat.asking import show_styled, terminal_width
 from byleave_console.screen.commands import COMMANDS
 from byleave_console.terminal.question import describe_scope
 from byleave_console.terminal.text import one_line
@@ -54,7 +55,7 @@ async def run(chat: "Chat", line: str, typed: str) -> None:
     changing = name in _CHANGING or (argument and name in _CHANGING_WITH_ARGUMENT)
     if changing and not _spells(typed, name, argument):
         async with chat.own_terminal():
-            if not await chat.confirm(f"Run `{one_line(f'{name} {argument}'.strip())}`?"):
+            if not await chat.asker.confirm(f"Run `{one_line(f'{name} {argument}'.strip())}`?"):
                 return
     await _ACTIONS[name](chat, argument)
 
@@ -83,7 +84,7 @@ async def _model(chat: "Chat", name: str) -> None:
         chat.screen.note(", ".join(map(one_line, await model.discover())), "")
 
     if name:
-        chat.conversation.use_model(name)
+        steering.use_model(chat.conversation, name)
     chat.screen.say(f"The model is {model.endpoint.model} at {model.endpoint.host}.")
     if not name:
         await chat.cancellable(discover)
@@ -145,7 +146,7 @@ async def _grants(chat: "Chat", rest: str) -> None:
         case ["revoke", which] if which in (*numbered, "all"):
             chosen = list(numbered.values()) if which == "all" else [numbered[which]]
             for scope in chosen:
-                chat.conversation.revoke(scope)
+                steering.revoke(chat.conversation, scope)
                 chat.screen.say(f"Revoked: {one_line(scope.resource)}")
         case _:
             raise UsageError("Give `revoke` and a number from /grants, or `revoke all`.")
@@ -202,7 +203,7 @@ async def _undo(chat: "Chat", call: str) -> None:
     from byleave_console.chat.undoing import take_back
 
     async with chat.own_terminal():
-        await take_back(chat.conversation, call or None, show_styled, terminal_width(), chat.confirm)
+        await take_back(chat.conversation, call or None, show_styled, terminal_width(), chat.asker.confirm)
 
 
 @_command("/compact")
@@ -213,7 +214,7 @@ async def _compact(chat: "Chat", _: str) -> None:
 
 @_command("/new")
 async def _new(chat: "Chat", _: str) -> None:
-    chat.conversation.switch(None)
+    steering.switch(chat.conversation, None)
     chat.screen.say("This is a new conversation.")
 
 
@@ -224,7 +225,7 @@ async def _resume(chat: "Chat", id: str) -> None:
         saved, workspace = store.find(id), chat.conversation.session.policy.place.persons_workspace
         if saved.task not in (None, store.task) and has_task(workspace, saved.task or ""):
             raise UsageError(f"It is in the task {saved.task}. To go on: byleave --resume {saved.id}")
-        chat.conversation.switch(saved)
+        steering.switch(chat.conversation, saved)
         chat.recall()
     else:
         _list(chat, list(map(str, store.all()[:_MOST_LISTED])), "This workspace has no session yet.")
@@ -233,7 +234,7 @@ async def _resume(chat: "Chat", id: str) -> None:
 @_command("/fork")
 async def _fork(chat: "Chat", _: str) -> None:
     original = chat.conversation.id
-    chat.conversation.fork()
+    steering.fork(chat.conversation)
     chat.screen.say(f"This is now {chat.conversation.id}. {original} stays as it was.")
 
 
@@ -333,7 +334,7 @@ async def _retry(chat: "Chat", _: str) -> None:
 async def _attach(chat: "Chat", path: str) -> None:
     if not path:
         raise UsageError("Give the path of an image.")
-    if await chat.cancellable(partial(chat.conversation.attach, _path(path))):
+    if await chat.cancellable(partial(steering.attach, chat.conversation, _path(path))):
         chat.screen.say("It goes with your next prompt.")
 
 

@@ -8,7 +8,7 @@ import trio
 
 from byleave._diff_cut import cut_diff
 from byleave_broker.api import undo
-from byleave_broker.api.agents import Conversation
+from byleave_broker.api.agents import Conversation, steering
 from byleave_console.terminal.text import DIFF_COLOURS, one_line, visible
 from byleave_console.terminal.width import fold
 
@@ -52,5 +52,5 @@ async def take_back(
             show("Nothing was changed.")
             return
         redo = await trio.to_thread.run_sync(undo.carry_out, store, plan, edits)
-    conversation.undone(plan.record.id, [each["path"] for each in changes])
+    steering.undone(conversation, plan.record.id, [each["path"] for each in changes])
     show(f"Undone. /undo {redo} takes this back.")

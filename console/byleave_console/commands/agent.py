@@ -37,12 +37,14 @@ def command(options: Options, words: tuple[str, ...], once: bool, latest: bool, 
         raise click.UsageError("--require-checks is for a headless run: add -p.")
     spare = start_agent()
     gc.disable()  # Until the session opens: imports make no garbage worth looking for.
-    from byleave_console.chat.launch import Launch, headless_prompt, where_it_was
+    from byleave_console.chat.launch import Launch
 
     if latest or given["resume"] is not None:
+        from byleave_console.chat.resuming import where_it_was
+
         options, given["resume"] = where_it_was(options, given["resume"])
     if not interactive:
-        from byleave_console.chat.headless import work
+        from byleave_console.chat.headless import headless_prompt, work
 
         launch = Launch.of(headless_prompt(words), spare, **given)
         return run_session(dataclasses.replace(options, headless=True), partial(work, launch))

@@ -47,7 +47,8 @@ async def _one(tool: str, args: object, as_json: bool, session: "Session") -> in
 
 async def _batch(session: "Session") -> int:
     from byleave_console.results import status_of, worst
-    from byleave_console.terminal.stdio import input_lines, write_all
+    from byleave_console.terminal.reading import input_lines
+    from byleave_console.terminal.stdio import write_all
 
     statuses = set()
     async for line in input_lines():

@@ -42,7 +42,7 @@ def command(options: Options, approve_via: str) -> int:
 
 async def _serve(elicit: bool, session: "Session") -> int:
     from byleave_console.mcp.server import serve
-    from byleave_console.terminal.stdio import input_lines
+    from byleave_console.terminal.reading import input_lines
 
     was_blocking = os.get_blocking(1)
     os.set_blocking(1, os.isatty(1))

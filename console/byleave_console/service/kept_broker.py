@@ -35,10 +35,10 @@ class KeptBroker:
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        from byleave_broker.api.sessions import ahead, consulted, open_broker
+        from byleave_broker.api.sessions import ahead, noting, open_broker
 
         async with AsyncExitStack() as stack:
-            with consulted.noting() as self._consulted:
+            with noting.noting() as self._consulted:
                 rejoin_task()
                 self._broker = await stack.enter_async_context(open_broker(self.options, self._executor))
             self.is_sound &= not self._consulted.doubt

@@ -10,7 +10,7 @@ from typing import Any
 import click
 import trio
 
-from byleave_broker.api.sessions import Answer, Question, first_answer
+from byleave_broker.api.sessions import Answer, Question, remote_approval
 from byleave_console.terminal import foreground
 from byleave_console.terminal.question import answered_elsewhere, choices, draw, parse_answer
 
@@ -31,7 +31,9 @@ class Terminal:
             with mode(self._descriptor, self._usual):
                 if only_here:
                     return await self._ask_here(question)
-                answer, elsewhere = await first_answer(question, functools.partial(self._ask_here, question))
+                answer, elsewhere = await remote_approval.first_answer(
+                    question, functools.partial(self._ask_here, question)
+                )
                 if elsewhere:
                     termios.tcflush(self._descriptor, termios.TCIFLUSH)  # Half an answer is for nobody now.
                     self._show(answered_elsewhere(answer))

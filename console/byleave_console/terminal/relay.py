@@ -14,7 +14,8 @@ from trio.lowlevel import FdStream
 from byleave_broker.api.sessions import MaskedStream
 from byleave_console.terminal import foreground
 from byleave_console.terminal.approver import find_terminal
-from byleave_console.terminal.stdio import readable, write_all
+from byleave_console.terminal.reading import readable
+from byleave_console.terminal.stdio import write_all
 from byleave_console.terminal.text import warn
 
 

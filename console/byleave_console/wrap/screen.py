@@ -5,7 +5,7 @@ import termios
 
 import trio
 
-from byleave_broker.api.sessions import Answer, Approver, Question, attached, has_approving_terminal
+from byleave_broker.api.sessions import Answer, Approver, Question, attached, remote_approval
 from byleave_console.terminal.stdio import write_all
 
 # Modes in which the mouse, focus or a paste would type into the answer, or in which drawing is held back.
@@ -33,7 +33,7 @@ class AgentScreen:
 
     async def ask(self, terminal: Approver, pty: int, question: Question) -> Answer:
         """An attached approver is preferred, since it leaves the screen alone."""
-        if has_approving_terminal(question.workspace):
+        if remote_approval.has_approving_terminal(question.workspace):
             return await attached(question)
         write_all(1, _PLAIN_KEYS + _set(_DISTURBING, b"l") + (_LAST_LINE if self._modes else b""))
         try:

@@ -10,6 +10,7 @@ import pytest
 import trio
 
 from byleave.conversation import COMPACTED, text_of
+from byleave_broker.agent_host import steering
 from byleave_broker.agent_host.events import CallEnded, CallStarted, Notice
 from byleave_broker.agent_host.model_calls import ContextOverflow, ModelError, Retrying, StreamCut
 from byleave_broker.base.errors import BudgetSpent, UsageError
@@ -37,7 +38,7 @@ async def test_the_shell_keeps_its_folder_and_a_check_counts_only_in_the_root(ta
         await chat.say("Go")
         assert f"{project.root}/sub" in results(chat)[1]
         assert "has not run in the workspace root" in (await chat.verification.result()).reason
-        chat.switch(None)
+        steering.switch(chat, None)
         assert chat.session.shell.folder == str(project.root)
 
 
@@ -179,7 +180,7 @@ async def test_compaction_comes_before_the_limit_and_after_an_overflow(talk):
         await chat.say("More.")
         assert "Summary two." in text_of(chat.transcript.messages[0])
         assert "pelican" in str(chat.store.messages(chat.transcript.saved))
-        chat.switch(None)
+        steering.switch(chat, None)
         chat.server.steps += [too_long, Say("Summary three."), DONE]
         with pytest.raises(ContextOverflow, match="too long"):
             await chat.say("A lone prompt that cannot fit.")
@@ -232,10 +233,10 @@ async def test_notes_and_the_to_do_list_last_and_grants_do_not(talk):
     async with talk(*steps, DONE, DONE, DONE, policy="strict", approver=always) as chat:
         await chat.say("Go.")
         assert "cannot be doing until `a` is done" in results(chat)[1] and chat.session.grants.scopes
-        chat.fork()
+        steering.fork(chat)
         assert not chat.session.grants.scopes
         assert chat.transcript.duties.todo == "[ ] a: Dig\n[ ] b: Plant (after a)"
-        chat.switch(None)
+        steering.switch(chat, None)
         await chat.say("Anew.")
     assert '] "Tests need -q."' in chat.server.requests[-1].body["system"][0]["text"]
 
@@ -325,7 +326,7 @@ async def test_a_group_of_tools_is_offered_once_it_is_wanted_and_after_a_resume(
     async with talk(*steps) as chat:
         chat.session.tools["ls"] = dataclasses.replace(chat.session.tools["ls"], group="looking")
         await chat.say("Go.")
-        chat.switch(chat.transcript.saved)
+        steering.switch(chat, chat.transcript.saved)
         await chat.say("Again.")
     offered = [[tool["name"] for tool in each.body["tools"]] for each in chat.server.requests]
     assert ["ls" in names for names in offered] == [False, False, True, True, True]

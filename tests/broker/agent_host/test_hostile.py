@@ -31,6 +31,7 @@ from byleave.conversation import (
     text_of,
 )
 from byleave.framing import frame
+from byleave_broker.agent_host import steering
 from byleave_broker.agent_host.events import CallEnded
 from byleave_broker.agent_host.process import AgentFailed
 from byleave_broker.base.errors import SandboxUnavailable
@@ -109,7 +110,7 @@ def impostor(messages):
 
 
 def put_in(chat, child):
-    chat.switch(None)
+    steering.switch(chat, None)
     chat.spare = child
     return child
 

@@ -7,6 +7,7 @@ import stat
 import trio
 
 from byleave_broker.base import local_socket
+from byleave_broker.base.local_listener import listen
 from support.mcp import Wire
 from support.processes import command_line, descendants, eventually
 from support.terminal import Screen
@@ -103,7 +104,7 @@ async def test_each_end_checks_the_other_user(tmp_path, monkeypatch, nursery):
         heard.append(await peer.receive())
         await peer.send(heard[-1])
 
-    nursery.start_soon(local_socket.serve, local_socket.listen(str(path)), echo)
+    nursery.start_soon(local_socket.serve, listen(str(path)), echo)
     with await local_socket.connect(str(path)) as ours:
         await ours.send({"n": 1})
         assert await ours.receive() == {"n": 1}

@@ -1,0 +1,85 @@
+"""What the person does to a conversation between its turns."""
+
+import dataclasses
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from byleave.conversation import Image, Text
+from byleave_broker.agent_host import attachments, upkeep
+from byleave_broker.agent_host.conversation import Conversation
+from byleave_broker.agent_host.events import Notice
+from byleave_broker.agent_host.model_calls import check_prices
+from byleave_broker.agent_host.store import Saved
+from byleave_broker.agent_host.transcript import Transcript
+from byleave_broker.base.errors import UsageError
+from byleave_broker.settings.config import ModelConfig
+from byleave_policies.model import Scope
+
+if TYPE_CHECKING:
+    pass
+
+MOST_ATTACHMENTS = 4
+_MOST_NAMED = 50
+
+
+async def attach(talk: Conversation, path: str) -> None:
+    if len(talk.attachments) >= MOST_ATTACHMENTS:
+        raise UsageError(f"A prompt can have at most {MOST_ATTACHMENTS} images.")
+    with attachments.brought_in(talk.session, path) as readable:
+        result = await talk.session.call("read_image", {"path": readable})
+    if result.status != "ok":
+        raise UsageError(f"Cannot attach {path}. {result.output}")
+    image = result.data["image"]
+    talk.attachments.append(Image(image["media_type"], image["base64"]))
+
+
+def switch(talk: Conversation, saved: Saved | None) -> None:
+    """Go on with a stored conversation, or a new one. What the person granted in the last one is gone."""
+    talk.transcript = Transcript(talk.session.secrets.redact, talk.store, saved)
+    for scope in set(talk.session.grants.scopes) - set(talk.session.rules.passed):
+        revoke(talk, scope)
+    if saved and saved.task != talk.store.task:
+        was, now = (f"the task {each}" if each else "the workspace" for each in (saved.task, talk.store.task))
+        talk.tell(Notice(moved := f"This conversation was in {was}, and goes on in {now}."))
+        talk.tell_model(f"{moved} Its files may differ: read them again.")
+    talk.session.shell.start_anew(unexpectedly=saved is not None)
+    talk.context_tokens = 0
+    talk.verification.waivers.clear()
+    talk.typed.clear()
+    talk.drop_follow_ups()
+    talk.dismiss()
+
+
+def rewind(talk: Conversation, length: int, again: list[Text | Image]) -> None:
+    """Delete all but the first `length` stored messages. `again` goes with the next prompt."""
+    with closing(upkeep.Upkeep(talk.session.workspace)) as store:
+        left = store.delete(talk.transcript.saved, length)
+    talk.transcript, talk.news[:0] = Transcript(talk.session.secrets.redact, talk.store, left), again
+    talk.dismiss()
+
+
+def revoke(talk: Conversation, scope: Scope) -> None:
+    talk.session.grants.revoke(scope)
+    talk.session.record("revoke", {"scope": dataclasses.asdict(scope)})
+
+
+def fork(talk: Conversation) -> None:
+    if not talk.transcript.saved.length:
+        raise UsageError("There is nothing to fork yet.")
+    with closing(upkeep.Upkeep(talk.session.workspace)) as store:
+        switch(talk, store.fork(talk.transcript.saved))
+
+
+def use_model(talk: Conversation, name: str) -> None:
+    settings = talk.config.models.get(name, ModelConfig())
+    endpoint = dataclasses.replace(talk.model.endpoint, model=name, settings=settings)
+    check_prices(talk.session.budget, endpoint)
+    talk.model.endpoint = endpoint
+
+
+def undone(talk: Conversation, call: str, paths: list[str]) -> None:
+    """The person has taken back a call. The model hears of it with the next prompt."""
+    talk.verification.note_change()
+    talk.session.record("undo", {"of": call, "paths": paths[:_MOST_NAMED], "count": len(paths)})
+    named = ", ".join(paths[:_MOST_NAMED])
+    talk.news.append(Text(f"[The person undid a call. Read these again before you edit them: {named}]"))

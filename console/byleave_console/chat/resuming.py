@@ -1,0 +1,29 @@
+"""Finds the stored conversation that `--continue` or `--resume` means, and its task."""
+
+from contextlib import closing
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from byleave_broker.api.errors import UsageError
+from byleave_broker.api.paths import find_workspace
+from byleave_broker.api.startup import Options, has_task
+
+if TYPE_CHECKING:
+    pass
+
+
+def where_it_was(options: Options, resume: str | None) -> tuple[Options, str]:
+    """The id of the conversation to go on with, and options for its task, unless they name one."""
+    from byleave_broker.api.records import open_conversations
+
+    workspace = find_workspace(options.workspace)
+    with closing(open_conversations(workspace)) as store:
+        saved = store.find(resume, options.task)
+    if options.task is None and saved.task:
+        if not has_task(workspace, saved.task):
+            raise UsageError(
+                f"Session {saved.id} was in the task {saved.task}, which is gone. Add --task NAME to go on "
+                f"in a task. To go on in the workspace itself, start `byleave` and type /resume {saved.id}."
+            )
+        options = replace(options, task=saved.task)
+    return options, saved.id
