@@ -19,7 +19,7 @@ from byleave_broker.calls.operation import Operation
 from byleave_broker.egress.cell_listeners import PROXY_PORT
 from byleave_broker.sandbox.configured_programs import forbidden
 from byleave_broker.sandbox.profile import Folder, Profile
-from byleave_broker.secrets.credential_files import holds_secret
+from byleave_broker.secrets.credential_values import holds_secret
 from byleave_broker.session.session import Session
 from byleave_executor.protocol import CommandJob
 from byleave_policies.model import Authority, Decision, Facet, Reason, Request, Ruling

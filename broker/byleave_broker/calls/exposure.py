@@ -10,7 +10,7 @@ from dataclasses import replace
 from byleave_broker.base.paths import shown
 from byleave_broker.calls.questions import Question
 from byleave_broker.sandbox.guarded_paths import expand
-from byleave_broker.secrets.credential_files import holds_secret
+from byleave_broker.secrets.credential_values import holds_secret
 from byleave_broker.secrets.known import NOTE, Secrets
 from byleave_broker.secrets.masking import MaskedStream, Masker
 from byleave_executor.protocol import FileJob

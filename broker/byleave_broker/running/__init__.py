@@ -15,4 +15,5 @@ on_demand(
     "write_rules",  # A job writes a path that a rule may cover, or a symlink.
     "marker_guard",  # A write or an edit holds the marker of a masked value.
     "losses",  # Undo cannot keep what a call replaces.
+    "job_calls",  # A call reads or stops a job, or a tool's text may need pages.
 )

@@ -9,7 +9,6 @@ import trio
 from byleave.results import Change, Result
 from byleave_broker.calls.call import Call
 from byleave_broker.calls.output import Output
-from byleave_broker.secrets.known import NOTE
 
 MAX_RUNNING = 32
 MAX_FINISHED = 16
@@ -49,6 +48,10 @@ class Jobs:
 
     def running(self) -> list[Job]:
         return [job for job in self._jobs.values() if not job.ended.is_set()]
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._jobs)
 
     def find(self, name: str) -> Job | None:
         return self._jobs.get(name)
@@ -100,44 +103,9 @@ class Jobs:
                 notes.append(f"The background job {job.id} {how}. job_output has its output.")
         return replace(result, notes=(*result.notes, *notes)) if notes else result
 
-    def read(self, call: Call, name: str, offset: int | None, limit: int | None) -> Result:
-        if (job := self._jobs.get(name)) is None:
-            return self._unknown(call, name)
-        if offset is not None:
-            job.lines_read, job.bytes_read = offset, job.output.position_of(offset)
-        page, more = job.output.page(job.bytes_read, limit)
-        job.lines_read += page.count(b"\n")
-        job.bytes_read += len(page)
-        text = page.decode(errors="replace")
-        call.denials += job.call.denials
-        call.notes += job.call.notes if job.ended.is_set() else [f"{name} is still running."]
-        if NOTE in job.call.notes and NOTE not in call.notes:
-            call.notes.append(NOTE)
-        if more and not page.endswith(b"\n"):
-            call.notes.append("The line goes on: call again with no offset.")
-        elif more:
-            call.notes.append(f"There is more: go on with offset {job.lines_read}.")
-        if not job.output.whole:
-            call.notes.append("The end of the output was not kept: the limit is 256 MiB, or a full disk.")
-        data = {"running": not job.ended.is_set(), "next_offset": job.lines_read, "bytes": job.output.total}
-        return call.result("ok", text, exit_code=job.result and job.result.exit_code, job=name, data=data)
-
-    async def stop(self, call: Call, name: str) -> Result:
-        if (job := self._jobs.get(name)) is None:
-            return self._unknown(call, name)
-        said = f"{name} had ended already." if job.ended.is_set() else f"Stopped {name}."
-        job.scope.cancel()
-        await job.ended.wait()
-        call.denials += job.call.denials
-        return call.result("ok", said, job=name)
-
     def close(self) -> None:
         for job in self._jobs.values():
             job.output.close()
-
-    def _unknown(self, call: Call, name: str) -> Result:
-        known = ", ".join(self._jobs) or "none"
-        return call.result("failed", f"This session has no job {name[:64]}. Its jobs: {known}.")
 
 
 def time_limit(call: Call, seconds: float) -> trio.CancelScope:

@@ -12,7 +12,7 @@ from byleave_broker.calls.recorder import Recorder
 from byleave_broker.changes import editable
 from byleave_broker.egress.dial import Dialer
 from byleave_broker.egress.gate import Gate
-from byleave_broker.running import programs, review_changes, staged
+from byleave_broker.running import job_calls, programs, review_changes, staged
 from byleave_broker.running.call_log import NotKept
 from byleave_broker.running.callers import Callers
 from byleave_broker.running.commands import CommandRunner
@@ -122,22 +122,10 @@ class Runner:
         return call.timer
 
     def paged(self, call: Call, status: Status, text: str) -> Result:
-        job = self.commands.new_job(call)
-        job.output.feed(text.encode(errors="replace"))
-        job.output.finish()
-        shown = job.output.text()
-        if not job.output.cut:
-            job.output.close()
-            return call.result(status, shown)
-        job.ended.set()
-        self.jobs.keep(job)
-        call.notes.append(
-            f"The text was {job.output.total:,} bytes. Page through it with job_output {job.id}."
-        )
-        return call.result(status, shown, job=job.id)
+        return job_calls.paged(self.jobs, self.commands.new_job(call), status, text)
 
     def read_job(self, call: Call, name: str, offset: int | None, limit: int | None) -> Result:
-        return self.jobs.read(call, name, offset, limit)
+        return job_calls.read(self.jobs, call, name, offset, limit)
 
     async def stop_job(self, call: Call, name: str) -> Result:
-        return await self.jobs.stop(call, name)
+        return await job_calls.stop(self.jobs, call, name)

@@ -11,4 +11,6 @@ on_demand(
     "unix_sockets",  # A rule, a grant or a call names one.
     "devices",  # A rule, a grant or a call names one.
     "noting",  # The broker is resident.
+    "lent_names",  # Jobs have no /tmp of their own.
+    "granted_paths",  # A call is granted a path that jobs do not usually get.
 )

@@ -1,21 +1,15 @@
 """Finds the existing paths that cells must mask or seal."""
 
-import itertools
 import os
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import inside_any
 from byleave_broker.base.safe_files import is_too_deep, reachable
 from byleave_policies.globs import Anchored, Globs, anchor
-from byleave_policies.model import Facet, Guard, Nature, Place
+from byleave_policies.model import Guard, Place
 from byleave_policies.policy import Policy
-
-MAX_GRANTED_FOLDERS = 50_000
-
-_GUARDS: dict[Nature, Guard] = {"read": "mask", "write": "seal"}
 
 Found = Iterator[tuple[str, Guard]]
 Guarding = Callable[[str, bool], Guard | None]
@@ -97,33 +91,6 @@ def guards_of_host(policy: Policy, shown: tuple[str, ...]) -> dict[str, Guard]:
         if inside_any(fixed, shown):
             found |= find_guards(policy.guard, fixed, lambda _: True)
     return {path: guard for path, guard in found.items() if guard == "mask"}
-
-
-class TooLarge(ByleaveError):
-    """A granted folder is too large to search for what must be masked in it."""
-
-
-def guards_within(policy: Policy, granted: str) -> dict[str, Guard]:
-    """What stays guarded in a granted path: all but what the very rules that were answered cover."""
-    answered = {reason for nature in _GUARDS for reason in policy.rule(Facet(nature, granted)).reasons}
-    entered = itertools.count()
-
-    def guarding(path: str, is_folder: bool) -> Guard | None:
-        if path == granted or (guard := policy.guard(path, is_folder)) is None:
-            return None
-        natures: list[Nature] = ["read", "write"] if guard == "mask" else ["write"]
-        for nature in natures:
-            ruling = policy.rule(Facet(nature, path))
-            if ruling.verdict == "deny" or not answered.issuperset(ruling.reasons):
-                return _GUARDS[nature]
-        return None
-
-    def enter(folder: str) -> bool:
-        if next(entered) > MAX_GRANTED_FOLDERS:
-            raise TooLarge(f"{granted} holds over {MAX_GRANTED_FOLDERS:,} folders. Name a narrower path.")
-        return True
-
-    return dict(find_guards(guarding, granted, enter))
 
 
 def expand(pattern: str, place: Place) -> list[str]:

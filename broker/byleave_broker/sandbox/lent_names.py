@@ -12,15 +12,14 @@ from contextlib import suppress
 from byleave_broker.base.safe_files import remove_tree
 
 TMP = "/tmp"
-_RECORD = "lent-v1.jsonl"
 
 _every: "weakref.WeakSet[LentNames]" = weakref.WeakSet()
 
 
 class LentNames:
-    def __init__(self, folder: str) -> None:
-        """`folder` is the session's private one."""
-        self._record = f"{folder}/{_RECORD}"
+    def __init__(self, record: str) -> None:
+        """`record` is a file in the session's private folder."""
+        self._record = record
         self._paths: set[str] = set()
         self._files: set[str] = set()
         _every.add(self)
@@ -61,14 +60,14 @@ def identity(path: str) -> str:
     return kernel.birth_of(path).hex()
 
 
-def take_back(folder: str) -> None:
-    """Remove all that was lent to the session whose private folder this is."""
+def take_back(record: str) -> None:
+    """Remove all that was lent to the session whose record this is."""
     try:
-        with open(f"{folder}/{_RECORD}", "rb") as record:
-            entries = [json.loads(line) for line in record if line.endswith(b"\n")]
+        with open(record, "rb") as file:
+            entries = [json.loads(line) for line in file if line.endswith(b"\n")]
     except (OSError, ValueError):
         return
-    files = {file for _, file in entries}
+    files = {each for _, each in entries}
     for path in {path for path, _ in entries}:
         with suppress(OSError):
             if identity(path) in files:

@@ -6,13 +6,12 @@ from dataclasses import replace
 from typing import Literal
 
 from byleave_broker.base import task_view
-from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import covered, inside, inside_any, lineage
 from byleave_broker.changes import editable
 from byleave_broker.changes.write_lock import turn_file
-from byleave_broker.sandbox import devices, placeholders, unix_sockets
-from byleave_broker.sandbox.guarded_paths import expand, guards_within
-from byleave_broker.sandbox.paths import Paths, nearest_folder
+from byleave_broker.sandbox import devices, granted_paths, placeholders, unix_sockets
+from byleave_broker.sandbox.guarded_paths import expand
+from byleave_broker.sandbox.paths import Paths
 from byleave_broker.sandbox.profile import Profile
 from byleave_broker.sandbox.rules import RulesInForce
 from byleave_broker.sandbox.scratch import Scratch
@@ -48,7 +47,7 @@ class Profiles:
         paths = self._usual_paths(writable=writes)
         paths.read.update(path for path in self._rules.policy.place.runtime if not paths.shows(path))
         for facet in unusual:
-            self._open_for_file_job(paths, facet, walks)
+            granted_paths.open_for_file_job(self._rules.policy, paths, facet, walks)
         return self._remember(writes, self._profile("file", paths))
 
     def for_command(
@@ -107,10 +106,10 @@ class Profiles:
         found = (path for pattern in authority.reveal for path in expand(pattern, policy.place))
         revealed = list(filter(policy.may_reveal, found))
         for path in (*authority.read, *revealed):
-            self._grant(paths, path, writable=False)
+            granted_paths.grant(policy, paths, path, writable=False)
         for path in authority.write:
             if os.path.isdir(path) or (path in paths.guards and paths.lets_write(os.path.dirname(path))):
-                self._grant(paths, path, writable=True)
+                granted_paths.grant(policy, paths, path, writable=True)
         # Leave for a file that has a stand-in is leave for the stand-in, which only a stage can change.
         planted = editable.editable(policy, authority.write) if authority.workspace == "stage" else {}
         for path in {*authority.read, *authority.write}.difference(revealed, planted):
@@ -136,40 +135,6 @@ class Profiles:
         if path in watch.stand_ins:
             return True
         return "mask" not in guards and inside_any(path, (*view.watched, *view.system))
-
-    def _open_for_file_job(self, paths: Paths, facet: Facet, walks: bool) -> None:
-        policy, path = self._rules.policy, facet.resource
-        # What a file holds can make it a secret after its call was decided.
-        if os.path.isfile(path) and any(rule.secret for rule in policy.matching(Facet("read", path))):
-            raise ByleaveError(f"{policy.name_of(path)} holds a secret, so it was not opened.")
-        paths.unwatched = True
-        for each in lineage(path):
-            paths.guards.pop(each, None)
-        if facet.nature == "write":
-            paths.write.add(nearest_folder(os.path.dirname(path)))
-        elif walks:
-            self._grant(paths, path, writable=False)
-        elif os.path.lexists(path):
-            paths.read.add(path)
-
-    def _grant(self, paths: Paths, path: str, *, writable: bool) -> None:
-        paths.unwatched = True
-        if not os.path.lexists(path):
-            return
-        if path == "/":
-            raise ByleaveError("The whole filesystem cannot be granted. Name a narrower path.")
-        reached = paths.shows(path) and not covered(os.path.dirname(path), paths.guards)
-        was_guarded = paths.guards.pop(path, None)
-        if writable:
-            paths.guards = {p: guard for p, guard in paths.guards.items() if not inside(p, path)}
-            if not paths.lets_write(path):
-                paths.read.discard(path)
-                paths.write.add(path)
-        elif not reached:
-            paths.read.add(path)
-        elif was_guarded:
-            paths.guards[path] = "seal"
-        paths.guards |= guards_within(self._rules.policy, path)
 
     def _profile(self, kind: Literal["command", "file"], paths: Paths) -> Profile:
         policy, view, watch = self._rules.policy, self._rules.view, self._rules.watch

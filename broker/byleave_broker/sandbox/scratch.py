@@ -12,9 +12,10 @@ from functools import cached_property
 
 from byleave_broker.base import folders
 from byleave_broker.base.safe_files import named, remove_tree
-from byleave_broker.sandbox.lent_names import LentNames, take_back
+from byleave_broker.sandbox import lent_names
 
 _MIN_FREE_BYTES = 256 << 10
+_LENT = "lent-v1.jsonl"
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,11 @@ class Scratch:
     _removing: threading.Lock = field(default_factory=threading.Lock, compare=False, repr=False)
 
     @cached_property
-    def lent(self) -> LentNames:
-        return LentNames(self.folder)
+    def lent(self) -> "lent_names.LentNames":
+        return lent_names.LentNames(f"{self.folder}/{_LENT}")
+
+    def is_lent(self, path: str) -> bool:
+        return "lent" in vars(self) and self.lent.covers(path)
 
     @property
     def host_folders(self) -> dict[str, str]:
@@ -97,7 +101,7 @@ def open_scratch(workspace: str, home: str, owner: tuple[int, int]) -> Iterator[
         try:
             yield scratch
         finally:
-            take_back(top)
+            _take_back(top)
             scratch.remove(top)
             with suppress(OSError):  # Else the links would keep the space that the person frees.
                 for name in os.listdir(scratch.shelf):
@@ -146,8 +150,13 @@ def _locked(folder: str, how: int) -> Iterator[None]:
         os.close(descriptor)
 
 
+def _take_back(folder: str) -> None:
+    if os.path.exists(record := f"{folder}/{_LENT}"):
+        lent_names.take_back(record)
+
+
 def _remove_abandoned(parent: str) -> None:
     for folder in (f"{parent}/{name}" for name in os.listdir(parent)):
         with suppress(BlockingIOError, FileNotFoundError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
-            take_back(folder)
+            _take_back(folder)
             remove_tree(folder)

@@ -6,4 +6,5 @@ on_demand(
     __name__,
     "assignments",  # There is an environment file.
     "stand_ins",  # A file is masked.
+    "credential_files",  # A file is masked or revealed.
 )

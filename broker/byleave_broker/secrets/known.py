@@ -13,8 +13,9 @@ from typing import Any
 
 from byleave_broker.base.safe_files import read_regular
 from byleave_broker.base.task_view import source_of
+from byleave_broker.secrets import credential_files
 from byleave_broker.secrets import credential_shapes as shapes
-from byleave_broker.secrets.credential_files import Found, in_file, in_variable
+from byleave_broker.secrets.credential_values import Found, in_variable
 from byleave_broker.secrets.masking import MASK, Masker
 
 NOTE = f"Secret values are masked: each is shown as {MASK}, which is not the real text."
@@ -55,7 +56,7 @@ class Secrets:
         data = read_regular(source_of(path), limit)
         if data and b"\0" not in data and self._versions.get(path) != hash(data):
             self._versions[path] = hash(data)
-            self._keep(path, in_file(path, data.decode("utf-8-sig", "surrogateescape")))
+            self._keep(path, credential_files.in_file(path, data.decode("utf-8-sig", "surrogateescape")))
 
     def _keep(self, source: str, found: Iterable[Found]) -> None:
         for value, certain in found:

@@ -8,7 +8,7 @@ from byleave_broker.calls.call import Call
 from byleave_broker.running.jobs import Overseen
 from byleave_broker.sandbox.configured_programs import forbidden
 from byleave_broker.sandbox.devices import find_devices
-from byleave_broker.sandbox.guarded_paths import guards_within
+from byleave_broker.sandbox.granted_paths import guards_within
 from byleave_broker.sandbox.profile import Profile
 from byleave_broker.sandbox.rules import Rules
 from byleave_broker.sandbox.unix_sockets import find_sockets

@@ -76,7 +76,7 @@ class Session:
         self.record, self.finish = recorder.record, recorder.finish
         self.note_denial, self.refusals = recorder.note_denial, recorder.refusals
         resolver = Resolver(self.policy.place, scratch.host_folders)
-        resolver.is_lent = scratch.lent.covers
+        resolver.is_lent = scratch.is_lent
         self.permissions = Permissions(self.rules, resolver, approver, recorder)
         self.grants = self.permissions.grants
         self.runner = Runner(

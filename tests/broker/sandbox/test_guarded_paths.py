@@ -5,7 +5,8 @@ import os
 import pytest
 
 from byleave_broker.sandbox import guarded_paths
-from byleave_broker.sandbox.guarded_paths import TooLarge, expand, find_guards, guards_of_host, guards_within
+from byleave_broker.sandbox.granted_paths import TooLarge, guards_within
+from byleave_broker.sandbox.guarded_paths import expand, find_guards, guards_of_host
 from byleave_broker.settings.policy_files import load_policy
 from byleave_policies.model import Place
 
@@ -46,7 +47,7 @@ def test_a_grant_lifts_only_the_rule_that_was_answered(project, under):
 
 
 def test_a_folder_too_large_to_search_is_not_granted(project, under, monkeypatch):
-    monkeypatch.setattr(guarded_paths, "MAX_GRANTED_FOLDERS", 2)
+    monkeypatch.setattr("byleave_broker.sandbox.granted_paths.MAX_GRANTED_FOLDERS", 2)
     (project.outside / "a/b/c").mkdir(parents=True)
     with pytest.raises(TooLarge, match="Name a narrower path"):
         guards_within(under(), str(project.outside))

@@ -1,1 +1,8 @@
 """The full tier: a root, a network and a process tree of the job's own."""
+
+from byleave_broker.base.on_demand import on_demand
+
+on_demand(
+    __name__,
+    "running_cells",  # A guarded path appears, or the policy changes, while a job runs.
+)

@@ -2,10 +2,9 @@
 
 import errno
 import os
-import stat
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
@@ -13,9 +12,9 @@ import trio
 
 from byleave_broker.backends.linux.executor import Executor
 from byleave_broker.backends.linux.pool import Order, Pool
+from byleave_broker.backends.namespaces import running_cells
 from byleave_broker.backends.namespaces.layout import home_of, lay_out
 from byleave_broker.backends.namespaces.network import NetworkNamespace
-from byleave_broker.base.errors import ByleaveError
 from byleave_broker.sandbox.api import Capabilities, CellCrashed, Io, Joined, Unstageable
 from byleave_broker.sandbox.home import furnish
 from byleave_broker.sandbox.profile import Profile, Stage
@@ -136,33 +135,10 @@ class NamespaceBackend:
     async def guard(
         self, root: str, paths: Iterable[str], watch: Watch, is_lifted: Callable[[Profile, str], bool]
     ) -> None:
-        guards, stand_ins = {path: watch.guards[path] for path in paths}, dict(watch.stand_ins)
-        for cell in await self._pool.running():
-            own = {path: guard for path, guard in guards.items() if not is_lifted(cell.profile, path)}
-            if not own or cell.mounts is None:
-                continue
-            cell.reusable = False
-            masks, seals = ([path for path in own if own[path] == guard] for guard in ("mask", "seal"))
-            texts = {path: stand_ins[path] for path in masks if path in stand_ins}
-            mounts = os.dup(cell.mounts)
-            try:
-                await self._executor.errand(
-                    "remask", mounts, masks=masks, seals=seals, stand_ins=texts, under=root
-                )
-            except ByleaveError:
-                self._pool.kill(cell)
-            finally:
-                os.close(mounts)
+        await running_cells.guard(self._pool, self._executor, root, paths, watch, is_lifted)
 
     def end_jobs_holding(self, objection: Callable[[str, bool], str]) -> int:
-        ended = 0
-        for cell in self._pool.busy:
-            if cell.profile.kind == "command" and cell.mounts is not None:
-                reasons = (objection(path, may_write) for path, may_write in _open_paths(cell.mounts))
-                if why := next(filter(None, reasons), ""):
-                    self._pool.kill(cell, why)
-                    ended += 1
-        return ended
+        return running_cells.end_those_holding(self._pool, objection)
 
     def retire(self, which: Callable[[Profile], bool]) -> None:
         self._pool.retire(which)
@@ -181,18 +157,3 @@ class NamespaceBackend:
 async def _remove_soon(scratch: Scratch, folder: str) -> None:
     await trio.sleep(_REMOVE_SECS)
     await trio.to_thread.run_sync(scratch.remove, folder)
-
-
-def _open_paths(mounts: int) -> Iterator[tuple[str, bool]]:
-    """The working folders and open files of a cell's processes, and whether each can be written through."""
-    namespace = os.fstat(mounts)
-    for process in (f"/proc/{name}" for name in os.listdir("/proc") if name.isdigit()):
-        links = []
-        with suppress(OSError):  # It has ended, or is somebody else's.
-            if os.path.samestat(os.stat(f"{process}/ns/mnt"), namespace):
-                links = [f"{process}/cwd", *(f"{process}/fd/{name}" for name in os.listdir(f"{process}/fd"))]
-        for link in links:
-            with suppress(OSError):
-                # The mode of a descriptor's link shows how it was opened.
-                may_write = os.path.isdir(link) or bool(os.lstat(link).st_mode & stat.S_IWUSR)
-                yield os.readlink(link), may_write and not os.statvfs(link).f_flag & os.ST_RDONLY

@@ -5,4 +5,5 @@ from byleave_broker.base.on_demand import on_demand
 on_demand(
     __name__,
     "harmless",  # A job makes a protected path.
+    "signing_keys",  # The user's git has a setting on signing.
 )

@@ -11,16 +11,17 @@ import shlex
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from byleave_broker.base.git_folders import live_worktrees, text_of
 from byleave_broker.base.paths import inside, inside_any, shown
 from byleave_broker.base.task_view import on_host
+from byleave_broker.sandbox.git import signing_keys
 from byleave_broker.sandbox.git.history import PLAIN_OPTIONS, denied_in_history
 from byleave_broker.sandbox.git.patterns import covering
 from byleave_broker.sandbox.git.settings import Settings, as_config, find_program, read_settings
-from byleave_broker.sandbox.git.signing import Signing, find_signing, ssh_agent
+from byleave_broker.sandbox.git.signing import SETTINGS, Signing, ssh_agent
 from byleave_broker.sandbox.profile import Profile
 from byleave_broker.settings.carried.finding import Host
 from byleave_broker.settings.carried.table import Entry, fits
@@ -61,73 +62,6 @@ _START = (
     "import sys; sys.modules['byleave_executor'] = top = type(sys)('top'); top.__path__ = [sys.argv.pop(1)]; "
     "import byleave_executor.git_shim.main as g; g.main()"
 )
-# Starting Python takes longer than most git commands do, so the shell passes on those that need no guard.
-# It first takes the guard's copy of the index from a command that a hook starts in another repository.
-_SCRIPT = """#!/bin/sh
-case ${{0##*/}} in git-*) set -- "${{0##*/git-}}" "$@" ;; esac
-git_folder() {{
-    while :; do
-        case $1 in
-            -C) cd -P "${{2:-.}}" && shift || exit ;;
-            --git-dir) export GIT_DIR="$2"; shift ;;
-            --git-dir=*) export GIT_DIR="${{1#*=}}" ;;
-            -c | --work-tree | --namespace | --config-env | --attr-source) shift ;;
-            -*) ;;
-            clone | init | worktree) exit ;;
-            *) exec {git} rev-parse --absolute-git-dir ;;
-        esac
-        shift
-    done
-}}
-case $GIT_INDEX_FILE in "${{BYLEAVE_INDEX:-//}}"*)
-    [ "$(git_folder "$@" 2>/dev/null)" = "$BYLEAVE_GIT" ] || unset GIT_INDEX_FILE
-esac
-case $0:$GIT_INDEX_FILE in *-only-strays/git:?*) exec {git} "$@" ;; esac
-case $GIT_CONFIG_GLOBAL in {folder}/gitconfig-masks*) GIT_CONFIG_GLOBAL={folder}/gitconfig ;; esac
-[ "$HOME" = "$BYLEAVE_CELL_HOME" ] || [ "$GIT_CONFIG_GLOBAL" != {folder}/gitconfig ] ||
-    unset GIT_CONFIG_GLOBAL
-unset BYLEAVE_GIT_STATE
-{lfs}
-real() {{ [ -z "$BYLEAVE_ONLY_CHECK" ] || exit 0; exec {git} "$@"; }}
-guard() {{
-    case $1 in show | diff | log | blame) is_clean && real "$@" ;; esac
-    exec {python} -I -S -c {start} {code} {folder}/git.json "$@"
-}}
-lists_only() {{
-    for word; do case $word in --) break ;; {plain}) ;; -*) return 1 ;; esac; done
-}}
-is_brief() {{
-    for word; do case $word in --ve*) return 1 ;; --*) ;; -*v*) return 1 ;; esac; done
-}}
-in_a_copy() {{
-    top=$PWD
-    until [ -z "$top" ] || [ -e "$top/.git" ] || [ -e "$top/{origin}" ]; do top=${{top%/*}}; done
-    [ -f "$top/.git" ] || [ -e "$top/.git/{origin}" ] || [ -e "$top/{origin}" ]
-}}
-cache_lasts() {{ {keeps} || [ "$HOME" = "$BYLEAVE_LASTING_HOME" ]; }}
-is_clean() {{
-    read -r known 2>/dev/null <"$HOME/.cache/byleave/{clean}" || known=
-    case $known in "{rules} withholds") return 1 ;; "{rules} "*) ;; *) cache_lasts || return 1 ;; esac
-    [ -z "$GIT_OBJECT_DIRECTORY$GIT_ALTERNATE_OBJECT_DIRECTORIES$GIT_COMMON_DIR" ] || return 1
-    state=$({{
-        folder=$({git} rev-parse --absolute-git-dir) || exit
-        echo "$folder" "$GIT_WORK_TREE"
-        {git} ls-files --stage --full-name :/ || echo $$
-        cd "$folder/objects" && echo info/alt* pack/*.pack ??/* ../module[s]
-    }} 2>/dev/null | {git} hash-object --stdin 2>/dev/null)
-    cache_lasts && export BYLEAVE_GIT_STATE="$state"
-    [ "$known" = "{rules} $state" ]
-}}
-case $1 in
-    ''{unguarded}) real "$@" ;;
-    log) lists_only "$@" && real "$@" ;;
-    {for_masks}) {no_masks} && is_brief "$@" && real "$@" ;;
-esac
-cd -P . 2>/dev/null
-case $1:$GIT_DIR:$PWD/ in -* | clone:* | archive:* | *:?*:/* {shown}) guard "$@" ;; esac
-in_a_copy && guard "$@"
-real "$@"
-"""
 # To compare a file, LFS's filter stores it. If the repository is read-only, that goes to scratch space.
 _LFS_ELSEWHERE = """case " $* " in *" status "* | *" diff"* | *" blame "* | *" describe "* | *" ls-files "*)
     GIT_CONFIG_PARAMETERS="$GIT_CONFIG_PARAMETERS${GIT_CONFIG_PARAMETERS:+ }'lfs.storage=${TMPDIR:-/tmp}/lfs'"
@@ -262,7 +196,7 @@ class GitView:
             "folder": FOLDER,
             "code": _PACKAGE,
         }
-        return _SCRIPT.format(
+        return _script_template().format(
             unguarded=_NEVER_GUARDED,
             for_masks=_GUARDED_FOR_MASKS,
             no_masks="false" if has_masks else "true",
@@ -303,7 +237,8 @@ def git_view(policy: Policy, entry: Entry) -> GitView:
         for rule in policy.path_rules
         if rule.origin != "built-in" and rule.verdict != "allow" and not rule.secret
     ]
-    signing = find_signing(settings, place.workspace)
+    may_sign = not SETTINGS.isdisjoint(settings.effective)
+    signing = signing_keys.find_signing(settings, place.workspace) if may_sign else Signing()
     carried, host = settings.carried(entry), Host(policy, os.environ)
     named = (path for key, value in carried if fits(key, entry.paths) for path in host.named_in(value))
     return GitView(
@@ -316,6 +251,12 @@ def git_view(policy: Policy, entry: Entry) -> GitView:
         _ignored(policy, settings),
         protected,
     )
+
+
+@cache
+def _script_template() -> str:
+    with open(f"{_PACKAGE}/git_shim/git.sh.in", encoding="utf-8") as file:
+        return file.read()
 
 
 def _twin(program: str) -> str:
