@@ -296,12 +296,6 @@ class Policy:
                 index.setdefault(pattern, []).append(rule)
         return index
 
-    @property
-    def allowed_hosts(self) -> tuple[str, ...]:
-        """The host patterns of allow rules and standing grants."""
-        granted = [scope.resource for scope in self.granted.scopes if scope.nature == "network"]
-        return self.host_patterns([*(r.match for r in self._of("network") if r.verdict == "allow"), *granted])
-
     def names_host(self, resource: str) -> bool:
         """Whether an allow rule names this very host and port, as a private address needs."""
         rules = (rule for pattern in hosts.naming(resource) for rule in self._host_rules.get(pattern, ()))

@@ -74,7 +74,6 @@ reveal = ["/opt/e.pem"]"""
     policy = under("strict", rules).policy
     assert policy.outside_globs("read") == ("/opt/a/*.txt", "/opt/e.pem")
     assert policy.outside_globs("write") == ("/opt/b",)
-    assert policy.allowed_hosts == ("a.test", "c.test:443")
     assert {"/opt/c", "/opt/d[1]"} <= set(policy.guarded_folders())
     for name, secret in [(".env.local", True), ("server.pem", True), ("main.py", False)]:
         assert bool(policy.doubtful(f"{place.workspace}/{name}")) == secret

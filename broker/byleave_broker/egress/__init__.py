@@ -12,7 +12,6 @@ on_demand(
     "judged",  # The same.
     "open_connections",  # A job connects.
     "proxy",  # A job uses the proxy.
-    "published",  # The policy publishes a port.
     "upstream_proxy",  # The person's environment names a proxy.
     "dns",  # A job looks up a name.
     "names",  # The same, or it dials an address.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from byleave_broker.base import database
 from byleave_broker.base.errors import LedgerError, UsageError
 from byleave_broker.base.folders import state_folder, workspace_key
-from byleave_broker.ledger import store
+from byleave_broker.ledger import failures, store
 
 _decode = json.JSONDecoder().raw_decode
 _BATCH_BYTES = 1 << 20
@@ -107,7 +107,7 @@ class Reader:
         # From the very start, a row with a number below 1 must be seen too.
         for row in self._fetch(after or -(1 << 63), until):
             if tuple(map(type, row)) not in _TYPES:
-                raise store.damaged(self.path, f"row {row[0]} has a value of the wrong type")
+                raise failures.damaged(self.path, f"row {row[0]} has a value of the wrong type")
             problem = ""
             if row[0] != seq + 1:
                 problem = _gap(seq + 1, row[0] - 1)
@@ -120,7 +120,7 @@ class Reader:
         """The rows of one session, or of all. A break in the chain is an error."""
         for row in self.scan(self.start_of(session), self.end_of(session)) if session else self.scan():
             if row.problem:
-                raise store.damaged(self.path, row.problem)
+                raise failures.damaged(self.path, row.problem)
             if session in (None, row.session):
                 yield row
 
@@ -128,7 +128,7 @@ class Reader:
         """Have SQLite check its own pages, and that the indexes agree with the rows."""
         for (finding,) in self._query("PRAGMA integrity_check(1)"):
             if finding != "ok":
-                raise store.damaged(self.path, " ".join(finding.split()))
+                raise failures.damaged(self.path, " ".join(finding.split()))
 
     def last(self) -> int:
         found = self._query("SELECT seq FROM rows ORDER BY seq DESC LIMIT 1")
@@ -146,11 +146,11 @@ class Reader:
                         break
                 cursor.close(force=True)
             except database.FAILURES as error:
-                raise store.explain(self.path, error) from error
+                raise failures.explain(self.path, error) from error
             if not batch:
                 return
             if batch[-1][0] <= after:
-                raise store.damaged(self.path, "its rows are out of order")
+                raise failures.damaged(self.path, "its rows are out of order")
             yield from batch
             after = batch[-1][0]
 
@@ -158,14 +158,14 @@ class Reader:
         try:
             return list(self._database.execute(query, values)) if self._is_open() else []
         except database.FAILURES as error:
-            raise store.explain(self.path, error) from error
+            raise failures.explain(self.path, error) from error
 
     def _is_open(self) -> bool:
         try:
             if self._database is None and self.path.exists():
                 self._database = database.open_to_read(self.path, store.FORMAT)
         except database.FAILURES as error:
-            raise store.explain(self.path, error) from error
+            raise failures.explain(self.path, error) from error
         return self._database is not None
 
 

@@ -15,7 +15,7 @@ import apsw
 from byleave_broker.base import database
 from byleave_broker.base.errors import LedgerError
 from byleave_broker.base.folders import workspace_state
-from byleave_broker.ledger import store
+from byleave_broker.ledger import failures, store
 
 _INSERT = "INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?)"
 _encode = json.JSONEncoder(separators=(",", ":")).encode
@@ -31,7 +31,7 @@ class Ledger:
         try:
             self._open()
         except database.FAILURES as error:
-            raise store.explain(self.path, error) from error
+            raise failures.explain(self.path, error) from error
 
     @property
     def head(self) -> str:
@@ -74,7 +74,7 @@ class Ledger:
             except apsw.ConstraintError:  # Another broker has taken that place in the chain.
                 self._insert_after_others(session, call, kind, text)
         except database.FAILURES as error:
-            raise store.explain(self.path, error) from error
+            raise failures.explain(self.path, error) from error
 
     def _insert_after_others(self, session: str | None, call: str | None, kind: str, text: str) -> None:
         before = self._seq, self._hash, self._sessions, self._calls
@@ -103,7 +103,7 @@ class Ledger:
         *last, digest = rows[0]
         before = rows[1][-1] if rows[1:] else store.GENESIS
         if not isinstance(before, bytes) or store.link(before, *last) != digest:
-            raise store.damaged(self.path, f"row {last[0]} does not match its hash")
+            raise failures.damaged(self.path, f"row {last[0]} does not match its hash")
         self._seq, self._hash = last[0], digest
         self._sessions, self._calls = self._newest("session"), self._newest("call")
 

@@ -16,4 +16,5 @@ on_demand(
     "marker_guard",  # A write or an edit holds the marker of a masked value.
     "losses",  # Undo cannot keep what a call replaces.
     "job_calls",  # A call reads or stops a job, or a tool's text may need pages.
+    "publishing",  # The policy or a call publishes a port.
 )

@@ -2,14 +2,14 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
-from functools import partial
+from functools import cached_property, partial
 
 import trio
 
-from byleave_broker.base.errors import ByleaveError, UsageError
+from byleave_broker.base.errors import ByleaveError
 from byleave_broker.calls.call import Call, Command
-from byleave_broker.egress import published
 from byleave_broker.egress.cell_listeners import Gateway
+from byleave_broker.running import publishing
 from byleave_broker.running.callers import Callers
 from byleave_broker.running.host_services import undecided_services
 from byleave_broker.sandbox.api import Backend, Joined
@@ -35,44 +35,30 @@ class Networks:
         self._callers = new_callers()
         self._gateway: Gateway | None = None
         self._own_gateways: dict[Gateway, tuple[Callers, trio.Nursery]] = {}
-        self._published: published.Published | None = None
-        self._publishing = trio.CancelScope()
-        self._unpublished = trio.Event()
         self._opening = trio.Lock()
         self._gateway_of: dict[Call, Gateway] = {}
-        self._asked_for: list[int] = []
         self._ever_served: set[int] = set()
         self.joining = 0
         """How many jobs are about to start."""
 
+    @cached_property
+    def _publisher(self) -> "publishing.Publisher":
+        return publishing.Publisher(self._rules, self._nursery, self._opening, lambda: self._gateway)
+
+    @property
+    def _publishes(self) -> bool:
+        return "_publisher" in vars(self)
+
     @property
     def _ports(self) -> tuple[int, ...]:
         """Those to publish."""
-        asked_for = (port for port in self._asked_for if not self._against_publishing(port))
-        return tuple(dict.fromkeys((*self._rules.policy.publish, *asked_for)))
-
-    def _against_publishing(self, port: int) -> str:
-        if denies := self._rules.policy.against_publishing(port):
-            return f"{denies[0].where} denies it"
-        return "a credential or login goes to that port" if self._rules.egress.signs_for(port) else ""
+        return self._publisher.ports if self._publishes else self._rules.policy.publish
 
     async def publish(self, port: int) -> str:
         """With a person's leave, also for a server that is running. Gives a note on where it is."""
         if not self._backend.capabilities.private_network:
             return f"The network is waived, so a job's port {port} is the host's already."
-        if port not in self._ports:
-            if why := self._against_publishing(port):
-                raise UsageError(f"Port {port} cannot be published: {why}.")
-            self._asked_for.append(port)
-        async with self._opening:
-            await self.adopt()
-            gateways = (self._published or await self._open_ports([])).gateways
-        if self._gateway and self._gateway not in gateways:
-            gateways.insert(0, self._gateway)
-            self._gateway.on_host = self.on_host
-        if port not in self.on_host:
-            raise UsageError(f"Port {port} could not be published.")
-        return f"Port {port} is published at 127.0.0.1:{self.on_host[port]} until the session ends."
+        return await self._publisher.add(port, self.adopt)
 
     def note_server(self, call: Call, port: int) -> None:
         self._ever_served.add(port)
@@ -96,32 +82,23 @@ class Networks:
             gateway.cut(callers.allows)
         for gateway, (_, nursery) in gateways.items():
             await _unless_closed(nursery, partial(egress.equip, gateway, ports))
-        if self._published and self._published.ports != ports:
-            self._publishing.cancel()
-            await self._unpublished.wait()
-            await _unless_closed(self._nursery, partial(self._open_ports, self._published.gateways))
+        if self._publishes and (reopen := await self._publisher.close_unless(ports)):
+            await _unless_closed(self._nursery, reopen)
 
     @property
     def on_host(self) -> dict[int, int]:
         """Where the host has each published port."""
-        return self._published.on_host if self._published else {}
+        return self._publisher.on_host if self._publishes else {}
 
     @property
     def moved_ports(self) -> list[str]:
         """A note on each that is not where the policy has it."""
-        return self._published.notes if self._published else []
+        return self._publisher.notes if self._publishes else []
 
     async def announce(self, call: Call) -> None:
         """Before a job that may serve for hours: say which ports are not where the policy has them."""
-        if not (self._ports and self._backend.capabilities.private_network):
-            return
-        async with self._opening:
-            notes = (self._published or await self._open_ports([])).notes
-        if call.streams:
-            for note in notes:
-                await call.streams.tell(note)
-        else:
-            call.notes += notes
+        if self._ports and self._backend.capabilities.private_network:
+            await self._publisher.announce(call)
 
     def sharers(self, decision: Decision, more_hosts: bool = False) -> tuple[str, ...]:
         """For the question about a call: the running commands that would share its hosts."""
@@ -175,7 +152,7 @@ class Networks:
         if authority.network or granted:
             await gateway.offer([*authority.network, *granted])
         if ports:
-            await self._publish(gateway, callers, stack)
+            await self._publisher.lead_to(gateway, callers, self._callers, stack)
         return network
 
     async def _open_shared(self, name: str) -> Gateway:
@@ -185,46 +162,6 @@ class Networks:
                 serve, ports = self._rules.egress.serve, self._ports
                 self._gateway = await self._nursery.start(serve, network, self._callers.gate, ports)
         return self._gateway
-
-    async def _publish(self, gateway: Gateway, callers: Callers, stack: AsyncExitStack) -> None:
-        """A narrow job's server may hold a secret, so other jobs reach it only with leave for its port."""
-        async with self._opening:
-            gateways = (self._published or await self._open_ports([], gateway)).gateways
-        gateway.on_host = self.on_host
-        if gateway not in gateways:
-            gateways.append(gateway)
-        if gateway is not self._gateway:
-            stack.callback(self._withdraw, gateways, gateway)
-            await gateway.lead_out(callers.allows)
-        if self._gateway and gateways != [self._gateway]:
-            await self._gateway.lead_out(self._callers.allows)
-
-    async def _open_ports(
-        self, gateways: list[Gateway], tell: Gateway | None = None
-    ) -> "published.Published":
-        """Listen on the host for the servers behind `gateways`. `tell` hears of ports that are taken."""
-        ports = published.Published(self._ports)
-        ports.gateways = gateways
-        scope, closed = self._publishing, self._unpublished = trio.CancelScope(), trio.Event()
-
-        async def serve(task_status: "trio.TaskStatus[None]") -> None:
-            try:
-                with scope:
-                    await ports.serve(task_status=task_status)
-            finally:
-                closed.set()
-
-        await self._nursery.start(serve)
-        for gateway in [tell] if tell else gateways:
-            gateway.problems += ports.notes
-            gateway.on_host = ports.on_host
-        self._published = ports
-        return ports
-
-    def _withdraw(self, gateways: list[Gateway], gateway: Gateway) -> None:
-        gateways.remove(gateway)
-        if gateways == [self._gateway]:
-            gateways[0].take_back()
 
 
 async def _unless_closed(nursery: trio.Nursery, work: Callable[[], Awaitable[object]]) -> None:

@@ -7,4 +7,5 @@ on_demand(
     "assignments",  # There is an environment file.
     "stand_ins",  # A file is masked.
     "credential_files",  # A file is masked or revealed.
+    "value_index",  # Many secret values are known.
 )

@@ -4,18 +4,17 @@ The time that it takes grows with the text, and not with the number of values.
 """
 
 import bisect
-import itertools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import Literal
+
+from byleave_broker.secrets import value_index
 
 MASK = "[secret]"
 
 _MASK = MASK.encode()
 _FEW = 16
 """Up to this many values, a search for each is quicker than the index."""
-_WIDTHS: dict[int, Literal["Q", "I", "H", "B"]] = {8: "Q", 4: "I", 2: "H", 1: "B"}
 
 
 class Masker:
@@ -43,7 +42,7 @@ class Masker:
 
     def spans(self, data: bytes) -> list[tuple[int, int]]:
         """The start and end of each occurrence, in order. They may overlap."""
-        found = self._search(data) if len(self._values) <= _FEW else self._look_up(data)
+        found = self._search(data) if len(self._values) <= _FEW else self._index.find(data)
         return sorted(span for span in found if _stands_alone(data, *span))
 
     def undecided(self, data: bytes) -> int:
@@ -57,37 +56,15 @@ class Masker:
                 return start
         return len(data)
 
+    @cached_property
+    def _index(self) -> "value_index.ValueIndex":
+        return value_index.ValueIndex(self._values)
+
     def _search(self, data: bytes) -> Iterator[tuple[int, int]]:
         for value in self._values:
             start = -1
             while (start := data.find(value, start + 1)) >= 0:
                 yield start, start + len(value)
-
-    def _look_up(self, data: bytes) -> Iterator[tuple[int, int]]:
-        for width, index in self._indexes.items():
-            blocks = memoryview(data)[: len(data) - len(data) % width].cast(_WIDTHS[width])
-            for number in itertools.compress(itertools.count(), map(index.__contains__, blocks)):
-                for offset, length in index[blocks[number]]:
-                    start = number * width - offset
-                    end = start + length
-                    if start >= 0 and end <= len(data) and data[start:end] in self._values:
-                        yield start, end
-
-    @cached_property
-    def _indexes(self) -> dict[int, dict[int, set[tuple[int, int]]]]:
-        """By width of block: for each block, its offset in the values that hold it, and their lengths.
-
-        Cut a text into blocks of 8 bytes. Wherever a value of 15 bytes or more lies in it, exactly one
-        block falls within the value's last 15 bytes. Shorter values need narrower blocks.
-        """
-        indexes: dict[int, dict[int, set[tuple[int, int]]]] = {}
-        for value in self._values:
-            width = next(width for width in _WIDTHS if 2 * width - 1 <= len(value))
-            index = indexes.setdefault(width, {})
-            for offset in range(len(value) - 2 * width + 1, len(value) - width + 1):
-                block = memoryview(value[offset : offset + width]).cast(_WIDTHS[width])[0]
-                index.setdefault(block, set()).add((offset, len(value)))
-        return indexes
 
 
 class MaskedStream:
