@@ -6,6 +6,7 @@ import { button, count, fill, h, number, paged, pill, problem } from "./dom.js";
 const LETTERS = { added: "A", deleted: "D", modified: "M", moved: "R" };
 const TONES = { "+": "add", "-": "del", " ": "same" };
 const OPEN_UP_TO = 60;
+const ORDER = new Intl.Collator(undefined, { numeric: true });
 const narrow = matchMedia("(max-width: 760px)");
 
 const tally = ({ added, removed }) =>
@@ -191,7 +192,7 @@ function treeView(files, guarded, open, onChoose, unticked) {
     ], () => open(at), { title: path }));
   }
 
-  function folderEntry([name, folder], isOpen) {
+  function folderEntry([name, folder], isOpen, isAlone) {
     while (folder.folders.size === 1 && !folder.files.length) {
       const [[inner, only]] = folder.folders;
       [name, folder] = [`${name}/${inner}`, only];
@@ -204,14 +205,14 @@ function treeView(files, guarded, open, onChoose, unticked) {
     };
     const toggle = button(".name.folder", [h("span.label", `${name}/`), h("span.muted", number(folder.all.length))],
       () => set(toggle.ariaExpanded !== "true"), { title: name });
-    set(isOpen);
+    set(isOpen || isAlone);
     return h("div", h(".entry", box(folder.all, `${name}/`), toggle), inside);
   }
 
   function entries(element, folder, isOpen) {
-    const all = [...[...folder.folders].sort(([a], [b]) => a.localeCompare(b)),
-      ...folder.files.sort((a, b) => files[a].path.localeCompare(files[b].path))];
-    paged(element, all, (each) => (Array.isArray(each) ? folderEntry(each, isOpen) : fileEntry(each)));
+    const all = [...[...folder.folders].sort(([a], [b]) => ORDER.compare(a, b)),
+      ...folder.files.sort((a, b) => ORDER.compare(files[a].path, files[b].path))];
+    paged(element, all, (each) => (Array.isArray(each) ? folderEntry(each, isOpen, folder.folders.size === 1) : fileEntry(each)));
   }
 
   function draw(wanted) {
