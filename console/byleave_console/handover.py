@@ -198,10 +198,16 @@ def _start(keeper: str) -> tuple[_socket.socket, int]:
     from byleave_console.launcher import isolated
 
     ours, theirs = _socket.socketpair()
-    streams: list[tuple[object, ...]] = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)]
-    streams += ((os.POSIX_SPAWN_OPEN, each, os.devnull, os.O_WRONLY, 0) for each in (1, 2))
     argv = [*isolated("byleave_console.service.resident"), keeper]
-    pid = os.posix_spawn(argv[0], argv, os.environ, file_actions=streams, setsid=True)
+    if not (pid := os.fork()):
+        try:
+            os.setsid()
+            null = os.open(os.devnull, os.O_WRONLY)
+            for number, source in enumerate((theirs.fileno(), null, null)):
+                os.dup2(source, number)
+            os.execv(argv[0], argv)
+        finally:
+            os._exit(1)
     theirs.close()
     return ours, pid
 

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import trio
 
@@ -115,10 +116,10 @@ async def start(idle_secs: float) -> int:
 
 
 async def stop(pid: int) -> None:
-    with suppress(ProcessLookupError), ExitStack() as stack:
-        stack.callback(os.close, process := os.pidfd_open(pid))
+    with suppress(ProcessLookupError, FileNotFoundError):
         os.kill(pid, signal.SIGTERM)
         with trio.move_on_after(STOP_SECS):
-            return await trio.lowlevel.wait_readable(process)
+            while Path(f"/proc/{pid}/cmdline").read_bytes():  # It is empty once the process has ended.
+                await trio.sleep(0.02)
+            return
         os.kill(pid, signal.SIGKILL)
-    return None

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from byleave_executor.browser import trust
 from byleave_executor.browser.devtools import DevTools, Message
+from byleave_executor.linux import spawning
 
 _FEATURES_OFF = (
     *("AutofillServerCommunication", "OptimizationHints", "Translate", "MediaRouter", "HttpsUpgrades"),
@@ -48,13 +49,8 @@ class Chromium:
         env = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
         # It binds a socket in TMPDIR, whose real path may be longer than a socket's can be.
         env |= {"HOME": folder, "TMPDIR": "."}
-        self._group = os.posix_spawn(
-            program,
-            [program, *_FLAGS, f"--user-data-dir={folder}/profile"],
-            env,
-            file_actions=[(os.POSIX_SPAWN_DUP2, source, number) for number, source in enumerate(moved)],
-            setpgroup=0,
-        )
+        argv = [program, *_FLAGS, f"--user-data-dir={folder}/profile"]
+        self._group = spawning.spawn(argv, env, dict(enumerate(moved)), ())
         for descriptor in (*moved, its_input, its_output):
             os.close(descriptor)
         self.devtools = DevTools(reading, writing)
