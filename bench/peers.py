@@ -17,7 +17,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-from harness import BYLEAVE, Batch, cpu_clock, family, medians, pss_mib, show, spawn, workspace
+from harness import BYLEAVE, TIERS, Batch, cpu_clock, family, medians, pss_mib, show, spawn, workspace
 
 from byleave_executor.linux.namespaces.enter import new_network
 
@@ -83,7 +83,7 @@ class Peers:
 
     @contextmanager
     def warm(self, own=None):
-        """For each sandbox, a function that runs an argv in it. `own` is another workspace for Byleave."""
+        """For each sandbox, a function that runs an argv in it. `own` are three workspaces for Byleave."""
         here = os.getcwd()
         mounts = [
             "--ro-bind",
@@ -100,10 +100,17 @@ class Peers:
             here,
         ]
         with ExitStack() as stack:
-            batch = stack.enter_context(Batch(cwd=own))
+
+            def ours(**options):
+                batch = stack.enter_context(Batch(**options))
+                batch.call("ls")  # A task is made before anybody writes.
+                return lambda command, *args: batch.call("exec", command=command, args=args)
+
             yield {
                 "bare": spawn,
-                "byleave": lambda command, *args: batch.call("exec", command=command, args=args),
+                "byleave": ours(cwd=own and own[0]),
+                "byleave, in a task": ours(cwd=own and own[1], task="bench"),
+                "byleave, landlock tier": ours(cwd=own and own[2], program=TIERS["landlock"]),
                 "bubblewrap": partial(spawn, "bwrap", "--unshare-all", "--die-with-parent", *mounts),
             } | {name: stack.enter_context(Worker(*argv)).run for name, argv in self.libraries.items()}
 
@@ -187,7 +194,7 @@ def work(peers):
         shutil.copytree(sysconfig.get_path("stdlib"), f"lib{copy}", ignore=ignored)
     spawn("tar", "cf", "lib.tar", "lib0")
     # In a shared workspace, Byleave would spend its turn on what the others changed.
-    with peers.warm(shutil.copytree(".", "../own")) as ways:
+    with peers.warm([shutil.copytree(".", f"../own{number}") for number in range(3)]) as ways:
         for title, script in [
             ("grep -r", "grep -rc 'def [a-z]*_name' lib? | wc -l"),
             ("untar and remove", "tar xf lib.tar --one-top-level=out && rm -r out"),
