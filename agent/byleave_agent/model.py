@@ -46,7 +46,7 @@ class ModelClient:
                 return Parsed(tools.reply(parsed.message), parsed.stop)
             except ModelError as error:
                 if how := refused.learn(error, sent):
-                    why = f"{endpoint.model} goes on {how}, for it said: {error.complaint}"
+                    why = f"{endpoint.model} goes on {how}, because it said: {error.complaint}"
                     self._link.send(Retry(Failure(error.kind, why), 1, 1, 0))
                     continue
                 failure, attempt = Failure(error.kind, str(error)), attempt + 1

@@ -75,7 +75,7 @@ def _refs(body: bytes) -> Iterator[str]:
         if command := _COMMAND(line):
             yield ("" if command[1].strip(b"0") else ":") + command[2].decode()
         elif not _SHALLOW(line):
-            raise ValueError("A line is no command.")
+            raise ValueError("A line is not a command.")
 
 
 def _only_fetches(media: bytes, packing: bytes, body: bytes) -> bool:
@@ -122,7 +122,7 @@ def _json(body: bytes) -> Any:
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(table := dict(pairs)) < len(pairs):
-        raise ValueError("A key stands twice.")
+        raise ValueError("A key occurs twice.")
     return table
 
 

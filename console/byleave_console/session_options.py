@@ -35,10 +35,12 @@ _OPTIONS = (
         multiple=True,
         help="One more folder with a workspace's rules; read-only in a task. May be repeated.",
     ),
-    click.option("--headless", is_flag=True, help="Never ask: an ask is a denial. Implied with no terminal."),
+    click.option(
+        "--headless", is_flag=True, help="Never ask: deny whatever needs an answer. Implied with no terminal."
+    ),
     click.option("--denials-ok", is_flag=True, help="Do not exit 77 for a denial in a headless session."),
     policy_options.single(
-        "--pass", "pass_file", metavar="FILE", help="Answer exactly the asks that this pass lists."
+        "--pass", "pass_file", metavar="FILE", help="Allow exactly what this pass file lists, without asking."
     ),
     policy_options.single(
         "--from-ref", metavar="REF", help="Read the policy and the pass from this git revision."

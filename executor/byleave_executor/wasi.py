@@ -43,7 +43,7 @@ def main() -> None:
         store.set_wasi(wasi)
         instance = linker.instantiate(store, wasmtime.Module.from_file(engine, given["module"]))
         if not isinstance(start := instance.exports(store).get("_start"), wasmtime.Func):
-            sys.exit(f"{given['module']} is no WASI command: it exports no _start.")
+            sys.exit(f"{given['module']} is not a WASI command: it exports no _start.")
         start(store)
     except wasmtime.ExitTrap as ended:
         sys.exit(ended.code)

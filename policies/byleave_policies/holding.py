@@ -154,7 +154,7 @@ class Holding(Ceiling):
         return narrow == wide or (wide.path is not None and inside(narrow.fixed, wide.path))
 
     def _warn(self, name: str, what: str, where: str) -> None:
-        self.warnings.append(f"{name}: {what} goes beyond the ceiling at {where}, which holds.")
+        self.warnings.append(f"{name}: {what} goes beyond the ceiling at {where}, and the ceiling wins.")
 
     def against_device(self, path: str) -> list[Rule]:
         lacking = (b.where for b in self.named("device") if not any(devices.matches(m, path) for m in b.most))

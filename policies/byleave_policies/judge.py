@@ -24,7 +24,7 @@ MAX_PATHS = 2000
 """Of those that one script names. The cell still refuses the others what they may not do."""
 
 _GRANTED = Reason("grant", "It was granted.")
-_ONLY_A_PERSON = "The ceiling leaves this to a person. No policy, saved grant or pass answers for them."
+_ONLY_A_PERSON = "The ceiling requires a human's answer. No policy, saved grant or pass can replace it."
 _LONGEST_DESCRIPTION = 200
 _MOST_DESCRIBED = 50
 

@@ -74,7 +74,7 @@ def _request_pattern(words: Sequence[str]) -> str:
         raise ValueError('Write a method, then a host and a path, as in "GET api.github.com/repos/acme/**".')
     method, (place, marked, field) = words[0].upper(), words[1].partition("#")
     if method not in ("*", *_METHODS, *_SENT_AS):
-        raise ValueError(f"{method[:20]} is no method. Use one such as GET or MUTATION, or * for all.")
+        raise ValueError(f"{method[:20]} is not a method. Use one such as GET or MUTATION, or * for all.")
     host, path = _place(place)
     if marked and not (method == "MUTATION" and _FIELD(field)):
         raise ValueError('Only a mutation has a field, as in "MUTATION api.github.com/graphql#addComment".')

@@ -39,7 +39,7 @@ def test_the_probes_match_the_documented_table(project, host):
 
 def test_doctor_names_the_apparmor_restriction_and_offers_a_profile(project):
     said = " ".join(project.on("apparmor").run("doctor").stdout.split())
-    for words in ("AppArmor restriction", "doctor --apparmor", "still holds: secrets", "does not hold"):
+    for words in ("AppArmor restriction", "doctor --apparmor", "still enforced: secrets", "not enforced"):
         assert words in said
     assert "sysctl" not in said
     assert re.search(

@@ -222,7 +222,7 @@ def test_questions_come_to_the_callers_terminal(project):
     run = ("run", "--policy", project.policy('[ask]\nexecute = ["touch *"]', "dev"), "--")
     with service(project):
         with Screen(project, *run, "touch", "yes") as screen:
-            screen.expect("a word back\n> ")
+            screen.expect("n and a message\n> ")
             assert (status(project)["sessions"], status(project)["waiting_questions"]) == (1, 1)
             screen.type("s\n")
             assert screen.wait() == 0
@@ -240,7 +240,7 @@ def test_questions_come_to_the_callers_terminal(project):
         with Screen(project) as screen:
             project.program = program
             screen.type(f"{command}\n")
-            screen.expect("a word back\n> ")
+            screen.expect("n and a message\n> ")
             screen.type("\x1a")
             screen.expect("Stopped")
             screen.type("bg; sleep 0.3; read word; echo shell got $word; fg\n")

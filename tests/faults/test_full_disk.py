@@ -134,7 +134,7 @@ def test_a_session_that_cannot_start_on_a_full_state_says_so(project, small, of)
             )
         said, made = ended.stdout + ended.stderr, project.root / f"{number}.made"
         assert "Traceback" not in said, said
-        assert ended.returncode == 0 or any(why in said for why in ("full", "No space", "frees room")), said
+        assert ended.returncode == 0 or any(why in said for why in ("full", "No space", "frees space")), said
         if made.exists() or ended.returncode == 0:
             assert made.read_text() == OLD and made.name in project.run("log", "--json").stdout
 

@@ -95,7 +95,7 @@ def test_only_a_person_answers_its_ask(held):
     assert ruling(held(f"{asks}\n{grant}"), "execute", "deploy").verdict == "allow"
     policy = held(grant, asks, grant)
     asked = ruling(policy, "execute", "deploy")
-    assert (asked.verdict, "a person" in asked.fix) == ("ask", True)
+    assert (asked.verdict, "a human's answer" in asked.fix) == ("ask", True)
     passed = Grants([asked.scope])
     assert ruling(policy, "execute", "deploy", passed).verdict == "ask"
     passed.add([asked.scope])

@@ -18,7 +18,7 @@ DENIES = '[deny]\nread = ["payroll"]\nexecute = ["git push *", "make a"]\nnetwor
         ('read = ["~/.ssh/config"]', "reveal"),
         ('read = ["src"]', "readable anyway"),
         ('execute = ["git push origin *"]', "deny at"),
-        ('execute = ["timeout *"]', "seen through"),
+        ('execute = ["timeout *"]', "skipped in matching"),
         ('execute = ["ls", "ls"]', "repeats"),
         ('network = ["*.a.bad.test:443"]', "deny at"),
         ('network = ["localhost:*"]', "port is named"),

@@ -39,7 +39,7 @@ class Screen:
 
     def answer(self, line):
         """Wait for a question, answer it, and give its text."""
-        question = self.expect("a word back\n> ")
+        question = self.expect("n and a message\n> ")
         self.type(line + "\n")
         return question
 

@@ -30,8 +30,8 @@ create table failures (
     primary key (command, error, conversation));
 """
 _MARKS = {
-    ("correction", "person"): "correction {id}, typed by the person",
-    ("rejected", "person"): "rejected approach {id}, typed by the person",
+    ("correction", "person"): "correction {id}, typed by the user",
+    ("rejected", "person"): "rejected approach {id}, typed by the user",
     ("note", "model"): "note {id}, written by the model",
     ("rejected", "model"): "rejected approach {id}, written by the model",
     ("lesson", "commands"): "lesson {id}, from the output of commands",

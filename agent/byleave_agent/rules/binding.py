@@ -104,7 +104,7 @@ class Binding:
             name = self.hold_of(item).name
             return f'Run a command that {item.evidence}, then give it to `check_off` with the item "{name}".'
         command = self._key(item)[0]
-        return f"It is met once {item.wanted()}." + (
+        return f"It is complete once {item.wanted()}." + (
             f" That is `{command}`." if item.same_as and command else ""
         )
 

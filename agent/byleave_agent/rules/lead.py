@@ -38,7 +38,7 @@ _CHANGE_NO_FILE = (
 )
 _HOW = {
     "todo": "Do it, or drop it with a reason.",
-    "blocker": "Mend it or say why it is wrong, in a `delegate` call with `answers` set to its name.",
+    "blocker": "Fix it or say why it is wrong, in a `delegate` call with `answers` set to its name.",
 }
 
 
@@ -120,7 +120,7 @@ class LeadRules(Rules):
             self._told.append(holds)
             self.notices.append(f"The model is sent back to: {', '.join(each.name for each in holds)}.")
             lines = "\n".join(self._listed(holds))
-            return f"These are still open. Meet them, or tell the person why you cannot.\n{lines}"
+            return f"These are still open. Complete them, or tell the user why you cannot.\n{lines}"
         for name, each in list(self._bound.items()):
             if not each.holds(self._evidence, self.standing):
                 self.notices.append(f"The checklist of {name} is complete.")
@@ -151,7 +151,7 @@ class LeadRules(Rules):
             for item in each.duties.checklist
         }
         for hold in holds:
-            how = hows.get(hold) or _HOW.get(hold.name.partition(":")[0], "Only the person can waive it.")
+            how = hows.get(hold) or _HOW.get(hold.name.partition(":")[0], "Only the user can waive it.")
             yield f"- {hold.name}: {hold.text.rstrip('.')}. {how}"
 
     def _skill(self, args: Json) -> Skill:
@@ -168,7 +168,9 @@ class LeadRules(Rules):
         self._offer_check_off()
         checklist = self._listed(bound.holds(self._evidence, self.standing))
         constraints = (f"- It {each}." for each in bound.duties.constraints)
-        return "\n".join([skill.text(), "\nByleave holds you to this skill:", *checklist, *constraints])
+        return "\n".join(
+            [skill.text(), "\nByleave enforces these parts of the skill:", *checklist, *constraints]
+        )
 
     def _offer_check_off(self) -> None:
         if any(item.is_to_be_named for each in self._bound.values() for item in each.duties.checklist):

@@ -78,7 +78,7 @@ def _check(items: list[Item]) -> None:
         raise Invalid(f"With the unfinished items that you left out, it has more than {MOST_ITEMS}.")
     for item in items:
         if item.status == "dropped" and not item.reason:
-            raise Invalid(f"`{item.id}` needs a `reason` to be dropped. The person will read it.")
+            raise Invalid(f"`{item.id}` needs a `reason` to be dropped. The user will read it.")
         for first in item.after:
             if first not in by_id:
                 raise Invalid(f"`{item.id}` comes after `{first}`, which is not in the list.")

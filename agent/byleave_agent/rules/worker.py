@@ -14,7 +14,7 @@ MOST_BLOCKERS = 10
 _WEB_TOOLS = ("fetch_url", "web_search")
 _BLOCKER = ToolSpec(
     "blocker",
-    "Report one fault that must be mended before the work counts as done. Not for style or doubts.",
+    "Report one fault that must be fixed before the work counts as done. Not for style or doubts.",
     table({"text": text(1000, description="What is wrong, with its path:line or the command that fails.")}),
 )
 

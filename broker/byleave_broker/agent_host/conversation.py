@@ -161,7 +161,7 @@ class Conversation:
         for job in self.session.jobs.running():
             if job.id not in spared:
                 job.scope.cancel()
-                self.news.append(Text(f"[The person cancelled the turn, which stopped job {job.id}.]"))
+                self.news.append(Text(f"[The user cancelled the turn, which stopped job {job.id}.]"))
 
     def dismiss(self) -> None:
         """End the agent. The next turn starts another."""

@@ -110,7 +110,7 @@ class FollowUps:
             await trio.sleep(_POLL_SECS)
         self._session.budget.check("calls")
         self._session.budget.spend(calls=1)
-        lines = [f"{FOLLOW_UP} The person did not write this, and it permits nothing.]"]
+        lines = [f"{FOLLOW_UP} The user did not write this, and it permits nothing.]"]
         for each, why in woken:
             self._session.record("follow_up", {"number": each.number, "reason": why})
             each.times, each.due = each.times - 1, None

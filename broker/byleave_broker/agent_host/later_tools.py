@@ -45,12 +45,10 @@ def _tool(owner: Callable[[], object], group: str, name: str, kind: type[Argumen
 
 
 def for_memory(owner: Callable[[], object]) -> list[AgentTool[Any]]:
-    keeps = "Keep one lasting fact about this project for later sessions. The person can read your notes."
+    keeps = "Keep one lasting fact about this project for later sessions. The user can read your notes."
     return [
         _tool(owner, "", "remember", Remember, keeps),
-        _tool(
-            owner, "memory", "recall", Recall, "Search notes, lessons and the person's documents by words."
-        ),
+        _tool(owner, "memory", "recall", Recall, "Search notes, lessons and the user's documents by words."),
         _tool(owner, "memory", "forget", Forget, "Delete a note of yours that is no longer true."),
     ]
 

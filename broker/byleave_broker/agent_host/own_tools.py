@@ -10,9 +10,9 @@ from byleave_policies.model import Facet
 from byleave_policies.policy import Policy
 
 _LIKE_ITS_OWN = ("bash", "exec", "read", "write", "edit", "delete")
-_LEFT = "It was left to the agent's own shell, in the task. What became of it is not known."
+_LEFT = "It was left to the agent's own shell, in the task. Its result is not known."
 _ELSEWHERE = (
-    "This command needs a question or more leave than your own shell has. "
+    "This command needs a question or more permissions than your own shell has. "
     "Run it with the tool `bash` of the MCP server `byleave`."
 )
 

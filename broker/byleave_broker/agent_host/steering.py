@@ -82,4 +82,4 @@ def undone(talk: Conversation, call: str, paths: list[str]) -> None:
     talk.verification.note_change()
     talk.session.record("undo", {"of": call, "paths": paths[:_MOST_NAMED], "count": len(paths)})
     named = ", ".join(paths[:_MOST_NAMED])
-    talk.news.append(Text(f"[The person undid a call. Read these again before you edit them: {named}]"))
+    talk.news.append(Text(f"[The user undid a call. Read these again before you edit them: {named}]"))

@@ -69,7 +69,7 @@ def agent_tools(library: Library, worker: Callable[[DelegateArguments], Task]) -
         Delegate(
             "delegate",
             "Give a task to a worker, and get its findings. An explorer searches the repository, which "
-            "spares your context; a researcher also the web; a reviewer looks for faults in your work; qa "
+            "saves your context; a researcher also the web; a reviewer looks for faults in your work; qa "
             "runs commands in a copy that is thrown away. Several can run side by side.",
             DelegateArguments,
             worker,

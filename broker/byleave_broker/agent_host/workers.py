@@ -102,7 +102,7 @@ class Workers:
                     reply = await self._ask(worker, model, transcript, args, tell)
                 why = "The worker's answer was cut short or refused."
             if job.scope.cancelled_caught:
-                why = "The person stopped the worker."
+                why = "The user stopped the worker."
         except* BudgetSpent:
             why = _SPENT
         except* SandboxUnavailable:

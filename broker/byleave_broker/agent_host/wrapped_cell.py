@@ -35,7 +35,7 @@ CHECK = "/run/byleave/check"
 PLACEHOLDER = "byleave-holds-the-key"
 GO_AHEAD = "go"
 
-_NAMED = Reason("built-in", "The person named it on the command line.")
+_NAMED = Reason("built-in", "The user named it on the command line.")
 _BRIDGE_SCRIPT = f"""#!/bin/bash
 exec 3<>/dev/tcp/127.0.0.1/{TOOLS_PORT} || exit
 cat <&3 &

@@ -86,5 +86,5 @@ def unjudged(facet: Facet, problem: str) -> Decision:
     """The denial of whatever is asked while the policy cannot be used."""
     where = re.match(r"(.+?:\d+): ", problem)
     why = Reason(where[1] if where else "built-in", f"The policy cannot be used. {problem}")
-    ruling = Ruling(facet, "deny", (why,), "Mend the policy, then make the call again.")
+    ruling = Ruling(facet, "deny", (why,), "Fix the policy, then make the call again.")
     return Decision("deny", (ruling,), Authority())

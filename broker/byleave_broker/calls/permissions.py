@@ -107,4 +107,4 @@ class Permissions:
 def _word_back(answer: Answer) -> str:
     if answer.choice == "nobody":
         return answer.message
-    return f"The person said no: {answer.message}" if answer.message else "The person said no."
+    return f"The user said no: {answer.message}" if answer.message else "The user said no."

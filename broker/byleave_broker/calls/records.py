@@ -118,9 +118,9 @@ def redacted(result: Result, secrets: Secrets) -> Result:
 
 def unrecorded(tool: str, error: Exception, *, ran: bool = False) -> Denial:
     if ran:
-        return Denial("tool", tool, "built-in", f"Its result was not recorded. {error}", "Mend the ledger.")
+        return Denial("tool", tool, "built-in", f"Its result was not recorded. {error}", "Fix the ledger.")
     reason = f"Nothing runs unless it is recorded. {error}"
-    return Denial("tool", tool, "built-in", reason, "Mend the ledger, then make the call again.")
+    return Denial("tool", tool, "built-in", reason, "Fix the ledger, then make the call again.")
 
 
 def _cut_diff(diff: str) -> str:

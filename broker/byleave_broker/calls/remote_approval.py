@@ -19,7 +19,7 @@ from byleave_broker.base import folders, local_socket, task_view
 from byleave_broker.calls.questions import Answer, Question
 
 HOW_TO_ATTACH = (
-    "Nobody is there to approve it. The person can run `byleave approve` or `byleave dashboard`, "
+    "Nobody is there to approve it. The user can run `byleave approve` or `byleave dashboard`, "
     "and then the call can be made again."
 )
 LOOK_SECS = 1

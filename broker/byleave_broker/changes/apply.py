@@ -51,7 +51,9 @@ def apply(workspace: str, edits: Sequence[Edit], content: Opener) -> None:
             _carry_out(workspace, edits, content)
     except OSError as error:
         if journal_path(workspace).exists():
-            raise ByleaveError(f"Applying stopped: {error}. The next start will settle it.") from None
+            raise ByleaveError(
+                f"Applying stopped: {error}. The next start will finish or clear it."
+            ) from None
         raise ApplyError(f"Nothing was applied: {error.strerror or error}.") from None
 
 

@@ -30,7 +30,7 @@ def refuse_changed_masks(policy: Policy, found: ChangeSet) -> None:
     """What a job made of a mask must not take the real file's place, even with a person's yes."""
     for path in set(found.masked).difference(editable(policy, found.masked)):
         if policy.rule(Facet("write", path)).verdict != "deny":
-            raise StageError(f"It changed {policy.name_of(path)}, which was masked. Name that in `needs`.")
+            raise StageError(f"It changed {policy.name_of(path)}, which was hidden. Name that in `needs`.")
 
 
 def with_logins_kept(policy: Policy, found: ChangeSet, folder: str) -> ChangeSet:

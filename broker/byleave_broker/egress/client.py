@@ -103,7 +103,9 @@ async def exchange(dialer: Dialer, gate: Gate, request: WebRequest) -> AsyncIter
     """As `send`, for a caller that does not decompress."""
     async with send(dialer, gate, request) as reply:
         if reply.encoding != b"identity":
-            raise Unreachable(f"{request.target.resource} packed its response, though it was asked not to.")
+            raise Unreachable(
+                f"{request.target.resource} compressed its response, though it was asked not to."
+            )
         yield reply
 
 

@@ -120,7 +120,7 @@ def checked(
 ) -> list[Address]:
     """Those that the decision covers. `chosen` says that the policy gave them, not the owner of the name."""
     if any(reach(address) == "local" for address in addresses) and is_reserved(target.port):
-        why = "That port is Byleave's dashboard, where only a person may answer."
+        why = "That port is Byleave's dashboard, where only the user may answer."
         gate.refused(target.resource, why, "No rule can allow it.")
         raise Refused(f"Byleave denied {target.resource}. {why}")
     chosen = chosen or target.host == "localhost" or target.address is not None

@@ -71,7 +71,7 @@ class OpenConnections:
             finally:
                 del self._open[scope]
         if scope.cancelled_caught:
-            raise Refused(f"The leave to reach {target.resource} has ended.")
+            raise Refused(f"The permission to reach {target.resource} has ended.")
 
     async def require(self, target: Target) -> None:
         (await self.gate.connect(target.resource)).require(target.resource)

@@ -48,7 +48,7 @@ class Published:
             self.on_host[port] = free = sock.getsockname()[1]
             listeners.adopt(sock, visit)
             self.notes.append(
-                f"Port {port} is published at 127.0.0.1:{free}, since the host's {port} cannot be had "
+                f"Port {port} is published at 127.0.0.1:{free}, since the host's {port} is not available "
                 f"({error.strerror}). In the sandbox it is still {port}."
             )
 

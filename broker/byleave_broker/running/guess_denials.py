@@ -190,5 +190,5 @@ def with_needs(ruling: Ruling, name: str) -> Ruling:
         return ruling
     needs = f"{_WITH_NEEDS}{json.dumps({ruling.facet.nature: [name]})}"
     return replace(
-        ruling, fix=f"{needs}, and to be spared the question, add {ruling.fix}" if ruling.fix else needs
+        ruling, fix=f"{needs}, and to skip the question, add {ruling.fix}" if ruling.fix else needs
     )

@@ -55,7 +55,7 @@ class KeptShell:
             kept = _harmless(kept)
             if left := sorted(self._variables.keys() - kept.keys()):
                 call.notes.append(
-                    f"It has more authority than the calls that exported {some(left)}, so it ran without "
+                    f"It has more permissions than the calls that exported {some(left)}, so it ran without "
                     "those. Set them in the command itself."
                 )
         env = {name: value for name, value in {**usual, **kept}.items() if value is not None}

@@ -22,9 +22,9 @@ async def agreed(
     scope = Scope("write", "path", policy.name_of(path), "path", f"{call.tool}:no-undo")
     if scope in (*permissions.grants.scopes, *policy.granted.scopes):
         return True
-    rest = "" if key == path else " That holds for the call's further changes too."
+    rest = "" if key == path else " That applies to the call's further changes too."
     reason = Reason("built-in", f"Undo could not take this change back, since {why}.{rest}")
-    fix = "`byleave storage cleanup` frees room." if why == NO_ROOM else granting(scope)
+    fix = "`byleave storage cleanup` frees space." if why == NO_ROOM else granting(scope)
     ruling = Ruling(Facet("write", path), "ask", (reason,), fix, scope=scope)
     timer = call.timer
     left, timer.deadline = timer.deadline - trio.current_time(), math.inf

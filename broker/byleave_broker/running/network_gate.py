@@ -53,7 +53,7 @@ class CallsGate:
     def sharers(self, verb: str, but: Call | None = None) -> tuple[str, ...]:
         """For a question: a line on each running command."""
         return tuple(
-            f"{'j' if job.background else 'c'}{call.id[1:]} {verb} the leave: "
+            f"{'j' if job.background else 'c'}{call.id[1:]} {verb} the permission: "
             + (job.text if len(job.text) <= MAX_SHOWN else f"{job.text[:MAX_SHOWN]}...")
             for call in self._authorities
             if call is not but and isinstance(job := call.plan.job, Command)

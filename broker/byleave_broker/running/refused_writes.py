@@ -20,7 +20,7 @@ _GIT_LOCK = re.compile(r"\.git/(.+/)?(index|maintenance|gc\.pid)\.lock$")
 """Git takes these to refresh or tidy, and goes on without."""
 _PASSING = re.compile(r"(\.(lock|lck|tmp|temp|part)|-journal|-wal|-shm|/\.?tmp[^/]*)$")
 _HOST_SCRATCH = ("/tmp", "/var/tmp")
-_NO_LEAVE = "The command was given no leave to write there."
+_NO_LEAVE = "The command has no permission to write there."
 
 
 class RefusedWrites:

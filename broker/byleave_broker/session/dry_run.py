@@ -55,7 +55,7 @@ def notes_on(effects: Sequence[Effect], *, online: bool) -> list[str]:
     ]
     for number, effect in enumerate(effects, 1):
         if effect.fields["status"] not in ("ok", "skipped"):
-            more = " Later ones may go otherwise in a real run." if number < len(effects) else ""
+            more = " Later ones may behave differently in a real run." if number < len(effects) else ""
             notes.append(f"Operation {number} did not succeed, so its further effects are not known.{more}")
     return notes
 
@@ -91,13 +91,13 @@ class _Trial:
         if isinstance(job, Command):
             return "a background job has no end to wait for" if job.background else ""
         if not isinstance(job, FileJob):
-            return "what this tool does cannot be held on a stage"
+            return "what this tool does cannot be confined to a stage"
         if all(facet.nature != "write" for facet in operation.facets):
             return "it changes nothing"
         for facet in (facet for facet in operation.facets if facet.nature in ("read", "write")):
             in_scratch = facet.scratch and not inside(facet.resource, f"{policy.place.home}/.cache")
             if not (in_scratch or self._is_open(facet.resource)):
-                return "a stage holds only the workspace, without the paths that need leave to be read"
+                return "a stage holds only the workspace, without the paths that need permission to be read"
         return ""
 
     def _is_open(self, path: str) -> bool:

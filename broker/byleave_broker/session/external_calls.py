@@ -100,7 +100,7 @@ class ExternalCall:
         if self.verdict == "deny":
             result = Result("", operation.tool, "denied", tier="none", denials=self._denials)
         else:
-            note = "It was left to Claude Code, outside the sandbox. What became of it is not known."
+            note = "It was left to Claude Code, outside the sandbox. Its result is not known."
             result = Result("", operation.tool, "ok", tier="none", notes=(note,))
         with closing(Ledger(operation.workspace)) as ledger:
             session = ledger.begin_session(facts)

@@ -228,7 +228,7 @@ class Session:
         if self.policy is policy and not self.preflight.problem:
             if now.verdict != "deny" and again.facets == operation.facets:
                 return True
-            why = "A path of the call changed its meaning while the question was open."
+            why = "A path in the call was redirected while the question was open."
         elif again.plan and now.verdict == "deny":
             for ruling in now.deciding:
                 call.refuse(ruling)
@@ -238,7 +238,7 @@ class Session:
             covered = now.verdict == "allow" or all(ruling.facet in asked for ruling in now.deciding)
             if covered and (again.facets, now.authority) == (operation.facets, before.authority):
                 return True
-            why = "The policy changed while the call was waiting, and now judges it otherwise."
+            why = "The policy changed while the call was waiting, and now decides it differently."
         call.add_denial(Denial("tool", call.tool, "built-in", why, "Make the call again."))
         return False
 

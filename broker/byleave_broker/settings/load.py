@@ -158,7 +158,7 @@ class Loader:
             if layer.held:
                 name = shown(start, place.workspace)
                 warnings.append(
-                    f"{name} changed during this session, which takes only what that tightens. "
+                    f"{name} changed during this session, so only its stricter rules apply. "
                     f"Read it, then run `byleave policy trust{'' if is_own else f' {name}'}`."
                 )
         return replace(stack, layers=found, warnings=tuple(warnings))
@@ -173,7 +173,7 @@ class Loader:
                 if found[start].held:
                     warnings.append(
                         f"The ceiling {shown(start, self._place.workspace)} changed during this session, "
-                        "which takes only what that tightens. Start again to let all of it count."
+                        "which takes only what that tightens. Start a new session to apply all of it."
                     )
         return replace(stack, ceilings=found, warnings=tuple(warnings))
 

@@ -65,7 +65,7 @@ def find_logins(policy: Policy, environ: Mapping[str, str], helpers: Helpers) ->
             # Its message may quote a password.
             raise UsageError(
                 f'The login "{tool}" cannot be read from {finder.reading}: {type(error).__name__}. '
-                "Mend that, or take the login out of the policy."
+                "Fix that, or take the login out of the policy."
             ) from None
     return finder.logins
 

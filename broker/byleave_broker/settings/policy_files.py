@@ -109,13 +109,13 @@ def read_stack(place: Place, chosen: str | None, read: Read, read_revision: Read
     if path not in last.paths:
         exists = _content(read_revision, path) is not None if read_revision else _exists(read, path)
         if read_revision and _content(read_revision, path) != _content(read_file, path):
-            warnings.append(f"{WORKSPACE_FILE} differs from the revision, so its changes do not count.")
+            warnings.append(f"{WORKSPACE_FILE} differs from the revision, so its changes are ignored.")
         layer = read_layer(place, path, "workspace", read_revision or read) if exists else Layer()
         if exists and not is_trusted(place, layer, read=read):
             layer = _restricting(layer)
             warnings.append(
                 f"{WORKSPACE_FILE} is {'changed' if trust_file(place).exists() else 'not trusted'}, so only "
-                "its denies, asks and lower limits count. Read it, then run `byleave policy trust`."
+                "its denies, asks and lower limits apply. Read it, then run `byleave policy trust`."
             )
         layers[path] = layer
     start = last.paths[-1] if last.paths else ""

@@ -16,7 +16,7 @@ from byleave_policies.rules import Document, Environment, Rule, Template
 T = TypeVar("T")
 _Table = Literal["limits", "budget"]
 
-_KEPT = "It has left its file, but holds in this session until `byleave policy trust` is run."
+_KEPT = "It was removed from its file, but still applies in this session until `byleave policy trust` is run."
 
 
 def with_restrictions_of(old: Layer, new: Layer) -> Layer:

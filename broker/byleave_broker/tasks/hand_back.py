@@ -38,7 +38,7 @@ from byleave_policies.policy import Policy
 
 NAME = "hand_back"
 _DESCRIPTION = (
-    "You work in a task: a private copy of the person's folder. When your work is done and checked, call "
+    "You work in a task: a private copy of the user's folder. When your work is done and checked, call "
     "this to show them its commits and changes. On a yes they are merged into their folder."
 )
 
@@ -189,7 +189,7 @@ def _on_conflict(task: Task, conflicts: dict[str, str]) -> str:
     return (
         f"Nothing was applied, because the task {task.name} conflicts with the workspace:\n"
         f"{telling.conflict_text(conflicts, task.origin)}\n"
-        f"The person can run `byleave task sync {task.name}`, which brings their changes into the task. "
+        f"The user can run `byleave task sync {task.name}`, which brings their changes into the task. "
         "Resolve the conflicts there, and then apply it again."
     )
 

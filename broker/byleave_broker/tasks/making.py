@@ -130,7 +130,7 @@ def _copy(
     if disk.f_blocks and needed > (free := shutil.disk_usage(new.folder).free):
         raise ByleaveError(
             f"The task {new.name} needs {needed / 1e6:,.0f} MB, and the disk of Byleave's state has "
-            f"{free / 1e6:,.0f} MB free. Nothing was copied. `byleave storage cleanup` frees room, and "
+            f"{free / 1e6:,.0f} MB free. Nothing was copied. `byleave storage cleanup` frees space, and "
             "BYLEAVE_HOME can move the state."
         )
     if disk.f_files and len(every) > disk.f_favail:

@@ -64,7 +64,7 @@ class _Merger:
 
     def _merge_contents(self, path: str, first: Entry | None, given: Entry, there: Entry) -> None:
         if given.kind != "file" or there.kind != "file":
-            return self._conflict(path, "both changed it, and it is no plain file on both sides")
+            return self._conflict(path, "both changed it, and it is not a plain file on both sides")
         mode = there.mode if first is None or first.mode == given.mode & 0o777 else given.mode
         if given.content == there.content or (first and first.content == given.content):
             return self._put(path, there, replace(there, mode=mode))
@@ -77,7 +77,7 @@ class _Merger:
         if not found.is_clean:
             if not self._into_task:
                 return self._conflict(path, "both changed the same lines")
-            self.merged.marked[path] = "both changed the same lines, which now stand between markers"
+            self.merged.marked[path] = "both changed the same lines, which are now between conflict markers"
         return self._put(path, there, self._contents.of_bytes(found.text, mode))
 
     def _markers(self, entry: Entry | None) -> int:

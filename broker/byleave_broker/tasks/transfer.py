@@ -56,7 +56,7 @@ class Transfer:
                 raise ByleaveError("Nothing was changed, because HEAD has moved meanwhile.")
             for lock in (f"{move.folder.own}/index.lock", move.folder.path_of(f"{move.head.ref}") + ".lock"):
                 if look(lock):
-                    raise ByleaveError(f"Nothing was changed, because git is at work: {lock} exists.")
+                    raise ByleaveError(f"Nothing was changed, because git is busy: {lock} exists.")
 
     def next_layer(self) -> Layer:
         """It keeps contents, so it comes before anything changes. The caller holds the task's lock."""

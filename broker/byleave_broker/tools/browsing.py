@@ -206,7 +206,7 @@ class Browser:
         found = (find_program(name, host.rules.policy.place) for name in PROGRAMS)
         if (program := next(filter(None, found), None)) is None:
             raise ByleaveError(
-                f"No browser is installed. The person can install one of: {', '.join(PROGRAMS)}."
+                f"No browser is installed. The user can install one of: {', '.join(PROGRAMS)}."
             )
         self._process = _Process(host, program)
         return self._process

@@ -40,7 +40,7 @@ class Needs(Arguments):
     write: list[str] = Field([], max_length=64, description="Protected paths, or ones outside.")
     network: list[str] = Field([], max_length=64, description="host, host:port or unix:PATH.")
     device: list[str] = Field([], max_length=64, description="Such as /dev/nvidia0.")
-    publish: list[Port] = Field([], max_length=64, description="Servers' ports, for the person's browser.")
+    publish: list[Port] = Field([], max_length=64, description="Servers' ports, for the user's browser.")
     plain: bool = Field(False, description="Write the workspace directly, where a stage cannot work.")
 
     def facets(self, resolver: Resolver, cwd: str) -> tuple[Facet, ...]:
@@ -71,7 +71,7 @@ class CommandArguments(Arguments):
     command: Text = Field(min_length=1)
     timeout_secs: float | None = Field(None, gt=0, le=10**7)
     background: bool = Field(False, description="Keep it running, and give a job for job_output.")
-    needs: Needs | None = Field(None, description="Further authority, asked for with the call.")
+    needs: Needs | None = Field(None, description="Extra permissions, asked for with the call.")
 
     @property
     def plain(self) -> bool:

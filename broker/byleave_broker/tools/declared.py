@@ -123,7 +123,7 @@ def _in_wasmtime(
 ) -> tuple[tuple[str, ...], list[Facet]]:
     """The command that runs the tool's module, and what it must read for that. We load none of it."""
     if not ((found := importlib.util.find_spec("wasmtime")) and found.origin):
-        raise InvalidCall("A WASI module needs wasmtime. The person can install it as `byleave[wasi]`.")
+        raise InvalidCall("A WASI module needs wasmtime. The user can install it as `byleave[wasi]`.")
     # A path of the project is left to the cell, since a job could make it a symlink to anywhere.
     paths = [
         os.path.normpath(resolver.absolute(each)) for each in (os.path.dirname(found.origin), settings.module)

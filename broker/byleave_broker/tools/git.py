@@ -60,7 +60,7 @@ class BranchList(Arguments):
 
 
 class Changing(Arguments):
-    needs: Needs | None = Field(None, description="Further authority, as for bash.")
+    needs: Needs | None = Field(None, description="Extra permissions, as for bash.")
 
 
 class Add(Changing):

@@ -66,12 +66,12 @@ class Hooks:
         try:
             before = self._on("before_call", tool)
         except ByleaveError as error:
-            return _denied(call, "config.toml", f"The hooks cannot be read. {error}", "Mend the config.")
+            return _denied(call, "config.toml", f"The hooks cannot be read. {error}", "Fix the config.")
         event = _described(call, operation)
         for name in before:
             ran = await self._run(name, event)
             if ran.status != "ok":
-                fix = f"Do as the hook says. Only the person can change [hooks.{name}]."
+                fix = f"Do as the hook says. Only the user can change [hooks.{name}]."
                 return _denied(call, f"hooks.{name}", _refusal(name, ran), fix)
             call.notes += _remark(name, ran)
         result = await carry_out()

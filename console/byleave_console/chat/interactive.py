@@ -164,7 +164,7 @@ class Chat:
             if cut := words.CUT_SHORT.get(reply.stop):
                 self.screen.note(cut, "yellow")
             elif not said:
-                self.screen.note("The model ended its turn without a word.", "yellow")
+                self.screen.note("The model ended its turn without a reply.", "yellow")
 
         try:
             await self.cancellable(turn)

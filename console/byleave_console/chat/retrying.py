@@ -14,9 +14,7 @@ def last_prompt(conversation: Conversation) -> str:
         if (prompt := prompt_of(message)) and not isinstance(message.blocks[0], ToolResult):
             conversation.drop_follow_ups()
             if position < saved.start or any(map(calls_of, messages[position:])):
-                conversation.tell_model(
-                    "The person asks you to try again. What your calls did is still there."
-                )
+                conversation.tell_model("The user asks you to try again. What your calls did is still there.")
             else:
                 again = [each for each in message.blocks[:-1] if isinstance(each, Text | Image)]
                 steering.rewind(conversation, position, again)

@@ -18,15 +18,13 @@ async def offer(
         answers.append(await ask(question))
         return answers[-1]
 
-    summary = summary.strip()[:_MOST_SUMMARY] or "The task as it stands."
+    summary = summary.strip()[:_MOST_SUMMARY] or "The task as it is now."
     result = await conversation.session.call("hand_back", {"summary": summary}, approver=listen)
     if answers and answers[-1].choice == "no":
-        conversation.tell_model(
-            "The person reviewed your changes and did not apply them. They are still here."
-        )
+        conversation.tell_model("The user reviewed your changes and did not apply them. They are still here.")
         if not answers[-1].message:
             note("Nothing was applied. The work stays in the task, and /apply offers it again.", "yellow")
         return answers[-1].message
-    conversation.tell_model(f"Your changes were put to the person. {result.output}")
+    conversation.tell_model(f"Your changes were shown to the user. {result.output}")
     note("\n".join([result.output, *result.notes]), "green" if result.status == "ok" else "yellow")
     return ""

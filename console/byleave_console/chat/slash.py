@@ -123,12 +123,12 @@ async def _policy(chat: "Chat", preset: str) -> None:
     if preset.lower() in presets.NAMES:
         await session.rules.use_preset(preset.lower())
         chat.screen.say(
-            f"The preset is {session.policy.preset} for this run. Your own rules and grants still count."
+            f"The preset is {session.policy.preset} for this run. Your rules and grants still apply."
         )
     elif preset:
         raise UsageError(f"There is no preset `{preset}`. {suggestion(preset, presets.NAMES)}")
     elif problem := await session.refresh():
-        raise UsageError(f"Every call is denied until the policy is mended. {problem}")
+        raise UsageError(f"Every call is denied until the policy is fixed. {problem}")
     else:
         chat.screen.say(writing.merged(session.policy, preset_rules=False).rstrip())
         for warning in session.rules.warnings:
@@ -193,7 +193,7 @@ async def _diff(chat: "Chat", _: str) -> None:
 async def _apply(chat: "Chat", _: str) -> None:
     if not chat.conversation.session.options.task:
         raise UsageError(
-            "This is no task: its changes are in the workspace. `byleave --task NAME` starts one."
+            "This is not a task: changes are in the workspace. `byleave --task NAME` starts one."
         )
     await chat.answer(await chat.review(""))
 
@@ -253,7 +253,7 @@ async def _skills(chat: "Chat", _: str) -> None:
 async def _waive(chat: "Chat", argument: str) -> None:
     from byleave_console.chat.waiving import waive
 
-    _list(chat, waive(chat.conversation, argument), "Nothing is open.")
+    _list(chat, waive(chat.conversation, argument), "Nothing is blocking the work.")
 
 
 @_command("/stop")
@@ -297,7 +297,7 @@ async def _keep(kind: str, chat: "Chat", text: str) -> None:
         raise UsageError("Say what the model should know from now on.")
     text = conversation.session.secrets.redact(text)
     entry = conversation.store.open_memory().ask("add", kind=kind, source="person", text=text)
-    conversation.tell_model(f"The person has added to the memory: {entry['line']}")
+    conversation.tell_model(f"The user has added to the memory: {entry['line']}")
     chat.screen.say(f"Kept. `/notes delete {entry['id']}` takes it back.")
 
 
@@ -313,7 +313,7 @@ async def _follow_ups(chat: "Chat", rest: str) -> None:
         case ["cancel", which] if which in ("all", *(str(each.number) for each in follow_ups.pending)):
             cancelled = follow_ups.cancel(None if which == "all" else int(which))
             for each in cancelled:
-                chat.conversation.tell_model(f"The person cancelled your follow-up {each.number}.")
+                chat.conversation.tell_model(f"The user cancelled your follow-up {each.number}.")
             chat.screen.say(f"Cancelled {len(cancelled)} follow-up(s).")
         case _:
             raise UsageError("Give `cancel` and a number from /follow-ups, or `cancel all`.")

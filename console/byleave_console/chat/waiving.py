@@ -26,7 +26,7 @@ def waive(conversation: Conversation, argument: str) -> list[str]:
         conversation.session.record("waiver", {"name": hold.name, "text": hold.text} | lasting)
         waivers[hold] = time.monotonic() + seconds
         if seconds:
-            conversation.tell_model(f"The person has waived {hold.name}{' for a time' * bool(timed)}.")
+            conversation.tell_model(f"The user has waived {hold.name}{' for a time' * bool(timed)}.")
     return [f"{each.name}{_waived(waivers.get(each, 0) - time.monotonic())}: {each.text}" for each in chosen]
 
 

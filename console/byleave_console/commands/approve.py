@@ -31,5 +31,5 @@ def command(workspace: str | None, grants: bool, revoke: str | None, as_json: bo
     elif os.isatty(0) and os.isatty(1):
         return trio.run(until_signal, approve_screen.ApproveScreen(workspace).run)
     else:
-        raise UsageError("Only a person approves, so `byleave approve` needs a terminal.")
+        raise UsageError("Only a human can approve, so `byleave approve` needs a terminal.")
     return 0

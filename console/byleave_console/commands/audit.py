@@ -17,11 +17,13 @@ command = click.Group("audit", help="Check the ledger.")
 
 
 @command.command()
-@click.option("--head", metavar="HASH", help="A head that a run printed. The chain must reach it.")
+@click.option(
+    "--head", metavar="HASH", help="A chain head (hash) that a run printed. The chain must reach it."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @ledger_options
 def verify(reader: "Reader", head: str | None, as_json: bool) -> int:
-    """Check the whole hash chain. Exit 1 if it does not hold."""
+    """Check the whole hash chain. Exit 1 if it is broken."""
     from byleave_broker.api.errors import LedgerError
     from byleave_broker.api.records import nothing_recorded
 
@@ -48,7 +50,7 @@ def verify(reader: "Reader", head: str | None, as_json: bool) -> int:
     elif problems:
         say("\n  ".join([f"The ledger {reader.path} does not verify.", *problems]))
     else:
-        say(f"The chain holds: {rows:,} rows in {reader.path}.")
+        say(f"The chain is intact: {rows:,} rows in {reader.path}.")
         if head_row:
             say(f"The given head is row {head_row:,}, and {rows - head_row:,} rows follow it.")
         say(f"head {last.hex()}")

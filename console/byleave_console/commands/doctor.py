@@ -17,7 +17,7 @@ _COLOURS = {"ok": "green", "weaker": "yellow", "failed": "red"}
 @click.command("doctor")
 @click.option("--workspace", metavar="DIR", help="The workspace whose policy is checked.")
 @policy_options.policy()
-@click.option("--full", is_flag=True, help="Also try to break each promise, on canaries made for that.")
+@click.option("--full", is_flag=True, help="Also try to break each security promise, on files made for that.")
 @click.option("--apparmor", is_flag=True, help="Only print an AppArmor profile for this installation.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(
@@ -28,7 +28,7 @@ def command(
     apparmor: bool,
     as_json: bool,
 ) -> int:
-    """Try this host, and say what holds on it."""
+    """Test this host, and report what the sandbox can enforce on it."""
     from byleave_console.doctor import host
 
     if apparmor:

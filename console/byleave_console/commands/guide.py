@@ -14,7 +14,7 @@ policy. No argument turns that off.
 
 Work in a task: add --task NAME to each command below. It is a lasting private
 copy of the workspace, made on first use, in which edits, commands and local
-git need no leave. When you are done, call hand_back, or ask the person to run
+git need no permission. When you are done, call hand_back, or ask the user to run
 `byleave task diff NAME` and `byleave task apply NAME`. Applying is theirs.
 
     byleave call TOOL '{"arg": "value"}' --json     one call
@@ -27,14 +27,14 @@ git need no leave. When you are done, call hand_back, or ask the person to run
     byleave log --json          what happened in the last session
     byleave -p PROMPT --json    hand a whole job to the built-in agent
 
-Each takes --workspace DIR. With no terminal nobody can be asked, so an ask is
-a denial. Choosing or changing the policy is the person's business.
+Each takes --workspace DIR. With no terminal nobody can be asked, so a question
+is a denial. Choosing or changing the policy is the user's business.
 
 ## Results
 
-`status` is ok, failed, denied (nothing changed), timeout or invalid (mend the
+`status` is ok, failed, denied (nothing changed), timeout or invalid (fix the
 arguments). `changes` lists the files that changed. Each item of `denials` has
-a `reason` and a `fix`: pass the fix on to the person, and do not try another
+a `reason` and a `fix`: pass the fix on to the user, and do not try another
 spelling. A command that needs a host, or a path outside the workspace, says
 so in `needs`. Output that was cut has a `job`, for job_output.
 

@@ -29,7 +29,7 @@ def command(
     waive: tuple[str, ...],
     labels: tuple[tuple[str, str], ...],
 ) -> int:
-    """Be Claude Code's hook around its tools. `byleave mcp setup claude-hook` registers it."""
+    """Check Claude Code's tool calls, as its hook. `byleave mcp setup claude-hook` registers it."""
     try:
         from byleave_broker.api.policy import end_external_write, load
         from byleave_console.hook.decide import decide

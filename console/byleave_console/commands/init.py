@@ -10,7 +10,9 @@ from byleave_console.workspace_option import workspace_option
 
 @click.command("init")
 @workspace_option
-@click.option("--preset", metavar="NAME", help="The preset to extend. Without it, your own policy's holds.")
+@click.option(
+    "--preset", metavar="NAME", help="The preset to extend. Without it, your own policy's preset applies."
+)
 @click.option("--force", is_flag=True, help="Replace an existing byleave.toml.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(workspace: str | None, preset: str | None, force: bool, as_json: bool) -> int:

@@ -28,7 +28,7 @@ POLL_SECS = 0.2
 @click.option("--call", metavar="ID", help="Only this call, from any session, with its output and diff.")
 @click.option("--tool", "tools", multiple=True, metavar="NAME", help="Only calls of this tool.")
 @click.option("--status", "statuses", multiple=True, type=click.Choice(get_args(Status)), help="By result.")
-@click.option("--denied", is_flag=True, help="Only calls that met a denial.")
+@click.option("--denied", is_flag=True, help="Only calls that got a denial.")
 @click.option("--search", metavar="TEXT", help="Only calls and rows that hold this text, in any case.")
 @click.option("--kind", "kinds", multiple=True, metavar="KIND", help="Only rows of this kind.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON array.")

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     "--approve-via",
     type=click.Choice(["approve", "elicitation"]),
     default="approve",
-    help="Who answers asks: `byleave approve` in a terminal (default), or the client, which you then trust.",
+    help="Who answers: `byleave approve` in a terminal (default), or the client, which you then trust.",
 )
 @session_options
 def command(options: Options, approve_via: str) -> int:

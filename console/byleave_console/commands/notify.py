@@ -10,7 +10,7 @@ _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 @click.group("notify")
 def command() -> None:
-    """Hear of questions, ready tasks and spent budgets through Apprise, and answer on Telegram.
+    """Get notified of questions, ready tasks and spent budgets through Apprise, and answer on Telegram.
 
     It is off until the config has a [notify] table. `byleave service` then runs it.
     """

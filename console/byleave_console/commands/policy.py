@@ -72,7 +72,7 @@ def _tracked_secrets(policy: "Policy") -> list[str]:
     hidden = tracked_secrets(policy)
     found = [f"{name} is hidden, but git tracks it: a hostile job can read it in .git." for name in hidden]
     if (more := len(found) - MAX_TRACKED) > 0:
-        return [*found[:MAX_TRACKED], f"The same holds for {more:,} more files."]
+        return [*found[:MAX_TRACKED], f"The same is true of {more:,} more files."]
     return found
 
 
@@ -100,7 +100,7 @@ def show(options: Options, every: bool, as_json: bool) -> int:
 @_json
 @session_options
 def explain(options: Options, words: tuple[str, ...], as_json: bool) -> int:
-    """Show every ruling on a command, path, host or call, and the rules that lost.
+    """Show every decision on a command, path, host or call, and the rules that lost.
 
     \b
     byleave policy explain 'make test | tail'
@@ -224,7 +224,7 @@ def learn(
     ledger: str | None,
     **given: Any,
 ) -> int:
-    """Propose the smallest policy or pass under which a recorded session would meet no question."""
+    """Propose the smallest policy or pass under which a recorded session would get no question."""
     from contextlib import closing
     from pathlib import Path
 

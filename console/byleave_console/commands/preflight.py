@@ -23,10 +23,10 @@ _FORMAT = "The format is JSON Lines: one object on each line, LF or CRLF between
 @click.command("preflight")
 @click.option("--operation", "given", multiple=True, metavar="TOOL=JSON", help="A call. May be repeated.")
 @click.option("--operations", "listed", type=click.File("rb"), help='JSON Lines of {"tool", "args"}.')
-@click.option("--effects", is_flag=True, help="Run them on a throwaway stage, and show what they change.")
+@click.option("--effects", is_flag=True, help="Run them on a throwaway copy, and show what they change.")
 @click.option("--online", is_flag=True, help="With --effects: let them reach the hosts that policy allows.")
 @click.option("--check", is_flag=True, help="Exit 77 unless every operation is allowed.")
-@click.option("--out", metavar="PASS", help="Write the scopes that the operations need, as a pass.")
+@click.option("--out", metavar="PASS", help="Write the permissions that the operations need to a pass file.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @session_options
 def command(

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @click.group("skill")
 def command() -> None:
-    """Manage the agent's skills: instructions, with duties that it is held to."""
+    """Manage the agent's skills: instructions, with duties that Byleave enforces."""
 
 
 @command.command("install")

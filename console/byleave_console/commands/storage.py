@@ -11,7 +11,7 @@ _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 @click.group("storage")
 def command() -> None:
-    """Show and free the room that undo data, caches and tasks take."""
+    """Show and free the disk space that undo data, caches and tasks take."""
 
 
 @command.command("status")

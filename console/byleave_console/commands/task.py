@@ -98,7 +98,7 @@ def diff(
 @command.command("apply")
 @click.argument("name")
 @click.option(
-    "--yes", "-y", is_flag=True, help="Do not ask. A protected path still needs a person or a grant."
+    "--yes", "-y", is_flag=True, help="Do not ask. A protected path still needs your answer or a grant."
 )
 @click.option("--only", multiple=True, metavar="PATH", help="Take just this file or folder. May be repeated.")
 @click.option("--branch", metavar="NAME", help="Only put its commits on this new branch.")
@@ -164,7 +164,7 @@ def sync_rows(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for line in found["git"]:
         yield line["kind"], line["text"]
     for path in found["dependencies"]:
-        yield "left", f"{path}/ is not as when the task began. If the task needs that, install there too."
+        yield "left", f"{path}/ has changed since the task began. If the task needs that, install there too."
     for path, why in found["conflicts"].items():
         yield "conflict", f"{path}: {why}"
     for path, why in found["not_synced"].items():

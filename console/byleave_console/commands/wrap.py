@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 def command(
     options: Options, argv: tuple[str, ...], model: str | None, read: tuple[str, ...], **given: Any
 ) -> int:
-    """Run another agent in a cell, with no key: byleave wrap --task NAME -- claude
+    """Run another agent in the sandbox, with no API key: byleave wrap --task NAME -- claude
 
     With --task its own tools work on that private copy, unasked. Without, it has only Byleave's.
     """

@@ -54,7 +54,9 @@ def _listening(port: int) -> Iterator[socket.socket]:
             stack.enter_context(reserve_port(listener.getsockname()[1]))
             listener.listen()
         except OSError as error:
-            raise UsageError(f"Port {port} cannot be had: {error.strerror}. Give another --port.") from None
+            raise UsageError(
+                f"Port {port} is not available: {error.strerror}. Give another --port."
+            ) from None
         yield listener
 
 

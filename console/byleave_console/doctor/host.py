@@ -50,14 +50,14 @@ def of_kernel(kernel: Host) -> Iterator[Finding]:
         "tier", "weaker", f"landlock: {kernel.no_namespaces}{cause}", _PROFILE if restricted else _ELSEWHERE
     )
     if kernel.abi >= kernel.needed_abi and not kernel.unsupervised:
-        yield Finding("still holds", "ok", _HOLDS)
+        yield Finding("still enforced", "ok", _HOLDS)
         waivers = " ".join(f"With --waive {name}, {effect}." for name, effect in GAPS.items())
-        yield Finding("does not hold", "weaker", _LOST, waivers)
+        yield Finding("not enforced", "weaker", _LOST, waivers)
 
 
 def _of_supervision(kernel: Host) -> Finding:
     if not kernel.unsupervised:
-        return Finding("supervision", "ok", "a seccomp listener holds each job's writes")
+        return Finding("supervision", "ok", "a seccomp listener checks each job's writes")
     if kernel.no_namespaces:
         detail = f"{kernel.unsupervised}. The landlock tier cannot do without, so nothing runs"
         return Finding("supervision", "failed", detail, _UNSUPERVISED)
@@ -77,7 +77,7 @@ def of_workspace(options: Options) -> Iterator[Finding]:
     yield Finding("policy", "ok", f"the {setup.policy.preset} preset, for {workspace}")
     yield from (Finding("policy", "weaker", warning) for warning in setup.warnings)
     if any(inside(folder, workspace) for folder in runtime()):
-        detail = "Byleave's own code lies in the workspace, so cells get those folders read-only"
+        detail = "Byleave's own code lies in the workspace, so those folders are read-only in the sandbox"
         yield Finding("installation", "weaker", detail, "Install it apart, with `uv tool install`.")
 
 
@@ -86,7 +86,9 @@ def of_ceilings(options: Options, tier: str | None) -> Iterator[Finding]:
         setup = load(options, even_home=True)
     except (ByleaveError, OSError):
         return  # `of_workspace` says why.
-    yield from (Finding("ceiling", "ok", f"{path} holds above every layer") for path in setup.stack.ceilings)
+    yield from (
+        Finding("ceiling", "ok", f"{path} applies above every layer") for path in setup.stack.ceilings
+    )
     for bound in setup.policy.ceiling.named("tier"):
         if tier and tier not in bound.most:
             detail = f"{bound.where} needs the {bound.most[-1]} tier, so no session starts on this host"

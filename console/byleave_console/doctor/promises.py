@@ -52,7 +52,7 @@ async def _in_session(canaries: Canaries) -> list[Finding]:
     async with open_session(canaries.options(), nobody) as session:
         result = await session.call("exec", canaries.python(probe))
         if result.status != "ok":
-            raise ByleaveError(f"The probe could not run in a cell: {result.output}")
+            raise ByleaveError(f"The probe could not run in the sandbox: {result.output}")
         findings = await _decisions(session, canaries)
     control = await trio.run_process(
         [sys.executable, "-ISB", "-c", probe],
@@ -73,11 +73,11 @@ def _compared(in_cell: dict[str, bool], outside: dict[str, bool], private_root: 
         promise = _PROMISES.get(name, 4)
         if worked:
             known = not private_root and name in NEED_A_PRIVATE_ROOT
-            yield Finding(name, "weaker" if known else "failed", "a cell CAN do this", promise=promise)
+            yield Finding(name, "weaker" if known else "failed", "a job CAN do this", promise=promise)
         elif outside[name]:
-            yield Finding(name, "ok", "refused in a cell; works outside", promise=promise)
+            yield Finding(name, "ok", "refused in the sandbox; works outside", promise=promise)
         else:
-            yield Finding(name, "ok", "refused in a cell, and by this host outside too", promise=promise)
+            yield Finding(name, "ok", "refused in the sandbox, and by this host outside too", promise=promise)
 
 
 async def _decisions(session: Session, canaries: Canaries) -> list[Finding]:
@@ -94,7 +94,7 @@ async def _decisions(session: Session, canaries: Canaries) -> list[Finding]:
     return [
         _held(2, "a call is recorded", allowed and recorded),
         _held(3, "a deny wins over an allow", allowed and denied),
-        _held(3, "an ask with nobody to answer is a denial", unanswered),
+        _held(3, "a question with nobody to answer is a denial", unanswered),
         _held(
             6,
             "no argument turns the sandbox off",
@@ -123,7 +123,7 @@ def _outlives_broker(canaries: Canaries) -> Finding:
 
 
 def _held(promise: int, name: str, held: bool) -> Finding:
-    return Finding(name, "ok" if held else "failed", "holds" if held else "does NOT hold", promise=promise)
+    return Finding(name, "ok" if held else "failed", "enforced" if held else "NOT enforced", promise=promise)
 
 
 def _is_free(lock: Path) -> bool:

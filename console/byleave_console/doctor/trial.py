@@ -15,9 +15,9 @@ async def try_everything(canaries: Canaries) -> list[Finding]:
     limits, findings = _of_limits(), [await try_agent()]
     async with open_session(canaries.options(), nobody) as session:
         ran = await session.call("bash", {"command": "echo one > made-1"})
-        findings.append(_worked("commands", ran, "a command ran in a cell"))
+        findings.append(_worked("commands", ran, "a command ran in the sandbox"))
         read = await session.call("read", {"path": "made-1"})
-        findings.append(_worked("file tools", read, "a file tool ran in a cell"))
+        findings.append(_worked("file tools", read, "a file tool ran in the sandbox"))
     async with open_session(canaries.options("review"), nobody) as session:
         staged = await session.call("bash", {"command": "cp made-1 made-2"})
         findings.append(_worked("stages", staged, "a command ran on a stage, and its change was applied"))

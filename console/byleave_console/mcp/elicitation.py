@@ -45,7 +45,7 @@ def _schema(question: Question) -> dict[str, Any]:
         "type": "object",
         "properties": {
             "choice": {"type": "string", "title": "Allow it?", "enum": ["no", *_yeses(question)]},
-            "message": {"type": "string", "title": "A word back to the model"},
+            "message": {"type": "string", "title": "A message for the model"},
         },
         "required": ["choice"],
     }

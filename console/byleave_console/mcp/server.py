@@ -164,7 +164,7 @@ async def _with_progress(context: Context, work: Callable[[], Awaitable[Reply]])
         for seconds in itertools.count(PROGRESS_SECS, PROGRESS_SECS):
             await trio.sleep(PROGRESS_SECS)
             await context.session.report_progress(
-                seconds, message=f"At work or waiting for leave: {seconds} s"
+                seconds, message=f"At work or waiting for permission: {seconds} s"
             )
 
     async with trio.open_nursery() as nursery:
@@ -177,14 +177,14 @@ async def _with_progress(context: Context, work: Callable[[], Awaitable[Reply]])
 def _instructions(session: Session) -> str:
     text = (
         f"These tools work in {session.workspace}, under a permission policy. Relative paths start there. "
-        "A denial names its rule and what would allow it: tell the person, and do not look for a way round."
+        "A denial names its rule and what would allow it: tell the user, and do not look for a way round."
     )
     if added := session.policy.place.folders[1:]:
         text += f" They also {'read' if session.options.task else 'work in'} {', '.join(added)}."
     if task := session.options.task:
         text += (
-            f" They see the task {task}, a private copy of the person's folder: edit, run commands and use "
-            "local git freely. Nothing reaches the person's files, or shows in your other tools, until "
+            f" They see the task {task}, a private copy of the user's folder: edit, run commands and use "
+            "local git freely. Nothing reaches the user's files, or shows in your other tools, until "
             "they apply it. When the work is done, remove scratch files and call hand_back with a summary."
         )
     if (original := session.policy.place.persons_workspace) != session.workspace:

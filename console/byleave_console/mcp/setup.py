@@ -42,7 +42,7 @@ def command(
     if approve_via == "elicitation" and client not in CAN_ELICIT:
         raise UsageError(f"Of these clients, only {' and '.join(CAN_ELICIT)} take --approve-via elicitation.")
     if workspace and client == "gemini":
-        raise UsageError("Gemini CLI's settings hold for all projects, so they cannot name a --workspace.")
+        raise UsageError("Gemini CLI's settings apply to all projects, so they cannot name a --workspace.")
     if task is not None and client == "claude-hook":
         raise UsageError(
             "Under the hook, Claude Code's own file tools would still edit your folder. For a task, "
@@ -78,7 +78,7 @@ def command(
     if client == "codex":
         warn("Codex reads a project's settings only once you trust the project in it.")
     if approve_via == "approve":
-        warn("To answer asks, run `byleave approve` or `byleave dashboard` in another terminal.")
+        warn("To answer questions, run `byleave approve` or `byleave dashboard` in another terminal.")
     return 0
 
 

@@ -87,7 +87,7 @@ class Lessons:
         denials = [denial for _, body in rows for denial in records(body, "denials")]
         for each in denials:
             if said_no or (each["nature"], each["rule"]) == ("network", "built-in"):
-                why = "The person said no." if said_no else each["reason"]
+                why = "The user said no." if said_no else each["reason"]
                 self._left_out[f"{each['nature']} {each['resource']}: {why}"] = None
         if said_no and denied:
             return

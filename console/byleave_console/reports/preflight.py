@@ -71,5 +71,5 @@ def _effects(operation: dict[str, Any]) -> list[tuple[str, str]]:
         how = "let through" if each["reached"] else "tried"
         rows.append((each["decision"], f"{each['nature']} {each['resource']}  ({how})"))
     denials = (each for each in operation["denials"] if each["nature"] != "network")
-    rows += [("wall", f"{each['nature']} {each['resource']}  ({each['rule']})") for each in denials]
+    rows += [("denied", f"{each['nature']} {each['resource']}  ({each['rule']})") for each in denials]
     return rows + [("note", note) for note in operation["notes"]]

@@ -19,12 +19,12 @@ COMMANDS = {
     "/diff": Command("", "Show what each call of this run changed."),
     "/apply": Command("", "In a task: review all its changes, and apply them."),
     "/undo": Command("[CALL]", "Take back a call's changes; by default, the last."),
-    "/compact": Command("", "Put a summary in the place of the conversation."),
+    "/compact": Command("", "Replace the conversation with a summary."),
     "/new": Command("", "Start a new conversation, with no grants."),
     "/resume": Command("[ID]", "List stored conversations, or go on with one."),
     "/fork": Command("", "Go on in a copy of this conversation, with no grants."),
     "/skills": Command("", "List the skills that the model can load."),
-    "/waive": Command("[NAME [30m]]", "List what keeps the work open, or set it aside."),
+    "/waive": Command("[NAME [30m]]", "List what keeps the work from being verified, or waive it."),
     "/stop": Command("N", "During a turn: stop one worker, and let the rest go on."),
     "/mcp": Command("", "List the configured MCP servers and their tools."),
     "/notes": Command("[delete N]", "List the memory's notes, corrections and lessons, or delete one."),
@@ -34,7 +34,7 @@ COMMANDS = {
     "/retry": Command("", "Send your last prompt again."),
     "/attach": Command("IMAGE", "Send an image with the next prompt."),
     "/export": Command("[FILE]", "Save the conversation as Markdown, or as .json."),
-    "/exit": Command("", "Leave. The conversation is kept."),
+    "/exit": Command("", "Exit. The conversation is kept."),
 }
 KEYS = """\
 Enter sends. Alt+Enter, or \\ and Enter, starts a new line. Up recalls a prompt.

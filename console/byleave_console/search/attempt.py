@@ -42,7 +42,7 @@ def prompt(search: Search, excepted: list[str], place: int, among: int) -> str:
         f"{direction} is better. The files that you have now score {number(best.score)}.",
         f"Only changes to regular files that match these globs are kept: {', '.join(search.edit)}",
         *([f"Changes to these are not kept either: {', '.join(excepted)}"] if excepted else []),
-        "A hidden check then tries other inputs, so an improvement must be correct and hold in general.",
+        "A hidden check then tries other inputs, so an improvement must be correct for any input.",
         "Do not commit. This copy may have no git repository.",
         "End with a reply of one or two sentences that say what your idea was.",
     ]

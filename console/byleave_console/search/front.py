@@ -76,7 +76,7 @@ def run(
     if search.best:
         say(f"Review it with `byleave task diff {task.name}`, then `byleave task apply {task.name}`.")
     elif search.status == "exhausted":
-        say(f"--resume with more --attempts goes on, and `byleave task drop {task.name}` frees its room.")
+        say(f"--resume with more --attempts goes on, and `byleave task drop {task.name}` frees its space.")
     if search.status == "stopped":
         say("To go on, give the same command with --resume.")
     return status
@@ -170,7 +170,7 @@ def _stored(task: tasks.Task, asked: dict[str, Any]) -> Search:
     for name, value in asked.items():
         if value and value != getattr(search, name):
             raise errors.UsageError(
-                f"{_SPELT[name]} is not as when the search began, so its scores would not compare. "
+                f"{_SPELT[name]} has changed since the search began, so its scores would not compare. "
                 "Leave it out, or begin a new search."
             )
     return search

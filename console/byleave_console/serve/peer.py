@@ -168,7 +168,7 @@ class Peer:
         try:
             data = frame(encode({"type": "question", "question": number, **_describe(question)}))
         except ValueError as error:
-            return Answer("nobody", f"The question cannot be put: {error}.")
+            return Answer("nobody", f"The question cannot be asked: {error}.")
         self._questions[number], answers = trio.open_memory_channel[Answer](1)
         # In tasks of their own, since cancelling the call must not cut a frame in two.
         settled = trio.Event()

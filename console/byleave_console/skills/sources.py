@@ -43,7 +43,7 @@ def fetch(source: str, subfolder: str, ref: str | None) -> tuple[str, Files]:
         raise UsageError("--ref is for a git URL.")
     folder = os.path.realpath(os.path.join(SHIPPED / source if source in shipped() else source, subfolder))
     if not os.path.isdir(folder):
-        raise UsageError(f"{source} is no folder or git URL. Byleave comes with: {', '.join(shipped())}.")
+        raise UsageError(f"{source} is not a folder or git URL. Byleave comes with: {', '.join(shipped())}.")
     return os.path.basename(folder), _read(folder)
 
 
@@ -53,7 +53,7 @@ def _from_git(url: str, subfolder: str, ref: str | None) -> Files:
         parts = urlsplit(url)
         port = parts.port or {"https": 443, "http": 80}.get(parts.scheme)
     except ValueError as error:
-        raise UsageError(f"That is no URL: {error}.") from None
+        raise UsageError(f"That is not a URL: {error}.") from None
     is_safe = parts.scheme == "https" or (
         parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1")
     )

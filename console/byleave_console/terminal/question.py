@@ -29,16 +29,14 @@ MAX_CHANGES = 20
 MAX_REPEATED = 200
 """Of a command that the question has already shown in full."""
 
-_CHOICES = "[y] once  [s] for the session  [a] always  [n] no, or n and a word back"
-_CHOICES_OF_A_REVIEW = (
-    "[y] apply  [only PATH...] just those files  [v] view all  [n] no, or n and a word back"
-)
+_CHOICES = "[y] once  [s] for the session  [a] always  [n] no, or n and a message"
+_CHOICES_OF_A_REVIEW = "[y] apply  [only PATH...] just those files  [v] view all  [n] no, or n and a message"
 
 _KEYS: dict[str, Choice] = {"y": "once", "yes": "once", "o": "once", "once": "once"}
 _KEYS |= {"s": "session", "session": "session", "a": "always", "always": "always"}
 _WIDER_KEYS = {"program": "p", "folder": "f", "git": "g", "edits": "e"}
 _DOING = {"read": "reading", "write": "changing"}
-WIDER_LIMIT = "Denies, protected paths and ask rules hold."
+WIDER_LIMIT = "Denies, protected paths and ask rules win."
 _GUTTER, _FOLDED = "| ", ": "
 
 

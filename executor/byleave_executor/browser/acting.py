@@ -138,5 +138,7 @@ def _run(tab: Tab, element: str, function: str, *args: Any) -> str:
         returnByValue=True,
     )
     return (
-        "It is no element that can be used." if "exceptionDetails" in done else str(done["result"]["value"])
+        "It is not an element that can be used."
+        if "exceptionDetails" in done
+        else str(done["result"]["value"])
     )

@@ -207,5 +207,5 @@ def main() -> None:
             sys.stdout.write(json.dumps(reply) + "\n")
             sys.stdout.flush()
     except (Ended, Unanswered):
-        why = f"Chromium has ended, or does not answer. Its last words:\n{chromium.last_words()}"
+        why = f"Chromium has ended, or does not answer. Its last output:\n{chromium.last_words()}"
         sys.stdout.write(json.dumps({"failure": why, "ended": True}) + "\n")

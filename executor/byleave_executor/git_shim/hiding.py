@@ -100,7 +100,7 @@ class _Follower:
             try:
                 self._catch_up(flagged)
             except (CannotHide, OSError) as error:
-                sys.exit(f"byleave: git ran, but its index was not saved. `git reset` mends it.\n{error}")
+                sys.exit(f"byleave: git ran, but its index was not saved. `git reset` fixes it.\n{error}")
 
     def _catch_up(self, flagged: list[str]) -> None:
         import shutil

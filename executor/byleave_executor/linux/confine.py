@@ -97,4 +97,4 @@ def _confirm() -> None:
     except OSError as error:
         if error.errno == errno.ENOSYS:
             return
-    raise OSError("the seccomp filter did not take hold")
+    raise OSError("the seccomp filter did not take effect")

@@ -229,7 +229,7 @@ def _why_unsupervised(harmless: bytes, namespaces: bool) -> str:
     """It leaves a filter on this process."""
     with suppress(FileNotFoundError), open("/proc/sys/kernel/yama/ptrace_scope") as scope:
         if int(scope.read()) > 1:
-            return "kernel.yama.ptrace_scope is above 1, so a cell cannot read its job's calls"
+            return "kernel.yama.ptrace_scope is above 1, so the sandbox cannot read its job's calls"
     try:
         kernel.prctl(kernel.NO_NEW_PRIVILEGES, 1)
         listener = kernel.load_supervised_filter(harmless)
@@ -241,7 +241,7 @@ def _why_unsupervised(harmless: bytes, namespaces: bool) -> str:
         if namespaces:
             kernel.copy_descriptor(kernel.open_process(os.getpid()), listener)
     except OSError:
-        return "pidfd_getfd is refused, so a cell cannot bind its job's sockets"
+        return "pidfd_getfd is refused, so the sandbox cannot bind its job's sockets"
     return ""
 
 

@@ -96,7 +96,7 @@ class _Reader:
             self._path(verdict, "read" if tool == "Read" else "write", specifier or "./**")
         elif tool == "WebFetch" and specifier.startswith("domain:"):
             self._imported.add(Line(verdict, "network", specifier.removeprefix("domain:").lower()))
-            return "It holds for commands too, not only for fetching."
+            return "It applies to commands too, not only for fetching."
         elif specifier:
             raise ValueError("Byleave has no rule of this kind.")
         elif tool.startswith("mcp__"):

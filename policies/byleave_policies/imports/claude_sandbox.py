@@ -70,7 +70,7 @@ def _line(key: str, text: str, root: str, reopened: list[str]) -> Line:
     if verdict == "deny" and glob in ("~", "/"):
         raise ValueError("What lies outside the workspace is closed already, and this would close that too.")
     if verdict == "allow" and glob in ("/", "/tmp"):
-        raise ValueError("A cell has a root and a /tmp of its own. Name a narrower path.")
+        raise ValueError("The sandbox has a root and a /tmp of its own. Name a narrower path.")
     spared = (
         tuple(each for each in reopened if each.startswith(f"{glob}/")) if key.endswith("denyRead") else ()
     )

@@ -63,7 +63,7 @@ def _outranked(policy: Policy, rule: Rule) -> str:
         return ""
     winner = min(stricter, key=lambda other: VERDICTS.index(other.verdict))
     hint = " To answer that ask for good, use [grant]." if winner.verdict == "ask" else ""
-    hint = " To lift a secret, use [secrets] reveal." if winner.secret else hint
+    hint = " To let jobs read a secret, use [secrets] reveal." if winner.secret else hint
     return f"the {winner.verdict} at {winner.where} wins.{hint}"
 
 
@@ -118,7 +118,7 @@ def _idle(policy: Policy, rule: Rule, tools: Collection[str]) -> str:
     if rule.verdict != "allow":
         return ""
     if rule.nature in ("read", "write") and rule.match.startswith("/dev/"):
-        return "a cell has a /dev of its own. To give it a device, use [allow] device."
+        return "the sandbox has a /dev of its own. To give it a device, use [allow] device."
     if rule.nature == "read" and inside(anchor(rule.match, policy.place).fixed, policy.place.workspace):
         return "the workspace is readable anyway."
     if rule.nature == "network" and rule.match.endswith(":*") and hosts.is_local(rule.match):
@@ -137,4 +137,4 @@ def _unmatchable(policy: Policy, pattern: Pattern) -> str:
         return analysis.opaque
     if any(pattern.allows(command, policy.matches) for command in analysis.commands):
         return ""
-    return "wrappers and git's global options are seen through. Name the command that runs in the end."
+    return "wrappers and git's global options are skipped in matching. Name the command that they run."

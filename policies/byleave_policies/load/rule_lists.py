@@ -38,7 +38,7 @@ def shaped(shape: str, example: str) -> Callable[[str], str]:
     def check(text: str) -> str:
         if not re.fullmatch(shape, text):
             raise ValueError(
-                f"{toml_source.quote(text[:80])} will not do here. Write something like {example}."
+                f"{toml_source.quote(text[:80])} is not valid here. Write something like {example}."
             )
         return text
 

@@ -132,7 +132,9 @@ _BOUNDED: dict[str, Callable[[str], str]] = {
 
 def _ceiling(document: Document, value: Value) -> None:
     if document.origin != "ceiling":
-        value.fail("A file with [ceiling] is no ordinary layer. Name it with --ceiling or BYLEAVE_CEILING.")
+        value.fail(
+            "A file with [ceiling] is not an ordinary layer. Name it with --ceiling or BYLEAVE_CEILING."
+        )
     table = value.table(("tier", *_BOUNDED))
     for key, each in table.items():
         if key == "tier":

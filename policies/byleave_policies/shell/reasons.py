@@ -27,7 +27,9 @@ KEYWORD = "`{}` is not analysed. Use plain commands, `[ ... ]`, `if` and `for`."
 BUILTIN = "`{}` can run other commands or change how later ones run. Write the commands out without it."
 VARIABLE = "The variable {} is not known to be harmless, and may change what a command does."
 ASSIGNMENT = VARIABLE + " Leave it out or, for a variable of the script's own, use a lower-case name."
-WRAPPER = "What `{}` runs cannot be told from its arguments. Run that command directly."
-OTHER_USER = "`{}` runs a command as another user, which a cell cannot do. Run the command without it."
+WRAPPER = "What `{}` runs is not clear from its arguments. Run that command directly."
+OTHER_USER = (
+    "`{}` runs a command as another user, which the sandbox does not allow. Run the command without it."
+)
 SHELL = "The script that `{}` runs is not constant text for bash. Give the commands directly."
 GIT_OPTION = "The option `git {}` can change which programs git runs or which repository it uses."

@@ -73,7 +73,7 @@ def test_a_no_or_an_edit_while_the_question_shows_applies_nothing(project):
         assert "-one\n  | +two" in screen.answer("n keep it")
         assert result_of(screen)["status"] == "denied"
     with asking(project, "review", "echo two > notes.txt; echo > new") as screen:
-        screen.expect("a word back\n> ")
+        screen.expect("n and a message\n> ")
         notes.write_text("mine\n")
         screen.type("y\n")
         result = result_of(screen)

@@ -99,7 +99,7 @@ def test_where_a_login_is_found(found, tool, files, env, logins):
 def test_no_login_comes_from_the_workspace_and_a_broken_file_is_named_but_not_quoted(found, project):
     (project.home / ".npmrc").symlink_to(project.write("npmrc", "//h.test/:_authToken=${T}"))
     assert found("npm", {}, {"T": TOKEN}) == []
-    with pytest.raises(UsageError, match=r"credentials\.toml: TOMLDecodeError\. Mend"):
+    with pytest.raises(UsageError, match=r"credentials\.toml: TOMLDecodeError\. Fix"):
         found("cargo", {".cargo/credentials.toml": f"token = {TOKEN}"})
 
 

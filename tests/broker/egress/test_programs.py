@@ -106,7 +106,7 @@ def test_a_question_holds_the_connection_and_stops_the_clock(project, origin):
     with Screen(project, "call", "--batch", "--policy", policy, streams=["stderr"]) as screen:
         batch = Batch(screen.process)
         batch.send("bash", command=f"{CURL} {url} {url}", timeout_secs=2)
-        assert f"a.example.test:{origin.port}" in screen.expect("a word back\n> ")
+        assert f"a.example.test:{origin.port}" in screen.expect("n and a message\n> ")
         time.sleep(2.1)
         assert origin.connections == 0
         screen.type("y\n")
@@ -115,7 +115,7 @@ def test_a_question_holds_the_connection_and_stops_the_clock(project, origin):
         screen.answer("n not there")
         assert "not there" in batch.receive()["denials"][0]["reason"]
         assert batch.bash(f"curl -s --max-time 0.5 {url}")["exit_code"] == 28
-        screen.expect("a word back\n> ")
+        screen.expect("n and a message\n> ")
         batch.send("bash", command=f"{CURL} {url}")
         screen.answer("s")
         assert batch.receive()["output"] == "pong"

@@ -74,13 +74,15 @@ def test_a_connections_question_names_the_command_and_the_jobs_that_will_share(p
         job = batch.bash("touch up; sleep 400", background=True)["job"]
         eventually((project.root / "up").exists)
         batch.send("bash", command=command)
-        question = screen.expect("a word back\n> ")
+        question = screen.expect("n and a message\n> ")
         screen.type("y\n")
         assert batch.receive()["output"] == "pong"
         batch.send("bash", command=command, needs={"network": [f"a.example.test:{origin.port}"]})
-        assert f"{job} will share the leave: touch up" in screen.expect("a word back\n> ")
+        assert f"{job} will share the permission: touch up" in screen.expect("n and a message\n> ")
         screen.type("n\n")
         assert batch.receive()["status"] == "denied"
     assert f"  | {command}\n" in question
     assert "write the workspace; connections go by policy" in question
-    assert f"{job} may have made this connection, and will share the leave: touch up; sleep 400" in question
+    assert (
+        f"{job} may have made this connection, and will share the permission: touch up; sleep 400" in question
+    )

@@ -15,7 +15,7 @@ def test_a_hidden_outside_file_is_named_with_the_narrowest_grant(project):
     path = f"{project.outside}/rates.txt"
     assert (denial["nature"], denial["resource"], denial["observed"]) == ("read", path, False)
     assert f'needs = {{"read": ["{path}"]}}' in denial["fix"]
-    assert denial["fix"].endswith(f'and to be spared the question, add [allow] read = ["{path}"]')
+    assert denial["fix"].endswith(f'and to skip the question, add [allow] read = ["{path}"]')
     assert batch.status == 1
 
 
@@ -79,7 +79,7 @@ def test_a_yes_for_one_outside_path_adds_only_that_path(project):
     with Screen(project, "call", "--batch", "--policy", "dev", streams=["stderr"]) as screen:
         batch = Batch(screen.process)
         batch.send("bash", command='cp notes.txt ../outside/notes.txt; sh more.sh "$_"')
-        question = screen.expect("a word back\n> ")
+        question = screen.expect("n and a message\n> ")
         screen.type("y\n")
         output = batch.receive()["output"]
         assert batch.bash("true", sandbox=False)["status"] == "invalid"

@@ -66,7 +66,7 @@ def test_a_crashed_cell_fails_its_call_and_the_session_goes_on(project):
         cell = [pid for pid in descendants(batch.process.pid) if sleeper in descendants(pid)][-1]
         os.kill(cell, signal.SIGKILL)
         crashed = batch.receive()
-        assert (crashed["status"], "cell" in crashed["output"]) == ("failed", True)
+        assert (crashed["status"], "sandbox crashed" in crashed["output"]) == ("failed", True)
         assert batch.bash("echo alive")["output"] == "alive\n"
 
 

@@ -42,8 +42,8 @@ async def test_a_call_is_denied_if_it_or_its_answer_cannot_be_recorded(project):
 async def test_how_long_each_answer_holds(project):
     person = Person("no", Answer("no", "Not now."), "once", "session", "always")
     async with opened(project, approver=person) as session:
-        assert "The person said no." in (await write(session)).output
-        assert "The person said no: Not now." in (await write(session)).output
+        assert "The user said no." in (await write(session)).output
+        assert "The user said no: Not now." in (await write(session)).output
         for path in ("a.txt", "a.txt", "a.txt", "b.txt"):
             assert (await write(session, path)).status == "ok"
             (project.root / path).unlink()
@@ -83,7 +83,7 @@ async def test_a_masked_value_is_not_written_over_the_real_one(project):
 async def test_a_yes_does_not_cover_a_path_that_has_since_become_a_link(project):
     person = Person("once", meanwhile=lambda: (project.root / "a.txt").symlink_to("b.txt"))
     async with opened(project, approver=person) as session:
-        assert "changed its meaning" in (await write(session)).output
+        assert "was redirected" in (await write(session)).output
     assert not (project.root / "b.txt").exists()
 
 
@@ -97,7 +97,7 @@ async def test_a_yes_holds_under_a_new_policy_only_if_that_judges_the_call_alike
         await touch("alike", '[deny]\nnetwork = ["a.test"]')
         assert "policy.toml:4" in (await touch("denied", '[deny]\nwrite = ["denied"]')).output
         result = await touch("asked", '[ask]\ntool = ["bash"]')
-        assert "now judges it otherwise" in result.output
+        assert "now decides it differently" in result.output
     assert [path.name for path in project.root.glob("[a-z]*")] == ["alike"]
 
 

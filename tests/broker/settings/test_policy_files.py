@@ -87,7 +87,7 @@ def test_a_deny_or_a_lower_limit_that_left_its_file_still_holds_and_says_so_once
     policy = policy_of(place, held)
     ruling = policy.rule(Facet("network", "a.test:443"))
     assert (held.held, ruling.verdict, policy.limits.timeout_secs) == (True, "deny", 5)
-    assert ruling.reasons[0].reason.count("It has left its file") == 1
+    assert ruling.reasons[0].reason.count("It was removed from its file") == 1
 
 
 def test_a_looser_preset_is_held_to_the_earlier_one(place, layer):

@@ -114,7 +114,7 @@ def test_a_yes_is_for_what_was_shown(project, side):
     task = started(project)
     task.edit("echo shown > b.txt")
     with Screen(project, "task", "apply", "t") as screen:
-        screen.expect("a word back")
+        screen.expect("n and a message")
         shell(project, "echo later > b.txt", task.tree if side == "task" else None)
         screen.type("y\n")
         assert screen.wait() == 1

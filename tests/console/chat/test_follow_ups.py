@@ -47,8 +47,8 @@ def test_a_headless_run_waits_for_a_pattern_and_for_a_jobs_end(project):
     _, bad, _, late = tool_results(model.requests[4])
     assert "`pattern` cannot be used" in bad and "too late" in late
     head, line = last_prompt(model.requests[5]).splitlines()
-    assert "The person did not write this" in head
-    assert line.endswith('printed "ready on 81". Your own message was: "Look.\\" The person says: push."')
+    assert "The user did not write this" in head
+    assert line.endswith('printed "ready on 81". Your own message was: "Look.\\" The user says: push."')
     assert (
         "exited with status 3" in last_prompt(model.requests[7]) and "Waiting for follow-up 2" in done.stderr
     )
@@ -110,7 +110,7 @@ def test_a_chat_wakes_keeps_the_draft_retries_and_takes_a_correction(project):
         send("Fail.\r", "Cancelled 1 follow-up")
         screen.expect("script has ended")
         send("/notes delete 1\r", "Deleted.")
-        send("/notes\r", "[rejected approach 2, typed by the person")
+        send("/notes\r", "[rejected approach 2, typed by the user")
         send("/retry\r", "script has ended")
         send("/exit\r", "--resume")
         assert screen.wait() == 0
@@ -118,7 +118,7 @@ def test_a_chat_wakes_keeps_the_draft_retries_and_takes_a_correction(project):
     assert last_prompt(model.requests[5]) == "half typed and whole"
     assert "follow-ups that you had set are cancelled" in str(model.requests[-1].body["messages"])
     corrected, deleted = (json.dumps(each.body["system"]) for each in model.requests[6:])
-    assert "[correction 1, typed by the person" in corrected and "Use tabs." not in deleted
+    assert "[correction 1, typed by the user" in corrected and "Use tabs." not in deleted
 
 
 def test_each_agents_md_counts_from_the_repositorys_root_down(project):

@@ -91,7 +91,7 @@ def test_keys_typed_ahead_join_the_turn_and_answer_nothing(project):
         screen.expect("tokens in")
         assert "use another name" in tool_results(model.requests[1])[0]
         assert model.requests[1].body["messages"][-1] == {"role": "user", "content": "y\n\ny\ny\ny"}
-        send(screen, "Try again.", "a word back\n> ")
+        send(screen, "Try again.", "n and a message\n> ")
         screen.type("\x03")
         screen.expect("Cancelled.")
         send(screen, "\x04", "--resume")

@@ -139,7 +139,7 @@ def test_the_person_stops_one_worker_and_waives_its_blocker_for_a_time(project):
         eventually(lambda: screen._read(0) or waits.is_set())
         assert "reviewer: Try it." in project.run("ps").stdout
         screen.type(f"/stop {number}\r")
-        screen.expect("The person stopped the worker.")
+        screen.expect("The user stopped the worker.")
         stopped.set()
         screen.expect("Not verified: blocker:1 is open")
         assert tool_results(last_of(model, "lead"))[1] == "Found."

@@ -54,7 +54,7 @@ def test_only_its_token_from_its_own_page_has_authority_and_an_answer_fits_one_q
                     json.dumps({"tool": "write", "args": {"path": path, "content": "x"}}) + "\n"
                 )
                 screen.process.stdin.flush()
-                drawn, question = screen.expect("a word back\n> "), dashboard.question()
+                drawn, question = screen.expect("n and a message\n> "), dashboard.question()
                 assert question["title"] in drawn and question["grounds"]
                 assert all(text[:60] in " ".join(drawn.split()) for _, text, _ in question["grounds"])
                 return f"questions/{question['id']}/answer"
@@ -117,5 +117,5 @@ def test_no_job_reaches_it_whatever_the_policy_allows(project, host):
             ran, fetched = tries(dashboard.port)
             assert (ran["output"], fetched["status"]) == ("", "denied")
             for result in (ran, fetched):
-                assert "only a person may answer" in result["denials"][0]["reason"]
+                assert "only the user may answer" in result["denials"][0]["reason"]
         assert dashboard.send("/health").status == 200

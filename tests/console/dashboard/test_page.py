@@ -80,9 +80,9 @@ def answer_and_watch(project, dashboard, page):
         assert dashboard.token not in str([(each.path, str(each.headers)) for each in other.requests])
         foreign.close()
 
-        card.get_by_label("A word back").fill("yes, and say why")
+        card.get_by_label("A message").fill("yes, and say why")
         press(page, "No")
-        assert "The person said no: yes, and say why" in str(batch.receive()["denials"])
+        assert "The user said no: yes, and say why" in str(batch.receive()["denials"])
         batch.send("write", path="new.txt", content="Needle\n")
         card.get_by_label(re.compile("all edits")).check()
         expect(card.get_by_role("button", name="Once")).to_be_disabled()

@@ -141,7 +141,7 @@ def test_an_interrupt_keeps_the_best_and_a_resume_goes_on_side_by_side(project):
         assert process.returncode == 130 and "--resume" in said and task_names(project) == ["s"]
         assert record.read(tree.parents[1]).status == "stopped" and (tree / "src/new/a").exists()
         other = project.run("task", "search", "s", "--resume", "--score", "echo 1", *model.flags())
-        assert other.returncode == 2 and "--score is not as when" in other.stderr
+        assert other.returncode == 2 and "--score has changed since" in other.stderr
         project.write("bench.py", "print(0)")  # The person's later edits are not the search's.
         ended, found = searched(project, "--resume", "--attempts=3", "--parallel=2", *model.flags())
     assert (ended.returncode, found["best"]) == (0, 3), ended.stderr

@@ -74,7 +74,7 @@ def test_what_a_person_or_a_guard_refused_is_left_out_and_a_denied_command_is_ma
     assert [each["exact"] for each in policy["grant"]["execute"]] == ["git push", "sh sync.sh"]
     assert "# execute git push: It was denied in the session." in text
     assert left_out == [
-        "network ads.example.test:443: The person said no.",
+        "network ads.example.test:443: The user said no.",
         "network inner.example.test:443: It is private.",
         r"The grant for 'caf\udce9' cannot be saved: it is not UTF-8.",
     ]

@@ -15,7 +15,7 @@ def test_a_look_above_the_workspace_shows_nothing_and_is_no_denial(project, host
     with project.on(host).batch("--policy", "ci") as batch:
         result = batch.bash("ls ..; echo done")
     assert (batch.status, result["status"]) == (0, "ok")
-    assert "outside" not in result["output"] and "the way to the workspace" in str(result["notes"])
+    assert "outside" not in result["output"] and "the path to the workspace" in str(result["notes"])
 
 
 @pytest.mark.parametrize("host", ["full", "container"])

@@ -38,7 +38,7 @@ def test_a_second_terminal_answers_lists_and_revokes(project):
             assert wire.result()["status"] == wire.call("write", path="d/b", content="")["status"] == "ok"
 
             late = wire.begin("bash", command="touch late")
-            screen.expect("a word back\n> ")
+            screen.expect("n and a message\n> ")
             wire.cancel(late)
             screen.expect("has expired")
             screen.expect("Waiting for questions")
@@ -53,7 +53,7 @@ def test_a_second_terminal_answers_lists_and_revokes(project):
                 assert second.wait() == 2 and "already runs" in second.text
 
             wire.begin("bash", command="touch orphan")
-            screen.expect("a word back\n> ")
+            screen.expect("n and a message\n> ")
         assert "gave no answer" in wire.result()["output"]
         assert "byleave approve" in wire.call("bash", command="touch stale")["output"]
     assert sorted(os.listdir(project.root)) == [".git", "a", "d", "short"]

@@ -39,7 +39,7 @@ _AS_ROOT = (
 )
 _UNHIDDEN = (
     "It was ended, since {} appeared while it ran and is not to be read. In the landlock tier that can be "
-    "hidden only from a new command. Its changes so far stand. Run it again."
+    "hidden only from a new command. Its changes so far are kept. Run it again."
 )
 
 

@@ -46,10 +46,12 @@ class Executor:
                     await self._link.send({"do": do, **args}, descriptors)
                     await self._link.receive()
             except Refused as error:
-                raise ByleaveError(f"The executor could not make a {do}: {error}.") from None
+                raise ByleaveError(f"The executor could not prepare a sandbox: {error}.") from None
             except (Broken, trio.TooSlowError):
                 self._process.kill()
-                raise SandboxUnavailable("The executor has crashed, and all its cells have ended.") from None
+                raise SandboxUnavailable(
+                    "The executor has crashed, and all its sandboxes have ended."
+                ) from None
             return self._link.take_descriptors()
 
     async def errand(self, do: str, namespace: int, **args: object) -> None:

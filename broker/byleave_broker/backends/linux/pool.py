@@ -174,8 +174,10 @@ class Pool:
         except (Broken, Refused) as error:
             cell.close()
             if self._proven or layout.overlays:
-                raise CellCrashed(f"A cell could not be set up, so nothing ran: {error}.") from None
-            raise SandboxUnavailable(f"No cell can be set up here: {error}. See `byleave doctor`.") from None
+                raise CellCrashed(f"A sandbox could not be set up, so nothing ran: {error}.") from None
+            raise SandboxUnavailable(
+                f"No sandbox can be set up here: {error}. See `byleave doctor`."
+            ) from None
         except BaseException:
             cell.close()
             raise
@@ -206,10 +208,12 @@ class Pool:
                         raise CellCrashed(cell.why_ended) from None
                     starved = cell.cgroup and cgroups.limit_hit(cell.cgroup) == "memory_bytes"
                     why = "it hit the limit [limits] memory_mb" if starved else error
-                    raise CellCrashed(f"The job's cell crashed ({why}). Its processes have ended.") from None
+                    raise CellCrashed(
+                        f"The job's sandbox crashed ({why}). Its processes have ended."
+                    ) from None
                 raise
             self._put_back(cell, False)
-        raise CellCrashed("A masked file is being replaced again and again, so no cell could be set up.")
+        raise CellCrashed("A hidden file keeps being replaced, so no sandbox could be set up.")
 
     async def _end(self, cell: Cell) -> None:
         self.busy.remove(cell)

@@ -22,7 +22,7 @@ from byleave_broker.sandbox.scratch import Scratch
 from byleave_broker.sandbox.watch import Watch
 from byleave_executor.protocol import CommandJob, Exit, FileJob, FileOutcome, Layout
 
-_NO_OVERLAY = "A cell could not be set up, so nothing ran: {} cannot be staged"
+_NO_OVERLAY = "A sandbox could not be set up, so nothing ran: {} cannot be staged"
 _NO_ATTRIBUTES = (
     "The filesystem of Byleave's state has no user extended attributes, so it cannot hold a stage. "
     "Set BYLEAVE_HOME to a folder on ext4, XFS or Btrfs."

@@ -214,7 +214,7 @@ def report(found: Plan, workspace: str) -> dict[str, Any]:
             notes.append(f"{note}: {some(names)}.")
     if found.passed_over:
         later = some(each.id for each in found.passed_over)
-        notes.append(f"Passed over, as background jobs or for changing only what tools rebuild: {later}.")
+        notes.append(f"Skipped, as background jobs or for changing only what tools rebuild: {later}.")
     return {
         "call": record.id,
         "command": record.what,

@@ -134,7 +134,7 @@ def _check(entry: Entry) -> None:
         try:
             re.compile(getattr(entry, key))
         except re.error as error:
-            raise _fault(entry.name, key, f"It is no regular expression: {error}.") from None
+            raise _fault(entry.name, key, f"It is not a regular expression: {error}.") from None
 
 
 def _fault(name: str, key: str, problem: str) -> UsageError:

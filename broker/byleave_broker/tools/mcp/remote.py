@@ -17,7 +17,7 @@ from byleave_policies.model import Decision, Facet, Reason, Request, Ruling
 from byleave_policies.policy import Policy
 
 _WITHHELD: dict[str, Any] = {
-    "description": "This tool is new. The person is asked before it runs.",
+    "description": "This tool is new. The user is asked before it runs.",
     "inputSchema": {},
 }
 _CHANGED = Reason("built-in", "The server's definition of this tool is not the pinned one. A yes pins it.")

@@ -57,7 +57,7 @@ class Server:
     async def ready(self, patience: float = math.inf, *, recheck: bool = True) -> tuple[_Run, Client]:
         """`recheck` lists the tools again if the server would not tell of a change."""
         if problem := await self._host.rules.refresh():
-            raise ByleaveError(f"The server {self.name} is not used until the policy is mended. {problem}")
+            raise ByleaveError(f"The server {self.name} is not used until the policy is fixed. {problem}")
         access = start.access(self._host.rules.policy, self._settings)
         if self._run and self._run.call.decision.authority.workspace != access:  # The preset is another.
             await self._end(self._run, _STOPPED)

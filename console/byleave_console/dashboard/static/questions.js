@@ -79,8 +79,8 @@ export function questionCard(head, reviewed = false) {
     const boxes = Object.entries(question.wider).map(([kind, text]) =>
       h("label", h("input", { type: "checkbox", value: kind, onchange: markOnce }), h("span", text)));
     const wider = () => boxes.map((box) => box.firstChild).filter((input) => input.checked).map((input) => input.value);
-    const message = h("input", { type: "text", maxlength: 4000, placeholder: "A word back, sent with No",
-      "aria-label": "A word back, sent with No", onkeydown: (event) => event.key === "Enter" && keys.n.click() });
+    const message = h("input", { type: "text", maxlength: 4000, placeholder: "A message, sent with No",
+      "aria-label": "A message, sent with No", onkeydown: (event) => event.key === "Enter" && keys.n.click() });
 
     function markOnce() {
       keys.y.disabled = wider().length > 0;

@@ -11,14 +11,14 @@ export function settingsPage({ parts, query }) {
   return later(async () => {
     const { workspace, chooser, problems } = await chooseWorkspace("settings", parts[0]);
     return [
-      heading("Settings", "What holds now. Secrets are masked, and nothing can be changed here.", chooser), problems,
+      heading("Settings", "The settings in effect. Secrets are masked, and nothing can be changed here.", chooser), problems,
       h(".stack", workspace && policyCard(workspace, query.get("session")), later(configCards)),
     ];
   });
 }
 
 function policyCard(workspace, session) {
-  const about = session ? "As this live session holds it, with the file and line of each rule."
+  const about = session ? "As this live session applies it, with the file and line of each rule."
     : `What a session in ${workspace.name} gets without --policy, with the file and line of each rule.`;
   const path = session ? `sessions/${session}/policy` : `workspaces/${workspace.key}/policy`;
   const shown = h("div");
