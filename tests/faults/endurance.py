@@ -161,7 +161,7 @@ def edit_beside(lanes, root, goes_on, pause):
     return written
 
 
-def endure(project, calls, kills, *, seed=0, pause=0.05, tell=lambda done: None):
+def endure(project, calls, kills, *, seed=0, pause=0.2, tell=lambda done: None):
     """Gives what was done, and each fault with its kind."""
     chance = random.Random(seed)
     project.write(".env", f"DB_PASSWORD={CANARY}\n")
