@@ -60,6 +60,13 @@ def test_a_pass_answers_exactly_its_asks_in_any_checkout(project):
     assert project.run("call", "ls", "--policy", "dev", "--pass", "ci.pass").returncode == 2
 
 
+def test_the_summary_counts_the_scopes_that_only_a_run_shows(project):
+    write = 'write={"path": "a.txt", "content": ""}'
+    operations = ["--operation", TOUCH, "--operation", write]
+    done = project.run("preflight", "--policy", "review", *operations, "--effects", "--out", "ci.pass")
+    assert "Wrote 2 scope(s)" in done.stderr and "2 reusable scope(s)" in done.stdout
+
+
 def test_a_pull_request_cannot_grant_itself_anything(project):
     project.write("ci.toml", 'version = 1\nextends = "strict"\n')
     project.run("preflight", "--policy", "ci.toml", "--operation", TOUCH, "--out", "ci.pass")

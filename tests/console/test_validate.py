@@ -34,10 +34,11 @@ def test_init_allows_the_check_that_runs_in_the_venv(project):
     (packages,) = project.root.glob(".venv/lib/*/site-packages")
     (packages / "pytest.py").write_text("open('ran in the venv', 'w')")
     project.write("pyproject.toml", "")
-    project.write("package.json", "{}")
+    project.write("package.json", '\ufeff{"scripts": {"lint": "x"}, "dependencies": {"build": "1"}}')
     project.write("pnpm-lock.yaml", "")
     assert project.run("init").returncode == 0
-    assert '"pnpm run lint"' in (project.root / "byleave.toml").read_text()
+    written = (project.root / "byleave.toml").read_text()
+    assert '"pnpm run lint"' in written and "run build" not in written
     assert project.run("validate", "run").returncode == 0
     assert (project.root / "ran in the venv").exists()
 

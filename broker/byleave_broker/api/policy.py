@@ -43,9 +43,19 @@ def make_preflight(policy: Policy, passed: Iterable[Scope] = (), *, configured: 
     return preflight
 
 
+def needed_scopes(operations: Iterable["Operation"], effects: Iterable["Effect"] = ()) -> set[Scope]:
+    """What a pass must list for the operations, and for what they did in a dry run."""
+    asked = {scope for operation in operations for scope in operation.decision.scopes}
+    return asked | {scope for effect in effects for scope in effect.scopes}
+
+
+def summary(operations: Sequence["Operation"], effects: Iterable["Effect"] = ()) -> str:
+    scopes = needed_scopes(operations, effects)
+    return f"{len(operations)} expected operation(s), {len(scopes)} reusable scope(s)"
+
+
 def report(operations: Sequence["Operation"]) -> dict[str, Any]:
     """The JSON of a preflight, which says what it cannot know."""
-    scopes = {scope for operation in operations for scope in operation.decision.scopes}
     runs = [
         each.decision.authority for each in operations if each.subject and each.decision.verdict != "deny"
     ]
@@ -55,7 +65,7 @@ def report(operations: Sequence["Operation"]) -> dict[str, Any]:
     if any(authority.workspace == "stage" for authority in runs):
         notes.append("A staged command's changes are decided after it runs. --effects shows them.")
     return {
-        "summary": f"{len(operations)} expected operation(s), {len(scopes)} reusable scope(s)",
+        "summary": summary(operations),
         "notes": notes,
         "operations": [operation.to_json() for operation in operations],
     }
@@ -90,6 +100,12 @@ def detected_runners(workspace: str) -> dict[str, str]:
     from byleave_broker.settings import checks
 
     return checks.detected_runners(workspace)
+
+
+def package_scripts(workspace: str) -> frozenset[str]:
+    from byleave_broker.settings import checks
+
+    return checks.package_scripts(workspace)
 
 
 def decide_external(policy: Policy, tool: str, args: object, *, in_cell: bool) -> "ExternalCall":

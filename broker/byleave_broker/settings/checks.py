@@ -1,5 +1,6 @@
 """Named lists of commands that show whether the project works."""
 
+import json
 import os
 import re
 from typing import Any
@@ -55,6 +56,16 @@ def detected_runners(workspace: str) -> dict[str, str]:
     named = _MANAGER.search(read_regular(os.path.join(workspace, "package.json"), 1 << 20) or b"")
     node = named[1].decode() if named else next((each for lock, each in _LOCKS.items() if has(lock)), "npm")
     return {"python": python, "node": "bun run" if node == "bun" else node}  # `bun test` is not the script.
+
+
+def package_scripts(workspace: str) -> frozenset[str]:
+    """The names of the scripts in package.json. There are none if npm could not read it either."""
+    try:
+        package = json.loads(read_regular(os.path.join(workspace, "package.json"), 1 << 20) or b"")
+    except (ValueError, RecursionError):
+        return frozenset()
+    scripts = package.get("scripts") if isinstance(package, dict) else None
+    return frozenset(scripts if isinstance(scripts, dict) else ())
 
 
 def named_checks(policy: Policy, names: tuple[str, ...] = ()) -> list[tuple[str, str]]:

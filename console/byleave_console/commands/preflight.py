@@ -40,7 +40,7 @@ def command(
     as_json: bool,
 ) -> int:
     """Show what would be decided for some calls, and why."""
-    from byleave_broker.api.policy import load, make_preflight, report
+    from byleave_broker.api.policy import load, make_preflight, report, summary
     from byleave_console.reports.preflight import print_report
 
     placed = {f"Operation {number}": _parse_flag(text) for number, text in enumerate(given, 1)}
@@ -60,6 +60,7 @@ def command(
     seen: list[Effect] = []
     if effects and (status := _add_effects(options, calls, online, found, seen)):
         return status
+    found["summary"] = summary(operations, seen)
     if not effects:  # A session gives them itself.
         for warning in setup.warnings:
             warn(warning)
@@ -115,11 +116,11 @@ def _parse_file(file: BinaryIO) -> dict[str, tuple[str, object]]:
 
 
 def _write_pass(path: str, setup: "Setup", operations: list["Operation"], seen: "list[Effect]") -> None:
+    from byleave_broker.api.policy import needed_scopes
     from byleave_policies.errors import PolicyError
     from byleave_policies.load import passes
 
-    scopes = {*setup.passed, *(scope for operation in operations for scope in operation.decision.scopes)}
-    scopes.update(scope for effect in seen for scope in effect.scopes)
+    scopes = {*setup.passed, *needed_scopes(operations, seen)}
     try:
         on_host(Path(persons_path(path)).write_text, passes.dump(setup.policy, scopes), encoding="utf-8")
     except PolicyError as error:

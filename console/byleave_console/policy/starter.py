@@ -2,7 +2,7 @@
 
 import os
 
-from byleave_broker.api.policy import detected_checks, detected_runners
+from byleave_broker.api.policy import detected_checks, detected_runners, package_scripts
 from byleave_policies.load.writing import header, value
 
 _SOURCES = (
@@ -28,7 +28,6 @@ _TOOLS = {
             for tool in ("pytest", "ruff check", "ruff format", "mypy")
         ),
     ),
-    "package.json": ("{node} run build", "{node} run lint"),
     "Cargo.toml": ("cargo build *", "cargo check *", "cargo clippy *", "cargo fmt *"),
     "go.mod": ("go test *", "go build *", "go vet *"),
 }
@@ -45,11 +44,13 @@ def starter(workspace: str, preset: str) -> str:
     checks = detected_checks(workspace)
     runners = detected_runners(workspace)
     marked = [
-        each.format_map(runners).replace(" run run ", " run ")
+        each.format_map(runners)
         for mark, patterns in _TOOLS.items()
         if os.path.exists(f"{workspace}/{mark}")
         for each in patterns
     ]
+    node, scripts = runners["node"].removesuffix(" run"), package_scripts(workspace)
+    marked += [f"{node} run {name}" for name in ("build", "lint") if name in scripts]
     commands = [f"{check.removesuffix(' ./...').removesuffix(' -q')} *" for check in checks]
     folders = [] if preset == "readonly" else [f"{name}/**" for name in _source_folders(workspace)]
     return f"""{top}
