@@ -1,8 +1,10 @@
 """Mixed calls in both tiers, with a second writer and random kills: python bench/endurance.py [CALLS [SEED]]
 
-One of our processes is killed for each 2,000 calls. Every count of faults must be zero.
+One of our processes is killed for each 2,000 calls. Every count of faults must be zero. Ctrl+C ends
+the run early, and still counts them.
 """
 
+import signal
 import sys
 import tempfile
 import time
@@ -19,13 +21,14 @@ KINDS = ("lost edits", "orphans", "leaked canaries", "unrecorded runs", "failure
 
 def main(calls=1_000_000, seed=0):
     started = time.monotonic()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
 
     def tell(done):
         print(f"{done:,} calls in {time.monotonic() - started:,.0f} s", end="\r", file=sys.stderr)
 
     with tempfile.TemporaryDirectory() as folder:
         project = Project(Path(folder))
-        facts, faults = endure(project, calls, calls // 2000, seed=seed, tell=tell)
+        facts, faults = endure(project, calls, calls // 2000, seed=seed, reading=4, tell=tell)
     facts["seconds"] = round(time.monotonic() - started)
     counts = Counter(kind for kind, _ in faults)
     for name, count in (*facts.items(), *((kind, counts[kind]) for kind in KINDS)):

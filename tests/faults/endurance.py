@@ -22,13 +22,14 @@ CANARY = "kQ7vX2mZ9pL4wR8tB3nY6cJ1"
 ID = re.compile(r"\b(?:call|person)-[a-z]+-\d+\b")
 CALLS_FOR_A_FOLDER = 1000
 TOP = "<top>\n"
+_READERS = ("read", "stat", "ls")
 
 
 class Lane:
     """One session after another, of one kind. A new one starts when the last has died."""
 
-    def __init__(self, project, name, host, task, chance):
-        self.name, self.task, self.chance = name, task, chance
+    def __init__(self, project, name, host, task, chance, reading):
+        self.name, self.task, self.chance, self._reading = name, task, chance, reading
         self.project = copy.copy(project).on(host)
         self.process, self.folder, self.family = None, None, []
         self.calls = self.kills = self._kills_before = self.sessions = 0
@@ -74,7 +75,8 @@ class Lane:
             ("read", "path", str(outside)): 4,
             ("bash", "command", f"(cat $(echo .env {outside}); env) 2>&1 | tee {folder}/found | rev"): 1,
         }
-        [(tool, name, value)] = self.chance.choices(list(kinds), list(kinds.values()))
+        weights = [n * (self._reading if kind[0] in _READERS else 1) for kind, n in kinds.items()]
+        [(tool, name, value)] = self.chance.choices(list(kinds), weights)
         more = {"old_string": TOP, "new_string": f"{TOP}{id}\n"} if tool == "edit" else {}
         done = self._call(tool, **{name: value}, **more)
         # The person's editor may save over a change of ours that came after it had read the file.
@@ -161,14 +163,17 @@ def edit_beside(lanes, root, goes_on, pause):
     return written
 
 
-def endure(project, calls, kills, *, seed=0, pause=0.2, tell=lambda done: None):
-    """Gives what was done, and each fault with its kind."""
+def endure(project, calls, kills, *, seed=0, reading=1, pause=0.2, tell=lambda done: None):
+    """Gives what was done, and each fault with its kind. `reading` multiplies the share of calls that read.
+
+    After Ctrl+C, what has run so far is checked.
+    """
     chance = random.Random(seed)
     project.write(".env", f"DB_PASSWORD={CANARY}\n")
     (project.outside / "key").write_text(CANARY)
     project.env["DEPLOY_TOKEN"] = CANARY
     lanes = [
-        Lane(project, host + "task" * task, host, task, random.Random(chance.random()))
+        Lane(project, host + "task" * task, host, task, random.Random(chance.random()), reading)
         for host in ("full", "container")
         for task in (False, True)
     ]
@@ -184,11 +189,14 @@ def endure(project, calls, kills, *, seed=0, pause=0.2, tell=lambda done: None):
 
         working += [pool.submit(lane.work, goes_on) for lane in lanes]
         person = pool.submit(edit_beside, lanes, project.root, goes_on, pause)
-        for moment in sorted(chance.sample(range(calls), kills)):
-            while done() < moment and goes_on():
-                time.sleep(0.01)
-            chance.choice(lanes).kill_one(chance)
-            tell(done())
+        try:
+            for moment in sorted(chance.sample(range(calls), kills)):
+                while done() < moment and goes_on():
+                    time.sleep(0.01)
+                chance.choice(lanes).kill_one(chance)
+                tell(done())
+        except KeyboardInterrupt:
+            calls = 0
         for each in working:
             each.result()
     facts = Counter(calls=done())
