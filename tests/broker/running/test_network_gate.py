@@ -58,7 +58,7 @@ async def test_an_answer_holds_for_the_rest_of_the_call_whose_clock_stops_meanwh
         assert decided == [True, True, False, False]
         assert (deadlines, call.timer.deadline < math.inf) == ([math.inf] * 2, True)
         assert person.questions[0].subject == "./fetch" and person.questions[0].notes[0].endswith("./serve")
-        assert (callers.leave(call), gate.allows("a.test:443"), callers.leave(other)) == (True, False, False)
+        assert callers.leave(call) and not callers.allows("a.test:443") and not callers.leave(other)
 
 
 async def test_the_hosts_that_a_command_plainly_needs_are_one_question(project):
