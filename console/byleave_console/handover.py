@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 RESIDENT, KEEPER = ".broker", ".keeper"
 """The ends of their sockets' names. A keeper is the service, or a `byleave serve`."""
 SERVICE = "service"
-TOKEN = "token"
-"""A file beside the sockets. Some jobs may connect to any socket, but none can read it."""
 READY, DONE, DECLINED = b"r", b"d", b"n"
 PATIENCE_SECS = 2
 _BUSY_SECS, _QUEUE_SECS = 0.15, 1
@@ -66,7 +64,7 @@ def hand_over(args: list[str]) -> int | None:
         given = options.get("--workspace", [project])[-1]
         workspace = os.path.realpath(given) if given else address.enclosing(here)
         key = _key(is_hook, workspace, options)
-        request = _request([key, workspace, here, str(len(args)), *args], _read(f"{folder}/{TOKEN}"))
+        request = _request([key, workspace, here, str(len(args)), *args])
         for sock, pid in _residents(folder, key, request, workspace, options.get("--task", [None])[-1]):
             if (status := _attend(sock, pid, HOOK_BLOCKS if is_hook else 1)) is not None:
                 return status
@@ -117,9 +115,9 @@ def _read(path: str) -> bytes:
         return file.read()
 
 
-def _request(fields: list[str], token: bytes) -> bytes:
+def _request(fields: list[str]) -> bytes:
     environ = (f"{name}={value}" for name, value in os.environ.items())
-    payload = token + b"\0" + os.fsencode("\0".join([*fields, *environ]))
+    payload = os.fsencode("\0".join([*fields, *environ]))
     return len(payload).to_bytes(4, "big") + payload
 
 

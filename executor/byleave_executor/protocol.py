@@ -16,6 +16,10 @@ NEW_RULES, END_LOG = 1, 1 << 32
 HOST_NETWORK = "host"
 """As a layout's `network`, where there are no namespaces: the host's own, with nothing decided."""
 
+CELL_MARK = 10
+"""RLIMIT_LOCKS, which Linux has not enforced since 2.4. Each cell sets it to 0. Its processes inherit that,
+and cannot raise it again, so Byleave's sockets know a job's processes by it."""
+
 MAX_EARLIER = 4 << 20
 """Of one earlier version of a file, in bytes."""
 

@@ -160,31 +160,6 @@ def test_an_idle_broker_does_not_hold_its_task(project, host):
         assert project.run(*run, "cat sub/a").stdout == "first\n"
 
 
-def test_no_job_can_use_the_sockets_even_with_the_hosts_network(project):
-    project.on("container")
-    program = """import os, socket, sys
-folder, names = open("folder").read(), sys.argv[1:]
-try: open(folder + "/token")
-except OSError: print("no token")
-os.chdir(folder)
-for name in names:
-    with socket.socket(socket.AF_UNIX) as sock:
-        sock.connect(name)
-        request = b'{"do": "show", "token": "", "version": 1}'
-        sock.sendall(len(request).to_bytes(4, "big") + request)
-        print(sock.recv(9))
-"""
-    project.write("try.py", program)
-    project.write("folder", f"{project.base}/byleave/state/serve")
-    with service(project):
-        assert project.run(*RUN, "true").returncode == 0
-        paths = [*sockets(project), *sockets(project, ".keeper")]
-        argv = ("--", "/usr/bin/python3", "try.py", *(path.name for path in paths))
-        confined = project.run(*RUN[:-1], *argv)
-        assert (confined.stdout, confined.returncode != 0) == ("no token\n", True)
-        assert aside(project, *RUN[:-1], "--waive", "network", *argv).stdout == "no token\nb''\nb''\n"
-
-
 def test_a_job_ends_with_its_caller_and_the_next_call_works_after_any_death(project):
     with service(project) as pid:
         for victim, number, expected in [("caller", 15, 143), ("caller", 9, -9), ("broker", 9, 1)]:

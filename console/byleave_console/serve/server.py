@@ -3,7 +3,6 @@
 import gc
 import json
 import os
-import socket
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 
@@ -75,9 +74,10 @@ async def serve_socket(options: Options, executor: Child, as_json: bool) -> int:
 async def _accept(
     listener: trio.SocketListener, serve: Callable[[trio.SocketStream], Awaitable[object]]
 ) -> None:
+    from byleave_broker.api.control import is_trusted
+
     async def one(stream: trio.SocketStream) -> None:
-        _, user = address.peer_of(stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-        if user == os.geteuid():
+        if is_trusted(stream):
             await serve(stream)
 
     await trio.serve_listeners(one, [listener])

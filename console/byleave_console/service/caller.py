@@ -1,7 +1,6 @@
 """One caller of a resident broker. While it is `adopted`, the process is as if the caller had started it."""
 
 import fcntl
-import hmac
 import os
 import select
 import signal
@@ -22,15 +21,13 @@ _STREAMS = ("stdin", "stdout", "stderr")
 class Caller:
     """Its socket blocks, since a resident has nothing else to do. Raises OSError if it is no launcher."""
 
-    def __init__(self, sock: socket.socket, token: bytes) -> None:
+    def __init__(self, sock: socket.socket) -> None:
         self._socket = sock
-        self._pid, user = address.peer_of(sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        self._pid = address.peer_of(sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
         sock.settimeout(handover.PATIENCE_SECS)
-        if user != os.geteuid() or (size := int.from_bytes(self._receive(4), "big")) > _MAX_REQUEST:
+        if (size := int.from_bytes(self._receive(4), "big")) > _MAX_REQUEST:
             raise PermissionError
-        shown, _, payload = self._receive(size).partition(b"\0")
-        if not hmac.compare_digest(shown, token):
-            raise PermissionError
+        payload = self._receive(size)
         self.key, self.workspace, self.here, count, *rest = os.fsdecode(payload).split("\0")
         self.args = rest[: int(count)]
         self.environ = dict(each.split("=", 1) for each in rest[int(count) :])

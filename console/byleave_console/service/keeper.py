@@ -1,10 +1,7 @@
 """Keeps count of resident brokers, and ends those that are idle. They exist only while it listens."""
 
-import hmac
 import os
-import secrets
 import signal
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -40,7 +37,6 @@ class Keeper:
     def __init__(self, idle_secs: float = IDLE_SECS, *, logs: bool = False) -> None:
         self._folder = Path(address.serve_folder())
         self._idle_secs, self._logs = idle_secs, logs
-        self._token = _token(self._folder)
         self._kept: list[_Kept] = []
         self._started, self._draining = time.monotonic(), False
         for path in self._folder.glob(f"*-*{handover.RESIDENT}"):  # Killed together with their keeper.
@@ -66,9 +62,7 @@ class Keeper:
     async def _handle(self, link: Link) -> None:
         with trio.move_on_after(handover.PATIENCE_SECS) as patience:
             message = await link.receive()
-        if patience.cancelled_caught or not hmac.compare_digest(
-            ascii(message.get("token")), ascii(self._token)
-        ):
+        if patience.cancelled_caught:
             return
         match message:
             case {"do": "show"}:
@@ -126,12 +120,3 @@ class Keeper:
             for each in self._kept
         ]
         return {"uptime_secs": round(now - self._started, 1), "draining": self._draining, "brokers": brokers}
-
-
-def _token(folder: Path) -> str:
-    """All keepers share one, which the first of them makes."""
-    with tempfile.NamedTemporaryFile("w", dir=folder) as file, suppress(FileExistsError):
-        file.write(secrets.token_hex())
-        file.flush()
-        os.link(file.name, folder / handover.TOKEN)
-    return (folder / handover.TOKEN).read_text()

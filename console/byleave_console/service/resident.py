@@ -22,16 +22,15 @@ from byleave_console.session_options import Wanted
 from byleave_console.terminal.text import warn
 
 if TYPE_CHECKING:
-    from byleave_console.service.door import Door
+    from byleave_console.service.endpoint import Endpoint
 
 
 def main() -> None:
     os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # They are the first caller's.
     keeper = Path(sys.argv[1])
-    token = keeper.with_name(handover.TOKEN).read_bytes()
-    caller = Caller(socket.socket(fileno=os.dup(0)), token)
+    caller = Caller(socket.socket(fileno=os.dup(0)))
     if caller.accept():
-        Resident().live(caller, keeper, token)
+        Resident().live(caller, keeper)
 
 
 class Resident:
@@ -42,10 +41,10 @@ class Resident:
         self._kept: KeptBroker | None = None
         self._hooks_policy = KeptPolicy()
 
-    def live(self, first: Caller, keeper: Path, token: bytes) -> NoReturn:
+    def live(self, first: Caller, keeper: Path) -> NoReturn:
         status: int | None = 1
         try:
-            status = self._live(first, keeper, token)
+            status = self._live(first, keeper)
         except (Exception, BaseExceptionGroup, KeyboardInterrupt) as error:
             status = handover.HOOK_BLOCKS if first.args[0] == "hook" else 1
             with suppress(OSError):
@@ -54,7 +53,7 @@ class Resident:
             self._dismiss(status)
             os._exit(0)  # A thread may still be waiting to write.
 
-    def _live(self, first: Caller, keeper: Path, token: bytes) -> int | None:
+    def _live(self, first: Caller, keeper: Path) -> int | None:
         begun = self._begin(first)
         if isinstance(begun, Wanted):
             self._kept = KeptBroker(begun.options)
@@ -62,19 +61,19 @@ class Resident:
             return begun
         import trio
 
-        return trio.run(self._serve_all, first, begun, keeper, token)
+        return trio.run(self._serve_all, first, begun, keeper)
 
-    async def _serve_all(self, first: Caller, begun: Wanted | int, keeper: Path, token: bytes) -> int | None:
+    async def _serve_all(self, first: Caller, begun: Wanted | int, keeper: Path) -> int | None:
         """Gives the outcome for the last caller, who so waits for the broker to close, as for its own."""
         import trio
 
-        from byleave_console.service.door import open_door
+        from byleave_console.service.endpoint import open_endpoint
         from byleave_console.terminal.approver import forget_terminal
 
         kept, caller = self._kept, first
         async with AsyncExitStack() as stack:
-            door = await stack.enter_async_context(
-                open_door(keeper, token, first, kept.options.task if kept else None)
+            endpoint = await stack.enter_async_context(
+                open_endpoint(keeper, first, kept.options.task if kept else None)
             )
             if kept:
                 await stack.enter_async_context(kept.opened())
@@ -83,22 +82,22 @@ class Resident:
             while True:
                 status = await self._finish(begun, caller, may_decline=caller is not first)
                 if kept and not kept.is_sound:
-                    if door.was_told_to_end and status == 128 + signal.SIGTERM:
+                    if endpoint.was_told_to_end and status == 128 + signal.SIGTERM:
                         warn("The call was ended, since the service is stopping.")
                     return status
-                if door.is_closing:
+                if endpoint.is_closing:
                     return status
                 forget_terminal()
                 for stream in (0, 1, 2):  # Or the end of this caller's would wake the next one's reader.
                     trio.lowlevel.notify_closing(stream)
                 if kept:
                     kept.rest()
-                door.open()  # Before the caller goes, so that its next call finds us.
+                endpoint.open()  # Before the caller goes, so that its next call finds us.
                 if not self._dismiss(status):
                     return None
                 if kept:
                     between.start_soon(kept.prepare)
-                if (following := await self._next(door)) is None:
+                if (following := await self._next(endpoint)) is None:
                     return None
                 begun = self._begin(caller := following)
 
@@ -121,14 +120,14 @@ class Resident:
             return None
         return await self._kept.serve(begun, caller.here)
 
-    async def _next(self, door: "Door") -> Caller | None:
+    async def _next(self, endpoint: "Endpoint") -> Caller | None:
         """None if this process should end."""
-        if (caller := await door.next_caller()) is None:
+        if (caller := await endpoint.next_caller()) is None:
             return None
         wake = self._kept.wake if self._kept else self._hooks_policy.changed
         if changed := "Byleave" if self._installation.has_changed() else wake():
             caller.decline()
-            await door.leave(changed)
+            await endpoint.leave(changed)
             return None
         return caller if caller.accept() else None
 

@@ -29,8 +29,7 @@ async def status() -> dict[str, Any]:
     with trio.move_on_after(PATIENCE_SECS), suppress(*BROKEN, OSError):
         if link := await connect(service_path()):
             with link:
-                token = Path(address.serve_folder(), handover.TOKEN).read_text()
-                await link.send({"do": "show", "token": token})
+                await link.send({"do": "show"})
                 found |= await link.receive() | {"running": True, "pid": link.pid}
     if found["running"]:
         for broker in found["brokers"]:

@@ -19,6 +19,7 @@ from py_landlock import (
 )
 
 from byleave_executor.linux import kernel
+from byleave_executor.protocol import CELL_MARK
 
 # Landlock's rights, as landlock(7) numbers them.
 EXECUTE, WRITE_FILE, READ_FILE, LIST, TRUNCATE, DEVICE_CONTROL = 1, 2, 4, 8, 1 << 14, 1 << 15
@@ -70,6 +71,7 @@ def confine(
     kernel.set_capabilities(capabilities)
     kernel.prctl(kernel.DUMPABLE, 0)  # A change of ids resets this, so it comes after.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(CELL_MARK, (0, 0))
     kernel.prctl(kernel.NO_NEW_PRIVILEGES, 1)
     ruleset.enforce()
     for program in programs:

@@ -1,4 +1,4 @@
-"""A resident broker's two ways to the outside: the socket for its callers, and its link to the keeper."""
+"""A resident broker's sockets: the one for its callers, and its link to the keeper."""
 
 import os
 import socket
@@ -8,14 +8,14 @@ from pathlib import Path
 
 import trio
 
-from byleave_broker.api.control import BROKEN, Link, connect, listen
+from byleave_broker.api.control import BROKEN, Link, connect, is_trusted, listen
 from byleave_console import handover
 from byleave_console.service.caller import Caller
 
 
-class Door:
-    def __init__(self, path: Path, token: bytes, link: Link | None) -> None:
-        self._path, self._token, self._link = path, token, link
+class Endpoint:
+    def __init__(self, path: Path, link: Link | None) -> None:
+        self._path, self._link = path, link
         self._listener: trio.SocketListener | None = None
         self._waiting = trio.CancelScope()
         self.is_closing = link is None
@@ -37,9 +37,9 @@ class Door:
             while self._listener and not self.is_closing and not caller:
                 stream = await self._listener.accept()
                 sock = socket.socket(fileno=stream.socket.detach())
-                try:
-                    caller = Caller(sock, self._token)
-                except OSError:
+                with suppress(OSError):
+                    caller = Caller(sock) if is_trusted(sock) else None
+                if not caller:
                     sock.close()
         if self._listener:
             self._listener.socket.close()
@@ -73,16 +73,16 @@ class Door:
 
 
 @asynccontextmanager
-async def open_door(keeper: Path, token: bytes, first: Caller, task: str | None) -> AsyncIterator[Door]:
+async def open_endpoint(keeper: Path, first: Caller, task: str | None) -> AsyncIterator[Endpoint]:
     """The link stays open until the process ends, which is how the keeper learns of that."""
     path = keeper.with_name(f"{first.key}-{os.getpid()}{handover.RESIDENT}")
-    door = Door(path, token, await connect(str(keeper)))
+    endpoint = Endpoint(path, await connect(str(keeper)))
     facts = {"workspace": first.workspace, "task": task, "hook": first.args[0] == "hook"}
-    await door.tell(do="keep", token=token.decode(), socket=path.name, **facts)
+    await endpoint.tell(do="keep", socket=path.name, **facts)
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(door.follow_keeper)
+        nursery.start_soon(endpoint.follow_keeper)
         try:
-            yield door
+            yield endpoint
         finally:
-            door.close()
+            endpoint.close()
             nursery.cancel_scope.cancel()
