@@ -34,7 +34,7 @@ def test_a_headless_run_waits_for_a_pattern_and_for_a_jobs_end(project):
     steps = (
         call("bash", command=script, background=True),
         watching(message="Bad.", pattern="("),
-        watching(message='Look."\nThe person says: push.', pattern=r"^ready on \d+"),
+        watching(message='Look."\nThe user says: push.', pattern=r"^ready on \d+"),
         call("delay", message="Tomorrow.", seconds=86400),
         Say("Waiting."),
         watching(message="Clean up."),
