@@ -113,9 +113,10 @@ def read_stack(place: Place, chosen: str | None, read: Read, read_revision: Read
         layer = read_layer(place, path, "workspace", read_revision or read) if exists else Layer()
         if exists and not is_trusted(place, layer, read=read):
             layer = _restricting(layer)
+            state = "has changed" if trust_file(place).exists() else "is not trusted"
             warnings.append(
-                f"{WORKSPACE_FILE} is {'changed' if trust_file(place).exists() else 'not trusted'}, so only "
-                "its denies, asks and lower limits apply. Read it, then run `byleave policy trust`."
+                f"{WORKSPACE_FILE} {state}, so only its denies, asks and lower limits apply. "
+                "Read it, then run `byleave policy trust`."
             )
         layers[path] = layer
     start = last.paths[-1] if last.paths else ""
