@@ -22,6 +22,7 @@ from byleave.conversation import (
     Turn,
     User,
     calls_of,
+    prompt_of,
     text_of,
 )
 from byleave.framing import Channel
@@ -97,7 +98,7 @@ class Agent:
 
     def _answer(self, prompt: User, room: int) -> None:
         self._context.add(prompt)
-        self._tell(self._rules.hear(text_of(User(prompt.blocks[-1:])), starts_turn=True))
+        self._tell(self._rules.hear(prompt_of(prompt), starts_turn=True))
         while True:
             if (reply := self._ask(prompt, room)).stop == "calls":
                 prompt = User((*prompt.blocks, *self._run(reply)))

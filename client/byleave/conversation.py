@@ -175,6 +175,8 @@ class OfferedTool(Shape):
     built_in: bool
     group: str = ""
     read_only: bool = False
+    policy_name: str = ""
+    """As rules spell it, such as `mcp:my-tracker:close`."""
     type: Literal["offered_tool"] = "offered_tool"
 
 

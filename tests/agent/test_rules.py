@@ -6,6 +6,7 @@ import pytest
 
 from byleave.conversation import Begin, Briefing, Hold, OfferedTool, Order, SkillFiles, Standing, ToolCall
 from byleave.results import Change, Result
+from byleave_agent.rules.blockers import Blockers
 from byleave_agent.rules.citations import Seen
 from byleave_agent.rules.duties import matches, parse_duties
 from byleave_agent.rules.lead import LeadRules
@@ -22,13 +23,17 @@ checklist = [
 ]
 constraints = [
     {until = "guide", changes = true, except = ["*.md"]},
-    {until = "tests", tools = ["git_p*"], commands = ["git push"]},
+    {until = "tests", tools = ["git_p*", "mcp:my-tracker:*"], commands = ["git push"]},
 ]"""
 
 
 def lead(state=""):
     skills = (SkillFiles("/s/release", "---\ndescription: d\n---\nBody", RELEASE),)
-    tools = (OfferedTool("read", "", "{}", False, read_only=True),)
+    tools = (
+        OfferedTool("read", "", "{}", False, read_only=True),
+        OfferedTool("browser_screenshot", "", "{}", False, "browser"),
+        OfferedTool("mcp_my_tracker_close_1a2b3c4d", "", "{}", False, policy_name="mcp:my-tracker:Close"),
+    )
     return LeadRules(Begin(Briefing("/w", "", (), skills=skills), (), tools, state), Shelf(skills, ()))
 
 
@@ -53,6 +58,7 @@ def test_a_checklist_follows_the_evidence_and_constraints_follow_the_checklist()
     assert "Body" in rules.hear("Cut a NEW\nversion.", starts_turn=True)[0]
     for path in ("a.py", "~/x.md", "/w.md/../w/a.py", "/elsewhere/a.md"):
         assert not made(rules, "edit", path=path)
+    assert made(rules, "browser_screenshot")
     assert made(rules, "write", path="/tmp/a.py") and made(rules, "read", path="/w/docs/./releasing.md")
     assert made(rules, "edit", "CHANGELOG.md", path="CHANGELOG.md") and open_items(rules) == ["tests"]
     for args in ({"command": "make test || true"}, {"command": "make test", "cwd": "sub"}):
@@ -60,6 +66,8 @@ def test_a_checklist_follows_the_evidence_and_constraints_follow_the_checklist()
     assert made(rules, "exec", "report.xml", code=0, command="make", args=["test"]) and not open_items(rules)
     assert made(rules, "git_push") and made(rules, "edit", "a.py", path="a.py")
     assert not made(rules, "exec", command="git", args=["push"])
+    assert not made(rules, "exec", command="yes", pipe=[{"command": "git", "args": ["push"]}])
+    assert not made(rules, "mcp_my_tracker_close_1a2b3c4d")
     rules.standing = Standing(rules.standing.changes, (Hold("release:tests", "Tested."),))
     assert made(rules, "git_push") and not rules.objection("")
     assert open_items(lead(rules.duties().state)) == ["tests"]
@@ -70,6 +78,17 @@ def test_a_change_behind_a_symlink_holds_the_gate():
     rules.hear("new version", starts_turn=True)
     assert made(rules, "edit", "src/a.py", path="link.md")
     assert rules.duties().holds[-1] == Hold("release:order", "Changed too early: src/a.py")
+
+
+@pytest.mark.parametrize(
+    ("said", "stays"),
+    [("It is still broken.", True), ("NOT CLEARED", True), ("a.py:1 is fixed.\n\n**CLEARED**\n", False)],
+)
+def test_a_blocker_stays_until_a_worker_says_that_it_is_gone(said, stays):
+    blockers = Blockers(1, {"blocker:1": {"role": "qa", "text": "It fails."}})
+    data = {"role": "qa", "blockers": [], "calls": 1}
+    blockers.note({"answers": "blocker:1"}, Result("c1", "delegate", "ok", said, data=data))
+    assert bool(blockers.holds()) == stays
 
 
 def test_the_first_releases_to_do_list_opens():

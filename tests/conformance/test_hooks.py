@@ -122,10 +122,13 @@ def test_hooks_refuse_and_the_model_finds_no_way_round(either):
 
 
 def test_a_turn_that_is_refused_again_and_again_fails(project):
-    configure(project, '[hooks.never]\non = "turn_end"\nargv = ["false"]')
+    configure(project, '[hooks.never]\non = "turn_end"\nargv = ["sh", "-c", "echo 1 failing; false"]')
+    project.write(".agents/skills/a/SKILL.md", "---\ndescription: d\n---\n")
+    project.write(".agents/skills/a/duties.toml", 'version = 1\ntriggers = ["failing"]')
     done, model, _ = play(project, {}, *[Say("Done.")] * 5)
     assert (done.returncode, len(model.requests)) == (1, 4)
     assert "not accepted in 4 tries" in done.stderr
+    assert "The skill a applies" not in done.stderr  # A hook's words are not the user's prompt.
 
 
 @pytest.mark.parametrize(

@@ -22,20 +22,8 @@ from byleave_agent.rules.skills import Shelf, Skill
 
 MOST_SENDINGS_BACK = 3
 _FILE_WRITERS = {"write": "path", "edit": "path", "delete": "path", "save_url": "destination"}
-_CHANGE_NO_FILE = (
-    *(
-        "skill",
-        "job_output",
-        "job_stop",
-        "http_request",
-        "remember",
-        "forget",
-        "delay",
-        "schedule",
-        "follow_ups",
-    ),
-    *("browser_open", "browser_click", "browser_type"),
-)
+_CHANGE_NO_FILE = ("skill", "job_output", "job_stop", "http_request", "remember")
+_GROUPS_THAT_CHANGE_NO_FILE = ("browser", "memory", "waiting")
 _HOW = {
     "todo": "Do it, or drop it with a reason.",
     "blocker": "Fix it or say why it is wrong, in a `delegate` call with `answers` set to its name.",
@@ -48,6 +36,9 @@ class LeadRules(Rules):
         self.shelf = shelf
         super().__init__([tool for tool in begin.tools if tool.name != "skill" or self.shelf.skills])
         self.notices += self.shelf.problems
+        self._policy_names = {tool.name: tool.policy_name for tool in begin.tools}
+        grouped = (tool.name for tool in begin.tools if tool.group in _GROUPS_THAT_CHANGE_NO_FILE)
+        self._change_no_file = {*self.read_only, *_CHANGE_NO_FILE, *grouped}
         state = json.loads(begin.state or "[]")
         if isinstance(state, list):  # The first release stored the to-do list alone.
             state = {"todo": state}
@@ -189,11 +180,14 @@ class LeadRules(Rules):
         return said
 
     def _is_refused(self, tool: str, args: Json, constraint: Constraint) -> bool:
-        if any(fnmatchcase(tool, each.replace(":", "_")) for each in constraint.tools):
+        names = (tool, self._policy_names.get(tool, "").lower())
+        if any(fnmatchcase(name, each.lower()) for name in names for each in constraint.tools):
             return True
-        if says(command_of(tool, args), constraint.commands):
+        pipe = args["pipe"] if isinstance(args.get("pipe"), list) else []
+        stages = (each for each in (args, *pipe) if isinstance(each, dict))
+        if any(says(command_of(tool, each), constraint.commands) for each in stages):
             return True
-        if not constraint.changes or tool in self.read_only or tool in _CHANGE_NO_FILE:
+        if not constraint.changes or tool in self._change_no_file:
             return False
         if tool in COMMAND_TOOLS:  # In the foreground it runs, and what it changes is thrown away.
             return bool(args.get("background"))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from byleave.conversation import FOLLOW_UP, Briefing, Image, Reply, Text, User, text_of
+from byleave.conversation import FOLLOW_UP, FROM_BYLEAVE, Briefing, Image, Reply, Text, User, text_of
 from byleave_broker.agent_host import follow_ups, later_tools, remembering, workers
 from byleave_broker.agent_host.dispatch import Calls
 from byleave_broker.agent_host.events import CallEnded, Event, Listener, Notice
@@ -105,7 +105,8 @@ class Conversation:
             hooks, refusals = self.session.configured.hooks, 0
             while hooks and reply and (why := await hooks.objection(text_of(reply.message), refusals)):
                 self.tell(Notice(why))
-                prompt, refusals = User((Text(f"[Your turn is not over. {why}]"),)), refusals + 1
+                prompt = User((Text(f"{FROM_BYLEAVE}\nYour turn is not over. {why}"),))
+                refusals += 1
                 reply = await driver.take(self.model, prompt, driver.steps)
         except* trio.Cancelled:
             self._stop_jobs(older)

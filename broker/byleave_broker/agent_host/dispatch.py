@@ -37,6 +37,7 @@ class Calls:
                 ":" not in tool.name,
                 tool.group,
                 tool.read_only,
+                tool.name,
             )
             for name, tool in tools.items()
         )

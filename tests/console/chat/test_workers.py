@@ -89,7 +89,7 @@ def test_a_blocker_holds_the_gate_until_a_worker_of_its_role_has_looked_again(pr
         block,
         Say("See app.py:2 and lib.py:9."),
         Say("See app.py:2 and lib.py:9."),
-        Say("OK"),
+        Say("CLEARED"),
     ]
     lead = [delegate("reviewer", "explorer"), call("bash", command=CHECK), Say("Done."), answer, Say("Done!")]
     with by_role(lead=lead, reviewer=reviewer, explorer=[read, read]) as model:
@@ -108,7 +108,7 @@ def test_a_blocker_holds_the_gate_until_a_worker_of_its_role_has_looked_again(pr
 
     mend = call("edit", path="app.py", old_string="0", new_string="2")
     lead = [mend, answer, call("bash", command=CHECK), Say("Done.")]
-    with by_role(lead=lead, reviewer=[read, Say("app.py:2 is mended.")]) as model:
+    with by_role(lead=lead, reviewer=[read, Say("app.py:2 is mended.\nCLEARED")]) as model:
         done = project.run("-p", "Go on.", "--continue", *flags, *model.flags())
     assert done.returncode == 0 and "blocker:1 is cleared" in done.stderr
 
