@@ -72,6 +72,21 @@ def test_the_names_of_a_killed_session_go_at_the_next_start(project, prefix):
     assert not os.path.exists(prefix)
 
 
+def test_what_a_session_made_in_shared_memory_goes_with_it(project):
+    top = f"/dev/shm/crate{os.urandom(6).hex()}"
+    Path(f"{top}-host").write_text("the host's")
+    project.write(
+        "make.sh",
+        f"set -e; T={top}; echo 1 > $T-a; ln $T-a $T-b; mv $T-a $T-c; ln -s /etc $T-d; mkdir $T-e\n"
+        "echo 2 > $T-e/in; : >> $T-host; cat $T-b $T-e/in",
+    )
+    try:
+        assert project.on("abi4").run("run", "--policy", "dev", "--", "sh", "make.sh").stdout == "1\n2\n"
+        assert glob.glob(f"{top}*") == [f"{top}-host"]
+    finally:
+        subprocess.run(["rm", "-rf", *glob.glob(f"{top}*")], check=True)
+
+
 def test_no_name_is_lent_that_other_programs_obey():
     sought = [".git", ".X11-unix", "node_modules", "Package.json", "conftest.py", "json.py", "random"]
     sought += ["node-compile-cache", f"app-{os.geteuid()}", "ssh-abc", "vite.config.js", "HEAD"]

@@ -1,4 +1,4 @@
-"""The names in the host's /tmp that are a session's own, where it has no /tmp of its own.
+"""The names in the host's /tmp and /dev/shm that are a session's own, where it has none of its own.
 
 A file is known by its inode and its birth, so one that somebody else has put at such a name never counts.
 The record is on disk, so that the next start can remove what a killed session has left.
@@ -6,6 +6,7 @@ The record is on disk, so that the next start can remove what a killed session h
 
 import json
 import os
+import stat
 import weakref
 from contextlib import suppress
 
@@ -71,4 +72,4 @@ def take_back(record: str) -> None:
     for path in {path for path, _ in entries}:
         with suppress(OSError):
             if identity(path) in files:
-                (remove_tree if os.path.isdir(path) else os.unlink)(path)
+                (remove_tree if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink)(path)

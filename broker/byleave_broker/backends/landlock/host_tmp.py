@@ -96,6 +96,12 @@ class HostTmp:
             os.chmod(path, os.lstat(path).st_mode & 0o700)
             os.symlink(path, self._scratch.folder + path)
 
+    def note_shared(self, path: str) -> None:
+        """A job has made this entry of /dev/shm. Unless it goes with the session, a later one can read it."""
+        with suppress(OSError):
+            if os.path.dirname(path := os.path.normpath(path)) == os.path.realpath("/dev/shm"):
+                self._lent.note(path, path)
+
     def lend(self, path: str, kind: str, usable: set[int]) -> None:
         """`usable` are the inodes that the job has rules for."""
         if (inode := next((each for each in self._spares[kind] if each in usable), None)) is None:
@@ -140,6 +146,9 @@ class Lender:
         self._host, self._writes = host, writes
 
     async def answer(self, about: str, facts: dict[str, Any]) -> tuple[object, Sequence[int]]:
+        if about == "shared":
+            self._host.note_shared(facts["path"])
+            return {}, ()
         if about not in ("lend", "rename lent", "remove lent"):
             return await self._writes.answer(about, facts)
         host, path = self._host, facts["path"]

@@ -1,14 +1,15 @@
 """A job's changes to the names in the host's /tmp. Landlock refuses them all, so the broker makes them.
 
 It gives each new name one of the spare files or folders that this cell has a rule for.
+New names in /dev/shm need no help, but the broker is told of them, so that they go with the session too.
 """
 
 import errno
 import fcntl
 import os
 import stat
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from byleave_executor.change_log import Spot
@@ -21,6 +22,7 @@ from byleave_executor.linux.supervised.oversight import Oversight
 from byleave_executor.linux.supervised.walls import Walls
 
 _TMP = "/tmp"
+_SHARED_MEMORY = os.path.realpath("/dev/shm")
 
 
 class Borrowed:
@@ -59,7 +61,8 @@ class ChangesWithTmp(Changes):
         ):  # As tmpfile(3) does, whatever $TMPDIR.
             return os.open(self._own_tmp, flags, mode)
         if not (flags & os.O_CREAT and self._is_hosts(spot)) or spot.status():
-            return super().open(spot, flags, mode)
+            with self._noting_shared(spot):
+                return super().open(spot, flags, mode)
         self._lend(spot, "file")
         file = super().open(spot, flags & ~(os.O_CREAT | os.O_EXCL), 0)
         os.fchmod(file, mode & 0o700)
@@ -68,7 +71,8 @@ class ChangesWithTmp(Changes):
 
     def make(self, spot: Spot, kind: str, act: Callable[[], object], target: str | None = None) -> None:
         if kind != "folder" or not self._is_hosts(spot) or spot.status():
-            return super().make(spot, kind, act, target)
+            with self._noting_shared(spot):
+                return super().make(spot, kind, act, target)
         self._lend(spot, kind)
         return os.utime(spot.name, dir_fd=spot.folder, follow_symlinks=False)
 
@@ -82,7 +86,8 @@ class ChangesWithTmp(Changes):
 
     def rename(self, source: Spot, target: Spot, flags: int) -> None:
         if not ((self._is_hosts(source) or self._is_hosts(target)) and (found := source.status())):
-            return super().rename(source, target, flags)
+            with self._noting_shared(target):
+                return super().rename(source, target, flags)
         if not (self._is_own(source) and self._is_hosts(target)):
             raise fail(errno.EXDEV)  # Programs then copy, and the copy gets a spare.
         if flags & ~NO_REPLACE:
@@ -104,6 +109,15 @@ class ChangesWithTmp(Changes):
             self.remove(source, source.name, folder=is_folder)
         return None
 
+    @contextmanager
+    def _noting_shared(self, spot: Spot) -> Iterator[None]:
+        """Reports an entry of /dev/shm that the block makes or replaces."""
+        is_shared = os.path.dirname(spot.path) == _SHARED_MEMORY and not self._oversight.covers(spot.path)
+        before = is_shared and spot.status()
+        yield
+        if is_shared and (now := spot.status()) and not (before and os.path.samestat(before, now)):
+            self._link.ask("shared", path=spot.path)
+
     def _is_hosts(self, spot: Spot) -> bool:
         return is_in_tmp(spot.path) and spot.name not in ("", ".") and not self._oversight.covers(spot.path)
 
@@ -114,7 +128,10 @@ class ChangesWithTmp(Changes):
         self._ask("lend", path=spot.path, kind=kind, usable=[inode for _, inode in self._borrowed.files])
 
     def _ask(self, about: str, **facts: object) -> dict[str, Any]:
-        answer: dict[str, Any] = self._link.ask(about, **facts)
+        """A hook's or a server's cell is lent no names, and gets no answer."""
+        answer: dict[str, Any] | None = self._link.ask(about, **facts)
+        if answer is None:
+            raise fail(errno.EACCES)
         if "error" in answer:
             raise fail(answer["error"])
         return answer
