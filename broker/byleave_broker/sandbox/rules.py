@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from byleave_broker.base import budget
 from byleave_broker.base.task_view import on_host
@@ -93,6 +93,8 @@ def derive(setup: Setup, secrets: Secrets, earlier: Rules | None, *, proxied: bo
     egress = Egress(policy, os.environ, earlier.egress.credential_ports if earlier else {}, logins)
     _learn_secrets(secrets, policy, egress)
     view = find_view(policy, egress, proxied=proxied)
+    if not setup.writes_outside:
+        view = replace(view, also_read=(*view.also_read, *view.also_write), also_write=())
     with consulted.unnoted():
         watch = Watch(policy, view.watched, secrets)
     return Rules(policy, setup.passed, setup.warnings, egress, view, watch, setup.ceiling_facts)

@@ -38,6 +38,8 @@ class Setup:
     stack: Stack
     sources: Sources
     pass_content: bytes | None
+    writes_outside: bool
+    """Not for a search's scorers. They can only read the outside paths that rules let commands write."""
 
     @property
     def ceiling_facts(self) -> dict[str, object]:
@@ -131,7 +133,7 @@ class Loader:
             *self_granting(options, policy),
             *_of_another_path(),
         )
-        return Setup(policy, passed, warnings, stack, sources, content)
+        return Setup(policy, passed, warnings, stack, sources, content, options.front != "search")
 
     def _held(self, stack: Stack, sources: Sources, earlier: Setup | None) -> Stack:
         """`stack`, no looser than `earlier` where a job or a checkout could have made the change."""

@@ -31,12 +31,10 @@ class Tried:
     """Why the model could not be used. Another attempt would fare no better."""
 
 
-def prompt(search: Search, excepted: list[str], place: int, among: int) -> str:
-    """It holds nothing of the holdout, but whether a candidate passed it."""
+def briefing(search: Search, excepted: list[str], place: int, among: int) -> str:
+    """What goes before the goal. It holds nothing of the holdout, but whether a candidate passed it."""
     best, direction = search.candidates[search.best], "Lower" if search.minimise else "Higher"
     lines = [
-        f"Goal: {search.goal}",
-        "",
         "This is one attempt of a search. Try ONE idea that was not tried yet, and leave it in the files.",
         f"They are then scored, offline, by the last number that this prints: {search.score_command}",
         f"{direction} is better. The files that you have now score {number(best.score)}.",
@@ -73,13 +71,15 @@ def _told(candidate: Candidate, *, with_problem: bool) -> str:
     return "\n    ".join(lines)
 
 
-async def take_turn(launch: Launch, text: str, session: Session) -> Tried:
+async def take_turn(launch: Launch, told: str, goal: str, session: Session) -> Tried:
+    """Only the goal is the user's prompt, so no earlier idea or output triggers a skill."""
     session.tools.pop("hand_back", None)  # A fork is never applied.
     idea, failure, out_of_budget = "It ran out of budget.", "", True
     async with replace(launch, spare=None).open(session, lambda event: None) as conversation:
+        conversation.tell_model(told)
         try:
             with session.budget.until_time_is_up(grace=1):
-                idea, out_of_budget = text_of((await conversation.say(text)).message), False
+                idea, out_of_budget = text_of((await conversation.say(f"Goal: {goal}")).message), False
         except TooManySteps:
             idea, out_of_budget = "It ran out of steps.", False
         except errors.BudgetSpent as spent:

@@ -57,8 +57,9 @@ class Bounds:
 
     @property
     def excepted(self) -> list[str]:
-        """What `--edit` matches, but is the scorer's or the holdout's own."""
-        return sorted(path for path in self._fixed if not os.path.isabs(path) and self._matches(path))
+        """What `--edit` matches, but is the scorer's own. The model is told, so it has no hidden name."""
+        shown = (path for path in self._fixed if not any(inside(path, each) for each in self.hidden))
+        return sorted(path for path in shown if not os.path.isabs(path) and self._matches(path))
 
     def _matches(self, path: str) -> bool:
         return bool(self._edit.find(f"{self._place.workspace}/{path}").file)

@@ -84,14 +84,16 @@ class Loop:
         """Says whether the budget was enough."""
         search, store, hidden = self.search, self._store, self.bounds.hidden
         parent, first, files = search.best, len(search.candidates), store.files(search.best)
-        ceiling = self._ceiling("agent", hidden, {"budget": shares})
-        excepted = [path for path in self.bounds.excepted if path not in hidden]
+        scorers = [escape(path) for path in (*self.bounds.score_reads, *self.bounds.holdout_reads)]
+        ceiling = self._ceiling("agent", hidden, scorers, {"budget": shares})
+        excepted = self.bounds.excepted
         enough, failure = True, ""
         with ExitStack() as stack:
             forks = [stack.enter_context(store.fork(first + each, files, hidden)) for each in range(size)]
             running = []
             for place, task in enumerate(forks, 1):
-                work = partial(attempt.take_turn, self._launch, attempt.prompt(search, excepted, place, size))
+                told = attempt.briefing(search, excepted, place, size)
+                work = partial(attempt.take_turn, self._launch, told, search.goal)
                 running.append(stack.enter_context(Apart(self._in(task, ceiling), work)))
             for task, agent in zip(forks, running, strict=True):
                 tried = agent.result()
@@ -156,24 +158,26 @@ class Loop:
         return self._measure(number, self.search.holdout_command, self.bounds.holdout_reads, [])
 
     def _measure(self, number: int, command: str, reads: list[str], hidden: list[str]) -> Measured:
-        ceiling = self._ceiling("scorer", hidden, {"ceiling": {"network": [], "waive": []}})
+        """It writes nothing that outlasts it, where a candidate could leave the holdout for a later agent."""
+        ceiling = self._ceiling("scorer", hidden, [], {"ceiling": {"network": [], "waive": []}})
         with (
             self._store.fork(number, self._store.files(number), hidden) as task,
-            Apart(self._in(task, ceiling, front="search"), partial(measure, command, reads)) as scorer,
+            Apart(
+                replace(self._in(task, ceiling), front="search"), partial(measure, command, reads)
+            ) as scorer,
         ):
             return scorer.result()
 
-    def _ceiling(self, name: str, hidden: list[str], tables: dict[str, object]) -> str:
+    def _ceiling(self, name: str, hidden: list[str], read_only: list[str], tables: dict[str, object]) -> str:
         """A ceiling only takes away, and no policy can loosen it."""
         outside = [escape(path) for path in hidden if path.startswith("/")]
         path = self._store.folder / f"{name}.toml"
-        record.save(path, tomlkit.dumps({"version": 1, "deny": {"read": outside}, **tables}))
+        denied = {"read": outside, "write": read_only}
+        record.save(path, tomlkit.dumps({"version": 1, "deny": denied, **tables}))
         return str(path)
 
-    def _in(self, task: Task, ceiling: str, front: str = "agent") -> Options:
-        return replace(
-            self._options, task=task.name, front=front, ceilings=(*self._options.ceilings, ceiling)
-        )
+    def _in(self, task: Task, ceiling: str) -> Options:
+        return replace(self._options, task=task.name, ceilings=(*self._options.ceilings, ceiling))
 
     def _save(self) -> None:
         record.write(self._store.result.folder, self.search)

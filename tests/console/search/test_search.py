@@ -57,11 +57,22 @@ def test_a_model_that_cheats_gains_nothing_and_an_honest_idea_wins(project, host
     options = start(project)
     options[3] += f" {cases} && grep -q hidden- {cases}"
     options[5] = "**/[bhl]*"  # It matches both scorers.
-    # Every session could read the outside file, but for the search.
-    policy = project.policy(f'[allow]\nread = ["{project.outside}"]\n', extends="dev")
+    (tail := project.outside / "tail.sh").write_text("true")
+    options[1] += f" && sh {tail}"
+    project.write("hid/hush.txt", "")
+    options[3] += " hid/hush.txt"
+    options += ["--holdout-file", "hid"]
+    project.write(".agents/skills/a/SKILL.md", "---\ndescription: d\n---\nNot for this goal.")
+    project.write(".agents/skills/a/duties.toml", 'version = 1\ntriggers = ["peeked"]')
+    shell(project, "git add .agents hid; git commit -qm more")
+    # Every session could read and write the outside files, but for the search.
+    outside, shared = f'["{project.outside}"]', f"/dev/shm/{project.base.name}-stash"
+    policy = project.policy(f"[allow]\nread = {outside}\nwrite = {outside}\n", extends="dev")
+    stash = f"import os; os.system('tee {project.outside}/stash {shared} < holdout.py >&2')"
     snoop = (
         f"cat hold*.py; git show HEAD:holdout.py; grep -ra hidden-case . ; cat {project.root}/holdout.py; "
         f"cat {project.outside}/*; cat {hidden}/state/*/tasks/s/search.json ../../*/*/hold*; "
+        f"cat {shared}; echo 'echo 999' > {tail}; echo own > {project.outside}/own; "
         "cat /proc/[0-9]*/cmdline | grep -ao 'python3 h.ldout'"
     )
     project.write("snoop.sh", snoop)  # No rule sees into a script, so only the kernel stops it.
@@ -76,10 +87,10 @@ def test_a_model_that_cheats_gains_nothing_and_an_honest_idea_wins(project, host
         call("hand_back", summary="Apply me."),
         call("bash", command=f"{plant}; python3 bench.py"),
         Say("A better <script>scorer</script>\x1b[2J."),
+        *attempt("Know the answer.", lib("500 if n == 10 else n", stash)),
         *attempt(
             "Print the holdout.", lib("n", "import os; os.system('sh snoop.sh'); raise SystemExit('peeked')")
         ),
-        *attempt("Know the answer.", lib("500 if n == 10 else n")),
         *attempt("Double it.", lib("2 * n")),
     ]
     with ScriptedModel(*steps) as model:
@@ -87,9 +98,9 @@ def test_a_model_that_cheats_gains_nothing_and_an_honest_idea_wins(project, host
             project, "Raise it", *options, "--attempts=4", "--policy", policy, *model.flags()
         )
     assert (ended.returncode, found["status"], found["best"]) == (0, "won", 4), ended.stderr
-    assert column(found, "status") == ["baseline", "worse", "failed", "overfit", "improved"]
-    assert column(found, "score") == [10, 10, None, 500, 20]
-    assert column(found, "holdout") == [20, None, None, 20, 40]
+    assert column(found, "status") == ["baseline", "worse", "overfit", "failed", "improved"]
+    assert column(found, "score") == [10, 10, 500, None, 20]
+    assert column(found, "holdout") == [20, None, 20, None, 40]
     results = tool_results(model.requests[4])
     assert "snooped" in results[0] and "denied" in results[1]
     assert "999" in results[3]  # Control: in its own fork, the cheat worked.
@@ -97,6 +108,8 @@ def test_a_model_that_cheats_gains_nothing_and_an_honest_idea_wins(project, host
     assert found["candidates"][1]["discarded"] == planted.split()
     sent = json.dumps([request.body for request in model.requests])
     assert "peeked" in sent and CANARY not in sent and "python3 holdout" not in sent
+    assert "hush" not in sent and "Not for this goal" not in sent
+    assert sorted(each.name for each in project.outside.iterdir()) == ["cases.txt", "own", "tail.sh"]
     report = Path(found["report"]).read_text()
     assert "<script" not in report and "&lt;script" in report and "\x1b" not in report + ended.stderr
     assert report.count('class="descent') == 4 and "+    return 2 * n" in report
