@@ -11,6 +11,16 @@ from byleave_agent.providers.adapter import ToolSpec, sound_arguments
 from byleave_agent.providers.schemas import plain_schema
 
 MORE_TOOLS = "more_tools"
+_SELDOM_WANTED = {
+    "files": ("tree", "stat", "diff", "document_extract"),
+    "symbols": ("find_symbol", "find_references", "list_symbols", "list_imports"),
+    "git": (
+        *("git_log", "git_show", "git_branch_list", "git_add"),
+        *("git_commit", "git_checkout", "git_push", "git_pull"),
+    ),
+    "http": ("http_request", "save_url"),
+}
+_GROUP_OF = {name: group for group, names in _SELDOM_WANTED.items() for name in names}
 
 
 def _spec(tool: OfferedTool) -> ToolSpec:
@@ -25,8 +35,8 @@ class Groups:
         self._tools: dict[str, list[ToolSpec]] = {"": []}
         self._group_of: dict[str, str] = {}
         for tool in tools:
-            self._tools.setdefault(tool.group, []).append(_spec(tool))
-            self._group_of[tool.name] = tool.group
+            group = self._group_of[tool.name] = tool.group or _GROUP_OF.get(tool.name, "")
+            self._tools.setdefault(group, []).append(_spec(tool))
         self._names = [name for name in self._tools if name]
         self._open = [""]
 

@@ -331,6 +331,7 @@ async def test_a_group_of_tools_is_offered_once_it_is_wanted_and_after_a_resume(
     offered = [[tool["name"] for tool in each.body["tools"]] for each in chat.server.requests]
     assert ["ls" in names for names in offered] == [False, False, True, True, True]
     assert offered[2] == [*offered[0], "ls"] and "looking (ls)" in str(chat.server.requests[0].body["tools"])
+    assert len(offered[0]) <= 20 and "git_push" not in offered[0]
     assert "must be one of" in results(chat)[0] and results(chat)[1] == "You now have these tools too: ls."
 
 
