@@ -127,6 +127,8 @@ def _complain(program: str, cwd: str, error: OSError, stderr: int) -> int:
     in_folder = error.filename == cwd != program
     missing = error.errno == errno.ENOENT and not in_folder
     reason = "command not found" if missing and "/" not in program else error.strerror
+    if missing and "/" in program and os.path.isfile(program):
+        reason = "its interpreter was not found. Check its #! line, which must not end in CRLF"
     with suppress(OSError):
         os.write(stderr, os.fsencode(f"{(cwd if in_folder else program)[:1000]}: {reason}\n"))
     return 127 if missing else 126

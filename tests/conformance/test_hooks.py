@@ -1,9 +1,11 @@
 """The config's hooks and WASI tools."""
 
 import json
+import os
 
 import pytest
 
+from byleave_broker.agent_host.follow_ups import FollowUps
 from byleave_broker.base.errors import UsageError
 from byleave_broker.settings.mcp_tables import HookSettings, ToolSettings, checked
 from support.model import Say, ScriptedModel, call, tool_results
@@ -121,6 +123,16 @@ def test_hooks_refuse_and_the_model_finds_no_way_round(either):
     assert '"hook:' not in either.run("policy", "learn").stdout
 
 
+def test_a_hook_that_tries_the_hosts_tmp_goes_on(project):
+    name = f"crate{os.urandom(6).hex()}"
+    script = f"echo x > /tmp/{name}; echo own > $TMPDIR/{name}; cat $TMPDIR/{name}"
+    configure(project.on("abi4"), f'[hooks.a]\non = "before_call"\nargv = ["sh", "-c", "{script}"]')
+    done = project.run("call", "ls", "{}", "--policy", "dev")
+    assert (done.returncode, "Permission denied\nown" in done.stderr.replace("\\n", "\n")) == (0, True), (
+        done.stderr
+    )
+
+
 def test_a_turn_that_is_refused_again_and_again_fails(project):
     configure(project, '[hooks.never]\non = "turn_end"\nargv = ["sh", "-c", "echo 1 failing; false"]')
     project.write(".agents/skills/a/SKILL.md", "---\ndescription: d\n---\n")
@@ -135,6 +147,7 @@ def test_a_turn_that_is_refused_again_and_again_fails(project):
     ("table", "said"),
     [
         ('[hooks.a]\non = "before_call"\nargv = ["no-such-program"]', "command not found"),
+        ('[hooks.a]\non = "before_call"\nargv = ["~/crlf"]', "must not end in CRLF"),
         ('[hooks.a]\non = "before_call"\nargv = ["sleep", "60"]\ntimeout_secs = 0.1', "ran out of time"),
         ('[hooks.a]\non = "before_call"\nargv = ["true"]\nread = [".env"]', "denies read"),
         ('[hooks.a]\non = "before-call"\nargv = ["true"]', "hooks.a.on"),
@@ -144,6 +157,8 @@ def test_a_turn_that_is_refused_again_and_again_fails(project):
 async def test_a_hook_that_cannot_answer_refuses_before_any_question(project, table, said):
     configure(project, table)
     project.write(".env", "A=1")
+    (project.home / "crlf").write_bytes(b"#!/bin/sh\r\nexit 0\r\n")
+    (project.home / "crlf").chmod(0o755)
     async with opened(project, approver=Person()) as session:
         result = await session.call("write", {"path": "a", "content": "x" * 200_000})
     assert (result.status, (project.root / "a").exists()) == ("denied", False)
@@ -158,6 +173,10 @@ async def test_a_hooks_changes_are_reviewed_and_withheld_output_cannot_be_paged(
         assert (result.status, (project.root / "notes").read_text()) == ("failed", "quiet\n")
         assert "+LOUD" in person.questions[1].diff
         ran = await session.call("exec", {"command": "seq", "args": ["5000"]})
+        await (waiting := FollowUps(session)).delay("Look.", 60, f"j{ran.id[1:]}", "^4...$")
+        woken = await waiting.next()
+        waiting.close()
+        assert "a line that your pattern finds" in woken and "4000" not in woken
         paged = await session.call("job_output", {"job": f"j{ran.id[1:]}", "offset": 4990})
         assert "withheld" in ran.output and "withheld" in paged.output
 

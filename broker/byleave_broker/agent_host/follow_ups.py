@@ -167,6 +167,8 @@ class FollowUps:
                 return "", False
             text = each.unfinished + page
             found = await self._match(each.pattern or "", text.decode(errors="replace"))
+            if "line" in found and self._session.configured.hooks:  # One may withhold the job's output.
+                return f"The job {job.id} printed a line that your pattern finds.", False
             if "line" in found:
                 return f"The job {job.id} printed {_quoted(found['line'])}.", False
             if "error" in found:
