@@ -13,8 +13,8 @@ COLUMNS = {"full": 1, "container": 2, "abi4": 4}
 
 
 def documented(column):
-    """The rows of the table in docs/security.md that name a probe, and whether each is refused."""
-    text = (Path(__file__).parents[2] / "docs/security.md").read_text()
+    """The rows of the table in docs/landlock.md that name a probe, and whether each is refused."""
+    text = (Path(__file__).parents[2] / "docs/landlock.md").read_text()
     rows = (line.strip("|").split("|") for line in text.splitlines() if line.startswith("| "))
     return {
         row[0].strip(): row[column].strip() == "refused" for row in rows if re.search(r"\brefused", row[1])
