@@ -47,7 +47,7 @@ def test_a_job_with_the_hosts_network_is_refused_at_each(project):
         subprocess.run([BYLEAVE, "run", "true"], cwd=project.root, env=project.env, check=True)
         requests += [at("serve/*.broker", "\0".join(["key", "/", "/", "0"]))]
 
-        project.write("requests", json.dumps([*requests, at("beside-" + "?" * 16, "")]))
+        project.write("requests", json.dumps([*requests, at("beside-*inf", "")]))
         assert project.run("run", "--policy", "dev", "--waive", "network", *script).stdout == "refused\n" * 5
         project.write("requests", json.dumps(requests))
         assert project.run("run", "--policy", "dev", *script).stdout == ""

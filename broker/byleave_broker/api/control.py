@@ -1,6 +1,7 @@
 """Reaching live sessions from another process: to list or stop them, and to answer their questions."""
 
 import fcntl
+import math
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -62,9 +63,12 @@ def attach(workspace: str | None) -> AbstractContextManager[trio.SocketListener]
 
 
 @contextmanager
-def attach_beside(*, only_watches: bool = False) -> Iterator[trio.SocketListener]:
-    """Get each question too, wherever else it is shown. The first answer counts."""
-    path = side_path(os.urandom(8).hex(), only_watches=only_watches)
+def attach_beside(wait_secs: float = math.inf) -> Iterator[trio.SocketListener]:
+    """Get each question too, wherever else it is shown. The first answer counts.
+
+    A session that has nobody else to ask waits for `wait_secs`.
+    """
+    path = side_path(os.urandom(8).hex(), wait_secs)
     try:
         with _attach(path, f"{path} is in use.") as listener:
             yield listener

@@ -24,8 +24,8 @@ HOW_TO_ATTACH = (
 )
 LOOK_SECS = 1
 """How often a waiting question looks for side approvers that have started since."""
-_WATCHES = "-watches"
-"""Ends the name of one that is shown each question and cannot answer, so that nothing waits for it."""
+_WAIT = "+"
+"""In a side approver's name, it comes before how many seconds a session waits for that one alone."""
 
 
 def approver_paths(workspace: str | None) -> list[str]:
@@ -34,8 +34,16 @@ def approver_paths(workspace: str | None) -> list[str]:
     return [f"{folders.state_folder()}/approve-{name}" for name in names]
 
 
-def side_path(name: str, *, only_watches: bool = False) -> str:
-    return f"{folders.state_folder()}/beside-{name}{_WATCHES * only_watches}"
+def side_path(name: str, wait_secs: float) -> str:
+    """With 0, it is shown each question, but nothing waits for it."""
+    return f"{folders.state_folder()}/beside-{name}{_WAIT}{wait_secs:f}"
+
+
+def _wait_secs(path: str) -> float:
+    try:
+        return float(path.rpartition(_WAIT)[2])
+    except ValueError:
+        return 0
 
 
 def _side_paths() -> list[str]:
@@ -48,7 +56,7 @@ def has_approving_terminal(workspace: str) -> bool:
 
 
 def is_attached(workspace: str) -> bool:
-    return has_approving_terminal(workspace) or any(not path.endswith(_WATCHES) for path in _side_paths())
+    return has_approving_terminal(workspace) or any(map(_wait_secs, _side_paths()))
 
 
 def _is_held(path: str) -> bool:
@@ -70,7 +78,7 @@ async def first_answer(
 ) -> tuple[Answer, bool]:
     """Put a question to `here` and to each side approver. Gives the answer, and whether one of those gave it.
 
-    With `outlast`, they can still answer when there is nobody `here`.
+    With `outlast`, they can still answer when there is nobody `here`, each for as long as it has named.
     """
     from_the_side: list[Answer] = []
     asking: dict[str, trio.Event] = {}
@@ -95,10 +103,13 @@ async def first_answer(
         ask_new_ones()
         nursery.start_soon(look)
         own = await here()
-        while outlast and own.choice == "nobody":
-            if not (able := [ended for path, ended in asking.items() if not path.endswith(_WATCHES)]):
+        began = trio.current_time()
+        while outlast and own.choice == "nobody" and asking:
+            latest = max(asking, key=_wait_secs)
+            if (deadline := began + _wait_secs(latest)) <= trio.current_time():
                 break
-            await able[0].wait()
+            with trio.move_on_at(deadline):
+                await asking[latest].wait()
         nursery.cancel_scope.cancel()
     return (from_the_side[0], True) if from_the_side else (own, False)
 

@@ -116,7 +116,7 @@ def secret_values() -> Iterator[str]:
 
 def is_secret(key: Key) -> bool:
     """Under `notify`, a misspelt key may hold a URL with a token too."""
-    is_plain = key[-1] in ("events", "delay_secs", "user", "diffs", "base_url")
+    is_plain = key[-1] in ("events", "delay_secs", "wait_secs", "user", "diffs", "base_url")
     return bool(SECRET_NAME.search(key[-1])) or (key[0] == "notify" and not is_plain)
 
 

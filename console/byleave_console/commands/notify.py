@@ -1,4 +1,4 @@
-"""`byleave notify`: hear of questions, ready tasks and spent budgets away from the desk."""
+"""`byleave notify`: hear of questions, ready tasks and spent budgets while you are away."""
 
 import click
 

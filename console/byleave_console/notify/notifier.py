@@ -40,7 +40,10 @@ class Notifier:
                 await trio.sleep(LOOK_SECS)
             news = News()
             answers = self._bot is not None and "question" in self._settings.events
-            with attach_beside(only_watches=not answers) as listener:
+            wait_secs = (
+                self._settings.delay_secs + self._bot.settings.wait_secs if self._bot and answers else 0
+            )
+            with attach_beside(wait_secs) as listener:
                 async with trio.open_nursery() as self._nursery:
                     self._nursery.start_soon(serve, listener, self._handle)
                     if self._bot and answers:
@@ -85,7 +88,7 @@ class Notifier:
         events, key = self._settings.events, hash((session.pid, repr(question)))
         bot = self._bot if "question" in events else None
         if key not in self._undelivered:
-            await trio.sleep(self._settings.delay_secs)  # The person may be at the desk.
+            await trio.sleep(self._settings.delay_secs)  # The person may answer on the terminal first.
             if "question" in events or (question.task and "task" in events):
                 self._nursery.start_soon(self._announce, wording.headline(question), bot is None)
         if bot is None:
@@ -104,7 +107,7 @@ class Notifier:
 
 async def _ask(bot: Bot, question: Question, session: Link) -> None:
     shown = wording.in_full(question, diffs=bot.settings.diffs)
-    message, ending = None, "Ended: it was answered elsewhere, or cancelled."
+    message, ending = None, "Ended: it was answered elsewhere, cancelled or left too long."
     try:
         with bot.buttons("once", "no") if shown.is_whole else bot.buttons("no") as buttons:
             async with _with_grace():  # Or a message that is on its way would keep its dead buttons.

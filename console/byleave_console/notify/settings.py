@@ -36,6 +36,8 @@ class Telegram(config.Table):
     user: PositiveInt | None = None
     """A group's id is negative."""
     diffs: bool = False
+    wait_secs: Annotated[float, Field(gt=0, le=7 * 86400)] = 600
+    """How long a session with no terminal waits for a press."""
     base_url: Annotated[str, AfterValidator(_server)] = "https://api.telegram.org"
 
 

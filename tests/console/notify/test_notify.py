@@ -91,6 +91,22 @@ def test_the_one_user_answers_once_and_a_button_dies_with_its_question(project):
     assert "On Telegram." in recorded and TOKEN not in recorded
 
 
+def test_an_unattended_session_stops_waiting_and_a_terminal_does_not(project):
+    assert settings.Telegram(token=TOKEN).wait_secs == 600
+    with BotApi() as api:
+        configure(project.base / "byleave", telegram(api) + "wait_secs = 2\n")
+        run = ("run", "--policy", "strict", "--", "touch")
+        with running(project, "notify", "run"), Screen(project, *run, "attended") as terminal:
+            attended = buttons(api.next("sendMessage"))
+            assert project.run(*run, "unattended").returncode == 77
+            assert "left too long" in api.next("editMessageText")["text"]
+            api.press(buttons(api.next("sendMessage"))["Allow once"])
+            assert "ended" in api.next("answerCallbackQuery")["text"]
+            api.press(attended["Allow once"])
+            assert terminal.wait() == 0
+    assert [path.name for path in project.root.glob("*attended")] == ["attended"]
+
+
 def test_the_service_tells_apprise_of_a_question_a_task_and_a_budget(project):
     told = queue.Queue()
 
