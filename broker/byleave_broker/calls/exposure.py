@@ -74,7 +74,9 @@ class Exposure:
         lines = tuple((label, mask(self.mask_diff(text))) for label, text in folded.lines)
         folded = replace(folded, lines=lines, diff=mask(self.mask_diff(folded.diff)))
         masked = replace(question, diff=mask(self.mask_diff(question.diff)), folded=folded)
-        return question if masked == question else replace(masked, notes=(*question.notes, NOTE))
+        notes = question.notes if masked == question else (*question.notes, NOTE)
+        plain = [question.subject, *notes, *(ruling.facet.resource for ruling in question.decision.rulings)]
+        return replace(masked, notes=notes, shows_a_secret=self._secrets.for_ledger(plain) != plain)
 
     def mask_file_diff(self, job: FileJob, diff: str) -> str:
         """The diff of a file that holds secrets has all of its own values masked."""

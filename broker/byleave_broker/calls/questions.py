@@ -39,6 +39,8 @@ class Question:
     """For an approver of many sessions: where it comes from, if `workspace` does not say that."""
     task: str = ""
     """The task that a yes applies, if the question is its review."""
+    shows_a_secret: bool = False
+    """Its command or resources have one, unmasked. So their text must not leave this machine."""
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,8 @@ def headline(question: Question) -> str:
 
 def in_full(question: Question, *, diffs: bool) -> Shown:
     """As the terminal shows it after `v`, without the answers that last."""
+    if question.shows_a_secret:
+        return Shown(cut(f"{headline(question)}\n\nIt shows a secret, {_ELSEWHERE}"), False)
     both = f"{question.diff}\n{question.folded.diff}".strip()
     why = ""
     if both and not diffs:

@@ -16,6 +16,7 @@ from support.origins import Origin
 from support.terminal import Screen
 
 HOOK = "hook-5c1e9a7b3d"
+SECRET = "private9Zq8Xy77kB4mW2vT6"
 
 
 def configure(home, text):
@@ -39,6 +40,7 @@ def running(project, *args):
 
 
 def test_the_one_user_answers_once_and_a_button_dies_with_its_question(project):
+    project.write(".env", f"DB_PASSWORD={SECRET}\n")
     with BotApi() as api:
         configure(project.base / "byleave", telegram(api))
         with running(project, "notify", "run") as notifier, project.batch("--policy", "strict") as session:
@@ -67,6 +69,8 @@ def test_the_one_user_answers_once_and_a_button_dies_with_its_question(project):
             for tool, args, why in (
                 ("bash", {"command": "touch " + "\U0001f600" * 2100}, "too long"),
                 ("write", {"path": "new", "content": "private words"}, "not sent"),
+                ("bash", {"command": f"echo {SECRET} > key"}, "shows a secret"),
+                ("bash", {"command": "echo https://me:private-9f8e7d@host.test > url"}, "shows a secret"),
             ):
                 session.send(tool, **args)
                 only_no = buttons(message := api.next("sendMessage"))
