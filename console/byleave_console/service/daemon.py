@@ -41,7 +41,7 @@ def run(idle_secs: float) -> int:
 
 async def _run(idle_secs: float) -> bool:
     """Gives whether it ended for an upgrade."""
-    upgraded, path = False, service_path()
+    upgraded, path, notifying = False, service_path(), trio.CancelScope()
 
     async def until_outdated() -> None:
         nonlocal upgraded
@@ -57,6 +57,10 @@ async def _run(idle_secs: float) -> bool:
         upgraded = True
         return nursery.cancel_scope.cancel()
 
+    async def notify() -> None:
+        with notifying:
+            await keep_notifying()
+
     with ExitStack() as stack:
         signals = stack.enter_context(trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
         try:
@@ -67,11 +71,12 @@ async def _run(idle_secs: float) -> bool:
         keeper = Keeper(idle_secs, logs=True)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(keeper.serve, listener)
+            nursery.start_soon(notify)
             async with trio.open_nursery() as until_signal:
                 until_signal.start_soon(until_outdated)
-                until_signal.start_soon(keep_notifying)
                 await anext(signals)
                 until_signal.cancel_scope.cancel()
+            notifying.cancel()  # It may take seconds to end, which it does while the calls drain.
             with suppress(FileNotFoundError):
                 os.unlink(path)  # New calls start brokers of their own.
             await keeper.drain()

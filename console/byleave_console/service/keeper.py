@@ -67,7 +67,7 @@ class Keeper:
         match message:
             case {"do": "show"}:
                 await link.send(self._shown())
-            case {"do": "keep", "socket": str(name)} if link.pid:  # 0 is in another PID namespace.
+            case {"do": "keep", "socket": str(name)}:
                 facts = {each: message.get(each) for each in ("workspace", "task", "hook")}
                 with self._keeping(_Kept(link, link.pid, facts), name) as kept:
                     await self._follow(kept)
