@@ -5,6 +5,7 @@ import re
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from byleave_broker.api.errors import UsageError
@@ -86,10 +87,15 @@ class Diff:
 
     def paths_at(self, places: Iterable[int], paths: Iterable[str]) -> list[str]:
         """Those of the changed `paths` that the files at `places` stand for. A move has two."""
-        chosen = [self._file(place) for place in places]
-        names = {name for file in chosen for name in (file.old, file.new)}
+        chosen = {place: self._file(place) for place in places}
+        names = {name for file in chosen.values() for name in (file.old, file.new) if name}
         if not (found := [path for path in paths if diff_name(path, "/") in names]):
             raise UsageError("No file is chosen.")
+        # An apply would take all that is in a chosen folder, and each file whose name is shown alike.
+        others = (file for place, file in enumerate(self.files) if place not in chosen)
+        for name in (name for file in others for name in (file.old, file.new)):
+            if taking := names & {name, *map(str, PurePosixPath(name).parents)}:
+                raise UsageError(f"{min(taking)} cannot be applied without {name}. Tick both, or neither.")
         return found
 
     def page(self, file: int, line: int) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from byleave._diff import hunks
+from byleave_broker.api.errors import UsageError
 from byleave_console.dashboard import diffs, highlight, history, workspaces
 from byleave_console.dashboard import settings as shown_settings
 from byleave_console.dashboard.replies import reply
@@ -60,6 +61,16 @@ def test_the_pages_of_a_diff_hold_each_line_once_whatever_the_files_say(files, s
             [(n, line.removesuffix("\r")) for n, line in enumerate(each, 1)] for each in (old, new)
         )
         assert sides == (expected if old != new else ([], []))
+
+
+def test_a_choice_of_files_never_takes_an_unticked_one_with_it():
+    paths = ["was a file", "was a file/in it", "a\n", "a\\x0a", "was a file too"]
+    diff = diffs.Diff.of("".join(f"--- /dev/null\n+++ b/{diffs.diff_name(path, '/')}\n" for path in paths))
+    for places in ([0, 1], [1], [2, 3], [4]):
+        assert diff.paths_at(places, paths) == [paths[place] for place in places]
+    for places in ([0], [2]):
+        with pytest.raises(UsageError, match="Tick both"):
+            diff.paths_at(places, paths)
 
 
 def test_colours_give_way_to_plain_text_when_a_lexer_takes_too_long():

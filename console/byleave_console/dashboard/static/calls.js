@@ -53,13 +53,17 @@ function openCall(workspace, brief, isLive) {
   }));
 }
 
-export function offerUndo(workspace, call, task, onUndone) {
+export function offerUndo(workspace, call, task, onUndone, hasChanged = false) {
   const send = (more) => post(`workspaces/${workspace}/undo`, { call, task, ...more });
   const element = dialog(`Undo ${call}`, later(async () => {
     const plan = await send();
     const edited = new Set(plan.later_edits);
     const changes = plan.changes.filter(({ path }) => !edited.has(path)).map(({ kind, path }) => [VERBS[kind], path]);
     async function undo() {
+      if (JSON.stringify(await send()) !== JSON.stringify(plan)) {
+        element.close();
+        return offerUndo(workspace, call, task, onUndone, true);
+      }
       const { redo } = await send({ really: true, keep_edits: edited.size > 0 });
       onUndone?.();
       const back = () => {
@@ -72,7 +76,8 @@ export function offerUndo(workspace, call, task, onUndone) {
     }
     const label = edited.size ? "Undo, and keep the later edits" : "Undo";
     return [
-      h(".body", h("pre.subject", plan.command), changeList(changes),
+      h(".body", hasChanged && h(".banner.warn", { role: "alert" }, "Files changed meanwhile, so nothing was undone. This is what an undo would do now."),
+        h("pre.subject", plan.command), changeList(changes),
         facts([
           ...plan.git.map((step) => ["git", step]),
           ...plan.later_edits.map((path) => ["edited", `${path} has changed since the call, and stays as it is`]),

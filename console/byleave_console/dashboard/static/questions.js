@@ -38,17 +38,17 @@ export function questionList() {
   const cards = new Map();
   onQuestions(list, (heads) => {
     const ids = new Set(heads.map((head) => head.id));
-    const hadFocus = list.contains(document.activeElement);
     const gone = [...cards].filter(([id]) => !ids.has(id));
+    const passFocus = gone.some(([, card]) => card.wasAnswered && card.contains(document.activeElement));
     for (const [id, card] of gone) {
-      card.remove();
       cards.delete(id);
+      card.end();
     }
     if (gone.length) cards.forEach((card) => card.settle());
     for (const head of heads.filter(({ id }) => !cards.has(id))) {
       cards.set(head.id, list.appendChild(questionCard(head)));
     }
-    if (hadFocus && !list.contains(document.activeElement)) list.firstChild?.focus();
+    if (passFocus) list.firstChild?.focus();
   });
   return list;
 }
@@ -57,10 +57,10 @@ export function questionList() {
 export function questionCard(head, reviewed = false) {
   const keys = {};
   let timer;
+  const isTyping = () => card.querySelector("input[type=text]:focus, input[type=search]:focus");
   const body = later(async () => parts(await get(`questions/${head.id}`)));
   const card = h("article.card.question", { tabindex: 0, "aria-label": head.title, onkeydown(event) {
-    const isTyping = event.target.matches("input[type=text], input[type=search]");
-    if (!(isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey) && keys[event.key]?.isConnected) keys[event.key].click();
+    if (!(isTyping() || event.repeat || event.ctrlKey || event.metaKey || event.altKey) && keys[event.key]?.isConnected) keys[event.key].click();
   } }, h("header", h("div", h("h2", head.title), h("p.muted", `In ${head.place}`)), ago(head.since)), body);
 
   card.settle = () => {
@@ -68,6 +68,16 @@ export function questionCard(head, reviewed = false) {
     set("true");
     clearTimeout(timer);
     timer = setTimeout(set, SETTLE_MS, null);
+  };
+  // It stays while the person types in it. Or the rest of their words would be keys, which answer another question.
+  card.end = () => {
+    if (card.wasAnswered || !isTyping()) return card.remove();
+    card.querySelectorAll("footer button").forEach((each) => (each.disabled = true));
+    fill(card.querySelector("header p"), "This question has ended: it was cancelled, or answered elsewhere.");
+    card.addEventListener("focusout", () => setTimeout(() => {
+      card.remove();
+      document.querySelectorAll(".question").forEach((each) => each.settle());
+    }));
   };
   // When a card grows or shrinks, its buttons and those below it move.
   new ResizeObserver(() => {
@@ -88,7 +98,11 @@ export function questionCard(head, reviewed = false) {
 
     function choice(key, selector, label, name, more = () => ({})) {
       keys[key] = button(selector, [h("span", label), h("kbd", { "aria-hidden": "true" }, key)], async () => {
-        await post(`questions/${head.id}/answer`, { choice: name, ...more() });
+        card.wasAnswered = true;
+        await post(`questions/${head.id}/answer`, { choice: name, ...more() }).catch((error) => {
+          card.wasAnswered = false;
+          throw error;
+        });
         if (!reviewed) toast(question.task && name === "once" ? "Agreed. The session now applies it." : SAID[name]);
       }, { "aria-keyshortcuts": key });
       return keys[key];
