@@ -23,11 +23,12 @@ def blocks(kind, pages=PAGES):
     return [block for page in pages for block in re.findall(rf"(?ms)^```{kind}\n(.*?)^```", PAGES[page])]
 
 
-def test_the_readmes_question_and_denial_are_real(project):
+def test_the_question_about_a_stage_and_the_readmes_denial_are_real(project):
     project.write("NOTES.md", "Never discount gift cards.\n")
     project.write("Makefile", "fix:\n\t@rm NOTES.md\n")
     project.write(".env", "A=1")
-    _, question, denial = (block.splitlines() for block in blocks("console", [ROOT / "README.md"]))
+    question = blocks("console", [ROOT / "docs/stages.md"])[0].splitlines()
+    denial = blocks("console", [ROOT / "README.md"])[1].splitlines()
     with Screen(project, *shlex.split(question[0])[2:]) as screen:
         screen.answer("y")
         assert screen.wait() == 0
