@@ -27,7 +27,9 @@ def test_the_probes_match_the_documented_table(project, host):
     report = json.loads(done.stdout)
     assert (done.returncode, report["tier"]) == (0, "full" if host == "full" else "landlock")
     probes = {
-        each["name"]: each for each in report["findings"] if "cell" in each["detail"] and each["promise"]
+        each["name"]: each
+        for each in report["findings"]
+        if each["promise"] and re.match("refused in the sandbox|a job CAN", each["detail"])
     }
     assert {name: each["state"] == "ok" for name, each in probes.items()} == documented(COLUMNS[host])
     held = {name: each["detail"] for name, each in probes.items() if each["state"] == "ok"}
