@@ -77,15 +77,20 @@ if __name__ == "__main__":
     import gc
     import runpy
 
-    import pydantic
     import pyseccomp  # noqa: F401
 
     # Only what nearly every session loads, so that an import that fails by itself still does.
     import byleave_broker.session.broker  # noqa: F401
     import byleave_policies.shell.analyse  # noqa: F401
+    from byleave_broker.tools.registry import built_in_tools
     from byleave_console.cli import main
+    from byleave_policies import presets
 
-    pydantic.create_model("First", field=(int, 0))  # It imports much at its first use.
+    # These fill caches that depend on nothing but our own files.
+    for tool in built_in_tools().values():
+        tool.schema()
+    for name in presets.NAMES:
+        presets.documents(name)
     restrict = runpy.run_path(HOSTS)["restrict"]
     gc.freeze()
     serve(socket.socket(fileno=int(sys.argv[1])), restrict)
