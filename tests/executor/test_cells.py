@@ -76,7 +76,7 @@ def test_a_job_has_no_capability_and_cannot_touch_its_cell(project):
         ("dev", "ipcmk -Q", "tail -n +2 /proc/sysvipc/msg"),
         ("dev", "touch /dev/shm/left", "ls /dev/shm"),
         ("readonly", "touch ~/left", "find ~ -name left"),
-        ("readonly", "touch ~/.cache/left", "ls ~/.cache"),
+        ("readonly", "touch ~/.cache/left", "find ~/.cache/ -name left"),
     ],
 )
 def test_the_next_job_does_not_see_what_one_left_in_its_cell(project, preset, leave, look):

@@ -14,8 +14,8 @@ policy. No argument turns that off.
 
 Work in a task: add --task NAME to each command below. It is a lasting private
 copy of the workspace, made on first use, in which edits, commands and local
-git need no permission. When you are done, call hand_back, or ask the user to run
-`byleave task diff NAME` and `byleave task apply NAME`. Applying is theirs.
+git need no permission. When you are done, call hand_back, or ask the user to
+run `byleave task diff NAME` and `byleave task apply NAME`. Applying is theirs.
 
     byleave call TOOL '{"arg": "value"}' --json     one call
     byleave call --batch        one session: a {"tool", "args"} line in, a

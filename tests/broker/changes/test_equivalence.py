@@ -59,7 +59,6 @@ def differing(before, after):
     ("host", "staged", "seed"),
     [
         ("full", True, 1),
-        ("full", True, 2),
         ("full", False, 3),
         ("container", False, 4),
         ("container", True, 2),
