@@ -199,8 +199,8 @@ def work(peers):
             ("grep -r", "grep -rc 'def [a-z]*_name' lib? | wc -l"),
             ("untar and remove", "tar xf lib.tar --one-top-level=out && rm -r out"),
         ]:
-            show(title, medians(each_running(ways, "bash", "-c", script), 20))
-        show("untar", medians({name: partial(untar, run) for name, run in ways.items()}, 20))
+            show(title, medians(each_running(ways, "bash", "-c", script), 7, 1))
+        show("untar", medians({name: partial(untar, run) for name, run in ways.items()}, 7, 1))
 
 
 def memory(peers):
