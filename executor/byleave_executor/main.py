@@ -23,7 +23,7 @@ _USUAL_ON_HOST = (
     *(f"linux.landlock.{name}" for name in ("network.sockets", "rules", "supervisor")),
     *(f"files.{name}" for name in ("dispatch", "reading", "writing", "editing")),
 )
-"""Without namespaces each call has a new cell, which would load these again."""
+"""Without namespaces each command has a new cell, which would load these again."""
 
 
 def main() -> None:

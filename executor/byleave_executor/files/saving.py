@@ -14,7 +14,6 @@ from byleave_executor.files.report import Refusal
 from byleave_executor.linux import kernel
 
 CHANGED = "The file changed meanwhile, so nothing was done. Read it again."
-_EXCHANGE = 2
 _WAIT_FOR_WRITER_SECS = 0.2
 
 
@@ -90,7 +89,7 @@ def _swap(folder: int, name: str, spare: str, path: str, old: os.stat_result) ->
             raise Refusal(CHANGED, path)
         try:
             # In this order, watchers hear last that `name` has arrived.
-            kernel.rename(folder, name, folder, spare, _EXCHANGE)
+            kernel.rename(folder, name, folder, spare, kernel.EXCHANGE)
         except OSError as error:
             if error.errno == errno.EINVAL:
                 return False
@@ -99,7 +98,7 @@ def _swap(folder: int, name: str, spare: str, path: str, old: os.stat_result) ->
         is_same = os.path.samestat(held, os.lstat(spare, dir_fd=folder))
         is_wanted = is_leased and fcntl.fcntl(file, fcntl.F_GETLEASE) != fcntl.F_RDLCK
         if is_wanted or not is_same or _identity(held)[1:] != _identity(old)[1:]:
-            kernel.rename(folder, name, folder, spare, _EXCHANGE)
+            kernel.rename(folder, name, folder, spare, kernel.EXCHANGE)
             raise Refusal(CHANGED, path)
     return True
 

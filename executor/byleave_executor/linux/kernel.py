@@ -161,6 +161,10 @@ def open_folder(path: str, start: int) -> int:
     return call(path, _OPENAT2, start, os.fsencode(path), _FOLDER, len(_FOLDER))
 
 
+NO_REPLACE, EXCHANGE = 1, 2
+"""The flags of `rename`."""
+
+
 def rename(folder: int, name: str, new_folder: int, new_name: str, flags: int) -> None:
     call(name, _number("renameat2"), folder, os.fsencode(name), new_folder, os.fsencode(new_name), flags)
 

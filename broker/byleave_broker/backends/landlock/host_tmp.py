@@ -22,7 +22,6 @@ from byleave_executor.linux import kernel
 
 SPARES = {"file": 32, "folder": 8}
 
-_NO_REPLACE, _EXCHANGE = 1, 2
 _SOUGHT = re.compile(
     r"^\.|^byleave-|cache|^(ssh|tmux|krb5cc|vscode|systemd|snap)[-_]|\.config\.|\.pth$|^directory\.\w+\."
     r"|^(head|commondir|node_modules|package\.json|pnpm-workspace\.yaml|[jt]sconfig\.json|conftest\.py"
@@ -106,12 +105,12 @@ class HostTmp:
         """`usable` are the inodes that the job has rules for."""
         if (inode := next((each for each in self._spares[kind] if each in usable), None)) is None:
             raise OSError(errno.EACCES, "")
-        self._move(f"{self._store}/{inode}", path, _NO_REPLACE)
+        self._move(f"{self._store}/{inode}", path, kernel.NO_REPLACE)
         self._spares[kind].remove(inode)
 
     def rename(self, old: str, new: str) -> bool:
         """True if `new` was taken, so that the two have changed places."""
-        self._move(old, new, _EXCHANGE if (swaps := self.is_own(new)) else _NO_REPLACE)
+        self._move(old, new, kernel.EXCHANGE if (swaps := self.is_own(new)) else kernel.NO_REPLACE)
         self._forget_link(old)
         return swaps
 

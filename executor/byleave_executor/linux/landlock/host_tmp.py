@@ -16,7 +16,7 @@ from byleave_executor.change_log import Spot
 from byleave_executor.link import Link
 from byleave_executor.linux import kernel
 from byleave_executor.linux.mounts import held
-from byleave_executor.linux.supervised.changes import NO_REPLACE, Changes
+from byleave_executor.linux.supervised.changes import Changes
 from byleave_executor.linux.supervised.locate import fail
 from byleave_executor.linux.supervised.oversight import Oversight
 from byleave_executor.linux.supervised.walls import Walls
@@ -90,7 +90,7 @@ class ChangesWithTmp(Changes):
                 return super().rename(source, target, flags)
         if not (self._is_own(source) and self._is_hosts(target)):
             raise fail(errno.EXDEV)  # Programs then copy, and the copy gets a spare.
-        if flags & ~NO_REPLACE:
+        if flags & ~kernel.NO_REPLACE:
             raise fail(errno.EINVAL)
         is_folder = stat.S_ISDIR(found.st_mode)
         if there := target.status():

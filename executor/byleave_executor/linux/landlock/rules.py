@@ -45,22 +45,25 @@ def named_files(layout: Layout) -> list[object]:
     """Which files the rules of a file cell would hold on to, if they were made now."""
     tops = (*layout.read, *layout.write)
     within = tuple(f"{top}/" for top in tops)
-    holding = {folder for path in layout.masks for folder in folders_between("", path)}
     found: list[object] = []
     for top in tops:
         with suppress(OSError):
             found.append((top, os.lstat(top)[1:3]))
-    for folder in sorted(each for each in holding if f"{each}/".startswith(within)):
+    for folder in sorted(each for each in _holders(layout.masks) if f"{each}/".startswith(within)):
         with suppress(OSError), os.scandir(folder) as entries:
             found.append([(entry.name, entry.inode()) for entry in entries])
     return found
+
+
+def _holders(guarded: Collection[str]) -> set[str]:
+    return {folder for path in guarded for folder in folders_between("", path)}
 
 
 class _Carver:
     def __init__(self, ruleset: confine.Ruleset, guarded: Collection[str]) -> None:
         self._ruleset = ruleset
         self._guarded = set(guarded)
-        self._holding = {folder for path in guarded for folder in folders_between("", path)}
+        self._holding = _holders(guarded)
 
     def allow(self, top: str, rights: int, on_holders: int) -> None:
         waiting = [top]

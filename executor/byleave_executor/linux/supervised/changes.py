@@ -22,8 +22,6 @@ MAX_SHOWN = 1 << 16
 """Of a file that the broker judges by its content."""
 MAX_COMPARED = 16 << 20
 
-NO_REPLACE = 1
-
 
 class Refused(OSError):
     """A rule is against it. The job sees what it would see at a sealed path."""
@@ -133,7 +131,7 @@ class Changes:
             return act()
         if not all(covered):
             raise fail(errno.EXDEV)
-        if flags & ~NO_REPLACE:
+        if flags & ~kernel.NO_REPLACE:
             raise fail(errno.EINVAL)  # As on a filesystem that cannot swap two names.
         if (there := target.status()) and flags:
             raise fail(errno.EEXIST)

@@ -22,7 +22,7 @@ from byleave_executor.linux.kernel import HERE
 from byleave_executor.linux.mounts import held
 from byleave_executor.linux.notices import Notice, as_int
 from byleave_executor.linux.refusals import Refusals
-from byleave_executor.linux.supervised.changes import NO_REPLACE, Changes, NeedsContent, Refused, read
+from byleave_executor.linux.supervised.changes import Changes, NeedsContent, Refused, read
 from byleave_executor.linux.supervised.locate import Locator, fail
 from byleave_executor.linux.supervised.oversight import Oversight
 from byleave_executor.linux.supervised.waiting import Waiting
@@ -335,9 +335,9 @@ class Supervisor:
         target, flags = self._locator.entry(folder, self._notice.path(address)), as_int(flags)
         if "." in (source.name, target.name):
             self._locator.tried = ""  # No rule is the cause.
-            raise fail(errno.EEXIST if flags & NO_REPLACE and source.name != "." else errno.EBUSY)
+            raise fail(errno.EEXIST if flags & kernel.NO_REPLACE and source.name != "." else errno.EBUSY)
         if (is_folder_only or self._locator.slash) and (found := source.status()) and not _is_folder(found):
-            raise fail(errno.EEXIST if flags & NO_REPLACE and target.status() else errno.ENOTDIR)
+            raise fail(errno.EEXIST if flags & kernel.NO_REPLACE and target.status() else errno.ENOTDIR)
         try:
             self._changes.rename(source, target, flags)
         except OSError as error:
