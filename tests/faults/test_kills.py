@@ -155,3 +155,21 @@ def test_a_run_of_the_agent_ends_cleanly_when_a_process_is_killed(project, recor
             said = process.communicate(timeout=60)[1]
         assert process.returncode in (1, 69) and victim in said and "Traceback" not in said, said
         check(project, family, recorded())
+
+
+@pytest.mark.parametrize("host", ["full", "container"])
+def test_a_running_job_has_ended_when_its_killed_cell_is_reported(project, host):
+    with project.on(host).batch("--policy", "dev") as batch:
+        batch.send("bash", command="setsid sleep 45 & exec sleep 45")
+
+        def sleepers():
+            found = [pid for pid in descendants(batch.process.pid) if command_line(pid) == "sleep 45 "]
+            return found if len(found) == 2 else None
+
+        job = eventually(sleepers)
+        [cell] = [
+            pid for pid in named(batch.process.pid, "byleave_executor")[1:] if job[0] in descendants(pid)
+        ]
+        os.kill(cell, signal.SIGKILL)
+        assert batch.receive()["status"] == "failed"
+        assert not any(map(command_line, job))
