@@ -59,20 +59,30 @@ class Lane:
         self._end_session()
 
     def kill_one(self, chance):
-        """Of the kind that it has killed least, since most of our processes are sandboxes."""
-        if not self.kills:  # Later ones may come while a session starts.
-            eventually(lambda: self.folder)
+        """The first kill waits for its victim, if the way in names one. Later ones take what is there."""
+        if self.kills:
+            self._kill(chance)
+        else:
+            eventually(lambda: self.folder and self._kill(chance, self.way.first_victim))
+
+    def _kill(self, chance, wanted=None):
+        """Whether it did. Unless told, of the kind that it has killed least, since most are sandboxes."""
         if not (session := self.session) or session.process.poll() is not None:
-            return
+            return False
         found = session.processes()
         self.family |= {(pid, _start_of(pid)) for pid in found}
         kinds = sorted(set(filter(None, found.values())))
+        if wanted and wanted not in kinds:
+            return False
         chance.shuffle(kinds)
-        kind = min(kinds, key=lambda kind: (self.killed[kind], kind not in ("agent", "resident broker")))
+        kind = wanted or min(kinds, key=self.killed.__getitem__)
         self.kills += 1
-        with suppress(ProcessLookupError):
+        try:
             os.kill(chance.choice([pid for pid in found if found[pid] == kind]), signal.SIGKILL)
-            self.killed[kind] += 1
+        except ProcessLookupError:
+            return False
+        self.killed[kind] += 1
+        return True
 
     def _new_folder(self, folder):
         for name in ("appended", "saved", "fixed"):

@@ -21,6 +21,8 @@ class Batch:
     """`byleave call --batch`, with a broker of its own."""
 
     most_calls = float("inf")
+    first_victim = None
+    """The kind of process that only this way has."""
 
     def __init__(self, project, *options):
         self.project = project
@@ -53,6 +55,7 @@ class Served(Batch):
     """The same through the service, whose resident broker outlasts the session."""
 
     most_calls = 20
+    first_victim = "resident broker"
 
     def processes(self):
         """A new resident is its first caller's child, and has a socket only once that has gone."""
@@ -70,6 +73,7 @@ class Agent(Batch):
     """`byleave -p`, whose model asks for each call."""
 
     most_calls = 40
+    first_victim = "agent"
 
     def __init__(self, project, *options):
         self._asked, self._reply = queue.SimpleQueue(), None
