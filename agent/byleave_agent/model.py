@@ -107,12 +107,13 @@ def _exchange(
         raise TooLarge(f"The conversation cannot be sent: {head.reason}.")
     if isinstance(head, NoResponse):
         raise (Transient if head.kind == "transient" else ModelError)(head.reason)
-    part = Body()
+    part: Body = link.answer()
 
     def chunks() -> Iterator[bytes]:
         nonlocal part
-        while not (part := link.exchange(read(False))).end:
+        while not part.end:
             yield part.data.encode("latin-1")
+            part = link.exchange(read(False))
         if part.end == "cut":
             raise StreamCut(endpoint)
         if part.end == "too_long":

@@ -117,7 +117,7 @@ class NoResponse(Shape, frozen=True):
 
 
 class Body(Shape, frozen=True):
-    """The answer to a `Read`: the next bytes as Latin-1, or none, with the reason that there are no more."""
+    """Follows a `Response`, and answers a `Read`: the next bytes as Latin-1, or why there are no more."""
 
     data: str = ""
     end: Literal["", "whole", "cut", "too_long"] = ""

@@ -81,9 +81,9 @@ def _too_deep(value: object) -> bool:
         level = [
             child
             for parent in level
-            if isinstance(parent, dict | list)
+            if isinstance(parent, (dict, list))
             for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, dict | list)
+            if isinstance(child, (dict, list))
         ]
         if not level:
             return False

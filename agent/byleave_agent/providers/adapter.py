@@ -1,10 +1,12 @@
 """What the protocols have in common: the request, the reply as it is put together, and its progress."""
 
+import json
 import random
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from byleave._agent_protocol import MOST_BLOCKS, Piece, Stop
@@ -52,12 +54,19 @@ def string(value: object) -> str:
 
 def sound_arguments(call: ToolCall) -> Json:
     """For the history, which is refused whole if one old call is malformed or nests too deep for it."""
-    text = call.arguments.encode("utf-8", "replace")
+    arguments: Json = json.loads(_sound(call.arguments))
+    return arguments
+
+
+@lru_cache(maxsize=1024)
+def _sound(arguments: str) -> str:
+    """Remembered, since each request holds all the earlier calls."""
+    text = arguments.encode("utf-8", "replace")
     try:
         encode(decode(b'{"":' * _DEPTH_IN_REQUEST + text + b"}" * _DEPTH_IN_REQUEST))
-        return decode(text)
+        return encode(decode(text)).decode()
     except (PeerViolation, ValueError):
-        return {}
+        return "{}"
 
 
 class Adapter(ABC):

@@ -146,18 +146,20 @@ class Transfer:
         head, is_events, size = response.reply.head, response.reply.is_events, 0
         if head.status_code == 200 and is_events:
             self._meter = response.meter
+        silence.relative_deadline = SILENT_SECS
         wait = self._relay.secrets.redact(header(head.headers, b"retry-after").decode("latin-1"))
         await self._agent.send(
             "response", status=head.status_code, is_events=is_events, retry_after=wait, now=time.time()
         )
-        while True:
+        while data := await response.read():
+            if (size := size + len(data)) > MOST_RESPONSE_BYTES:
+                return "too_long"
+            await self._agent.send("body", data=data.decode("latin-1"))
             read = await self._agent.receive("reading", Read)
             self._characters = min(read.characters, MOST_RESPONSE_BYTES)
             for piece in read.pieces:
                 self._tell(piece)
             silence.relative_deadline = SILENT_SECS
-            if read.enough or not (data := await response.read()):
-                return "whole"
-            if (size := size + len(data)) > MOST_RESPONSE_BYTES:
-                return "too_long"
-            await self._agent.send("body", data=data.decode("latin-1"))
+            if read.enough:
+                break
+        return "whole"

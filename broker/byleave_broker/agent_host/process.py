@@ -10,7 +10,7 @@ import msgspec
 import trio
 
 from byleave._agent_protocol import Hello, Send, Shape
-from byleave._channel import Channel
+from byleave._channel import Channel, DescriptorStream
 from byleave.framing import PeerViolation
 from byleave_broker.base import launch
 from byleave_broker.base.errors import ByleaveError, SandboxUnavailable
@@ -28,7 +28,7 @@ def masked(value: Any, mask: Callable[[str], str]) -> Any:
     """A message as JSON, without secrets in what people, models and tools wrote. Images are left whole."""
     if isinstance(value, dict):
         return {key: item if key in ("type", "base64") else masked(item, mask) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [masked(item, mask) for item in value]
     return mask(value) if isinstance(value, str) else value
 
@@ -38,8 +38,8 @@ class AgentProcess:
 
     def __init__(self, child: launch.Child, mask: Callable[[str], str] = str) -> None:
         self.child, self._mask = child, mask
-        self._stream = trio.SocketStream(trio.socket.from_stdlib_socket(child.socket))
-        self._channel = Channel(self._stream)
+        self._socket = trio.socket.from_stdlib_socket(child.socket)  # Closing this wakes whoever waits.
+        self._channel = Channel(DescriptorStream(child.socket, max_descriptors=0))
 
     @property
     def alive(self) -> bool:
@@ -57,7 +57,7 @@ class AgentProcess:
                 await self._channel.send({"type": kind, **msgspec.to_builtins(fields)})
         except ValueError as error:
             self.fail(f"cannot be told all this: {error}")
-        except (trio.BrokenResourceError, trio.TooSlowError):
+        except (OSError, trio.TooSlowError):
             self.fail("stopped listening")
 
     async def receive(self, phase: str, *due: type[T]) -> T:
@@ -75,7 +75,7 @@ class AgentProcess:
             self.fail(f"broke the protocol: {error}")
         except ValueError as error:
             self.fail(f"broke the protocol: malformed message ({str(error)[:200]})")
-        except trio.BrokenResourceError:
+        except OSError:
             self.fail("crashed")
         except trio.TooSlowError:
             self.fail(f"said nothing for {PATIENCE_SECS} s")
@@ -87,4 +87,4 @@ class AgentProcess:
     def kill(self) -> None:
         self.child.process.kill()
         self.child.process.wait()  # It has no children and does no I/O, so it dies at once.
-        self._stream.socket.close()
+        self._socket.close()

@@ -5,6 +5,7 @@ alternatives. A class stands for any value of it, and a pattern for a string tha
 """
 
 import re
+from itertools import repeat
 from typing import Any
 
 from byleave.framing import PeerViolation
@@ -46,17 +47,16 @@ def vet_built_in(endpoint: Endpoint, body: dict[str, Any]) -> None:
 
 
 def _fits(value: object, shape: Any) -> bool:
-    match shape:
-        case type():
-            return isinstance(value, shape)
-        case re.Pattern():
-            return isinstance(value, str) and bool(shape.match(value))
-        case tuple():
-            return any(_fits(value, each) for each in shape)
-        case list():
-            return isinstance(value, list) and all(_fits(item, tuple(shape)) for item in value)
-        case dict():
-            if not isinstance(value, dict):
+    """Each step brings the whole conversation through here, so this does without generators and `match`."""
+    if (kind := type(shape)) is dict and isinstance(value, dict):
+        for name, item in value.items():
+            if not _fits(item, shape[name] if name in shape else shape.get(str, ())):
                 return False
-            return all(_fits(item, shape.get(name, shape.get(str, ()))) for name, item in value.items())
-    return bool(value == shape)
+        return True
+    if kind is tuple:
+        return any(map(_fits, repeat(value), shape))
+    if kind is list:
+        return isinstance(value, list) and all(map(_fits, value, repeat(tuple(shape))))
+    if kind is re.Pattern:
+        return isinstance(value, str) and bool(shape.match(value))
+    return isinstance(value, shape) if kind is type else bool(value == shape)

@@ -128,11 +128,11 @@ def key_headers(endpoint: Endpoint) -> Headers:
 
 def _masked(value: Any, masker: Masker, images: list[int]) -> Any:
     """Without secrets in its strings. Images are left whole, and their sizes are added to `images`."""
-    match value:
-        case str():
-            return masker.mask(value)
-        case list():
-            return [_masked(item, masker, images) for item in value]
+    if isinstance(value, str):
+        return masker.mask(value)
+    if not isinstance(value, dict):
+        return [_masked(item, masker, images) for item in value] if isinstance(value, list) else value
+    match value if "data" in value or "image_url" in value else None:  # The patterns are slow to fail.
         case (
             {"mimeType": str(kind), "data": str(data)}
             | {"type": "base64", "media_type": str(kind), "data": str(data)}
@@ -140,6 +140,4 @@ def _masked(value: Any, masker: Masker, images: list[int]) -> Any:
         ) if kind.startswith("image/") or data.startswith("data:image/"):
             images.append(len(data))
             return value
-        case dict():
-            return {name: _masked(item, masker, images) for name, item in value.items()}
-    return value
+    return {name: _masked(item, masker, images) for name, item in value.items()}
