@@ -12,7 +12,7 @@ import socket
 from collections.abc import Callable
 from typing import NoReturn
 
-from byleave_executor import cell
+from byleave_executor import bytecode, cell
 from byleave_executor.link import Link, describe
 from byleave_executor.linux import confine, kernel, mounts, processes, syscalls
 from byleave_executor.linux.namespaces.enter import enter_user_namespace, new_network, try_namespaces
@@ -31,6 +31,7 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
+        bytecode.keep()
         executor = Executor()
     except Exception as error:
         link.send(describe(error))
