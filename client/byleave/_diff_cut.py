@@ -9,7 +9,6 @@ Every file that is deleted or loses lines is named, whatever the limit. A cut di
 import math
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 MAX_NAMED = 10
 """Of the files that lose nothing. The rest of those are counted."""
@@ -22,16 +21,14 @@ _SUMMARY = re.compile(
 )
 
 
-@dataclass
 class _Omitted:
     """What is not shown of one file, or with no `kind`, of several files or of other text."""
 
-    kind: str = ""
-    name: str = ""
-    removed: int = 0
-    added: int = 0
-    files: int = 0
-    lines: int = 0
+    def __init__(  # Importing dataclasses would hold up a cell's first write.
+        self, kind: str = "", name: str = "", removed: int = 0, added: int = 0, files: int = 0, lines: int = 0
+    ) -> None:
+        self.kind, self.name = kind, name
+        self.removed, self.added, self.files, self.lines = removed, added, files, lines
 
 
 def cut_diff(diff: str, *, size: float = math.inf, lines: float = math.inf) -> str:

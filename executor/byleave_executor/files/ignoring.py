@@ -3,9 +3,8 @@
 import contextlib
 import os
 import re
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from byleave_executor.files.opening import load
 from byleave_executor.files.report import Refusal
@@ -16,8 +15,7 @@ if TYPE_CHECKING:
 MAX_IGNORE_FILE = 1 << 20
 
 
-@dataclass(frozen=True)
-class Ignores:
+class Ignores(NamedTuple):
     """The rules that hold in one folder, deepest first, each with the length of its own folder's path."""
 
     layers: tuple[tuple[int, "GitIgnoreSpec", re.Pattern[str]], ...] = ()

@@ -3,8 +3,7 @@
 import base64
 import errno
 import os
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from byleave_executor.files import opening, saving, syntax
 from byleave_executor.files.comparing import unified
@@ -14,8 +13,7 @@ from byleave_executor.protocol import FileJob, FileOutcome
 MAX_DIFF = 1 << 20
 
 
-@dataclass(frozen=True)
-class Before:
+class Before(NamedTuple):
     """What is at a path that is about to change."""
 
     status: os.stat_result | None
