@@ -7,6 +7,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import byleave_executor
 from byleave_broker.sandbox.git.config_text import as_config
@@ -22,6 +23,9 @@ _ORIGIN = "byleave-origin-v1"
 """What the guard leaves in the git folder of a clone or worktree, so that rules follow the copy."""
 _CLEAN = "clean-history-v1"
 """What the guard keeps in the cache: a state of the repository in which there is nothing to withhold."""
+
+_SUBMODULE = "160000"
+"""Its mode in git's lists."""
 
 _KNOWN_HOSTS = f"GlobalKnownHostsFile={GENERATED}/known_hosts /etc/ssh/ssh_known_hosts"
 
@@ -60,8 +64,10 @@ _START = (
     "import sys; sys.modules['byleave_executor'] = top = type(sys)('top'); top.__path__ = [sys.argv.pop(1)]; "
     "import byleave_executor.git_shim.main as g; g.main()"
 )
-# To compare a file, LFS's filter stores it. If the repository is read-only, that goes to scratch space.
-_LFS_ELSEWHERE = """case " $* " in *" status "* | *" diff"* | *" blame "* | *" describe "* | *" ls-files "*)
+# For a repository that is read-only. `git status` would try to save its index, and be refused.
+# To compare a file, LFS's filter stores it, so that goes to scratch space.
+_READ_ONLY = """export GIT_OPTIONAL_LOCKS="${GIT_OPTIONAL_LOCKS-0}"
+case " $* " in *" status "* | *" diff"* | *" blame "* | *" describe "* | *" ls-files "*)
     GIT_CONFIG_PARAMETERS="$GIT_CONFIG_PARAMETERS${GIT_CONFIG_PARAMETERS:+ }'lfs.storage=${TMPDIR:-/tmp}/lfs'"
     export GIT_CONFIG_PARAMETERS
 esac"""
@@ -76,7 +82,8 @@ def prepare_guard(policy: Policy, program: str, carried: Iterable[tuple[str, str
         for each in (place, *place.added)
     }
     words = {"git": git, "start": _START, "python": os.path.realpath(sys.executable)}
-    words |= {"folder": GENERATED, "code": CODE}
+    words |= {"folder": GENERATED, "code": CODE, "workspace": place.workspace}
+    denied = denied_in_history(policy, Authority())
     with open(f"{CODE}/git_shim/git.sh.in", encoding="utf-8") as file:
         script = file.read()
     return GitGuard(
@@ -88,7 +95,7 @@ def prepare_guard(policy: Policy, program: str, carried: Iterable[tuple[str, str
             "plain": "|".join(_PLAIN_OPTIONS),
             "origin": _ORIGIN,
             "clean": _CLEAN,
-            "lfs": _LFS_ELSEWHERE,
+            "read_only": _READ_ONLY,
             **{name: shlex.quote(word) for name, word in words.items()},
         },
         facts={
@@ -100,13 +107,25 @@ def prepare_guard(policy: Policy, program: str, carried: Iterable[tuple[str, str
             "config": f"{GENERATED}/gitconfig",
             "plain_options": _PLAIN_OPTIONS,
             "protected": list(_protected(policy)),
-            "denied": denied_in_history(policy, Authority()),
+            "denied": denied,
         },
         config=as_config([*carried, *_OURS]),
         ignored=f"{ignored}\n",
-        # What the system's own includes may belong to nobody in a cell, and ssh would refuse to start.
-        files={f"{GENERATED}/gitignore": f"{ignored}\n", "/etc/ssh/ssh_config": f"{_KNOWN_HOSTS}\n"},
+        files={
+            f"{GENERATED}/gitignore": f"{ignored}\n",
+            f"{GENERATED}/git-needles": _needles(denied, place.workspace),
+            # What the system's own includes may belong to nobody in a cell, and ssh would refuse to start.
+            "/etc/ssh/ssh_config": f"{_KNOWN_HOSTS}\n",
+        },
     )
+
+
+def _needles(denied: list[dict[str, Any]], workspace: str) -> str:
+    """Lines of text. If git's raw list of changes holds none of them, no rule covers a changed path."""
+    needles = {needle for rule in denied for needle, _ in rule["globs"]}
+    if any(needle in workspace.lower() for needle in needles):
+        return "\n"  # Git's paths lack the workspace's own, so any of them may be covered.
+    return "".join(f"{each}\n" for each in sorted({'"', _SUBMODULE, *filter(str.isascii, needles)}))
 
 
 def _protected(policy: Policy) -> Iterator[tuple[list[str], list[str]]]:

@@ -58,7 +58,7 @@ def main() -> NoReturn:
     if status is None:
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execv(setup.git, [setup.git, *sys.argv[1:]])
-    sys.exit(status if status >= 0 else 128 - status)
+    os._exit(status if status >= 0 else 128 - status)  # Taking the interpreter down costs milliseconds.
 
 
 def _checked(setup: CellSetup, options: list[str], words: list[str]) -> int:
@@ -314,4 +314,5 @@ def _run_without_config(argv: list[str]) -> int:
     done = subprocess.run(argv, stderr=subprocess.PIPE, env=os.environ | {"LANGUAGE": "en"})
     rest, dropped = _CONFIG_FAILED.subn(b"", done.stderr)
     sys.stderr.buffer.write(rest)
+    sys.stderr.flush()
     return 0 if dropped and not re.search(rb"(?m)^(error|fatal):", rest) else done.returncode

@@ -87,3 +87,25 @@ def test_a_clean_history_needs_no_python_until_it_changes(project, policy, host)
         tree = project.git("write-tree").strip()
         project.git("rm", "-q", "--cached", ".env")
         assert [guarded("show"), guarded("show"), guarded(f"diff HEAD {tree}")] == [True, True, True]
+
+
+@HOSTS
+def test_status_and_diff_need_no_python_until_a_ruled_path_is_involved(project, policy, host):
+    def guarded(command):
+        output = batch.bash(f"sh -x $(command -v git) {command}")["output"]
+        assert "made-up" not in output and "?? .env" not in output
+        return "git.json" in output
+
+    commit(project, {"PAYROLL.txt": "1\n", "id_rsa": "made-up\n", "caf\u00e9": "1\n"})
+    commit(project, {"id_rsa": None})
+    project.write(".env", "A=made-up\n")
+    project.write("rows.txt", "row 2\n")
+    with project.on(host).batch("--policy", policy) as batch:
+        assert not any(map(guarded, ("status --short", "diff", "diff --cached", "diff rows.txt")))
+        assert guarded("diff HEAD~ -- .")
+        for name in ("PAYROLL.txt", "caf\u00e9"):
+            project.write(name, "2\n")
+            assert guarded("diff")
+            project.git("checkout", name)
+        project.git("add", "-f", ".env")
+        assert guarded("status --short") and guarded("diff --cached")

@@ -41,7 +41,8 @@ def with_git(profile: Profile, authority: Authority, policy: Policy, guard: GitG
         "rules": facts["rules"],
         "no_masks": "true" if all("/.git/" in path.removeprefix(project[0]) for path in masks) else "false",
         "shown": "".join(f"| *::{shlex.quote(folder)}/* " for folder in visible),
-        "lfs": "" if inside_any(commons[place.workspace], profile.write) else guard.words["lfs"],
+        "masks": shlex.join(masks),
+        "read_only": "" if inside_any(commons[place.workspace], profile.write) else guard.words["read_only"],
         "keeps": "true" if profile.scratch_use == "keep" else "false",
     }
     files = guard.files | dict.fromkeys(guard.paths, guard.script.format_map(words))
