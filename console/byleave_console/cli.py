@@ -1,6 +1,5 @@
 """Finds the subcommand, loads only that one, and runs it."""
 
-import difflib
 import gc
 import importlib
 import os
@@ -35,9 +34,11 @@ class Commands(click.Group):
         first = args[0] if args else ""
         if ctx.resilient_parsing or first in (*names, "-h", "--help", "--version"):
             return super().parse_args(ctx, args)
-        one_word = len(first.split()) == 1 and not first.startswith("-")
-        if one_word and (close := difflib.get_close_matches(first.lower(), names, 1, 0.75)):
-            ctx.fail(f"No such command {first!r}. Did you mean `byleave {close[0]}`?")
+        if len(first.split()) == 1 and not first.startswith("-"):
+            import difflib
+
+            if close := difflib.get_close_matches(first.lower(), names, 1, 0.75):
+                ctx.fail(f"No such command {first!r}. Did you mean `byleave {close[0]}`?")
         return super().parse_args(ctx, ["agent", *args])
 
 

@@ -38,4 +38,5 @@ def use_a_resident(args: list[str]) -> None:
 def main() -> None:
     _fill_closed_streams()
     use_a_resident(sys.argv[1:])
-    os.execv(sys.executable, [*isolated("byleave_console.cli"), *sys.argv[1:]])
+    module = "head_start" if sys.argv[1:2] in (["run"], ["call"]) else "cli"
+    os.execv(sys.executable, [*isolated(f"byleave_console.{module}"), *sys.argv[1:]])

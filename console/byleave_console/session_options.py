@@ -14,7 +14,7 @@ import click
 from msgspec.structs import fields, replace
 
 from byleave_broker.api import errors
-from byleave_broker.api.startup import Options, start_executor, start_reader
+from byleave_broker.api.startup import Child, Options, start_executor, start_reader
 from byleave_console import policy_options
 from byleave_console.labels import label_option
 from byleave_console.terminal.text import warn
@@ -96,14 +96,16 @@ def run_session(
     work only after the command has returned, so `run`, `call` and `mcp` must end with this.
     """
     wanted = Wanted(options, work, approver, terminal, batch)
-    if (context := click.get_current_context(silent=True)) and isinstance(context.obj, list):
-        context.obj.append(wanted)
+    given = context.obj if (context := click.get_current_context(silent=True)) else None
+    if isinstance(given, list):
+        given.append(wanted)
         return 0
     if options.task is not None:
         from byleave_console.task_option import in_task
 
         wanted = wanted._replace(options=in_task(options, make=options.front != "preflight"))
-    executor, reader = start_executor(), start_reader(wanted.options)
+    executor = given if isinstance(given, Child) and options.task is None else start_executor()
+    reader = start_reader(wanted.options)
     load_broker()
     import trio
 

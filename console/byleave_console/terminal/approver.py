@@ -13,7 +13,6 @@ import trio
 from byleave_broker.api.control import Answer, Question
 from byleave_broker.api.sessions import remote_approval
 from byleave_console.terminal import foreground
-from byleave_console.terminal.question import answered_elsewhere, choices, draw, parse_answer
 
 # Undoes what a relayed program may have set to hide or garble text: attributes, character set, margins.
 _PLAIN = "\x1b[0m\x0f\x1b(B\x1b[?7h\x1b[?25h"
@@ -27,6 +26,8 @@ class Terminal:
         """Held while a question shows. A relay takes it to read or write."""
 
     async def ask(self, question: Question, *, only_here: bool = False) -> Answer:
+        from byleave_console.terminal.question import answered_elsewhere
+
         async with self.lock:
             foreground.wait_for_turn(self._descriptor)
             with mode(self._descriptor, self._usual):
@@ -41,6 +42,8 @@ class Terminal:
                 return answer
 
     async def _ask_here(self, question: Question) -> Answer:
+        from byleave_console.terminal.question import choices, draw, parse_answer
+
         _, width = termios.tcgetwinsize(self._descriptor)
         self._show(f"\n{draw(question, width=width)}")
         while True:
