@@ -16,6 +16,7 @@ import sys
 import time
 
 import byleave.address as address
+from byleave._descriptors import OWN_DESCRIPTORS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,7 +39,6 @@ BOOKKEEPING = (
 )
 _SHAPING = ("--policy", "--task", "--add-dir", "--ceiling", "--waive")
 _ONE_OFF = ("--pass", "--from-ref")
-_OUR_DESCRIPTORS = ("/dev/fd/", "/dev/stdin", "/proc/self/")
 _INHERITED = (
     *(b"Umask", b"Uid", b"Gid", b"Groups", b"SigBlk", b"SigIgn", b"Cap"),
     *(b"NoNewPrivs", b"Seccomp", b"Cpus_allowed:", b"Mems_allowed:"),
@@ -56,7 +56,7 @@ def hand_over(args: list[str]) -> int | None:
         options, here = _options(args), os.getcwd()
         named = [*options.values(), [os.environ.get("BYLEAVE_CEILING", "")]]
         if any(name in options for name in _ONE_OFF) or any(
-            value.startswith(_OUR_DESCRIPTORS) for values in named for value in values
+            value.startswith(OWN_DESCRIPTORS) for values in named for value in values
         ):
             return None
         is_hook = args[0] == "hook"

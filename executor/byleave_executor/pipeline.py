@@ -5,14 +5,14 @@ import signal
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from byleave_executor.linux import kernel
+from byleave_executor.linux.system_call import close_from
 
 _PIPE_CLOSED = 128 + signal.SIGPIPE
 
 
 def run(stages: Sequence[Sequence[str]], become: Callable[[Sequence[str]], NoReturn]) -> int:
     """Gives the status of the last stage that failed. One whose reader had enough has not failed."""
-    kernel.close_from(3)  # No exec drops the cell's own descriptors here.
+    close_from(3)  # No exec drops the cell's own descriptors here.
     started, reading = [], 0
     for number, argv in enumerate(stages, 1):
         following, writing = os.pipe() if number < len(stages) else (0, 1)

@@ -6,9 +6,10 @@ from msgspec import Struct, field, to_builtins
 from msgspec.structs import fields, replace
 
 from byleave_broker import __version__
-from byleave_broker.base.launch import Child, close_descriptors, start, start_agent, start_executor
+from byleave_broker.base.launch import Child, start, start_agent, start_executor
 from byleave_broker.base.options import Options
 from byleave_broker.tasks import entering
+from byleave_executor.linux.system_call import close_from
 
 if TYPE_CHECKING:
     from byleave_broker.reader.process import Reader

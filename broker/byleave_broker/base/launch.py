@@ -40,13 +40,6 @@ def start(module: str, *, like_us: bool = False) -> Child:
     return Child(process, ours)
 
 
-def close_descriptors() -> None:
-    """All but the first three. Some builds of Python close a range number by number, up to a billion."""
-    for number in map(int, os.listdir("/proc/self/fd")):
-        if number > 2:
-            os.closerange(number, number + 1)  # The listing's own is closed already.
-
-
 def start_executor() -> Child:
     return start("byleave_executor.main")
 

@@ -6,8 +6,7 @@ import signal
 import socket
 from contextlib import nullcontext
 
-from byleave_broker.base import launch, task_view
-from byleave_broker.base.errors import UsageError
+from byleave_broker.base import task_view
 from byleave_broker.reader.confine import confine
 from byleave_broker.reader.host import find_host
 from byleave_broker.reader.messages import Answer, Question, decode, encode
@@ -15,7 +14,7 @@ from byleave_broker.sandbox import consulted, noting
 from byleave_broker.settings import checks
 from byleave_broker.settings.findings import Findings
 from byleave_broker.settings.load import Loaded, Loader
-from byleave_broker.settings.policy_sources import FaultyPolicy
+from byleave_executor.linux.system_call import close_from
 from byleave_policies.load.digests import digest
 
 
@@ -35,7 +34,7 @@ def as_a_fork(question: Question, link: socket.socket) -> None:
     os.dup2(link.detach(), 0)
     for stream in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-    launch.close_descriptors()
+    close_from(3)
     task_view.current = consulted.notes = None
     _answer(question, socket.socket(fileno=0))
 
@@ -49,17 +48,10 @@ def _answer(question: Question, link: socket.socket) -> None:
         with noting.noting() if question.notes_looks else nullcontext() as notes:
             found = _find(question)
         answer = encode(Answer(found, notes.looked() if notes else None))
-    except FaultyPolicy as error:
-        answer = encode(Answer(usage_error=str(error), faulty=error.seen))
-    except UsageError as error:
-        answer = encode(Answer(usage_error=str(error)))
-    except OSError as error:
-        path = error.filename and os.fsdecode(error.filename)
-        answer = encode(Answer(os_error=(error.errno, error.strerror or str(error), path)))
-    except Exception:
-        import traceback
+    except Exception as error:
+        from byleave_broker.reader.failures import answer_for
 
-        answer = encode(Answer(traceback=traceback.format_exc()))
+        answer = encode(answer_for(error))
     link.sendall(answer.encode())
     link.shutdown(socket.SHUT_WR)
 

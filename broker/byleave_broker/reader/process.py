@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from byleave._descriptors import OWN_DESCRIPTORS
 from byleave_broker.base import launch, task_view
 from byleave_broker.base.errors import ByleaveError, UsageError
 from byleave_broker.base.options import Options
@@ -16,7 +17,6 @@ from byleave_broker.reader.messages import Answer, Question, decode, encode
 from byleave_broker.sandbox import consulted
 from byleave_broker.secrets.files import SecretFiles
 from byleave_broker.settings.findings import Findings, TaskPaths
-from byleave_broker.settings.policy_sources import FaultyPolicy
 
 
 class Reader:
@@ -34,16 +34,10 @@ class Reader:
         finally:
             with suppress(ChildProcessError):  # Our parent may have left SIGCHLD ignored.
                 self._reap()
-        if answer.faulty:
-            fault = FaultyPolicy(answer.usage_error)
-            fault.seen = answer.faulty
-            raise fault
-        if answer.usage_error:
-            raise UsageError(answer.usage_error)
-        if answer.os_error:
-            raise OSError(*answer.os_error)
         if (found := answer.findings) is None:
-            raise RuntimeError(f"The settings reader failed.\n{answer.traceback}")
+            from byleave_broker.reader.failures import error_in
+
+            raise error_in(answer)
         if answer.looked and consulted.notes:
             on_host(consulted.notes.take, answer.looked)
         found.policy.ceiling.answered.add(found.answered)
@@ -73,12 +67,13 @@ def _question(options: Options, notes_looks: bool) -> Question:
     policy, pass_file = (path and _by_name(path) for path in (options.policy, options.pass_file))
     ceilings = tuple(map(_by_name, options.ceilings))
     options = replace(options, policy=policy, pass_file=pass_file, ceilings=ceilings)
-    return Question(options, TaskPaths.current(), os.environ | keys, notes_looks)
+    named = {name: _by_name(path) for name, path in os.environ.items() if name == "BYLEAVE_CEILING"}
+    return Question(options, TaskPaths.current(), os.environ | keys | named, notes_looks)
 
 
 def _by_name(path: str) -> str:
     """The reader has none of our descriptors."""
-    if not path.startswith(("/dev/fd/", "/dev/stdin", "/proc/self/")):
+    if not path.startswith(OWN_DESCRIPTORS):
         return path
     if not os.path.isfile(real := os.path.realpath(path)):
         raise UsageError(f"Cannot read {path}: it is not a regular file with a name.")

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from byleave_broker.api.paths import on_host
-from byleave_broker.api.startup import close_descriptors
+from byleave_broker.api.startup import close_from
 from byleave_console import cli, handover
 from byleave_console.failures import report
 from byleave_console.service.caller import Caller
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def main() -> None:
-    close_descriptors()  # They are the first caller's.
+    close_from(3)  # They are the first caller's.
     keeper = Path(sys.argv[1])
     caller = Caller(socket.socket(fileno=os.dup(0)))
     if caller.accept():

@@ -48,7 +48,7 @@ _OPEN_TREE, _MOVE_MOUNT, _FSOPEN, _FSCONFIG, _FSMOUNT, _OPENAT2, _MOUNT_SETATTR 
     437,
     442,
 )
-_PIDFD_OPEN, _CLOSE_RANGE, _PIDFD_GETFD = 434, 436, 438
+_PIDFD_OPEN, _PIDFD_GETFD = 434, 438
 _MEMFD_CLOEXEC = 1
 _WITHOUT_WAITING = 2
 _OLDER = {
@@ -175,11 +175,6 @@ def rename(folder: int, name: str, new_folder: int, new_name: str, flags: int) -
 
 def memory_file(name: str) -> int:
     return call("memfd_create", _number("memfd_create"), name.encode(), _MEMFD_CLOEXEC)
-
-
-def close_from(first: int) -> None:
-    """A Python that was built for an old glibc would try each number up to the limit."""
-    call("close_range", _CLOSE_RANGE, first, -1, 0)
 
 
 def open_process(pid: int) -> int:

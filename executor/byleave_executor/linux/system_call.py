@@ -1,9 +1,9 @@
-"""Makes a system call by its number. The broker needs only the one here, and `kernel` has the rest."""
+"""Makes a system call by its number. The broker needs only those here, and `kernel` has the rest."""
 
 import ctypes
 import os
 
-_PIDFD_SEND_SIGNAL = 424
+_PIDFD_SEND_SIGNAL, _CLOSE_RANGE = 424, 436
 # PyDLL keeps the interpreter's lock, which a child of `clone` must hold.
 libc = ctypes.PyDLL(None, use_errno=True)
 libc.syscall.restype = ctypes.c_long
@@ -21,3 +21,11 @@ def call(what: str, *args: object) -> int:
 
 def send_signal(process: int, number: int) -> None:
     call("pidfd_send_signal", _PIDFD_SEND_SIGNAL, process, number, None, 0)
+
+
+def close_from(first: int) -> None:
+    """A Python that was built for an old glibc tries each number up to the limit, so that comes second."""
+    try:
+        call("close_range", _CLOSE_RANGE, first, -1, 0)
+    except OSError:
+        os.closerange(first, os.sysconf("SC_OPEN_MAX"))

@@ -46,6 +46,17 @@ def test_it_can_refuse_a_weaker_tier(project):
     assert (done.returncode, states) == (69, ["ok", "failed"])
 
 
+def test_the_variable_may_name_an_open_file_but_no_pipe(project):
+    args = ("run", "--policy", "ci", "--", "true")
+    with open(ceiling(project, '[deny]\nexecute = ["true"]')) as file:
+        project.env["BYLEAVE_CEILING"] = f"/dev/fd/{file.fileno()}"
+        done = project.run(*args, pass_fds=[file.fileno()])
+    assert (done.returncode, "ceiling.toml:3" in done.stderr) == (77, True)
+    project.env["BYLEAVE_CEILING"] = "/dev/stdin"
+    done = project.run(*args, input="version = 1")
+    assert (done.returncode, "not a regular file" in done.stderr) == (2, True)
+
+
 def test_a_pass_does_not_answer_its_ask_but_a_yes_under_the_hook_does(project):
     options = ("--policy", "dev", "--ceiling", ceiling(project, '[ask]\nexecute = ["touch *"]'))
     plan = project.write("plan.jsonl", json.dumps({"tool": "bash", "args": {"command": "touch a"}}))
