@@ -3,6 +3,7 @@
 The guard, `byleave_executor.git_shim`, stands in for git. It prevents accidents and is no boundary.
 """
 
+import json
 import os
 import shlex
 import sys
@@ -106,9 +107,9 @@ def prepare_guard(policy: Policy, program: str, carried: Iterable[tuple[str, str
             "stand_in": stand_in,
             "config": f"{GENERATED}/gitconfig",
             "plain_options": _PLAIN_OPTIONS,
-            "protected": list(_protected(policy)),
-            "denied": denied,
         },
+        protected=json.dumps(list(_protected(policy))),
+        denied=json.dumps(denied),
         config=as_config([*carried, *_OURS]),
         ignored=f"{ignored}\n",
         files={

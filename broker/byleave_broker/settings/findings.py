@@ -36,6 +36,9 @@ class GitGuard(Struct, frozen=True):
     """To fill into the script."""
     facts: dict[str, Any]
     """For `git_shim.cell_setup`."""
+    protected: str
+    denied: str
+    """Two more of those facts. They hold thousands of strings, so they are written as JSON only once."""
     config: str
     ignored: str
     files: dict[str, str]

@@ -32,11 +32,12 @@ def with_git(profile: Profile, authority: Authority, policy: Policy, guard: GitG
         "shown": visible,
         "worktrees": [t for each in linking for t in git_folders.live_worktrees(each)],
     }
-    if authority.workspace == "stage":  # There, a new protected file is asked about afterwards.
-        facts["protected"] = []
-    if authority.reveal or authority.read:  # It takes milliseconds, and most commands lift nothing.
-        facts["denied"] = history.denied_in_history(policy, authority)
-    facts["rules"] = hashlib.sha256(json.dumps([facts["denied"], masks]).encode()).hexdigest()
+    # On a stage, a new protected file is asked about afterwards.
+    protected = "[]" if authority.workspace == "stage" else guard.protected
+    lifts = authority.reveal or authority.read  # It takes milliseconds, and most commands lift nothing.
+    denied = json.dumps(history.denied_in_history(policy, authority)) if lifts else guard.denied
+    facts["rules"] = hashlib.sha256(f"[{denied}, {json.dumps(masks)}]".encode()).hexdigest()
+    as_json = f'{{"protected": {protected}, "denied": {denied}, {json.dumps(facts)[1:]}'
     words = guard.words | {
         "rules": facts["rules"],
         "no_masks": "true" if all("/.git/" in path.removeprefix(project[0]) for path in masks) else "false",
@@ -46,7 +47,7 @@ def with_git(profile: Profile, authority: Authority, policy: Policy, guard: GitG
         "keeps": "true" if profile.scratch_use == "keep" else "false",
     }
     files = guard.files | dict.fromkeys(guard.paths, guard.script.format_map(words))
-    files |= {f"{GENERATED}/git.json": json.dumps(facts), f"{GENERATED}/gitconfig": guard.config}
+    files |= {f"{GENERATED}/git.json": as_json, f"{GENERATED}/gitconfig": guard.config}
     files |= _ignoring(guard, place.folders, masks)
     files |= signing.known_hosts(profile) if profile.sockets else {}
     return replace(profile, files=(*profile.files, *files.items()))
