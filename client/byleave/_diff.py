@@ -6,6 +6,8 @@ divide the work. What is left when the allowed steps are spent is given as remov
 
 import bisect
 import io
+import math
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -13,6 +15,7 @@ CONTEXT = 3
 _DEPTH = 128
 """One search looks this many changed lines ahead."""
 _STEPS_PER_LINE, _MOST_SPARE_STEPS = 4, 1_000_000
+_SHARED_SECS = 1.0
 
 Span = tuple[int, int, int, int]
 """The start and end of some old lines, and of the new lines that take their place."""
@@ -27,11 +30,31 @@ def lines_of(data: bytes) -> list[bytes]:
     return io.BytesIO(data).readlines()
 
 
-def hunks(old: bytes, new: bytes, context: int = CONTEXT) -> Iterator[str]:
+class Budget:
+    """What the files of one diff share: `room` for their hunks, and the calling thread's time."""
+
+    def __init__(self, room: int) -> None:
+        self.room = room
+        self._deadline = time.thread_time() + _SHARED_SECS
+
+    def compare(self, old: bytes, new: bytes) -> str:
+        """Their hunks. With no room left, only a count such as `[not shown: -2 +1 lines]`."""
+        if self.room >= 0:
+            text = "\n".join(hunks(old, new, deadline=self._deadline))
+            self.room -= len(text)
+            return text
+        a, b = lines_of(old), lines_of(new)
+        removed = sum(x - i for i, x, _, _ in changes(a, b, self._deadline))
+        if time.thread_time() > self._deadline:  # A tally misses moved lines, but needs no search.
+            removed = (Counter(a) - Counter(b)).total() or removed
+        return f"[not shown: -{removed:,} +{len(b) - len(a) + removed:,} lines]"
+
+
+def hunks(old: bytes, new: bytes, context: int = CONTEXT, deadline: float = math.inf) -> Iterator[str]:
     """The lines of a unified diff that follow its two names."""
     a, b = lines_of(old), lines_of(new)
     hunk: list[Span] = []
-    for span in changes(a, b):
+    for span in changes(a, b, deadline):
         if hunk and span[0] - hunk[-1][1] > 2 * context:
             yield from _hunk(a, b, hunk, context)
             hunk = []
@@ -40,14 +63,18 @@ def hunks(old: bytes, new: bytes, context: int = CONTEXT) -> Iterator[str]:
         yield from _hunk(a, b, hunk, context)
 
 
-def changes(a: Sequence[bytes], b: Sequence[bytes]) -> Iterator[Span]:
-    """What turns `a` into `b`, in order."""
+def changes(a: Sequence[bytes], b: Sequence[bytes], deadline: float = math.inf) -> Iterator[Span]:
+    """What turns `a` into `b`, in order. The search ends once `time.thread_time` passes `deadline`."""
     i, i_end, j, j_end = _trimmed(a, b)
+    if i == i_end or j == j_end or time.thread_time() > deadline:
+        if i < i_end or j < j_end:
+            yield i, i_end, j, j_end
+        return
     # A line that only one side has matches nothing, so the search need not see it.
     shared = set(a[i:i_end]).intersection(b[j:j_end])
     in_a = [k for k in range(i, i_end) if a[k] in shared]
     in_b = [k for k in range(j, j_end) if b[k] in shared]
-    pairs = _Search([a[k] for k in in_a], [b[k] for k in in_b]).pairs()
+    pairs = _Search([a[k] for k in in_a], [b[k] for k in in_b]).pairs(deadline)
     for x, y in (*((in_a[x], in_b[y]) for x, y in pairs), (i_end, j_end)):
         if i < x or j < y:
             yield i, x, j, y
@@ -69,7 +96,7 @@ class _Search:
         size = len(a) + len(b)
         self._steps = _STEPS_PER_LINE * size + min(2 * _DEPTH * size, _MOST_SPARE_STEPS)
 
-    def pairs(self) -> list[_Pair]:
+    def pairs(self, deadline: float) -> list[_Pair]:
         """The lines that stay."""
         end = len(self._a), len(self._b)
         found, reached = self._advance((0, 0), end)
@@ -77,7 +104,7 @@ class _Search:
             return found
         found, at = [], (0, 0)
         for stop in (*self._landmarks(), end):
-            while at[0] < stop[0] and at[1] < stop[1] and self._steps > 0:
+            while at[0] < stop[0] and at[1] < stop[1] and self._steps > 0 and time.thread_time() < deadline:
                 more, at = self._advance(at, stop)
                 found += more
             found.append(stop)
@@ -150,7 +177,7 @@ def _range(start: int, end: int) -> str:
 
 
 def _marked(mark: str, lines: list[bytes]) -> Iterator[str]:
-    for line in lines:
-        yield mark + line.removesuffix(b"\n").decode(errors="backslashreplace")
-        if not line.endswith(b"\n"):
+    if text := b"".join(lines).decode(errors="backslashreplace"):
+        yield from map(mark.__add__, text.removesuffix("\n").split("\n"))
+        if not text.endswith("\n"):
             yield "\\ No newline at end of file"

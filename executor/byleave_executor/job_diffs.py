@@ -8,12 +8,12 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 
-from byleave._diff import changes, hunks, lines_of
+from byleave._diff import Budget
 from byleave_executor.change_log import Spot, State
 from byleave_executor.job_log import JobLog
 from byleave_executor.linux import kernel
 from byleave_executor.linux.mounts import held
-from byleave_executor.protocol import MAX_DIFF, MAX_DIFFED_FILE
+from byleave_executor.protocol import MAX_DIFFED_FILE, MAX_RECORDED_DIFF
 
 _MAX_FILES = 100_000
 _SPARE = 1 << 16
@@ -23,10 +23,10 @@ _QUICK_BYTES = 1 << 14
 
 def compared(log: JobLog, stop_timer: Callable[[], object]) -> dict[str, str]:
     """As `Exit.hunks` describes. Unless it is quick, it stops the job's timer, since the job has ended."""
-    found, room, size = dict[str, str](), MAX_DIFF + _SPARE, 0
+    found, budget, size = dict[str, str](), Budget(MAX_RECORDED_DIFF + _SPARE), 0
     for path, before, after in log.changed_files():
         _, is_git, rest = path.partition("/.git/")
-        if (is_git and rest.partition("/")[0] not in ("config", "hooks")) or (room < 0 and not before):
+        if (is_git and rest.partition("/")[0] not in ("config", "hooks")) or (budget.room < 0 and not before):
             continue
         earlier, size = size, size + sum(state.size + 1 for state in (before, after) if state)
         if earlier <= _QUICK_BYTES < size:
@@ -35,17 +35,10 @@ def compared(log: JobLog, stop_timer: Callable[[], object]) -> dict[str, str]:
         if key not in found and (old := _text(log, "", before)) is not None:
             if (new := _text(log, path, after)) is None:
                 continue
-            found[key] = "\n".join(hunks(old, new)) if room >= 0 else _counted(old, new)
-        room -= len(found.get(key, ""))
+            found[key] = budget.compare(old, new)
         if len(found) >= _MAX_FILES:
             break
     return found
-
-
-def _counted(old: bytes, new: bytes) -> str:
-    spans = list(changes(lines_of(old), lines_of(new)))
-    removed, added = sum(x - i for i, x, _, _ in spans), sum(y - j for _, _, j, y in spans)
-    return f"[not shown: -{removed:,} +{added:,} lines]"
 
 
 def _text(log: JobLog, path: str, state: State | None) -> bytes | None:

@@ -26,8 +26,8 @@ and cannot raise it again, so Byleave's sockets know a job's processes by it."""
 MAX_EARLIER = 4 << 20
 """Of one earlier version of a file, in bytes."""
 
-MAX_DIFF, MAX_DIFFED_FILE = 256 << 10, 1 << 20
-"""In bytes: the diff of one call's changes, and a file that is compared for it."""
+MAX_DIFF, MAX_RECORDED_DIFF, MAX_DIFFED_FILE = 256 << 10, 124 << 10, 1 << 20
+"""In bytes: a diff to show, one for the ledger before its summary of the rest, and a file to compare."""
 
 NO_NAMESPACES = {
     1: "user namespaces cannot be made",
@@ -174,7 +174,7 @@ class Exit(NamedTuple):
     exported: tuple[str, ...] = ()
     """Of the variables that it reported, `NAME=value` for each that changed and `NAME` for each that went."""
     hunks: Mapping[str, str] = {}
-    """For each changed text file, by `OLD:NEW`, its digests in the log or `-` for no file. Past `MAX_DIFF`
+    """For each changed text file, by `OLD:NEW`, its digests in the log or `-` for no file. Past its limit
     only `[not shown: -2 +1 lines]` is given, and for a new file nothing."""
 
 

@@ -7,7 +7,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from byleave import _diff
-from byleave._diff import changes, hunks
+from byleave._diff import Budget, changes, hunks
 from byleave._diff_cut import cut_diff
 
 ROWS = [
@@ -97,6 +97,15 @@ def test_many_scattered_changes_in_a_large_file_are_all_found():
     a = [b"row %d\n" % n if n % 3 else b"}\n" for n in range(30_000)]
     b = [line for n, line in enumerate(a) if n % 30]
     assert applied(a, b) == (b, 1000)
+
+
+def test_once_the_time_of_a_diff_is_spent_nothing_is_searched_and_it_stays_true(monkeypatch):
+    monkeypatch.setattr(_diff, "_SHARED_SECS", -1)
+    monkeypatch.delattr(_diff, "_Search")
+    budget, old = Budget(room=10), b"a\nb\nc\nd\n"
+    assert budget.compare(old, b"a\nB\nc\nD\n") == "@@ -1,4 +1,4 @@\n a\n-b\n-c\n-d\n+B\n+c\n+D"
+    assert budget.compare(old, b"a\nB\nc\nD\nE\n") == "[not shown: -2 +3 lines]"
+    assert budget.compare(old, b"a\nd\nc\nb\n") == "[not shown: -3 +3 lines]"
 
 
 @settings(max_examples=200)

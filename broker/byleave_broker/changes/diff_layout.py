@@ -2,30 +2,34 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
 
 from byleave_broker.changes.entries import Edit, Entry, label, telling
-from byleave_executor.protocol import MAX_DIFF
 
 _HOOK = re.compile(r"/hooks/[^.]*$")
 _CONTROL = re.compile(r"[\x00-\x1f]")
 
 
-Hunks = Callable[[Edit], Iterable[str] | None]
-"""Gives the lines that follow a file's names, or None if its content cannot be shown."""
+Hunks = Callable[[Edit], str | None]
+"""Gives what `Budget.compare` makes of a file, or None if its content cannot be shown."""
 
 
-def laid_out(edits: Iterable[Edit], workspace: str, hunks: Hunks, hidden: Callable[[Edit], bool]) -> str:
-    """Of an edit that is `hidden`, only the name is shown."""
-    ordered, kept, room = iter(sorted(telling(edits), key=_is_bookkeeping)), list[str](), MAX_DIFF
+def laid_out(
+    edits: Iterable[Edit], workspace: str, hunks: Hunks, hidden: Callable[[Edit], bool], room: int
+) -> str:
+    """In `room` bytes. Of an edit that is `hidden`, only the name is shown."""
+    ordered, kept = iter(sorted(telling(edits), key=_is_bookkeeping)), list[str]()
     for edit in ordered:
-        lines = [*_of_edit(edit, workspace, hunks, hidden(edit))]
-        if (size := len((text := "\n".join(lines)).encode(errors="replace")) + 1) > room:
-            from byleave._diff_cut import cut_lines
+        text = "\n".join(_of_edit(edit, workspace, hunks, hidden(edit)))
+        if (size := len(text.encode(errors="replace")) + 1) > room:
+            from byleave._diff_cut import MAX_NAMED, cut_lines
 
-            # Past the limit, a new file is only named, so it need not be read.
-            rest = (_of_edit(each, workspace, hunks, not each.before or hidden(each)) for each in ordered)
-            return "".join(kept) + cut_lines(chain(lines, chain.from_iterable(rest)), size=room)
+            # Past the limit, a new file is only named or counted, so it need not be read.
+            rest, new = [text], 0
+            for each in ordered:
+                if each.before or (new := new + 1) <= MAX_NAMED:
+                    rest += _of_edit(each, workspace, hunks, not each.before or hidden(each))
+            rest += [f"[not shown] {new - MAX_NAMED:,} more files"] if new > MAX_NAMED else []
+            return "".join(kept) + cut_lines("\n".join(rest).split("\n"), size=room)
         kept.append(f"{text}\n")
         room -= size
     return "".join(kept)
@@ -48,11 +52,11 @@ def _of_edit(edit: Edit, workspace: str, hunks: Hunks, hidden: bool) -> Iterator
         return
     if before and after and before.content and before.content == after.content:
         return
-    if hidden or (lines := hunks(edit)) is None:
+    if hidden or (text := hunks(edit)) is None:
         sizes = " -> ".join(f"{entry.size if entry else 0:,}" for entry in (before, after))
         yield f"Content not shown ({'hidden' if hidden else 'binary, large or not kept'}): {sizes} bytes"
-    else:
-        yield from lines
+    elif text:
+        yield f"{text} {edit.kind} {name}" if text.startswith("[not shown") else text
 
 
 def diff_name(path: str, workspace: str) -> str:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from byleave._diff import hunks
+from byleave._diff import Budget
 from byleave_broker.changes.diff_layout import laid_out
 from byleave_broker.changes.entries import Edit, Entry, Opener
-from byleave_executor.protocol import MAX_DIFFED_FILE
+from byleave_executor.protocol import MAX_DIFF, MAX_DIFFED_FILE
 
 _OBJECT = re.compile(r"/\.git/objects/[0-9a-f]{2}/[0-9a-f]{38,}$")
 """Compressed, and often too short to hold a NUL."""
@@ -21,12 +21,12 @@ def unified(
     hidden: Callable[[Edit], bool] = lambda edit: False,
 ) -> str:
     """Of an edit that is `hidden`, only the name is shown."""
-    return laid_out(edits, workspace, partial(compare, old, new), hidden)
+    return laid_out(edits, workspace, partial(compare, Budget(MAX_DIFF), old, new), hidden, MAX_DIFF)
 
 
-def compare(old: Opener, new: Opener, edit: Edit) -> Iterable[str] | None:
+def compare(budget: Budget, old: Opener, new: Opener, edit: Edit) -> str | None:
     before, after = _text(edit, edit.before, old), _text(edit, edit.after, new)
-    return None if before is None or after is None else hunks(before, after)
+    return None if before is None or after is None else budget.compare(before, after)
 
 
 def _text(edit: Edit, entry: Entry | None, opener: Opener) -> bytes | None:

@@ -16,7 +16,7 @@ from byleave_broker.base.paths import lineage, shown
 from byleave_broker.base.wording import some
 from byleave_broker.calls.call import Call
 from byleave_broker.calls.permissions import Permissions
-from byleave_broker.changes.diff_layout import diff_name, laid_out
+from byleave_broker.changes.diff_layout import laid_out
 from byleave_broker.changes.entries import Edit, Entry, as_changes, is_throwaway
 from byleave_broker.changes.undo import comparing
 from byleave_broker.changes.undo.log import How, Log, Record, StoreError
@@ -24,6 +24,7 @@ from byleave_broker.changes.undo.store import Writing
 from byleave_broker.running import losses
 from byleave_broker.running.track_changes import Tracker
 from byleave_executor.change_log import NO_ROOM, CannotKeep
+from byleave_executor.protocol import MAX_RECORDED_DIFF
 
 MAX_LISTED = 10_000
 
@@ -112,8 +113,9 @@ class CallLog:
             return ()
         self._tracker.trim(log.whole_bytes)
         edits = [e for e in _as_told(log) if not is_throwaway(shown(e.path, call.workspace))]
-        found = comparing.from_log(writing.path, log) if hunks is None else partial(_told, hunks, call)
-        call.diff = laid_out(edits, call.workspace, found, lambda edit: self._tracker.is_secret(edit.path))
+        found = comparing.from_log(writing.path, log) if hunks is None else partial(_told, hunks)
+        is_secret = self._tracker.is_secret
+        call.diff = laid_out(edits, call.workspace, found, lambda e: is_secret(e.path), MAX_RECORDED_DIFF)
         return as_changes(edits, call.workspace)
 
 
@@ -138,13 +140,9 @@ def _as_told(log: Log) -> list[Edit]:
     return list(edits.values())
 
 
-def _told(hunks: Mapping[str, str], call: Call, edit: Edit) -> list[str] | None:
-    sides = (
-        each.content.hex() if each and each.kind == "file" else "-" for each in (edit.before, edit.after)
-    )
-    if (text := hunks.get(":".join(sides))) and text.startswith("[not shown"):
-        return [f"{text} {edit.kind} {diff_name(edit.path, call.workspace)}"]
-    return None if text is None else text.split("\n") if text else []
+def _told(hunks: Mapping[str, str], edit: Edit) -> str | None:
+    sides = (e.content.hex() if e and e.kind == "file" else "-" for e in (edit.before, edit.after))
+    return hunks.get(":".join(sides))
 
 
 def _missing_folders(path: str) -> Iterable[str]:

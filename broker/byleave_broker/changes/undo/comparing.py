@@ -7,17 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+from byleave._diff import Budget
 from byleave_broker.base.safe_files import read_regular
 from byleave_broker.changes.diff_layout import Hunks
 from byleave_broker.changes.entries import Edit
 from byleave_broker.changes.render_diff import compare
 from byleave_broker.changes.undo.log import Log
-from byleave_executor.protocol import MAX_DIFFED_FILE
+from byleave_executor.protocol import MAX_DIFFED_FILE, MAX_RECORDED_DIFF
 
 
 def from_log(path: Path, log: Log) -> Hunks:
     """For the edits of a call that has just ended."""
-    return partial(compare, partial(_open_old, path, log), _open_new)
+    return partial(compare, Budget(MAX_RECORDED_DIFF), partial(_open_old, path, log), _open_new)
 
 
 def _open_old(path: Path, log: Log, edit: Edit) -> BinaryIO:
