@@ -60,6 +60,7 @@ class State(NamedTuple):
     content: str = ""
     """In hex: a link's target, or a file's SHA-256. Empty for a file that was not read."""
     stamp: str = ""
+    names: int = 1
 
 
 class CannotKeep(Exception):
@@ -124,7 +125,7 @@ class ChangeLog:
         elif kind == "file" and reads:
             content = self._read(spot, found, copies)
         stamp = f"{found.st_ino}:{found.st_mtime_ns}:{found.st_ctime_ns}"
-        return State(kind, mode, found.st_size, content, stamp)
+        return State(kind, mode, found.st_size, content, stamp, found.st_nlink)
 
     def _read(self, spot: Spot, found: os.stat_result, copies: bool) -> str:
         """The digest of a file. If it `copies`, the content goes into the log."""
@@ -158,7 +159,7 @@ class ChangeLog:
             raise OSError(errno.ENOSPC, "")
 
     def _line(self, word: str, path: str, state: State | None) -> None:
-        fields = '["{}", {}, {}, "{}", "{}"]'.format(*state) if state else "null"
+        fields = '["{}", {}, {}, "{}", "{}", {}]'.format(*state) if state else "null"
         self._write(f'["{word}", {json.dumps(path)}, {fields}]\n'.encode())
 
     def _write(self, data: bytes) -> None:

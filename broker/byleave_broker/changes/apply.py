@@ -7,7 +7,7 @@ an error and finished after a crash.
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from byleave_broker.base.errors import ByleaveError
@@ -33,13 +33,16 @@ class Conflict(ApplyError):
         super().__init__(f"Nothing was applied, because somebody else changed these meanwhile: {names}.")
 
 
-def apply(workspace: str, edits: Sequence[Edit], content: Opener) -> None:
-    """`content` opens each new file. Every path must still be as its edit's `before` says."""
+def apply(workspace: str, edits: Sequence[Edit], content: Opener, shared: Mapping[str, str] = {}) -> None:
+    """`content` opens each new file. Every path must still be as its edit's `before` says.
+
+    Each path in `shared` becomes a hard link of another: one of `edits`, or a file that has its content.
+    """
     try:
         with journals.locked(workspace):
             _finish(workspace)
             _check(workspace, edits)
-            _carry_out(workspace, edits, content)
+            _carry_out(workspace, edits, content, shared)
     except OSError as error:
         if journal_path(workspace).exists():
             raise ByleaveError(
@@ -68,14 +71,14 @@ def _finish(workspace: str) -> None:
         journal.close(workspace)
 
 
-def _carry_out(workspace: str, edits: Sequence[Edit], content: Opener) -> None:
+def _carry_out(workspace: str, edits: Sequence[Edit], content: Opener, shared: Mapping[str, str]) -> None:
     journal = _plan(edits)
     journal.save(workspace)
     begun: list[Step] = []
     placed: dict[str, str] = {}
     try:
         journal.open_folders()
-        _build(workspace, journal.steps, edits, content)
+        _build(workspace, journal.steps, edits, content, shared)
         for step in journal.steps:
             step.expected = journals.fingerprint(step.path)
         _check(workspace, [edit for edit in edits if edit.path not in journal.modes])
@@ -137,11 +140,13 @@ def _check(workspace: str, edits: Sequence[Edit]) -> None:
         raise Conflict(changed, workspace)
 
 
-def _build(workspace: str, steps: list[Step], edits: Sequence[Edit], content: Opener) -> None:
+def _build(
+    workspace: str, steps: list[Step], edits: Sequence[Edit], content: Opener, shared: Mapping[str, str]
+) -> None:
     """Make all that is new under the steps' hidden names, and put it on the disk."""
     hidden = {step.path: f"{os.path.dirname(step.path)}/{step.hidden}.new" for step in steps}
     made: list[tuple[str, Entry]] = []
-    first_names: dict[object, str] = {}
+    first_names: dict[object, str] = {path: path for path in set(shared.values()) - shared.keys()}
     for edit in sorted(edits, key=lambda edit: edit.path):
         if edit.after is None or _stays(edit):
             continue
@@ -149,11 +154,9 @@ def _build(workspace: str, steps: list[Step], edits: Sequence[Edit], content: Op
         path = hidden[top] + edit.path[len(top) :]
         try:
             with anchored(path) as name:
-                if (first := first_names.setdefault(link_key(edit) or path, path)) == path:
+                first = first_names.setdefault(shared.get(edit.path) or link_key(edit) or path, path)
+                if first == path or not _link(first, name):
                     _make(name, edit, edit.after, content)
-                else:
-                    with anchored(first) as source:
-                        os.link(source, name, follow_symlinks=False)
         except OSError as error:
             why = f"cannot write {label(edit.path, workspace)} ({error.strerror or error})"
             raise OSError(error.errno, why) from None
@@ -162,6 +165,16 @@ def _build(workspace: str, steps: list[Step], edits: Sequence[Edit], content: Op
     for path, entry in reversed(made):
         if entry.is_folder:
             journals.set_mode(path, entry.mode)
+
+
+def _link(path: str, name: str) -> bool:
+    """False where the kernel will not, as for another user's file."""
+    try:
+        with anchored(path) as source:
+            os.link(source, name, follow_symlinks=False)
+    except PermissionError:
+        return False
+    return True
 
 
 def _make(name: str, edit: Edit, entry: Entry, content: Opener) -> None:

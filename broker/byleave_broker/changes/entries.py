@@ -24,6 +24,8 @@ class Entry(Struct, frozen=True):
     """A link's target, or a file's SHA-256. Empty for a file that was not read."""
     stamp: str = ""
     """Differs after any change to a file or link, and after some that change nothing."""
+    names: int = 1
+    """How many hard links a file had. Only a call's log tells."""
 
     @property
     def is_folder(self) -> bool:

@@ -6,7 +6,7 @@ what shields a denied, protected or outside name.
 
 import os
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
 
 from byleave_broker.base.wording import some
@@ -24,17 +24,26 @@ def find_names(files: Iterable[Linked], workspace: str) -> list[tuple[str, Linke
     by_inode = {file.status.st_ino: file for file in files}
     wanted = sum(file.status.st_nlink - 1 for file in by_inode.values())
     found: list[tuple[str, Linked]] = []
+    for path, entry in with_inodes(by_inode, workspace) if wanted else ():
+        with suppress(OSError):
+            if path != (file := by_inode[entry.inode()]).path and _is(entry.path, file):
+                found.append((path, file))
+        if len(found) >= wanted:
+            break
+    return found
+
+
+def with_inodes(inodes: Container[int], workspace: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """The paths with any of these numbers, but for folders. Each entry's own path holds until the next."""
     waiting = [workspace]
-    while waiting and len(found) < wanted:
+    while waiting:
         folder = waiting.pop()
         with suppress(OSError), held(folder) as name, os.scandir(name) as listing:
             for each in listing:
-                path = f"{folder}/{each.name}"
                 if each.is_dir(follow_symlinks=False):
-                    waiting.append(path)
-                elif (file := by_inode.get(each.inode())) and path != file.path and _is(each.path, file):
-                    found.append((path, file))
-    return found
+                    waiting.append(f"{folder}/{each.name}")
+                elif each.inode() in inodes:
+                    yield f"{folder}/{each.name}", each
 
 
 def relink(file: Linked, names: Iterable[str]) -> list[str]:

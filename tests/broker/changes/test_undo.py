@@ -56,6 +56,21 @@ def test_a_write_is_taken_back_under_each_hard_link_but_not_from_a_later_backup(
     assert [(name.read_text(), name.stat().st_nlink) for name in names] == [("old\nnew\n", 3)] * 3
 
 
+def test_a_hard_link_that_was_removed_or_replaced_is_linked_again_unless_its_file_has_changed(project):
+    pairs = [(project.write(one, "old\n"), project.root / other) for one, other in ("ab", "cd", "ef", "gh")]
+    for one, other in pairs:
+        other.hardlink_to(one)
+    with project.batch("--policy", "dev") as batch:
+        batch.bash("rm b c d h; sed -i s/old/new/ f")
+    (project.root / "g").write_text("mine\n")
+    status, report = undo(project, "--yes")
+    assert (status, [one.samefile(other) for one, other in pairs]) == (0, [True, True, True, False])
+    assert [(project.root / name).read_text() for name in "bdfgh"] == [*["old\n"] * 3, "mine\n", "old\n"]
+    assert [note.rpartition(": ")[2] for note in report["notes"]] == ["h."]
+    assert undo(project, report["redo"], "--yes")[0] == 0
+    assert [(project.root / name).read_text() for name in "aef"] == ["old\n", "old\n", "new\n"]
+
+
 def test_a_later_edit_is_overwritten_only_with_consent_and_can_be_had_back(project):
     one, two = project.write("one", "1"), project.write("two", "2")
     with project.batch("--policy", "dev") as batch:

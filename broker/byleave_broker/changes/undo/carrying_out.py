@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import shown
@@ -11,6 +11,7 @@ from byleave_broker.changes.entries import Edit, Opener, is_throwaway, label
 from byleave_broker.changes.undo.history import History
 from byleave_broker.changes.undo.log import ENDED, UNDONE, Record
 from byleave_broker.changes.undo.planning import Plan
+from byleave_broker.changes.undo.relinking import links_of
 from byleave_broker.changes.undo.store import Store, Writing
 from byleave_broker.changes.write_lock import write_locked
 from byleave_executor import change_log
@@ -19,7 +20,12 @@ UNDO_PREFIX = "undo-"
 
 
 def apply_logged(
-    store: Store, record: Record, edits: Sequence[Edit], content: Opener, unkept: Iterable[str]
+    store: Store,
+    record: Record,
+    edits: Sequence[Edit],
+    content: Opener,
+    unkept: Iterable[str],
+    shared: Mapping[str, str] = {},
 ) -> Writing:
     """All or none, under the workspace's write lock. Gives their log, for the caller to end."""
     writing, workspace = store.begin(record), store.workspace
@@ -28,7 +34,7 @@ def apply_logged(
     try:
         writing.before(paths)
         if edits:
-            apply(workspace, edits, content)
+            apply(workspace, edits, content, shared)
     except change_log.CannotKeep as lack:
         writing.drop()
         done, name = "undone" if record.how == "undo" else "applied", label(lack.path, workspace)
@@ -54,7 +60,8 @@ def carry_out(store: History, found: Plan, edits: list[Edit]) -> str:
             next(name for name in names if name not in logs), time.time(), "undo", f"undo {record.id}"
         )
         unread = {e.path for e in edits if e.before and e.before.kind == "file" and not e.before.content}
-        apply_logged(store, redo, edits, found.open, unread | found.unkept).end()
+        shared = links_of(found.log.edits, edits, store.workspace).shared
+        apply_logged(store, redo, edits, found.open, unread | found.unkept, shared).end()
         found.log.rename(UNDONE)
         if record.how == "undo" and (undone := logs.get(record.what.removeprefix("undo "))):
             undone.rename(ENDED)

@@ -96,7 +96,7 @@ class Log:
                 self.hosts = value
             else:
                 entry = (state := rest[0]) and Entry(
-                    state[0], state[1], state[2], bytes.fromhex(state[3]), state[4]
+                    state[0], state[1], state[2], bytes.fromhex(state[3]), *state[4:6]
                 )
                 if data and entry:
                     self.kept.append(Kept(value, *data))

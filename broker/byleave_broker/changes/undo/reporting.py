@@ -9,6 +9,7 @@ from byleave_broker.changes.hard_links import split_note
 from byleave_broker.changes.looking import open_file
 from byleave_broker.changes.render_diff import unified
 from byleave_broker.changes.undo.planning import Plan
+from byleave_broker.changes.undo.relinking import links_of
 from byleave_broker.changes.undo.repository import folder_of, spoken
 
 _NOTES = {
@@ -31,10 +32,12 @@ def report(found: Plan, workspace: str) -> dict[str, Any]:
     told = {edit.path for edit in _told(found, found.edits, workspace)}
     told |= found.steps.keys() & {edit.path for edit in found.edits}
     replaced = {edit.path for edit in found.edits if edit.before and edit.before.kind == "file"}
+    parted = links_of(found.log.edits, found.edits, workspace).parted
     for paths, note in (
         (found.tied, "If the later edits are kept, these stay with them"),
         (found.log.log.shared, "Somebody else changed these during the call, and they go back only that far"),
         (found.unkept & replaced, "No copy of the call's work on these can be kept, so undoing it is final"),
+        (parted, "These come back as copies, since their other hard links are gone, changed or elsewhere"),
     ):
         if names := sorted(_name(path, found, workspace) for path in paths & told):
             notes.append(f"{note}: {some(names)}.")
