@@ -92,13 +92,13 @@ class PathRules:
         """The rules for a file, whatever it holds."""
         return self._applying(self._tags(path, False))
 
-    def may_guard(self, folder: str) -> Callable[[str], object]:
-        """A quick test of the name of a file in `folder`. Where it is false, that file has no guard."""
+    def may_guard(self, folder: str, sealed: bool = False) -> Callable[[str], object]:
+        """A quick test of a file's name. If false, it has no guard, or only the seal of a `sealed` folder."""
         if self.other_names or (self._original and not inside(folder, self._copy)):
             return bool
         at_origin = self._place.workspace + folder[len(self._copy) :] if self._original else folder
         mentions, other = self._globs.unmentioned(at_origin)
-        if self._applying(other.file).guard:
+        if self._applying(other.file).guard not in (None, "seal" if sealed else None):
             return bool
         return lambda name: (
             mentions(name) or ((original := original_name(name)) != name and mentions(original))

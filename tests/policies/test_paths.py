@@ -159,4 +159,6 @@ def test_the_quick_test_passes_over_no_file_that_has_a_guard(under, place):
             if not policy.paths.may_guard(top.rstrip("/") + rest or "/")(name):
                 assert policy.guard(f"{top.rstrip('/')}{rest}/{name}", False) is None
                 passed_over.add(name)
+            if not policy.paths.may_guard(top.rstrip("/") + rest or "/", sealed=True)(name):
+                assert policy.guard(f"{top.rstrip('/')}{rest}/{name}", False) != "mask"
     assert {"a.py", "Makefile"} <= passed_over

@@ -20,11 +20,11 @@ def find_guards(
     enter: Enter,
     sealed: bool = False,
     of_link: Callable[[str], Guard | None] | None = None,
-    may_guard: Callable[[str], Callable[[str], object]] = lambda folder: bool,
+    may_guard: Callable[[str, bool], Callable[[str], object]] = lambda folder, sealed: bool,
 ) -> Found:
     """The outermost guarded paths at or below `path`. `sealed` says that a parent is sealed already.
 
-    `may_guard` gives a quick test for the names in a folder. A file that fails it has no guard.
+    `may_guard` gives a quick test for the names in a folder. A file that fails it needs no guard of its own.
     """
     try:
         mode = _mode(path)
@@ -47,7 +47,7 @@ def find_guards(
             yield path, guard
         if is_folder and enter(path):
             above, sealed = path.rstrip("/"), sealed or guard is not None
-            is_doubtful = may_guard(path)
+            is_doubtful = may_guard(path, sealed)
             try:
                 with reachable(path) as name, os.scandir(name) as entries:
                     waiting += [
