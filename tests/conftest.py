@@ -1,3 +1,4 @@
+import gc
 import os
 
 import hypothesis
@@ -24,6 +25,18 @@ def spawned_reader():
 
     real, process._spawned = process._spawned, process._forked
     return real
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is loaded here lives to the end, so the garbage collector need never look at it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
 
 
 def pytest_xdist_auto_num_workers():

@@ -73,32 +73,23 @@ def serve(link, restrict):
     sys.orig_argv = [sys.executable, "-I", "-c", "from byleave_console.cli import main; main()", *args]
 
 
+def run():
+    """As the launcher would. It skips only the interpreter's last step, which would copy each shared page."""
+    from byleave_console import cli, head_start
+
+    if sys.argv[1:2] in (["run"], ["call"]):
+        head_start.main()
+    status = cli.run()
+    threading._shutdown()
+    head_start._leave(status)
+
+
 if __name__ == "__main__":
     import gc
-    import re
     import runpy
 
-    # Only what nearly every session loads, so that an import that fails by itself still does.
-    import byleave_console.commands.call
-    import byleave_console.terminal.approver  # noqa: F401
-    import byleave_policies.command_rules
-    import byleave_policies.load.tables  # noqa: F401
-    from byleave_broker.reader import messages
-    from byleave_broker.settings.carried import table
-    from byleave_broker.tools.registry import built_in_tools
-    from byleave_console.cli import main
-    from byleave_policies import contents, presets
-
-    # These fill caches that depend on nothing but our own files.
-    for name in ("read", "bash"):
-        built_in_tools()[name].schema()
-    table._built_in()
-    messages.decode("{}", messages.Answer)
-    for pattern in contents.HOLDING.values():
-        re.compile(pattern.encode())
-    for name in presets.NAMES:
-        presets.documents(name)
+    runpy.run_path(os.path.join(os.path.dirname(__file__), "preloading.py"))["preload"]()
     restrict = runpy.run_path(HOSTS)["restrict"]
     gc.freeze()
     serve(socket.socket(fileno=int(sys.argv[1])), restrict)
-    main()
+    run()
