@@ -22,7 +22,7 @@ from byleave_executor.linux.supervised.launcher import Launcher
 from byleave_executor.linux.supervised.supervisor import Supervisor
 from byleave_executor.linux.supervised.walls import Walls
 from byleave_executor.linux.syscalls import Filters
-from byleave_executor.protocol import HOST_NETWORK, CommandJob, FileJob, Layout
+from byleave_executor.protocol import HOST_NETWORK, CommandJob, Exit, FileJob, Layout
 
 Requests = Iterator[tuple[dict[str, Any], list[int]]]
 
@@ -141,15 +141,26 @@ def _run_commands(
 ) -> None:
     clean = traces.look()
     stand_ins = Mounted(path for path, _ in layout.stand_ins)
+    jobs = _command_jobs(requests)
 
-    def start_next() -> commands.Started | tuple[CommandJob, list[int]] | None:
-        """The launcher's own thread waits for the job, which so starts without waking a second one."""
-        for request, stdio in requests:
-            job = CommandJob(**request)
-            return (job, stdio) if usual and job.lasting else commands.start(job, stdio, layout.limits)
+    def reply(ended: Exit, reusable: bool) -> None:
+        facts = ended._asdict() | {"stand_ins": stand_ins.take_opened()}
+        link.send({"exit": facts, "clean": reusable and traces.look() == clean})
+
+    def run_simple_jobs() -> commands.Started | tuple[CommandJob, list[int]] | None:
+        """On the launcher's thread, which wakes the cell's own only for a job that needs a supervisor."""
+        for job, stdio in jobs:
+            if usual and job.lasting:
+                return job, stdio
+            started = commands.start(job, stdio, layout.limits)
+            if not (
+                ended := usual and commands.finish_if_simple(link, started, layout.limits, usual.listener)
+            ):
+                return started
+            reply(ended, True)
         return None
 
-    while started := usual.call(start_next) if usual else start_next():
+    while started := usual.call(run_simple_jobs) if usual else run_simple_jobs():
         launcher = usual
         if not isinstance(started, commands.Started):  # A lasting job needs another filter.
             launcher = Launcher(filters.programs["supervised with reads"])
@@ -158,9 +169,15 @@ def _run_commands(
         supervisor, listeners = Supervisor(link, layout, lock), {}
         if launcher:
             listeners[launcher.listener] = answering(launcher.listener, filters.names, supervisor.answer)
-        ended = commands.finish(link, started, layout, supervisor, listeners.copy)
-        facts = ended._asdict() | {"stand_ins": stand_ins.take_opened()}
-        link.send({"exit": facts, "clean": launcher is usual and traces.look() == clean})
+        reply(commands.finish(link, started, layout, supervisor, listeners.copy), launcher is usual)
+
+
+def _command_jobs(requests: Requests) -> Iterator[tuple[CommandJob, list[int]]]:
+    """The broker sends None for the variables if they are those of the job before."""
+    env: dict[str, str] = {}
+    for request, stdio in requests:
+        env = request["env"] = env if request["env"] is None else request["env"]
+        yield CommandJob(**request), stdio
 
 
 class _Traces:

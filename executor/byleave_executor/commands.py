@@ -37,11 +37,10 @@ Listeners = Mapping[int, Callable[[], None]]
 
 class Started(NamedTuple):
     job: CommandJob
-    process: int | OSError
-    """Its id, or why there is none."""
+    process: int | Exit
+    """Its id, or how it failed to start."""
     pipe: tuple[int, int]
-    streams: dict[int, int]
-    stdio: list[int]
+    report: int | None
 
 
 def start(
@@ -55,40 +54,71 @@ def start(
     streams = dict(enumerate(stdio or [0, pipe[1], pipe[1]]))
     if job.reports:
         streams[REPORT] = kernel.memory_file("report")
+    process: int | Exit
     try:
         os.chdir(job.cwd)
-        plain = not (job.terminal or job.pipe or submit) and limits == _NO_LIMITS
-        pid = _spawn(job, streams) if plain else _fork(job, streams, limits, submit)
+        if job.terminal or job.pipe or submit or limits != _NO_LIMITS:
+            process = _fork(job, streams, limits, submit)
+        else:
+            process = spawning.spawn(job.argv, job.env, streams)
     except OSError as error:
-        return Started(job, error, pipe, streams, stdio)
-    return Started(job, pid, pipe, streams, stdio)
+        process = Exit(_complain(job.argv[0], job.cwd, error, streams[2]))
+    for descriptor in stdio:
+        os.close(descriptor)
+    return Started(job, process, pipe, streams.get(REPORT))
 
 
 def finish(
     link: Link, started: Started, layout: Layout, supervisor: Supervisor, listeners: Callable[[], Listeners]
 ) -> Exit:
     """Answer the job's held calls and pass its output on, until it has ended."""
-    job, process, (output, writing), streams, stdio = started
+    if isinstance(started.process, Exit):
+        _clear_up(link, started)
+        return started.process
     meter = None if layout.limits == _NO_LIMITS else Meter(layout.limits, layout.temporary)
     try:
-        try:
-            if isinstance(process, OSError):
-                return Exit(_complain(job.argv[0], job.cwd, process, streams[2]))
-        finally:
-            for descriptor in stdio:
-                os.close(descriptor)
-        status = _follow(link, process, output, meter, supervisor, listeners())
+        code = _follow(link, started.process, started.pipe[0], meter, supervisor, listeners())
     finally:
-        os.close(writing)  # Only now, or the end of the output would wake us just before that of the job.
-        leftovers = processes.end_all()
-        while data := os.read(output, 1 << 16):
-            link.send_output(data)
-        os.close(output)
-        exported = _exported(streams[REPORT], job.env) if job.reports else ()
+        leftovers, exported = _clear_up(link, started)
     hunks = supervisor.finish()
-    code = os.waitstatus_to_exitcode(status)
-    code = code if code >= 0 else 128 - code
     return Exit(code, leftovers, meter.blame(code) if meter else "", exported=exported, hunks=hunks)
+
+
+def finish_if_simple(link: Link, started: Started, limits: Limits, listener: int) -> Exit | None:
+    """As `finish`, for a short job that makes no held call. This opens no file.
+
+    None as soon as the job turns out to need more. It then still runs, and `finish` takes over.
+    """
+    if isinstance(pid := started.process, Exit) or limits != _NO_LIMITS:
+        return None
+    ended, output, events = kernel.open_process(pid), started.pipe[0], select.poll()
+    for descriptor in (output, ended, link.socket.fileno(), listener):
+        events.register(descriptor, select.POLLIN)
+    last_moment = time.monotonic() + _REAP_MS / 1000
+    while (ready := events.poll(_REAP_MS)) == [(output, select.POLLIN)] and time.monotonic() < last_moment:
+        link.send_output(os.read(output, 1 << 16))
+    os.close(ended)
+    if (ended, select.POLLIN) not in ready:
+        return None
+    code = _exit_code(os.waitpid(pid, 0)[1])
+    leftovers, exported = _clear_up(link, started)
+    return Exit(code, leftovers, exported=exported)
+
+
+def _clear_up(link: Link, started: Started) -> tuple[int, tuple[str, ...]]:
+    """Gives the number of processes that had to be ended, and the variables that the job reported."""
+    output, writing = started.pipe
+    os.close(writing)  # Only now, or the end of the output would wake us just before that of the job.
+    leftovers = processes.end_all()
+    while data := os.read(output, 1 << 16):
+        link.send_output(data)
+    os.close(output)
+    return leftovers, () if started.report is None else _exported(started.report, started.job.env)
+
+
+def _exit_code(status: int) -> int:
+    code = os.waitstatus_to_exitcode(status)
+    return code if code >= 0 else 128 - code
 
 
 def _exported(report: int, before: Mapping[str, str]) -> tuple[str, ...]:
@@ -100,11 +130,6 @@ def _exported(report: int, before: Mapping[str, str]) -> tuple[str, ...]:
     now = {each.partition("=")[0]: each.partition("=")[2] for each in text[:-2].split("\0")}
     changed = (name for name in sorted({*before, *now} - _BASHS_OWN) if before.get(name) != now.get(name))
     return tuple(f"{name}={now[name]}" if name in now else name for name in changed)
-
-
-def _spawn(job: CommandJob, streams: dict[int, int]) -> int:
-    os.putenv("PATH", job.env.get("PATH", os.defpath))  # The search uses ours.
-    return spawning.spawn(job.argv, job.env, streams)
 
 
 def _fork(job: CommandJob, streams: dict[int, int], limits: Limits, submit: Callable[[], None] | None) -> int:
@@ -157,7 +182,7 @@ def _complain(program: str, cwd: str, error: OSError, stderr: int) -> int:
 def _follow(
     link: Link, pid: int, output: int, meter: Meter | None, supervisor: Supervisor, listeners: Listeners
 ) -> int:
-    """Pass output on until `pid` ends, and give its wait status. With no handler, we poll for orphans."""
+    """Pass output on until `pid` ends, and give its exit status. With no handler, we poll for orphans."""
     ended = kernel.open_process(pid)
     events, signals, broker = select.poll(), None, link.socket.fileno()
     for descriptor in (output, ended, broker, *listeners):
@@ -191,6 +216,6 @@ def _follow(
         while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
             if reaped[0] == pid:
                 os.close(ended)
-                return reaped[1]
+                return _exit_code(reaped[1])
         if meter and meter.exceeded():
             processes.kill_all()

@@ -3,7 +3,7 @@
 import ctypes
 import os
 from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache
+from functools import cache
 
 _DEFAULT_SIGNALS, _NEW_SESSION = 0x04, 0x80
 _Opaque = ctypes.c_uint64 * 128
@@ -12,26 +12,15 @@ _libc = ctypes.PyDLL(None, use_errno=True)
 
 
 def spawn(argv: Sequence[str], env: Mapping[str, str], streams: Mapping[int, int]) -> int:
-    """Start a program in a new session, by our own PATH, and give its id. Raises OSError.
+    """Start a program in a new session, by the PATH of `env`, and give its id. Raises OSError.
 
     `streams` gives each of its descriptors a source, and every signal gets its default action.
     A Python that was built for an old glibc cannot ask for the new session.
     """
-    words, actions, pid = _strings(argv), _Opaque(), ctypes.c_int()
-    variables, attributes = _variables(tuple(env.items())), _attributes()
-
-    def check(error: int) -> None:
-        if error:
-            raise OSError(error, os.strerror(error), argv[0])
-
-    check(_libc.posix_spawn_file_actions_init(actions))
-    try:
-        for number, source in streams.items():
-            if source:
-                check(_libc.posix_spawn_file_actions_adddup2(actions, source, number))
-        check(_libc.posix_spawnp(ctypes.byref(pid), words[0], actions, attributes, words, variables))
-    finally:
-        _libc.posix_spawn_file_actions_destroy(actions)
+    words, pid = _strings(argv), ctypes.c_int()
+    settings = _actions(*streams.items()), _attributes(), words, _variables.of(env)
+    if error := _libc.posix_spawnp(ctypes.byref(pid), words[0], *settings):
+        raise OSError(error, os.strerror(error), argv[0])
     return pid.value
 
 
@@ -65,9 +54,32 @@ def _attributes() -> "ctypes.Array[ctypes.c_uint64]":
     return attributes
 
 
-@lru_cache(1)  # Most jobs have the variables of the one before.
-def _variables(env: tuple[tuple[str, str], ...]) -> "ctypes.Array[ctypes.c_char_p]":
-    return _strings([f"{name}={value}" for name, value in env])
+@cache  # The same few numbers come round again.
+def _actions(*streams: tuple[int, int]) -> "ctypes.Array[ctypes.c_uint64]":
+    actions = _Opaque()
+    error = _libc.posix_spawn_file_actions_init(actions)
+    for number, source in streams:
+        if source:
+            error = error or _libc.posix_spawn_file_actions_adddup2(actions, source, number)
+    if error:
+        raise OSError(error, os.strerror(error))
+    return actions
+
+
+class _Variables:
+    """Most jobs have the variables of the one before."""
+
+    def __init__(self) -> None:
+        self._last: Mapping[str, str] | None = None
+
+    def of(self, env: Mapping[str, str]) -> "ctypes.Array[ctypes.c_char_p]":
+        if env is not self._last:
+            os.putenv("PATH", env.get("PATH", os.defpath))  # The search uses ours.
+            self._array, self._last = _strings([f"{name}={value}" for name, value in env.items()]), env
+        return self._array
+
+
+_variables = _Variables()
 
 
 def _strings(texts: Sequence[str]) -> "ctypes.Array[ctypes.c_char_p]":

@@ -54,6 +54,8 @@ class Cell(Struct, eq=False):
     """Its mount namespace, once it is set up."""
     cgroup: Path | None = None
     why_ended: str = ""
+    env: object = None
+    """The variables of its last job, which it still has."""
 
     def kill(self) -> None:
         if self.mounts is not None:  # Let go first, so that the slow unmounting is the cell's work.
@@ -201,7 +203,8 @@ class Pool:
             cell = self._take(order) or await self._start(order)
             self.turns.end()
             try:
-                await cell.link.send(job, stdio)
+                is_known, cell.env = "env" in job and job["env"] == cell.env, job.get("env")
+                await cell.link.send({**job, "env": None} if is_known else job, stdio)
                 if "stale" not in (reply := await cell.link.receive(hear)):
                     return cell, parse(reply)
             except BaseException as error:

@@ -1,7 +1,7 @@
 """Starts jobs under a seccomp listener that the cell itself is not under.
 
-A filter belongs to one thread and to what that thread starts. So one thread takes it on and does nothing
-but start jobs, while the cell's own thread answers their calls.
+A filter belongs to one thread and to what that thread starts. So one thread takes it on and starts the jobs,
+while the cell's own thread answers their calls.
 """
 
 import _thread
