@@ -103,7 +103,11 @@ def live_on_host(link: Link, owner: tuple[int, int], filters: Filters) -> None:
         measured = (*layout.temporary, *(f"/proc/self/fd/{handle}" for handle in borrowed.handles))
         started = commands.start(CommandJob(**request), stdio, layout.limits, host.submit)
         ended = commands.finish(link, started, layout._replace(temporary=measured), writes, host.listeners)
-        link.send({"exit": ended._asdict() | {"stand_ins": host.stand_ins.take_opened()}, "clean": False})
+        _reply(link, ended, host.stand_ins.take_opened(), is_last=True)
+
+
+def _reply(link: Link, ended: Exit, stand_ins: tuple[str, ...], *, is_last: bool) -> None:
+    link.send({"exit": ended._asdict() | {"stand_ins": stand_ins}, "last": is_last})
 
 
 def _open_lock(layout: Layout) -> int:
@@ -143,9 +147,11 @@ def _run_commands(
     stand_ins = Mounted(path for path, _ in layout.stand_ins)
     jobs = _command_jobs(requests)
 
-    def reply(ended: Exit, reusable: bool) -> None:
-        facts = ended._asdict() | {"stand_ins": stand_ins.take_opened()}
-        link.send({"exit": facts, "clean": reusable and traces.look() == clean})
+    def reply(ended: Exit, *, is_last: bool) -> None:
+        _reply(link, ended, stand_ins.take_opened(), is_last=is_last)
+        if not is_last and traces.look() != clean:  # The broker reads this in answer to its next job.
+            link.send({"stale": True})
+            os._exit(0)
 
     def run_simple_jobs() -> commands.Started | tuple[CommandJob, list[int]] | None:
         """On the launcher's thread, which wakes the cell's own only for a job that needs a supervisor."""
@@ -157,7 +163,7 @@ def _run_commands(
                 ended := usual and commands.finish_if_simple(link, started, layout.limits, usual.listener)
             ):
                 return started
-            reply(ended, True)
+            reply(ended, is_last=False)
         return None
 
     while started := usual.call(run_simple_jobs) if usual else run_simple_jobs():
@@ -169,7 +175,9 @@ def _run_commands(
         supervisor, listeners = Supervisor(link, layout, lock), {}
         if launcher:
             listeners[launcher.listener] = answering(launcher.listener, filters.names, supervisor.answer)
-        reply(commands.finish(link, started, layout, supervisor, listeners.copy), launcher is usual)
+        reply(
+            commands.finish(link, started, layout, supervisor, listeners.copy), is_last=launcher is not usual
+        )
 
 
 def _command_jobs(requests: Requests) -> Iterator[tuple[CommandJob, list[int]]]:

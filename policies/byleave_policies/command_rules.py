@@ -76,10 +76,15 @@ class _Index:
         tables = [self._table(name) for name in (program, None) if name in self._places]
         if not tables:
             return []
-        words = dict.fromkeys(["", *self._words(program, command)])
-        candidates = [each for word in words for table in tables for each in table.get(word, ())]
-        test = Pattern.catches if self._generous else Pattern.allows
-        return [place for pattern, place in candidates if test(pattern, command, paths)]
+        arguments = command.words[1:]
+        if self._generous:
+            reading = read_command(program, arguments)
+            spellings = (text for each in reading.operands for text in each.spellings)
+            return [
+                at for each, at in _candidates(tables, spellings) if each.catches(command, paths, reading)
+            ]
+        texts = (text for word in arguments for text in (word.text, word.tilde))
+        return [at for each, at in _candidates(tables, texts) if each.allows(command, paths)]
 
     def _table(self, program: str | None) -> _Table:
         if program not in self._tables:
@@ -90,8 +95,6 @@ class _Index:
             self._tables[program] = table
         return self._tables[program]
 
-    def _words(self, program: str, command: Command) -> list[str]:
-        arguments = command.words[1:]
-        if self._generous:
-            return [text for each in read_command(program, arguments).operands for text in each.spellings]
-        return [text for word in arguments for text in (word.text, word.tilde)]
+
+def _candidates(tables: Sequence[_Table], words: Iterable[str]) -> list[tuple[Pattern, int]]:
+    return [each for word in dict.fromkeys(["", *words]) for table in tables for each in table.get(word, ())]

@@ -138,8 +138,8 @@ class Pattern(Struct, frozen=True):
         """`python*` must not allow `python/../evil`."""
         return program.is_star or bool(program.path_glob) or "/" in program.text
 
-    def catches(self, command: Command, path_matches: PathMatches) -> bool:
-        """Whether a deny or ask rule with this pattern fires."""
+    def catches(self, command: Command, path_matches: PathMatches, reading: Reading | None = None) -> bool:
+        """Whether a deny or ask rule with this pattern fires. `reading` is the command's, if it is known."""
         if not command.words:
             return False
         first, program = self._parts[0], command.words[0]
@@ -147,7 +147,7 @@ class Pattern(Struct, frozen=True):
         if not (name == self.program or first.path_glob or first.fits(name) or first.fits_word(program)):
             return False
         arguments = command.words[1:]
-        reading = read_command(name, arguments)
+        reading = reading or read_command(name, arguments)
         return (
             all(reading.has(flag) for flag in self._flags)
             and all(any(shape.fits(word.text) for word in arguments) for shape in self._flag_shapes)

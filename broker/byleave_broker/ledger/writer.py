@@ -55,7 +55,7 @@ class Ledger:
 
     def _open(self) -> None:
         database.create_file(self.path)
-        self._inode = os.stat(self.path).st_ino
+        self._name, self._inode = os.fsencode(self.path), os.stat(self.path).st_ino
         self._database = database.open_to_write(self.path, store.FORMAT)
         with database.transaction(self._database):
             self._catch_up()
@@ -67,7 +67,7 @@ class Ledger:
             raise LedgerError(f"The ledger cannot hold this {kind}: {error}.") from error
         try:
             # SQLite would go on writing to a file that nobody can read any more.
-            if os.stat(self.path).st_ino != self._inode:
+            if os.stat(self._name).st_ino != self._inode:
                 raise LedgerError(f"The ledger {self.path} was replaced. Start Byleave again.")
             try:
                 self._insert(session, call, kind, text)

@@ -103,11 +103,12 @@ class Tracker:
     ) -> Iterator[Callable[[str], None]]:
         """Around a job. Gives the function to tell of each path that the job is seen to make."""
         self.live[call], self._told_of_rules[call] = profile, on_new_rules
+        self._watch.claims.add(claims := Claims())
         try:
-            with self.claiming(()) as claims:
-                yield claims.add
+            yield claims.add
         finally:
             del self.live[call], self._told_of_rules[call]
+            self._release(claims)
             if self._watch.appeared:
                 self._waiting.cancel()
 
@@ -121,10 +122,13 @@ class Tracker:
         try:
             yield claims
         finally:
-            try:
-                self._watch.settle()
-            finally:
-                self._watch.claims.remove(claims)
+            self._release(claims)
+
+    def _release(self, claims: Claims) -> None:
+        try:
+            self._watch.settle()
+        finally:
+            self._watch.claims.remove(claims)
 
     async def follow(self) -> None:
         """Mount again in live cells what was replaced outside them, and what is new."""

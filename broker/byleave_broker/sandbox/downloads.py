@@ -16,19 +16,20 @@ from byleave_executor.protocol import CommandJob
 
 class Lender:
     def __init__(self) -> None:
-        self._lent: dict[tuple[str, str], lending.Stamps] = {}
+        self._lent: dict[tuple[str, str, str], lending.Stamps] = {}
         self._turn = trio.Lock()
 
     async def offer(
         self, home: Home, offer: Offer, profile: Profile, job: CommandJob, *, mounted: bool
     ) -> None:
         """Lend what is on offer, or take it back if the person no longer has it."""
-        download = msgspec.convert(offer.download, Download)
-        entry, (top, names) = download.entry, home.place(download.entry.to)
-        known = self._lent.get(key := (top, f"{entry.name}:{download.folder}"))
+        top, names = home.place(offer.to)
+        known = self._lent.get(key := (top, offer.name, offer.folder))
         is_first = known is None and home.lasts(top)
-        if not (is_first or offer.use.concerns(job.line)) or (known is not None and not download.folder):
+        if not (is_first or offer.use.concerns(job.line)) or (known is not None and not offer.folder):
             return
+        download = msgspec.convert(offer.download, Download)
+        entry = download.entry
         if entry.wheels_named_in:
             with suppress(OSError), home.opened(top, names, make=True) as target:
                 await trio.to_thread.run_sync(wheels.copy_wanted, download, profile, job, target)

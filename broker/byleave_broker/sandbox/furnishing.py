@@ -44,7 +44,7 @@ class _Furnisher:
             self._any_tool = re.compile("|".join(use.commands for use in uses))
             names_a_tool = self._any_tool.search(line)
         for offer in self._offers if names_a_tool else self._marked:
-            if offer.use.concerns(line) or offer.use.is_marked(job.cwd):
+            if (names_a_tool and offer.use.concerns(line)) or offer.use.is_marked(job.cwd):
                 await self._lender.offer(home, offer, profile, job, mounted=mounted)
 
     def _prepare(self, home: Home, profile: Profile, mounted: bool) -> list[Offer]:
@@ -69,7 +69,7 @@ class _Furnisher:
         offered = []
         for offer in profile.carried.offers:
             top, names = home.place(offer.to)
-            if top and (offer.is_there or os.path.isdir("/".join([top, *names]))):
+            if top and (offer.folder or os.path.isdir("/".join([top, *names]))):
                 offered.append(offer)
         return offered
 
@@ -79,9 +79,8 @@ _OF_SESSIONS: WeakKeyDictionary[Scratch, _Furnisher] = WeakKeyDictionary()
 
 async def furnish(home: Home, profile: Profile, job: CommandJob, *, mounted: bool) -> None:
     """Make `home` ready for `job`. If the downloads are not `mounted`, it reads them where they are."""
-    if home.scratch not in _OF_SESSIONS:
-        _OF_SESSIONS[home.scratch] = _Furnisher()
-    await _OF_SESSIONS[home.scratch].furnish(home, profile, job, mounted=mounted)
+    furnisher = _OF_SESSIONS.get(home.scratch) or _OF_SESSIONS.setdefault(home.scratch, _Furnisher())
+    await furnisher.furnish(home, profile, job, mounted=mounted)
 
 
 def _place(store: Store, home: Home, profile: Profile, mounted: bool) -> str:

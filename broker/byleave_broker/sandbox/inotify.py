@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import select
 import struct
 from collections.abc import Iterator
 
@@ -27,6 +28,8 @@ def _checked(result: int) -> int:
 class Inotify:
     def __init__(self) -> None:
         self._descriptor = _checked(_libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
+        self._ready = select.poll()
+        self._ready.register(self._descriptor, select.POLLIN)
 
     def fileno(self) -> int:
         return self._descriptor
@@ -36,12 +39,8 @@ class Inotify:
 
     def events(self) -> Iterator[tuple[int, int, str]]:
         """The watch, the kind and the name of each event that is waiting."""
-        while True:
-            try:
-                data = os.read(self._descriptor, 1 << 16)
-            except BlockingIOError:
-                return
-            position = 0
+        while self._ready.poll(0):
+            data, position = os.read(self._descriptor, 1 << 16), 0
             while position < len(data):
                 watch, kind, _, size = _EVENT.unpack_from(data, position)
                 position += _EVENT.size + size

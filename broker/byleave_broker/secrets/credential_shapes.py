@@ -65,6 +65,8 @@ def is_reference(value: str) -> bool:
 
 def embedded(text: str) -> list[tuple[int, int]]:
     """The spans of the credentials in a text's URLs, HTTP headers and `curl -u` options, in order."""
+    if ":" not in text:
+        return []
     return sorted(span for span in _embedded(text) if not is_reference(text[span[0] : span[1]]))
 
 
@@ -78,7 +80,7 @@ def _embedded(text: str) -> Iterator[tuple[int, int]]:
         yield from (match.span(2) for match in _PARAMETER.finditer(text) if is_secret_name(match[1]))
     if "curl " in text:
         yield from (match.span(1) for match in _USER_OPTION.finditer(text) if not match[1].isdigit())
-    for start, end in set(_hinted_lines(text)) if ":" in text else ():
+    for start, end in set(_hinted_lines(text)):
         for match in _HEADER.finditer(text, start, end):
             name, scheme, value = match.groups()
             # Source code has such lines too, as in `authorization: str`.

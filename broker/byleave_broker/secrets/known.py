@@ -128,7 +128,8 @@ def text_of(value: Any) -> str:
         if isinstance(item, str):
             strings.append(item)
         elif isinstance(item, dict):
-            left += [*item, *item.values()]
+            strings += map(str, item)
+            left += item.values()
         elif isinstance(item, (list, tuple)):
             left += item
     return "\n".join(strings)

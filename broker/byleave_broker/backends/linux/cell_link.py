@@ -28,11 +28,14 @@ class Link:
         self._channel = Channel(self._stream)
 
     async def send(self, message: object, descriptors: Sequence[int] = ()) -> None:
+        """If the other end has gone, `receive` tells of that, after whatever it said last."""
         self._stream.attach(descriptors)
         try:
             await self._channel.send(message)
         except ValueError as error:
             raise ByleaveError(f"The job is too large: {error}.") from None
+        except ConnectionError:
+            return
         except OSError as error:
             raise Broken(error.strerror) from None
         except trio.ClosedResourceError:

@@ -92,11 +92,11 @@ class Pool:
         """None if `timer` ran out. However this ends, every process of the job has ended by then."""
         with timer:
             try:
-                cell, (ended, clean) = await self._run(order, job._asdict(), io.stdio, io, parse_exit)
+                cell, (ended, is_last) = await self._run(order, job._asdict(), io.stdio, io, parse_exit)
             finally:
                 self._scratch_age += order.layout.keep_scratch or bool(order.layout.overlays)
             limit = cgroups.limit_hit(cell.cgroup) if cell.cgroup else ""
-            self._put_back(cell, clean and not limit)
+            self._put_back(cell, not (is_last or limit))
             return ended._replace(limit=limit) if limit else ended
         return None
 
@@ -171,8 +171,7 @@ class Pool:
         link = Link(socket.socket(fileno=sock))
         cell = Cell(order.profile, layout, link, pidfd, age, order.reusable, order.reaps)
         try:
-            with suppress(Broken):  # One that has failed already has left the reason.
-                await link.send(layout._replace(ahead=ahead)._asdict(), joined)
+            await link.send(layout._replace(ahead=ahead)._asdict(), joined)
             await link.receive()
             if self._cgroups and layout.kind == "command":
                 cell.cgroup = self._cgroups.hold(pidfd, layout.limits)

@@ -19,20 +19,21 @@ T = TypeVar("T", Exit, FileOutcome)
 
 
 def _checked(value: Any, kind: type[T]) -> T:
-    if not isinstance(value, dict) or value.keys() != set(kind._fields):
+    if not isinstance(value, dict) or tuple(value) != kind._fields:
         raise Broken("its reply has the wrong fields")
     try:
-        checked: T = msgspec.convert([value[name] for name in kind._fields], kind)
+        checked: T = msgspec.convert([*value.values()], kind)
     except (msgspec.ValidationError, UnicodeError):
         raise Broken("its reply has a field of the wrong type") from None
     return checked
 
 
 def parse_exit(message: dict[str, Any]) -> tuple[Exit, bool]:
-    """How the command ended, and whether the cell is as it was before."""
-    if not 0 <= (ended := _checked(message.get("exit"), Exit)).code <= 255:
-        raise Broken("its reply has an impossible exit status")
-    return ended, message.get("clean") is True
+    """How the command ended, and whether that was the cell's last job."""
+    ended, is_last = _checked(message.get("exit"), Exit), message.get("last")
+    if not 0 <= ended.code <= 255 or not isinstance(is_last, bool):
+        raise Broken("its reply has an impossible value")
+    return ended, is_last
 
 
 def parse_outcome(message: dict[str, Any]) -> FileOutcome:

@@ -17,6 +17,7 @@ from byleave_broker.backends.namespaces.network import NetworkNamespace
 from byleave_broker.sandbox import stages
 from byleave_broker.sandbox.api import Capabilities, CellCrashed, Io, Joined, Unstageable
 from byleave_broker.sandbox.furnishing import furnish
+from byleave_broker.sandbox.home import Home
 from byleave_broker.sandbox.profile import Profile
 from byleave_broker.sandbox.scratch import Scratch
 from byleave_broker.sandbox.watch import Watch
@@ -47,7 +48,7 @@ class NamespaceBackend:
         self.capabilities = replace(self.capabilities, writes_in_place=supervises)
         self.owner, self.turns = owner, pool.turns
         self._executor, self._pool, self._nursery = executor, pool, nursery
-        self._layouts: WeakKeyDictionary[Profile, Layout] = WeakKeyDictionary()
+        self._layouts: WeakKeyDictionary[Profile, tuple[Layout, Home]] = WeakKeyDictionary()
         self._networks: dict[str, NetworkNamespace] = {}
         self._naming = trio.Lock()
 
@@ -57,14 +58,15 @@ class NamespaceBackend:
     async def run(
         self, profile: Profile, job: CommandJob, io: Io, network: Joined, timer: trio.CancelScope
     ) -> Exit | None:
-        if layout := self._layouts.get(profile):
-            await furnish(home_of(profile, layout), profile, job, mounted=True)
+        if known := self._layouts.get(profile):
+            layout, home = known
+            await furnish(home, profile, job, mounted=True)
             return await self._pool.run(await self._order(profile, layout, network), job, io, timer)
         with ExitStack() as stack:
             layout, outboxes = lay_out(profile, stack)
-            await furnish(home_of(profile, layout), profile, job, mounted=True)
+            await furnish(home := home_of(profile, layout), profile, job, mounted=True)
             if profile.reusable and not profile.stage:
-                self._layouts[profile] = layout
+                self._layouts[profile] = layout, home
             try:
                 ended = await self._pool.run(await self._order(profile, layout, network), job, io, timer)
             except CellCrashed as error:
@@ -85,11 +87,13 @@ class NamespaceBackend:
             await self._pool.warm(await self._order(profile, layout, None))
 
     async def run_file(self, profile: Profile, job: FileJob) -> FileOutcome:
-        if (layout := self._layouts.get(profile)) is None:
+        if known := self._layouts.get(profile):
+            layout = known[0]
+        else:
             with ExitStack() as stack:  # A file job has no folder of its own to keep open.
                 layout = lay_out(profile, stack)[0]
             if not profile.stage:
-                self._layouts[profile] = layout
+                self._layouts[profile] = layout, home_of(profile, layout)
         return await self._pool.run_file(await self._order(profile, layout, None), job)
 
     async def _order(self, profile: Profile, layout: Layout, network: Joined) -> Order:

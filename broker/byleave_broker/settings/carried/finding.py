@@ -166,7 +166,7 @@ def _download(entry: Entry, host: Host) -> Download:
 
 def _offer(download: Download, found: Carried) -> None:
     entry, folder, shown = download
-    found.offers.append(Offer(entry.use, entry.to, bool(folder), download))
+    found.offers.append(Offer(entry.use, entry.to, entry.name, folder, download))
     if entry.archives and folder:
         found.lent[SHELF] = ""
     found.lent |= {f"{LENT}/{entry.name}{path.removeprefix(folder)}": path for path in shown}

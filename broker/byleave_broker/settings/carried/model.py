@@ -23,7 +23,7 @@ class Use(NamedTuple):
         return re.search(self.commands, command) is not None
 
     def is_marked(self, folder: str) -> bool:
-        return any(os.path.lexists(f"{folder}/{name}") for name in self.markers)
+        return any(os.access(f"{folder}/{name}", os.F_OK, follow_symlinks=False) for name in self.markers)
 
 
 class Offer(NamedTuple):
@@ -31,7 +31,9 @@ class Offer(NamedTuple):
 
     use: Use
     to: str
-    is_there: bool
+    name: str
+    folder: str
+    """Empty if the host has none, or policy keeps it back."""
     download: Any
     """A `Download`, which is read only when it is wanted."""
 
