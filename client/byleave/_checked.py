@@ -7,6 +7,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, NamedTuple, TypeVar, Union, dataclass_transform, get_args, get_origin
 
 import msgspec
+from msgspec.structs import force_setattr
 
 T = TypeVar("T")
 Step = Callable[[Any], Any]
@@ -45,7 +46,7 @@ class Checked(msgspec.Struct, metaclass=_ByName, frozen=True, forbid_unknown_fie
     def __post_init__(self) -> None:
         for name, step in _steps_of_fields(type(self)):
             if (value := getattr(self, name)) is not None:
-                msgspec.structs.force_setattr(self, name, step(value))
+                force_setattr(self, name, step(value))
         self.check()
 
     def check(self) -> None:
@@ -88,15 +89,19 @@ def step_of(kind: object) -> Step | None:
     origin, parts = get_origin(kind), get_args(kind)
     if origin is Annotated:
         steps = [step for step in (step_of(parts[0]), *(_step(parts[0], each) for each in parts[1:])) if step]
-        return partial(reduce, lambda value, step: step(value), steps) if steps else None
+        return reduce(_after, steps) if steps else None
     if is_union(kind) and parts[1:] == (NoneType,):
         return step_of(parts[0])
     if origin is list and (item := step_of(parts[0])):
         return lambda items: list(map(item, items))
     if origin is dict and any(both := [step_of(part) for part in parts]):
         key, entry = (step or (lambda value: value) for step in both)
-        return lambda entries: {key(name): entry(value) for name, value in entries.items()}
+        return lambda entries: entries and {key(name): entry(value) for name, value in entries.items()}
     return None
+
+
+def _after(first: Step, second: Step) -> Step:
+    return lambda value: second(first(value))
 
 
 def _step(kind: object, mark: object) -> Step | None:

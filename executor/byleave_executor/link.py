@@ -31,7 +31,7 @@ class Link:
             os._exit(0)
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
-        return json.loads(data[4:]), descriptors
+        return json.loads(data[4:].decode()), descriptors
 
     def send(self, message: object, descriptors: Sequence[int] = ()) -> None:
         """The descriptors are handed over: ours are closed."""

@@ -102,6 +102,7 @@ class Policy(Struct, eq=False, dict=True, kw_only=True):
         self.analyse: Analyse | None = None
         """Set by a broker that has commands parsed in another process."""
         self.ceiling = ceiling_of(self.documents, self.place, self.package_indexes)
+        self._most_seconds = self.ceiling.most("limits", "timeout_secs")
         self.granted = Grants(self.grants)
         self.paths = PathRules(self.path_index, self.rules, self.place)
         self.other_names = self.paths.other_names
@@ -122,7 +123,7 @@ class Policy(Struct, eq=False, dict=True, kw_only=True):
 
     def seconds_for(self, asked: float | None) -> float:
         """A call may ask for more time than the policy's usual limit, but not for more than a ceiling's."""
-        return min(asked or self.limits.timeout_secs, self.ceiling.most("limits", "timeout_secs"))
+        return min(asked or self.limits.timeout_secs, self._most_seconds)
 
     # Paths
 

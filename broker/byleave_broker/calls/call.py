@@ -1,7 +1,6 @@
 """One call on its way through the broker, and the kinds of job that it can have."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -95,13 +94,8 @@ class Call(Struct, eq=False, dict=True):
     def command(self) -> Command | None:
         return self.plan.job if isinstance(self.plan.job, Command) else None
 
-    @cached_property
-    def exposure(self) -> Exposure:
-        return Exposure(self.secrets, self._note_once)
-
-    def _note_once(self, note: str) -> None:
-        if note not in self.notes:
-            self.notes.append(note)
+    def __post_init__(self) -> None:
+        self.exposure = Exposure(self.secrets, self.notes)
 
     def refuse(self, ruling: Ruling, why: str = "", *, observed: bool = True) -> None:
         """Add a denial for `ruling`. `why` says what became of its question."""

@@ -1,7 +1,7 @@
 """Which secrets one call's job was given, and the masking of its output that follows from that."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from byleave_broker.calls import revealing
 from byleave_broker.secrets.known import NOTE, Secrets
@@ -13,9 +13,9 @@ _MAX_FILE = 1 << 23
 
 
 class Exposure:
-    def __init__(self, secrets: Secrets, note: Callable[[str], None]) -> None:
-        """`note` adds a note to the call's result."""
-        self._secrets, self._note = secrets, note
+    def __init__(self, secrets: Secrets, notes: list[str]) -> None:
+        """`notes` are those of the call's result."""
+        self._secrets, self._notes = secrets, notes
         self._sources: set[str] = set()
         self._files: set[str] = set()
 
@@ -84,7 +84,8 @@ class Exposure:
             self._secrets.learn_file(path, _MAX_FILE)
 
     def _say(self) -> None:
-        self._note(NOTE)
+        if NOTE not in self._notes:
+            self._notes.append(NOTE)
 
 
 def revealed_files(policy: Policy, more: Iterable[str], epoch: int) -> list[str]:

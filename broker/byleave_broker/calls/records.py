@@ -17,19 +17,20 @@ MAX_TEXT = 1 << 17
 
 # Values that may be secrets which the broker has never seen.
 _CONTENT = ("content", "old_string", "new_string", "operations", "body")
+_NAMED_VALUES = ("env", "headers")
+_SENSITIVE = frozenset(_CONTENT + _NAMED_VALUES)
 
 
 def of_call(operation: Operation, secrets: Secrets) -> dict[str, Any]:
-    decision = operation.decision
-    args = operation.args
+    decision, args = operation.decision, operation.args
     _learn_from(text_of(args), secrets)
-    if isinstance(args, dict):
+    if isinstance(args, dict) and not _SENSITIVE.isdisjoint(args):
         args = {name: _argument(name, value, operation, secrets) for name, value in args.items()}
     whole = {
         "tool": operation.tool,
         "args": args,
         "decision": decision.verdict if operation.plan else "invalid",
-        "rulings": [of_ruling(ruling) for ruling in decision.rulings],
+        "rulings": list(map(of_ruling, decision.rulings)),
         "authority": operation.authority(),
     }
     body: dict[str, Any] = secrets.for_ledger(whole)
@@ -40,14 +41,16 @@ def of_call(operation: Operation, secrets: Secrets) -> dict[str, Any]:
             | {"tool": _cut(body["tool"], MAX_OUTPUT)}
             | ({"args": _cut(text, MAX_TEXT)} if text[MAX_TEXT:] else {})
         )
-    body["args"] = {n: _cut(v, MAX_TEXT) if isinstance(v, str) else v for n, v in body["args"].items()}
+    for name, value in body["args"].items():
+        if isinstance(value, str) and len(value) > MAX_TEXT:
+            body["args"] = body["args"] | {name: _cut(value, MAX_TEXT)}
     return body
 
 
 def _argument(name: str, value: object, operation: Operation, secrets: Secrets) -> object:
     if name in _CONTENT and operation.decision.verdict == "deny":
         return "[withheld]"
-    if name in ("env", "headers") and isinstance(value, dict):
+    if name in _NAMED_VALUES and isinstance(value, dict):
         secret = {key: str(item) for key, item in value.items() if shapes.is_secret_name(str(key))}
         for item in secret.values():
             secrets.learn_argument(item.rpartition(" ")[2])
@@ -79,20 +82,18 @@ def of_ruling(ruling: Ruling) -> dict[str, Any]:
 
 def of_result(result: Result, diff: str, seconds: float, secrets: Secrets) -> dict[str, Any]:
     # Only the ends of a long output are kept, so the rest need not be searched unless they hold a credential.
-    ends = _cut(result.output, 2 * MAX_OUTPUT)
-    whole = _present(
-        result.to_json() | {"id": None, "tool": None, "data": None, "output": ends, "diff": diff}
-    )
-    if (cleared := secrets.for_ledger(whole)) is whole:
-        output = result.output
-    else:
-        output = secrets.for_ledger(result.output)
-    kept = {"output": _cut(output, MAX_OUTPUT), "diff": _cut_diff(cleared.get("diff", ""))}
-    return _present(cleared | kept | {"ms": round(seconds * 1000, 2)})
-
-
-def _present(body: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in body.items() if value or value == 0}
+    whole = result.to_json() | {"output": _cut(result.output, 2 * MAX_OUTPUT), "diff": diff}
+    del whole["id"], whole["tool"], whole["data"]
+    whole = {name: value for name, value in whole.items() if value or value == 0}
+    body: dict[str, Any] = secrets.for_ledger(whole)
+    if result.output:
+        body["output"] = _cut(
+            result.output if body is whole else secrets.for_ledger(result.output), MAX_OUTPUT
+        )
+    if diff:
+        body["diff"] = _cut_diff(body["diff"])
+    body["ms"] = round(seconds * 1000, 2)
+    return body
 
 
 def redacted(result: Result, secrets: Secrets) -> Result:

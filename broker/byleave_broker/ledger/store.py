@@ -26,10 +26,11 @@ CREATE INDEX ends ON rows (session) WHERE kind = 'end';
 """
 FORMAT = database.Format(1, _SCHEMA, application=int.from_bytes(b"BYLV"))
 COLUMNS = "seq, time, session, call, kind, body, hash"
+_EMPTY = hashlib.sha256()
 
 
 def link(before: bytes, seq: int, time: int, session: str, call: str | None, kind: str, body: str) -> bytes:
     """The hash of a row that follows the row with the hash `before`."""
-    return hashlib.sha256(
-        before + f"{seq}\n{time}\n{session}\n{call or ''}\n{kind}\n{body}".encode()
-    ).digest()
+    digest = _EMPTY.copy()  # OpenSSL looks the algorithm up for each new one.
+    digest.update(before + f"{seq}\n{time}\n{session}\n{call or ''}\n{kind}\n{body}".encode())
+    return digest.digest()

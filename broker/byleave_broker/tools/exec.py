@@ -13,9 +13,9 @@ from byleave_policies.model import Request
 
 class Exec(Tool[ExecArguments]):
     def describe(self, args: ExecArguments, resolver: Resolver) -> Plan:
-        argv, pipe = (args.command, *args.args), tuple((each.command, *each.args) for each in args.pipe)
-        variables = [f"{name}={shlex.quote(value)}" for name, value in args.env.items()]
-        text = " | ".join(" ".join([*variables, shlex.join(each)]) for each in (argv, *pipe))
+        argv, pipe = (args.command, *args.args), tuple([(each.command, *each.args) for each in args.pipe])
+        variables = "".join([f"{name}={shlex.quote(value)} " for name, value in args.env.items()])
+        text = variables + f" | {variables}".join(map(shlex.join, (argv, *pipe)))
         if sum(map(len, (*sum(pipe, argv), *args.env.values()))) >= MAX_COMMAND:
             raise InvalidCall("A command must be under the limit of 128 KiB.")
         cwd, facets = resolver.place.workspace, []
