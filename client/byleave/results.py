@@ -56,8 +56,8 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {
-            "denials": [dict(vars(denial)) for denial in self.denials],
-            "changes": [dict(vars(change)) for change in self.changes],
+            "denials": list(map(_fields, self.denials)),
+            "changes": list(map(_fields, self.changes)),
             "notes": list(self.notes),
         }
 
@@ -69,6 +69,10 @@ class Result:
             "notes": tuple(value.get("notes", ())),
         }
         return cls(**known_fields(cls, value | nested))
+
+
+def _fields(value: Denial | Change) -> dict[str, Any]:
+    return dict(vars(value))
 
 
 def _lines(result: Result) -> Iterator[str]:

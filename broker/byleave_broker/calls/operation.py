@@ -1,5 +1,7 @@
 """A call with its decision, before it is recorded."""
 
+from functools import partial
+
 from msgspec import Struct
 
 from byleave_broker.base.paths import shown
@@ -46,10 +48,10 @@ class Operation(Struct, frozen=True):
 
 
 def authority_of_command(authority: Authority, workspace: str) -> dict[str, list[str]]:
-    whole = ["."] if authority.workspace == "write" else []
-    return {
-        "read": [".", *(shown(path, workspace) for path in authority.read), *authority.reveal],
-        "write": [*whole, *authority.write_globs, *(shown(path, workspace) for path in authority.write)],
+    whole, name = ["."] if authority.workspace == "write" else [], partial(shown, workspace=workspace)
+    given = {
+        "read": [".", *map(name, authority.read), *authority.reveal],
+        "write": [*whole, *authority.write_globs, *map(name, authority.write)],
         "network": list(authority.network),
-        **({"device": list(authority.devices)} if authority.devices else {}),
     }
+    return given | {"device": list(authority.devices)} if authority.devices else given

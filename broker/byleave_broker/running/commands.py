@@ -112,7 +112,8 @@ class CommandRunner(Struct):
                 job.changes = await overseer.end(job.output.text() if ended and ended.code else "", hunks)
         if ended and profile.shown:
             ended = ended._replace(stand_ins=tuple(p for p in ended.stand_ins if p not in profile.shown))
-        for name, is_set, value in (each.partition("=") for each in (ended.exported if ended else ())):
+        for variable in ended.exported if ended else ():
+            name, is_set, value = variable.partition("=")
             call.left_in_shell[name] = value if is_set else None
         job.output.finish()
         if has_masks:
@@ -121,16 +122,14 @@ class CommandRunner(Struct):
 
     def _sockets(self, authority: Authority) -> "list[unix_sockets.Socket]":
         rules, grants = self.rules, self.permissions.grants
-        named = (*authority.network, *rules.egress.patterns, *(scope.resource for scope in grants.scopes))
-        if not any(each.startswith("unix:") for each in named):
+        named = (*authority.network, *rules.egress.patterns, *[scope.resource for scope in grants.scopes])
+        if "unix:" not in " ".join(named):
             return []
         return unix_sockets.find_sockets(rules, grants, self.permissions.judge, authority)
 
     def _devices(self, authority: Authority) -> "tuple[devices.Device, ...]":
         policy, grants = self.rules.policy, self.permissions.grants
-        is_named = (
-            authority.devices or policy.names_a_device or any(s.nature == "device" for s in grants.scopes)
-        )
+        is_named = authority.devices or policy.names_a_device or "device" in [s.nature for s in grants.scopes]
         return devices.find_devices(policy, grants, self.permissions.judge, authority) if is_named else ()
 
     def conclude(

@@ -76,9 +76,9 @@ class Runner:
                 return await self.files.run(call, job)
             if not isinstance(job, Command):
                 return await job(call, self._context)
-            for name in (facet.resource for facet in call.plan.request.facets if facet.nature == "tool"):
-                if name.startswith(PUBLISH):
-                    port = int(name.removeprefix(PUBLISH))
+            for facet in call.plan.request.facets:
+                if facet.nature == "tool" and facet.resource.startswith(PUBLISH):
+                    port = int(facet.resource.removeprefix(PUBLISH))
                     call.notes.append(await network_changes.publish(self.networks, port))
             if (job.background or call.streams) and self.networks.publishes:
                 await self.networks.publisher.announce(call)

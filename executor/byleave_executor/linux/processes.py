@@ -52,7 +52,7 @@ def end_all_but(spared: Collection[int]) -> None:
 def end_all() -> int:
     """End every process of the job, and count those that were running."""
     count = 0
-    with suppress(ChildProcessError):
+    try:
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
         while True:
@@ -60,4 +60,5 @@ def end_all() -> int:
             count += os.WIFSIGNALED(os.wait()[1])
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
                 count += os.WIFSIGNALED(reaped[1])
-    return count
+    except ChildProcessError:
+        return count
