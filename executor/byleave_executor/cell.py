@@ -107,7 +107,7 @@ def live_on_host(link: Link, owner: tuple[int, int], filters: Filters) -> None:
 
 
 def _reply(link: Link, ended: Exit, stand_ins: tuple[str, ...], *, is_last: bool) -> None:
-    link.send({"exit": ended._asdict() | {"stand_ins": stand_ins}, "last": is_last})
+    link.send({"exit": ended._replace(stand_ins=stand_ins) if stand_ins else ended, "last": is_last})
 
 
 def _open_lock(layout: Layout) -> int:
@@ -131,7 +131,7 @@ def _run_file_jobs(link: Link, requests: Requests) -> None:
 
     for request, _ in requests:
         request["hidden"] = tuple(request["hidden"])
-        link.send(dispatch.run(FileJob(**request))._asdict())
+        link.send({"outcome": dispatch.run(FileJob(**request))})
 
 
 def _run_commands(

@@ -40,7 +40,7 @@ class Place(Struct, frozen=True):
     @property
     def folders(self) -> tuple[str, ...]:
         """The workspace, then the added folders."""
-        return (self.workspace, *(each.workspace for each in self.added))
+        return (self.workspace, *[each.workspace for each in self.added])
 
     @property
     def project(self) -> tuple[str, ...]:

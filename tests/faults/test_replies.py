@@ -22,8 +22,8 @@ from support.model import EVENTS, PROVIDERS, Raw, Say, ScriptedModel
 from support.relayed import relayed
 
 DATA = {"snapshot_id": "0123456789ab", "end_line": 3, "image": {"media_type": "image/png", "base64": "AAAA"}}
-OUTCOME = FileOutcome(True, "pear", ["Cut."], DATA, "added", "+pear", "absent")._asdict()
-EXIT = {"exit": Exit(3, 1, "memory_mb")._asdict(), "last": False}
+OUTCOME = {"outcome": list(FileOutcome(True, "pear", ["Cut."], DATA, "added", "+pear", "absent"))}
+EXIT = {"exit": list(Exit(3, 1, "memory_mb")), "last": False}
 
 
 async def from_cell(message, chance):

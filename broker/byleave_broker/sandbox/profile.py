@@ -69,7 +69,8 @@ class Profile(Struct, frozen=True, eq=False, weakref=True):
     """Whether it stays true for as long as its generation does, so that later jobs may share its cell."""
 
     @property
-    def written_in_place(self) -> list[str]:
+    def written_in_place(self) -> tuple[str, ...]:
         """The paths that its job writes on the host itself."""
-        staged = tuple(self.stage.roots) if self.stage else ()
-        return [path for path in self.write if not inside_any(path, staged)]
+        if self.stage is None:
+            return self.write
+        return tuple(path for path in self.write if not inside_any(path, self.stage.roots))

@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar
 
-import msgspec
+from msgspec import Struct, ValidationError, convert
 
 from byleave_broker.backends.linux.cell_link import Broken
 from byleave_executor.protocol import Exit, FileOutcome
@@ -15,29 +15,35 @@ _FACTS = {
 }
 """All that an outcome's `data` may hold."""
 
-T = TypeVar("T", Exit, FileOutcome)
+
+class _Ended(Struct, forbid_unknown_fields=True):
+    exit: Exit
+    last: bool
 
 
-def _checked(value: Any, kind: type[T]) -> T:
-    if not isinstance(value, dict) or tuple(value) != kind._fields:
-        raise Broken("its reply has the wrong fields")
+class _Done(Struct, forbid_unknown_fields=True):
+    outcome: FileOutcome
+
+
+T = TypeVar("T", _Ended, _Done)
+
+
+def _checked(message: dict[str, Any], kind: type[T]) -> T:
     try:
-        checked: T = msgspec.convert([*value.values()], kind)
-    except (msgspec.ValidationError, UnicodeError):
-        raise Broken("its reply has a field of the wrong type") from None
-    return checked
+        return convert(message, kind)
+    except (ValidationError, UnicodeError):
+        raise Broken("its reply has an unknown field, or one of the wrong type") from None
 
 
 def parse_exit(message: dict[str, Any]) -> tuple[Exit, bool]:
     """How the command ended, and whether that was the cell's last job."""
-    ended, is_last = _checked(message.get("exit"), Exit), message.get("last")
-    if not 0 <= ended.code <= 255 or not isinstance(is_last, bool):
-        raise Broken("its reply has an impossible value")
-    return ended, is_last
+    if not 0 <= (reply := _checked(message, _Ended)).exit.code <= 255:
+        raise Broken("its reply has an impossible exit status")
+    return reply.exit, reply.last
 
 
 def parse_outcome(message: dict[str, Any]) -> FileOutcome:
-    data = (outcome := _checked(message, FileOutcome)).data
+    data = (outcome := _checked(message, _Done).outcome).data
     if not all(isinstance(value, _FACTS.get(name, ())) for name, value in data.items()):
         raise Broken("its reply has a field of the wrong type")
     match data.get("image"):
