@@ -62,6 +62,14 @@ def test_nothing_outside_the_back_ends_compares_a_tiers_name(source):
     assert {file for file in found if not file.startswith("backends/")} == set()
 
 
+def test_no_loop_hides_a_condition_in_what_it_goes_through(source):
+    def hides_one(node):
+        choice = node.iter if isinstance(node, ast.For | ast.comprehension) else None
+        return isinstance(choice, ast.IfExp) and "()" in map(ast.unparse, (choice.body, choice.orelse))
+
+    assert [(file, place) for file, place, node in source if hides_one(node)] == []
+
+
 @pytest.mark.parametrize(
     "code", ["session.tier == other", "name in ('full', 'x')", "match backend.capabilities.name:\n case _: 0"]
 )

@@ -154,13 +154,15 @@ class Store:
 
     def search(self, words: list[str], most: int, where: str, *values: str) -> list[tuple[Entry, int]]:
         """Entries with any of `words`, best first, and how many of them each has."""
+        if not words:
+            return []
         query = f"""select entries.*, highlight(words, 0, char(1), char(2))
             from words join entries on id = words.rowid
             where words match ? and {where} order by rank limit ?"""
         match = " OR ".join(f'"{word}"' for word in words)
         return [
             (Entry(*row), len(words_of(" ".join(re.findall("\1(.*?)\2", marked)))))
-            for *row, marked in (self.rows(query, match, *values, most) if words else ())
+            for *row, marked in self.rows(query, match, *values, most)
         ]
 
     def shrink(self) -> None:

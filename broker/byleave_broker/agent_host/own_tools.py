@@ -24,7 +24,9 @@ def objection(policy: Policy, *, hooked: bool) -> str:
     for name in _LIKE_ITS_OWN:
         if (ruling := policy.rule(Facet("tool", name))).verdict != "allow":
             return f"{ruling.reasons[0].rule} has a rule on the tool {name}"
-    for rule in () if hooked else policy.rules:
+    if hooked:
+        return ""
+    for rule in policy.rules:
         if rule.nature == "execute" and rule.verdict != "allow":
             return f"{rule.where} has a rule on commands, and this agent's commands cannot be checked"
     return ""

@@ -37,9 +37,10 @@ class Exposure:
     def give_command(self, policy: Policy, reveal: Iterable[str], env: Mapping[str, str], epoch: int) -> None:
         """`reveal` is what its templates add to the policy's, and `env` is what every command starts with."""
         self.give_files(revealed_files(policy, reveal, epoch))
-        for name, value in revealing.passed(policy.environment.passed) if policy.environment.passed else ():
-            if env.get(name) == value:
-                self.give_variables(f"${name}", {name: value})
+        if policy.environment.passed:
+            for name, value in revealing.passed(policy.environment.passed):
+                if env.get(name) == value:
+                    self.give_variables(f"${name}", {name: value})
 
     def for_result(self, *, quiet: bool = False) -> MaskedStream:
         """For output that is kept. `quiet` is for a copy that only the ledger gets."""

@@ -24,7 +24,9 @@ def find_names(files: Iterable[Linked], workspace: str) -> list[tuple[str, Linke
     by_inode = {file.status.st_ino: file for file in files}
     wanted = sum(file.status.st_nlink - 1 for file in by_inode.values())
     found: list[tuple[str, Linked]] = []
-    for path, entry in with_inodes(by_inode, workspace) if wanted else ():
+    if not wanted:
+        return found
+    for path, entry in with_inodes(by_inode, workspace):
         with suppress(OSError):
             if path != (file := by_inode[entry.inode()]).path and _is(entry.path, file):
                 found.append((path, file))

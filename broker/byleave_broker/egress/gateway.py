@@ -82,7 +82,9 @@ class Gateway:
 
     async def hear_strays(self) -> None:
         """Decide also the connections for which nothing listens, where the network can bring them here."""
-        for everywhere in (EVERYWHERE, "::") if self._network.hears_every_port else ():
+        if not self._network.hears_every_port:
+            return
+        for everywhere in (EVERYWHERE, "::"):
             with suppress(OSError):  # The host has no IPv6.
                 await self._listen((everywhere, 0), self._direct)
 

@@ -36,11 +36,11 @@ def add_notes(call: Call, rules: RulesInForce, command: Command, ended: Exit | N
         call.notes.append(_WITHHELD_NOTE)
     if f"lock config file {GENERATED}/gitconfig" in text:
         call.notes.append("Git's global settings are read-only in the sandbox. Use `git -c NAME=VALUE`.")
-    above = rules.policy.fallbacks.get("above")
-    for ruling in call.decision.rulings if above else ():
-        if above and above.why in ruling.reasons:
-            path = ruling.facet.resource
-            call.notes.append(f"Of {path}, a command sees at most the path to the workspace.")
+    if above := rules.policy.fallbacks.get("above"):
+        for ruling in call.decision.rulings:
+            if above.why in ruling.reasons:
+                path = ruling.facet.resource
+                call.notes.append(f"Of {path}, a command sees at most the path to the workspace.")
 
 
 def may_have_been_refused(call: Call, ended: Exit | None, text: str) -> bool:

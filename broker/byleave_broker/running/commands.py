@@ -112,9 +112,10 @@ class CommandRunner(Struct):
                 job.changes = await overseer.end(job.output.text() if ended and ended.code else "", hunks)
         if ended and profile.shown:
             ended = ended._replace(stand_ins=tuple(p for p in ended.stand_ins if p not in profile.shown))
-        for variable in ended.exported if ended else ():
-            name, is_set, value = variable.partition("=")
-            call.left_in_shell[name] = value if is_set else None
+        if ended:
+            for variable in ended.exported:
+                name, is_set, value = variable.partition("=")
+                call.left_in_shell[name] = value if is_set else None
         job.output.finish()
         if has_masks:
             await hidden_tests.note_them(call, command, profile, job.output, rules.policy)

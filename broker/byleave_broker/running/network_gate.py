@@ -88,8 +88,9 @@ class CallsGate:
         allowed = deciding[0].verdict == "allow"
         judged = tuple(facet for facet in facets if facet.nature in OF_A_REQUEST)
         for ruling in deciding:
-            for call in self._authorities if ruling.verdict == "deny" else ():
-                call.refuse(ruling)
+            if ruling.verdict == "deny":
+                for call in self._authorities:
+                    call.refuse(ruling)
             if not (allowed and judged and ruling.facet.nature == "network"):
                 self._record(ruling.facet.resource, records.of_ruling(ruling))
         for call in self._authorities:

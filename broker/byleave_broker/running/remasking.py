@@ -23,7 +23,9 @@ class Remasking(Struct):
         waiting = set(filter(self._may_be_in_use, watch.appeared))
         paths = (watch.replaced | watch.appeared) - waiting | also
         watch.appeared, watch.replaced = waiting, set()
-        for root in watch.roots if self.live else ():
+        if not self.live:
+            return
+        for root in watch.roots:
             if within := [path for path in paths if inside(path, root) and path in watch.guards]:
                 await backend.guard(root, within, watch, self._is_lifted)
 

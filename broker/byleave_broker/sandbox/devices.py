@@ -35,9 +35,10 @@ def find_devices(
 def _offered(policy: Policy, grants: Grants) -> Iterator[str]:
     yield from (each.resource for each in (*grants.scopes, *policy.granted.scopes) if each.nature == "device")
     for rule in policy.rules:
-        for path in glob.glob(rule.match) if (rule.verdict, rule.nature) == ("allow", "device") else ():
-            yield path
-            yield from (f"{folder}/{name}" for folder, _, names in os.walk(path) for name in names)
+        if (rule.verdict, rule.nature) == ("allow", "device"):
+            for path in glob.glob(rule.match):
+                yield path
+                yield from (f"{folder}/{name}" for folder, _, names in os.walk(path) for name in names)
 
 
 def _is_a_character_device(path: str) -> bool:

@@ -143,9 +143,10 @@ class _Lender:
             with open(new, "xb") as copy:
                 copy.write(content)
         self._scratch.give(new)
-        for end in ("-wal", "-shm", ".lent") if is_database else ():
-            with suppress(FileNotFoundError):
-                os.unlink(made + end)
+        if is_database:
+            for end in ("-wal", "-shm", ".lent"):
+                with suppress(FileNotFoundError):
+                    os.unlink(made + end)
         os.rename(new, made)
         if is_database:
             open(f"{made}.lent", "xb").close()

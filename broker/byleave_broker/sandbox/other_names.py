@@ -74,7 +74,9 @@ def _linked_files(tops: Iterable[str]) -> Iterator[str]:
     while waiting:
         folder = waiting.pop()
         with suppress(OSError), reachable(folder) as name:
-            for entry in () if os.path.islink(name) or is_too_deep(folder) else list(os.scandir(name)):
+            if os.path.islink(name) or is_too_deep(folder):
+                continue
+            for entry in list(os.scandir(name)):
                 if entry.is_dir(follow_symlinks=False):
                     waiting.append(f"{folder}/{entry.name}")
                 elif inode_if_linked(entry.path):

@@ -35,7 +35,9 @@ def _database(path: str) -> bytes | None:
             for kind, name, sql in theirs.execute("SELECT type, name, sql FROM sqlite_schema WHERE sql > ''"):
                 copy.execute(sql)
                 table = '"' + name.replace('"', '""') + '"'
-                for row in theirs.execute(f"SELECT * FROM {table}") if kind == "table" else ():
+                if kind != "table":
+                    continue
+                for row in theirs.execute(f"SELECT * FROM {table}"):
                     if not any(isinstance(each, str) and has_a_secret_url(each) for each in row):
                         copy.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
             return copy.serialize("main")

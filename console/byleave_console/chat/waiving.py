@@ -21,12 +21,13 @@ def waive(conversation: Conversation, argument: str) -> list[str]:
     if name and not chosen:
         names = ", ".join(each.name for each in holds) or "nothing is"
         raise UsageError(f"Give what is open ({names}), or `all`, and then a time such as 30m if you like.")
-    for hold in chosen if name else ():
-        lasting = {"seconds": seconds} if timed else {}
-        conversation.session.record("waiver", {"name": hold.name, "text": hold.text} | lasting)
-        waivers[hold] = time.monotonic() + seconds
-        if seconds:
-            conversation.tell_model(f"The user has waived {hold.name}{' for a time' * bool(timed)}.")
+    if name:
+        for hold in chosen:
+            lasting = {"seconds": seconds} if timed else {}
+            conversation.session.record("waiver", {"name": hold.name, "text": hold.text} | lasting)
+            waivers[hold] = time.monotonic() + seconds
+            if seconds:
+                conversation.tell_model(f"The user has waived {hold.name}{' for a time' * bool(timed)}.")
     return [f"{each.name}{_waived(waivers.get(each, 0) - time.monotonic())}: {each.text}" for each in chosen]
 
 

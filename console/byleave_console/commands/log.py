@@ -128,8 +128,9 @@ def _export(url: str, reader: "Reader", rows: _Rows, shown: Iterable[tuple["Row"
         rows.follow, status = False, 128 + number
         signal.signal(number, signal.SIG_DFL)
 
-    for number in (signal.SIGINT, signal.SIGTERM) if rows.follow else ():
-        signal.signal(number, stop)
+    if rows.follow:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, stop)
     collector = Collector(url, reader, waits=lambda: rows.follow)
     rows.flush = collector.flush
     for row, body in shown:

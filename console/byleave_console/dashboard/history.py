@@ -69,6 +69,8 @@ def call(workspace: str, seq: int) -> dict[str, Any]:
         brief = _brief(entry, rows)
     args, result = entry.body.get("args"), entry.result
     changes, notes = records(result, "changes"), result.get("notes")
+    if not isinstance(notes, list):
+        notes = []
     return brief | {
         "arguments": [
             (one_line(name), value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
@@ -79,7 +81,7 @@ def call(workspace: str, seq: int) -> dict[str, Any]:
             *(("ruling", _ruling(each)) for each in records(entry.body, "rulings")[:MOST_LISTED]),
             *(("answer", one_line(describe("answer", each))) for each in entry.answers),
             *(("network", one_line(describe("connection", each))) for each in entry.connections),
-            *(("note", one_line(str(each))) for each in (notes if isinstance(notes, list) else ())),
+            *(("note", one_line(str(each))) for each in notes),
         ],
         "denials": _denials(entry, MOST_LISTED),
         "changed": [(str(each.get("kind")), one_line(str(each.get("path")))) for each in changes],

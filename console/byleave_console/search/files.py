@@ -166,10 +166,11 @@ def _parents(path: str) -> Iterator[str]:
 def _hide(tree: str, paths: list[str]) -> None:
     """Remove `paths` from a new fork, and where copies of them lie: git's objects and the tools' caches."""
     doomed = [f"{tree}/{path}" for path in paths]
-    for folder, folders, names in os.walk(tree) if paths else ():
-        found = [each for each in (*folders, *names) if each == ".git" or tasks.is_throwaway(each)]
-        doomed += (f"{folder}/{each}" for each in found)
-        folders[:] = set(folders) - {*found, ".venv", "node_modules"}
+    if paths:
+        for folder, folders, names in os.walk(tree):
+            found = [each for each in (*folders, *names) if each == ".git" or tasks.is_throwaway(each)]
+            doomed += (f"{folder}/{each}" for each in found)
+            folders[:] = set(folders) - {*found, ".venv", "node_modules"}
     for path in doomed:
         if entry := tasks.look(path):
             mode = os.stat(parent := os.path.dirname(path)).st_mode

@@ -71,11 +71,12 @@ class HostTmp:
     def spares(self) -> list[str]:
         """For a job that is about to start."""
         with suppress(OSError):
-            for kind, spares in self._spares.items() if self._store else ():
-                while len(spares) < SPARES[kind]:
-                    new = f"{self._store}/new"
-                    os.mkdir(new, 0o700) if kind == "folder" else os.mknod(new, 0o600)
-                    self._put_by(new)
+            if self._store:
+                for kind, spares in self._spares.items():
+                    while len(spares) < SPARES[kind]:
+                        new = f"{self._store}/new"
+                        os.mkdir(new, 0o700) if kind == "folder" else os.mknod(new, 0o600)
+                        self._put_by(new)
         return [f"{self._store}/{inode}" for spares in self._spares.values() for inode in spares]
 
     def is_free(self, path: str) -> bool:

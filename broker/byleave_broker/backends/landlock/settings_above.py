@@ -9,6 +9,8 @@ from byleave_executor.protocol import CommandJob
 
 def found_above(profile: Profile, job: CommandJob) -> Iterator[tuple[str, str]]:
     """A stand-in for each such file that `job` may come upon."""
-    for use, path, name in profile.carried.above if inside(job.cwd, profile.home) else ():
+    if not inside(job.cwd, profile.home):
+        return
+    for use, path, name in profile.carried.above:
         if (use.concerns(job.line) or use.is_marked(job.cwd)) and not inside_any(path, profile.read):
             yield path, profile.carried.files.get(name, "")

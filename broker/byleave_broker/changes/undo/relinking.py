@@ -42,7 +42,9 @@ def links_of(made: Sequence[Edit], edits: Sequence[Edit], workspace: str) -> Lin
 
 def _staying(wanted: set[_Identity], leaving: set[str], workspace: str) -> dict[_Identity, str]:
     found: dict[_Identity, str] = {}
-    for path, _ in with_inodes({key[0] for key in wanted}, workspace) if wanted else ():
+    if not wanted:
+        return found
+    for path, _ in with_inodes({key[0] for key in wanted}, workspace):
         with suppress(OSError):
             now = None if path in leaving else look(path)
             if now and now.kind == "file" and (key := _identity(with_digest(path, now))) in wanted:

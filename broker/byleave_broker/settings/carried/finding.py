@@ -111,7 +111,9 @@ def _take_variables(entry: Entry, host: Host, found: Carried) -> str:
     lines, start = [], len(entry.prefix)
     if entry.chosen_by and host.variable(entry.chosen_by) == os.devnull:
         found.env[entry.chosen_by] = os.devnull
-    for name, value in host.environ.items() if start or entry.variables else ():
+    if not (start or entry.variables):
+        return ""
+    for name, value in host.environ.items():
         is_a_key = start and name[:start].upper() == entry.prefix and _names_a_key(name[start:], entry)
         if is_a_key and not name.isidentifier() and entry.format == "lines":
             lines.append(f"{name[start:]}={scrubbed(value)}\n")
@@ -159,8 +161,9 @@ def _download(entry: Entry, host: Host) -> Download:
     if not os.path.isdir(folder) or host.holds_a_guarded_path(folder):
         return Download(entry, "", ())
     shown = [folder] if entry.link and not entry.archives else []
-    for pattern in entry.shown.split("/") if entry.shown else ():
-        shown = [path for above in shown for path in _folders_in(above, pattern)]
+    if entry.shown:
+        for pattern in entry.shown.split("/"):
+            shown = [path for above in shown for path in _folders_in(above, pattern)]
     return Download(entry, folder, tuple(sorted(shown)))
 
 

@@ -41,8 +41,9 @@ def _bare(key: str) -> str:
 def load_table() -> dict[str, Entry]:
     tables = dict(_built_in())
     added = config.parse(config.read_text()).get("settings", {}) if config.may_have("settings") else {}
-    for name, fields in added.items() if isinstance(added, dict) else ():
-        tables[name] = _extended(name, tables.get(name, {}), fields)
+    if isinstance(added, dict):
+        for name, fields in added.items():
+            tables[name] = _extended(name, tables.get(name, {}), fields)
     table = {name: Entry(name, **fields) for name, fields in tables.items()}
     for name, entry in table.items():
         if entry.store and not table.get(entry.store, Entry("")).downloads:
