@@ -3,12 +3,14 @@
 The fork is the test's own child, and runs the real command line. Run as a script, this is that process.
 """
 
+import fcntl
 import functools
 import json
 import os
 import socket
 import subprocess
 import sys
+import termios
 import threading
 
 CLONE_PARENT = 0x8000
@@ -31,15 +33,22 @@ def _server():
         return ours, subprocess.Popen(command, env=env, cwd="/", pass_fds=[theirs.fileno()], **pipes)
 
 
-class Forked(subprocess.Popen):
-    """Takes `cwd` and `env`, has three pipes, and leads a new session."""
+def take_terminal(descriptor):
+    """With `functools.partial`, the only `preexec_fn` that `Forked` takes."""
+    fcntl.ioctl(descriptor, termios.TIOCSCTTY, 0)
 
-    def _execute_child(self, args, _program, _preexec, _close, _passed, cwd, env, *rest):
+
+class Forked(subprocess.Popen):
+    """Takes `cwd` and `env`, and leads a new session. Each stream is a pipe or its terminal."""
+
+    def _execute_child(self, args, _program, control, _close, _passed, cwd, env, *rest):
         pipes = rest[3:9]
         request = json.dumps([args[1:], os.fspath(cwd), env], default=os.fspath).encode()
         with _turn:
             link, server = _server()
-            socket.send_fds(link, [request], [pipes[0], pipes[3], pipes[5]])
+            socket.send_fds(
+                link, [request], [pipes[0], pipes[3], pipes[5], *(control.args if control else ())]
+            )
             self.pid = int(link.recv(32) or sys.exit(server.stderr.read()))
         self._child_created = True
         self._close_pipe_fds(*pipes)
@@ -50,7 +59,7 @@ def serve(link, restrict):
     from byleave_executor.linux import kernel
 
     while True:
-        request, streams, _, _ = socket.recv_fds(link, 1 << 20, 3)
+        request, streams, _, _ = socket.recv_fds(link, 1 << 20, 4)
         if not request:
             os._exit(0)
         if (pidfd := kernel.clone(CLONE_PARENT)) is None:
@@ -61,8 +70,9 @@ def serve(link, restrict):
     with link:
         link.send(str(os.getpid()).encode())
     for number, descriptor in enumerate(streams):
-        os.dup2(descriptor, number)
+        os.dup2(descriptor, number) if number < 3 else take_terminal(descriptor)
         os.close(descriptor)
+    sys.stdout.reconfigure(line_buffering=os.isatty(1))
     args, cwd, env = json.loads(request)
     os.chdir(cwd)
     os.environ.update(env)

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,8 @@ import pytest
 from support import forking, measuring
 
 BYLEAVE = str(Path(sys.executable).with_name("byleave"))
+_READ_LATE = {"TERM", "NO_COLOR", "PROMPT_TOOLKIT_NO_CPR", "SSL_CERT_FILE", "CURL_CA_BUNDLE"}
+"""Variables that are no secrets, and that no import looks at."""
 
 
 class Project:
@@ -31,7 +34,7 @@ class Project:
         }
         self.program = [BYLEAVE]
         self.forks = not os.environ.get("BYLEAVE_TEST_COLD")
-        self._usual = set(self.env)
+        self._usual = {*self.env, *_READ_LATE}
         self.git("init", "-q", "-b", "main")
 
     def on(self, host):
@@ -55,18 +58,22 @@ class Project:
     def git(self, *args):
         return subprocess.check_output(["git", *args], cwd=self.root, env=self.env, text=True)
 
-    def start(self, *args, **options):
-        """Start `byleave` with pipes and no terminal."""
+    def start(self, *args, terminal=None, **options):
+        """Start `byleave` with pipes, and with no controlling terminal unless it is given one."""
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         defaults = {"cwd": self.root, "env": self.env, "text": True, "start_new_session": True, **pipes}
-        start = forking.Forked if self._may_fork(options) else subprocess.Popen
+        others = set(options)
+        if terminal is not None:
+            defaults["preexec_fn"] = partial(forking.take_terminal, terminal)
+            others -= {name for name in pipes if options.get(name) == terminal}
+        start = forking.Forked if self._may_fork(others) else subprocess.Popen
         return start([*self.program, *map(str, args)], **defaults | options)
 
     def _may_fork(self, options):
         """Another program, variable or kind of stream matters from the very start, so it gets a real one."""
-        as_usual = self.env.keys() == self._usual and self.env.items() >= forking.ENVIRONMENT.items()
+        as_usual = self.env.keys() <= self._usual and self.env.items() >= forking.ENVIRONMENT.items()
         is_ours = self.program in ([BYLEAVE], [sys.executable, "-I", forking.HOSTS, "container"])
-        return self.forks and as_usual and is_ours and options.keys() <= {"cwd"}
+        return self.forks and as_usual and is_ours and options <= {"cwd"}
 
     def run(self, *args, input="", **options):
         with self.start(*args, **options) as process:

@@ -1,6 +1,5 @@
 """`byleave` on a real pty, as a person has it."""
 
-import fcntl
 import os
 import re
 import select
@@ -19,7 +18,7 @@ class Screen:
         self._seen = 0
         self.process = project.start(
             *args,
-            preexec_fn=lambda: fcntl.ioctl(self.slave, termios.TIOCSCTTY, 0),
+            terminal=self.slave,
             **dict.fromkeys(streams, self.slave),
         )
 

@@ -11,6 +11,12 @@ FAILING = "def test_it(): assert 0\n"
 SAID = "Tests in tests/private were left out"
 
 
+@pytest.fixture(autouse=True)
+def without_our_plugins(project):
+    """The jobs' pytest is ours, whose plugins take most of its start."""
+    project.write("pytest.ini", "[pytest]\naddopts = --disable-plugin-autoload\n")
+
+
 @pytest.fixture
 def suite(project):
     project.write("tests/test_open.py", PASSING)
