@@ -131,7 +131,10 @@ class Summary(Struct):
             "Model": tokens + (f", ${usage['cost_usd']:.4f}" if "cost_usd" in usage else "") if usage else "",
         }
         for name in ("workspace", "task", "preset", "tier", "waived", "pass", "from_ref", *_OF_THE_RUN):
-            given = (each[name] for each in self.sessions.values() if name in each)
+            sessions = (each for each in self.sessions.values() if name in each)
+            if name in ("preset", "tier"):  # An undo runs no job, and its "none" would read as no sandbox.
+                sessions = (each for each in sessions if each.get("front") != "undo")
+            given = (each[name] for each in sessions)
             lists = map(_listed, given)
             values = dict.fromkeys(str(value) for each in lists for value in each)
             facts[name.capitalize().replace("_", " ")] = shorten(", ".join(values), 500)
