@@ -19,6 +19,7 @@ from byleave_agent.providers.errors import from_event
 from byleave_agent.told import ModelSetup
 
 _CACHE = {"cache_control": {"type": "ephemeral"}}
+_NOT_IN_AN_ID = re.compile(r"[^A-Za-z0-9_-]")
 _DELTA_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
 
@@ -113,7 +114,7 @@ class Anthropic(Adapter):
 
 def _id(id: str) -> str:
     """The conversation may have begun with a provider that allows more characters."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", id)
+    return _NOT_IN_AN_ID.sub("_", id)
 
 
 def _content(block: Text | Image) -> Json:
