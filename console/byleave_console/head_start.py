@@ -1,7 +1,7 @@
-"""The process of `byleave run` and `byleave call`, which are often over in less time than they take to load.
+"""The process of `run`, `call` and the built-in agent, for whose start somebody waits.
 
 The executor loads on another core while this one loads the command line. Later it would compete with the
-settings reader.
+settings reader and the chat's screen.
 """
 
 import atexit
@@ -9,13 +9,16 @@ import gc
 import os
 import sys
 
+_MAY_ENTER_A_TASK = ("--task", "-c", "--continue", "--resume")
+"""A task's executor has to start inside the task. If this guess misses, the session starts another."""
+
 
 def main() -> None:
     gc.disable()  # Until the session opens: imports make no garbage worth looking for.
     from byleave_broker.api.startup import start_executor
 
-    # A task's executor has to start inside the task.
-    executor = None if any(word.startswith("--task") for word in sys.argv) else start_executor()
+    options = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
+    executor = None if any(word.startswith(_MAY_ENTER_A_TASK) for word in options) else start_executor()
     from byleave_console import cli
 
     status = cli.run(obj=executor)

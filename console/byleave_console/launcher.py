@@ -38,5 +38,6 @@ def use_a_resident(args: list[str]) -> None:
 def main() -> None:
     _fill_closed_streams()
     use_a_resident(sys.argv[1:])
-    module = "head_start" if sys.argv[1:2] in (["run"], ["call"]) else "cli"
+    first = sys.argv[1] if sys.argv[1:] else "agent"
+    module = "head_start" if first in ("run", "call", "agent") or first.startswith("-") else "cli"
     os.execv(sys.executable, [*isolated(f"byleave_console.{module}"), *sys.argv[1:]])
