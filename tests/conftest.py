@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 
 import hypothesis
 import pytest
@@ -8,6 +9,8 @@ from support import measuring
 
 if measuring.ENVIRONMENT:
     measuring.start()
+    # A fork, such as a settings reader, saves no data, so tracing it would only cost time.
+    os.register_at_fork(after_in_child=lambda: sys.settrace(None))
 
 pytest_plugins = ["support.project"]
 
