@@ -47,9 +47,8 @@ def vet_built_in(endpoint: Endpoint, body: dict[str, Any]) -> None:
 
 
 def _fits(value: object, shape: Any) -> bool:
-    """Each step brings the whole conversation through here, so this does without generators and `match`."""
     if (kind := type(shape)) is dict and isinstance(value, dict):
-        for name, item in value.items():
+        for name, item in value.items():  # A generator would slow each step, which sends the whole history.
             if not _fits(item, shape[name] if name in shape else shape.get(str, ())):
                 return False
         return True
