@@ -98,7 +98,7 @@ def of_result(result: Result, diff: str, seconds: float, secrets: Secrets) -> di
 
 def redacted(result: Result, secrets: Secrets) -> Result:
     """The result without known credentials, and with a note if it held any."""
-    if secrets.masker():
+    if secrets.knows_any:
         plain = result.to_json()
         if (masked := secrets.redact_all(plain)) is not plain:
             result = Result.from_json(masked | {"notes": dict.fromkeys([*masked["notes"], NOTE])})

@@ -80,8 +80,13 @@ class Secrets:
             self._maskers[key] = Masker(values | self._certain if certain else values)
         return self._maskers[key]
 
+    @property
+    def knows_any(self) -> bool:
+        """Whether `redact` has anything to mask."""
+        return bool(self._certain)
+
     def redact(self, text: str) -> str:
-        return self.masker().mask(text)
+        return self.masker().mask(text) if self._certain else text
 
     def redact_and_say(self, text: str) -> str:
         """For text that has no notes beside it, such as a prompt."""
@@ -111,8 +116,11 @@ class Secrets:
         """As `redact_all`, and without the credentials in URLs and headers, which the caller may see."""
         if self._in_arguments and not self._arguments_masker:
             self._arguments_masker = Masker(self._in_arguments)
-        known, came = self.masker(), self._arguments_masker
-        return _map_if_needed(value, lambda text: shapes.without_embedded(came.mask(known.mask(text))))
+        return _map_if_needed(value, self._text_for_ledger)
+
+    def _text_for_ledger(self, text: str) -> str:
+        text = self.redact(text)
+        return shapes.without_embedded(self._arguments_masker.mask(text) if self._in_arguments else text)
 
 
 def _keep_latest(kept: dict[str, None], text: str) -> None:

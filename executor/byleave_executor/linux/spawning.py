@@ -83,6 +83,6 @@ _variables = _Variables()
 
 
 def _strings(texts: Sequence[str]) -> "ctypes.Array[ctypes.c_char_p]":
-    if any("\0" in text for text in texts):
+    if "\0" in "".join(texts):
         raise ValueError("embedded null byte")
     return (ctypes.c_char_p * (len(texts) + 1))(*map(os.fsencode, texts))
