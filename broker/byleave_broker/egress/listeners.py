@@ -33,9 +33,9 @@ class Listeners:
 
     async def settle(self) -> None:
         """Wait until each connection that has been made is with its handler."""
-        with trio.move_on_after(SETTLE_SECS):
-            while self._arriving or self._has_queued():
-                await trio.sleep(0.001)
+        last_moment = trio.current_time() + SETTLE_SECS
+        while (self._arriving or self._has_queued()) and trio.current_time() < last_moment:
+            await trio.sleep(0.001)
 
     def _has_queued(self) -> bool:
         queues = select.poll()

@@ -18,7 +18,7 @@ from byleave_broker.base.folders import workspace_state
 from byleave_broker.ledger import failures, store
 
 _INSERT = "INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?)"
-_encode = json.JSONEncoder(separators=(",", ":")).encode
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class Ledger:

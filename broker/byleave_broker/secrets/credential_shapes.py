@@ -67,34 +67,37 @@ def embedded(text: str) -> list[tuple[int, int]]:
     """The spans of the credentials in a text's URLs, HTTP headers and `curl -u` options, in order."""
     if ":" not in text:
         return []
-    return sorted(span for span in _embedded(text) if not is_reference(text[span[0] : span[1]]))
-
-
-def _embedded(text: str) -> Iterator[tuple[int, int]]:
+    spans = _in_headers(text)
     if "://" in text:
-        for match in _USER_INFO.finditer(text):
-            if looks_generated(match[1]):
-                yield match.span(1)
-            if match[2]:
-                yield match.span(2)
-        yield from (match.span(2) for match in _PARAMETER.finditer(text) if is_secret_name(match[1]))
+        spans += _in_urls(text)
     if "curl " in text:
-        yield from (match.span(1) for match in _USER_OPTION.finditer(text) if not match[1].isdigit())
-    for start, end in set(_hinted_lines(text)):
+        spans += [match.span(1) for match in _USER_OPTION.finditer(text) if not match[1].isdigit()]
+    return spans and sorted(span for span in spans if not is_reference(text[span[0] : span[1]]))
+
+
+def _in_urls(text: str) -> Iterator[tuple[int, int]]:
+    for match in _USER_INFO.finditer(text):
+        if looks_generated(match[1]):
+            yield match.span(1)
+        if match[2]:
+            yield match.span(2)
+    yield from (match.span(2) for match in _PARAMETER.finditer(text) if is_secret_name(match[1]))
+
+
+def _in_headers(text: str) -> list[tuple[int, int]]:
+    """Their pattern is too slow for all of a long text, so it is tried only on the lines with a hint."""
+    lower, lines, spans = text.encode("ascii", "replace").lower() + b"\n", set(), []
+    for hint in filter(lower.__contains__, _HEADER_HINTS):
+        end = 0
+        while (found := lower.find(hint, end)) >= 0:
+            lines.add((lower.rfind(b"\n", 0, found) + 1, end := lower.find(b"\n", found)))
+    for start, end in lines:
         for match in _HEADER.finditer(text, start, end):
             name, scheme, value = match.groups()
             # Source code has such lines too, as in `authorization: str`.
             if scheme or name.lower().startswith("x-") or re.search(r"[0-9]|\w=\w", value):
-                yield match.span(3)
-
-
-def _hinted_lines(text: str) -> Iterator[tuple[int, int]]:
-    """The spans of the lines that may hold a header. Its pattern is too slow for all of a long text."""
-    lower = text.encode("ascii", "replace").lower() + b"\n"
-    for hint in _HEADER_HINTS:
-        end = 0
-        while (found := lower.find(hint, end)) >= 0:
-            yield lower.rfind(b"\n", 0, found) + 1, (end := lower.find(b"\n", found))
+                spans.append(match.span(3))
+    return spans
 
 
 def without_embedded(text: str) -> str:
