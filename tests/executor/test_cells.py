@@ -81,6 +81,23 @@ def test_the_next_job_does_not_see_what_one_left_in_its_cell(project, preset, le
         assert batch.bash(f"{look}; python3 -V >/dev/null")["output"] == ""
 
 
+def test_each_job_in_a_warm_cell_has_its_own_variables_and_path(project):
+    project.write("tools/printenv", "#!/bin/sh\necho own\n")
+    (project.root / "tools/printenv").chmod(0o755)
+    given = [{"FRUIT": "fig"}, {"FRUIT": "fig"}, {}, {}, {"PATH": f"{project.root}/tools"}, {"FRUIT": "yuzu"}]
+    with project.batch("--policy", "dev") as batch:
+        outputs = [batch.call("exec", command="printenv", args=["FRUIT"], env=env)["output"] for env in given]
+    assert outputs == ["fig\n", "fig\n", "", "", "own\n", "yuzu\n"]
+
+
+def test_no_output_or_change_is_lost_when_a_job_first_needs_its_supervisor(project):
+    with project.batch("--policy", "dev") as batch:
+        for number, pause in enumerate(["", "sleep 0.3;", ""]):
+            result = batch.bash(f"seq 3000; {pause} echo > new{number}; seq 3001 4000")
+            assert result["output"].split() == list(map(str, range(1, 4001)))
+            assert result["changes"] == [{"path": f"new{number}", "kind": "added"}]
+
+
 def test_a_warm_narrow_cell_sees_later_scratch_files(project):
     name = f"/tmp/later-{os.getpid()}"
     with project.batch("--policy", "default") as batch:
