@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from byleave_policies import wider
 from byleave_policies.any_text import with_any_text
 from byleave_policies.fixes import fix_for, granting, is_expected
-from byleave_policies.model import ALL_EDITS, LOCAL_GIT, Facet, Reason, Request, Resolve, Ruling, Scope
+from byleave_policies.model import ALL_EDITS, LOCAL_GIT, Facet, Reason, Resolve, Ruling, Scope
 from byleave_policies.policy import Policy
 from byleave_policies.quoting import quote
 from byleave_policies.rules import Fallback, Rule
 from byleave_policies.shell.model import Command, Word
 from byleave_policies.shell.words import spell
-from byleave_policies.steps import Step
+from byleave_policies.steps import Script, Step
 
 _MOST_ALIKE = 8
 _UNKNOWN_WORD = (
@@ -25,24 +25,14 @@ _UNKNOWN_WORD = (
 
 
 class CommandRefusals:
-    def __init__(
-        self,
-        policy: Policy,
-        request: Request,
-        text: str,
-        opaque: str,
-        steps: Sequence[Step],
-        wrappers: Sequence[Step],
-        resolve: Resolve,
-        written: Sequence[Facet] | None,
-    ) -> None:
-        """`text` is the whole script. `written` is None if it names too many paths to tell."""
-        self._policy, self._why_opaque, self._resolve = policy, opaque, resolve
-        self._whole = Scope("execute", "command", text, "exact", request.tool, self._folder(request.cwd))
-        self._activates = any(step.activates for step in steps)
-        self._writes_only_files = written is not None and wider.are_edits(policy, written)
+    def __init__(self, policy: Policy, script: Script, resolve: Resolve) -> None:
+        self._policy, self._why_opaque, self._resolve = policy, script.opaque, resolve
+        tool, folder = script.request.tool, self._folder(script.request.cwd)
+        self._whole = Scope("execute", "command", script.text, "exact", tool, folder)
+        self._activates = any(step.activates for step in script.steps)
+        self._writes_only_files = script.written is not None and wider.are_edits(policy, script.written)
         # Where a command's own text does not say all that it does, only the whole script can be granted.
-        self._only_whole = bool(opaque) or any(step.stops for step in wrappers)
+        self._only_whole = bool(script.opaque) or any(step.stops for step in script.wrappers)
 
     def unmatched(self, step: Step, fallback: Fallback, risks: Sequence[Rule]) -> Ruling:
         """A command that no rule decides."""

@@ -1,14 +1,11 @@
 """The rulings on the commands of a script, before any grant, and what each command may then do."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from byleave_policies.model import Facet, Reason, Request, Resolve, Ruling
+from byleave_policies.model import Facet, Reason, Resolve, Ruling
 from byleave_policies.policy import Policy, strictest
-from byleave_policies.shell.model import Word
-from byleave_policies.shell.words import spell
-from byleave_policies.steps import Step
+from byleave_policies.steps import Script, Step
 
 if TYPE_CHECKING:
     from byleave_policies.command_refusals import CommandRefusals
@@ -18,41 +15,32 @@ _ACTIVATES = Reason("built-in", "It activates the workspace's virtual environmen
 
 
 class CommandRulings:
-    def __init__(
-        self,
-        policy: Policy,
-        request: Request,
-        opaque: str,
-        steps: Sequence[Step],
-        wrappers: Sequence[Step],
-        resolve: Resolve,
-        written: Sequence[Facet] | None,
-    ) -> None:
-        """`written` are the paths that the script writes, or None if it names too many."""
-        self._policy, self._why_opaque, self._steps, self._wrappers = policy, opaque, steps, wrappers
-        self._request, self._text, self._resolve, self._written = request, _text(request), resolve, written
-        self._has_program = not all(step.activates for step in steps)
+    def __init__(self, policy: Policy, script: Script, resolve: Resolve) -> None:
+        self._policy, self._script, self._resolve = policy, script, resolve
 
     @cached_property
     def _refusals(self) -> "CommandRefusals":
         from byleave_policies.command_refusals import CommandRefusals
 
-        script = self._request, self._text, self._why_opaque, self._steps, self._wrappers
-        return CommandRefusals(self._policy, *script, self._resolve, self._written)
+        return CommandRefusals(self._policy, self._script, self._resolve)
+
+    @cached_property
+    def _has_program(self) -> bool:
+        return not all(step.activates for step in self._script.steps)
 
     def all(self) -> list[Ruling]:
-        rulings = [self._command(step) for step in self._steps]
-        if self._why_opaque:
+        rulings = [self._command(step) for step in self._script.steps]
+        if self._script.opaque:
             rulings = [each for each in rulings if each.reasons != (self._policy.fallbacks["execute"].why,)]
             rulings.append(self._opaque())
         cited = {reason for ruling in rulings for reason in ruling.reasons}
-        for step in self._wrappers:
+        for step in self._script.wrappers:
             ruling = self._wrapper(step)
             if ruling and not cited.issuperset(ruling.reasons):
                 rulings.append(ruling)
         if any(ruling.verdict != "allow" for ruling in rulings):
             return self._refusals.without_repeats(rulings)
-        return rulings or [Ruling(Facet("execute", self._text), "allow", (_STEERS,))]
+        return rulings or [Ruling(Facet("execute", self._script.text), "allow", (_STEERS,))]
 
     def _command(self, step: Step) -> Ruling:
         command, facet = step.command, Facet("execute", step.command.text)
@@ -73,25 +61,15 @@ class CommandRulings:
     def _wrapper(self, step: Step) -> Ruling | None:
         """An outer spelling needs no permission of its own, but may be stopped."""
         facet = Facet("execute", step.command.text)
-        risks = step.risks if self._why_opaque else ()  # Otherwise the command inside answers for them.
+        risks = step.risks if self._script.opaque else ()  # Otherwise the command inside answers for them.
         fallback = self._policy.fallbacks["risky" if risks else "execute"]
         if deciding := strictest(step.stops, fallback):
             return self._refusals.stopped(facet, deciding)
         return self._refusals.whole(facet, fallback, [rule.why for rule in risks]) if risks else None
 
     def _opaque(self) -> Ruling:
-        facet, fallback = Facet("execute", self._text), self._policy.fallbacks["execute"]
-        why = Reason("built-in", f"No allow rule can match the script. {self._why_opaque}")
+        facet, fallback = Facet("execute", self._script.text), self._policy.fallbacks["execute"]
+        why = Reason("built-in", f"No allow rule can match the script. {self._script.opaque}")
         if fallback.verdict == "allow":
             return Ruling(facet, "allow", (fallback.why, why))
         return self._refusals.whole(facet, fallback, [why])
-
-
-def _text(request: Request) -> str:
-    if request.script is not None:
-        return request.script.strip(" \t\n")
-    variables, stages = (
-        [f"{name}={value}" for name, value in request.env],
-        (request.argv or (), *request.pipe),
-    )
-    return " | ".join(spell(map(Word, [*variables, *argv])) for argv in stages)

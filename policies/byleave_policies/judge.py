@@ -11,7 +11,7 @@ from byleave_policies.model import OF_A_REQUEST, Authority, Decision, Facet, Rea
 from byleave_policies.policy import Policy
 from byleave_policies.rules import VERDICTS, Template
 from byleave_policies.shell.model import Analysis, PathUse
-from byleave_policies.steps import Step, find_steps, without_inspection
+from byleave_policies.steps import Script, Step, find_steps, without_inspection
 
 MAX_PATHS = 2000
 """Of those that one script names. The cell still refuses the others what they may not do."""
@@ -39,7 +39,7 @@ def _judge(policy: Policy, request: Request, grants: Grants, resolve: Resolve) -
             rulings = for_a_request(policy, rulings, request.tool, grants)
         authority, descriptions, local_git = _for_facets(rulings), _describe(policy, rulings), False
     else:
-        script = _Script(policy, request, resolve)
+        script = _ScriptJudge(policy, request, resolve)
         (rulings, authority, descriptions), local_git = script.judge(), script.is_staged_local_git()
     tool = policy.rule(Facet("tool", request.tool))
     if not rulings or (tool.verdict != "allow" and tool not in rulings):
@@ -107,7 +107,7 @@ def analyse(request: Request, policy: Policy, resolve: Resolve = Facet) -> Analy
     return examine(request, cwd, home, policy.command_patterns, policy.matcher(resolve))
 
 
-class _Script:
+class _ScriptJudge:
     """A command or a script. It all runs in one cell, which gets what its most demanding command may have."""
 
     def __init__(self, policy: Policy, request: Request, resolve: Resolve) -> None:
@@ -127,15 +127,8 @@ class _Script:
         self._reveal = _common_reveal(self._steps)
 
     def judge(self) -> tuple[list[Ruling], Authority, list[str]]:
-        commands = CommandRulings(
-            self._policy,
-            self._request,
-            self._analysis.opaque,
-            self._steps,
-            self._wrappers,
-            self._resolve,
-            self._written,
-        ).all()
+        script = Script(self._request, self._analysis.opaque, self._steps, self._wrappers, self._written)
+        commands = CommandRulings(self._policy, script, self._resolve).all()
         needed = (self._ruling(facet) for facet in self._request.facets)
         named = (self._named_ruling(use, facet) for use, facet in self._named)
         others = list(dict.fromkeys(ruling for ruling in (*needed, *named) if ruling))

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from byleave_policies.model import Facet, Request
 from byleave_policies.policy import Policy
 from byleave_policies.rules import Rule, Template
-from byleave_policies.shell.model import Analysis, Audited, Command
+from byleave_policies.shell.model import Analysis, Audited, Command, Word
+from byleave_policies.shell.words import spell
 
 
 class Step(Struct, frozen=True):
@@ -38,6 +40,28 @@ class Step(Struct, frozen=True):
     @property
     def is_narrow(self) -> bool:
         return bool(self.templates) or self.inspects or self.activates
+
+
+class Script(Struct, frozen=True):
+    """All the commands of one call."""
+
+    request: Request
+    opaque: str
+    """Why it could not be read in full."""
+    steps: Sequence[Step]
+    wrappers: Sequence[Step]
+    written: Sequence[Facet] | None
+    """The paths that it writes, or None if it names too many to tell."""
+
+    @property
+    def text(self) -> str:
+        request = self.request
+        if request.script is not None:
+            return request.script.strip(" \t\n")
+        variables = [f"{name}={value}" for name, value in request.env]
+        return " | ".join(
+            spell(map(Word, [*variables, *argv])) for argv in (request.argv or (), *request.pipe)
+        )
 
 
 def find_steps(policy: Policy, analysis: Analysis) -> tuple[list[Step], list[Step]]:
