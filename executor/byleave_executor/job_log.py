@@ -41,6 +41,10 @@ class JobLog(ChangeLog):
     def follows(self, path: str) -> bool:
         return not self._rebuilt.stands_for(path)
 
+    def follow(self, path: str) -> None:
+        """Although it lies in a folder that tools rebuild."""
+        self._rebuilt.follow(path)
+
     def is_new(self, spot: Spot) -> bool:
         """Whether the job made what is there, and nobody has changed it since."""
         return spot.path in self._new and self._is_as_left(spot, spot.status())

@@ -1,4 +1,4 @@
-"""The folders that tools rebuild, such as node_modules. Undo keeps only what git tracks in them."""
+"""The folders that tools rebuild, such as node_modules. Undo keeps only a few of their files."""
 
 import os
 import stat
@@ -44,6 +44,11 @@ class Rebuilt:
             self._tracked[top] = set() if os.path.basename(top) in THROWAWAY else self._tracked_in(top)
         return "" if top and path in self._tracked[top] else top
 
+    def follow(self, path: str) -> None:
+        """From now on, `path` and its folders are logged as if git tracked them."""
+        if top := self.stands_for(path):
+            _add(self._tracked[top], path)
+
     def _tracked_in(self, top: str) -> set[str]:
         """With the folders that hold them."""
         tree = top.rpartition("/")[0]
@@ -51,10 +56,8 @@ class Rebuilt:
             tree = tree.rpartition("/")[0]
         start, paths = os.fsencode(f"{top[len(tree) + 1 :]}/"), {top}
         for name in self._names_if_any(tree, start):
-            path = f"{tree}/{os.fsdecode(name)}" if name.startswith(start) else top
-            while path not in paths:
-                paths.add(path)
-                path = path.rpartition("/")[0]
+            if name.startswith(start):
+                _add(paths, f"{tree}/{os.fsdecode(name)}")
         return paths
 
     def _names_if_any(self, tree: str, start: bytes) -> list[bytes]:
@@ -71,6 +74,13 @@ class Rebuilt:
                 with suppress(ValueError):
                     self._names[tree] += [name for name, *_ in read_index(data, config)[0]]
         return self._names[tree]
+
+
+def _add(paths: set[str], path: str) -> None:
+    """With its folders, up to the first that is there."""
+    while path not in paths:
+        paths.add(path)
+        path = path.rpartition("/")[0]
 
 
 def _git_folder(tree: str) -> str:

@@ -174,7 +174,7 @@ def _reverse(made: Edit, found: Plan, workspace: str, is_all_kept: bool) -> None
             if now.is_folder:
                 found.edits += [Edit(inner, entry, None) for inner, entry in walk(path)]
     elif any(entry and entry.kind == "ignored" for entry in (was, made.after)):
-        found.lost[path] = "a folder that tools rebuild, of which only the files that git tracks are kept"
+        found.lost[path] = "a folder that tools rebuild, of which only tracked and patched files are kept"
         if was and now is None and any(edit.path.startswith(f"{path}/") for edit in found.log.edits):
             found.edits.append(Edit(path, None, Entry("folder", was.mode)))
     elif same(now, was):

@@ -17,6 +17,7 @@ from byleave_executor.job_log import JobLog
 from byleave_executor.link import Link
 from byleave_executor.linux import kernel, leases
 from byleave_executor.linux.mounts import held
+from byleave_executor.patches import Patches
 from byleave_executor.protocol import END_LOG, Layout, Permit
 
 _ANYTHING = re.compile("")
@@ -37,6 +38,7 @@ class Oversight:
         self._plain_folders: set[str] = set()
         self._last_opened = ""
         self._round: list[str] = []
+        self._patches = Patches()
 
     def covers(self, path: str) -> bool:
         """Whether `path` lies in a host's folder that the job writes in place."""
@@ -63,6 +65,8 @@ class Oversight:
         if kind == "nothing" and spot.path == self._last_opened and spot.path in self.log.open_files:
             return "yes"  # A new mode for the file that it was just let write.
         answer = self._permit(spot, kind, content)
+        if answer == "yes" and not self.log.follows(spot.path) and self._patches.take(spot):
+            self._keep_unless_guarded(spot.path)
         self._last_opened = spot.path if (kind, content, answer) == ("file", None, "yes") else ""
         return answer
 
@@ -108,6 +112,11 @@ class Oversight:
         if answer == "secret":
             self.log.unkept.add(spot.path)
         return "yes" if answer == "secret" else answer
+
+    def _keep_unless_guarded(self, path: str) -> None:
+        """A job may change even a secret in a folder that tools rebuild, and no secret may be kept."""
+        if self._link.ask("write", path=path, kind="nothing", own=False, content=None) == "yes":
+            self.log.follow(path)
 
     def _look_at(self, path: str, *, ended: bool) -> bool:
         """False if a large file needs more steps."""
