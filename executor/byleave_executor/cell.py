@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from byleave_executor import commands
+from byleave_executor.hashing import on_new_thread
 from byleave_executor.link import Link
 from byleave_executor.linux import kernel, processes
 from byleave_executor.linux.confine import WRITE, Ruleset, confine
@@ -97,7 +98,7 @@ def live_on_host(link: Link, owner: tuple[int, int], filters: Filters) -> None:
         link.before_exit = processes.end_all
         walls = Walls(layout, news)
         changing = partial(ChangesWithTmp, link, borrowed, layout.temporary[0])
-        writes = Supervisor(link, layout, lock, walls, changing)
+        writes = Supervisor(link, layout, lock, on_new_thread, walls, changing)
         sockets = Sockets(link, layout, writes, ports) if ports else None
         host = HostSupervisor(filters, layout, link, writes, walls, sockets, borrowed)
         measured = (*layout.temporary, *(f"/proc/self/fd/{handle}" for handle in borrowed.handles))
@@ -172,7 +173,7 @@ def _run_commands(
             launcher = Launcher(filters.programs["supervised with reads"])
             job, stdio = started
             started = launcher.call(partial(commands.start, job, stdio, layout.limits))
-        supervisor, listeners = Supervisor(link, layout, lock), {}
+        supervisor, listeners = Supervisor(link, layout, lock, usual.lend if usual else on_new_thread), {}
         if launcher:
             listeners[launcher.listener] = answering(launcher.listener, filters.names, supervisor.answer)
         reply(

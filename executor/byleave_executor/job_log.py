@@ -3,26 +3,20 @@
 A path is kept once, and again only if somebody else has changed it in between.
 """
 
-import hashlib
 import os
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from byleave_executor.change_log import MAX_FILE_BYTES, CannotKeep, ChangeLog, Spot, State
+from byleave_executor.hashing import BLOCK, Aside, Hashing, on_new_thread
 from byleave_executor.rebuilt import Rebuilt
 
-_BLOCK = 1 << 18
-
-
-class _Hashing:
-    def __init__(self, found: os.stat_result) -> None:
-        self.size, self.modified, self.done = found.st_size, found.st_mtime_ns, 0
-        self.digest = hashlib.sha256()
+_MAX_HASHING = 16
 
 
 class JobLog(ChangeLog):
-    def __init__(self, descriptor: int | None, roots: Sequence[str]) -> None:
+    def __init__(self, descriptor: int | None, roots: Sequence[str], aside: Aside = on_new_thread) -> None:
         """Folders that tools rebuild are sought below `roots`."""
         super().__init__(descriptor)
         self.open_files: dict[str, int] = {}
@@ -36,7 +30,9 @@ class JobLog(ChangeLog):
         """Where in the log the content with each digest lies."""
         self._new: set[str] = set()
         self._digests: dict[int, tuple[int, int, str]] = {}
-        self._hashing: dict[int, _Hashing] = {}
+        self._aside = aside
+        self._hashing: dict[str, Hashing] = {}
+        """Of the large ones among `open_files` that the job has closed."""
 
     def follows(self, path: str) -> bool:
         return not self._rebuilt.stands_for(path)
@@ -51,6 +47,8 @@ class JobLog(ChangeLog):
 
     def before(self, spot: Spot) -> None:
         """Keep what is at `spot`, unless it is the job's own work. Raises CannotKeep."""
+        if begun := self._hashing.get(spot.path):  # NFS could not remove a file that we hold.
+            begun.stop()
         if self._enters(spot.path):
             self._keep_unless_own(spot, spot.status())
 
@@ -65,35 +63,35 @@ class JobLog(ChangeLog):
             self.left(spot, None)
             raise
         self.open_files[spot.path] = inode = os.fstat(descriptor).st_ino
-        self._forget(inode)
+        self._digests.pop(inode, None)
         if not is_announced:
             self._try_line("open", spot.path, None)
         return descriptor
 
     def after(self, spot: Spot) -> None:
         if self.follows(spot.path):
-            self.open_files.pop(spot.path, None)
+            self.drop_open(spot.path)
             with suppress(OSError):
                 self.left(spot, spot.status())
 
-    def closed(self, spot: Spot, *, at_once: bool) -> bool:
-        """As `after`. Unless `at_once`, a large file is hashed a block at a time: False asks for more."""
-        found = spot.status()
-        if found and _BLOCK < found.st_size <= MAX_FILE_BYTES and spot.path not in self.unkept:
-            begun = self._hashing.get(found.st_ino)
-            if begun and begun.size != found.st_size:  # The job has not opened it again.
-                self.lost(spot.path)
-                return True
+    def closed(self, spot: Spot, found: os.stat_result, *, at_once: bool) -> None:
+        """As `left`. Unless `at_once`, a large file stays in `open_files` until it has been hashed aside."""
+        if (begun := self._hashing.get(spot.path)) and begun.size != found.st_size:
+            return self.lost(spot.path)  # The job has not opened it again.
+        if begun and begun.is_running and not at_once:
+            return None
+        is_large = BLOCK < found.st_size <= MAX_FILE_BYTES and spot.path not in self.unkept
+        is_due = not begun or begun.is_stopped or begun.modified != found.st_mtime_ns
+        if begun and (digest := begun.digest()):  # Of what the job left, whoever has written since.
+            self._digests[found.st_ino] = found.st_size, found.st_mtime_ns, digest
+        elif is_large and is_due and not at_once:
             with suppress(OSError):
-                while not self._hash_a_block(spot, found):
-                    if not at_once:
-                        return False
-        self.left(spot, found)
-        return True
+                return self._begin_hashing(spot, found)
+        return self.left(spot, found)
 
     def left(self, spot: Spot, found: os.stat_result | None) -> None:
         """As `after`, for a path that is followed and has just been looked at."""
-        self.open_files.pop(spot.path, None)
+        self.drop_open(spot.path)
         try:
             state = self._note(spot, found)
         except OSError:
@@ -105,10 +103,17 @@ class JobLog(ChangeLog):
 
     def opened(self, path: str, inode: int) -> None:
         """The job has a file open for writing. `after` follows once it has closed it."""
-        self._forget(inode)
+        self._digests.pop(inode, None)
         if self.follows(path):
+            self.drop_open(path)
             self.open_files[path] = inode
             self._try_line("open", path, None)
+
+    def drop_open(self, path: str) -> None:
+        """Take `path` out of `open_files`."""
+        self.open_files.pop(path, None)
+        if begun := self._hashing.pop(path, None):
+            begun.stop()
 
     def added(self, paths: Iterable[str]) -> None:
         """Note, after the fact, that nothing was at these paths."""
@@ -118,7 +123,7 @@ class JobLog(ChangeLog):
 
     def lost(self, path: str) -> None:
         """Somebody has replaced or removed a file that the job had open, so how it left it is unknown."""
-        del self.open_files[path]
+        self.drop_open(path)
         self._left.pop(path, None)
         self._try_line("now", path, State("file", 0, stamp="0:0:0"))
 
@@ -136,23 +141,11 @@ class JobLog(ChangeLog):
             return b""
         return os.pread(self._descriptor, state.size, self._starts[state.content])
 
-    def _forget(self, inode: int) -> None:
-        self._digests.pop(inode, None)
-        self._hashing.pop(inode, None)
-
-    def _hash_a_block(self, spot: Spot, found: os.stat_result) -> bool:
-        """True once its digest is known. NFS could not remove a file that we held in between."""
-        begun = self._hashing.get(found.st_ino)
-        if not begun or begun.modified != found.st_mtime_ns:
-            begun = self._hashing[found.st_ino] = _Hashing(found)
-        with open(spot.open(), "rb", buffering=0) as file:
-            begun.digest.update(block := os.pread(file.fileno(), _BLOCK, begun.done))
-        begun.done += len(block)
-        if block and begun.done < begun.size:
-            return False
-        self._digests[found.st_ino] = begun.size, begun.modified, begun.digest.hexdigest()
-        del self._hashing[found.st_ino]
-        return True
+    def _begin_hashing(self, spot: Spot, found: os.stat_result) -> None:
+        if begun := self._hashing.pop(spot.path, None):
+            begun.stop()
+        if len(self._hashing) < _MAX_HASHING:
+            self._hashing[spot.path] = Hashing(spot.open(), found, self._aside)
 
     def _enters(self, path: str) -> bool:
         """Whether `path` gets lines of its own. If not, the folder that stands for it is noted."""
@@ -174,7 +167,7 @@ class JobLog(ChangeLog):
             self._was[path] = state
         else:
             self._was.pop(path, None)
-        self.open_files.pop(path, None)
+        self.drop_open(path)
         self.new_folders.pop(path, None)
         self._left[path] = None if path in self.unkept else state
         (self._new.discard if found else self._new.add)(path)

@@ -149,7 +149,7 @@ def set_times(path: str, times: bytes | None) -> None:
 def open_exact(path: str, folder: int = HERE) -> int:
     """A handle on `path`, through no symlink. If `path` is one itself, the handle is on that."""
     if len(name := os.fsencode(path)) < PATH_MAX:
-        return call(path, _OPENAT2, folder, name, _EXACT, len(_EXACT))
+        return checked(libc.syscall(_OPENAT2, folder, name, _EXACT, _OPEN_HOW_BYTES), path)
     cut = name.rfind(b"/", 1, PATH_MAX)
     if cut < 0:
         raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))

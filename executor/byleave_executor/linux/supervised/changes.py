@@ -236,7 +236,7 @@ class Changes:
         def move() -> None:
             act()
             for rest, found in still_open:
-                del log.open_files[source.path + rest]
+                log.drop_open(source.path + rest)
                 log.opened(target.path + rest, found.st_ino)
 
         self._logged([_below(spot, rest) for spot in (source, target) for rest, _ in tree], move)

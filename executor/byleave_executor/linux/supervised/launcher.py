@@ -7,6 +7,8 @@ while the cell's own thread answers their calls.
 import _thread
 from _queue import SimpleQueue
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import TypeVar, cast
 
 from byleave_executor.linux import kernel
@@ -23,15 +25,22 @@ class Launcher:
 
     def call(self, function: Callable[[], T]) -> T:
         """`function` must open or change no file, since nobody could answer it."""
-        self._orders.put(function)
+        self.lend(partial(self._run, function))
         if isinstance(result := self._results.get(), Exception):
             raise result
         return cast(T, result)
 
+    def lend(self, work: Callable[[], None]) -> None:
+        """As `call`, without waiting. A job could change the cell's limits through any further thread."""
+        self._orders.put(work)
+
+    def _run(self, function: Callable[[], object]) -> None:
+        try:
+            self._results.put(function())
+        except Exception as error:
+            self._results.put(error)
+
     def _serve(self) -> None:
         while True:
-            function = self._orders.get()
-            try:
-                self._results.put(function())
-            except Exception as error:
-                self._results.put(error)
+            with suppress(Exception):  # The next job still needs this thread.
+                self._orders.get()()

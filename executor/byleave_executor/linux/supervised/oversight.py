@@ -12,6 +12,7 @@ from contextlib import suppress
 from functools import partial
 
 from byleave_executor.change_log import Spot
+from byleave_executor.hashing import Aside
 from byleave_executor.job_diffs import compared
 from byleave_executor.job_log import JobLog
 from byleave_executor.link import Link
@@ -24,11 +25,11 @@ _ANYTHING = re.compile("")
 
 
 class Oversight:
-    def __init__(self, link: Link, layout: Layout, lock: int) -> None:
+    def __init__(self, link: Link, layout: Layout, lock: int, aside: Aside) -> None:
         self.log = JobLog(None, ())
         self.signal: int | None = None
         """Readable when the rules have changed, or the log is to end."""
-        self._link, self._lock = link, lock
+        self._link, self._lock, self._aside = link, lock, aside
         self.roots = layout.supervised
         self._folders = dict.fromkeys(("", "/tmp", layout.home, *layout.write), False)
         self._folders |= dict.fromkeys(self.roots, True) | {bind.target: False for bind in layout.binds}
@@ -76,8 +77,8 @@ class Oversight:
         A file that the job has closed is noted as it has left it. Any later change is somebody else's.
         """
         self._round = self._round or [*reversed(self.log.open_files)]
-        if self._round and self._look_at(self._round[-1], ended=False):
-            self._round.pop()
+        if self._round:
+            self._look_at(self._round.pop(), ended=False)
         return bool(self._round)
 
     def take_signal(self) -> None:
@@ -91,6 +92,7 @@ class Oversight:
         """If it `compares`, which is for the end of the job, it gives the hunks of the changed files."""
         for path in [*self.log.open_files]:
             self._look_at(path, ended=True)
+            self.log.drop_open(path)
         for path, mode in [*self.log.new_folders.items()]:
             with suppress(OSError), held(kernel.open_exact(path)) as handle:
                 if stat.S_ISDIR((found := os.fstat(handle)).st_mode) and stat.S_IMODE(found.st_mode) != mode:
@@ -118,23 +120,21 @@ class Oversight:
         if self._link.ask("write", path=path, kind="nothing", own=False, content=None) == "yes":
             self.log.follow(path)
 
-    def _look_at(self, path: str, *, ended: bool) -> bool:
-        """False if a large file needs more steps."""
+    def _look_at(self, path: str, *, ended: bool) -> None:
         if (inode := self.log.open_files.get(path)) is None:
-            return True
+            return
         folder, _, name = path.rpartition("/")
         with suppress(OSError), held(kernel.open_exact(folder)) as handle:
             found = (spot := Spot(handle, name, path)).status()
             if not (found and found.st_ino == inode and stat.S_ISREG(found.st_mode)):
                 self.log.lost(path)
-            elif ended or _has_no_writer(spot):
-                return self.log.closed(spot, at_once=ended)
-        return True
+            elif closed := found if ended else _status_if_closed(spot, inode):
+                self.log.closed(spot, closed, at_once=ended)
 
     def _begin(self) -> None:
         rules, self._descriptors = self._link.ask_for_descriptors("begin")
         self.signal, *log = self._descriptors
-        self.log = JobLog(log[0] if log else None, self.roots)
+        self.log = JobLog(log[0] if log else None, self.roots, self._aside)
         self._learn(rules)
 
     def _learn(self, fragments: list[str]) -> None:
@@ -159,9 +159,7 @@ class Oversight:
         return self._open_folders[folder]
 
 
-def _has_no_writer(spot: Spot) -> bool:
-    try:
-        with held(spot.open()) as file:
-            return leases.take(file, leases.AGAINST_WRITERS)
-    except OSError:
-        return False
+def _status_if_closed(spot: Spot, inode: int) -> os.stat_result | None:
+    with held(spot.open()) as file:
+        found = os.fstat(file) if leases.take(file, leases.AGAINST_WRITERS) else None
+    return found if found and found.st_ino == inode else None

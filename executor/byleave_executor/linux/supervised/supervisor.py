@@ -16,6 +16,7 @@ from functools import partial
 from typing import Any
 
 from byleave_executor.change_log import CannotKeep, Spot
+from byleave_executor.hashing import Aside
 from byleave_executor.link import Link
 from byleave_executor.linux import kernel
 from byleave_executor.linux.kernel import HERE
@@ -73,6 +74,7 @@ class Supervisor:
         link: Link,
         layout: Layout,
         lock: int,
+        aside: Aside,
         walls: Walls | None = None,
         changing: Callable[[Oversight, Walls], Changes] = Changes,
     ) -> None:
@@ -83,7 +85,7 @@ class Supervisor:
         self.on_bound: Callable[[Spot], None] = lambda spot: None
         """Told of each Unix socket's new file, before any job can move it."""
         self._link, self._layout = link, layout
-        self._oversight = Oversight(link, layout, lock)
+        self._oversight = Oversight(link, layout, lock, aside)
         self._changes, self.refusals = changing(self._oversight, walls or Walls()), Refusals(link, layout)
         self.waiting = Waiting()
         self._substitutes = Substitutes(link, self._changes, self.refusals)
