@@ -48,9 +48,8 @@ def _of_edit(edit: Edit, workspace: str, hunks: Hunks, hidden: bool) -> Iterator
     ordinary = edit.kind != "modified" and {was, now} <= {"nothing", "file, mode 644", "file, mode 664"}
     if was != now and not ordinary:
         yield f"{was} -> {now}"
-    if not any(entry and entry.kind == "file" for entry in (before, after)):
-        return
-    if before and after and before.content and before.content == after.content:
+    is_unchanged = before and after and before.content and before.content == after.content
+    if is_unchanged or not any(entry and entry.kind == "file" for entry in (before, after)):
         return
     if hidden or (text := hunks(edit)) is None:
         sizes = " -> ".join(f"{entry.size if entry else 0:,}" for entry in (before, after))

@@ -1,8 +1,8 @@
 """What lies at a path, and a change of that. `looking` gets these from the disk."""
 
 import os
-from collections.abc import Callable, Iterable
-from typing import BinaryIO, Literal
+from collections.abc import Iterable
+from typing import Literal
 
 from msgspec import Struct
 
@@ -42,10 +42,6 @@ class Edit(Struct, frozen=True):
     @property
     def kind(self) -> Literal["added", "modified", "deleted"]:
         return "added" if self.before is None else "deleted" if self.after is None else "modified"
-
-
-Opener = Callable[[Edit], BinaryIO]
-"""Opens the content of the file on one side of an edit."""
 
 
 def same(one: Entry | None, other: Entry | None) -> bool:

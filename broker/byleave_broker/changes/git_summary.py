@@ -10,7 +10,8 @@ from collections.abc import Iterator, Sequence
 
 from byleave_broker.base.git_folders import text_of
 from byleave_broker.changes.changeset import ChangeSet
-from byleave_broker.changes.entries import Edit, Opener
+from byleave_broker.changes.entries import Edit
+from byleave_broker.changes.looking import Opener
 
 MAX_LINES = 20
 _MAX_COMMITS = 1000

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import BinaryIO
 
@@ -11,9 +11,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from byleave_broker.base.safe_files import named, open_folder, reachable
-from byleave_broker.changes.entries import Entry, Kind
+from byleave_broker.changes.entries import Edit, Entry, Kind
 
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFLNK: "link", stat.S_IFDIR: "folder"}
+
+Opener = Callable[[Edit], BinaryIO]
+"""Opens the content of the file on one side of an edit."""
 
 
 def held(folder: str) -> AbstractContextManager[str]:

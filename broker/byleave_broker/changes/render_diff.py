@@ -6,7 +6,8 @@ from functools import partial
 
 from byleave._diff import Budget
 from byleave_broker.changes.diff_layout import laid_out
-from byleave_broker.changes.entries import Edit, Entry, Opener
+from byleave_broker.changes.entries import Edit, Entry
+from byleave_broker.changes.looking import Opener
 from byleave_executor.protocol import MAX_DIFF, MAX_DIFFED_FILE
 
 _OBJECT = re.compile(r"/\.git/objects/[0-9a-f]{2}/[0-9a-f]{38,}$")

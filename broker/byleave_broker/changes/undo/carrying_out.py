@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import shown
 from byleave_broker.changes.apply import ApplyError, apply
-from byleave_broker.changes.entries import Edit, Opener, is_throwaway, label
+from byleave_broker.changes.entries import Edit, is_throwaway, label
+from byleave_broker.changes.looking import Opener
 from byleave_broker.changes.undo.history import History
 from byleave_broker.changes.undo.log import ENDED, UNDONE, Record
 from byleave_broker.changes.undo.planning import Plan
