@@ -15,18 +15,20 @@ from harness import BYLEAVE, Batch, medians, show, spawn, workspace
 from wire import TEXT, Server, filesystem_program
 
 LEAST = [sys.executable, "-I", str(Path(__file__).with_name("workers") / "least_broker.py")]
-BROKERS = {
-    "passed on, and no more": [],
-    "and confined": ["confine"],
-    "and recorded": ["confine", "record"],
-    "and decided": ["confine", "record", "decide"],
-    "and watched": ["confine", "record", "decide", "watch"],
+STEPS = {
+    "confine": "and confined",
+    "record": "and recorded",
+    "decide": "and decided",
+    "watch": "and its files looked at",
+    "wait": "and given a time limit",
 }
 
 
 def main():
     peer, numbers = filesystem_program(sys.argv[1]), map(str, itertools.count())
-    programs = {name: [*LEAST, *steps] for name, steps in BROKERS.items()} | {"byleave": [BYLEAVE]}
+    programs = {"passed on, and no more": LEAST}
+    programs |= {title: [*LEAST, *list(STEPS)[:count]] for count, title in enumerate(STEPS.values(), 1)}
+    programs["byleave"] = [BYLEAVE]
     calls = {
         "a repeated call": lambda batch: batch.call("exec", command="true", args=[]),
         "a call never seen before": lambda batch: batch.call("exec", command="true", args=[next(numbers)]),

@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import random
 import statistics
 import struct
 import subprocess
@@ -66,8 +67,9 @@ def medians(cases, rounds, warm_up=3):
     A case that returns a float has timed itself, in seconds.
     """
     times = {name: [] for name in cases}
+    chance = random.Random(0)  # In a fixed order, each would always find the caches as one other left them.
     for _ in range(warm_up + rounds):
-        for name, case in cases.items():
+        for name, case in chance.sample(list(cases.items()), len(cases)):
             started = time.perf_counter()
             own = case()
             times[name].append(own if isinstance(own, float) else time.perf_counter() - started)

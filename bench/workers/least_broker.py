@@ -1,7 +1,7 @@
 """The least that a broker in Python could do for `call --batch`: python least_broker.py STEP...
 
-It is a blocking loop, with no event loop, time limit, network or way to stop a job. Each step that
-is named adds Byleave's own code for one promise. Without `confine`, a plain child runs the jobs.
+It is a blocking loop that knows nothing of networks, changes or questions. Each step that is named adds
+Byleave's own code for one promise. Without `confine`, a plain child runs the jobs.
 """
 
 import json
@@ -41,7 +41,7 @@ async def serve(steps, link):
         if "confine" in steps:  # The cell that the first call has left.
             link = session.backend._pool._idle[-1].link._stream.socket
             link.setblocking(True)
-        for line in sys.stdin.buffer:
+        while line := await next_line(steps):
             call = json.loads(line)
             if "watch" in steps:
                 await session.refresh()
@@ -52,6 +52,9 @@ async def serve(steps, link):
             job = operation.plan.job
             job = job if isinstance(job, FileJob) else CommandJob(job.argv, job.cwd, None)
             link.sendall(frame(json.dumps(job._asdict()).encode()))
+            if "wait" in steps:
+                with trio.fail_after(60):
+                    await trio.lowlevel.wait_readable(link)
             while (payload := frames.take()) is None:
                 frames.feed(link.recv(1 << 16))
             reply = json.loads(payload[1:])
@@ -60,6 +63,13 @@ async def serve(steps, link):
                 session.rules.watch.settle()
             result = Result(id, call["tool"], "ok" if ok else "failed", text)
             answer(session.finish(result, "", 0) if "record" in steps else result)
+
+
+async def next_line(steps):
+    """The caller sends a line only after the last one's answer."""
+    if "wait" in steps:
+        await trio.lowlevel.wait_readable(0)
+    return sys.stdin.buffer.readline()
 
 
 def answer(result):
