@@ -15,6 +15,13 @@ def test_streams_and_status_pass_through_uncut(project):
     assert (done.returncode, done.stdout == data, done.stderr) == (7, True, b"oops\n")
 
 
+def test_a_trickle_of_output_arrives_while_the_command_runs(project):
+    script = "for word in a b c; do echo $word; sleep 0.01; done; read last; echo $last"
+    with project.start("run", "--policy", "dev", "--", "sh", "-c", script) as job:
+        assert [job.stdout.readline() for _ in range(3)] == ["a\n", "b\n", "c\n"]
+        assert job.communicate("d\n")[0] == "d\n"
+
+
 def test_it_runs_in_the_current_folder(project):
     project.write("sub/a", "")
     done = project.run("run", "--policy", "dev", "--", "pwd", cwd=project.root / "sub")

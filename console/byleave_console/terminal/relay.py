@@ -18,12 +18,17 @@ from byleave_console.terminal.reading import readable
 from byleave_console.terminal.stdio import write_all
 from byleave_console.terminal.text import warn
 
+_GATHER_SECS, _HEAD_START_SECS = 0.05, 0.002
+_MUCH = 4096
+
 
 class Relay:
     def __init__(self) -> None:
         self.terminal = os.isatty(0) and os.isatty(1)
         asker = find_terminal()
         self._paused = asker.lock if asker else trio.Lock()
+        self._hurry = trio.Event()
+        """Set once a pause in passing output on could hold up the command, or whoever talks with it."""
 
     async def tell(self, text: str) -> None:
         warn(text)
@@ -45,6 +50,7 @@ class Relay:
                         yield theirs
                         inputs.cancel_scope.cancel()
                 finally:
+                    self._hurry.set()
                     for descriptor in set(theirs):
                         os.close(descriptor)
 
@@ -80,6 +86,7 @@ class Relay:
                         data = foreground.read(0, 1 << 16)
                     if not data:
                         return
+                    self._hurry.set()
                     await job.send_all(data)
 
     async def _pass_output(
@@ -90,9 +97,27 @@ class Relay:
             async with job:
                 with suppress(trio.BrokenResourceError):  # A pty ends with EIO.
                     while data := bytes(await job.receive_some()):
+                        if target == 2:
+                            await self._stop_gathering()
                         copy(data)
                         await self._write(target, masked.feed(data))
+                        await self._let_output_gather(len(data))
                 await self._write(target, masked.finish())
+
+    async def _let_output_gather(self, last_size: int) -> None:
+        """A test runner prints a line for each test. To wake for each would take processor time from it."""
+        if last_size >= _MUCH:
+            self._hurry.set()
+        if not (self.terminal or self._hurry.is_set()):
+            with trio.move_on_after(_GATHER_SECS):
+                await self._hurry.wait()
+
+    async def _stop_gathering(self) -> None:
+        """A log may join stdout and stderr again, so what has gathered goes first."""
+        is_gathering = self._hurry.statistics().tasks_waiting
+        self._hurry.set()
+        if is_gathering:
+            await trio.sleep(_HEAD_START_SECS)
 
     async def _write(self, target: int, data: bytes) -> None:
         if os.isatty(target):
