@@ -34,7 +34,7 @@ class HostSockets:
         return found
 
     def _list(self, family: int, states: int) -> Iterator[tuple[int, bytes, int, int]]:
-        self._ask(_DUMP, family, states, b"", 0)
+        self._diagnostics.send(query(_DUMP, family, states, b""))
         while True:
             reply, at = self._diagnostics.recv(1 << 15), 0
             while at < len(reply):
@@ -46,10 +46,11 @@ class HostSockets:
                 yield inode, own_address, int.from_bytes(own_port), device
                 at += size
 
-    def _ask(self, flags: int, family: int, states: int, address: bytes, port: int) -> None:
-        header = _QUERY.size, BY_FAMILY, _REQUEST | flags, 0, 0
-        which = port.to_bytes(2), address, _LOOPBACK_DEVICE, _NO_COOKIE
-        self._diagnostics.send(_QUERY.pack(*header, family, socket.IPPROTO_TCP, states, *which))
+
+def query(flags: int, family: int, states: int, address: bytes) -> bytes:
+    header = _QUERY.size, BY_FAMILY, _REQUEST | flags, 0, 0
+    which = b"", address, _LOOPBACK_DEVICE, _NO_COOKIE  # The first is the port.
+    return _QUERY.pack(*header, family, socket.IPPROTO_TCP, states, *which)
 
 
 def raise_any_error(reply: bytes, at: int) -> None:

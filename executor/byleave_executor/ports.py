@@ -84,6 +84,8 @@ class Ports(SocketLookups):
     def __init__(self) -> None:
         super().__init__()
         self._servers: dict[int, list[Server]] = {}
+        self._newest: Server | None = None
+        """The last that we have put in a slot, which is most often the next to be looked for."""
         self.slots = -1
         """The shared file. The caller opens and closes it."""
 
@@ -102,6 +104,7 @@ class Ports(SocketLookups):
             False, server.address.encode(), server.inode, server.both_families, server.shares_port
         )
         os.pwrite(self.slots, slot[1:], server.port * _SLOT.size + 1)
+        self._newest = server
         return True
 
     def is_unused(self, port: int) -> bool:
@@ -121,6 +124,14 @@ class Ports(SocketLookups):
         return any(map(wanted.clashes, self._open_at(wanted.port)))
 
     def find(self, address: str, port: int, is_local: bool) -> Server | None:
+        newest = self._newest if port not in self._servers else None
+        if (
+            newest
+            and newest.port == port
+            and newest.takes(address, is_local)
+            and self._is_open(newest, address)
+        ):
+            return newest
         if len(servers := self._at(port)) > 1:
             servers.sort(key=lambda each: each.address in WILDCARDS)
         for server in servers:
@@ -139,4 +150,4 @@ class Ports(SocketLookups):
 
     def _is_open(self, server: Server, address: str) -> bool:
         """Whether a connection would still reach it, and not whoever has had its real port since."""
-        return self.listener(family_of(address), on_loopback(address), server.real_port) == server.inode
+        return self.listener(on_loopback(address), server.real_port) == server.inode

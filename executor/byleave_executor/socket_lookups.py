@@ -1,11 +1,21 @@
 """What a network without a namespace must know of single sockets on the host."""
 
+import functools
 import socket
 from contextlib import suppress
 
-from byleave_executor.host_sockets import BY_FAMILY, HEADER, LISTENING, SOCKET, HostSockets, raise_any_error
+from byleave_executor.host_sockets import (
+    BY_FAMILY,
+    HEADER,
+    LISTENING,
+    SOCKET,
+    HostSockets,
+    query,
+    raise_any_error,
+)
 
 _TIME_WAIT = 1 << 6
+_PORT_AT = HEADER.size + 8
 
 
 class SocketLookups(HostSockets):
@@ -14,12 +24,20 @@ class SocketLookups(HostSockets):
         states = 0xFFF & ~(LISTENING | _TIME_WAIT)
         return [each[:3] for each in self._list(family, states)]
 
-    def listener(self, family: int, address: str, port: int) -> int:
+    def listener(self, address: str, port: int) -> int:
         """The inode of the one that a connection would reach, or 0."""
-        self._ask(0, family, LISTENING, socket.inet_pton(family, address), port)
+        before, after = _around_the_port(address)
+        self._diagnostics.send(before + port.to_bytes(2) + after)
         reply = self._diagnostics.recv(HEADER.size + SOCKET.size)  # The rest is dropped.
         if HEADER.unpack_from(reply)[1] == BY_FAMILY:
             return int(SOCKET.unpack_from(reply, HEADER.size)[-1])
         with suppress(FileNotFoundError):
             raise_any_error(reply, 0)
         return 0
+
+
+@functools.lru_cache(maxsize=256)
+def _around_the_port(address: str) -> tuple[bytes, bytes]:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    whole = query(0, family, LISTENING, socket.inet_pton(family, address))
+    return whole[:_PORT_AT], whole[_PORT_AT + 2 :]

@@ -4,6 +4,7 @@ The argument is a port that it may serve.
 """
 
 import asyncio
+import ctypes
 import errno
 import multiprocessing
 import os
@@ -100,11 +101,35 @@ def misused():
         return tried(sock.getpeername), tried(stranger.listen), tried(sock.connect, ("127.0.0.1", 0))
 
 
+def badly_addressed():
+    libc = ctypes.CDLL(None, use_errno=True)
+    with socket.socket() as sock:
+        cases = (0, 16), (-1, 16), (0, 0), (0, -1), (0, 129)
+        return [
+            call(sock.fileno(), ctypes.c_void_p(at), size) and errno.errorcode[ctypes.get_errno()]
+            for call in (libc.bind, libc.connect)
+            for at, size in cases
+        ]
+
+
+def after_another_program(program):
+    """One thread makes calls from two programs' memory. A descriptor starts it by `execveat`."""
+    code = "import socket; print(socket.create_server(('127.0.0.3', 0)).getsockname()[0])"
+    sys.stdout.flush()
+    if not (child := os.fork()):
+        socket.create_server(("127.0.0.2", 0))
+        os.execve(program, [sys.executable, "-S", "-c", code], {})
+    os.waitpid(child, 0)
+
+
 if __name__ == "__main__":
     print(ends(AF_INET, "127.0.0.1", "localhost"), ends(AF_INET, "0.0.0.0", "127.0.0.2"), sep="\n")
     if socket.has_dualstack_ipv6():
         print(ends(AF_INET6, "::", "127.0.0.1", dualstack_ipv6=True))
     print(taken(), unbound(), asyncio.run(served()), many(), misused(), socket.if_nametoindex("lo"), sep="\n")
+    print(badly_addressed())
+    after_another_program(sys.executable)
+    after_another_program(os.open(sys.executable, os.O_RDONLY))
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         print(unix("own.sock"), unix(f"\0press-{PORT}"), sep="\n")

@@ -1,17 +1,22 @@
 """Promise 4 for hosts, and a loopback of the session's own, on each back end."""
 
+import errno
 import json
+import os
 import re
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import urllib.request
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
+from byleave_executor.linux.landlock.network.twins import new_socket
 from support.origins import Origin, free_port, hosts_table
 from support.processes import eventually
 
@@ -191,6 +196,47 @@ def test_a_port_that_a_job_has_closed_does_not_lead_to_its_next_owner(project):
         socket.create_server(("127.0.0.1", int(job.stdout.readline()))) as heir,
     ):
         assert (job.communicate("\n")[0], arrivals(heir)) == ("111\n", 0)
+
+
+PROCESSORS = """
+import os, socket
+def look():
+    print(len(os.sched_getaffinity(0)), len(os.sched_getaffinity(os.getppid())))
+look()
+for _ in range(8):
+    socket.socket().close()
+look()
+open(os.devnull, "w")
+look()
+"""
+
+
+def test_a_cell_keeps_to_one_processor_only_while_it_makes_sockets_and_its_job_never_does(project):
+    project.write("processors.py", PROCESSORS)
+    seen = project.on("container").run("run", "--policy", "ci", "--", "/usr/bin/python3", "processors.py")
+    count = len(os.sched_getaffinity(0))
+    assert seen.stdout == f"{count} {count}\n{count} 1\n{count} {count}\n"
+
+
+def test_a_signal_ends_a_twins_connect_that_the_job_has_made_block():
+    name = f"\0full-{os.getpid()}"
+    usual = signal.signal(signal.SIGUSR1, lambda *_: None)
+    ended = threading.Event()
+
+    def interrupt():
+        while not ended.wait(0.01):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+
+    with socket.create_server(name, family=socket.AF_UNIX, backlog=0):
+        first, second = (new_socket(socket.AF_UNIX, socket.SOCK_STREAM) for _ in range(2))
+        (thread := threading.Thread(target=interrupt)).start()
+        errors = first.connect_ex(name), second.connect_ex(name)
+        ended.set()
+        thread.join()
+        first.close()
+        second.close()
+    signal.signal(signal.SIGUSR1, usual)
+    assert errors == (0, errno.EINTR)
 
 
 def test_without_namespaces_any_address_is_decided_and_strangers_get_nothing_from_the_broker(project, origin):

@@ -76,8 +76,6 @@ _PAGE, _SPAN, _ONE = ctypes.create_string_buffer(PATH_MAX), struct.Struct("PN"),
 _PAGE_VIEW, _OUR_SPAN = memoryview(_PAGE), _SPAN.pack(ctypes.addressof(_PAGE), PATH_MAX)
 _OPEN_HOW_BYTES = ctypes.c_size_t(len(_FOLDER))
 
-_waiting_libc = ctypes.CDLL(None, use_errno=True)
-
 
 def _number(name: str) -> int:
     if (machine := os.uname().machine) not in _OLDER:
@@ -230,11 +228,6 @@ def has_had_a_writer(fifo: int) -> bool:
 
 def bind(socket: int, address: bytes) -> None:
     checked(libc.bind(socket, address, len(address)), "bind")
-
-
-def connect(socket: int, address: bytes) -> int:
-    """Gives the error's number, or 0. Other threads run meanwhile, and a signal ends it."""
-    return ctypes.get_errno() if _waiting_libc.connect(socket, address, len(address)) else 0
 
 
 def read_memory(thread: int, address: int, size: int) -> bytes:

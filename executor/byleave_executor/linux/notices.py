@@ -19,7 +19,7 @@ _RECEIVE, _SEND, _STILL_VALID, _ADD_DESCRIPTOR, _SET_FLAGS = (
 )
 _NOTICE = struct.Struct("QIIiIQ6Q")
 _ID, _ANSWER, _ADDITION = struct.Struct("Q"), struct.Struct("QqiI"), struct.Struct("QIIII")
-_BLANK = bytes(_NOTICE.size)
+_BLANK = bytes(_NOTICE.size)  # `ioctl` always gets a bytearray, since with bytes it first raises and catches.
 _GO_AHEAD, _AT_THE_NUMBER, _AS_THE_RESULT, _WAKE_AT_ONCE = 1, 1, 2, 1
 
 
@@ -56,7 +56,8 @@ class Notice:
 
     def __init__(self, listener: int, names: Mapping[int, str]) -> None:
         self._listener = listener
-        self._id, self.pid, _, number, _, _, *args = _NOTICE.unpack(fcntl.ioctl(listener, _RECEIVE, _BLANK))
+        fcntl.ioctl(listener, _RECEIVE, received := bytearray(_BLANK))
+        self._id, self.pid, _, number, _, _, *args = _NOTICE.unpack(received)
         self.name = names[number]
         self.args: list[int] = args
 
@@ -97,14 +98,14 @@ class Notice:
 
     def check(self) -> None:
         """Raises if the caller has gone, since `pid` may then be another's."""
-        fcntl.ioctl(self._listener, _STILL_VALID, _ID.pack(self._id))
+        fcntl.ioctl(self._listener, _STILL_VALID, bytearray(_ID.pack(self._id)))
 
     def go_ahead(self) -> None:
         """Let the kernel make the call. Another thread may have changed its path since we read it."""
-        fcntl.ioctl(self._listener, _SEND, _ANSWER.pack(self._id, 0, 0, _GO_AHEAD))
+        fcntl.ioctl(self._listener, _SEND, bytearray(_ANSWER.pack(self._id, 0, 0, _GO_AHEAD)))
 
     def finish(self, error: int = 0, result: int = 0) -> None:
-        fcntl.ioctl(self._listener, _SEND, _ANSWER.pack(self._id, result, -error, 0))
+        fcntl.ioctl(self._listener, _SEND, bytearray(_ANSWER.pack(self._id, result, -error, 0)))
 
     def give(self, descriptor: int, flags: int, number: int = 0) -> None:
         """End the call with a copy of `descriptor` as its result: at `number`, or the lowest free one."""

@@ -78,7 +78,6 @@ class HostSupervisor:
             **dict.fromkeys(STATUS, self.stand_ins.describe),
             **dict.fromkeys(SIGNALS, _signal),
             **dict.fromkeys(_SHAPES, self._change),
-            **(sockets.answers if sockets else {}),
         }
 
     def submit(self) -> None:
@@ -102,7 +101,11 @@ class HostSupervisor:
         return listeners | (self._sockets.listeners() if self._sockets else {})
 
     def _answer(self, notice: Notice) -> None:
-        self._answers.get(notice.name, self._writes.answer)(notice)
+        if sockets := self._sockets:
+            if answer := sockets.answers.get(notice.name):
+                return answer(notice)
+            sockets.note_other_call(notice)
+        return self._answers.get(notice.name, self._writes.answer)(notice)
 
     def _open(self, notice: Notice) -> None:
         is_change = notice.args[OPENS.index(notice.name) + 1] & CHANGING

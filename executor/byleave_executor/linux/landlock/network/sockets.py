@@ -13,20 +13,21 @@ from collections.abc import Callable
 
 from byleave_executor.link import Link
 from byleave_executor.linux import confine, kernel
+from byleave_executor.linux.landlock.network.processor import Processor
 from byleave_executor.linux.landlock.network.tcp import Tcp
-from byleave_executor.linux.landlock.network.twins import Made, Twins, inode_of
+from byleave_executor.linux.landlock.network.twins import Made, Twins, new_socket
 from byleave_executor.linux.landlock.network.udp import Udp
 from byleave_executor.linux.landlock.network.unix import Unix
 from byleave_executor.linux.notices import Notice, as_int
 from byleave_executor.linux.supervised.locate import fail
 from byleave_executor.linux.supervised.supervisor import Supervisor
-from byleave_executor.linux.syscalls import SOCKETS
+from byleave_executor.linux.syscalls import EXECUTE, SOCKETS
 from byleave_executor.ports import Ports
 from byleave_executor.protocol import Layout
 
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
 _FLAGS = socket.SOCK_CLOEXEC | socket.SOCK_NONBLOCK
-_MAX_ADDRESS = 128
+_INT = 0xFFFFFFFF
 _SOURCE_ROUTES = {
     (socket.IPPROTO_IP, socket.IP_OPTIONS),
     *((socket.IPPROTO_IPV6, option) for option in (5, 6, socket.IPV6_RTHDR)),
@@ -37,6 +38,7 @@ _SOURCE_ROUTES = {
 class Sockets:
     def __init__(self, link: Link, layout: Layout, writes: Supervisor, ports: Ports) -> None:
         self._twins = twins = Twins()
+        self._caller, self._processor = twins.caller, Processor()
         self._tcp, self._udp = Tcp(link, twins, ports), Udp(link, twins)
         self._unix = Unix(link, layout, twins, writes)
         self.answers: dict[str, Callable[[Notice], None]] = {
@@ -50,36 +52,44 @@ class Sockets:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         return {self._udp.arrivals.fileno(): self._udp.relay}
 
+    def note_other_call(self, notice: Notice) -> None:
+        self._processor.release()
+        if notice.name == EXECUTE:
+            self._caller.forget()
+
     def _socket(self, notice: Notice) -> None:
-        family, flagged, protocol = map(as_int, notice.args[:3])
-        type, flagged = flagged & ~_FLAGS, flagged & ~socket.SOCK_CLOEXEC
+        self._processor.note_socket(notice.pid)
+        if ready := self._tcp.ready.get(tuple(notice.args[:3])):
+            return self._twins.give(notice, ready.pop())
+        return self._new_socket(notice, *map(as_int, notice.args[:3]))
+
+    def _new_socket(self, notice: Notice, family: int, flagged: int, protocol: int) -> None:
+        type = flagged & ~_FLAGS
         if family not in _INTERNET:
             # Until ABI 9, Landlock lets a datagram go to any Unix socket of the host by its path.
             is_free = type not in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET)
             if family == socket.AF_UNIX and is_free and confine.abi() < 9:
                 raise fail(errno.EACCES)
-            self._twins.give(notice, Made(socket.socket(family, flagged, protocol), family, type))
+            kind = self._unix if family == socket.AF_UNIX else _Netlink()
+            self._twins.give(notice, Made(new_socket(family, flagged, protocol), family, kind))
         elif type == socket.SOCK_STREAM and protocol in (0, socket.IPPROTO_TCP):
-            self._tcp.make(notice, family, flagged)
+            self._tcp.make(notice, family, flagged, protocol)
         elif type == socket.SOCK_DGRAM and protocol in (0, socket.IPPROTO_UDP):
             self._udp.make(notice, family)
         else:
             raise fail(errno.EPROTONOSUPPORT)
 
     def _bind(self, notice: Notice) -> None:
-        made, raw = self._made(notice, errno.EINVAL), _address(notice)
-        if made.family == socket.AF_UNIX:
-            return self._unix.bind(notice, made, raw)
-        if made.family == socket.AF_NETLINK:
-            kernel.bind(made.need_twin(errno.EINVAL).fileno(), raw)
-        else:
-            (self._udp if _is_udp(made) else self._tcp).bind(made, raw)
-        return notice.finish()
+        if (made := self._twins.find(notice)) is None:  # It has come from `accept` or `socketpair`.
+            raise fail(errno.EINVAL)
+        made.kind.bind(notice, made, self._caller.read(notice, notice.args[1], notice.args[2]))
 
     def _listen(self, notice: Notice) -> None:
-        backlog = as_int(notice.args[1])
-        if not (made := self._made(notice, errno.EINVAL)).listens:
-            if made.family in _INTERNET:
+        if (made := self._twins.find(notice)) is None:
+            raise fail(errno.EINVAL)
+        if not made.listens:
+            backlog = as_int(notice.args[1])
+            if made.kind is self._tcp:
                 self._tcp.listen(made, backlog)
             else:
                 made.need_twin(errno.EINVAL).listen(backlog)
@@ -88,70 +98,45 @@ class Sockets:
         notice.finish()
 
     def _connect(self, notice: Notice) -> None:
-        made, raw = self._made(notice, errno.EISCONN), _address(notice)
-        if made.family == socket.AF_UNIX:
-            self._unix.connect(notice, made, raw)
-        elif made.family == socket.AF_NETLINK:
-            made.need_twin(errno.EISCONN).connect(struct.unpack("4xII", raw[:12].ljust(12, b"\0")))
-            notice.finish()
-        elif _is_udp(made):
-            self._udp.connect(made, raw)
-            notice.finish()
-        else:
-            self._tcp.connect(notice, made, raw)
+        if (made := self._twins.find(notice)) is None:
+            raise fail(errno.EISCONN)
+        made.kind.connect(notice, made, self._caller.read(notice, notice.args[1], notice.args[2]))
 
     def _getsockname(self, notice: Notice) -> None:
-        made = self._twins.made.get(inode := inode_of(notice))
-        _tell(notice, made.name if made else self._tcp.name_of_accepted(notice, inode))
+        made = self._twins.made.get(inode := self._caller.inode(notice))
+        self._tell(notice, made.name if made else self._tcp.name_of_accepted(notice, inode))
 
     def _getpeername(self, notice: Notice) -> None:
-        if (made := self._twins.find(notice)) and _is_udp(made) and not made.peer:
+        if (made := self._twins.find(notice)) and made.kind is self._udp and not made.peer:
             raise fail(errno.ENOTCONN)
-        _tell(notice, made.peer if made else b"")
+        self._tell(notice, made.peer if made else b"")
 
     def _setsockopt(self, notice: Notice) -> None:
         """Only the options of IP come here."""
-        if (as_int(notice.args[1]), as_int(notice.args[2])) in _SOURCE_ROUTES:
+        if (notice.args[1] & _INT, notice.args[2] & _INT) in _SOURCE_ROUTES:
             raise fail(errno.EPERM)
-        if self._udp.is_used and (made := self._twins.find(notice)) and _is_udp(made):
+        if self._udp.is_used and (made := self._twins.find(notice)) and made.kind is self._udp:
             return notice.finish()
         return notice.go_ahead()
 
-    def _made(self, notice: Notice, otherwise: int) -> Made:
-        """Any other has come from `accept` or `socketpair`, and is connected."""
-        if (made := self._twins.find(notice)) is None:
-            raise fail(otherwise)
-        return made
+    def _tell(self, notice: Notice, address: bytes) -> None:
+        """End a call that asks for an address. With none, the real one is right."""
+        if not address:
+            return notice.go_ahead()
+        at, size_at = notice.args[1:3]
+        if (room := struct.unpack("i", self._caller.read(notice, size_at, 4))[0]) < 0:
+            raise fail(errno.EINVAL)
+        notice.check()
+        kernel.write_memory(notice.pid, at, address[:room])
+        kernel.write_memory(notice.pid, size_at, struct.pack("i", len(address)))
+        return notice.finish()
 
 
-def _is_udp(made: Made) -> bool:
-    return made.family in _INTERNET and made.type == socket.SOCK_DGRAM
+class _Netlink:
+    def bind(self, notice: Notice, made: Made, raw: bytes) -> None:
+        kernel.bind(made.need_twin(errno.EINVAL).fileno(), raw)
+        notice.finish()
 
-
-def _address(notice: Notice) -> bytes:
-    if not 0 <= (size := as_int(notice.args[2])) <= _MAX_ADDRESS:
-        raise fail(errno.EINVAL)
-    return _read(notice, notice.args[1], size)
-
-
-def _read(notice: Notice, at: int, size: int) -> bytes:
-    try:
-        data = notice.read(at, size)
-    except OSError:
-        raise fail(errno.EFAULT) from None
-    if len(data) < size:
-        raise fail(errno.EFAULT)
-    notice.check()
-    return data
-
-
-def _tell(notice: Notice, address: bytes) -> None:
-    """End a call that asks for an address. With none, the real one is right."""
-    if not address:
-        return notice.go_ahead()
-    at, size_at = notice.args[1:3]
-    if (room := struct.unpack("i", _read(notice, size_at, 4))[0]) < 0:
-        raise fail(errno.EINVAL)
-    kernel.write_memory(notice.pid, at, address[:room])
-    kernel.write_memory(notice.pid, size_at, struct.pack("i", len(address)))
-    return notice.finish()
+    def connect(self, notice: Notice, made: Made, raw: bytes) -> None:
+        made.need_twin(errno.EISCONN).connect(struct.unpack("4xII", raw[:12].ljust(12, b"\0")))
+        notice.finish()

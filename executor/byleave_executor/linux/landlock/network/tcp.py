@@ -9,59 +9,62 @@ from functools import cached_property
 from byleave_executor.host_sockets import WILDCARDS
 from byleave_executor.link import Link
 from byleave_executor.linux.landlock.network import addresses
-from byleave_executor.linux.landlock.network.twins import Made, Twins
+from byleave_executor.linux.landlock.network.twins import Made, Twins, new_socket
 from byleave_executor.linux.notices import Notice, as_int
 from byleave_executor.linux.supervised.locate import fail
-from byleave_executor.ports import Ports, Server, on_loopback, real_address, tied_to_loopback
+from byleave_executor.ports import Ports, Server, on_loopback, tied_to_loopback
 
 _FAMILIES = {b"TCP": socket.AF_INET, b"TCPv6": socket.AF_INET6}
-_BATCH = 16
+_BATCH = 64
 
 
 class Tcp:
     def __init__(self, link: Link, twins: Twins, ports: Ports) -> None:
         """`ports` will hold this job's servers and the shared slots. The broker knows of all the others."""
         self._link, self._twins, self._table = link, twins, ports
-        self._bound: dict[int, list[tuple[Made, Server]]] = {}
-        """By port, those that do not listen yet."""
         self._moved: dict[int, int] = {}
         """The port that each real one stands for, where they differ."""
         self._accepted: dict[int, bytes] = {}
-        self._unused: dict[tuple[int, int], list[Made]] = {}
-        twins.after_sweep.append(self._forget_closed)
+        self.ready: dict[tuple[int, ...], list[Made]] = {}
+        """Sockets that are made ahead, by the arguments of the call that asks for one."""
 
     @cached_property
     def _ports(self) -> Ports:
         [self._table.slots] = self._link.ask_for_descriptors("slots")[1]
         return self._table
 
-    def make(self, notice: Notice, family: int, flagged: int) -> None:
-        """From the second on they come in batches, since one that is made alone finds the caches cold."""
-        if not (unused := self._unused.get((family, flagged))):
-            count = 1 if unused is None else _BATCH
-            made = (tied_to_loopback(socket.SocketType(family, flagged)) for _ in range(count))
-            unused = self._unused[family, flagged] = [Made(each, family, socket.SOCK_STREAM) for each in made]
-        self._twins.give(notice, unused.pop())
+    def make(self, notice: Notice, family: int, flagged: int, protocol: int) -> None:
+        """They come in growing batches, since one that is made alone finds the caches cold."""
+        if not (ready := self.ready.get(kind := (family, flagged, protocol))):
+            count = min(_BATCH, 1 + len(self._twins.made) // 2)
+            made = (tied_to_loopback(new_socket(family, flagged)) for _ in range(count))
+            ready = self.ready[kind] = [Made(each, family, self) for each in made]
+        self._twins.give(notice, ready.pop())
 
-    def bind(self, made: Made, raw: bytes) -> None:
-        twin, (address, port) = made.need_twin(errno.EINVAL), addresses.parse(raw, made.family)
-        if not addresses.is_local(address):
-            raise fail(errno.EADDRNOTAVAIL)
-        if port and self._is_taken(twin, _server(made, twin, address, port)):
+    def bind(self, notice: Notice, made: Made, raw: bytes) -> None:
+        self._bind(made, raw)
+        notice.finish()
+
+    def _bind(self, made: Made, raw: bytes) -> None:
+        twin = made.need_twin(errno.EINVAL)
+        address, port, real, is_another = addresses.to_bind(raw, made.family)
+        both = address == "::" and not twin.getsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY)
+        shares = bool(twin.getsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT))
+        if port and self._is_taken(twin, Server(address, port, 0, made.inode, both, shares)):
             raise fail(errno.EADDRINUSE)
-        twin.bind((addresses.spelled(real := real_address(address), made.family), 0))
-        server = _server(made, twin, address, port)
+        twin.bind((real, 0))
+        real_port = twin.getsockname()[1]
+        server = Server(address, port or real_port, real_port, made.inode, both, shares)
         while not port and self._is_in_use(server):
             server = server._replace(port=server.port % 65535 + 1)
         made.server = server
-        if server.port != server.real_port or address != real:
+        if server.port != real_port or is_another:
             made.name = addresses.pack(address, server.port, made.family)
-        self._bound.setdefault(server.port, []).append((made, server))
 
     def listen(self, made: Made, backlog: int) -> None:
         twin = made.need_twin(errno.EINVAL)
         if not made.server and not twin.getsockname()[1]:
-            self.bind(made, addresses.pack(WILDCARDS[made.family == socket.AF_INET6], 0, made.family))
+            self._bind(made, addresses.pack(WILDCARDS[made.family == socket.AF_INET6], 0, made.family))
         if not (server := made.server) or twin.getsockname()[1] != server.real_port:
             raise fail(errno.EINVAL)  # A connection that failed has bound it, or has cost it its port.
         twin.listen(backlog)
@@ -77,8 +80,8 @@ class Tcp:
             self._moved[server.real_port] = server.port
 
     def connect(self, notice: Notice, made: Made, raw: bytes) -> None:
-        twin, (address, port) = made.need_twin(errno.EISCONN), addresses.destination(raw, made.family)
-        is_local = addresses.is_local(address)
+        twin, port = made.need_twin(errno.EISCONN), int.from_bytes(raw[2:4])
+        address, is_local, real, is_another = addresses.to_dial(raw[:2], raw[4:], made.family)
         if not (server := self._ports.find(address, port, is_local)):
             if not (found := self._link.ask("find server", address=address, port=port, is_local=is_local)):
                 raise fail(errno.ECONNREFUSED if is_local else errno.ENETUNREACH)
@@ -93,8 +96,9 @@ class Tcp:
         if bound := made.server:
             own = on_loopback(address) if bound.address in WILDCARDS else bound.address
             made.name = addresses.pack(own, bound.port, made.family)
-        made.peer = addresses.pack(address, port, made.family)
-        self._twins.connect(notice, made, addresses.pack(on_loopback(address), server.real_port, made.family))
+        if port != server.real_port or is_another:
+            made.peer = addresses.pack(address, port, made.family)
+        self._twins.connect(notice, made, (real, server.real_port))
 
     def name_of_accepted(self, notice: Notice, inode: int) -> bytes:
         """The address that a client dialled, if that is not the real one."""
@@ -113,8 +117,9 @@ class Tcp:
     def _is_taken(self, twin: socket.SocketType, wanted: Server) -> bool:
         def is_held() -> bool:
             return any(
-                other.twin and server.clashes(wanted) and not (_reuses(twin) and _reuses(other.twin))
-                for other, server in self._bound.get(wanted.port, ())
+                other.server.clashes(wanted) and not (_reuses(twin) and _reuses(other.twin))
+                for other in self._twins.made.values()
+                if other.twin and other.server and other.server.port == wanted.port
             )
 
         if is_held():  # Perhaps only by our twin.
@@ -127,17 +132,6 @@ class Tcp:
         if self._ports.may_be_in_table(wanted.port):
             return bool(self._link.ask("port taken", server=wanted))
         return self._ports.is_taken(wanted)
-
-    def _forget_closed(self) -> None:
-        kept = ((port, [each for each in bound if each[0].twin]) for port, bound in self._bound.items())
-        self._bound = {port: bound for port, bound in kept if bound}
-
-
-def _server(made: Made, twin: socket.SocketType, address: str, port: int) -> Server:
-    both = address == "::" and not twin.getsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY)
-    shares = bool(twin.getsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT))
-    real_port = twin.getsockname()[1]
-    return Server(address, port or real_port, real_port, made.inode, both, shares)
 
 
 def _reuses(twin: socket.SocketType) -> bool:

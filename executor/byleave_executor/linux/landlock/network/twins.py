@@ -9,11 +9,12 @@ import errno
 import os
 import signal
 import socket
-import stat
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Protocol
 
-from byleave_executor.linux import kernel, processes
+from byleave_executor.linux import processes
+from byleave_executor.linux.landlock.network.caller import Caller
 from byleave_executor.linux.notices import Notice
 from byleave_executor.linux.supervised.locate import fail
 from byleave_executor.ports import Server
@@ -22,12 +23,22 @@ MAX_CONNECTING = 256
 _FIRST_SWEEP = 512
 _PATIENCE_SECS = 0.1
 
+Address = tuple[str, int] | bytes
+
+
+class Kind(Protocol):
+    """Answers the calls on one kind of socket."""
+
+    def bind(self, notice: Notice, made: "Made", raw: bytes) -> None: ...
+
+    def connect(self, notice: Notice, made: "Made", raw: bytes) -> None: ...
+
 
 class Made:
-    __slots__ = ("family", "inode", "listens", "name", "peer", "server", "twin", "type")
+    __slots__ = ("family", "inode", "kind", "listens", "name", "peer", "server", "twin")
 
-    def __init__(self, twin: socket.SocketType, family: int, type: int) -> None:
-        self.inode, self.family, self.type = os.fstat(twin.fileno()).st_ino, family, type
+    def __init__(self, twin: socket.SocketType, family: int, kind: Kind) -> None:
+        self.inode, self.family, self.kind = os.fstat(twin.fileno()).st_ino, family, kind
         self.twin: socket.SocketType | None = twin
         self.name = self.peer = b""
         """What the job is told of the two addresses. With none, it is told the truth."""
@@ -46,9 +57,18 @@ class Made:
             twin.close()
 
 
+def new_socket(family: int, flagged: int, protocol: int = 0) -> socket.SocketType:
+    """Python takes it for one that does not block, so that a signal ends its `connect` for good."""
+    made = socket.SocketType(family, flagged | socket.SOCK_NONBLOCK, protocol)
+    if not flagged & socket.SOCK_NONBLOCK:
+        os.set_blocking(made.fileno(), True)
+    return made
+
+
 class Twins:
     def __init__(self) -> None:
         self.made: dict[int, Made] = {}
+        self.caller = Caller()
         self.after_sweep: list[Callable[[], None]] = []
         self._next_sweep = _FIRST_SWEEP
         self._connecting: set[Made] = set()
@@ -66,38 +86,38 @@ class Twins:
 
     def find(self, notice: Notice) -> Made | None:
         """The socket that a call's first argument names. None for one that the kernel made."""
-        return self.made.get(inode_of(notice))
+        return self.made.get(self.caller.inode(notice))
 
     def connect(
-        self, notice: Notice, made: Made, address: bytes, after: Callable[[], None] = lambda: None
+        self, notice: Notice, made: Made, address: Address, after: Callable[[], None] | None = None
     ) -> None:
         """The cell never waits, since it may have to answer the job's server, or to end the job.
 
         `after` is called unless this raises.
         """
         twin = made.need_twin(errno.EISCONN)
-
-        def connect(notice: Notice) -> None:
-            if (error := kernel.connect(twin.fileno(), address)) in (0, errno.EINPROGRESS):
-                twin.close()
-            else:
-                made.twin, made.peer = twin, b""
-            self._connecting.discard(made)
-            after()
-            notice.finish(error)
-
         made.twin = None
         if not os.get_blocking(twin.fileno()):
             # Another thread of the job could still make it block.
             signal.setitimer(signal.ITIMER_REAL, _PATIENCE_SECS, _PATIENCE_SECS)
-            notice.answered_by(connect)
+            error = _connect(made, twin, address, after)
             signal.setitimer(signal.ITIMER_REAL, 0)
-            return
+            try:
+                return notice.finish(error)
+            except (FileNotFoundError, InterruptedError):  # The caller has been killed meanwhile.
+                return None
+
+        def connect(notice: Notice) -> None:
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])
+            error = _connect(made, twin, address, after)
+            self._connecting.discard(made)
+            notice.finish(error)
+
         with suppress(RuntimeError):  # The job has used up its limit on processes.
             if len(self._connecting) < MAX_CONNECTING:
                 self._connecting.add(made)
-                _thread.start_new_thread(_on_a_thread, (notice, connect))
-                return
+                _thread.start_new_thread(notice.answered_by, (connect,))
+                return None
         made.twin = twin
         self._connecting.discard(made)
         raise fail(errno.EAGAIN)
@@ -117,16 +137,11 @@ class Twins:
             then()
 
 
-def _on_a_thread(notice: Notice, answer: Callable[[Notice], None]) -> None:
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])
-    notice.answered_by(answer)
-
-
-def inode_of(notice: Notice) -> int:
-    try:
-        found = os.stat(b"/proc/%d/fd/%d" % (notice.pid, notice.args[0] & 0xFFFFFFFF))
-    except FileNotFoundError:
-        raise fail(errno.EBADF) from None
-    if not stat.S_ISSOCK(found.st_mode):
-        raise fail(errno.ENOTSOCK)
-    return found.st_ino
+def _connect(made: Made, twin: socket.SocketType, address: Address, after: Callable[[], None] | None) -> int:
+    if (error := twin.connect_ex(address)) in (0, errno.EINPROGRESS):
+        twin.close()
+    else:
+        made.twin, made.peer = twin, b""
+    if after:
+        after()
+    return error

@@ -34,28 +34,30 @@ class Udp:
         self.is_used = True
         ours.setblocking(False)
         theirs.setblocking(not notice.args[1] & socket.SOCK_NONBLOCK)
-        self._twins.give(notice, made := Made(theirs, family, socket.SOCK_DGRAM))
+        self._twins.give(notice, made := Made(theirs, family, self))
         made.let_go()
         made.name = addresses.pack(WILDCARDS[family == socket.AF_INET6], 0, family)
         self._ends[ours.fileno()] = ours, made
         self.arrivals.register(ours, select.EPOLLIN)
 
-    def bind(self, made: Made, raw: bytes) -> None:
+    def bind(self, notice: Notice, made: Made, raw: bytes) -> None:
         address, port = addresses.parse(raw, made.family)
         if port:  # A server would wait in vain.
             raise fail(errno.EOPNOTSUPP)
         made.name = addresses.pack(address, _some_port(), made.family)
+        notice.finish()
 
-    def connect(self, made: Made, raw: bytes) -> None:
+    def connect(self, notice: Notice, made: Made, raw: bytes) -> None:
         made.peer = b""
         if (family := addresses.family_in(raw)) == socket.AF_UNSPEC:
-            return
+            return notice.finish()
         # An IPv6 socket takes an IPv4 address too, which is how getaddrinfo ranks its results.
         address, port = addresses.destination(raw, family if family == socket.AF_INET else made.family)
         if port != _DNS and not addresses.is_local(address):
             raise fail(errno.ENETUNREACH)
         made.name = addresses.pack(on_loopback(address), _some_port(), made.family)
         made.peer = addresses.pack(address, port, made.family)
+        return notice.finish()
 
     def relay(self) -> None:
         for descriptor, events in self.arrivals.poll(0):

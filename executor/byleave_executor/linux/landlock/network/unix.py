@@ -52,7 +52,7 @@ class Unix:
         made.need_twin(errno.EISCONN)
         if not _is_path(raw):
             made.peer = raw
-            return self._twins.connect(notice, made, raw[:2] + self._abstract(raw))
+            return self._twins.connect(notice, made, self._abstract(raw))
         with closing(Locator(notice)) as locator:
             spot = locator.find(kernel.HERE, os.fsdecode(raw[2:].partition(b"\0")[0]), follow=True)
             file = _identity(found := locator.handle(spot))
@@ -61,7 +61,7 @@ class Unix:
             handle = os.dup(found)
         close = partial(os.close, handle)
         try:
-            return self._twins.connect(notice, made, raw[:2] + b"/proc/self/fd/%d" % handle, close)
+            return self._twins.connect(notice, made, b"/proc/self/fd/%d" % handle, close)
         except OSError:
             close()
             raise
