@@ -21,15 +21,15 @@ _turn = threading.Lock()
 
 
 @functools.cache
-def _server():
-    """It ends when our end of the socket closes."""
+def _server(*modules):
+    """One that has loaded these too. It ends when our end of the socket closes."""
     from support import measuring  # The server runs this file as a script, with no way to import it.
 
     env = ENVIRONMENT | measuring.ENVIRONMENT
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        command = [sys.executable, "-I", __file__, str(theirs.fileno())]
+        command = [sys.executable, "-I", __file__, str(theirs.fileno()), *modules]
         return ours, subprocess.Popen(command, env=env, cwd="/", pass_fds=[theirs.fileno()], **pipes)
 
 
@@ -44,8 +44,11 @@ class Forked(subprocess.Popen):
     def _execute_child(self, args, _program, control, _close, _passed, cwd, env, *rest):
         pipes = rest[3:9]
         request = json.dumps([args[1:], os.fspath(cwd), env], default=os.fspath).encode()
+        # The MCP SDK takes a second to load, and no other command may have it.
+        command = args[4:5] if args[2:3] == [HOSTS] else args[1:2]
+        modules = ["byleave_console.mcp.server"] if command in (["mcp"], ["wrap"]) else []
         with _turn:
-            link, server = _server()
+            link, server = _server(*modules)
             socket.send_fds(
                 link, [request], [pipes[0], pipes[3], pipes[5], *(control.args if control else ())]
             )
@@ -98,7 +101,7 @@ if __name__ == "__main__":
     import gc
     import runpy
 
-    runpy.run_path(os.path.join(os.path.dirname(__file__), "preloading.py"))["preload"]()
+    runpy.run_path(os.path.join(os.path.dirname(__file__), "preloading.py"))["preload"](sys.argv[2:])
     restrict = runpy.run_path(HOSTS)["restrict"]
     gc.freeze()
     serve(socket.socket(fileno=int(sys.argv[1])), restrict)

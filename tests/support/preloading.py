@@ -9,21 +9,30 @@ import pkgutil
 import subprocess
 import tempfile
 
-_FLOORS = ("backends", "calls", "changes", "ledger", "reader", "running", "sandbox", "session", "tasks")
+_FLOORS = (
+    *("agent_host", "api", "backends", "calls", "changes", "ledger"),
+    *("reader", "running", "sandbox", "session", "tasks"),
+)
 _PACKAGES = ("byleave_policies", *(f"byleave_broker.{floor}" for floor in _FLOORS))
 _MODULES = (
-    *(f"byleave_console.commands.{name}" for name in ("agent", "call", "log", "run", "task", "undo")),
+    *(
+        f"byleave_console.commands.{name}"
+        for name in ("agent", "call", "log", "policy", "run", "task", "undo")
+    ),
     *(f"byleave_console.{name}" for name in ("chat.headless", "cli", "head_start", "results", "task_option")),
-    *(f"byleave_console.terminal.{name}" for name in ("approver", "reading", "stdio")),
-    *(f"byleave_broker.{name}" for name in ("api.agents", "egress.client", "secrets.stand_ins")),
+    *(
+        f"byleave_console.terminal.{name}"
+        for name in ("approver", "progress", "question", "reading", "stdio")
+    ),
+    *(f"byleave_broker.{name}" for name in ("egress.client", "secrets.provenance", "secrets.stand_ins")),
 )
 
 
-def preload():
+def preload(more):
     for package in _PACKAGES:
         for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
             importlib.import_module(module.name)
-    for name in _MODULES:
+    for name in (*_MODULES, *more):
         importlib.import_module(name)
     _fill_caches()
 
