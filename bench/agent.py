@@ -1,36 +1,65 @@
-"""How soon the prompt appears, and what the agent adds to a model turn that makes one call."""
+"""How soon the prompt and the first reply appear, and what the agent adds to a turn that makes one call.
+
+`python bench/agent.py OTHER` times the start of another `byleave` too, by turns with this one's.
+"""
 
 import http.client
 import json
 import os
 import statistics
 import subprocess
+import sys
 import time
+from functools import partial
 from itertools import pairwise
 
-from harness import BYLEAVE, Batch, medians, spawn, workspace
+from harness import BYLEAVE, Batch, medians, show, spawn, workspace
 
 from byleave_console.scripted.server import ScriptedModel
 from byleave_console.scripted.streams import Say
 
 STEPS = 30
 ROUNDS = 5
+STARTS = 11
+PROMPT = b"you>"
 ONE_CALL = Say(calls=[("exec", {"command": "true"})])
 
 
-def until_prompt(flags):
+def until(wanted, program, flags, line=b""):
+    """The seconds from the start of a chat until it shows `wanted`. `line` is sent as the prompt appears."""
     master, slave = os.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), slave)
     env = os.environ | {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
-    started, shown = time.perf_counter(), b""
-    with subprocess.Popen([BYLEAVE, *flags], env=env, start_new_session=True, **streams):
+    started = time.perf_counter()
+    with subprocess.Popen([program, *flags], env=env, start_new_session=True, **streams) as chat:
         os.close(slave)
-        while b"you>" not in shown:
-            shown += os.read(master, 4096)
+        expect(master, PROMPT)
+        if line:
+            os.write(master, line)
+            expect(master, wanted)
         elapsed = time.perf_counter() - started
-        os.write(master, b"\x04")
+        chat.terminate()
     os.close(master)
-    return elapsed * 1000
+    return elapsed
+
+
+def expect(master, wanted):
+    shown = b""
+    while wanted not in shown:
+        shown += os.read(master, 1 << 16)
+
+
+def starts(model, programs):
+    """The milliseconds to the prompt, and to the reply to a line that is sent there at once."""
+
+    def first_reply(program):
+        model.steps.append(Say("Ready."))
+        return until(b"Ready.", program, model.flags(), b"Hello.\r")
+
+    prompts = {name: partial(until, PROMPT, program, model.flags()) for name, program in programs.items()}
+    show("start to prompt", medians(prompts, STARTS, warm_up=1))
+    replies = {name: partial(first_reply, program) for name, program in programs.items()}
+    show("start to the first reply", medians(replies, STARTS, warm_up=1))
 
 
 def whole_turns(model):
@@ -55,9 +84,11 @@ def bare_request(model, body):
 
 
 def main():
+    other = {"the other": os.path.abspath(sys.argv[1])} if sys.argv[1:] else {}
     os.environ["PATH"] = "/usr/bin:/bin"
     with workspace(), ScriptedModel() as model:
-        prompt = statistics.median(until_prompt(model.flags()) for _ in range(11))
+        starts(model, other | {"this one": BYLEAVE})
+    with workspace(), ScriptedModel() as model:
         turn = statistics.median(each for _ in range(ROUNDS) for each in whole_turns(model))
         body = json.dumps(model.requests[STEPS // 2].body)
         with Batch() as batch:
@@ -67,7 +98,6 @@ def main():
             }
             parts = medians(cases, STEPS * ROUNDS)
     for name, milliseconds in {
-        "start to prompt": prompt,
         "a turn with one call": turn,
         "  the scripted model alone": parts["model"],
         "  the call alone": parts["call"],
