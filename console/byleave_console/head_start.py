@@ -17,7 +17,7 @@ def main() -> None:
     gc.disable()  # Until the session opens: imports make no garbage worth looking for.
     from byleave_broker.api.startup import start_executor
 
-    options = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
+    options = sys.argv[1 : sys.argv.index("--") if "--" in sys.argv else None]  # The first is Python's `-c`.
     executor = None if any(word.startswith(_MAY_ENTER_A_TASK) for word in options) else start_executor()
     from byleave_console import cli
 
