@@ -44,6 +44,7 @@ def main() -> None:
         kernel.prctl(kernel.SUBREAPER, 1)
         link.before_exit = lambda: executor.end_orphans([])
     gc.freeze()  # So that cells keep sharing our pages.
+    executor.prepare_first()
     while True:
         request, given = link.receive()
         do = request.pop("do")
@@ -61,7 +62,7 @@ class Executor:
     """A request names a method, which takes the descriptors that came with it, and gives some back."""
 
     def __init__(self) -> None:
-        self.no_namespaces = ""
+        self.no_namespaces, self._owner = "", (os.geteuid(), os.getegid())
         try:
             try_namespaces()
             enter_user_namespace()
@@ -69,7 +70,6 @@ class Executor:
             self.no_namespaces = describe(error)["error"]
         self._filters = syscalls.compile_filters(not self.no_namespaces, confine.abi())
         self.unsupervised = self._filters.unsupervised
-        self._owner = (0, 0)
         self._cells, self._networks = Spare(self._new_cell), Spare(_new_network)
         self._pids: set[int] = set()
         self._host_mounts = os.open("/proc/self/mounts", os.O_RDONLY)
@@ -81,6 +81,10 @@ class Executor:
         if is_ready(self._host_mounts, select.POLLPRI) or before != self._owner or self._cells.has_ended():
             self._cells.drop()
         return self._cells.take()
+
+    def prepare_first(self) -> None:
+        """The broker is still loading, and will want a cell."""
+        self._cells.fill()
 
     def prepare(self) -> None:
         """For the next cell."""

@@ -33,9 +33,12 @@ class Spare:
         return taken
 
     def refill(self) -> None:
+        if self.is_in_demand:
+            self.fill()
+
+    def fill(self) -> None:
         with suppress(OSError):  # The next `take` tries again, and reports it.
-            if self.is_in_demand and not self._held:
-                self._held = self._make()
+            self._held = self._held or self._make()
 
     def has_ended(self) -> bool:
         """For a process, whose last descriptor is its pidfd."""
