@@ -2,9 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from msgspec import Struct, field, to_builtins
-from msgspec.structs import fields, replace
-
 from byleave_broker import __version__
 from byleave_broker.base.launch import Child, start, start_agent, start_executor
 from byleave_broker.base.options import Options

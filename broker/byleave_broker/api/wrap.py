@@ -8,8 +8,7 @@ from functools import partial
 from typing import Protocol
 
 import trio
-from msgspec import Struct, field, to_builtins
-from msgspec.structs import fields, replace
+from msgspec import Struct
 
 from byleave.results import Result
 from byleave_broker.agent_host import wrapped_cell

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 import trio
+from msgspec import Struct, field
 
 from byleave.results import Change, Result
 from byleave_broker.calls.call import Call
@@ -13,16 +13,17 @@ from byleave_broker.calls.output import Output
 MAX_FINISHED = 16
 
 
-@dataclass(eq=False)
-class Overseen:
+class _Endable(Struct, eq=False, kw_only=True):
+    scope: trio.CancelScope = field(default_factory=trio.CancelScope)
+    ended: trio.Event = field(default_factory=trio.Event)
+
+
+class Overseen(_Endable):
     """A program that runs for a call, and that is ended if the policy stops allowing it."""
 
     call: Call
-    scope: trio.CancelScope = field(default_factory=trio.CancelScope, kw_only=True)
-    ended: trio.Event = field(default_factory=trio.Event, kw_only=True)
 
 
-@dataclass(eq=False)
 class Job(Overseen):
     output: Output
     result: Result | None = None

@@ -3,8 +3,10 @@
 import ctypes
 import os
 import select
+import socket
 import struct
 from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 
 MODIFY, ATTRIB, CLOSE_WRITE = 0x2, 0x4, 0x8
 MOVED_FROM, MOVED_TO, CREATE, DELETE = 0x40, 0x80, 0x100, 0x200
@@ -47,4 +49,11 @@ class Inotify:
                 yield watch, kind, os.fsdecode(data[position - size : position].rstrip(b"\0"))
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        """The last close of an instance waits 10 ms or so for the kernel. So that is left to the kernel's own
+        collector, which closes what is in transit on a socket that nobody holds.
+        """
+        with ExitStack() as stack:
+            with suppress(OSError):
+                sender, receiver = map(stack.enter_context, socket.socketpair())
+                socket.send_fds(sender, [b"\0"], [self._descriptor, receiver.fileno()])
+            os.close(self._descriptor)

@@ -6,8 +6,9 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from functools import cached_property
+
+from msgspec import Struct, field
 
 from byleave_broker.base import folders
 from byleave_broker.base.safe_files import named, remove_tree
@@ -16,14 +17,13 @@ from byleave_broker.sandbox import lent_names
 _LENT = "lent-v1.jsonl"
 
 
-@dataclass(frozen=True)
-class Scratch:
+class Scratch(Struct, frozen=True, eq=False, dict=True, weakref=True):
     folder: str
     cache: str
     """The workspace's lasting caches, which cells see at ~/.cache."""
     owner: tuple[int, int]
     home: str
-    _removing: threading.Lock = field(default_factory=threading.Lock, compare=False, repr=False)
+    _removing: threading.Lock = field(default_factory=threading.Lock)
 
     @cached_property
     def lent(self) -> "lent_names.LentNames":

@@ -9,17 +9,17 @@ from byleave_policies import credentials
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 ISSUED = re.compile(credentials.ISSUED, re.ASCII)
 
-_USER_INFO = re.compile(r"://([^\s/:@\"'`]*)(?::([^\s/\"'`]+))?@")
-_PARAMETER = re.compile(r"[?&]([\w.-]{1,64})=([^\s&#\"'`<>\\]+)")
+# Most calls need none of these, so they are compiled on first use.
+_USER_INFO = r"://([^\s/:@\"'`]*)(?::([^\s/\"'`]+))?@"
+_PARAMETER = r"[?&]([\w.-]{1,64})=([^\s&#\"'`<>\\]+)"
 _HEADER_HINTS = (b"authorization", b"cookie", b"-key", b"-token", b"-secret", b"-auth", b"apikey")
-_HEADER = re.compile(
-    r"(?<![\w-])((?:proxy-)?authorization|(?:set-)?cookie|apikey|[a-z-]{1,40}-(?:key|token|secret|auth))"
+_HEADER = (
+    r"(?i)(?<![\w-])((?:proxy-)?authorization|(?:set-)?cookie|apikey|[a-z-]{1,40}-(?:key|token|secret|auth))"
     r"\\?[\"']?:[ \t]*\\?[\"']?((?:bearer|basic|token|digest|negotiate|apikey)[ \t]+)?"
-    r"([^\s\"'`\\]+(?:(?<=;) [^\s\"'`\\]+)*)",
-    re.IGNORECASE,
+    r"([^\s\"'`\\]+(?:(?<=;) [^\s\"'`\\]+)*)"
 )
-_USER_OPTION = re.compile(r" (?:-u ?|--(?:proxy-)?user[ =])[\"']?[^\s:\"']+:([^\s\"']+)")
-_REFERENCE = re.compile(r"\$\{.*|\$\(.*|\$[A-Z_][A-Z0-9_]*|\{.*\}|<.*>|%s|%\w+%|\*+|\$[a-z_]+")
+_USER_OPTION = r" (?:-u ?|--(?:proxy-)?user[ =])[\"']?[^\s:\"']+:([^\s\"']+)"
+_REFERENCE = r"\$\{.*|\$\(.*|\$[A-Z_][A-Z0-9_]*|\{.*\}|<.*>|%s|%\w+%|\*+|\$[a-z_]+"
 
 
 def is_secret_name(name: str) -> bool:
@@ -60,7 +60,7 @@ def looks_generated(value: str) -> bool:
 
 def is_reference(value: str) -> bool:
     """Whether it only stands for a value, as `${TOKEN}` does."""
-    return value.startswith(MASK) or _REFERENCE.fullmatch(value) is not None
+    return value.startswith(MASK) or re.fullmatch(_REFERENCE, value) is not None
 
 
 def embedded(text: str) -> list[tuple[int, int]]:
@@ -71,17 +71,17 @@ def embedded(text: str) -> list[tuple[int, int]]:
     if "://" in text:
         spans += _in_urls(text)
     if "curl " in text:
-        spans += [match.span(1) for match in _USER_OPTION.finditer(text) if not match[1].isdigit()]
+        spans += [match.span(1) for match in re.finditer(_USER_OPTION, text) if not match[1].isdigit()]
     return spans and sorted(span for span in spans if not is_reference(text[span[0] : span[1]]))
 
 
 def _in_urls(text: str) -> Iterator[tuple[int, int]]:
-    for match in _USER_INFO.finditer(text):
+    for match in re.finditer(_USER_INFO, text):
         if looks_generated(match[1]):
             yield match.span(1)
         if match[2]:
             yield match.span(2)
-    yield from (match.span(2) for match in _PARAMETER.finditer(text) if is_secret_name(match[1]))
+    yield from (match.span(2) for match in re.finditer(_PARAMETER, text) if is_secret_name(match[1]))
 
 
 def _in_headers(text: str) -> list[tuple[int, int]]:
@@ -92,7 +92,7 @@ def _in_headers(text: str) -> list[tuple[int, int]]:
         while (found := lower.find(hint, end)) >= 0:
             lines.add((lower.rfind(b"\n", 0, found) + 1, end := lower.find(b"\n", found)))
     for start, end in lines:
-        for match in _HEADER.finditer(text, start, end):
+        for match in re.compile(_HEADER).finditer(text, start, end):
             name, scheme, value = match.groups()
             # Source code has such lines too, as in `authorization: str`.
             if scheme or name.lower().startswith("x-") or re.search(r"[0-9]|\w=\w", value):

@@ -8,7 +8,7 @@ import click
 DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 # Controls but for newline and tab; invisible, bidirectional and tag characters; undecodable bytes.
-_HIDDEN = re.compile(
+_HIDDEN = (
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u180e\u200b-\u200f\u2028-\u202e\u2060-\u206f"
     "\ud800-\udfff\ufeff\ufff9-\ufffb\U000e0000-\U000e007f]"
 )
@@ -16,7 +16,7 @@ _HIDDEN = re.compile(
 
 def visible(text: str) -> str:
     """`text` with each control or invisible character written as its escape."""
-    return _HIDDEN.sub(lambda found: ascii(found[0])[1:-1], text)
+    return re.sub(_HIDDEN, lambda found: ascii(found[0])[1:-1], text)
 
 
 def one_line(text: str) -> str:
