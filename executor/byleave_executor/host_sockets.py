@@ -48,9 +48,8 @@ class HostSockets:
 
 
 def query(flags: int, family: int, states: int, address: bytes) -> bytes:
-    header = _QUERY.size, BY_FAMILY, _REQUEST | flags, 0, 0
-    which = b"", address, _LOOPBACK_DEVICE, _NO_COOKIE  # The first is the port.
-    return _QUERY.pack(*header, family, socket.IPPROTO_TCP, states, *which)
+    which = family, socket.IPPROTO_TCP, states, b"", address, _LOOPBACK_DEVICE, _NO_COOKIE  # With no port.
+    return _QUERY.pack(_QUERY.size, BY_FAMILY, _REQUEST | flags, 0, 0, *which)
 
 
 def raise_any_error(reply: bytes, at: int) -> None:
