@@ -169,7 +169,7 @@ def test_tasks_serve_one_port_at_once_beside_the_person(project):
 
 def test_the_chat_offers_each_change_and_passes_a_word_back_on(either):
     def send(line, wanted):
-        eventually(lambda: screen._read(0) or not termios.tcgetattr(screen.slave)[0] & termios.ICRNL)
+        screen.until(lambda: not termios.tcgetattr(screen.slave)[0] & termios.ICRNL)
         screen.type(f"{line}\r")
         return screen.expect(wanted)
 

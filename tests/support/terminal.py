@@ -5,6 +5,8 @@ import re
 import select
 import termios
 
+from support.processes import eventually
+
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x1b\(B|\x0f|\r")
 
 
@@ -32,6 +34,15 @@ class Screen:
             assert self._read(30), f"{wanted!r} never came:\n{self.text}"
         shown, self._seen = self.text[self._seen : found + len(wanted)], found + len(wanted)
         return shown
+
+    def until(self, condition):
+        """Wait for it, and read meanwhile, so that the program never waits for us."""
+
+        def holds():
+            self._read(0)
+            return condition()
+
+        eventually(holds)
 
     def type(self, keys):
         os.write(self.master, keys.encode())

@@ -7,7 +7,6 @@ import time
 
 from byleave_broker.settings.config import config_file
 from support.model import Say, ScriptedModel, call, refusal, tool_results
-from support.processes import eventually
 from support.terminal import Screen
 
 
@@ -77,7 +76,7 @@ def test_missed_times_make_one_turn_and_the_steps_and_budget_end_a_schedule(proj
 
 def test_a_chat_wakes_keeps_the_draft_retries_and_takes_a_correction(project):
     def send(keys, wanted):
-        eventually(lambda: screen._read(0) or not termios.tcgetattr(screen.slave)[0] & termios.ICRNL)
+        screen.until(lambda: not termios.tcgetattr(screen.slave)[0] & termios.ICRNL)
         screen.type(keys)
         return screen.expect(wanted)
 

@@ -26,7 +26,7 @@ def terminal(project):
 
 def send(screen, line, wanted):
     """Type `line` once the prompt has the terminal, and give what is printed up to `wanted`."""
-    eventually(lambda: screen._read(0) or not termios.tcgetattr(screen.slave)[0] & termios.ICRNL)
+    screen.until(lambda: not termios.tcgetattr(screen.slave)[0] & termios.ICRNL)
     screen.type(f"{line}\r")
     return screen.expect(wanted)
 

@@ -8,7 +8,6 @@ import pytest
 
 from support.model import Say, ScriptedModel, call, tool_results
 from support.origins import Origin
-from support.processes import eventually
 from support.terminal import Screen
 
 ROLES = {"qa": "as a user would", "reviewer": "Review the work", "explorer": "question about the repository"}
@@ -124,7 +123,7 @@ def test_the_person_stops_one_worker_and_waives_its_blocker_for_a_time(project):
         return Say("Nothing to add.")
 
     def send(line, wanted):
-        eventually(lambda: screen._read(0) or not termios.tcgetattr(screen.slave)[0] & termios.ICRNL)
+        screen.until(lambda: not termios.tcgetattr(screen.slave)[0] & termios.ICRNL)
         screen.type(f"{line}\r")
         return screen.expect(wanted)
 
@@ -136,7 +135,7 @@ def test_the_person_stops_one_worker_and_waives_its_blocker_for_a_time(project):
     ):
         screen.expect("/help")
         number = send("Go.", "The worker reviewer ") and screen.expect(" starts").split()[0]
-        eventually(lambda: screen._read(0) or waits.is_set())
+        screen.until(waits.is_set)
         assert "reviewer: Try it." in project.run("ps").stdout
         screen.type(f"/stop {number}\r")
         screen.expect("The user stopped the worker.")
