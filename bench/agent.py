@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from functools import partial
 from itertools import pairwise
 
@@ -23,6 +24,42 @@ ROUNDS = 5
 STARTS = 11
 PROMPT = b"you>"
 ONE_CALL = Say(calls=[("exec", {"command": "true"})])
+# The floors. Each part is a new Python that writes a first byte when it is ready.
+BARE_PROMPT = """
+sys.modules["ssl"] = None
+from prompt_toolkit import PromptSession
+from prompt_toolkit.output.plain_text import PlainTextOutput
+from prompt_toolkit.input import DummyInput
+PromptSession(input=DummyInput(), output=PlainTextOutput(sys.stdout)).prompt("you> ")
+"""
+BARE_SESSION = """
+from byleave_broker.api.startup import Options
+from byleave_console.session_options import run_session
+async def work(session):
+    return os.write(1, b".")
+run_session(Options(headless=True), work)
+"""
+BARE_LIBRARIES = """
+import apsw, click, msgspec, trio
+os.write(1, b".")
+"""
+FLOORS = {
+    "floor: a session alone": [BARE_SESSION],
+    "  beside a bare prompt": [BARE_SESSION, BARE_PROMPT],
+    "floor: libraries and prompt": [BARE_LIBRARIES, BARE_PROMPT],
+}
+"""A session has read its policy and found a sandbox. The last floor has done neither."""
+
+
+def until_ready(parts):
+    commands = ([sys.executable, "-I", "-c", f"import gc, os, sys; gc.disable(){code}"] for code in parts)
+    started = time.perf_counter()
+    with ExitStack() as stack:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        children = [stack.enter_context(subprocess.Popen(command, **streams)) for command in commands]
+        if not all(child.stdout.read(1) for child in children):
+            raise RuntimeError("a part of a floor has failed")
+        return time.perf_counter() - started
 
 
 def until(wanted, program, flags, line=b""):
@@ -57,7 +94,8 @@ def starts(model, programs):
         return until(b"Ready.", program, model.flags(), b"Hello.\r")
 
     prompts = {name: partial(until, PROMPT, program, model.flags()) for name, program in programs.items()}
-    show("start to prompt", medians(prompts, STARTS, warm_up=1))
+    floors = {name: partial(until_ready, parts) for name, parts in FLOORS.items()}
+    show("start to prompt", medians(prompts | floors, STARTS, warm_up=1))
     replies = {name: partial(first_reply, program) for name, program in programs.items()}
     show("start to the first reply", medians(replies, STARTS, warm_up=1))
 
