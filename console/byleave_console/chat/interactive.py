@@ -69,8 +69,7 @@ class Chat:
     async def _converse(self) -> None:
         conversation, session = self.conversation, self.conversation.session
         facts = (__version__, conversation.model.endpoint.model, session.policy.preset, session.options.task)
-        self.screen.send("welcome", *facts)
-        self.screen.send("history", conversation.store.prompts())
+        self.screen.send("welcome", *facts, conversation.store.prompts())
         if conversation.transcript.saved.length:
             from byleave_console.chat.resuming import recall
 

@@ -37,6 +37,7 @@ def command(options: Options, words: tuple[str, ...], once: bool, latest: bool, 
         raise click.UsageError("--require-checks is for a headless run: add -p.")
     spare = start_agent() if words or not interactive else None  # Else it would only delay the prompt.
     gc.disable()  # Until the session opens: imports make no garbage worth looking for.
+    from byleave_broker.api.config import NotSetUp
     from byleave_console.chat.launch import Launch
 
     if latest or given["resume"] is not None:
@@ -49,8 +50,6 @@ def command(options: Options, words: tuple[str, ...], once: bool, latest: bool, 
         launch = Launch.of(headless_prompt(words), spare, **given)
         return run_session(replace(options, headless=True), partial(work, launch))
     screen = start("byleave_console.screen.main")
-    from byleave_broker.api.config import NotSetUp
-
     try:
         launch = Launch.of(" ".join(words), spare, **given)
     except NotSetUp:

@@ -1,6 +1,7 @@
 """Leaves the screen process its socket, its own event loop, and Python's library to read.
 
-The library stays readable because Pygments loads a lexer when a reply first uses its language.
+The library stays readable because rich loads after the first prompt, and Pygments loads a lexer when a
+reply first uses its language.
 """
 
 import ctypes
@@ -42,14 +43,14 @@ def confine() -> None:
 
 def _restrict_files() -> None:
     ruleset = _landlock.new_ruleset(_landlock.file_rights(1))  # Seccomp refuses what later versions add.
-    for folder in _library_folders():
+    for folder in library_folders():
         descriptor = os.open(folder, os.O_PATH)
         _landlock.allow(ruleset, descriptor, _READ_FILE | _READ_FOLDER)
         os.close(descriptor)
     _landlock.enforce(ruleset)
 
 
-def _library_folders() -> list[str]:
+def library_folders() -> list[str]:
     """Not all of `sys.path`, where an editable install may have put a workspace."""
     standard = os.path.dirname(os.__file__)
     installed = os.path.dirname(importlib.import_module("pygments").__path__[0])

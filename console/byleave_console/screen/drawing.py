@@ -51,10 +51,8 @@ class Screen:
         self._changes: list[tuple[str, tuple[Change, ...], str]] = []
         """Each call that changed something, with its diff as the ledger has it."""
 
-    def welcome(self, version: str, model: str, preset: str, task: str | None) -> None:
-        self.say(f"Byleave {version}: {model}, {preset} policy. /help lists the commands.")
-        if task:
-            self.note(f"In the task {task}, a private copy. Your files change only when you apply it.")
+    def entered(self, task: str) -> None:
+        self.note(f"In the task {task}, a private copy. Your files change only when you apply it.")
 
     def turn_started(self) -> None:
         self._started, self._doing, self._draft = time.monotonic(), "starting", ""

@@ -3,8 +3,6 @@
 import json
 import re
 
-import click
-
 DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 # Controls but for newline and tab; invisible, bidirectional and tag characters; undecodable bytes.
@@ -29,13 +27,15 @@ def is_command(line: str) -> bool:
     return re.match(r"/([A-Za-z][\w:-]*)?\??(\s|$)", line) is not None
 
 
-def say(text: str) -> None:
-    click.echo(visible(text))
+def say(text: str, *, err: bool = False) -> None:
+    import click  # Here, since the chat's screen loads this file and prints in another way.
+
+    click.echo(visible(text), err=err)
 
 
 def warn(text: str) -> None:
-    click.echo(f"byleave: {visible(text)}", err=True)
+    say(f"byleave: {text}", err=True)
 
 
 def print_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2))
+    say(json.dumps(value, indent=2))

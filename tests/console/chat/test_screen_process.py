@@ -2,12 +2,14 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import termios
 from pathlib import Path
 
+import mdurl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -45,6 +47,18 @@ for name, probe in probes.items():
     except OSError:
         worked[name] = False
 print(json.dumps(worked))
+"""
+DRAWING_LATER = """
+import sys
+sys.path[:0] = sys.argv[1:]
+from byleave_console.screen.server import confine, read_drawing
+
+load = read_drawing()
+print("rich.console" in sys.modules)
+confine()
+load()
+from byleave_console.screen.drawing import Screen
+Screen().markdown("**drawn**")
 """
 # `byleave`, with a script in the place of its screen process.
 WITH_SCREEN = """
@@ -133,6 +147,13 @@ def test_it_has_no_key_and_no_terminal_and_dies_with_the_broker(project, host):
         os.kill(pid, signal.SIGSTOP)  # So that it cannot leave by itself.
         screen.process.kill()
         eventually(lambda: not command_line(pid))
+
+
+def test_rich_loads_after_the_first_prompt_unless_a_part_of_it_could_not_be_read_then(tmp_path):
+    shutil.copytree(mdurl.__path__[0], tmp_path / "mdurl")
+    for folders, loads_early in (([tmp_path], "True"), ([], "False")):
+        printed = subprocess.check_output([sys.executable, "-I", "-c", DRAWING_LATER, *folders], text=True)
+        assert printed.split() == [loads_early, "drawn"]
 
 
 def test_the_brokers_process_loads_no_library_that_draws_or_parses_rich_text(project):
