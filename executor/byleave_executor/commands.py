@@ -46,7 +46,7 @@ class Started(NamedTuple):
 def start(
     job: CommandJob, stdio: list[int], limits: Limits, submit: Callable[[], None] | None = None
 ) -> Started:
-    """With no `stdio`, its stdin is empty and its output goes to the broker. This opens no file.
+    """With no `stdio`, its stdin is empty and its output goes to the broker. This makes no held call.
 
     The job has the calling thread's filter, and any that `submit` puts on its first process.
     """
@@ -57,10 +57,8 @@ def start(
     process: int | Exit
     try:
         os.chdir(job.cwd)
-        if job.terminal or job.pipe or submit or limits != _NO_LIMITS:
-            process = _fork(job, streams, limits, submit)
-        else:
-            process = spawning.spawn(job.argv, job.env, streams)
+        needs_more = job.pipe or submit or limits != _NO_LIMITS
+        process = (None if needs_more else _spawn(job, streams)) or _fork(job, streams, limits, submit)
     except OSError as error:
         process = Exit(_complain(job.argv[0], job.cwd, error, streams[2]))
     for descriptor in stdio:
@@ -132,8 +130,20 @@ def _exported(report: int, before: Mapping[str, str]) -> tuple[str, ...]:
     return tuple(f"{name}={now[name]}" if name in now else name for name in changed)
 
 
+def _spawn(job: CommandJob, streams: dict[int, int]) -> int | None:
+    """None if only a fork can give the job its terminal."""
+    if job.terminal and job.lasting:  # Its filter holds opens for reading too.
+        return None
+    try:
+        return spawning.spawn(job.argv, job.env, streams, terminal=job.terminal)
+    except OSError:
+        if job.terminal:  # The job's user may not open root's pty.
+            return None
+        raise
+
+
 def _fork(job: CommandJob, streams: dict[int, int], limits: Limits, submit: Callable[[], None] | None) -> int:
-    """Slower than a spawn, which can set no terminal, limit or filter."""
+    """Slower than a spawn, which can set no limit or filter."""
     if pid := spawning.fork():
         return pid
     code = 126

@@ -11,14 +11,19 @@ _Opaque = ctypes.c_uint64 * 128
 _libc = ctypes.PyDLL(None, use_errno=True)
 
 
-def spawn(argv: Sequence[str], env: Mapping[str, str], streams: Mapping[int, int]) -> int:
+def spawn(
+    argv: Sequence[str], env: Mapping[str, str], streams: Mapping[int, int], *, terminal: bool = False
+) -> int:
     """Start a program in a new session, by the PATH of `env`, and give its id. Raises OSError.
 
     `streams` gives each of its descriptors a source, and every signal gets its default action.
     A Python that was built for an old glibc cannot ask for the new session.
+
+    With `terminal`, the process first opens its stdin again for reading, which makes that the session's
+    controlling terminal. The calling thread waits meanwhile, so its filter must not hold such an open.
     """
     words, pid = _strings(argv), ctypes.c_int()
-    settings = _actions(*streams.items()), _attributes(), words, _variables.of(env)
+    settings = _actions(terminal, *streams.items()), _ATTRIBUTES, words, _variables.of(env)
     if error := _libc.posix_spawnp(ctypes.byref(pid), words[0], *settings):
         raise OSError(error, os.strerror(error), argv[0])
     return pid.value
@@ -41,7 +46,6 @@ def fork() -> int:
     return pid
 
 
-@cache
 def _attributes() -> "ctypes.Array[ctypes.c_uint64]":
     attributes, signals = _Opaque(), _Opaque()
     _libc.sigfillset(signals)
@@ -54,10 +58,16 @@ def _attributes() -> "ctypes.Array[ctypes.c_uint64]":
     return attributes
 
 
+_ATTRIBUTES = _attributes()
+
+
 @cache  # The same few numbers come round again.
-def _actions(*streams: tuple[int, int]) -> "ctypes.Array[ctypes.c_uint64]":
+def _actions(terminal: bool, *streams: tuple[int, int]) -> "ctypes.Array[ctypes.c_uint64]":
     actions = _Opaque()
     error = _libc.posix_spawn_file_actions_init(actions)
+    if terminal:
+        pty = b"/proc/self/fd/%d" % dict(streams)[0]
+        error = error or _libc.posix_spawn_file_actions_addopen(actions, 0, pty, os.O_RDONLY, 0)
     for number, source in streams:
         if source:
             error = error or _libc.posix_spawn_file_actions_adddup2(actions, source, number)
