@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -56,7 +56,7 @@ class _Furnisher:
         for path, text in profile.carried.files.items():
             if not mounted and (text or path in stores) and inside_any(profile.home + path[1:], profile.read):
                 continue  # The policy shows the real file, and the home has a link to it.
-            if (store := stores.get(path)) and home.folder and home.cache:
+            if (store := stores.get(path)) and home.folder and (home.cache or mounted):
                 seen_at = _place(store, home, profile, mounted)
                 text += store.text.replace("{}", json.dumps(seen_at, ensure_ascii=False))
             top, names = home.place(path)
@@ -92,7 +92,8 @@ def _place(store: Store, home: Home, profile: Profile, mounted: bool) -> str:
     taken = (*profile.read, *profile.write, f"{profile.home}/.cache")
     if inside(theirs, profile.home) and not any(inside(theirs, p) or inside(p, theirs) for p in taken):
         *above, name = os.path.relpath(theirs, profile.home).split("/")
-        with suppress(OSError), home.opened(top, names, make=True):
+        # A home that is furnished ahead has no cache yet.
+        with suppress(OSError), home.opened(top, names, make=True) if top else nullcontext():
             with home.opened(home.folder, above, make=True) as folder, suppress(FileExistsError):
                 os.symlink(in_cache, f"{folder}/{name}")
                 home.scratch.give(f"{folder}/{name}")
