@@ -9,13 +9,14 @@ import click
 
 from byleave_console import commands
 
+_NAMES = sorted(n[:-3] for n in os.listdir(commands.__path__[0]) if n.endswith(".py") and n[0] != "_")
+
 
 class Commands(click.Group):
     """Each module in `commands` is a subcommand. Anything else on the command line is for the agent."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        names = os.listdir(commands.__path__[0])
-        return sorted(name[:-3] for name in names if name.endswith(".py") and not name.startswith("_"))
+        return _NAMES
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):

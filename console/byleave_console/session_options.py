@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
-from msgspec.structs import fields, replace
+from msgspec.structs import replace
 
 from byleave_broker.api import errors
 from byleave_broker.api.startup import Child, Options, start_executor, start_reader
@@ -69,7 +69,7 @@ def _take_options(given: dict[str, Any], front: str) -> Options:
     """Take a session's options out of a command's parsed parameters."""
     given |= {"front": front, "hooks": True}
     given.setdefault("keep_shell", False)
-    return Options(**{each.name: given.pop(each.name) for each in fields(Options)})
+    return Options(**{name: given.pop(name) for name in Options.__struct_fields__})
 
 
 class Wanted(NamedTuple):

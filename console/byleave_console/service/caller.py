@@ -60,15 +60,16 @@ class Caller:
         *streams, lifeline = self._descriptors
         _die_with(lifeline)
         _take_streams(streams)
-        for name in os.environ.keys() - self.environ.keys():
+        ours = dict(os.environ)
+        for name in ours.keys() - self.environ.keys():
             del os.environ[name]
-        os.environ.update(self.environ.items() - os.environ.items())
+        os.environ.update(self.environ.items() - ours.items())
         foreground.caller = self._pid
         try:
             yield
         finally:
             foreground.caller = None
-            _take_streams([os.open(os.devnull, os.O_RDWR) for _ in _STREAMS])
+            _release_streams()
             on_host(os.chdir, "/")  # Or its folder could not be unmounted.
             os.chdir("/")
             fcntl.fcntl(lifeline, fcntl.F_SETFL, 0)
@@ -92,6 +93,15 @@ def _die_with(lifeline: int) -> None:
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
     if select.select([lifeline], [], [], 0)[0]:
         signal.raise_signal(signal.SIGKILL)
+
+
+def _release_streams() -> None:
+    null = os.open(os.devnull, os.O_RDWR)
+    for number, name in enumerate(_STREAMS):
+        with suppress(OSError, ValueError):  # Its reader has gone, or a command has closed it.
+            getattr(sys, name).flush()
+        os.dup2(null, number)
+    os.close(null)
 
 
 def _take_streams(descriptors: list[int]) -> None:

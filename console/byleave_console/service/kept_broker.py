@@ -93,7 +93,8 @@ class KeptBroker:
             entering.work_from(task_view.current, here)
         else:
             os.chdir(here)
-        options = _with_session_of(wanted.options, self.options)
+        workspace = self.options.workspace or self._asked.workspace  # It need not be looked for again.
+        options = _with_session_of(wanted.options, replace(self.options, workspace=workspace))
         return await hold_session(wanted._replace(options=options, work=work), self._ahead.session)
 
 
