@@ -46,7 +46,7 @@ _INHERITED = (
 
 
 def hand_over(args: list[str]) -> int | None:
-    """The exit status of `byleave ARGS`, or None if nothing has run."""
+    """The exit status of `byleave ARGS`, with which we must then exit at once. None if nothing has run."""
     if args[0] == "mcp" and args[1:] and not args[1].startswith("-"):
         return None
     try:
@@ -162,6 +162,12 @@ def _connect(path: str) -> _socket.socket | None:
     return sock
 
 
+def is_listening(path: str) -> bool:
+    if sock := _connect(path):
+        sock.close()
+    return sock is not None
+
+
 def _ask(sock: _socket.socket, request: bytes) -> bytes | None:
     """None if another caller was quicker."""
     try:
@@ -175,12 +181,9 @@ def _ask(sock: _socket.socket, request: bytes) -> bytes | None:
 
 def _keeper(folder: str, workspace: str, task: str | None) -> str:
     """The socket of a live keeper for this workspace, if there is one."""
-    if sock := _connect(path := f"{folder}/{SERVICE}{KEEPER}") or _connect(
-        path := address.socket_path(workspace, KEEPER, task)
-    ):
-        sock.close()
+    if is_listening(path := f"{folder}/{SERVICE}{KEEPER}"):
         return path
-    return ""
+    return path if is_listening(path := address.socket_path(workspace, KEEPER, task)) else ""
 
 
 def _is_alone_in_cgroup() -> bool:
@@ -245,11 +248,13 @@ def _attend(sock: _socket.socket, pid: int, failed: int) -> int | None:
         outcome = sock.recv(2, _socket.MSG_WAITALL)
     except OSError:
         pass
+    # Only once the socket closes does it take another caller, whom our signals must not reach.
+    if outcome[:1] == DONE:
+        sock.detach()  # Our exit closes it, and so is not slowed by the work for the next call.
+        return outcome[1]
     for number, handler in before.items():
         _signal.signal(number, handler)
-    sock.close()  # Only now does it take another caller, whom our signals must not reach.
-    if outcome[:1] == DONE:
-        return outcome[1]
+    sock.close()
     if ended_by:
         return 128 + ended_by[0]
     if outcome[:1] == DECLINED:

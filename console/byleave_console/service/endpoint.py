@@ -22,7 +22,7 @@ class Endpoint:
         self.was_told_to_end = False
 
     def open(self) -> None:
-        """A busy broker leaves the socket's file, which refuses. Callers then know to wait a moment."""
+        """A busy broker leaves the socket's file, which refuses. Callers and the keeper know it by that."""
         try:
             self._path.unlink(missing_ok=True)
             self._listener = listen(str(self._path))
@@ -31,7 +31,7 @@ class Endpoint:
 
     async def next_caller(self) -> Caller | None:
         """None once the keeper has gone, or wants us to."""
-        await self.tell(busy=False)
+        await self.tell(idle=True)
         caller = None
         with trio.CancelScope() as self._waiting:
             while self._listener and not self.is_closing and not caller:
@@ -43,7 +43,6 @@ class Endpoint:
                     sock.close()
         if self._listener:
             self._listener.socket.close()
-        await self.tell(busy=True)
         return caller
 
     async def leave(self, changed: str) -> None:

@@ -25,11 +25,18 @@ DRAIN = ((10, signal.SIGTERM), (3, signal.SIGKILL), (1, 0))
 class _Kept(Struct, eq=False):
     link: Link
     pid: int
+    socket: Path
     facts: dict[str, object]
-    calls: int = 1
+    ended_calls: int = 0
     idle_since: float | None = None
     started: float = field(default_factory=time.monotonic)
     is_ending: bool = False
+
+    def is_idle(self) -> bool:
+        """A broker tells of each call's end. To tell of its start too would delay the call."""
+        if self.idle_since and not handover.is_listening(str(self.socket)):
+            self.idle_since = None
+        return self.idle_since is not None
 
 
 class Keeper:
@@ -68,18 +75,19 @@ class Keeper:
                 await link.send(self._shown())
             case {"do": "keep", "socket": str(name)}:
                 facts = {each: message.get(each) for each in ("workspace", "task", "hook")}
-                with self._keeping(_Kept(link, link.pid, facts), name) as kept:
+                socket = self._folder / Path(name).with_suffix(handover.RESIDENT).name
+                with self._keeping(_Kept(link, link.pid, socket, facts)) as kept:
                     await self._follow(kept)
 
     @contextmanager
-    def _keeping(self, kept: _Kept, name: str) -> Iterator[_Kept]:
+    def _keeping(self, kept: _Kept) -> Iterator[_Kept]:
         self._kept.append(kept)
         try:
             yield kept
         finally:
             self._kept.remove(kept)
             with suppress(OSError):
-                (self._folder / Path(name).with_suffix(handover.RESIDENT).name).unlink()
+                kept.socket.unlink()
 
     async def _follow(self, kept: _Kept) -> None:
         """Until its process ends."""
@@ -89,18 +97,17 @@ class Keeper:
             with trio.move_on_after(self._idle_secs if kept.idle_since else float("inf")) as rest:
                 message = await kept.link.receive()
             if rest.cancelled_caught:
-                await self._end(kept)
+                if kept.is_idle():
+                    await self._end(kept)
             elif "changed" in message:
                 if self._logs:
                     warn(
                         one_line(f"A broker of {kept.facts['workspace']} ends: {message['changed']} changed.")
                     )
-            elif message.get("busy"):
-                kept.calls, kept.idle_since = kept.calls + 1, None
             else:
-                kept.idle_since = time.monotonic()
+                kept.ended_calls, kept.idle_since = kept.ended_calls + 1, time.monotonic()
                 idle = [each for each in self._kept if each.idle_since and not each.is_ending]
-                if len(idle) > MAX_IDLE:
+                if len(idle) > MAX_IDLE and len(idle := list(filter(_Kept.is_idle, idle))) > MAX_IDLE:
                     await self._end(min(idle, key=lambda each: each.idle_since or 0))
 
     async def _end(self, kept: _Kept) -> None:
@@ -114,8 +121,8 @@ class Keeper:
         now = time.monotonic()
         brokers = [
             each.facts
-            | {"pid": each.pid, "calls": each.calls, "uptime_secs": round(now - each.started, 1)}
-            | {"busy": each.idle_since is None}
-            for each in self._kept
+            | {"pid": each.pid, "calls": each.ended_calls + busy}
+            | {"uptime_secs": round(now - each.started, 1), "busy": busy}
+            for each, busy in ((each, not each.is_idle()) for each in self._kept)
         ]
         return {"uptime_secs": round(now - self._started, 1), "draining": self._draining, "brokers": brokers}
