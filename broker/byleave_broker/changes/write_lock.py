@@ -57,8 +57,9 @@ def write_locked(workspace: str) -> Iterator[None]:
 
 def turn_file(workspace: str) -> str:
     """Each cell locks it while it makes one change for its job, so whoever holds it alone stops them all."""
-    folders.workspace_state(workspace)
-    (path := folders.files_state(workspace) / "writes.lock").touch(0o600)
+    if not os.path.exists(path := folders.files_state(workspace) / "writes.lock"):
+        folders.workspace_state(workspace)
+        path.touch(0o600)
     return str(path)
 
 
