@@ -67,7 +67,8 @@ def test_nothing_outlives_the_broker(project, number):
 
 def test_a_command_gets_a_terminal_of_its_own(project):
     script = (
-        "import os; print('device', os.fstat(0).st_rdev, os.get_terminal_size().columns); "
+        "import os; assert os.tcgetpgrp(0) == os.getpid(); os.write(0, b''); "
+        "print('device', os.fstat(0).st_rdev, os.get_terminal_size().columns); "
         "print(input()[::-1])"
     )
     with Screen(project, "run", "--policy", "dev", "--", "python3", "-c", script) as screen:
@@ -80,6 +81,9 @@ def test_a_command_gets_a_terminal_of_its_own(project):
         assert device != os.fstat(screen.slave).st_rdev
         assert columns == 100
         assert termios.tcgetattr(screen.slave) == before
+    with Screen(project, "run", "--policy", "dev", "--", "no-such-program") as screen:
+        screen.expect("no-such-program: command not found")
+        assert screen.wait() == 127
 
 
 def test_the_broker_takes_no_code_from_the_workspace(project):

@@ -202,6 +202,7 @@ def test_questions_come_to_the_callers_terminal(project):
             screen.type("s\n")
             assert screen.wait() == 0
         with Screen(project, *run, "touch", "yes") as screen:  # The grant went with its session.
+            eventually(lambda: [(e["busy"], e["calls"]) for e in status(project)["brokers"]] == [(True, 2)])
             screen.answer("n")
             assert screen.wait() == 77
         with Screen(project, *run, "sh", "-c", "stty size; read line; sleep 0.2; stty size") as screen:
