@@ -109,3 +109,11 @@ def test_status_and_diff_need_no_python_until_a_ruled_path_is_involved(project, 
             project.git("checkout", name)
         project.git("add", "-f", ".env")
         assert guarded("status --short") and guarded("diff --cached")
+
+
+def test_what_a_denied_link_leads_to_is_withheld_once_it_has_left_the_index(project, policy):
+    commit(project, {"local.txt": "A=made-up\n"})
+    (project.root / ".env").symlink_to("local.txt")
+    project.git("rm", "-q", "--cached", "local.txt")
+    output = ok(project.call("bash", policy, command="git diff --cached"))
+    assert "local.txt" in output and "made-up" not in output
