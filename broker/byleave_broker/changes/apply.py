@@ -18,7 +18,7 @@ from byleave_broker.changes import journal as journals
 from byleave_broker.changes.entries import Edit, Entry, label, same
 from byleave_broker.changes.hard_links import link_key
 from byleave_broker.changes.journal import Journal, Step
-from byleave_broker.changes.looking import Opener, anchored, look, modified_at, walk
+from byleave_broker.changes.looking import Opener, anchored, apart_from_links, look, modified_at, walk
 from byleave_broker.changes.write_lock import write_locked
 
 
@@ -81,7 +81,7 @@ def _carry_out(workspace: str, edits: Sequence[Edit], content: Opener, shared: M
         _build(workspace, journal.steps, edits, content, shared)
         for step in journal.steps:
             step.expected = journals.fingerprint(step.path)
-        _check(workspace, [edit for edit in edits if edit.path not in journal.modes])
+        _check(workspace, [edit for edit in edits if edit.path not in journal.modes], linked=bool(shared))
         journal.ready = True
         journal.save(workspace)
         for step in journal.steps:
@@ -127,9 +127,15 @@ def _plan(edits: Sequence[Edit]) -> Journal:
     return Journal(steps, modes)
 
 
-def _check(workspace: str, edits: Sequence[Edit]) -> None:
+def _check(workspace: str, edits: Sequence[Edit], *, linked: bool = False) -> None:
+    """`linked` says that we may have given some of their files another name by now."""
+
+    def is_as_before(edit: Edit) -> bool:
+        states = look(edit.path), edit.before
+        return same(*map(apart_from_links, states)) if linked else same(*states)
+
     paths = {edit.path for edit in edits}
-    changed = {edit.path for edit in edits if not same(look(edit.path), edit.before)}
+    changed = {edit.path for edit in edits if not is_as_before(edit)}
     for folder in {os.path.dirname(path) for path in paths} - paths:
         if not ((entry := look(folder)) and entry.is_folder):
             changed.add(folder)

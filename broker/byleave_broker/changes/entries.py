@@ -25,7 +25,7 @@ class Entry(Struct, frozen=True):
     stamp: str = ""
     """Differs after any change to a file or link, and after some that change nothing."""
     names: int = 1
-    """How many hard links a file had. Only a call's log tells."""
+    """How many hard links a file has."""
 
     @property
     def is_folder(self) -> bool:

@@ -17,7 +17,7 @@ from msgspec import Struct, field, to_builtins
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.folders import journal_path
 from byleave_broker.base.safe_files import remove_tree
-from byleave_broker.changes.looking import anchored, held, walk
+from byleave_broker.changes.looking import anchored, apart_from_links, held, walk
 
 VERSION = 1
 _FEW_FILES = 16
@@ -136,7 +136,8 @@ def fingerprint(path: str) -> str:
         if not os.path.lexists(name):
             return ""
         top = os.lstat(name)
-        within = sorted(map(ascii, walk(path))) if os.path.isdir(name) and not os.path.islink(name) else []
+        entries = walk(path) if os.path.isdir(name) and not os.path.islink(name) else ()
+        within = sorted(ascii((inner, apart_from_links(entry))) for inner, entry in entries)
     return hashlib.sha256(
         ascii((top.st_ino, top.st_mode, top.st_size, top.st_mtime_ns, within)).encode()
     ).hexdigest()

@@ -37,7 +37,8 @@ def entry_of(path: str, found: os.stat_result) -> Entry:
     if kind == "folder":
         return Entry(kind, mode)
     target = os.fsencode(os.readlink(path)) if kind == "link" else b""
-    return Entry(kind, mode, found.st_size, target, f"{found.st_ino}:{found.st_mtime_ns}:{found.st_ctime_ns}")
+    stamp = f"{found.st_ino}:{found.st_mtime_ns}:{found.st_ctime_ns}"
+    return Entry(kind, mode, found.st_size, target, stamp, found.st_nlink)
 
 
 def entry_at(path: str) -> Entry:
@@ -62,6 +63,13 @@ def changed_at(entry: Entry) -> int:
 
 def modified_at(entry: Entry) -> int:
     return int(entry.stamp.split(":")[1])
+
+
+def apart_from_links(entry: Entry | None) -> Entry | None:
+    """A file with several names loses its ctime, which changes whenever one of them is made or moved."""
+    if entry and entry.names > 1:
+        return replace(entry, stamp=entry.stamp.rpartition(":")[0], names=1)
+    return entry
 
 
 def look(path: str) -> Entry | None:

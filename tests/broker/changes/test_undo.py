@@ -71,6 +71,15 @@ def test_a_hard_link_that_was_removed_or_replaced_is_linked_again_unless_its_fil
     assert [(project.root / name).read_text() for name in "aef"] == ["old\n", "old\n", "new\n"]
 
 
+def test_a_hard_link_that_was_moved_goes_back(project):
+    pairs = [(project.write(one, "old\n"), project.root / other) for one, other in ("ab", "cd")]
+    for one, other in pairs:
+        other.hardlink_to(one)
+    project.call("bash", command="mv b y; mkdir z; mv d z")
+    assert undo(project, "--yes")[0] == 0
+    assert [(one.samefile(other), one.stat().st_nlink) for one, other in pairs] == [(True, 2)] * 2
+
+
 def test_a_later_edit_is_overwritten_only_with_consent_and_can_be_had_back(project):
     one, two = project.write("one", "1"), project.write("two", "2")
     with project.batch("--policy", "dev") as batch:
