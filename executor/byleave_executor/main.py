@@ -36,15 +36,15 @@ def main() -> None:
     except Exception as error:
         link.send(describe(error))
         return
-    link.send(
-        {"no_namespaces": executor.no_namespaces, "abi": confine.abi(), "unsupervised": executor.unsupervised}
-    )
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The broker watches cells by pidfd.
     if executor.no_namespaces:
         kernel.prctl(kernel.SUBREAPER, 1)
         link.before_exit = lambda: executor.end_orphans([])
     gc.freeze()  # So that cells keep sharing our pages.
-    executor.prepare_first()
+    executor.prepare_first()  # Before the greeting, after which the broker may move us all to a cgroup.
+    link.send(
+        {"no_namespaces": executor.no_namespaces, "abi": confine.abi(), "unsupervised": executor.unsupervised}
+    )
     while True:
         request, given = link.receive()
         do = request.pop("do")

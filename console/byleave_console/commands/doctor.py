@@ -55,9 +55,11 @@ def _of_host(full: bool) -> Iterator[Finding]:
     from byleave_console.doctor import canaries, host, promises, trial
 
     try:
+        limits = trial.of_limits()
         yield from host.of_kernel(trio.run(examining.examine_host))
         with canaries.open_canaries() as made:
             yield from trio.run(trial.try_everything, made)
+            yield limits
             if full:
                 yield from promises.try_promises(made)
     except* (errors.ByleaveError, OSError) as group:

@@ -12,7 +12,7 @@ _DELEGATE = "For a hard limit, start Byleave with: systemd-run --user --scope -p
 
 
 async def try_everything(canaries: Canaries) -> list[Finding]:
-    limits, findings = _of_limits(), [await try_agent()]
+    findings = [await try_agent()]
     async with open_session(canaries.options(), nobody) as session:
         ran = await session.call("bash", {"command": "echo one > made-1"})
         findings.append(_worked("commands", ran, "a command ran in the sandbox"))
@@ -21,10 +21,11 @@ async def try_everything(canaries: Canaries) -> list[Finding]:
     async with open_session(canaries.options("review"), nobody) as session:
         staged = await session.call("bash", {"command": "cp made-1 made-2"})
         findings.append(_worked("stages", staged, "a command ran on a stage, and its change was applied"))
-    return [*findings, limits]
+    return findings
 
 
-def _of_limits() -> Finding:
+def of_limits() -> Finding:
+    """Before any executor has run, since its cells can outlast it for a moment, as strangers."""
     if examining.has_delegated_cgroup():
         held = "memory_mb and processes are enforced by a delegated cgroup; cpu_secs, file_mb and temp_mb"
         return Finding("limits", "ok", f"{held} {_SAMPLED}")

@@ -1,6 +1,10 @@
+import os
+from pathlib import Path
+
 import pytest
 
-from byleave_broker.backends.linux.cgroups import is_delegated, limit_hit
+from byleave_broker.backends.linux.cgroups import is_delegated, limit_hit, with_descendants
+from byleave_broker.base import launch
 
 LIMITS = "[limits]\nmemory_mb = 100\nprocesses = 8\ncpu_secs = 1\nfile_mb = 3\ntemp_mb = 5\n"
 HOLD = 'import time; a = b"x" * (50 << 20); time.sleep(60)'
@@ -35,6 +39,14 @@ def test_only_a_cgroup_with_both_controllers_and_no_stranger_is_taken(
     for name, text in {"controllers": controllers, "procs": members, "subtree_control": ""}.items():
         (tmp_path / f"cgroup.{name}").write_text(text)
     assert is_delegated(tmp_path, [7, 8]) == delegated
+
+
+def test_the_cell_that_is_made_ahead_is_no_stranger():
+    executor = launch.start_executor()
+    with executor.process as process, executor.socket as link:
+        link.recv(1 << 12)
+        [cell] = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+        assert int(cell) in with_descendants(os.getpid())
 
 
 def test_the_kernels_events_name_the_limit(tmp_path):

@@ -36,10 +36,10 @@ def is_delegated(folder: Path, ours: Iterable[int]) -> bool:
     return writable and _CONTROLLERS.issubset(offered) and set(map(int, members)) <= set(ours)
 
 
-def own_processes() -> list[int]:
-    """The broker and its children. Before the first job there are no others."""
-    lists = (path.read_text().split() for path in Path("/proc/self/task").glob("*/children"))
-    return [os.getpid(), *map(int, itertools.chain(*lists))]
+def with_descendants(pid: int) -> list[int]:
+    """The executor has made a cell before it is asked for one, so the broker's children are not all."""
+    lists = (path.read_text().split() for path in Path(f"/proc/{pid}/task").glob("*/children"))
+    return [pid, *(each for child in itertools.chain(*lists) for each in with_descendants(int(child)))]
 
 
 class Cgroups:
@@ -78,7 +78,7 @@ class Cgroups:
 def claim() -> Cgroups | None:
     """None leaves the limits to resource limits and sampling, which hold in either case."""
     with suppress(OSError):
-        if (folder := own_cgroup()) and is_delegated(folder, own_processes()):
+        if (folder := own_cgroup()) and is_delegated(folder, with_descendants(os.getpid())):
             return Cgroups(folder)
     return None
 
