@@ -17,6 +17,7 @@ from msgspec import Struct, field, to_builtins
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.folders import journal_path
 from byleave_broker.base.safe_files import remove_tree
+from byleave_broker.changes.entries import Entry
 from byleave_broker.changes.looking import anchored, apart_from_links, held, walk
 
 VERSION = 1
@@ -137,10 +138,16 @@ def fingerprint(path: str) -> str:
             return ""
         top = os.lstat(name)
         entries = walk(path) if os.path.isdir(name) and not os.path.islink(name) else ()
-        within = sorted(ascii((inner, apart_from_links(entry))) for inner, entry in entries)
+        within = sorted(_spelled(inner, apart_from_links(entry) or entry) for inner, entry in entries)
     return hashlib.sha256(
         ascii((top.st_ino, top.st_mode, top.st_size, top.st_mtime_ns, within)).encode()
     ).hexdigest()
+
+
+def _spelled(path: str, entry: Entry) -> str:
+    """A journal stores the digest of this text, so it is part of the format."""
+    fields = (f"{name}={getattr(entry, name)!a}" for name in ("kind", "mode", "size", "content", "stamp"))
+    return f"({path!a}, Entry({', '.join(fields)}))"
 
 
 def set_mode(folder: str, mode: int) -> None:

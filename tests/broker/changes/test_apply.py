@@ -1,6 +1,7 @@
 """Applying is all or nothing, whatever stops it."""
 
 import errno
+import hashlib
 import itertools
 import json
 import os
@@ -191,3 +192,12 @@ def test_a_journal_that_cannot_be_read_is_refused(case, text, said):
     journal.journal_path(str(case.root)).write_text(text)
     with pytest.raises(ByleaveError, match=said):
         recover(str(case.root))
+
+
+def test_a_folders_fingerprint_is_the_one_that_a_journal_of_version_1_holds(tmp_path):
+    (file := tmp_path / "naïve").write_text("plum")
+    top, found = tmp_path.stat(), file.stat()
+    stamp = f"{found.st_ino}:{found.st_mtime_ns}:{found.st_ctime_ns}"
+    entry = f"Entry(kind='file', mode={found.st_mode & 0o777}, size=4, content=b'', stamp='{stamp}')"
+    whole = top.st_ino, top.st_mode, top.st_size, top.st_mtime_ns, [f"({str(file)!a}, {entry})"]
+    assert journal.fingerprint(str(tmp_path)) == hashlib.sha256(ascii(whole).encode()).hexdigest()

@@ -35,6 +35,15 @@ def test_undo_leaves_what_a_rebuilt_folder_was_moved_to(project, store, run):
     assert set(map(os.path.basename, plan.lost)) == {"node_modules", "backup"}
 
 
+def test_undo_leaves_what_was_moved_out_of_a_rebuilt_folder(project, store, run):
+    for path in ("node_modules/plum/index.js", "node_modules/fig/index.js", "node_modules/fig/stays.js"):
+        project.write(path, path)
+    run("mv node_modules/plum vendored; mv node_modules/fig/index.js fig.js; echo new > new")
+    plan = undo.plan(store, None)
+    assert [edit.path for edit in plan.edits] == [f"{project.root}/new"]
+    assert set(map(os.path.basename, plan.lost)) == {"node_modules", "vendored", "fig.js"}
+
+
 def test_undo_leaves_a_large_file_that_went_into_throwaway_output(project, store, run, monkeypatch):
     monkeypatch.setattr(change_log, "MAX_FILE_BYTES", 5)
     project.write("big", "too large to keep")

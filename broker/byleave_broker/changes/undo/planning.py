@@ -228,9 +228,9 @@ def _why_not_kept(entry: Entry) -> str:
 
 def _spare_moved(made: list[Edit], found: Plan, workspace: str) -> None:
     """Where the call removed what cannot be restored, a file older than the call may be that very thing."""
-    gone = [(e.before, e.after) for e in made if e.before and not is_throwaway(shown(e.path, workspace))]
-    sizes = {was.size for was, _ in gone if was.kind == "file" and not was.content}
-    any_folder = any(was.kind == "ignored" and not (now and now.is_folder) for was, now in gone)
+    gone = [e.before for e in made if e.before and not is_throwaway(shown(e.path, workspace))]
+    sizes = {was.size for was in gone if was.kind == "file" and not was.content}
+    any_folder = any(was.kind == "ignored" for was in gone)  # Even one that stays may have lost a part.
     restored = {edit.after.content for edit in found.edits if edit.after}
     removed = {edit.path for edit in found.edits if edit.after is None} if any_folder else set()
     spared = set()
