@@ -2,6 +2,7 @@
 
 It needs npm, uv, bubblewrap, ripgrep and socat. It needs root too, to read the memory of processes that
 are not dumpable, and to measure in a network that has only loopback. DIR must lie outside /tmp.
+With OTHER_BYLEAVE set to another version's program, that takes turns too.
 """
 
 import itertools
@@ -16,6 +17,7 @@ import time
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from harness import BYLEAVE, TIERS, Batch, cpu_clock, family, medians, pss_mib, show, spawn, workspace
 
@@ -32,6 +34,7 @@ RUNTIME_SETTINGS = {
     "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []},
 }
 RUN = [BYLEAVE, "run", "--policy", "dev", "--"]
+OTHER = os.environ.get("OTHER_BYLEAVE")
 
 
 class Worker(subprocess.Popen):
@@ -77,13 +80,15 @@ class Peers:
             "codex, native": [next(modules.glob("@openai/codex-*/vendor/*/bin/codex")), "sandbox", "--"],
             "codex, through npm": [node, modules / ".bin/codex", "sandbox", "--"],
         }
+        if OTHER:
+            self.programs["other byleave"] = [OTHER, *RUN[1:]]
         self.libraries = {
             name: [self.python, WORKERS / "library.py", name, sys.prefix] for name in ("nono-py", "sandlock")
         } | {"sandbox-runtime": [node, WORKERS / "runtime.mjs", runtime / "index.js", settings]}
 
     @contextmanager
     def warm(self, own=None):
-        """For each sandbox, a function that runs an argv in it. `own` are three workspaces for Byleave."""
+        """For each sandbox, a function that runs an argv in it. `own` are four workspaces for Byleave."""
         here = os.getcwd()
         mounts = [
             "--ro-bind",
@@ -102,7 +107,10 @@ class Peers:
         with ExitStack() as stack:
 
             def ours(**options):
+                home = os.environ["BYLEAVE_HOME"]
+                os.environ["BYLEAVE_HOME"] = stack.enter_context(TemporaryDirectory())  # A ledger of its own.
                 batch = stack.enter_context(Batch(**options))
+                os.environ["BYLEAVE_HOME"] = home
                 batch.call("ls")  # A task is made before anybody writes.
                 return lambda command, *args: batch.call("exec", command=command, args=args)
 
@@ -111,6 +119,7 @@ class Peers:
                 "byleave": ours(cwd=own and own[0]),
                 "byleave, in a task": ours(cwd=own and own[1], task="bench"),
                 "byleave, landlock tier": ours(cwd=own and own[2], program=TIERS["landlock"]),
+                **({"other byleave": ours(cwd=own and own[3], program=[OTHER])} if OTHER else {}),
                 "bubblewrap": partial(spawn, "bwrap", "--unshare-all", "--die-with-parent", *mounts),
             } | {name: stack.enter_context(Worker(*argv)).run for name, argv in self.libraries.items()}
 
@@ -121,10 +130,9 @@ def each_running(ways, *argv):
 
 def warm(peers):
     with peers.warm() as ways:
-        numbers, ours = map(str, itertools.count()), ways["byleave"]
-        cases = each_running(ways, "true") | {
-            "byleave, never the same call": lambda: ours("true", next(numbers))
-        }
+        numbers, cases = map(str, itertools.count()), each_running(ways, "true")
+        for name in filter(ways.__contains__, ("byleave", "other byleave")):
+            cases[f"{name}, a new call"] = lambda run=ways[name]: run("true", next(numbers))
         show("warm call of true", medians(cases, 300))
 
 
@@ -194,7 +202,7 @@ def work(peers):
         shutil.copytree(sysconfig.get_path("stdlib"), f"lib{copy}", ignore=ignored)
     spawn("tar", "cf", "lib.tar", "lib0")
     # In a shared workspace, Byleave would spend its turn on what the others changed.
-    with peers.warm([shutil.copytree(".", f"../own{number}") for number in range(3)]) as ways:
+    with peers.warm([shutil.copytree(".", f"../own{number}") for number in range(4)]) as ways:
         for title, script in [
             ("grep -r", "grep -rc 'def [a-z]*_name' lib? | wc -l"),
             ("untar and remove", "tar xf lib.tar --one-top-level=out && rm -r out"),

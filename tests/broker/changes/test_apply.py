@@ -195,9 +195,10 @@ def test_a_journal_that_cannot_be_read_is_refused(case, text, said):
 
 
 def test_a_folders_fingerprint_is_the_one_that_a_journal_of_version_1_holds(tmp_path):
-    (file := tmp_path / "naïve").write_text("plum")
-    top, found = tmp_path.stat(), file.stat()
+    (folder := tmp_path / "folder").mkdir()
+    (file := folder / "naïve").write_text("plum")
+    top, found = folder.stat(), file.stat()
     stamp = f"{found.st_ino}:{found.st_mtime_ns}:{found.st_ctime_ns}"
     entry = f"Entry(kind='file', mode={found.st_mode & 0o777}, size=4, content=b'', stamp='{stamp}')"
     whole = top.st_ino, top.st_mode, top.st_size, top.st_mtime_ns, [f"({str(file)!a}, {entry})"]
-    assert journal.fingerprint(str(tmp_path)) == hashlib.sha256(ascii(whole).encode()).hexdigest()
+    assert journal.fingerprint(str(folder)) == hashlib.sha256(ascii(whole).encode()).hexdigest()
