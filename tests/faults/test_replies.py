@@ -36,6 +36,14 @@ async def from_cell(message, chance):
         return await link.receive(Io(lambda _: None, (), None))
 
 
+def test_a_reply_that_lacks_a_field_is_refused():
+    assert (parse_exit(EXIT)[0].code, parse_outcome(OUTCOME).output) == (3, "pear")
+    with pytest.raises(Broken, match="lacks a field"):
+        parse_exit(EXIT | {"exit": EXIT["exit"][:-1]})
+    with pytest.raises(Broken, match="lacks a field"):
+        parse_outcome({"outcome": OUTCOME["outcome"][:-1]})
+
+
 async def test_a_damaged_reply_of_a_cell_is_refused_or_can_be_used():
     used = 0
     for chance in rounds(1500):

@@ -1,5 +1,6 @@
 """Checks what a cell sends back. A file cell parses hostile documents, so it is not believed."""
 
+from collections.abc import Sized
 from typing import Any, TypeVar
 
 from msgspec import Struct, ValidationError, convert
@@ -35,15 +36,23 @@ def _checked(message: dict[str, Any], kind: type[T]) -> T:
         raise Broken("its reply has an unknown field, or one of the wrong type") from None
 
 
+def _require_whole(sent: Sized, taken: Sized) -> None:
+    """msgspec gives the fields that were left out their defaults."""
+    if len(sent) != len(taken):
+        raise Broken("its reply lacks a field")
+
+
 def parse_exit(message: dict[str, Any]) -> tuple[Exit, bool]:
     """How the command ended, and whether that was the cell's last job."""
     if not 0 <= (reply := _checked(message, _Ended)).exit.code <= 255:
         raise Broken("its reply has an impossible exit status")
+    _require_whole(message["exit"], reply.exit)
     return reply.exit, reply.last
 
 
 def parse_outcome(message: dict[str, Any]) -> FileOutcome:
     data = (outcome := _checked(message, _Done).outcome).data
+    _require_whole(message["outcome"], outcome)
     if not all(isinstance(value, _FACTS.get(name, ())) for name, value in data.items()):
         raise Broken("its reply has a field of the wrong type")
     match data.get("image"):
