@@ -78,7 +78,7 @@ def test_a_job_has_no_capability_and_cannot_touch_its_cell(project):
 def test_the_next_job_does_not_see_what_one_left_in_its_cell(project, preset, leave, look):
     with project.batch("--policy", preset) as batch:
         assert batch.bash(f"{leave} >/dev/null && {look}")["output"] != ""
-        assert batch.bash(f"{look}; python3 -V >/dev/null")["output"] == ""
+        assert batch.bash(f"{look}; python3 -c pass")["output"] == ""  # Mere inspection gets another cell.
 
 
 def test_each_job_in_a_warm_cell_has_its_own_variables_and_path(project):
