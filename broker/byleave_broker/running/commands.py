@@ -124,7 +124,7 @@ class CommandRunner(Struct):
     def _sockets(self, authority: Authority) -> "list[unix_sockets.Socket]":
         rules, grants = self.rules, self.permissions.grants
         named = (*authority.network, *rules.egress.patterns, *[scope.resource for scope in grants.scopes])
-        if "unix:" not in " ".join(named):
+        if not any(each.startswith("unix:") for each in named):
             return []
         return unix_sockets.find_sockets(rules, grants, self.permissions.judge, authority)
 

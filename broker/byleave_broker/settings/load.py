@@ -191,9 +191,9 @@ class Loader:
 
     def _with_held_ceilings(self, stack: Stack, earlier: Loaded | None) -> Stack:
         """A ceiling that a job or a checkout could change only tightens, for as long as the broker runs."""
-        found, warnings = dict(stack.ceilings), list(stack.warnings)
         if earlier is None:
             return stack
+        found, warnings = dict(stack.ceilings), list(stack.warnings)
         for start, old in earlier.stack.ceilings.items():
             if start in found and any(map(self._is_exposed, old.paths)):
                 paths = list(dict.fromkeys([*old.paths, *found[start].paths]))

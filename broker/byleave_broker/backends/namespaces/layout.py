@@ -43,7 +43,7 @@ def lay_out(profile: Profile, stack: ExitStack) -> tuple[Layout, "list[outbox.Ou
         seals=profile.deny_write,
         masks=profile.deny_read,
         stand_ins=profile.stand_ins,
-        supervised=tuple(profile.written_in_place),
+        supervised=profile.written_in_place,
         lock=profile.lock,
         secret_names=profile.secret_names,
         links=profile.links,
