@@ -119,7 +119,10 @@ def decode(payload: bytes) -> dict[str, Any]:
 
 def _parse(payload: bytes) -> dict[str, Any]:
     try:
-        value = _DECODER.decode(payload.decode())
+        # `decode` finds blanks by a regular expression, which costs more than parsing a small message.
+        value, end = _DECODER.raw_decode(text := payload.strip(b" \t\r\n").decode())
+        if end < len(text):
+            raise json.JSONDecodeError("Extra data", text, end)
         if payload.count(b"[") + payload.count(b"{") > MAX_NESTING and _too_deep(value):
             raise RecursionError
     except RecursionError:

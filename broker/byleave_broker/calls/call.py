@@ -1,6 +1,7 @@
 """One call on its way through the broker, and the kinds of job that it can have."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -68,8 +69,6 @@ class Call(Struct, eq=False, dict=True):
     """Who is asked about it, if that is not the session's approver."""
     approved: "questions.Preview | None" = None
     """What the person saw of a file tool's write."""
-    timer: trio.CancelScope = field(default_factory=trio.CancelScope)
-    """Ends its job when the time is up."""
     denials: list[Denial] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     diff: str = ""
@@ -89,6 +88,11 @@ class Call(Struct, eq=False, dict=True):
     def decision(self) -> Decision:
         """As the ledger has it. Other authority takes another call."""
         return self._decision
+
+    @cached_property
+    def timer(self) -> trio.CancelScope:
+        """Ends its job when the time is up. Whatever starts the job sets it."""
+        return trio.CancelScope()
 
     @property
     def command(self) -> Command | None:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 import trio
-from msgspec import Struct, field
+from msgspec import Struct
 
 from byleave.results import Change, Result
 from byleave_broker.calls.call import Call
@@ -13,15 +14,21 @@ from byleave_broker.calls.output import Output
 MAX_FINISHED = 16
 
 
-class _Endable(Struct, eq=False, kw_only=True):
-    scope: trio.CancelScope = field(default_factory=trio.CancelScope)
-    ended: trio.Event = field(default_factory=trio.Event)
+class Overseen(Struct, eq=False, dict=True):
+    """A program that runs for a call, and that is ended if the policy stops allowing it.
 
-
-class Overseen(_Endable):
-    """A program that runs for a call, and that is ended if the policy stops allowing it."""
+    Most end by themselves with nobody waiting, so what that would take is made at its first use.
+    """
 
     call: Call
+
+    @cached_property
+    def scope(self) -> trio.CancelScope:
+        return trio.CancelScope()
+
+    @cached_property
+    def ended(self) -> trio.Event:
+        return trio.Event()
 
 
 class Job(Overseen):
