@@ -16,7 +16,7 @@ from typing import NamedTuple, TypeVar
 
 from byleave_executor.host_sockets import WILDCARDS
 from byleave_executor.linux import kernel
-from byleave_executor.socket_lookups import SocketLookups
+from byleave_executor.socket_lookups import SocketLookups, family_of
 
 ANY_PORT = 0
 AnySocket = TypeVar("AnySocket", bound=socket.SocketType)
@@ -24,11 +24,6 @@ AnySocket = TypeVar("AnySocket", bound=socket.SocketType)
 _SLOT = struct.Struct("=?40pI??")
 """Whether the broker's table has had this port. Then a server's address, inode and two options."""
 _EMPTY = (b"", bytes(_SLOT.size))
-
-
-@functools.lru_cache(maxsize=256)
-def family_of(address: str) -> socket.AddressFamily:
-    return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
 def is_loopback(address: str) -> bool:
@@ -84,8 +79,6 @@ class Ports(SocketLookups):
     def __init__(self) -> None:
         super().__init__()
         self._servers: dict[int, list[Server]] = {}
-        self._newest: Server | None = None
-        """The last that we have put in a slot, which is most often the next to be looked for."""
         self.slots = -1
         """The shared file. The caller opens and closes it."""
 
@@ -104,7 +97,6 @@ class Ports(SocketLookups):
             False, server.address.encode(), server.inode, server.both_families, server.shares_port
         )
         os.pwrite(self.slots, slot[1:], server.port * _SLOT.size + 1)
-        self._newest = server
         return True
 
     def is_unused(self, port: int) -> bool:
@@ -124,14 +116,6 @@ class Ports(SocketLookups):
         return any(map(wanted.clashes, self._open_at(wanted.port)))
 
     def find(self, address: str, port: int, is_local: bool) -> Server | None:
-        newest = self._newest if port not in self._servers else None
-        if (
-            newest
-            and newest.port == port
-            and newest.takes(address, is_local)
-            and self._is_open(newest, address)
-        ):
-            return newest
         if len(servers := self._at(port)) > 1:
             servers.sort(key=lambda each: each.address in WILDCARDS)
         for server in servers:

@@ -18,6 +18,11 @@ _TIME_WAIT = 1 << 6
 _PORT_AT = HEADER.size + 8
 
 
+@functools.lru_cache(maxsize=256)
+def family_of(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
 class SocketLookups(HostSockets):
     def connected(self, family: int) -> list[tuple[int, bytes, int]]:
         """The inode, own address and own port of each of the host's TCP connections."""
@@ -38,6 +43,6 @@ class SocketLookups(HostSockets):
 
 @functools.lru_cache(maxsize=256)
 def _around_the_port(address: str) -> tuple[bytes, bytes]:
-    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    family = family_of(address)
     whole = query(0, family, LISTENING, socket.inet_pton(family, address))
     return whole[:_PORT_AT], whole[_PORT_AT + 2 :]

@@ -51,6 +51,9 @@ def taken():
     with socket.socket() as first, socket.socket() as second:
         first.bind(("127.0.0.1", 0))
         seen.append(tried(second.bind, chosen := first.getsockname()))
+        for _ in range(600):  # Enough for a cell to forget those that are closed.
+            socket.socket().close()
+        seen.append(tried(second.bind, chosen))
         first.close()
         seen.append(tried(second.bind, chosen))
     with socket.create_server(("", PORT), reuse_port=True), socket.create_server(("", PORT), reuse_port=True):

@@ -15,15 +15,8 @@ import trio
 
 from byleave_broker.egress.network import Address, Resolver, connected
 from byleave_broker.sandbox.api import Oversight
-from byleave_executor.ports import (
-    ANY_PORT,
-    Ports,
-    Server,
-    family_of,
-    new_slots,
-    real_address,
-    tied_to_loopback,
-)
+from byleave_executor.ports import ANY_PORT, Ports, Server, new_slots, real_address, tied_to_loopback
+from byleave_executor.socket_lookups import family_of
 
 LATE_SECS = 2
 

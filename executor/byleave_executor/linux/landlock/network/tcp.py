@@ -25,6 +25,9 @@ class Tcp:
         self._moved: dict[int, int] = {}
         """The port that each real one stands for, where they differ."""
         self._accepted: dict[int, bytes] = {}
+        self._bound: dict[int, list[Made]] = {}
+        """By port, the sockets that the job has bound. Until one listens, no table knows of it."""
+        twins.after_sweep.append(self._forget_closed)
         self.ready: dict[tuple[int, ...], list[Made]] = {}
         """Sockets that are made ahead, by the arguments of the call that asks for one."""
 
@@ -58,6 +61,7 @@ class Tcp:
         while not port and self._is_in_use(server):
             server = server._replace(port=server.port % 65535 + 1)
         made.server = server
+        self._bound.setdefault(server.port, []).append(made)
         if server.port != real_port or is_another:
             made.name = addresses.pack(address, server.port, made.family)
 
@@ -118,13 +122,18 @@ class Tcp:
         def is_held() -> bool:
             return any(
                 other.server.clashes(wanted) and not (_reuses(twin) and _reuses(other.twin))
-                for other in self._twins.made.values()
+                for other in self._bound.get(wanted.port, ())
                 if other.twin and other.server and other.server.port == wanted.port
             )
 
         if is_held():  # Perhaps only by our twin.
             self._twins.sweep()
         return is_held() or self._is_in_use(wanted)
+
+    def _forget_closed(self) -> None:
+        made = self._twins.made
+        kept = ((port, [each for each in bound if each.inode in made]) for port, bound in self._bound.items())
+        self._bound = {port: bound for port, bound in kept if bound}
 
     def _is_in_use(self, wanted: Server) -> bool:
         if self._ports.is_unused(wanted.port):
