@@ -2,6 +2,10 @@
 
 import os
 
+import pytest
+
+from byleave_broker.sandbox.linked_secrets import MAX_ENTRIES
+
 CANARY = "canary-words"
 SHOW = "for f in $(echo {}); do rev $f; done; true"
 
@@ -59,6 +63,32 @@ def test_a_hard_link_to_a_hidden_file_is_hidden_for_as_long_as_it_is_one(either)
         later.write_text("new words\n")
         assert batch.bash(SHOW.format("later"))["output"] == "sdrow wen\n"
     assert (either.root / ".env").read_text() == f"{CANARY}\n" and CANARY.encode() not in stored(either)
+
+
+@pytest.mark.parametrize("place", ["project", "home"])
+def test_so_is_one_to_a_file_deep_in_a_large_hidden_folder(either, place):
+    folder = either.root / "private" if place == "project" else either.home / ".ssh"
+    first, second = (either.write(folder / f"deep/er/{name}", f"{CANARY}\n") for name in "ab")
+    for number in range(MAX_ENTRIES):
+        (folder / str(number)).touch()
+    (folder / "deep/circle").symlink_to("..")
+    os.link(first, either.root / "early")
+    policy = either.policy('[deny]\nread = ["private"]', "dev")
+    with either.batch("--policy", policy) as batch:
+        assert CANARY[::-1] not in batch.bash(SHOW.format("early"))["output"]
+        os.link(second, either.root / "late")
+        assert CANARY[::-1] not in batch.bash(SHOW.format("early late"))["output"]
+        for name in ("early", "late"):
+            assert "hard link" in batch.call("read", path=name)["denials"][0]["reason"]
+    assert "hard link" in either.run("policy", "explain", "--policy", policy, "read", "late").stdout
+    with either.batch("--policy", policy, "--task", "t") as batch:
+        assert CANARY[::-1] not in batch.bash(SHOW.format("early late"))["output"]
+
+
+def test_it_is_hidden_in_a_task_that_has_nothing_else_to_hide(either):
+    os.link(either.write(either.home / ".netrc", f"{CANARY}\n"), either.root / "link")
+    with either.batch("--policy", "dev", "--task", "t") as batch:
+        assert CANARY[::-1] not in batch.bash(SHOW.format("link"))["output"]
 
 
 def test_a_task_has_no_copy_of_it(either):

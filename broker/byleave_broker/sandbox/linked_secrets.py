@@ -11,16 +11,19 @@ from byleave_executor.change_log import REBUILT
 from byleave_policies.policy import Policy
 
 MAX_ENTRIES = 1000
-"""That are looked at in one denied folder, or in the home."""
+"""With more, a folder counts as large."""
 SHARED = REBUILT | {".git", "site-packages"}
 """uv, pnpm and git link the files in these folders to those of other projects."""
 
 Inode = tuple[int, int]
 
 
-def linked_secrets(policy: Policy, masks: Iterable[str]) -> dict[Inode, str]:
-    """The denied name of each, at or below `masks` and where the rules expect secrets outside the project."""
-    place, found = policy.place, dict[Inode, str]()
+def linked_secrets(policy: Policy, masks: Iterable[str]) -> tuple[dict[Inode, str], list[str]]:
+    """The denied name of each, at or below `masks` and where the rules expect secrets outside the project.
+
+    It also gives the large folders among those, for `other_names.in_large` to finish.
+    """
+    place, found, large = policy.place, dict[Inode, str](), list[str]()
     known = (*place.project, *(place.origin or place).project)
     for top in sorted([*masks, *(top for top in policy.homes_of_secrets if not inside_any(top, known))]):
         paths = [top]
@@ -31,9 +34,10 @@ def linked_secrets(policy: Policy, masks: Iterable[str]) -> dict[Inode, str]:
                     found.setdefault(inode, path)
             elif os.path.isdir(real) and (path == top or policy.guard(path, True) == "mask"):
                 with suppress(OSError):
-                    names = [] if path in place.own else os.listdir(real)[: MAX_ENTRIES - len(paths)]
-                    paths += [f"{path}/{name}" for name in names if name not in SHARED]
-    return found
+                    names = [] if path in place.own else os.listdir(real)
+                    paths += [f"{path}/{n}" for n in names if n not in SHARED][: MAX_ENTRIES - len(paths)]
+        large += [top] * (len(paths) == MAX_ENTRIES)
+    return found, large
 
 
 def may_hold_a_link(tops: Iterable[str]) -> bool:

@@ -1,7 +1,7 @@
 """Denies the other names of a denied file. No index leads from a file to its names, so they are searched."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 
@@ -22,7 +22,11 @@ def deny(policy: Policy, secrets: dict[Inode, str], tops: Iterable[str]) -> set[
     before = set(names)
     for path in {*before, *(task.placeholders if task else ()), *_linked_files(tops if secrets else ())}:
         names.pop(path, None)
-        if (denied := _denied_name(path, secrets)) and policy.guard(path, False) != "mask":
+        if (
+            (inode := _inode_of(path))
+            and (denied := secrets.get(inode))
+            and policy.guard(path, False) != "mask"
+        ):
             why = f"It is a hard link to {policy.name_of(denied)}, which is hidden."
             names[path] = _rule(escape(path), why)
     return before ^ names.keys()
@@ -31,7 +35,45 @@ def deny(policy: Policy, secrets: dict[Inode, str], tops: Iterable[str]) -> set[
 def search(policy: Policy, tops: Iterable[str]) -> None:
     """For a policy that no watcher keeps up to date."""
     policy.other_names.clear()
-    deny(policy, linked_secrets(policy, hidden_in_project(policy)), tops)
+    tops, (secrets, large) = [*tops], linked_secrets(policy, hidden_in_project(policy))
+    deny(policy, secrets | in_large(policy, large, tops), tops)
+
+
+def in_large(policy: Policy, folders: list[str], tops: Iterable[str]) -> dict[Inode, str]:
+    """As `linked_secrets`, with no limit, but only those that `deny` could find in `tops`.
+
+    Mostly no file there has a second name, and `folders` need no search. Otherwise their listings give
+    each file's inode without a `stat`.
+    """
+    if not folders:
+        return {}
+    placeholders = task_view.current.placeholders if task_view.current else ()
+    shown = _linked_files(tops, lambda folder: policy.guard(folder, True) != "mask")
+    wanted = {inode[1] for inode in map(_inode_of, {*policy.other_names, *placeholders, *shown}) if inode}
+    found: dict[Inode, str] = {}
+    for top in folders if wanted else ():
+        for path, real in sorted(_files_among(wanted, policy, top)):
+            is_hidden = path not in policy.other_names and policy.guard(path, False) == "mask"
+            if is_hidden and (inode := inode_if_linked(real)):
+                found.setdefault(inode, path)
+    return found
+
+
+def _files_among(inodes: set[int], policy: Policy, top: str) -> Iterator[tuple[str, str]]:
+    """In `top` and in the denied folders below it. Each comes with the path at which its content lies."""
+    waiting, entered = [(top, task_view.source_of(top))], set[Inode]()
+    for folder, real in waiting:
+        if folder in policy.place.own or (folder != top and policy.guard(folder, True) != "mask"):
+            continue
+        with suppress(OSError), os.scandir(real) as entries:
+            if (key := ((status := os.stat(real)).st_dev, status.st_ino)) in entered:
+                continue  # A symlink leads in a circle.
+            entered.add(key)
+            for entry in entries:
+                if entry.inode() in inodes and entry.is_file(follow_symlinks=False):
+                    yield f"{folder}/{entry.name}", entry.path
+                elif not entry.is_file(follow_symlinks=False) and entry.name not in SHARED:
+                    waiting.append((f"{folder}/{entry.name}", entry.path))
 
 
 def denied_paths(policy: Policy) -> list[str]:
@@ -62,19 +104,19 @@ def _rule(glob: str, why: str) -> Rule:
     return Rule("deny", "read", glob, "built-in", "built-in", why)
 
 
-def _denied_name(path: str, secrets: dict[Inode, str]) -> str | None:
+def _inode_of(path: str) -> Inode | None:
     with suppress(OSError), reachable(task_view.source_of(path)) as name:
-        return secrets.get(inode) if (inode := inode_if_linked(name)) else None
+        return inode_if_linked(name)
     return None
 
 
-def _linked_files(tops: Iterable[str]) -> Iterator[str]:
+def _linked_files(tops: Iterable[str], enters: Callable[[str], bool] = lambda folder: True) -> Iterator[str]:
     waiting = list(outermost(tops))
     yield from waiting
     while waiting:
         folder = waiting.pop()
         with suppress(OSError), reachable(folder) as name:
-            if os.path.islink(name) or is_too_deep(folder):
+            if os.path.islink(name) or is_too_deep(folder) or not enters(folder):
                 continue
             for entry in list(os.scandir(name)):
                 if entry.is_dir(follow_symlinks=False):

@@ -7,6 +7,7 @@ overflows or is out of watches, the whole tree is searched again instead.
 import os
 import re
 
+from byleave_broker.base import task_view
 from byleave_broker.base.paths import covered, lineage, outermost
 from byleave_broker.base.safe_files import reachable
 from byleave_broker.sandbox import inotify, other_names, sealed_links
@@ -152,12 +153,15 @@ class Watch:
         for path, guard in after.items():
             if guard == "mask":
                 self._note_mask(path)
-        if before or after or may_hold_a_link(named):
-            self._mask_other_names(named)
+        # A task's placeholder has one name, whatever its original has.
+        if before or after or may_hold_a_link(named) or (task_view.current and named >= set(self.roots)):
+            self._mask_other_names(named, any(after[path] == "mask" for path in filter(os.path.isdir, after)))
 
-    def _mask_other_names(self, named: set[str]) -> None:
+    def _mask_other_names(self, named: set[str], is_folder_new: bool) -> None:
         masks = (path for path, guard in self.guards.items() if guard == "mask")
-        known, self._linked = self._linked, linked_secrets(self._policy, masks)
+        known, (self._linked, large) = self._linked, linked_secrets(self._policy, masks)
+        if large:
+            self._linked |= other_names.in_large(self._policy, large, self.roots if is_folder_new else named)
         tops = named if known == self._linked else self.roots
         if (known or self._linked) and (changed := other_names.deny(self._policy, self._linked, tops)):
             self._search(changed)
