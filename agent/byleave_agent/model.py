@@ -81,11 +81,8 @@ def _retry(error: ModelError, attempt: int, most: int) -> Retry:
 
 def write_body(adapter: Adapter, request: Request) -> str:
     """A file name that is not UTF-8 leaves lone surrogates in text, and providers refuse those."""
-    body = adapter.body(request)
-    try:
-        return msgspec.json.encode(body).decode()
-    except UnicodeEncodeError:
-        return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode("utf-8", "replace").decode()
+    text = json.dumps(adapter.body(request), ensure_ascii=False, separators=(",", ":"))
+    return text.encode("utf-8", "replace").decode()
 
 
 def list_models(link: Link, endpoint: ModelSetup) -> Models:

@@ -292,6 +292,11 @@ def test_fuzzed_streams_give_a_sound_reply_or_a_model_error(provider):
     assert 100 < replies < 1400
 
 
+def test_a_name_that_is_not_utf_8_can_be_sent():
+    body = write_body(adapter_for("anthropic"), Request("café \udcff", HELLO.messages))
+    assert "café ?".encode() in body.encode()
+
+
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_events_are_the_same_however_the_bytes_are_split(end):
     lines = [
