@@ -225,9 +225,12 @@ def test_an_environment_and_a_cache_serve_the_next_session(either):
     assert ok(either.call("bash", command=use)) == f"{either.root}/.venv\nwarm\n"
 
 
-def test_a_command_beside_a_secret_can_open_its_terminal(either):
+@pytest.mark.parametrize("owner", ["", "65534"])
+def test_a_command_beside_a_secret_can_open_its_terminal(either, owner):
     either.write(".env", SECRET)
     either.write("ask.sh", "echo crate? > /dev/tty; read word < /dev/tty; echo got $word > /dev/stderr")
+    if owner and os.geteuid() == 0:
+        subprocess.run(["chown", "-R", owner, either.root], check=True)
     with Screen(either, "run", "--policy", "dev", "--", "sh", "ask.sh") as screen:
         screen.expect("crate?")
         screen.type("plums\n")
