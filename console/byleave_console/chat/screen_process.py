@@ -101,6 +101,7 @@ class ScreenProcess:
                     self._prompting = True
                     self.send("prompt")
                 await self._change.wait()
+        self._send_size()  # A resize's signal may come later than the keys that followed it.
         return self._lines.pop()
 
     async def catch_up(self) -> None:

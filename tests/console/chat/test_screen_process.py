@@ -126,6 +126,19 @@ def test_it_can_load_a_lexer_and_do_nothing_else(tmp_path, mode):
     assert worked == dict.fromkeys(worked, mode == "free")
 
 
+def test_a_turn_has_the_new_size_although_its_signal_has_not_come(project):
+    project.env["ANTHROPIC_API_KEY"] = KEY
+    project.program = ["env", "--block-signal=WINCH", *project.program]
+    with (
+        ScriptedModel(Say("word " * 12)) as model,
+        Screen(project, "--policy", "dev", *model.flags()) as screen,
+    ):
+        screen.expect("you>")
+        termios.tcsetwinsize(screen.slave, (40, 30))
+        screen.type("Go.\r")
+        assert "\nword word word word word word\n" in screen.expect("tokens")
+
+
 @pytest.mark.parametrize("host", ["full", "container"])
 def test_it_has_no_key_and_no_terminal_and_dies_with_the_broker(project, host):
     project.on(host)
