@@ -82,7 +82,9 @@ async def _outcome(
     elif conversation.verification.changed or verdict.verified or conversation.verification.holds():
         warn(str(verdict))
     if (task := session.options.task) and await conversation.verification.has_unseen_changes():
-        warn(f"The changes are in the task {task}. See `byleave task diff {task}`, then `task apply`.")
+        # Such advice is for a person at a terminal. A CI job may throw the task away before its log is read.
+        advice = f" See `byleave task diff {task}`, then `task apply`." if sys.stderr.isatty() else ""
+        warn(f"The changes are in the task {task}.{advice}")
     stored = conversation.id if conversation.transcript.saved.length else None
     usage = to_builtins(conversation.usage)
     warn(words.spending(usage, conversation.cost_usd) + (f"; session {stored}" if stored else ""))

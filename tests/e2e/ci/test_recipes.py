@@ -105,6 +105,7 @@ def test_the_job_installs_works_checks_and_publishes(checkout, index, host, tier
         TMPDIR=str(hidden),
     )
     assert (status, results(checkout)) == (0, ALL_RESULTS), log
+    assert "task diff" not in log and "task apply" not in log
     assert ("/byleave-copies/" in log) == (tier == "landlock")
     assert not [*hidden.iterdir(), *checkout.home.glob("byleave-copies/*")]
     assert json.dumps(PROMPT) in json.dumps(requests[0].body["messages"])
