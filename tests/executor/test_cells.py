@@ -76,9 +76,19 @@ def test_a_job_has_no_capability_and_cannot_touch_its_cell(project):
     ],
 )
 def test_the_next_job_does_not_see_what_one_left_in_its_cell(project, preset, leave, look):
-    with project.batch("--policy", preset) as batch:
-        assert batch.bash(f"{leave} >/dev/null && {look}")["output"] != ""
-        assert batch.bash(f"{look}; python3 -c pass")["output"] == ""  # Mere inspection gets another cell.
+    def run(script):
+        """Always the same command, since another could get another cell anyway."""
+        project.write("step.sh", script)
+        return batch.bash("sh step.sh")["output"]
+
+    # Other commands that may write under `readonly` get a network and a cell of their own each time.
+    template = '[[template]]\nname = "step"\nmatch = "sh step.sh"\n'
+    with project.batch(
+        "--policy", project.policy(template, preset) if preset == "readonly" else preset
+    ) as batch:
+        assert int(run("echo $$")) < int(run("echo $$"))  # A clean cell is used again.
+        assert run(f"{leave} >/dev/null && {look}") != ""
+        assert run(look) == ""
 
 
 def test_each_job_in_a_warm_cell_has_its_own_variables_and_path(project):
