@@ -1,9 +1,8 @@
-import os
 from pathlib import Path
 
 import pytest
 
-from byleave_broker.backends.linux.cgroups import is_delegated, limit_hit, with_descendants
+from byleave_broker.backends.linux.cgroups import is_delegated, limit_hit, our_processes
 from byleave_broker.base import launch
 
 LIMITS = "[limits]\nmemory_mb = 100\nprocesses = 8\ncpu_secs = 1\nfile_mb = 3\ntemp_mb = 5\n"
@@ -46,7 +45,7 @@ def test_the_cell_that_is_made_ahead_is_no_stranger():
     with executor.process as process, executor.socket as link:
         link.recv(1 << 12)
         [cell] = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-        assert int(cell) in with_descendants(os.getpid())
+        assert int(cell) in our_processes()
 
 
 def test_the_kernels_events_name_the_limit(tmp_path):

@@ -7,11 +7,11 @@ which could start a process in another cgroup.
 
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from byleave_executor.linux import kernel
+from byleave_executor.linux import kernel, processes
 from byleave_executor.protocol import Limits
 
 _CONTROLLERS = {"memory", "pids"}
@@ -36,10 +36,9 @@ def is_delegated(folder: Path, ours: Iterable[int]) -> bool:
     return writable and _CONTROLLERS.issubset(offered) and set(map(int, members)) <= set(ours)
 
 
-def with_descendants(pid: int) -> list[int]:
-    """The executor has made a cell before it is asked for one, so the broker's children are not all."""
-    lists = (path.read_text().split() for path in Path(f"/proc/{pid}/task").glob("*/children"))
-    return [pid, *(each for child in itertools.chain(*lists) for each in with_descendants(int(child)))]
+def our_processes() -> Iterator[int]:
+    """With the cell that the executor makes ahead. Only a caller that takes them pays for the search."""
+    yield from (os.getpid(), *processes.of_job())
 
 
 class Cgroups:
@@ -78,7 +77,7 @@ class Cgroups:
 def claim() -> Cgroups | None:
     """None leaves the limits to resource limits and sampling, which hold in either case."""
     with suppress(OSError):
-        if (folder := own_cgroup()) and is_delegated(folder, with_descendants(os.getpid())):
+        if (folder := own_cgroup()) and is_delegated(folder, our_processes()):
             return Cgroups(folder)
     return None
 
