@@ -5,25 +5,32 @@ A path is kept once, and again only if somebody else has changed it in between.
 
 import os
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from byleave_executor.change_log import MAX_FILE_BYTES, CannotKeep, ChangeLog, Spot, State
 from byleave_executor.hashing import BLOCK, Aside, Hashing, on_new_thread
+from byleave_executor.package_log import PackageLog
 from byleave_executor.rebuilt import Rebuilt
 
 _MAX_HASHING = 16
 
 
 class JobLog(ChangeLog):
-    def __init__(self, descriptor: int | None, roots: Sequence[str], aside: Aside = on_new_thread) -> None:
-        """Folders that tools rebuild are sought below `roots`."""
+    def __init__(
+        self,
+        descriptor: int | None,
+        roots: Sequence[str],
+        aside: Aside = on_new_thread,
+        begin_packages: Callable[[], list[int]] = list,
+    ) -> None:
+        """Folders that tools rebuild are sought below `roots`. `begin_packages` is for `PackageLog`."""
         super().__init__(descriptor)
         self.open_files: dict[str, int] = {}
         """The inode of each file that the job may still be writing."""
         self.new_folders: dict[str, int] = {}
         """With the mode that was last noted. `cp -a` sets it through an ACL, by a call that is not held."""
-        self._rebuilt = Rebuilt(roots)
+        self._rebuilt, self._packages = Rebuilt(roots), PackageLog(begin_packages, self.unkept)
         self._left: dict[str, State | None] = {}
         self._was: dict[str, State] = {}
         self._starts: dict[str, int] = {}
@@ -37,10 +44,6 @@ class JobLog(ChangeLog):
     def follows(self, path: str) -> bool:
         return not self._rebuilt.stands_for(path)
 
-    def follow(self, path: str) -> None:
-        """Although it lies in a folder that tools rebuild."""
-        self._rebuilt.follow(path)
-
     def is_new(self, spot: Spot) -> bool:
         """Whether the job made what is there, and nobody has changed it since."""
         return spot.path in self._new and self._is_as_left(spot, spot.status())
@@ -49,12 +52,12 @@ class JobLog(ChangeLog):
         """Keep what is at `spot`, unless it is the job's own work. Raises CannotKeep."""
         if begun := self._hashing.get(spot.path):  # NFS could not remove a file that we hold.
             begun.stop()
-        if self._enters(spot.path):
+        if self._enters(spot):
             self._keep_unless_own(spot, spot.status())
 
     def create(self, spot: Spot, flags: int, mode: int) -> int:
         """Open a file where nothing was just now. That needs no second look, since it replaces nothing."""
-        if not self._enters(spot.path):
+        if not self._enters(spot):
             return os.open(spot.name, flags | os.O_EXCL, mode, dir_fd=spot.folder)
         is_announced = self._keep_unless_own(spot, None)
         try:
@@ -73,6 +76,8 @@ class JobLog(ChangeLog):
             self.drop_open(spot.path)
             with suppress(OSError):
                 self.left(spot, spot.status())
+        else:
+            self._packages.after(spot)
 
     def closed(self, spot: Spot, found: os.stat_result, *, at_once: bool) -> None:
         """As `left`. Unless `at_once`, a large file stays in `open_files` until it has been hashed aside."""
@@ -147,15 +152,17 @@ class JobLog(ChangeLog):
         if len(self._hashing) < _MAX_HASHING:
             self._hashing[spot.path] = Hashing(spot.open(), found, self._aside)
 
-    def _enters(self, path: str) -> bool:
-        """Whether `path` gets lines of its own. If not, the folder that stands for it is noted."""
-        if (top := self._rebuilt.stands_for(path)) and top not in self._left:
+    def _enters(self, spot: Spot) -> bool:
+        """Whether `spot` gets lines of its own here. If not, the folder that stands for it is noted."""
+        if (top := self._rebuilt.stands_for(spot.path)) and top not in self._left:
             state = None
             with suppress(OSError):
                 state = State("ignored", stat.S_IMODE(os.lstat(top).st_mode))
             self._try_line("was", top, state)
             self._try_line("now", top, state or State("ignored", 0o755))
             self._left[top] = state
+        if top:
+            self._packages.before_in(top, spot)
         return not top
 
     def _keep_unless_own(self, spot: Spot, found: os.stat_result | None) -> bool:

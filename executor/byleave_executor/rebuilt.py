@@ -1,4 +1,4 @@
-"""The folders that tools rebuild, such as node_modules. Undo keeps only a few of their files."""
+"""The folders that tools rebuild, such as node_modules. A call's log names only their tracked files."""
 
 import os
 import stat
@@ -43,11 +43,6 @@ class Rebuilt:
         if top and top not in self._tracked:
             self._tracked[top] = set() if os.path.basename(top) in THROWAWAY else self._tracked_in(top)
         return "" if top and path in self._tracked[top] else top
-
-    def follow(self, path: str) -> None:
-        """From now on, `path` and its folders are logged as if git tracked them."""
-        if top := self.stands_for(path):
-            _add(self._tracked[top], path)
 
     def _tracked_in(self, top: str) -> set[str]:
         """With the folders that hold them."""

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 
 from byleave_broker.changes.looking import look, walk
+from byleave_broker.changes.undo import package_file
 from byleave_broker.changes.undo.store import Writing
 from byleave_broker.running.call_log import CallLog, to_the_end
 from byleave_executor.job_log import JobLog
@@ -13,7 +14,7 @@ from byleave_executor.job_log import JobLog
 async def writing(log: CallLog, paths: Collection[str], *, deep: bool = False) -> AsyncIterator[None]:
     """As `CallLog.writing`, once the command has ended. With `deep`, a new folder comes with its content."""
     file = await log.open()
-    file.writer = writer = JobLog(file.descriptor, log.roots)
+    file.writer = writer = JobLog(file.descriptor, log.roots, begin_packages=lambda: package_file.begin(file))
     async with log.writing(paths):
         try:
             yield

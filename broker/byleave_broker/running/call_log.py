@@ -111,7 +111,7 @@ class CallLog:
         log = writing.end(some(host for host, reached in call.hosts.items() if reached))
         if log is None:
             return ()
-        self._tracker.trim(log.whole_bytes)
+        self._tracker.trim(log.whole_bytes + writing.package_bytes)
         edits = [e for e in _as_told(log) if not is_throwaway(shown(e.path, call.workspace))]
         found = comparing.from_log(writing.path, log) if hunks is None else partial(_told, hunks)
         is_secret = self._tracker.is_secret

@@ -46,7 +46,7 @@ class GuardedWrites:
         if self._refused:
             self._refused.conclude(complaint)
 
-    def _permit(self, path: str, kind: str, own: bool, content: str | None) -> Permit:
+    def _permit(self, path: str, kind: str, own: bool, content: str | None, rebuilt: bool = False) -> Permit:
         rules = WriteRules(self._rules.policy, self._rules.watch.links, self._call.decision.authority.write)
         answer, ruling = rules.permit(path, kind, own, content)
         if len(self._rulings) > _MAX_RULINGS:
@@ -55,7 +55,8 @@ class GuardedWrites:
             self._rulings[path] = ruling
         elif answer == "yes" and kind != "nothing" and not self._is_filled_in_for_the_person(path):
             self._claim(path)
-        return answer
+        # A job may change even a secret in a folder that tools rebuild, and no secret may be kept.
+        return "secret" if answer == "yes" and rebuilt and is_secret(self._rules.policy, path) else answer
 
     def _is_filled_in_for_the_person(self, path: str) -> bool:
         """A job that has leave to write an environment file may be fetching the person's real values."""

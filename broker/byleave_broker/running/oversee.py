@@ -9,6 +9,7 @@ from typing import Any
 from byleave.results import Change
 from byleave_broker.calls.call import Call
 from byleave_broker.calls.permissions import Permissions
+from byleave_broker.changes.undo import package_file
 from byleave_broker.changes.undo.log import How
 from byleave_broker.running import bulk_writes, guarded_writes
 from byleave_broker.running.call_log import CallLog
@@ -51,10 +52,9 @@ class Overseer:
             case "begin":
                 log = (await self._log.open()).descriptor
                 self._signal = os.eventfd(0)
-                return self._rules.policy.guarded_fragments, [self._signal] if log is None else [
-                    self._signal,
-                    log,
-                ]
+                return self._rules.policy.guarded_fragments, [self._signal, *([] if log is None else [log])]
+            case "packages":
+                return None, package_file.begin(await self._log.open())
             case "rules":
                 return self._rules.policy.guarded_fragments, ()
             case "folder":

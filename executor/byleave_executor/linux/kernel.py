@@ -206,11 +206,6 @@ def birth_of(path: str) -> bytes:
     return status.raw[136:144] + status.raw[32:40] + status.raw[80:92]
 
 
-def born_at(path: str) -> int:
-    """In seconds since the epoch."""
-    return int(struct.unpack("qI", birth_of(path)[-12:])[0])
-
-
 def has_had_a_writer(fifo: int) -> bool:
     """For a FIFO that was opened for reading without waiting. Nothing is taken out of it."""
     reading, writing = os.pipe()

@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from byleave_broker.changes.undo import package_file
 from byleave_broker.changes.undo.history import History
 from byleave_broker.changes.undo.log import Record
 from byleave_executor.change_log import CannotKeep
@@ -38,7 +39,9 @@ def logged(store):
 
     def run(script, id="c1"):
         writing, old = store.begin(Record(id, time.time(), "exact")), paths()
-        writing.writer = JobLog(writing.descriptor, [store.workspace])
+        writing.writer = JobLog(
+            writing.descriptor, [store.workspace], begin_packages=lambda: package_file.begin(writing)
+        )
         for path in sorted(old):
             try:
                 writing.before([path])

@@ -1,5 +1,6 @@
 """Ways in which applying or undoing could lose somebody's bytes."""
 
+import errno
 import json
 import os
 
@@ -8,7 +9,7 @@ import pytest
 from byleave_broker.api import undo
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.changes.apply import Conflict
-from byleave_executor import change_log
+from byleave_executor import change_log, package_log
 from support.terminal import Screen
 from support.trees import kinds, stored, tree
 
@@ -26,22 +27,84 @@ def run(project, logged):
 
 
 def test_undo_leaves_what_a_rebuilt_folder_was_moved_to(project, store, run):
-    project.write("node_modules/patched/index.js", "by hand")
+    project.write(".next/patched/index.js", "by hand")
     project.write("notes", "kept")
-    run("mv node_modules backup; mv notes renamed; echo new > new")
+    run("mv .next backup; mv notes renamed; echo new > new")
     plan = undo.plan(store, None)
     undo.carry_out(store, plan, plan.edits)
     assert set(tree(project.root)) == {"notes", "backup", "backup/patched", "backup/patched/index.js"}
-    assert set(map(os.path.basename, plan.lost)) == {"node_modules", "backup"}
+    assert set(map(os.path.basename, plan.lost)) == {".next", "backup"}
 
 
 def test_undo_leaves_what_was_moved_out_of_a_rebuilt_folder(project, store, run):
-    for path in ("node_modules/plum/index.js", "node_modules/fig/index.js", "node_modules/fig/stays.js"):
+    for path in (".next/plum/index.js", ".next/fig/index.js", ".next/fig/stays.js"):
         project.write(path, path)
-    run("mv node_modules/plum vendored; mv node_modules/fig/index.js fig.js; echo new > new")
+    run("mv .next/plum vendored; mv .next/fig/index.js fig.js; echo new > new")
     plan = undo.plan(store, None)
     assert [edit.path for edit in plan.edits] == [f"{project.root}/new"]
-    assert set(map(os.path.basename, plan.lost)) == {"node_modules", "vendored", "fig.js"}
+    assert set(map(os.path.basename, plan.lost)) == {".next", "vendored", "fig.js"}
+
+
+@pytest.mark.parametrize("moved", ["node_modules", "node_modules/plum", "node_modules/plum/index.js"])
+def test_what_was_moved_out_of_installed_packages_goes_back(project, store, run, moved):
+    project.write("node_modules/plum/index.js", "by hand")
+    first = tree(project.root)
+    run(f"mv {moved} backup")
+    plan = undo.plan(store, None)
+    undo.carry_out(store, plan, plan.edits)
+    assert (tree(project.root), plan.lost) == (first, {})
+
+
+def test_a_package_that_was_kept_only_in_part_is_reported(project, store, run, monkeypatch):
+    monkeypatch.setattr(package_log, "SMALL_BYTES", 7)
+    monkeypatch.setattr(package_log, "LARGE_FILES_BYTES", 7)
+    project.write(".venv/plum/large.so", "too large to keep")
+    mine = project.write(".venv/plum/mine.py", "by hand")
+    run("rm -r .venv")
+    plan = undo.plan(store, None)
+    lost = {each["what"]: each["why"] for each in undo.report(plan, store.workspace)["cannot_restore"]}
+    assert lost.keys() == {".venv", ".venv/plum/large.so"} and "only a part" in lost[".venv"]
+    undo.carry_out(store, plan, plan.edits)
+    assert mine.read_text() == "by hand"
+
+
+def test_packages_that_found_no_room_are_not_restored_in_part(project, store, run, monkeypatch):
+    def fill_up(log, word, path, state):
+        if path.endswith("/b"):
+            raise OSError(errno.ENOSPC, "")
+        change_log.ChangeLog._line(log, word, path, state)
+
+    monkeypatch.setattr(package_log.PackageLog, "_line", fill_up)
+    for name in "abc":
+        project.write(f"node_modules/plum/{name}", name)
+    run("rm -r node_modules")
+    plan = undo.plan(store, None)
+    assert (plan.edits, list(plan.lost)) == ([], [f"{project.root}/node_modules"])
+
+
+def test_packages_push_no_call_out_of_the_store(project, store, logged, monkeypatch):
+    monkeypatch.setattr("byleave_broker.changes.undo.store.MAX_BYTES", 25_000)
+    for call in ("c1", "c2", "c3"):
+        project.write("node_modules/plum/index.js", "x" * 10_000)
+        logged("rm -r node_modules", call)
+    store.trim()
+    assert {log.record.id: bool(log.packages) for log in store.logs()} == {
+        "c1": False,
+        "c2": True,
+        "c3": True,
+    }
+    assert list(undo.plan(store, "c1").lost) == [f"{project.root}/node_modules"]
+    for log in store.logs():
+        log.remove()
+    assert store.files() == []
+
+
+def test_a_file_of_a_package_is_wiped_once_it_is_a_secret(project, store, run):
+    project.write("node_modules/plum/private", "not-to-be-kept")
+    run("rm -r node_modules")
+    assert b"not-to-be-kept" in stored(project)
+    store.purge(lambda path: path.endswith("/private"))
+    assert b"not-to-be-kept" not in stored(project)
 
 
 def test_undo_leaves_a_large_file_that_went_into_throwaway_output(project, store, run, monkeypatch):

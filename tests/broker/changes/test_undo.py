@@ -22,16 +22,16 @@ def test_an_untracked_file_returns_after_git_clean(project):
     project.git("add", ".")
     project.git("commit", "-qm", "First")
     project.write("drafts/plan.txt", b"plan\r\n\xff").chmod(0o640)
-    project.write("node_modules/left-pad/index.js", "x")
+    project.write(".next/server/index.js", "x")
     first = tree(project.root / "drafts")
     cleaned = project.call("bash", allowing_all(project), command="git clean -fd")
-    assert kinds(cleaned) == dict.fromkeys(["drafts/plan.txt", "node_modules"], "deleted")
+    assert kinds(cleaned) == dict.fromkeys(["drafts/plan.txt", ".next"], "deleted")
     git = tree(project.root / ".git")
     preview = project.run("undo", "--dry-run").stdout
     assert "restore  drafts/plan.txt" in preview and "+plan" in preview
     assert project.run("undo").returncode == 77 and not (project.root / "drafts").exists()
     status, report = undo(project, "last", "--yes")
-    assert (status, [each["what"] for each in report["cannot_restore"]]) == (0, ["node_modules"])
+    assert (status, [each["what"] for each in report["cannot_restore"]]) == (0, [".next"])
     assert tree(project.root / "drafts") == {"plan.txt": first["plan.txt"]}
     assert tree(project.root / ".git") == git
     rows = json.loads(project.run("log", "--json").stdout)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from contextlib import contextmanager
 
 import pytest
@@ -113,40 +112,19 @@ def test_a_file_goes_back_whole_whichever_of_its_names_the_job_used(project):
 
 
 def test_in_a_folder_that_tools_rebuild_what_git_tracks_and_what_a_tool_edits_comes_back(project):
-    for name in ("node_modules/ours/index.js", "node_modules/ours/gone.js", ".venv/lib/ours.py"):
+    for name in (".next/ours/index.js", ".next/ours/gone.js", ".gradle/lib/ours.py"):
         project.write(name, "tracked\n")
     project.git("add", "-f", ".")
-    project.write("node_modules/theirs/index.js", "installed\n")
+    project.write(".next/theirs/index.js", "installed\n")
     first = tree(project.root)
     with project.batch("--policy", "dev") as batch:
-        batch.call("edit", path="node_modules/theirs/index.js", old_string="installed", new_string="patched")
-        batch.call("write", path="node_modules/new/index.js", content="new")
-        script = "cd node_modules/ours; sed -i s/tracked/edited/ index.js; rm gone.js; rm -r ../../.venv"
+        batch.call("edit", path=".next/theirs/index.js", old_string="installed", new_string="patched")
+        batch.call("write", path=".next/new/index.js", content="new")
+        script = "cd .next/ours; sed -i s/tracked/edited/ index.js; rm gone.js; rm -r ../../.gradle"
         changed = kinds(batch.bash(script))
-    assert (changed["node_modules/ours/index.js"], changed[".venv"]) == ("modified", "deleted")
+    assert (changed[".next/ours/index.js"], changed[".gradle"]) == ("modified", "deleted")
     lost = [[each["what"] for each in undo(project)["cannot_restore"]] for _ in range(3)]
-    assert (tree(project.root), lost) == (first, [[".venv", "node_modules"], [], []])
-
-
-def test_a_patch_in_an_installed_package_comes_back_after_it_is_installed_again(project):
-    patched = ["node_modules/a/lib/x.js", "node_modules/a/node_modules/b/x.js", ".venv/site-packages/c/x.py"]
-    slowly_installed = ["node_modules/slow/x.js", "node_modules/slow/y.js"]
-    later = time.time() + 100
-    for name in (*patched, *slowly_installed, "node_modules/.cache/x"):
-        os.utime(project.write(name, "by hand\n"), (later, later))
-    project.write("node_modules/a/lib/y.js", "installed\n")
-    project.write("node_modules/.pnpm/node_modules/d/x.js", "installed\n")
-    os.utime(project.write("node_modules/.pnpm/node_modules/d/private", "KEY=not-to-be-kept"), (later, later))
-    script = """cd node_modules; rm .pnpm/node_modules/d/private || true
-        mv a/node_modules/b a/node_modules/.b-old; rm -rf ./* .cache
-        mkdir -p a/lib; echo new > a/lib/x.js; echo new > a/lib/y.js
-        echo new > ../.venv/site-packages/c/x.py"""
-    project.write("install.sh", script)
-    project.call("bash", project.policy('[deny]\nread = ["**/private"]\n', "dev"), command="sh -e install.sh")
-    assert b"not-to-be-kept" not in stored(project)
-    assert [change["path"] for change in undo(project)["changes"]] == sorted(patched)
-    assert [(project.root / name).read_text() for name in patched] == ["by hand\n"] * 3
-    assert (project.root / "node_modules/a/lib/y.js").read_text() == "new\n"
+    assert (tree(project.root), lost) == (first, [[".gradle", ".next"], [], []])
 
 
 def test_folders_that_get_their_modes_through_an_acl_are_still_the_jobs_own(project):

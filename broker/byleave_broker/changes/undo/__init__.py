@@ -6,4 +6,5 @@ on_demand(
     __name__,
     "history",  # The store is past its limits, the rules for secrets change, or an edit merges.
     "comparing",  # A command is killed, or the broker applies its changes.
+    "package_file",  # A command changes installed packages.
 )

@@ -61,8 +61,10 @@ def carry_out(store: History, found: Plan, edits: list[Edit]) -> str:
             next(name for name in names if name not in logs), time.time(), "undo", f"undo {record.id}"
         )
         unread = {e.path for e in edits if e.before and e.before.kind == "file" and not e.before.content}
-        shared = links_of(found.log.edits, edits, store.workspace).shared
+        shared = links_of(found.made, edits, store.workspace).shared
         apply_logged(store, redo, edits, found.open, unread | found.unkept, shared).end()
+        if found.later:  # One that was overwritten may be a secret, which only a session can tell.
+            (store.folder / "purged").unlink(missing_ok=True)
         found.log.rename(UNDONE)
         if record.how == "undo" and (undone := logs.get(record.what.removeprefix("undo "))):
             undone.rename(ENDED)

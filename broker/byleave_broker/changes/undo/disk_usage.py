@@ -40,7 +40,7 @@ def remove_old(workspace: str, days: float, *, really: bool) -> dict[str, Any]:
     old = {
         log: record.id for log, record in records.items() if record.time < since and record.how != "running"
     }
-    freed = sum(kept.size for log in old for kept in log.log.kept)
+    freed = sum(kept.size for log in old for part in log.parts for kept in part.log.kept)
     if really:
         for log in old:
             log.remove()

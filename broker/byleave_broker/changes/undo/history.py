@@ -11,7 +11,7 @@ from pathlib import Path
 from byleave_broker.changes.undo import store
 from byleave_broker.changes.undo.log import OPEN, StoreError
 from byleave_broker.changes.undo.past_call import PastCall
-from byleave_broker.changes.undo.store import FIRST_RELEASE, Store, Writing, hold, log_name
+from byleave_broker.changes.undo.store import FIRST_RELEASE, Store, Writing, hold, log_name, packages_of
 from byleave_executor import change_log
 
 _RECENT_CALLS = 50
@@ -55,16 +55,24 @@ class History(Store):
         return size <= min(free, change_log.MAX_CALL_BYTES)
 
     def trim(self) -> None:
-        """Hold the store to its limits, from the oldest call on. The newest always stays."""
+        """Hold the store to its limits, from the oldest call on. The newest always stays.
+
+        Installed packages get only the room that is left, so they never push out a call.
+        """
         logs = self.logs()
         totals = itertools.accumulate(_size_of(log.path) for log in logs)
         within = sum(total <= store.MAX_BYTES for total in totals)
-        for log in logs[max(1, min(within, store.MAX_CALLS)) :]:
+        for log in logs[(staying := max(1, min(within, store.MAX_CALLS))) :]:
             log.remove()
+        room = store.MAX_BYTES - sum(_size_of(log.path) for log in logs[:staying])
+        for log in logs[:staying]:
+            room -= _size_of(packages_of(log.path))
+            if room < 0 and log.packages and log is not logs[0]:
+                log.remove(only_packages=True)
 
     def purge(self, is_secret: Callable[[str], bool]) -> None:
         """Wipe what was kept before a policy called it a secret."""
-        for past in self.logs():
+        for past in (part for log in self.logs() for part in log.parts):
             if secrets := [kept for kept in past.log.kept if is_secret(kept.path)]:
                 with open(past.path, "r+b") as file:
                     for kept in secrets:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from byleave_broker.changes.checked import checked
 from byleave_broker.changes.entries import Edit, Entry
 from byleave_broker.changes.undo.log import ENDED, OPEN, UNDONE, VERSION, Log, Record, StoreError, mark_of
+from byleave_broker.changes.undo.store import packages_of
 
 _MISSING = "the undo store does not have its content"
 
@@ -23,6 +24,23 @@ class PastCall:
     @property
     def undone(self) -> bool:
         return self.path.suffix == UNDONE
+
+    @property
+    def ended(self) -> int:
+        """In nanoseconds. For a call that was killed, when it began."""
+        return int(self.path.name.partition("-")[0])
+
+    @cached_property
+    def packages(self) -> "PastCall | None":
+        """The log of what it changed in folders of installed packages, if that is kept."""
+        with suppress(FileNotFoundError):
+            if (path := packages_of(self.path)) != self.path and path.stat().st_size:
+                return PastCall(path)
+        return None
+
+    @property
+    def parts(self) -> "list[PastCall]":
+        return [self, self.packages] if self.packages else [self]
 
     @cached_property
     def record(self) -> Record | None:
@@ -53,6 +71,8 @@ class PastCall:
 
     def open(self, entry: Entry | None) -> BinaryIO:
         if not (entry and (kept := self.log.by_digest.get(entry.content))):
+            if self.packages:
+                return self.packages.open(entry)
             raise FileNotFoundError(_MISSING)
         (file := self._file()).seek(kept.start)
         return checked(file, entry, _MISSING)
@@ -68,9 +88,11 @@ class PastCall:
             note.rename(note.with_suffix(suffix))
         self.path = self.path.rename(self.path.with_suffix(suffix))
 
-    def remove(self) -> None:
+    def remove(self, *, only_packages: bool = False) -> None:
         if not (self.record and self.record.how == "running"):
-            self.path.unlink(missing_ok=True)
+            packages_of(self.path).unlink(missing_ok=True)
+            if not only_packages:
+                self.path.unlink(missing_ok=True)
 
     def _as_kept(self, edit: Edit) -> Edit:
         if (was := edit.before) and was.kind == "file" and was.content not in self.log.by_digest:

@@ -15,6 +15,7 @@ from byleave_broker.changes.entries import Edit, Entry, is_throwaway, same
 from byleave_broker.changes.looking import look, modified_at, names_in, walk, with_digest
 from byleave_broker.changes.undo.history import History
 from byleave_broker.changes.undo.log import UNKNOWN, Record
+from byleave_broker.changes.undo.packages import Packages, as_plain_folder
 from byleave_broker.changes.undo.past_call import PastCall
 from byleave_broker.changes.undo.repository import Repository, as_left, folder_of
 from byleave_executor import change_log
@@ -29,6 +30,10 @@ _TICK_SECS = 0.02
 class Plan(Struct):
     record: Record
     log: PastCall
+    made: list[Edit] = field(default_factory=list)
+    """What the call changed."""
+    packages: dict[str, set[str]] = field(default_factory=dict)
+    """By folder of installed packages, the untracked paths in it that the call changed."""
     edits: list[Edit] = field(default_factory=list)
     """From the workspace as it is now, to what it was before the call."""
     later: set[str] = field(default_factory=set)
@@ -92,23 +97,46 @@ def plan(store: History, call: str | None) -> Plan:
 def _plan(log: PastCall, record: Record, store: History) -> Plan:
     found, workspace = Plan(record, log), store.workspace
     try:
-        made = _reverse_repositories(_without_used_repositories(log.edits, found), found)
+        installed = Packages(log, store).edits()
+        found.packages = {top: {edit.path for edit in edits} for top, edits in installed.items()}
+        own = [as_plain_folder(edit) if edit.path in installed else edit for edit in log.edits]
+        in_packages = [edit for edits in installed.values() for edit in edits]
+        found.made = own + in_packages
+        made = _reverse_repositories(_without_used_repositories(own, found), found)
         # Where the call destroyed what is not kept, any of its work may be the only copy of that.
-        is_all_kept = not any(_is_loss(e) for e in log.edits if not is_throwaway(shown(e.path, workspace)))
-        for edit in made:
+        is_all_kept = not any(_is_loss(e) for e in found.made if not is_throwaway(shown(e.path, workspace)))
+        for edit in made + in_packages:
             _reverse(edit, found, workspace, is_all_kept)
-        _spare_moved(made, found, workspace)
+        _spare_moved(made + in_packages, found, workspace)
         _drop_impossible(found)
-        size = sum(_LINE_BYTES + (edit.before.size if edit.before else 0) for edit in found.edits)
-        if is_all_kept and not store.has_room_for(size):
+        _keep_packages_whole(found, store)
+        if is_all_kept and not store.has_room_for(_size_of_redo(found)):
             found.unkept |= {edit.path for edit in found.edits} - found.later
     except OSError as error:
         raise ByleaveError(f"Cannot compare the workspace with {record.id}: {error}.") from None
+    rebuilt = {edit.path for edit in log.edits if edit.before and edit.before.kind == "ignored"}
     for edit in made:
-        is_rebuilt = edit.before and edit.after and edit.before.kind == "ignored"
+        is_rebuilt = edit.kind == "modified" and edit.path in rebuilt
         is_minor = is_rebuilt or edit.path in found.in_git or is_throwaway(shown(edit.path, workspace))
         found.matters |= not is_minor
     return found
+
+
+def _keep_packages_whole(found: Plan, store: History) -> None:
+    """Half an install works no better than none, so a later edit holds back its whole folder."""
+    for top, paths in found.packages.items():
+        edits = [edit for edit in found.edits if edit.path in paths]
+        found.ties.append((paths, {edit.path for edit in edits}))
+        found.matters |= any(edit.after and not edit.after.is_folder for edit in edits)
+        if not paths.isdisjoint(found.lost):
+            found.lost[top] = "only a part of it goes back, so install its packages again"
+        if not store.has_room_for(_size_of_redo(found)):
+            found.unkept |= {edit.path for edit in edits} - found.later
+
+
+def _size_of_redo(found: Plan) -> int:
+    copied = (edit.before for edit in found.edits if edit.before and edit.path not in found.unkept)
+    return _LINE_BYTES * len(found.edits) + sum(entry.size for entry in copied)
 
 
 def _is_loss(edit: Edit) -> bool:
@@ -174,7 +202,7 @@ def _reverse(made: Edit, found: Plan, workspace: str, is_all_kept: bool) -> None
             if now.is_folder:
                 found.edits += [Edit(inner, entry, None) for inner, entry in walk(path)]
     elif any(entry and entry.kind == "ignored" for entry in (was, made.after)):
-        found.lost[path] = "a folder that tools rebuild, of which only tracked and patched files are kept"
+        found.lost[path] = "a folder that tools rebuild, of which only tracked files are kept"
         if was and now is None and any(edit.path.startswith(f"{path}/") for edit in found.log.edits):
             found.edits.append(Edit(path, None, Entry("folder", was.mode)))
     elif same(now, was):

@@ -4,7 +4,8 @@ from typing import Any
 
 from byleave_broker.base.paths import shown
 from byleave_broker.base.wording import some
-from byleave_broker.changes.entries import Edit, as_changes, is_throwaway, label
+from byleave_broker.changes.entries import Edit, Entry, as_changes, is_throwaway, label
+from byleave_broker.changes.folding import MOST_UNFOLDED
 from byleave_broker.changes.hard_links import split_note
 from byleave_broker.changes.looking import open_file
 from byleave_broker.changes.render_diff import unified
@@ -32,7 +33,7 @@ def report(found: Plan, workspace: str) -> dict[str, Any]:
     told = {edit.path for edit in _told(found, found.edits, workspace)}
     told |= found.steps.keys() & {edit.path for edit in found.edits}
     replaced = {edit.path for edit in found.edits if edit.before and edit.before.kind == "file"}
-    parted = links_of(found.log.edits, found.edits, workspace).parted
+    parted = links_of(found.made, found.edits, workspace).parted
     for paths, note in (
         (found.tied, "If the later edits are kept, these stay with them"),
         (found.log.log.shared, "Somebody else changed these during the call, and they go back only that far"),
@@ -58,7 +59,7 @@ def report(found: Plan, workspace: str) -> dict[str, Any]:
 
 
 def changes(found: Plan, edits: list[Edit], workspace: str) -> list[dict[str, str]]:
-    return [vars(change) for change in as_changes(_told(found, edits, workspace), workspace)]
+    return [vars(change) for change in as_changes(_folded(found, edits, workspace), workspace)]
 
 
 def git_steps(found: Plan, edits: list[Edit], workspace: str) -> list[str]:
@@ -86,6 +87,16 @@ def _told(found: Plan, edits: list[Edit], workspace: str) -> list[Edit]:
     return [e for e in edits if e.path not in found.in_git and not is_throwaway(shown(e.path, workspace))]
 
 
+def _folded(found: Plan, edits: list[Edit], workspace: str) -> list[Edit]:
+    """As `_told`, but a folder of packages stands for the changes in it where they are many."""
+    told = {edit.path: edit for edit in _told(found, edits, workspace)}
+    for top, paths in found.packages.items():
+        if len(paths & told.keys()) > MOST_UNFOLDED:
+            told = {path: edit for path, edit in told.items() if path not in paths}
+            told.setdefault(top, Edit(top, *[Entry("ignored", 0o755)] * 2))
+    return list(told.values())
+
+
 def spared(found: Plan, edits: list[Edit], workspace: str) -> str:
     """The names of the files that `edits` leave out of the plan, although nobody edited them later."""
     files = {e.path for e in _told(found, found.edits, workspace) if e.before and e.before.kind == "file"}
@@ -94,4 +105,4 @@ def spared(found: Plan, edits: list[Edit], workspace: str) -> str:
 
 
 def diff(found: Plan, edits: list[Edit], workspace: str) -> str:
-    return unified(_told(found, edits, workspace), workspace, lambda edit: open_file(edit.path), found.open)
+    return unified(_folded(found, edits, workspace), workspace, lambda edit: open_file(edit.path), found.open)

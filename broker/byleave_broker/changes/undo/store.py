@@ -38,7 +38,8 @@ class Writing:
         self.path, self.descriptor = path, descriptor
         self.writer = ChangeLog(descriptor)
         """For our own writes. It appends to the log as that was when it was made."""
-        self._written_at = 0
+        self._written_at = self.package_bytes = 0
+        self.closing = ExitStack()
 
     def before(self, paths: Iterable[str]) -> None:
         """Raises CannotKeep."""
@@ -61,7 +62,7 @@ class Writing:
                 self.after(sorted(log.unfinished))
                 log = self._read()
             if not log.edits:
-                self.path.unlink()
+                self.drop()
                 return None
             if hosts:
                 with suppress(OSError):
@@ -73,10 +74,12 @@ class Writing:
             self.close()
 
     def drop(self) -> None:
+        packages_of(self.path).unlink(missing_ok=True)
         self.path.unlink(missing_ok=True)
         self.close()
 
     def close(self) -> None:
+        self.closing.close()
         if self.descriptor is not None:
             os.close(self.descriptor)
         self.descriptor = None
@@ -116,11 +119,15 @@ class Store:
 
     def files(self) -> list[Path]:
         """Its logs, and the first release's data."""
-        return [*self.folder.glob("[0-9]*"), *self.folder.parent.glob(FIRST_RELEASE)]
+        return [*self.folder.glob("*-*"), *self.folder.parent.glob(FIRST_RELEASE)]
 
 
 def log_name(nanosecs: int, suffix: str, mark: str = "") -> str:
     return f"{nanosecs:020}-{mark or os.urandom(4).hex()}{suffix}"
+
+
+def packages_of(log: Path) -> Path:
+    return log.with_name(f"packages-{mark_of(log)}")
 
 
 def _spots(paths: Iterable[str]) -> Iterator[Spot]:

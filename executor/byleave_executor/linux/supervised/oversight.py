@@ -18,7 +18,6 @@ from byleave_executor.job_log import JobLog
 from byleave_executor.link import Link
 from byleave_executor.linux import kernel, leases
 from byleave_executor.linux.mounts import held
-from byleave_executor.patches import Patches
 from byleave_executor.protocol import END_LOG, Layout, Permit
 
 _ANYTHING = re.compile("")
@@ -39,7 +38,6 @@ class Oversight:
         self._plain_folders: set[str] = set()
         self._last_opened = ""
         self._round: list[str] = []
-        self._patches = Patches()
 
     def covers(self, path: str) -> bool:
         """Whether `path` lies in a host's folder that the job writes in place."""
@@ -66,8 +64,6 @@ class Oversight:
         if kind == "nothing" and spot.path == self._last_opened and spot.path in self.log.open_files:
             return "yes"  # A new mode for the file that it was just let write.
         answer = self._permit(spot, kind, content)
-        if answer == "yes" and not self.log.follows(spot.path) and self._patches.take(spot):
-            self._keep_unless_guarded(spot.path)
         self._last_opened = spot.path if (kind, content, answer) == ("file", None, "yes") else ""
         return answer
 
@@ -109,16 +105,19 @@ class Oversight:
         is_suspect = kind in ("link", "special") or self._either.search(name.lower())
         if not is_suspect and (folder in self._plain_folders or self._is_plain(folder)):
             return "yes"
-        own = self.log.is_new(spot) or not (self.log.follows(spot.path) or spot.status() is None)
-        answer: Permit = self._link.ask("write", path=spot.path, kind=kind, own=own, content=content)
+        rebuilt = not (self.log.follows(spot.path) or spot.status() is None)
+        own = rebuilt or self.log.is_new(spot)
+        answer: Permit = self._link.ask(
+            "write", path=spot.path, kind=kind, own=own, content=content, rebuilt=rebuilt
+        )
         if answer == "secret":
             self.log.unkept.add(spot.path)
         return "yes" if answer == "secret" else answer
 
-    def _keep_unless_guarded(self, path: str) -> None:
-        """A job may change even a secret in a folder that tools rebuild, and no secret may be kept."""
-        if self._link.ask("write", path=path, kind="nothing", own=False, content=None) == "yes":
-            self.log.follow(path)
+    def _begin_packages(self) -> list[int]:
+        descriptors = self._link.ask_for_descriptors("packages")[1]
+        self._descriptors += descriptors
+        return descriptors
 
     def _look_at(self, path: str, *, ended: bool) -> None:
         if (inode := self.log.open_files.get(path)) is None:
@@ -134,7 +133,7 @@ class Oversight:
     def _begin(self) -> None:
         rules, self._descriptors = self._link.ask_for_descriptors("begin")
         self.signal, *log = self._descriptors
-        self.log = JobLog(log[0] if log else None, self.roots, self._aside)
+        self.log = JobLog(log[0] if log else None, self.roots, self._aside, self._begin_packages)
         self._learn(rules)
 
     def _learn(self, fragments: list[str]) -> None:
