@@ -8,19 +8,22 @@ Time is linear, and nothing is raised.
 import posixpath
 from collections.abc import Iterable, Sequence
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from byleave_policies.shell import builtins, grammar, guesses, operands, reasons, wrappers
-from byleave_policies.shell.folders import UNKNOWN, Flow, Folders, Outcome, union
+from byleave_policies.shell import builtins, guesses, operands, reasons, wrappers
+from byleave_policies.shell.folders import UNKNOWN, Folders, Outcome, union
 from byleave_policies.shell.git_files import git_files
 from byleave_policies.shell.model import Analysis, Command, PathUse, Word
 from byleave_policies.shell.names import absolute, program_name
-from byleave_policies.shell.scanner import Scanner, Simple, Token
 from byleave_policies.shell.variables import is_harmless, is_own
 from byleave_policies.shell.words import spell
 from byleave_policies.templates.audit import audit, group_of
+
+if TYPE_CHECKING:  # Most argument vectors hold no script, so the grammar loads at the first one.
+    from byleave_policies.shell.scanner import Simple, Token
 
 _MOST_TOKENS = 1000
 _DEEPEST = 16
@@ -111,6 +114,8 @@ class _Reader:
         return True
 
     def script(self, text: str, context: _Context) -> None:
+        from byleave_policies.shell.scanner import Scanner
+
         if not self._affords(len(text), context):
             return
         scan = Scanner(text, self._home)
@@ -119,12 +124,14 @@ class _Reader:
         for inner in scan.inner:
             self.script(inner, context.deeper())
 
-    def _follow(self, tokens: list[Token], context: _Context, *, readable: bool) -> None:
+    def _follow(self, tokens: "list[Token]", context: _Context, *, readable: bool) -> None:
+        from byleave_policies.shell import flow, grammar
+
         self._tokens_left -= 0 if context.guessed else len(tokens)
         if self._tokens_left < 0:
             self._refuse(reasons.TOO_LARGE, context)
         elif readable and not context.guessed and (tree := grammar.parse(tokens)):
-            Flow(
+            flow.Flow(
                 tree,
                 run=lambda simple, here: self._simple(simple, here, context),
                 loop=lambda head, here: self._loop(head, here, context),
@@ -133,7 +140,7 @@ class _Reader:
         self._refuse(reasons.SYNTAX, context)
         self._skim(tokens, context)
 
-    def _skim(self, tokens: list[Token], context: _Context) -> None:
+    def _skim(self, tokens: "list[Token]", context: _Context) -> None:
         """Reads an opaque script's commands in order, as if each succeeded."""
         here, previous = context.folders, ""
         for token in tokens:
@@ -146,11 +153,11 @@ class _Reader:
                 here = self._simple(token, here, context).succeeded or here
             previous = ""
 
-    def _substitutions(self, simple: Simple, here: Folders, context: _Context) -> None:
+    def _substitutions(self, simple: "Simple", here: Folders, context: _Context) -> None:
         for tokens in simple.substitutions:
             self._follow(tokens, replace(context, folders=here or UNKNOWN), readable=not self._opaque)
 
-    def _loop(self, head: Simple, here: Folders, context: _Context) -> None:
+    def _loop(self, head: "Simple", here: Folders, context: _Context) -> None:
         self._substitutions(head, here, context)
         if head.redirects or head.words[1:2] != [Word("in")]:
             self._refuse(reasons.SYNTAX, context)
@@ -159,7 +166,7 @@ class _Reader:
         if head.words:
             self._paths += operands.named_paths(head.words, here[0] if here else None)
 
-    def _simple(self, simple: Simple, here: Folders, outer: _Context) -> Outcome:
+    def _simple(self, simple: "Simple", here: Folders, outer: _Context) -> Outcome:
         self._substitutions(simple, here, outer)
         context = _Context(
             here or UNKNOWN,
