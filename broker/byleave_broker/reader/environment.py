@@ -6,6 +6,7 @@ import re
 
 from byleave_broker.settings import toolchains
 from byleave_executor.protocol import GENERATED, REPORT
+from byleave_policies.globs import WILD
 from byleave_policies.policy import Policy
 
 _PASSED = (
@@ -44,7 +45,7 @@ def cell_environment(
     """With the names of the keys that the policy passes, whose values only the broker has."""
     home = policy.place.home
     passed = (*_PASSED, *policy.environment.passed)
-    given = {n: v for n, v in os.environ.items() if any(fnmatch.fnmatchcase(n, each) for each in passed)}
+    given = {name: value for name, value in os.environ.items() if any(_fits(name, each) for each in passed)}
     firm = carried if policy.uses_package_indexes else {}  # Then not even `pass` gives an index's login.
     env = {
         "PATH": os.defpath,
@@ -76,3 +77,8 @@ def cell_environment(
         env["PATH"] = f"{GENERATED}/bin:{env['PATH']}"
     keys = (name for name in given if name.endswith("_API_KEY"))
     return env, tuple(name for name in keys if name not in firm and name not in policy.environment.set)
+
+
+def _fits(name: str, pattern: str) -> bool:
+    """Most patterns are plain names, which fnmatch would compile all the same."""
+    return fnmatch.fnmatchcase(name, pattern) if WILD(pattern) else name == pattern

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct, field
 
@@ -13,7 +13,7 @@ LENT = "/run/byleave/downloads"
 SHELF = f"{LENT}/.shelf"
 
 
-class Use(NamedTuple):
+class Use(Struct, frozen=True):
     """How to tell that a command uses a tool."""
 
     commands: str
@@ -26,7 +26,7 @@ class Use(NamedTuple):
         return any(os.access(f"{folder}/{name}", os.F_OK, follow_symlinks=False) for name in self.markers)
 
 
-class Offer(NamedTuple):
+class Offer(Struct, frozen=True):
     """Downloads that jobs may borrow."""
 
     use: Use
@@ -38,7 +38,7 @@ class Offer(NamedTuple):
     """A `Download`, which is read only when it is wanted."""
 
 
-class Store(NamedTuple):
+class Store(Struct, frozen=True):
     """Downloads whose path a tool must be told, and writes into projects."""
 
     use: Use
