@@ -17,20 +17,11 @@ from peers import RUN, Peers, on_terminal
 from byleave_executor.linux.namespaces.enter import new_network
 
 LIBRARIES = "import apsw, click, msgspec, trio"
-LEAST_WORK = """
-async def work():
-    ledger = apsw.Connection("../floor.db")
-    ledger.execute("pragma journal_mode = wal; pragma synchronous = normal").fetchall()
-    ledger.execute("create table if not exists calls (line); insert into calls values ('true')")
-    await trio.run_process("bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc true".split())
-    ledger.close()
-trio.run(work)
-"""
-LIST_MODULES = """
+LEAST_START = f"""
 import sys
-from byleave_console import cli
-cli.run()
-print(*(name for name in sys.modules if name.startswith("byleave")), sep=", ")
+sys.path.append({str(Path(__file__).resolve().with_name("workers"))!r})
+import least_start
+least_start.main()
 """
 SERVER = """
 import os, socket
@@ -62,15 +53,11 @@ def started_again(*code):
 
 
 def cold(peers, rounds=30):
-    modules = spawn(sys.executable, "-I", "-c", LIST_MODULES, *RUN[1:], "true").stdout.decode()
     cases = {
         "sandbox-runtime": partial(spawn, *peers.programs["sandbox-runtime"], "true"),
         "Python starts twice": started_again(),
         "+ loads the libraries": started_again(LIBRARIES),
-        "+ records and confines": started_again(LIBRARIES, LEAST_WORK),
-        f"+ loads our {modules.count(',') + 1} modules": started_again(
-            LIBRARIES, f"import {modules}", LEAST_WORK
-        ),
+        "+ decides, confines, records": started_again(LEAST_START),
         "byleave": partial(spawn, *RUN, "true"),
     }
     show("nothing resident", medians(cases, rounds))
