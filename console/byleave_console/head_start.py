@@ -1,7 +1,6 @@
 """The process of `run`, `call` and the built-in agent, for whose start somebody waits.
 
-The executor loads on another core while this one loads the command line. Later it would compete with the
-settings reader and the chat's screen.
+The executor starts first of all. Later it would compete for a core with the reader and the chat's screen.
 """
 
 import atexit
@@ -15,7 +14,7 @@ _MAY_ENTER_A_TASK = ("--task", "-c", "--continue", "--resume")
 
 def main() -> None:
     gc.disable()  # Until the session opens: imports make no garbage worth looking for.
-    from byleave_broker.api.startup import start_executor
+    from byleave_broker.api.executor import start_executor
 
     options = sys.argv[1 : sys.argv.index("--") if "--" in sys.argv else None]  # The first is Python's `-c`.
     executor = None if any(word.startswith(_MAY_ENTER_A_TASK) for word in options) else start_executor()

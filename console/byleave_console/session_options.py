@@ -106,7 +106,7 @@ def run_session(
         wanted = wanted._replace(options=in_task(options, make=options.front != "preflight"))
     executor = given if isinstance(given, Child) and options.task is None else start_executor()
     reader = start_reader(wanted.options)
-    load_broker(with_agent=options.front == "agent")
+    load_broker(options.front)
     import trio
 
     from byleave_broker.api.sessions import open_session
@@ -114,12 +114,15 @@ def run_session(
     return trio.run(hold_session, wanted, functools.partial(open_session, executor=executor, reader=reader))
 
 
-def load_broker(*, with_agent: bool = False) -> None:
+def load_broker(front: str = "") -> None:
+    """With what `front` is sure to need, which so loads while the reader is still at work."""
     gc.disable()  # Imports make no garbage worth looking for.
     import byleave_broker.api.sessions
 
-    if with_agent:  # Once the reader has answered, the other core would be idle meanwhile.
+    if front == "agent":
         import byleave_broker.api.agents  # noqa: F401
+    elif front == "run":
+        import byleave_policies.command_rules  # noqa: F401
     gc.freeze()
     gc.enable()
 

@@ -5,12 +5,10 @@ import socket
 import subprocess
 import sys
 
-from msgspec import Struct
 
-
-class Child(Struct, frozen=True):
-    process: subprocess.Popen[bytes]
-    socket: socket.socket
+class Child:
+    def __init__(self, process: subprocess.Popen[bytes], link: socket.socket) -> None:
+        self.process, self.socket = process, link
 
 
 def start(module: str, *, like_us: bool = False) -> Child:
