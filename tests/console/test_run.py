@@ -1,4 +1,5 @@
 import os
+import select
 import signal
 import termios
 
@@ -20,6 +21,21 @@ def test_a_trickle_of_output_arrives_while_the_command_runs(project):
     with project.start("run", "--policy", "dev", "--", "sh", "-c", script) as job:
         assert [job.stdout.readline() for _ in range(3)] == ["a\n", "b\n", "c\n"]
         assert job.communicate("d\n")[0] == "d\n"
+
+
+def test_what_has_gathered_goes_before_stderr(project):
+    script = "echo a; sleep 0.01; seq 500; echo failed >&2; read last"
+    with project.start("run", "--policy", "dev", "--", "sh", "-c", script) as job:
+        assert job.stderr.readline() == "failed\n"
+        assert select.select([job.stdout], [], [], 0)[0]
+        assert os.read(job.stdout.fileno(), 1 << 16).endswith(b"\n500\n")
+
+
+def test_stderr_does_not_wait_for_the_reader_of_stdout(project):
+    script = "echo a; sleep 0.01; head -c 65536 /dev/zero; echo full >&2"
+    with project.start("run", "--policy", "dev", "--", "sh", "-c", script) as job:
+        assert job.stderr.readline() == "full\n"
+        assert job.stdout.read() == "a\n" + "\0" * 65536
 
 
 def test_it_runs_in_the_current_folder(project):

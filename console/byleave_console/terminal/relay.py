@@ -18,7 +18,7 @@ from byleave_console.terminal.reading import readable
 from byleave_console.terminal.stdio import write_all
 from byleave_console.terminal.text import warn
 
-_GATHER_SECS, _HEAD_START_SECS = 0.05, 0.002
+_GATHER_SECS = 0.05
 _MUCH = 4096
 
 
@@ -27,8 +27,9 @@ class Relay:
         self.terminal = os.isatty(0) and os.isatty(1)
         asker = find_terminal()
         self._paused = asker.lock if asker else trio.Lock()
-        self._hurry = trio.Event()
-        """Set once a pause in passing output on could hold up the command, or whoever talks with it."""
+        self._may_gather, self._nap = True, trio.CancelScope()
+        self._gathered = trio.Event()
+        """Set once stdout has stopped gathering, and has passed on what its reader had room for."""
 
     async def tell(self, text: str) -> None:
         warn(text)
@@ -50,7 +51,7 @@ class Relay:
                         yield theirs
                         inputs.cancel_scope.cancel()
                 finally:
-                    self._hurry.set()
+                    self._hurry()
                     for descriptor in set(theirs):
                         os.close(descriptor)
 
@@ -86,45 +87,77 @@ class Relay:
                         data = foreground.read(0, 1 << 16)
                     if not data:
                         return
-                    self._hurry.set()
+                    self._hurry()
                     await job.send_all(data)
 
     async def _pass_output(
         self, job: FdStream, target: int, copy: Callable[[bytes], None], masked: MaskedStream
     ) -> None:
         """If our reader has gone, closing `job` gives the command the SIGPIPE that it would have had."""
+
+        def shown(data: bytes) -> bytes:
+            copy(data)
+            return masked.feed(data)
+
         with suppress(BrokenPipeError):
             async with job:
+                if target == 1:
+                    await self._write(target, await self._gather(job, shown))
                 with suppress(trio.BrokenResourceError):  # A pty ends with EIO.
                     while data := bytes(await job.receive_some()):
-                        if target == 2:
-                            await self._stop_gathering()
-                        copy(data)
-                        await self._write(target, masked.feed(data))
-                        await self._let_output_gather(len(data))
+                        # A log may join stdout and stderr again, so what has gathered goes first.
+                        if not self._gathered.is_set():
+                            self._hurry()
+                            await self._gathered.wait()
+                        await self._write(target, shown(data))
                 await self._write(target, masked.finish())
 
-    async def _let_output_gather(self, last_size: int) -> None:
-        """A test runner prints a line for each test. To wake for each would take processor time from it."""
-        if last_size >= _MUCH:
-            self._hurry.set()
-        if not (self.terminal or self._hurry.is_set()):
-            with trio.move_on_after(_GATHER_SECS):
-                await self._hurry.wait()
+    async def _gather(self, job: FdStream, shown: Callable[[bytes], bytes]) -> bytes:
+        """Pass on a trickle of stdout in batches, until `_hurry`. Gives what our reader had no room for.
 
-    async def _stop_gathering(self) -> None:
-        """A log may join stdout and stderr again, so what has gathered goes first."""
-        is_gathering = self._hurry.statistics().tasks_waiting
-        self._hurry.set()
-        if is_gathering:
-            await trio.sleep(_HEAD_START_SECS)
+        A test runner prints a line for each test. To wake for each would take processor time from it.
+        This never waits for the reader, who may be waiting for stderr.
+        """
+        data = rest = b""
+        try:
+            while not (self.terminal or rest) and len(data) < _MUCH:
+                with trio.CancelScope() as self._nap:
+                    if self._may_gather:
+                        await (trio.sleep(_GATHER_SECS) if data else readable(job.fileno()))
+                is_last = not self._may_gather
+                try:
+                    is_last |= not (data := os.read(job.fileno(), 1 << 16))
+                except BlockingIOError:
+                    data = b""
+                rest = await self._write(1, data and shown(data), _write_what_fits)
+                if is_last:
+                    break
+        finally:
+            self._gathered.set()
+        return rest
 
-    async def _write(self, target: int, data: bytes) -> None:
+    def _hurry(self) -> None:
+        """From now on, a pause in passing output on could hold up the command, or whoever talks with it."""
+        self._may_gather = False
+        self._nap.cancel()
+
+    async def _write(
+        self, target: int, data: bytes, write: Callable[[int, bytes], bytes | None] = write_all
+    ) -> bytes:
+        """Gives what `write` has left."""
+        if not data:
+            return b""
         if os.isatty(target):
             async with self._paused:
-                write_all(target, data)
-        elif data:
-            await trio.to_thread.run_sync(write_all, target, data, abandon_on_cancel=True)
+                return write(target, data) or b""
+        return await trio.to_thread.run_sync(write, target, data, abandon_on_cancel=True) or b""
+
+
+def _write_what_fits(descriptor: int, data: bytes) -> bytes:
+    """Gives the rest, once a write might wait for the reader."""
+    while data and select.select([], [descriptor], [], 0)[1]:
+        data = data[os.write(descriptor, data[: select.PIPE_BUF]) :]
+    return data
 
 
 async def _pass_size(pty: int) -> None:
