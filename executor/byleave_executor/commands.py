@@ -58,7 +58,10 @@ def start(
     try:
         os.chdir(job.cwd)
         needs_more = job.pipe or submit or limits != _NO_LIMITS
-        process = (None if needs_more else _spawn(job, streams)) or _fork(job, streams, limits, submit)
+        if needs_more or (job.terminal and not _can_open_its_terminal(job, streams[0])):
+            process = _fork(job, streams, limits, submit)
+        else:
+            process = spawning.spawn(job.argv, job.env, streams, terminal=job.terminal)
     except OSError as error:
         process = Exit(_complain(job.argv[0], job.cwd, error, streams[2]))
     for descriptor in stdio:
@@ -130,16 +133,9 @@ def _exported(report: int, before: Mapping[str, str]) -> tuple[str, ...]:
     return tuple(f"{name}={now[name]}" if name in now else name for name in changed)
 
 
-def _spawn(job: CommandJob, streams: dict[int, int]) -> int | None:
-    """None if only a fork can give the job its terminal."""
-    if job.terminal and job.lasting:  # Its filter holds opens for reading too.
-        return None
-    try:
-        return spawning.spawn(job.argv, job.env, streams, terminal=job.terminal)
-    except OSError:
-        if job.terminal:  # The job's user may not open root's pty.
-            return None
-        raise
+def _can_open_its_terminal(job: CommandJob, pty: int) -> bool:
+    """Only so does a spawn get one. Another user cannot open root's, and a lasting job's opens are held."""
+    return not job.lasting and os.access(f"/proc/self/fd/{pty}", os.R_OK)
 
 
 def _fork(job: CommandJob, streams: dict[int, int], limits: Limits, submit: Callable[[], None] | None) -> int:
