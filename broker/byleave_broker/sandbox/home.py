@@ -31,9 +31,12 @@ class Home(NamedTuple):
     def opened(self, top: str, names: list[str], *, make: bool) -> Iterator[str]:
         """A path that leads to that folder, whatever is renamed meanwhile."""
         with ExitStack() as stack:
-            path = stack.enter_context(named(open_folder(self.scratch.make(top) if make else top)))
-            for name in names:
-                path = stack.enter_context(self.scratch.subfolder(path, name, make=make))
+            try:
+                path = stack.enter_context(named(open_folder("/".join([top, *names]))))
+            except OSError:
+                path = stack.enter_context(named(open_folder(self.scratch.make(top) if make else top)))
+                for name in names:
+                    path = stack.enter_context(self.scratch.subfolder(path, name, make=make))
             yield path
 
 
