@@ -5,15 +5,17 @@ import os
 import pwd
 import sys
 
+OWN_DESCRIPTORS = ("/dev/fd/", "/dev/stdin", "/proc/self/")
+"""The starts of paths that lead to a process's own open files, and to other files in any other process."""
+
 
 def serve_folder() -> str:
     """In the state folder, which no cell sees."""
     if moved := os.environ.get("BYLEAVE_HOME"):
         return os.path.realpath(f"{os.path.expanduser(moved)}/state/serve")
     states = os.environ.get("XDG_STATE_HOME", "").strip()
-    return os.path.realpath(
-        f"{states if os.path.isabs(states) else os.path.expanduser('~/.local/state')}/byleave/serve"
-    )
+    states = states if os.path.isabs(states) else os.path.expanduser("~/.local/state")
+    return os.path.realpath(f"{states}/byleave/serve")
 
 
 def socket_path(workspace: str | None, suffix: str = ".sock", task: str | None = None) -> str:
@@ -25,11 +27,12 @@ def socket_path(workspace: str | None, suffix: str = ".sock", task: str | None =
     return f"{serve_folder()}/{hashlib.sha256(os.fsencode(served)).hexdigest()[:16]}{suffix}"
 
 
-def enclosing(here: str) -> str:
+def enclosing(here: str, *, trusting_home: bool = False) -> str:
     """The git work tree around `here`, else `here`. A repository of the whole home is no project."""
     for folder in _lineage(here):
         if os.path.exists(f"{folder}/.git"):
-            return here if holds_home(folder) else folder
+            is_home = folder == os.environ.get("HOME") if trusting_home else holds_home(folder)
+            return here if is_home else folder
     return here
 
 

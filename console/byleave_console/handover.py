@@ -5,18 +5,19 @@ caller's streams, folder and variables, and runs the same code as a broker of th
 caller starts it, so it has that caller's user, limits and namespaces. Its socket's name is a digest of those.
 
 The exchange is private to one installation: our request; its READY, or a closed socket; our descriptors;
-its outcome. Nothing runs before it has the descriptors, so until then any trouble means the usual way.
+its outcome, or DECLINED. Nothing runs before it has the descriptors, so until then any trouble means the
+usual way.
 """
 
 import _blake2
 import _signal  # type: ignore[import-not-found]  # `signal` would add half to the launcher's time.
 import _socket
 import os
+import posix
 import sys
 import time
 
 import byleave.address as address
-from byleave._descriptors import OWN_DESCRIPTORS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ BOOKKEEPING = (
     *("TMUX_PANE", "WINDOW", "KITTY_WINDOW_ID", "WEZTERM_PANE", "GNOME_TERMINAL_SCREEN", "XDG_SESSION_ID"),
     *("SSH_TTY", "SSH_CLIENT", "SSH_CONNECTION"),
 )
+_BOOKKEEPING = frozenset(map(str.encode, BOOKKEEPING))
 _SHAPING = ("--policy", "--task", "--add-dir", "--ceiling", "--waive")
 _ONE_OFF = ("--pass", "--from-ref")
 _INHERITED = (
@@ -56,14 +58,15 @@ def hand_over(args: list[str]) -> int | None:
         options, here = _options(args), os.getcwd()
         named = [*options.values(), [os.environ.get("BYLEAVE_CEILING", "")]]
         if any(name in options for name in _ONE_OFF) or any(
-            value.startswith(OWN_DESCRIPTORS) for values in named for value in values
+            value.startswith(address.OWN_DESCRIPTORS) for values in named for value in values
         ):
             return None
         is_hook = args[0] == "hook"
         project = os.environ.get("CLAUDE_PROJECT_DIR") if is_hook else None
         given = options.get("--workspace", [project])[-1]
-        workspace = os.path.realpath(given) if given else address.enclosing(here)
-        key = _key(is_hook, workspace, options)
+        workspace = os.path.realpath(given) if given else ""
+        # Like the options, this only picks a resident. So $HOME will do, and our account is not looked up.
+        key = _key(is_hook, workspace or address.enclosing(here, trusting_home=True), options)
         request = _request([key, workspace, here, str(len(args)), *args])
         for sock, pid in _residents(folder, key, request, workspace, options.get("--task", [None])[-1]):
             if (status := _attend(sock, pid, HOOK_BLOCKS if is_hook else 1)) is not None:
@@ -91,7 +94,8 @@ def _key(is_hook: bool, workspace: str, options: dict[str, list[str]]) -> str:
         for name in _SHAPING
         for value in options.get(name, ())
     ]
-    environ = sorted(each for each in os.environ.items() if each[0] not in BOOKKEEPING)
+    # Unlike `os.environ`, this decodes nothing.
+    environ = sorted(each for each in posix.environ.items() if each[0] not in _BOOKKEEPING)
     facts = (__file__, sys.executable, is_hook, workspace, shaping, environ, _inheritance())
     return _blake2.blake2b(ascii(facts).encode(), digest_size=16).hexdigest()
 
@@ -111,13 +115,20 @@ def _inheritance() -> list[object]:
 
 
 def _read(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.read()
+    """With half the system calls of `open`."""
+    descriptor, data = os.open(path, os.O_RDONLY), b""
+    try:
+        while more := os.read(descriptor, 4096):
+            data += more
+    finally:
+        os.close(descriptor)
+    return data
 
 
 def _request(fields: list[str]) -> bytes:
-    environ = (f"{name}={value}" for name, value in os.environ.items())
-    payload = os.fsencode("\0".join([*fields, *environ]))
+    """The resident has our other variables already, since they are part of its key."""
+    own = (b"=".join(each) for each in posix.environ.items() if each[0] in _BOOKKEEPING)
+    payload = b"\0".join([os.fsencode("\0".join(fields)), *own])
     return len(payload).to_bytes(4, "big") + payload
 
 
@@ -180,7 +191,7 @@ def _ask(sock: _socket.socket, request: bytes) -> bytes | None:
 
 
 def _keeper(folder: str, workspace: str, task: str | None) -> str:
-    """The socket of a live keeper for this workspace, if there is one."""
+    """The socket of a live keeper for this workspace, if there is one. Empty stands for the enclosing one."""
     if is_listening(path := f"{folder}/{SERVICE}{KEEPER}"):
         return path
     return path if is_listening(path := address.socket_path(workspace, KEEPER, task)) else ""

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from byleave_console.service import keeper, unit
+from byleave_console import cli
+from byleave_console.service import keeper, parsed, unit
 from byleave_console.service.installation import Installation
 from support.processes import command_line, descendants, eventually
 from support.serving import serving
@@ -110,6 +111,29 @@ def test_calls_give_the_same_with_the_service_as_without(project):
         assert [(each["workspace"], each["calls"]) for each in found["brokers"]] == [(str(project.root), 12)]
         assert found["memory_bytes"] > found["brokers"][0]["memory_bytes"] > 1 << 20
     assert (status(project)["running"], sockets(project)) == (False, [])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "run --timeout 5 --label a=b -- ls -- --help",
+        "run --timeout 5 --label a=b -- pwd",
+        "run echo a -- b",
+        "run --policy -- echo -- b",
+        "run --policy dev --",
+        "run --policy a --policy b -- true",
+        "run --help -- true",
+        "run -h -- true",
+        "hook --help",
+        "hook --nonsense",
+    ],
+)
+def test_options_that_were_parsed_before_mean_the_same(line, capsys):
+    def outcome(run):
+        status = run(line.split(), wanted := [])
+        return status, [(each.options, each.work.args) for each in wanted], capsys.readouterr()
+
+    assert outcome(parsed.run) == outcome(parsed.run) == outcome(cli.run)
 
 
 def test_no_call_gets_a_broker_that_differs_from_its_own(project):

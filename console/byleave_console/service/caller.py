@@ -28,10 +28,15 @@ class Caller:
         if (size := int.from_bytes(self._receive(4), "big")) > _MAX_REQUEST:
             raise PermissionError
         payload = self._receive(size)
-        self.key, self.workspace, self.here, count, *rest = os.fsdecode(payload).split("\0")
+        self.key, self._named, self.here, count, *rest = os.fsdecode(payload).split("\0")
         self.args = rest[: int(count)]
-        self.environ = dict(each.split("=", 1) for each in rest[int(count) :])
+        self.bookkeeping = dict(each.split("=", 1) for each in rest[int(count) :])
+        """Its values of the only variables in which our callers differ."""
         self._descriptors: list[int] = []
+
+    @property
+    def workspace(self) -> str:
+        return self._named or on_host(address.enclosing, self.here)
 
     def _receive(self, size: int) -> bytes:
         data = b""
@@ -41,10 +46,14 @@ class Caller:
             data += more
         return data
 
+    def invite(self) -> None:
+        """Ask for its descriptors. We may still decline."""
+        with suppress(OSError):
+            self._socket.sendall(handover.READY)
+
     def accept(self) -> bool:
         """Take its descriptors. False if it has stopped waiting."""
         with suppress(OSError):
-            self._socket.sendall(handover.READY)
             self._descriptors = socket.recv_fds(self._socket, 1, 4)[1]
         if len(self._descriptors) != 4:
             self.decline()
@@ -60,10 +69,9 @@ class Caller:
         *streams, lifeline = self._descriptors
         _die_with(lifeline)
         _take_streams(streams)
-        ours = dict(os.environ)
-        for name in ours.keys() - self.environ.keys():
-            del os.environ[name]
-        os.environ.update(self.environ.items() - ours.items())
+        for name in handover.BOOKKEEPING:
+            os.environ.pop(name, None)
+        os.environ.update(self.bookkeeping)
         foreground.caller = self._pid
         try:
             yield
@@ -75,12 +83,16 @@ class Caller:
             fcntl.fcntl(lifeline, fcntl.F_SETFL, 0)
             os.close(lifeline)
 
-    def dismiss(self, status: int | None) -> bool:
-        """None says that nothing ran. Gives whether the caller has surely stopped forwarding signals."""
-        with self._socket, suppress(OSError):
+    def dismiss(self, status: int | None) -> None:
+        """None says that nothing ran."""
+        with suppress(OSError):
             self._socket.sendall(
                 handover.DECLINED * 2 if status is None else handover.DONE + bytes([status % 256])
             )
+
+    def has_left(self) -> bool:
+        """Whether, once dismissed, it has surely stopped forwarding signals."""
+        with self._socket, suppress(OSError):
             return not self._socket.recv(1)
         return False
 

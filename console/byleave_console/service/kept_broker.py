@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from byleave import address
 from byleave_broker.api.paths import on_host, task_view
 from byleave_broker.api.startup import Options, entering, start_executor, start_reader
-from byleave_console import handover
 from byleave_console.session_options import Wanted, hold_session, load_broker
 from byleave_console.task_option import in_task
 from byleave_console.terminal.text import warn
@@ -25,9 +24,9 @@ _OF_A_SESSION = ("headless", "denials_ok", "labels", "keep_shell", "front")
 
 
 class KeptBroker:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, bookkeeping: Mapping[str, str]) -> None:
         """Enters the task, so it comes before any thread."""
-        self._asked, self._environ = comparable(options, os.getcwd()), dict(os.environ)
+        self._asked, self._bookkeeping = comparable(options, os.getcwd()), bookkeeping
         self.options = in_task(_with_session_of(Options(), options))
         self._executor, self._reader = start_executor(), start_reader(self.options, notes_looks=True)
         load_broker()
@@ -70,10 +69,10 @@ class KeptBroker:
         self._changed = self._changed or self._consulted.changed()
         await self._ahead.prepare()
 
-    def fits(self, options: Options, here: str, environ: Mapping[str, str]) -> bool:
+    def fits(self, options: Options, here: str, bookkeeping: Mapping[str, str]) -> bool:
         """The name of our socket stands for the other variables."""
         passed = self._broker.rules.policy.environment.passed
-        differing = (name for name in handover.BOOKKEEPING if environ.get(name) != self._environ.get(name))
+        differing = (name for name, _ in bookkeeping.items() ^ self._bookkeeping.items())
         if any(fnmatch.fnmatchcase(name, pattern) for name in differing for pattern in passed):
             return False
         return on_host(comparable, options, here) == self._asked

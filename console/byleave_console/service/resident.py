@@ -3,6 +3,7 @@
 It ends after any failure, and when its keeper goes or tells it to. The next caller then starts a new one.
 """
 
+import gc
 import os
 import signal
 import socket
@@ -14,8 +15,9 @@ from typing import TYPE_CHECKING, NoReturn
 
 from byleave_broker.api.paths import on_host
 from byleave_broker.api.startup import close_from
-from byleave_console import cli, handover
+from byleave_console import handover
 from byleave_console.failures import report
+from byleave_console.service import parsed
 from byleave_console.service.caller import Caller
 from byleave_console.service.installation import Installation
 from byleave_console.service.kept_broker import KeptBroker
@@ -26,11 +28,18 @@ from byleave_console.terminal.text import warn
 if TYPE_CHECKING:
     from byleave_console.service.endpoint import Endpoint
 
+_YOUNG_OBJECTS = 10_000
+"""So many new ones start a collection. With Python's own number, each call would have several."""
+_AFTER_CALL_SECS = 0.001
+"""Whoever waits for the caller needs a processor first, and we may have been woken on theirs."""
+
 
 def main() -> None:
     close_from(3)  # They are the first caller's.
+    gc.set_threshold(_YOUNG_OBJECTS)
     keeper = Path(sys.argv[1])
     caller = Caller(socket.socket(fileno=os.dup(0)))
+    caller.invite()
     if caller.accept():
         Resident().live(caller, keeper)
 
@@ -58,7 +67,7 @@ class Resident:
     def _live(self, first: Caller, keeper: Path) -> int | None:
         begun = self._begin(first)
         if isinstance(begun, Wanted):
-            self._kept = KeptBroker(begun.options)
+            self._kept = KeptBroker(begun.options, first.bookkeeping)
         elif first.args[0] != "hook":
             return begun
         import trio
@@ -94,9 +103,11 @@ class Resident:
                     trio.lowlevel.notify_closing(stream)
                 if kept:
                     kept.rest()
-                endpoint.open()  # Before the caller goes, so that its next call finds us.
-                if not self._dismiss(status):
+                self._dismiss(status)
+                endpoint.open()  # While the caller exits.
+                if not caller.has_left():
                     return None
+                await trio.sleep(_AFTER_CALL_SECS)
                 if kept:
                     between.start_soon(kept.prepare)
                 if (following := await self._next(endpoint)) is None:
@@ -109,7 +120,7 @@ class Resident:
         self._adoption.enter_context(caller.adopted())
         on_host(os.chdir, caller.here)
         wanted: list[Wanted] = []
-        status = cli.run(caller.args, self._hooks_policy if caller.args[0] == "hook" else wanted)
+        status = parsed.run(caller.args, self._hooks_policy if caller.args[0] == "hook" else wanted)
         return wanted[0] if wanted else status
 
     async def _finish(self, begun: Wanted | int, caller: Caller, *, may_decline: bool) -> int | None:
@@ -117,7 +128,7 @@ class Resident:
         if not isinstance(begun, Wanted):
             return begun
         if not self._kept or (
-            may_decline and not self._kept.fits(begun.options, caller.here, caller.environ)
+            may_decline and not self._kept.fits(begun.options, caller.here, caller.bookkeeping)
         ):
             return None
         return await self._kept.serve(begun, caller.here)
@@ -126,17 +137,24 @@ class Resident:
         """None if this process should end."""
         if (caller := await endpoint.next_caller()) is None:
             return None
+        caller.invite()  # It answers while we look for changes.
         wake = self._kept.wake if self._kept else self._hooks_policy.changed
-        if changed := "Byleave" if self._installation.has_changed() else wake():
+        try:
+            changed = "Byleave" if self._installation.has_changed() else wake()
+        except BaseException:
+            caller.decline()  # Or it would take our end for that of its call.
+            raise
+        if changed:
             caller.decline()
             await endpoint.leave(changed)
             return None
         return caller if caller.accept() else None
 
-    def _dismiss(self, status: int | None) -> bool:
+    def _dismiss(self, status: int | None) -> None:
         caller, self._caller = self._caller, None
         self._adoption.close()
-        return caller is not None and caller.dismiss(status)
+        if caller:
+            caller.dismiss(status)
 
 
 def _failure(error: BaseException) -> int:
