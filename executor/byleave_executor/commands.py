@@ -57,8 +57,8 @@ def start(
     process: int | Exit
     try:
         os.chdir(job.cwd)
-        needs_more = job.pipe or submit or limits != _NO_LIMITS
-        if needs_more or (job.terminal and not _can_open_its_terminal(job, streams[0])):
+        # A spawn gets its terminal by opening it, and a lasting job's filter would hold that open.
+        if job.pipe or submit or limits != _NO_LIMITS or (job.terminal and job.lasting):
             process = _fork(job, streams, limits, submit)
         else:
             process = spawning.spawn(job.argv, job.env, streams, terminal=job.terminal)
@@ -131,11 +131,6 @@ def _exported(report: int, before: Mapping[str, str]) -> tuple[str, ...]:
     now = {each.partition("=")[0]: each.partition("=")[2] for each in text[:-2].split("\0")}
     changed = (name for name in sorted({*before, *now} - _BASHS_OWN) if before.get(name) != now.get(name))
     return tuple(f"{name}={now[name]}" if name in now else name for name in changed)
-
-
-def _can_open_its_terminal(job: CommandJob, pty: int) -> bool:
-    """Only so does a spawn get one. Another user cannot open root's, and a lasting job's opens are held."""
-    return not job.lasting and os.access(f"/proc/self/fd/{pty}", os.R_OK)
 
 
 def _fork(job: CommandJob, streams: dict[int, int], limits: Limits, submit: Callable[[], None] | None) -> int:

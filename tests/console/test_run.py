@@ -1,6 +1,7 @@
 import os
 import select
 import signal
+import subprocess
 import termios
 
 import pytest
@@ -81,7 +82,10 @@ def test_nothing_outlives_the_broker(project, number):
     assert list((project.base / "byleave/state/scratch").iterdir()) == []
 
 
-def test_a_command_gets_a_terminal_of_its_own(project):
+@pytest.mark.parametrize("owner", ["", "65534"])
+def test_a_command_gets_a_terminal_of_its_own(project, owner):
+    if owner and os.geteuid() == 0:
+        subprocess.run(["chown", "-R", owner, project.root], check=True)
     script = (
         "import os; assert os.tcgetpgrp(0) == os.getpid(); os.write(0, b''); "
         "print('device', os.fstat(0).st_rdev, os.get_terminal_size().columns); "

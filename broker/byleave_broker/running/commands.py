@@ -1,7 +1,6 @@
 """Runs commands in cells, with the profile that their decision gives."""
 
 import math
-import os
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from functools import lru_cache, partial
@@ -101,8 +100,6 @@ class CommandRunner(Struct):
                 stdio = await stack.enter_async_context(
                     call.streams.open(job.output.feed, call.exposure.for_relay)
                 )
-                if terminal and os.geteuid() == 0:  # The job's user must be able to open our pty again.
-                    os.fchown(stdio[0], self.backend.owner[0], -1)
             asked = command.timeout_secs
             seconds = (asked or math.inf) if command.background else rules.policy.seconds_for(asked)
             call.timer = time_limit(call, seconds)

@@ -90,6 +90,8 @@ class Pool:
 
     async def run(self, order: Order, job: CommandJob, io: Io, timer: trio.CancelScope) -> Exit | None:
         """None if `timer` ran out. However this ends, every process of the job has ended by then."""
+        if job.terminal and os.geteuid() == 0:  # The job's user must be able to open our pty again.
+            os.fchown(io.stdio[0], order.owner[0], -1)
         with timer:
             try:
                 cell, (ended, is_last) = await self._run(order, job._asdict(), io.stdio, io, parse_exit)
