@@ -83,16 +83,12 @@ class Caller:
             fcntl.fcntl(lifeline, fcntl.F_SETFL, 0)
             os.close(lifeline)
 
-    def dismiss(self, status: int | None) -> None:
-        """None says that nothing ran."""
-        with suppress(OSError):
+    def dismiss(self, status: int | None) -> bool:
+        """None says that nothing ran. Gives whether the caller has surely stopped forwarding signals."""
+        with self._socket, suppress(OSError):
             self._socket.sendall(
                 handover.DECLINED * 2 if status is None else handover.DONE + bytes([status % 256])
             )
-
-    def has_left(self) -> bool:
-        """Whether, once dismissed, it has surely stopped forwarding signals."""
-        with self._socket, suppress(OSError):
             return not self._socket.recv(1)
         return False
 

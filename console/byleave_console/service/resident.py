@@ -103,9 +103,8 @@ class Resident:
                     trio.lowlevel.notify_closing(stream)
                 if kept:
                     kept.rest()
-                self._dismiss(status)
-                endpoint.open()  # While the caller exits.
-                if not caller.has_left():
+                endpoint.open()  # Before the caller goes, so that its next call finds us.
+                if not self._dismiss(status):
                     return None
                 await trio.sleep(_AFTER_CALL_SECS)
                 if kept:
@@ -150,11 +149,10 @@ class Resident:
             return None
         return caller if caller.accept() else None
 
-    def _dismiss(self, status: int | None) -> None:
+    def _dismiss(self, status: int | None) -> bool:
         caller, self._caller = self._caller, None
         self._adoption.close()
-        if caller:
-            caller.dismiss(status)
+        return caller is not None and caller.dismiss(status)
 
 
 def _failure(error: BaseException) -> int:
