@@ -67,6 +67,11 @@ class Consulted:
         """A path that is no longer as it was, if there is one. Only the first call takes long."""
         return self._ours.changed() or (on_host(self._hosts.changed) if self._hosts.stamps else "")
 
+    def still_hold(self) -> bool:
+        """For a few looks that are checked once, and so are not worth watching."""
+        stamps = self._ours.stamps.items()
+        return not (self.doubt or self._hosts.stamps) and all(_stamp(*look) == was for look, was in stamps)
+
 
 class _Looks:
     """There are thousands. Most are taken again only when inotify tells of their name."""

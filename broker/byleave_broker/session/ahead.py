@@ -1,7 +1,7 @@
 """For a broker whose short sessions come one after another: does the slow parts between them.
 
 The next session's scratch space is made ahead, with cells like those that the last sessions used. Such a cell
-has run nothing, and a job gets it only if its own profile, worked out then, gives the very same layout.
+has run nothing, and a job gets it only if its own profile gives the very same layout.
 """
 
 from collections.abc import AsyncIterator
@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.options import Options
 from byleave_broker.calls.approvers import Approver
-from byleave_broker.sandbox.profiles import Profiles
 from byleave_broker.sandbox.scratch import Scratch
 from byleave_broker.session.broker import Broker
+from byleave_broker.session.early_profiles import EarlyProfiles
 from byleave_broker.session.session import Session
 from byleave_policies.model import Authority
 
@@ -28,6 +28,7 @@ _QUIET_SECS = 0.1
 
 class _Space(NamedTuple):
     scratch: Scratch
+    profiles: EarlyProfiles
     removal: ExitStack
 
 
@@ -48,8 +49,9 @@ class Ahead:
             space, self._next = self.reserve(), None
         try:
             async with replace(self._broker, options=options).session(approver, space.scratch) as session:
+                session.runner.commands.profiles = space.profiles
                 yield session
-                used = [each for each in session.runner.commands.profiles.authorities if _shares_a_cell(each)]
+                used = [each for each in space.profiles.authorities if _shares_a_cell(each)]
                 self._recent = [*reversed(used), *self._recent][:_RECENT]
         finally:
             self._used.append(space)
@@ -57,7 +59,8 @@ class Ahead:
     def reserve(self) -> _Space:
         if self._next is None:
             removal = ExitStack()
-            self._next = _Space(removal.enter_context(self._broker.scratch()), removal)
+            scratch, broker = removal.enter_context(self._broker.scratch()), self._broker
+            self._next = _Space(scratch, EarlyProfiles(broker.rules, scratch, broker.backend), removal)
         return self._next
 
     async def prepare(self) -> None:
@@ -81,10 +84,10 @@ class Ahead:
         rules, backend = self._broker.rules, self._broker.backend
         async with self._preparing:
             with suppress(ByleaveError, OSError):
-                profiles = Profiles(rules, self.reserve().scratch, backend.retire)
+                profiles = self.reserve().profiles
                 rules.watch.settle()
                 for authority in authorities:
-                    await backend.warm(profiles.for_command(authority))
+                    await backend.warm(profiles.work_out(authority))
 
     async def _remove(self, spaces: list[_Space]) -> None:
         with trio.CancelScope(shield=True):

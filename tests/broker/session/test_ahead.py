@@ -1,5 +1,8 @@
 import os
+import shutil
 from unittest import mock
+
+import trio
 
 from byleave_broker.backends.linux.pool import Pool
 from byleave_broker.base.options import Options
@@ -27,5 +30,14 @@ async def test_a_cell_that_is_made_ahead_is_new_and_is_used_only_if_it_still_fit
             project.write("sub/.env", "KEY=hunter2\n")
             output, made = await look()
             assert ("hunter2" in output, "KEY" in output, made) == (False, True, 1)
+            project.git("commit", "-qm", "first", "--allow-empty")
+            project.git("worktree", "add", "-q", str(project.base / "linked"))
+            await look()
+            await trio.sleep(0.03)  # A file that has only just changed is always in doubt.
+            assert [(await look())[1], (await look())[1]] == [0, 0]
+            shutil.rmtree(project.base / "linked")  # Git's guard must know, and the watcher does not see it.
+            assert (await look())[1] == 1
+            project.write("byleave.toml", 'version = 1\n[deny]\nread = ["look.sh"]\n')
+            assert "end" not in (await look())[0].split()
             await ahead.close()
     assert not os.listdir(project.base / "byleave/state/scratch")
