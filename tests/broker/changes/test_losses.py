@@ -3,13 +3,17 @@
 import errno
 import json
 import os
+import time
 
 import pytest
 
 from byleave_broker.api import undo
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.changes.apply import Conflict
+from byleave_broker.changes.undo import package_file
+from byleave_broker.changes.undo.log import Record
 from byleave_executor import change_log, package_log
+from byleave_executor.job_log import JobLog
 from support.terminal import Screen
 from support.trees import kinds, stored, tree
 
@@ -82,6 +86,23 @@ def test_packages_that_found_no_room_are_not_restored_in_part(project, store, ru
     assert (plan.edits, list(plan.lost)) == ([], [f"{project.root}/node_modules"])
 
 
+def test_packages_are_kept_by_each_writer_of_a_call(project, store):
+    """Its cell writes some folders in place, and then the broker applies its stage."""
+    files = [project.write(f"{top}/plum/x", top) for top in ("node_modules", ".venv")]
+    first, writing = tree(project.root), store.begin(Record("c1", time.time(), "exact"))
+    for file in files:
+        writing.writer = JobLog(
+            writing.descriptor, [store.workspace], begin_packages=lambda: package_file.begin(writing)
+        )
+        writing.before([str(file)])
+        file.unlink()
+        writing.after([str(file)])
+    writing.end()
+    plan = undo.plan(store, None)
+    undo.carry_out(store, plan, plan.edits)
+    assert tree(project.root) == first
+
+
 def test_packages_push_no_call_out_of_the_store(project, store, logged, monkeypatch):
     monkeypatch.setattr("byleave_broker.changes.undo.store.MAX_BYTES", 25_000)
     for call in ("c1", "c2", "c3"):
@@ -105,6 +126,16 @@ def test_a_file_of_a_package_is_wiped_once_it_is_a_secret(project, store, run):
     assert b"not-to-be-kept" in stored(project)
     store.purge(lambda path: path.endswith("/private"))
     assert b"not-to-be-kept" not in stored(project)
+
+
+def test_wiping_leaves_a_newer_releases_logs_as_they_are_and_goes_on(project, store, logged):
+    for call in ("c1", "c2"):
+        project.write("node_modules/plum/private", f"secret of {call}")
+        newer = logged("rm -r node_modules", call).path
+    newer.write_bytes(newer.read_bytes().replace(b'"version": 1', b'"version": 2', 1))
+    with pytest.raises(ByleaveError, match="newer Byleave"):
+        store.purge(lambda path: path.endswith("/private"))
+    assert b"secret of c1" not in stored(project) and b"secret of c2" in stored(project)
 
 
 def test_undo_leaves_a_large_file_that_went_into_throwaway_output(project, store, run, monkeypatch):

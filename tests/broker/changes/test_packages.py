@@ -3,9 +3,13 @@
 import json
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from byleave_broker.changes.undo import packages, planning
+from byleave_broker.changes.undo.log import OPEN, mark_of
+from byleave_broker.changes.undo.store import log_name
 from support.trees import kinds, stored, tree
 
 REINSTALL = """rm -r node_modules/*; mkdir -p node_modules/plum/lib node_modules/new
@@ -111,3 +115,70 @@ def test_no_secret_is_kept(project, preset):
     project.call("bash", policy, command=f"echo new > {name}; rm node_modules/fig/index.js")
     assert secret.read_text() == "new\n"
     assert b"not-to-be-kept" not in stored(project) and b"installed" in stored(project)
+
+
+def test_a_folder_that_was_moved_in_later_is_a_later_edit(project):
+    mine = project.write("mine/lib/x.js", "my own\n").parents[1]
+    time.sleep(0.05)
+    run(project, "sh install.sh new")
+    mine.rename(project.root / "node_modules/new/mine")
+    assert undo(project, status=1)["later_edits"] == ["node_modules/new/mine/lib/x.js"]
+
+
+def test_a_folder_that_the_command_moved_in_goes_back(project):
+    project.write("mine/lib/x.js", "my own\n")
+    time.sleep(0.05)
+    first, _ = run(project, "mv mine node_modules/mine; mv node_modules/plum node_modules/mine/plum")
+    assert (undo(project)["later_edits"], tree(project.root)) == ([], first)
+
+
+def test_a_file_saved_after_the_install_is_a_later_edit_although_the_job_ran_on(project, store, monkeypatch):
+    monkeypatch.setattr(packages, "WRITING_SECS", 0.7)
+    serve = "touch started; until [ -e stop ]; do sleep 0.02; done; mkdir node_modules/new/__pycache__"
+    project.write("go.sh", f"sh install.sh new; {serve}")
+    with ThreadPoolExecutor() as pool:
+        job = pool.submit(project.call, "bash", "dev", command="sh -e go.sh")
+        while not (project.root / "started").exists() and not job.done():
+            time.sleep(0.02)
+        time.sleep(0.8)
+        mine = project.write("node_modules/new/mine.js", "my own\n")
+        project.write("stop", "")
+    assert planning.plan(store, None).later == {str(mine)}
+
+
+def test_an_install_during_which_byleave_was_killed_is_no_later_edit(project, store):
+    first, _ = run(project, "sleep 0.05; sh install.sh new")
+    (log,) = store.logs()
+    log.path.rename(log.path.with_name(log_name(int(log.record.time * 1e9), OPEN, mark_of(log.path))))
+    assert (undo(project)["later_edits"], tree(project.root)) == ([], first)
+
+
+def test_the_diff_shows_no_secret_that_was_put_among_new_packages(project):
+    run(project, "sh install.sh new")
+    os.link(project.write(".env", "KEY=not-to-be-shown"), project.root / "node_modules/new/settings")
+    diff = undo(project, "--dry-run")["diff"]
+    assert "patched" in diff and "not-to-be-shown" not in diff
+
+
+def test_a_cache_is_not_reported_as_lost_packages(project):
+    run(project, "mkdir node_modules/.vite .venv/site-packages/yuzu/__pycache__; touch source")
+    assert undo(project)["cannot_restore"] == []
+
+
+def test_undo_passes_over_a_first_install(project):
+    with project.batch("--policy", "dev") as batch:
+        for script in ("mkdir app; touch app/source", "mkdir -p app/.venv/a; touch app/.venv/a/x.py"):
+            assert batch.bash(script)["status"] == "ok"
+    assert undo(project, "--dry-run")["call"] == "c1"
+
+
+def test_taking_an_undo_back_treats_the_folder_as_a_whole_too(project):
+    for number in range(30):
+        project.write(f"node_modules/fig/{number}.js", str(number))
+    run(project, "sh install.sh new; touch source")
+    redo = undo(project)["redo"]
+    assert kinds(undo(project, redo, "--dry-run")) == {"node_modules": "modified", "source": "added"}
+    project.write("node_modules/plum/lib/x.js", "later\n")
+    edited = tree(project.root / "node_modules")
+    assert kinds(undo(project, redo, "--keep-edits")) == {"source": "added"}
+    assert tree(project.root / "node_modules") == edited

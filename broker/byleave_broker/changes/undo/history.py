@@ -71,20 +71,29 @@ class History(Store):
                 log.remove(only_packages=True)
 
     def purge(self, is_secret: Callable[[str], bool]) -> None:
-        """Wipe what was kept before a policy called it a secret."""
-        for past in (part for log in self.logs() for part in log.parts):
-            if secrets := [kept for kept in past.log.kept if is_secret(kept.path)]:
-                with open(past.path, "r+b") as file:
-                    for kept in secrets:
-                        file.seek(kept.start)
-                        file.writelines(
-                            bytes(min(1 << 20, kept.size - at)) for at in range(0, kept.size, 1 << 20)
-                        )
-                        file.seek(kept.line)
-                        file.write(b'["gone"')
+        """Wipe what was kept before a policy called it a secret. One unreadable log spares no other."""
+        unread: StoreError | None = None
+        for log in self.logs():
+            try:
+                for part in log.parts:
+                    _wipe(part, is_secret)
+            except StoreError as error:
+                unread = error
+        if unread:
+            raise unread
 
     def _place_for(self, nanosecs: int, suffix: str) -> Path:
         return self.folder / log_name(nanosecs, suffix)
+
+
+def _wipe(past: PastCall, is_secret: Callable[[str], bool]) -> None:
+    if secrets := [kept for kept in past.log.kept if is_secret(kept.path)]:
+        with open(past.path, "r+b") as file:
+            for kept in secrets:
+                file.seek(kept.start)
+                file.writelines(bytes(min(1 << 20, kept.size - at)) for at in range(0, kept.size, 1 << 20))
+                file.seek(kept.line)
+                file.write(b'["gone"')
 
 
 def _size_of(path: Path) -> int:

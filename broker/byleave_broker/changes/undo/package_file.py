@@ -6,11 +6,15 @@ from byleave_broker.changes.undo.store import Writing, packages_of
 
 
 def begin(writing: Writing) -> list[int]:
-    """Its descriptor, which is closed with `writing`. There is none without room, or for a second writer."""
-    if writing.descriptor is None:
-        return []
+    """Its descriptor, which is closed with `writing`. There is none without room.
+
+    A call's cell and its stage write there one after the other. An empty file is one that the first gave up.
+    """
+    path = packages_of(writing.path)
     try:
-        descriptor = os.open(packages_of(writing.path), os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        if writing.descriptor is None or (path.exists() and not path.stat().st_size):
+            return []
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     except OSError:
         return []
 

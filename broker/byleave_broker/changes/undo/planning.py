@@ -15,7 +15,7 @@ from byleave_broker.changes.entries import Edit, Entry, is_throwaway, same
 from byleave_broker.changes.looking import look, modified_at, names_in, walk, with_digest
 from byleave_broker.changes.undo.history import History
 from byleave_broker.changes.undo.log import UNKNOWN, Record
-from byleave_broker.changes.undo.packages import Packages, as_plain_folder
+from byleave_broker.changes.undo.packages import TICK_SECS, Packages, as_plain_folder, paths_by_top
 from byleave_broker.changes.undo.past_call import PastCall
 from byleave_broker.changes.undo.repository import Repository, as_left, folder_of
 from byleave_executor import change_log
@@ -23,8 +23,6 @@ from byleave_executor import change_log
 _MOVED = "left in place, since it may be the only copy of something that was moved"
 _LINE_BYTES = 1000
 """What a path takes in a log and a journal, generously."""
-_TICK_SECS = 0.02
-"""File times can lag the clock by this much."""
 
 
 class Plan(Struct):
@@ -97,8 +95,10 @@ def plan(store: History, call: str | None) -> Plan:
 def _plan(log: PastCall, record: Record, store: History) -> Plan:
     found, workspace = Plan(record, log), store.workspace
     try:
-        installed = Packages(log, store).edits()
+        installed = Packages(log, record, store).edits()
         found.packages = {top: {edit.path for edit in edits} for top, edits in installed.items()}
+        if record.how == "undo":
+            found.packages = paths_by_top(log.edits, workspace)
         own = [as_plain_folder(edit) if edit.path in installed else edit for edit in log.edits]
         in_packages = [edit for edits in installed.values() for edit in edits]
         found.made = own + in_packages
@@ -116,7 +116,8 @@ def _plan(log: PastCall, record: Record, store: History) -> Plan:
         raise ByleaveError(f"Cannot compare the workspace with {record.id}: {error}.") from None
     rebuilt = {edit.path for edit in log.edits if edit.before and edit.before.kind == "ignored"}
     for edit in made:
-        is_rebuilt = edit.kind == "modified" and edit.path in rebuilt
+        is_first_install = edit.kind == "added" and edit.path in installed
+        is_rebuilt = is_first_install or (edit.kind == "modified" and edit.path in rebuilt)
         is_minor = is_rebuilt or edit.path in found.in_git or is_throwaway(shown(edit.path, workspace))
         found.matters |= not is_minor
     return found
@@ -264,7 +265,7 @@ def _spare_moved(made: list[Edit], found: Plan, workspace: str) -> None:
     spared = set()
     for edit in found.edits:
         if (now := edit.before) and now.kind == "file" and (any_folder or now.size in sizes):
-            is_old = modified_at(now) / 1e9 < found.record.time - _TICK_SECS
+            is_old = modified_at(now) / 1e9 < found.record.time - TICK_SECS
             if is_old and not (now.content and now.content in restored):
                 spared.add(
                     min((each for each in lineage(edit.path) if each in removed), key=len, default=edit.path)

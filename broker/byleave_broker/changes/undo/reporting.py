@@ -105,4 +105,7 @@ def spared(found: Plan, edits: list[Edit], workspace: str) -> str:
 
 
 def diff(found: Plan, edits: list[Edit], workspace: str) -> str:
-    return unified(_folded(found, edits, workspace), workspace, lambda edit: open_file(edit.path), found.open)
+    """It leaves out the files that go from folders of packages. No session has seen if they are secrets."""
+    in_packages = set[str]().union(*found.packages.values())
+    told = [edit for edit in _folded(found, edits, workspace) if edit.after or edit.path not in in_packages]
+    return unified(told, workspace, lambda edit: open_file(edit.path), found.open)
