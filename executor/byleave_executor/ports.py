@@ -16,7 +16,8 @@ from typing import NamedTuple, TypeVar
 
 from byleave_executor.host_sockets import WILDCARDS
 from byleave_executor.linux import kernel
-from byleave_executor.socket_lookups import SocketLookups, family_of
+from byleave_executor.socket_lookups import SocketLookups
+from byleave_executor.socket_lookups import family_of as family_of  # The broker imports only this module.
 
 ANY_PORT = 0
 AnySocket = TypeVar("AnySocket", bound=socket.SocketType)

@@ -15,8 +15,15 @@ import trio
 
 from byleave_broker.egress.network import Address, Resolver, connected
 from byleave_broker.sandbox.api import Oversight
-from byleave_executor.ports import ANY_PORT, Ports, Server, new_slots, real_address, tied_to_loopback
-from byleave_executor.socket_lookups import family_of
+from byleave_executor.ports import (
+    ANY_PORT,
+    Ports,
+    Server,
+    family_of,
+    new_slots,
+    real_address,
+    tied_to_loopback,
+)
 
 LATE_SECS = 2
 

@@ -7,8 +7,7 @@ import sys
 
 from byleave_executor.host_sockets import WILDCARDS
 from byleave_executor.linux.supervised.locate import fail
-from byleave_executor.ports import is_loopback, on_loopback, real_address
-from byleave_executor.socket_lookups import family_of
+from byleave_executor.ports import family_of, is_loopback, on_loopback, real_address
 
 _MAPPED = bytes(10) + b"\xff\xff"
 _SIZES: dict[int, int] = {socket.AF_INET: 16, socket.AF_INET6: 24}
