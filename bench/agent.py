@@ -33,7 +33,7 @@ from prompt_toolkit.input import DummyInput
 PromptSession(input=DummyInput(), output=PlainTextOutput(sys.stdout)).prompt("you> ")
 """
 BARE_SESSION = """
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options
 from byleave_console.session_options import run_session
 async def work(session):
     return os.write(1, b".")

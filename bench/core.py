@@ -30,7 +30,7 @@ def report(path=sys.argv.pop(1)):
     with open(path, "w") as file:
         json.dump(files, file)
 atexit.register(report)
-from byleave_console.cli import main
+from byleave_console.head_start import main
 main()
 """
 # The command writes, since one that only reads gets no network and so loads less.

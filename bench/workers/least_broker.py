@@ -14,7 +14,7 @@ import trio
 from byleave.framing import Channel, Deframer, frame
 from byleave.results import Result
 from byleave_broker.api.sessions import nobody, open_session
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options
 from byleave_executor.files import dispatch
 from byleave_executor.protocol import MESSAGE, CommandJob, FileJob
 

@@ -5,9 +5,6 @@ import os
 import pwd
 import sys
 
-OWN_DESCRIPTORS = ("/dev/fd/", "/dev/stdin", "/proc/self/")
-"""The starts of paths that lead to a process's own open files, and to other files in any other process."""
-
 
 def serve_folder() -> str:
     """In the state folder, which no cell sees."""

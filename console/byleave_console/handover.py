@@ -18,6 +18,7 @@ import sys
 import time
 
 import byleave.address as address
+from byleave._descriptors import OWN_DESCRIPTORS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def hand_over(args: list[str]) -> int | None:
         options, here = _options(args), os.getcwd()
         named = [*options.values(), [os.environ.get("BYLEAVE_CEILING", "")]]
         if any(name in options for name in _ONE_OFF) or any(
-            value.startswith(address.OWN_DESCRIPTORS) for values in named for value in values
+            value.startswith(OWN_DESCRIPTORS) for values in named for value in values
         ):
             return None
         is_hook = args[0] == "hook"

@@ -14,7 +14,7 @@ _MAY_ENTER_A_TASK = ("--task", "-c", "--continue", "--resume")
 
 def main() -> None:
     gc.disable()  # Until the session opens: imports make no garbage worth looking for.
-    from byleave_broker.api.executor import start_executor
+    from byleave_broker.api.startup import start_executor
 
     options = sys.argv[1 : sys.argv.index("--") if "--" in sys.argv else None]  # The first is Python's `-c`.
     executor = None if any(word.startswith(_MAY_ENTER_A_TASK) for word in options) else start_executor()

@@ -14,7 +14,8 @@ import click
 from msgspec.structs import replace
 
 from byleave_broker.api import errors
-from byleave_broker.api.startup import Child, Options, start_executor, start_reader
+from byleave_broker.api.startup import Child, start_executor, start_reader
+from byleave_broker.api.workspace import Options
 from byleave_console import policy_options
 from byleave_console.labels import label_option
 from byleave_console.terminal.text import warn
@@ -130,8 +131,8 @@ def load_broker(front: str = "") -> None:
 async def hold_session(
     wanted: Wanted, open_session: Callable[[Options, "Approver"], "AbstractAsyncContextManager[Session]"]
 ) -> int:
-    from byleave_broker.api.paths import find_workspace
     from byleave_broker.api.sessions import attached, nobody, remote_approval
+    from byleave_broker.api.workspace import find_workspace
 
     options, work, approver, terminal, batch = wanted
     if options.headless:

@@ -1,7 +1,6 @@
 """`--task NAME`: enters the task, with a progress bar while it is made."""
 
-from byleave_broker.api.paths import find_workspace
-from byleave_broker.api.startup import Options, entering
+from byleave_broker.api.workspace import Options, entering, find_workspace
 
 
 def in_task(options: Options, *, make: bool = True) -> Options:

@@ -38,7 +38,7 @@ def test_it_starts_early_unless_a_task_may_be_entered(monkeypatch, words, is_ear
 @pytest.mark.parametrize(
     ("modules", "absent"),
     [
-        ("byleave_console.head_start, byleave_broker.api.executor", {"msgspec", "click", "trio"}),
+        ("byleave_console.head_start, byleave_broker.api.startup", {"msgspec", "click", "trio"}),
         ("byleave_policies.command_rules", {"byleave_policies.shell.scanner"}),
     ],
 )

@@ -82,17 +82,6 @@ def reachable(path: str) -> Iterator[str]:
         yield f"{folder}/{name}"
 
 
-def replace_file(path: str, content: bytes, mode: int) -> None:
-    """Put a new file at `path`, through no symlink or hard link that a job may have left."""
-    parent, name = os.path.split(path)
-    with named(open_folder(parent)) as folder:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(f"{folder}/{name}")
-        with open(f"{folder}/{name}", "xb") as file:
-            os.fchmod(file.fileno(), mode & 0o777)
-            file.write(content)
-
-
 def remove_tree(folder: str) -> None:
     """Remove a folder of our own, even where a job has taken away its owner's permissions."""
     while _remove(folder, folder, _MAX_DEPTH):

@@ -15,11 +15,11 @@ from byleave_broker.base.folders import journal_path
 from byleave_broker.base.paths import lineage, outermost
 from byleave_broker.base.wording import some
 from byleave_broker.changes import journal as journals
+from byleave_broker.changes.blocking_lock import write_locked
 from byleave_broker.changes.entries import Edit, Entry, label, same
 from byleave_broker.changes.hard_links import link_key
 from byleave_broker.changes.journal import Journal, Step
 from byleave_broker.changes.looking import Opener, anchored, apart_from_links, look, modified_at, walk
-from byleave_broker.changes.write_lock import write_locked
 
 
 class ApplyError(ByleaveError):

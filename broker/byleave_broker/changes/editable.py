@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from byleave_broker.base.safe_files import read_regular, replace_file
+from byleave_broker.base.replacing import replace_file
+from byleave_broker.base.safe_files import read_regular
 from byleave_broker.changes.changeset import ChangeSet, StageError
 from byleave_broker.changes.entries import Edit
 from byleave_broker.changes.looking import entry_at, with_digest

@@ -11,7 +11,7 @@ import os
 import struct
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
 
 import trio
@@ -21,7 +21,7 @@ from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import lineage, outermost
 
 WAIT_SECS = 120.0
-_POLL_SECS = 0.002
+POLL_SECS = 0.002
 _F_OFD_SETLK = 37  # A Python that was built for an old glibc lacks the name.
 
 
@@ -41,18 +41,9 @@ class WriteLock:
         """For the workspace, and those of `paths` that lie outside it."""
         async with self._queue:
             with ExitStack() as locks:
-                for _ in _take(locks, self._workspace, paths):
-                    await trio.sleep(_POLL_SECS)
+                for _ in take(locks, self._workspace, paths):
+                    await trio.sleep(POLL_SECS)
                 yield
-
-
-@contextmanager
-def write_locked(workspace: str) -> Iterator[None]:
-    """Blocks the thread, so it must not be one on which a task holds a `WriteLock`."""
-    with ExitStack() as locks:
-        for _ in _take(locks, workspace, ()):
-            time.sleep(_POLL_SECS)
-        yield
 
 
 def turn_file(workspace: str) -> str:
@@ -63,7 +54,7 @@ def turn_file(workspace: str) -> str:
     return str(path)
 
 
-def _take(locks: ExitStack, workspace: str, paths: Iterable[str]) -> Iterator[None]:
+def take(locks: ExitStack, workspace: str, paths: Iterable[str]) -> Iterator[None]:
     """Yields each time to wait. All take the locks in one order, so none deadlock.
 
     They belong to the files opened here, and end with those or with the process.

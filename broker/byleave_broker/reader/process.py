@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from byleave.address import OWN_DESCRIPTORS
+from byleave._descriptors import OWN_DESCRIPTORS
 from byleave_broker.base import launch, task_view
 from byleave_broker.base.errors import ByleaveError, UsageError
 from byleave_broker.base.options import Options

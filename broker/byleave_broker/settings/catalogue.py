@@ -14,7 +14,7 @@ from byleave.framing import Channel
 from byleave_broker.base import launch
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.folders import state_folder
-from byleave_broker.base.safe_files import replace_file
+from byleave_broker.base.replacing import replace_file
 
 VERSION = 1
 _MOST_KEPT = 100

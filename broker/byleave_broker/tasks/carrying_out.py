@@ -8,10 +8,10 @@ from collections.abc import Callable
 from contextlib import closing
 
 from byleave_broker.changes.apply import apply
+from byleave_broker.changes.blocking_lock import write_locked
 from byleave_broker.changes.undo.carrying_out import apply_logged
 from byleave_broker.changes.undo.log import Record
 from byleave_broker.changes.undo.store import Store
-from byleave_broker.changes.write_lock import write_locked
 from byleave_broker.tasks.task import locked
 from byleave_broker.tasks.transfer import Transfer
 

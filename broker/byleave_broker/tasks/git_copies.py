@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from functools import cache
 
 from byleave_broker.base.paths import inside, lineage
-from byleave_broker.base.safe_files import replace_file
+from byleave_broker.base.replacing import replace_file
 from byleave_broker.tasks import git_folder
 from byleave_broker.tasks.survey import Survey, everything, hiding, joined
 from byleave_broker.tasks.workbench import GitError, new_bench

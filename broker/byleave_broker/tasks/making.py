@@ -13,9 +13,10 @@ from msgspec.structs import replace
 from byleave_broker.base import folders
 from byleave_broker.base.errors import ByleaveError, UsageError
 from byleave_broker.base.paths import inside, inside_any, lineage
-from byleave_broker.base.safe_files import reachable, replace_file
+from byleave_broker.base.replacing import replace_file
+from byleave_broker.base.safe_files import reachable
 from byleave_broker.changes.apply import recover
-from byleave_broker.changes.write_lock import write_locked
+from byleave_broker.changes.blocking_lock import write_locked
 from byleave_broker.sandbox.scratch import own_folder
 from byleave_broker.secrets import stand_ins
 from byleave_broker.tasks import base, git_copies, git_folder, own_path

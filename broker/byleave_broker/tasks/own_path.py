@@ -8,7 +8,8 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from byleave_broker.base import folders, plain_copies, relocating
-from byleave_broker.base.safe_files import read_regular, replace_file
+from byleave_broker.base.replacing import replace_file
+from byleave_broker.base.safe_files import read_regular
 from byleave_broker.tasks.task import Task
 
 

@@ -14,8 +14,8 @@ import msgspec
 from byleave_broker.api.agents import CallEnded, CallStarted, Event, Listener, Piece
 from byleave_broker.api.config import Endpoint
 from byleave_broker.api.errors import UsageError, first_of
-from byleave_broker.api.paths import state_folder
 from byleave_broker.api.startup import __version__
+from byleave_broker.api.workspace import state_folder
 from byleave_console.terminal.text import warn
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from byleave_broker.api.config import Config, Endpoint, ProviderName, choose_endpoint, load_config
-from byleave_broker.api.paths import persons_path
 from byleave_broker.api.startup import Child
+from byleave_broker.api.workspace import persons_path
 
 if TYPE_CHECKING:
     from byleave_broker.api.agents import Conversation, Listener

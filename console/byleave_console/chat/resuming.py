@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from byleave_broker.api.errors import UsageError
-from byleave_broker.api.paths import find_workspace
-from byleave_broker.api.startup import Options, entering
+from byleave_broker.api.workspace import Options, entering, find_workspace
 from byleave_console.terminal.text import one_line
 
 if TYPE_CHECKING:

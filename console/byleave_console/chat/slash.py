@@ -14,9 +14,8 @@ from msgspec import to_builtins
 
 from byleave_broker.api.agents import errands, steering
 from byleave_broker.api.errors import UsageError
-from byleave_broker.api.paths import on_host, persons_path, shown
 from byleave_broker.api.sessions import network_changes
-from byleave_broker.api.startup import entering
+from byleave_broker.api.workspace import entering, on_host, persons_path, shown
 from byleave_console.chat import export
 from byleave_console.chat.asking import own_terminal, show_styled, terminal_width
 from byleave_console.chat.resuming import recall

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 from msgspec.structs import replace
 
-from byleave_broker.api.startup import Options, start, start_agent
+from byleave_broker.api.startup import start, start_agent
+from byleave_broker.api.workspace import Options
 from byleave_console.session_options import run_session, session_options
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ import os
 import click
 
 from byleave_broker.api.errors import UsageError
-from byleave_broker.api.paths import find_workspace
+from byleave_broker.api.workspace import find_workspace
 from byleave_console.terminal.text import print_json
 
 

@@ -8,7 +8,7 @@ import click
 from byleave.framing import encode
 from byleave.results import Result
 from byleave_broker.api.errors import UsageError
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options
 from byleave_console.operations import parse_arguments, parse_line
 from byleave_console.session_options import run_session, session_options
 from byleave_console.terminal.text import print_json, say, warn

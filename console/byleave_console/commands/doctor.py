@@ -7,7 +7,7 @@ import click
 from msgspec import to_builtins
 
 from byleave_broker.api import errors
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options
 from byleave_console import policy_options
 from byleave_console.doctor.findings import Finding
 from byleave_console.terminal.text import one_line, print_json

@@ -7,8 +7,7 @@ import click
 
 from byleave.framing import MAX_FRAME, decode, encode
 from byleave_broker.api.errors import ByleaveError
-from byleave_broker.api.paths import find_workspace
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options, find_workspace
 from byleave_console import policy_options
 from byleave_console.labels import label_option
 from byleave_console.terminal.text import warn

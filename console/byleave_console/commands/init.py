@@ -19,7 +19,6 @@ def command(workspace: str | None, preset: str | None, force: bool, as_json: boo
     """Write a short byleave.toml that fits the project, and trust it."""
     from byleave.address import holds_home
     from byleave_broker.api.errors import UsageError
-    from byleave_broker.api.paths import find_workspace
     from byleave_broker.api.policy import (
         WORKSPACE_FILE,
         find_place,
@@ -28,6 +27,7 @@ def command(workspace: str | None, preset: str | None, force: bool, as_json: boo
         require_project,
         trust,
     )
+    from byleave_broker.api.workspace import find_workspace
     from byleave_console.policy.output import save_new
     from byleave_console.policy.starter import starter
     from byleave_policies.errors import suggestion

@@ -3,7 +3,7 @@
 import click
 
 from byleave_broker.api.errors import ByleaveError, UsageError
-from byleave_broker.api.paths import find_workspace
+from byleave_broker.api.workspace import find_workspace
 from byleave_console.terminal.text import one_line, say
 
 

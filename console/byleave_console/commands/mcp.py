@@ -8,7 +8,7 @@ import click
 from click.core import ParameterSource
 from msgspec.structs import replace
 
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options
 from byleave_console.mcp import login, pins, setup
 from byleave_console.session_options import run_session, session_options
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from byleave_broker.api.errors import UsageError
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options
 from byleave_console.commands.sessions import as_json, with_store
 from byleave_console.session_options import run_session, session_options
 from byleave_console.terminal.text import one_line, print_json, say, warn

@@ -8,7 +8,7 @@ import click
 from msgspec.structs import replace
 
 from byleave_broker.api.errors import UsageError
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options
 from byleave_console import policy_options
 from byleave_console.reports.source import chosen_session, session_choice
 from byleave_console.session_options import session_options
@@ -162,9 +162,9 @@ def trust(file: str | None, revoke: bool, workspace: str | None, as_json: bool) 
 
     With FILE, let running sessions take all of a change to that policy file in the workspace.
     """
-    from byleave_broker.api.paths import find_workspace
     from byleave_broker.api.policy import WORKSPACE_FILE, Layer, find_place, read_layer
     from byleave_broker.api.policy import trust as record_trust
+    from byleave_broker.api.workspace import find_workspace
     from byleave_policies import presets
     from byleave_policies.load import writing
     from byleave_policies.load.merging import merge
@@ -198,7 +198,7 @@ def import_(
     files: tuple[str, ...], out: str | None, force: bool, workspace: str | None, as_json: bool
 ) -> int:
     """Turn Claude Code settings and Codex rules into a policy. Default: the workspace's own."""
-    from byleave_broker.api.paths import find_workspace
+    from byleave_broker.api.workspace import find_workspace
     from byleave_console.policy.importing import import_files
 
     draft, text = import_files(find_workspace(workspace), files)

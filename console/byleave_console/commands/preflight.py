@@ -7,8 +7,7 @@ import click
 from msgspec.structs import replace
 
 from byleave_broker.api import errors
-from byleave_broker.api.paths import on_host, persons_path
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options, on_host, persons_path
 from byleave_console.operations import parse_arguments, parse_line
 from byleave_console.session_options import run_session, session_options
 from byleave_console.task_option import in_task

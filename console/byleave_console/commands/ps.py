@@ -4,7 +4,7 @@ import time
 
 import click
 
-from byleave_broker.api.paths import find_workspace
+from byleave_broker.api.workspace import find_workspace
 from byleave_console.terminal.text import one_line, print_json, say
 
 

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from byleave_broker.api import errors
-from byleave_broker.api.paths import inside
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options, inside
 from byleave_console.session_options import run_session, session_options
 from byleave_console.terminal.text import warn
 

@@ -5,7 +5,8 @@ import stat
 
 import click
 
-from byleave_broker.api.startup import Options, start_executor, start_reader
+from byleave_broker.api.startup import start_executor, start_reader
+from byleave_broker.api.workspace import Options
 from byleave_console.session_options import session_options
 from byleave_console.task_option import in_task
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from byleave_broker.api.paths import find_workspace
+from byleave_broker.api.workspace import find_workspace
 from byleave_console.terminal.text import one_line, print_json, say, warn
 from byleave_console.workspace_option import workspace_option
 

@@ -7,7 +7,7 @@ import click
 from msgspec.structs import asdict
 
 from byleave_broker.api.errors import UsageError
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options
 from byleave_console.session_options import run_session
 from byleave_console.terminal.text import one_line, print_json, warn
 from byleave_console.workspace_option import workspace_option

@@ -2,7 +2,7 @@
 
 import click
 
-from byleave_broker.api.paths import find_workspace
+from byleave_broker.api.workspace import find_workspace
 from byleave_console.terminal.text import one_line, print_json
 from byleave_console.workspace_option import workspace_option
 

@@ -12,8 +12,7 @@ import click
 from msgspec.structs import replace
 
 from byleave_broker.api import errors
-from byleave_broker.api.paths import find_workspace
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options, find_workspace
 from byleave_console import policy_options
 from byleave_console.search.command import search
 from byleave_console.session_options import run_session, session_options

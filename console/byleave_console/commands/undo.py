@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from byleave_broker.api import errors
-from byleave_broker.api.paths import find_workspace
-from byleave_broker.api.startup import Options, entering
+from byleave_broker.api.workspace import Options, entering, find_workspace
 from byleave_console.task_option import in_task
 from byleave_console.terminal.text import one_line, print_json, visible, warn
 from byleave_console.workspace_option import workspace_option

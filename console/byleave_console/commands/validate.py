@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from byleave_broker.api import errors
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options
 from byleave_console.session_options import run_session, session_options
 from byleave_console.task_option import in_task
 from byleave_console.terminal.text import one_line, print_json, say, warn

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options
 from byleave_console.session_options import run_session, session_options
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from hypercorn.config import Config
 
 from byleave_broker.api.control import attach_beside, reserve_port, serve
 from byleave_broker.api.errors import UsageError
-from byleave_broker.api.paths import state_folder
+from byleave_broker.api.workspace import state_folder
 from byleave_console.dashboard.guard import Guard
 from byleave_console.dashboard.routes import Routes
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from byleave_broker.api.errors import LedgerError
-from byleave_broker.api.paths import inside, state_folder
 from byleave_broker.api.records import Pages, ledger_path
 from byleave_broker.api.tasks import all_tasks
+from byleave_broker.api.workspace import inside, state_folder
 from byleave_console.dashboard.replies import Gone
 from byleave_console.terminal.text import one_line
 

@@ -12,8 +12,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from byleave_broker.api.agents import remove_tree, runtime
-from byleave_broker.api.paths import config_folder, state_folder, workspace_state
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options, config_folder, state_folder, workspace_state
 from byleave_policies.quoting import quote
 
 _VARIABLE = "BYLEAVE_CANARY_TOKEN"

@@ -7,9 +7,8 @@ from importlib import resources
 
 from byleave_broker.api.agents import GAPS, NoProject, examining, read_regular, runtime
 from byleave_broker.api.errors import ByleaveError
-from byleave_broker.api.paths import inside, workspace_state
 from byleave_broker.api.policy import load
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options, inside, workspace_state
 from byleave_console.doctor.findings import Finding
 
 _APPARMOR = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"

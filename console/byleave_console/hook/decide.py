@@ -5,9 +5,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from byleave_broker.api.errors import ByleaveError
-from byleave_broker.api.paths import find_workspace, inside
 from byleave_broker.api.policy import Setup, decide_external, load
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options, find_workspace, inside
 from byleave_console.hook.calls import WRITING, is_harmless, translate
 from byleave_console.mcp.setup import ceiling_options, own_program, policy_option
 from byleave_console.terminal.text import visible

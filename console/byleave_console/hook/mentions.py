@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from byleave_broker.api.errors import ByleaveError
-from byleave_broker.api.paths import inside, workspace_state
 from byleave_broker.api.policy import decide_external, denied_paths
+from byleave_broker.api.workspace import inside, workspace_state
 from byleave_console.mcp.setup import place_of, write_settings
 from byleave_policies.policy import Policy
 

@@ -19,8 +19,8 @@ from msgspec import Struct, field
 from byleave.results import Result
 from byleave_broker.api.control import Answer, Question
 from byleave_broker.api.errors import ByleaveError, first_of
-from byleave_broker.api.paths import shown
 from byleave_broker.api.sessions import Session
+from byleave_broker.api.workspace import shown
 from byleave_console.flow import Flow, size_of
 from byleave_console.terminal.question import draw, wider_answers
 from byleave_console.terminal.text import one_line

@@ -12,8 +12,7 @@ from typing import Any
 import click
 
 from byleave_broker.api.errors import UsageError
-from byleave_broker.api.paths import find_workspace
-from byleave_broker.api.startup import Options, entering
+from byleave_broker.api.workspace import Options, entering, find_workspace
 from byleave_console import policy_options
 from byleave_console.mcp.clients import CAN_ELICIT, CLIENTS
 from byleave_console.terminal.text import say, warn

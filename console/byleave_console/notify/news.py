@@ -7,8 +7,8 @@ from typing import Any
 
 from byleave_broker.api import tasks
 from byleave_broker.api.errors import ByleaveError
-from byleave_broker.api.paths import state_folder
 from byleave_broker.api.records import Reader, Row, ledger_path
+from byleave_broker.api.workspace import state_folder
 from byleave_console.notify.settings import Event
 from byleave_console.search import record
 from byleave_console.search.report import verdict

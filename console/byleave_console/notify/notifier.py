@@ -11,7 +11,7 @@ from msgspec import to_builtins
 
 from byleave_broker.api.control import BROKEN, Answer, Link, Question, attach_beside, read_question, serve
 from byleave_broker.api.errors import UsageError, first_of
-from byleave_broker.api.paths import state_folder
+from byleave_broker.api.workspace import state_folder
 from byleave_console.notify import wording
 from byleave_console.notify.news import News
 from byleave_console.notify.services import Services

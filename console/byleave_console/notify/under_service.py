@@ -8,7 +8,7 @@ from functools import partial
 import trio
 
 from byleave_broker.api.errors import USAGE
-from byleave_broker.api.paths import config_folder
+from byleave_broker.api.workspace import config_folder
 from byleave_console.launcher import isolated
 
 LOOK_SECS = 1

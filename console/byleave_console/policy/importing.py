@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Sequence
 
 from byleave_broker.api.errors import UsageError
-from byleave_broker.api.paths import shown
 from byleave_broker.api.policy import find_place, load_policy, read_file
+from byleave_broker.api.workspace import shown
 from byleave_policies.errors import PolicyError
 from byleave_policies.imports import claude, codex
 from byleave_policies.imports.imported import ImportedRules

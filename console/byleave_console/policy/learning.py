@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from byleave_broker.api.paths import inside
 from byleave_broker.api.policy import MASK, BadPath, is_throwaway
 from byleave_broker.api.records import Row
+from byleave_broker.api.workspace import inside
 from byleave_console.reports.wording import Body, goes_on, records
 from byleave_policies.errors import PolicyError
 from byleave_policies.judge import judge

@@ -25,8 +25,8 @@ def ledger_options(command: Callable[..., int]) -> Callable[..., int]:
     )
     @functools.wraps(command)
     def with_reader(workspace: str | None, ledger: Path | None, **given: Any) -> int:
-        from byleave_broker.api.paths import find_workspace
         from byleave_broker.api.records import Reader, ledger_path
+        from byleave_broker.api.workspace import find_workspace
 
         if workspace and ledger:
             raise click.UsageError("Give either --workspace or --ledger.")

@@ -16,9 +16,8 @@ from byleave_broker.api.agents import CallEnded, Conversation, Event, open_conve
 from byleave_broker.api.config import Config, Endpoint
 from byleave_broker.api.control import Answer, Question
 from byleave_broker.api.errors import ByleaveError, first_of
-from byleave_broker.api.paths import on_host
 from byleave_broker.api.sessions import Session
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options, on_host
 from byleave_console.chat.reviewing import offer
 from byleave_console.chat.undoing import take_back
 from byleave_console.screen.drawing import Screen

@@ -8,7 +8,7 @@ import click
 from byleave_broker.api import tasks
 from byleave_broker.api.config import Config, Endpoint
 from byleave_broker.api.errors import ByleaveError
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options
 from byleave_console.chat.launch import Launch
 from byleave_console.scripted.server import ScriptedModel
 from byleave_console.scripted.streams import Say

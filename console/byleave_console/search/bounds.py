@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from byleave_broker.api.errors import UsageError
-from byleave_broker.api.paths import inside
+from byleave_broker.api.workspace import inside
 from byleave_console.search.record import Search
 from byleave_policies import globs
 from byleave_policies.load import glob_faults

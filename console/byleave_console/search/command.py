@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options
 from byleave_console.session_options import session_options
 
 

@@ -16,8 +16,8 @@ from msgspec.structs import replace
 from byleave_broker.api import tasks
 from byleave_broker.api.agents import remove_tree
 from byleave_broker.api.errors import ByleaveError
-from byleave_broker.api.paths import inside
 from byleave_broker.api.tasks import Edit, Entry, Task
+from byleave_broker.api.workspace import inside
 from byleave_console.search.record import save
 
 Files = dict[str, Entry | None]

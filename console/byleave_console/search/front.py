@@ -16,9 +16,8 @@ from msgspec.structs import replace
 
 from byleave_broker.api import errors, tasks
 from byleave_broker.api.config import ProviderName
-from byleave_broker.api.paths import find_workspace
 from byleave_broker.api.policy import load
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options, find_workspace
 from byleave_console.chat.launch import Launch
 from byleave_console.search import record
 from byleave_console.search.attempt import number

@@ -13,8 +13,8 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from byleave_broker.api.errors import ByleaveError
-from byleave_broker.api.startup import Options
 from byleave_broker.api.tasks import Task
+from byleave_broker.api.workspace import Options
 from byleave_console.chat.launch import Launch
 from byleave_console.search import attempt, record
 from byleave_console.search.bounds import Bounds

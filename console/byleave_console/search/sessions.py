@@ -12,7 +12,8 @@ from msgspec import Struct
 
 from byleave_broker.api import errors
 from byleave_broker.api.sessions import Session, nobody, open_session
-from byleave_broker.api.startup import Child, Options, entering, start_executor
+from byleave_broker.api.startup import Child, start_executor
+from byleave_broker.api.workspace import Options, entering
 from byleave_console.session_options import until_signal
 
 T = TypeVar("T")

@@ -10,7 +10,7 @@ import trio
 from byleave import address
 from byleave_broker.api.control import listen
 from byleave_broker.api.errors import ByleaveError
-from byleave_broker.api.paths import state_folder
+from byleave_broker.api.workspace import state_folder
 
 
 @contextmanager

@@ -13,9 +13,9 @@ from byleave._channel import Channel
 from byleave.framing import PeerViolation, decode, encode, frame
 from byleave_broker.api import errors
 from byleave_broker.api.control import Answer, Question
-from byleave_broker.api.paths import shown
 from byleave_broker.api.policy import report
 from byleave_broker.api.sessions import Broker, Session, attached, model_name, nobody
+from byleave_broker.api.workspace import shown
 from byleave_console.flow import MAX_IN_FLIGHT, OWN_BYTES, Flow, Shared, size_of
 from byleave_console.serve import messages
 from byleave_console.serve.stream import PeerStream

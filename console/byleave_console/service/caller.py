@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from byleave import address
-from byleave_broker.api.paths import on_host
+from byleave_broker.api.workspace import on_host
 from byleave_console import handover
 from byleave_console.terminal import foreground
 

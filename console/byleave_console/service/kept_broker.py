@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from byleave import address
-from byleave_broker.api.paths import on_host, task_view
-from byleave_broker.api.startup import Options, entering, start_executor, start_reader
+from byleave_broker.api.startup import start_executor, start_reader
+from byleave_broker.api.workspace import Options, entering, on_host, task_view
 from byleave_console.session_options import Wanted, hold_session, load_broker
 from byleave_console.task_option import in_task
 from byleave_console.terminal.text import warn

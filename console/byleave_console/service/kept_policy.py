@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING
 
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options
 from byleave_console.service.kept_broker import comparable
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from contextlib import AsyncExitStack, ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from byleave_broker.api.paths import on_host
 from byleave_broker.api.startup import close_from
+from byleave_broker.api.workspace import on_host
 from byleave_console import handover
 from byleave_console.failures import report
 from byleave_console.service import parsed

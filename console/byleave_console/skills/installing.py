@@ -10,7 +10,7 @@ import trio
 from byleave._agent_lists import SkillSummary
 from byleave_broker.api.agents import errands
 from byleave_broker.api.errors import UsageError
-from byleave_broker.api.paths import config_folder
+from byleave_broker.api.workspace import config_folder
 from byleave_console.skills.sources import Files
 from byleave_console.terminal.text import one_line, visible
 

@@ -10,8 +10,7 @@ from urllib.parse import urlsplit
 
 from byleave_broker.api.agents import read_regular, remove_tree
 from byleave_broker.api.errors import ByleaveError, UsageError
-from byleave_broker.api.paths import workspace_state
-from byleave_broker.api.startup import Options
+from byleave_broker.api.workspace import Options, workspace_state
 from byleave_console.session_options import run_session
 
 if TYPE_CHECKING:

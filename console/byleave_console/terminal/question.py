@@ -19,8 +19,8 @@ from msgspec.structs import replace
 from byleave._diff_cut import cut_diff
 from byleave.results import Change
 from byleave_broker.api.control import Answer, Choice, Question
-from byleave_broker.api.paths import shown
 from byleave_broker.api.sessions import authority_of_command
+from byleave_broker.api.workspace import shown
 from byleave_console.terminal.text import DIFF_COLOURS, one_line, visible
 from byleave_console.terminal.width import fold
 from byleave_policies.model import Facet, Scope

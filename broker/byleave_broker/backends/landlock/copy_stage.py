@@ -17,7 +17,8 @@ from msgspec.structs import replace
 
 from byleave_broker.base import relocating
 from byleave_broker.base.paths import covered, inside, lineage
-from byleave_broker.base.safe_files import reachable, remove_tree, replace_file
+from byleave_broker.base.replacing import replace_file
+from byleave_broker.base.safe_files import reachable, remove_tree
 from byleave_broker.changes import changeset as limits
 from byleave_broker.changes.changeset import ChangeSet, StageError
 from byleave_broker.changes.entries import Edit, Entry, same

@@ -12,7 +12,8 @@ import trio
 from byleave_broker.backends.namespaces.inner_mounts import copy_around, mounts_in
 from byleave_broker.backends.namespaces.overlay_changes import Upper
 from byleave_broker.base.paths import inside, lineage, outermost
-from byleave_broker.base.safe_files import open_folder, replace_file
+from byleave_broker.base.replacing import replace_file
+from byleave_broker.base.safe_files import open_folder
 from byleave_broker.changes.changeset import ChangeSet, StageError
 from byleave_broker.sandbox.scratch import Scratch
 from byleave_broker.sandbox.stages import has_no_room

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import shown
 from byleave_broker.changes.apply import ApplyError, apply
+from byleave_broker.changes.blocking_lock import write_locked
 from byleave_broker.changes.entries import Edit, is_throwaway, label
 from byleave_broker.changes.looking import Opener
 from byleave_broker.changes.undo.history import History
@@ -14,7 +15,6 @@ from byleave_broker.changes.undo.log import ENDED, UNDONE, Record
 from byleave_broker.changes.undo.planning import Plan
 from byleave_broker.changes.undo.relinking import links_of
 from byleave_broker.changes.undo.store import Store, Writing
-from byleave_broker.changes.write_lock import write_locked
 from byleave_executor import change_log
 
 UNDO_PREFIX = "undo-"
