@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from byleave_broker.api import executor
+from byleave_broker.api import startup
 from byleave_console import cli, head_start
 
 
@@ -28,7 +28,7 @@ def test_it_starts_early_unless_a_task_may_be_entered(monkeypatch, words, is_ear
 
     monkeypatch.setattr("sys.argv", ["-c", *words.split()])  # As under the launcher's `python -c`.
     monkeypatch.setattr("gc.disable", lambda: None)
-    monkeypatch.setattr(executor, "start_executor", lambda: "the executor")
+    monkeypatch.setattr(startup, "start_executor", lambda: "the executor")
     monkeypatch.setattr(cli, "run", run)
     with pytest.raises(Ended) as ended:
         head_start.main()

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from byleave_broker.changes import write_lock
+from byleave_broker.changes.blocking_lock import write_locked
 from support.mcp import Wire
 
 PAIRS = int(os.environ.get("BYLEAVE_TEST_PAIRS", "12"))
@@ -157,11 +158,11 @@ def test_nested_workspaces_wait_for_each_other_but_not_for_ever(tmp_path, monkey
     (tmp_path / "state").mkdir()
     monkeypatch.setenv("BYLEAVE_HOME", str(tmp_path))
     monkeypatch.setattr(write_lock, "WAIT_SECS", 0.01)
-    with write_lock.write_locked("/w/a"), write_lock.write_locked("/w/b"):
+    with write_locked("/w/a"), write_locked("/w/b"):
         for workspace in ("/w", "/w/a", "/w/a/inner"):
-            with pytest.raises(write_lock.Busy, match="suspended"), write_lock.write_locked(workspace):
+            with pytest.raises(write_lock.Busy, match="suspended"), write_locked(workspace):
                 pass
-    with write_lock.write_locked("/w"):
+    with write_locked("/w"):
         pass
 
 
