@@ -3,9 +3,12 @@ import select
 import signal
 import subprocess
 import termios
+from unittest import mock
 
 import pytest
+import trio
 
+from byleave_console.terminal.relay import Relay
 from support.processes import command_line, descendants, eventually
 from support.terminal import Screen
 
@@ -37,6 +40,23 @@ def test_stderr_does_not_wait_for_the_reader_of_stdout(project):
     with project.start("run", "--policy", "dev", "--", "sh", "-c", script) as job:
         assert job.stderr.readline() == "full\n"
         assert job.stdout.read() == "a\n" + "\0" * 65536
+
+
+async def test_what_has_gathered_is_passed_on_when_a_signal_ends_the_call(capfd, monkeypatch):
+    async def nap(_seconds):
+        napping.set()
+        await trio.sleep_forever()
+
+    monkeypatch.setattr(trio, "sleep", nap)
+    masked, logged, napping = mock.Mock(feed=bytes.upper), [], trio.Event()
+    with trio.CancelScope() as call:
+        async with Relay().open(logged.append, lambda: masked) as stdio:
+            os.write(stdio[1], b"first\n")
+            await napping.wait()
+            os.write(stdio[1], b"last\n")
+            call.cancel()
+            await trio.sleep_forever()
+    assert (capfd.readouterr().out, logged) == ("FIRST\nLAST\n", [b"first\n", b"last\n"])
 
 
 def test_it_runs_in_the_current_folder(project):

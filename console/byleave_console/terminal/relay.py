@@ -121,9 +121,14 @@ class Relay:
         data = rest = b""
         try:
             while not (self.terminal or rest) and len(data) < _MUCH:
-                with trio.CancelScope() as self._nap:
-                    if self._may_gather:
-                        await (trio.sleep(_GATHER_SECS) if data else readable(job.fileno()))
+                try:
+                    with trio.CancelScope() as self._nap:
+                        if self._may_gather:
+                            await (trio.sleep(_GATHER_SECS) if data else readable(job.fileno()))
+                except trio.Cancelled:  # A signal ends the call. The last lines say how far it got.
+                    with suppress(OSError):
+                        _write_what_fits(1, shown(os.read(job.fileno(), 1 << 16)))
+                    raise
                 is_last = not self._may_gather
                 try:
                     is_last |= not (data := os.read(job.fileno(), 1 << 16))
