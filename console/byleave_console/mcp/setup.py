@@ -70,6 +70,7 @@ def command(
             update_rules(setup.policy)
     else:
         say("\n".join(f"# {name}\n{_dump(name, settings)}" for name, settings in files.items()).rstrip())
+        warn("Nothing was written. Add --write to merge these settings into the client's files.")
     if task is not None:
         warn(f"It will work in the task {task}. See `byleave task diff {task}`, then `task apply`.")
     elif client != "claude-hook":
