@@ -59,6 +59,17 @@ async def test_what_has_gathered_is_passed_on_when_a_signal_ends_the_call(capfd,
     assert (capfd.readouterr().out, logged) == ("FIRST\nLAST\n", [b"first\n", b"last\n"])
 
 
+def test_a_full_stdout_that_does_not_block_loses_nothing(project):
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)  # As a Node parent leaves its own.
+    command = [*project.program, "run", "--policy", "dev", "--", "head", "-c", "1000000", "/dev/zero"]
+    with subprocess.Popen(command, cwd=project.root, env=project.env, stdout=writing) as job:
+        eventually(lambda: not select.select([], [writing], [], 0)[1])
+        os.close(writing)
+        with open(reading, "rb") as output:
+            assert (len(output.read()), job.wait()) == (1_000_000, 0)
+
+
 def test_it_runs_in_the_current_folder(project):
     project.write("sub/a", "")
     done = project.run("run", "--policy", "dev", "--", "pwd", cwd=project.root / "sub")

@@ -15,14 +15,11 @@ MAX_FINISHED = 16
 
 
 class Overseen(Struct, eq=False, dict=True):
-    """A program that runs for a call, and that is ended if the policy stops allowing it.
-
-    Most end by themselves with nobody waiting, so what that would take is made at its first use.
-    """
+    """A program that runs for a call, and that is ended if the policy stops allowing it."""
 
     call: Call
 
-    @cached_property
+    @cached_property  # Most jobs end by themselves, and need neither of these.
     def scope(self) -> trio.CancelScope:
         return trio.CancelScope()
 

@@ -86,7 +86,8 @@ class _Looks:
         self._always: list[Look] = []
 
     def add(self, path: str, content: bool) -> None:
-        if (path, content) not in self.stamps and not f"{path}/".startswith(_NOT_FILES):
+        is_file = path.startswith("/dev/shm/") or not f"{path}/".startswith(_NOT_FILES)
+        if is_file and (path, content) not in self.stamps:
             stamp = _stamp(path, content)
             self.stamps[path, content] = (0,) if content and stamp and stamp[-1] >= self._began else stamp
 
