@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from byleave_executor.change_log import MAX_FILE_BYTES, CannotKeep, ChangeLog, Spot, State
 from byleave_executor.hashing import BLOCK, Aside, Hashing, on_new_thread
-from byleave_executor.package_log import PackageLog
+from byleave_executor.package_log import PackageLog, is_cache
 from byleave_executor.rebuilt import Rebuilt
 
 _MAX_HASHING = 16
@@ -154,7 +154,9 @@ class JobLog(ChangeLog):
 
     def _enters(self, spot: Spot) -> bool:
         """Whether `spot` gets lines of its own here. If not, the folder that stands for it is noted."""
-        if (top := self._rebuilt.stands_for(spot.path)) and top not in self._left:
+        if (top := self._rebuilt.stands_for(spot.path)) and is_cache(spot.path, len(top)):
+            return False  # Bytecode is no change to .venv.
+        if top and top not in self._left:
             state = None
             with suppress(OSError):
                 state = State("ignored", stat.S_IMODE(os.lstat(top).st_mode))

@@ -165,6 +165,12 @@ def test_a_cache_is_not_reported_as_lost_packages(project):
     assert undo(project)["cannot_restore"] == []
 
 
+def test_bytecode_is_no_change(project):
+    script = "cd .venv/site-packages/yuzu; mkdir __pycache__; touch __pycache__/x.pyc"
+    assert run(project, script)[1]["changes"] == []
+    assert kinds(run(project, "touch .venv/site-packages/yuzu/y.py")[1]) == {".venv": "modified"}
+
+
 def test_undo_passes_over_a_first_install(project):
     with project.batch("--policy", "dev") as batch:
         for script in ("mkdir app; touch app/source", "mkdir -p app/.venv/a; touch app/.venv/a/x.py"):
