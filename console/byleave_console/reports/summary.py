@@ -27,6 +27,8 @@ class Summary(Struct):
     """The last run of each: an agent runs failing checks on its way to mending them."""
     budgets: Counter[str] = field(default_factory=Counter)
     """What each budget that ran out said."""
+    undone: list[str] = field(default_factory=list)
+    """The calls that were taken back. Their changes are still listed."""
     change_count: int = 0
     failing: int = 0
     """How many denials fail the check."""
@@ -62,6 +64,8 @@ class Summary(Struct):
                     self.sessions[entry.session] |= {"ended": stamp(entry.time), "status": body.get("status")}
             case "check":
                 self._add_check(body, entry.call)
+            case "undo" if len(self.undone) < MAX_LISTED:
+                self.undone.append(str(body.get("of")))
             case "budget":
                 if (said := entry.title) in self.budgets or len(self.budgets) < MAX_LISTED:
                     self.budgets[said] += 1
@@ -127,6 +131,7 @@ class Summary(Struct):
             "Calls": _parts(self.calls) or "none",
             "Denials": _parts(self.denial_counts) or "none",
             "Changes": f"{self.change_count:,}",
+            "Undone": shorten(", ".join(self.undone), 500),
             "Checks": _parts(self.check_counts),
             "Model": tokens + (f", ${usage['cost_usd']:.4f}" if "cost_usd" in usage else "") if usage else "",
         }

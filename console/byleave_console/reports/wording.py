@@ -74,6 +74,8 @@ def describe(kind: str, body: Body) -> str:
     """One row, for a line of its own."""
     get = body.get
     match kind:
+        case "session" if get("front") == "undo":  # It runs no job, and "tier none" would read as no sandbox.
+            text = f"undo, in {get('workspace')}" + (f", task {get('task')}" if get("task") else "")
         case "session":
             task = f"task {get('task')}, " if get("task") else ""
             text = f"{get('front')}, {task}preset {get('preset')}, tier {get('tier')}, in {get('workspace')}"
@@ -95,6 +97,11 @@ def describe(kind: str, body: Body) -> str:
                 text += f" ({get('stop')})"
         case "verdict":
             text = f"{'verified' if get('verified') else 'not verified'}: {get('reason')}"
+        case "undo":
+            more = get("count", 0) - len(paths := get("paths", ()))
+            text = f"took back {get('of')}: {', '.join(paths)}".rstrip(": ") + f" and {more:,} more" * (
+                more > 0
+            )
         case "budget":
             text = str(get("message"))
         case "end":

@@ -1,6 +1,7 @@
 """`byleave undo` and `byleave storage`, after real calls."""
 
 import json
+import re
 
 import pytest
 
@@ -37,6 +38,9 @@ def test_an_untracked_file_returns_after_git_clean(project):
     rows = json.loads(project.run("log", "--json").stdout)
     assert [row["kind"] for row in rows] == ["session", "undo", "end"]
     assert rows[1]["body"] == {"of": cleaned["id"], "paths": ["drafts/plan.txt"], "count": 1}
+    log = project.run("log").stdout
+    assert "took back c1: drafts/plan.txt\n" in log and "tier none" not in log
+    assert re.search(r"Undone\W+c1\n", project.run("report", "--all").stdout)
 
 
 def test_a_write_is_taken_back_under_each_hard_link_but_not_from_a_later_backup(project):
