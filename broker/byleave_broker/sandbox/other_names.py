@@ -50,8 +50,10 @@ def in_large(policy: Policy, folders: list[str], tops: Iterable[str]) -> dict[In
     placeholders = task_view.current.placeholders if task_view.current else ()
     shown = _linked_files(tops, lambda folder: policy.guard(folder, True) != "mask")
     wanted = {inode[1] for inode in map(_inode_of, {*policy.other_names, *placeholders, *shown}) if inode}
+    if not wanted:
+        return {}
     found: dict[Inode, str] = {}
-    for top in folders if wanted else ():
+    for top in folders:
         for path, real in sorted(_files_among(wanted, policy, top)):
             is_hidden = path not in policy.other_names and policy.guard(path, False) == "mask"
             if is_hidden and (inode := inode_if_linked(real)):

@@ -99,9 +99,8 @@ def describe(kind: str, body: Body) -> str:
             text = f"{'verified' if get('verified') else 'not verified'}: {get('reason')}"
         case "undo":
             more = get("count", 0) - len(paths := get("paths", ()))
-            text = f"took back {get('of')}: {', '.join(paths)}".rstrip(": ") + f" and {more:,} more" * (
-                more > 0
-            )
+            text = f"took back {get('of')}: {', '.join(paths)}".removesuffix(": ")
+            text += f" and {more:,} more" if more > 0 else ""
         case "budget":
             text = str(get("message"))
         case "end":
