@@ -18,7 +18,6 @@ import sys
 import time
 
 import byleave.address as address
-from byleave._descriptors import OWN_DESCRIPTORS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,6 +41,8 @@ BOOKKEEPING = (
 _BOOKKEEPING = frozenset(map(str.encode, BOOKKEEPING))
 _SHAPING = ("--policy", "--task", "--add-dir", "--ceiling", "--waive")
 _ONE_OFF = ("--pass", "--from-ref")
+_MAY_BE_OUR_OWN = ("/dev/", "/proc/")
+"""Such a path may lead to one of our descriptors, and so to another file in a resident."""
 _INHERITED = (
     *(b"Umask", b"Uid", b"Gid", b"Groups", b"SigBlk", b"SigIgn", b"Cap"),
     *(b"NoNewPrivs", b"Seccomp", b"Cpus_allowed:", b"Mems_allowed:"),
@@ -59,7 +60,7 @@ def hand_over(args: list[str]) -> int | None:
         options, here = _options(args), os.getcwd()
         named = [*options.values(), [os.environ.get("BYLEAVE_CEILING", "")]]
         if any(name in options for name in _ONE_OFF) or any(
-            value.startswith(OWN_DESCRIPTORS) for values in named for value in values
+            value.startswith(_MAY_BE_OUR_OWN) for values in named for value in values
         ):
             return None
         is_hook = args[0] == "hook"

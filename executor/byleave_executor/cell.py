@@ -12,7 +12,7 @@ from typing import Any
 from byleave_executor import commands
 from byleave_executor.hashing import on_new_thread
 from byleave_executor.link import Link
-from byleave_executor.linux import kernel, processes
+from byleave_executor.linux import kernel, own_pages, processes
 from byleave_executor.linux.confine import WRITE, Ruleset, confine
 from byleave_executor.linux.mounts import held
 from byleave_executor.linux.namespaces.enter import new_network
@@ -57,6 +57,8 @@ def live(link: Link, owner: tuple[int, int], filters: Filters) -> None:
         if layout.supervised and not launcher:
             raise OSError(f"no command can write in place, since {filters.unsupervised}")
         link.send({}, [mounts])
+        if layout.ahead:
+            own_pages.take()
         _run_commands(link, requests, layout, _Traces(private), filters, launcher, lock)
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from byleave_broker.sandbox.inotify import Inotify
 from byleave_console import cli
 from byleave_console.service import keeper, parsed, unit
 from byleave_console.service.installation import Installation
@@ -275,15 +276,16 @@ def test_the_hook_is_served_and_blocks_if_its_broker_dies(project):
             assert hook.wait() == 2
 
 
-def test_an_upgrade_is_noticed_and_new_bytecode_is_not(tmp_path, monkeypatch):
+@pytest.mark.parametrize("watched", [False, True])
+def test_an_upgrade_is_noticed_and_new_bytecode_is_not(tmp_path, monkeypatch, watched):
     (package := tmp_path / "byleave_broker/base").mkdir(parents=True)
     (package / "a.py").write_text("old")
     monkeypatch.setattr(sys, "path", [str(tmp_path)])
     for change in (lambda: (package / "a.py").unlink(), lambda: (tmp_path / "trio-9.dist-info").mkdir()):
-        installation = Installation()
+        installation = Installation(Inotify() if watched else None)
         time.sleep(0.02)
         (package / "__pycache__").mkdir(exist_ok=True)
-        assert not installation.has_changed()
+        assert not any(installation.has_changed() for _ in range(3))  # By the third, inotify alone is asked.
         time.sleep(0.02)
         change()
         assert installation.has_changed()

@@ -8,7 +8,6 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from byleave._descriptors import OWN_DESCRIPTORS
 from byleave_broker.base import launch, task_view
 from byleave_broker.base.errors import ByleaveError, UsageError
 from byleave_broker.base.options import Options
@@ -73,7 +72,7 @@ def _question(options: Options, notes_looks: bool) -> Question:
 
 def _by_name(path: str) -> str:
     """The reader has none of our descriptors."""
-    if not path.startswith(OWN_DESCRIPTORS):
+    if not path.startswith(("/dev/fd/", "/dev/stdin", "/proc/self/")):
         return path
     if not os.path.isfile(real := os.path.realpath(path)):
         raise UsageError(f"Cannot read {path}: it is not a regular file with a name.")

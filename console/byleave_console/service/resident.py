@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from byleave_broker.api.startup import close_from
-from byleave_broker.api.workspace import on_host
+from byleave_broker.api.workspace import Inotify, on_host
 from byleave_console import handover
 from byleave_console.failures import report
 from byleave_console.service import parsed
@@ -46,7 +46,10 @@ def main() -> None:
 
 class Resident:
     def __init__(self) -> None:
-        self._installation = Installation()
+        events = None
+        with suppress(OSError):
+            events = Inotify()
+        self._installation = Installation(events)
         self._caller: Caller | None = None
         self._adoption = ExitStack()
         self._kept: KeptBroker | None = None
