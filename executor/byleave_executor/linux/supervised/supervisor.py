@@ -349,7 +349,7 @@ class Supervisor:
                 self._link.ask("serving", port=port)
             kernel.bind(own, address)
             if is_tcp and not port:
-                self._link.ask("serving", port=view.getsockname()[1])
+                self._link.tell("serving", port=view.getsockname()[1])
 
 
 def _take_socket(notice: Notice, descriptor: int, address: bytes) -> int:
