@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from byleave_policies.grants import Grants
 from byleave_policies.judge import judge
-from byleave_policies.model import Decision, Facet, Nature, Request, Resolve, Scope
+from byleave_policies.model import Decision, Facet, Nature, Request, Resolve
 from byleave_policies.policy import Policy
 
 _MAX_KEPT = 64
@@ -18,12 +18,13 @@ _MAX_TEXT = 2048
 
 class _Known(Struct, frozen=True):
     decision: Decision
-    scopes: tuple[Scope, ...]
+    state: tuple[object, ...]
+    """The grants, and the hard links to secrets that the policy had learnt of."""
     resolved: list[tuple[Nature, str, Facet]]
 
-    def holds(self, grants: Grants, resolve: Resolve) -> bool:
+    def holds(self, state: tuple[object, ...], resolve: Resolve) -> bool:
         try:
-            return self.scopes == grants.scopes and all(
+            return self.state == state and all(
                 (now := resolve(nature, path)) == was and now.absent == was.absent
                 for nature, path, was in self.resolved
             )
@@ -37,7 +38,8 @@ class DecisionCache:
         self._known: dict[Request, _Known] = {}
 
     def judge(self, request: Request, grants: Grants, resolve: Resolve) -> Decision:
-        if (known := self._known.get(request)) and known.holds(grants, resolve):
+        state = (*grants.scopes, *self._policy.other_names)
+        if (known := self._known.get(request)) and known.holds(state, resolve):
             return known.decision
         resolved: list[tuple[Nature, str, Facet]] = []
         failed = False
@@ -58,7 +60,7 @@ class DecisionCache:
         if decision.verdict == "allow" and by_names and not failed and _size(request) <= _MAX_TEXT:
             if len(self._known) >= _MAX_KEPT:
                 del self._known[next(iter(self._known))]
-            self._known[request] = _Known(decision, grants.scopes, resolved)
+            self._known[request] = _Known(decision, state, resolved)
         return decision
 
 

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from byleave_broker.sandbox import other_names
 from byleave_policies import globs, hosts
 from byleave_policies.decision_cache import DecisionCache
 from byleave_policies.errors import PolicyError
@@ -141,6 +142,17 @@ def test_a_remembered_call_is_denied_once_its_path_cannot_be_resolved(under, tmp
     assert session.bash("cat loop").verdict == "allow"
     (tmp_path / "work/loop").symlink_to("loop")
     assert session.bash("cat loop").verdict == "deny"
+
+
+def test_a_remembered_call_is_denied_once_its_file_is_a_link_to_a_secret(under, tmp_path):
+    session, work = Remembering(under("dev")), tmp_path / "work"
+    (work / ".env").write_text("KEY=x\n")
+    (work / "notes").write_text("plain\n")
+    assert session.bash("cat notes").verdict == "allow"
+    (work / "notes").unlink()
+    (work / "notes").hardlink_to(work / ".env")
+    other_names.search(session.judged.policy, [str(work)])
+    assert session.bash("cat notes").verdict == session.bash("cat ./notes").verdict == "deny"
 
 
 def test_a_tool_of_a_server_is_asked_about_by_its_exact_name(under):
