@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 MESSAGE, OUTPUT, QUESTION, NEWS = b"m", b"o", b"q", b"n"
-"""The first byte of a frame to the broker: a reply, what a command printed, or JSON about the running job.
-Only a question awaits an answer."""
+"""The first byte of a frame to the broker: a reply, a command's output, or JSON about the running job."""
 
 Permit = Literal["yes", "secret", "show", "no"]
 """Whether a job may change a path. With `secret` it may, but the content must not be kept. With `show`,

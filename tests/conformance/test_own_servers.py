@@ -1,5 +1,6 @@
 """A session's own servers beside the host's services, on each back end."""
 
+import re
 import urllib.request
 
 import pytest
@@ -30,6 +31,13 @@ def test_leave_for_the_hosts_port_yields_to_a_jobs_server_and_comes_back(either)
             assert seen() == ("own", "own")
             batch.call("job_stop", job=job)
             assert seen() == ("pong", "pong")
+
+
+def test_a_server_at_a_port_of_the_kernels_choice_is_fetched_unasked(either):
+    with either.batch("--policy", "dev") as batch:
+        job = serve(either, batch, 0)
+        port = re.search(r"port (\d+)", batch.call("job_output", job=job, offset=0)["output"])[1]
+        assert batch.call("fetch_url", url=f"http://127.0.0.1:{port}/ping")["output"] == "own"
 
 
 def test_a_running_server_is_fetched_unasked_and_published_only_with_leave(either):

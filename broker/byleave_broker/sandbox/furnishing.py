@@ -4,7 +4,7 @@ import json
 import os
 import re
 from contextlib import nullcontext, suppress
-from functools import cached_property
+from functools import cache, cached_property, partial
 from weakref import WeakKeyDictionary
 
 from byleave_broker.base.paths import inside, inside_any
@@ -13,7 +13,7 @@ from byleave_broker.sandbox import downloads
 from byleave_broker.sandbox.home import CACHE, Home
 from byleave_broker.sandbox.profile import Profile
 from byleave_broker.sandbox.scratch import Scratch
-from byleave_broker.settings.carried.model import MAX_BYTES, Offer, Store
+from byleave_broker.settings.carried.model import MAX_BYTES, Offer
 from byleave_executor.protocol import CommandJob
 
 _MARK = "# From your own settings, without credentials. Byleave writes this file anew.\n"
@@ -52,12 +52,12 @@ class _Furnisher:
 
         A file that a job has changed stays so, until the person's own settings change.
         """
-        stores = profile.carried.stores
+        stores, place = profile.carried.stores, cache(partial(_place, home, profile, mounted))
         for path, text in profile.carried.files.items():
             if not mounted and (text or path in stores) and inside_any(profile.home + path[1:], profile.read):
                 continue  # The policy shows the real file, and the home has a link to it.
             if (store := stores.get(path)) and home.folder and (home.cache or mounted):
-                seen_at = _place(store, home, profile, mounted)
+                seen_at = place(store.to, store.theirs)  # Several files name the same store.
                 text += store.text.replace("{}", json.dumps(seen_at, ensure_ascii=False))
             top, names = home.place(path)
             left = None if path.startswith(CACHE) else ""  # An earlier session may have written a cache.
@@ -83,12 +83,12 @@ async def furnish(home: Home, profile: Profile, job: CommandJob, *, mounted: boo
     await furnisher.furnish(home, profile, job, mounted=mounted)
 
 
-def _place(store: Store, home: Home, profile: Profile, mounted: bool) -> str:
+def _place(home: Home, profile: Profile, mounted: bool, to: str, theirs: str) -> str:
     """Where jobs find a store: at the person's path if that can be, since pnpm reinstalls when it changes."""
-    top, names = home.place(store.to)
+    top, names = home.place(to)
     if not mounted:
         return "/".join([top, *names])
-    in_cache, theirs = profile.home + store.to[1:], store.theirs
+    in_cache = profile.home + to[1:]
     taken = (*profile.read, *profile.write, f"{profile.home}/.cache")
     if inside(theirs, profile.home) and not any(inside(theirs, p) or inside(p, theirs) for p in taken):
         *above, name = os.path.relpath(theirs, profile.home).split("/")

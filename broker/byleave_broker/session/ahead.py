@@ -18,7 +18,9 @@ from byleave_broker.sandbox.scratch import Scratch
 from byleave_broker.session.broker import Broker
 from byleave_broker.session.early_profiles import EarlyProfiles
 from byleave_broker.session.session import Session
+from byleave_policies.decision_cache import DecisionCache
 from byleave_policies.model import Authority
+from byleave_policies.policy import Policy
 
 _RECENT = 5
 """So many commands are remembered. Two kinds get a cell, since agents go between reading and writing."""
@@ -38,6 +40,8 @@ class Ahead:
         self._next: _Space | None = None
         self._used: list[_Space] = []
         self._recent: list[Authority] = []
+        self._decisions: dict[Policy, DecisionCache] = {}
+        """The last session's. Each is used again only under the same grants, with its paths resolved anew."""
         self._preparing = trio.Lock()
         self._quiet = trio.CancelScope()
 
@@ -49,8 +53,10 @@ class Ahead:
             space, self._next = self.reserve(), None
         try:
             async with replace(self._broker, options=options).session(approver, space.scratch) as session:
-                session.runner.commands.profiles = space.profiles
+                session.runner.commands.profiles, preflight = space.profiles, session.preflight
+                preflight.cache = self._decisions.get(preflight.policy, preflight.cache)
                 yield session
+                self._decisions = {preflight.policy: preflight.cache}
                 used = [each for each in space.profiles.authorities if _shares_a_cell(each)]
                 self._recent = [*reversed(used), *self._recent][:_RECENT]
         finally:

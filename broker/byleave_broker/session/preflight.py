@@ -26,12 +26,12 @@ class Preflight:
         self.resolver = resolver or Resolver(policy.place)
         self.stages = stages or Stages()
         self.tools = built_in_tools()
-        self._cache = DecisionCache(policy)
+        self.cache = DecisionCache(policy)
         self.problem = ""
         """Why the policy on disk cannot be used. While there is one, every call is denied."""
 
     def adopt(self, policy: Policy, problem: str) -> None:
-        self.policy, self.problem, self._cache = policy, problem, DecisionCache(policy)
+        self.policy, self.problem, self.cache = policy, problem, DecisionCache(policy)
         self.resolver.adopt(policy.place)
         self.tools.adopt(policy)
 
@@ -43,7 +43,7 @@ class Preflight:
             return Operation(tool, args, workspace, problem=str(error))
         if self.problem:
             return Operation(tool, args, workspace, plan, denials.unjudged(Facet("tool", tool), self.problem))
-        decision = self._cache.judge(plan.request, self.grants, self.resolver)
+        decision = self.cache.judge(plan.request, self.grants, self.resolver)
         if plan.amend and decision.verdict != "deny":
             decision = plan.amend(decision)
         notes: tuple[str, ...] = ()
