@@ -37,6 +37,8 @@ async def test_a_cell_that_is_made_ahead_is_new_and_is_used_only_if_it_still_fit
             assert [(await look())[1], (await look())[1]] == [0, 0]
             shutil.rmtree(project.base / "linked")  # Git's guard must know, and the watcher does not see it.
             assert (await look())[1] == 1
+            project.write("byleave.toml", 'version = 1\n[deny]\nexecute = ["sh look.sh"]\n')
+            assert (await look())[0].startswith("Denied")  # Although the last session's yes was kept.
             project.write("byleave.toml", 'version = 1\n[deny]\nread = ["look.sh"]\n')
             assert "end" not in (await look())[0].split()
             await ahead.close()
