@@ -119,10 +119,7 @@ def decode(payload: bytes) -> dict[str, Any]:
 
 def _parse(payload: bytes) -> dict[str, Any]:
     try:
-        # `decode` finds blanks by a regular expression, which costs more than parsing a small message.
-        value, end = _DECODER.raw_decode(text := payload.strip(b" \t\r\n").decode())
-        if end < len(text):
-            raise json.JSONDecodeError("Extra data", text, end)
+        value = _DECODER.decode(payload.decode())
         if payload.count(b"[") + payload.count(b"{") > MAX_NESTING and _too_deep(value):
             raise RecursionError
     except RecursionError:

@@ -117,14 +117,8 @@ def _inheritance() -> list[object]:
 
 
 def _read(path: str) -> bytes:
-    """With half the system calls of `open`."""
-    descriptor, data = os.open(path, os.O_RDONLY), b""
-    try:
-        while more := os.read(descriptor, 4096):
-            data += more
-    finally:
-        os.close(descriptor)
-    return data
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
 
 
 def _request(fields: list[str]) -> bytes:

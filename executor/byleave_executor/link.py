@@ -9,8 +9,6 @@ from typing import Any
 from byleave.framing import encode, frame
 from byleave_executor.protocol import MESSAGE, NEWS, OUTPUT, QUESTION
 
-_decode = json.JSONDecoder().raw_decode
-
 
 class Link:
     def __init__(self, descriptor: int) -> None:
@@ -33,7 +31,7 @@ class Link:
             os._exit(0)
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
-        return _decode(data[4:].decode())[0], descriptors
+        return json.loads(data[4:].decode()), descriptors
 
     def send(self, message: object, descriptors: Sequence[int] = ()) -> None:
         """The descriptors are handed over: ours are closed."""

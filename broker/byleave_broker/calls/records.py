@@ -92,7 +92,7 @@ def of_result(result: Result, diff: str, seconds: float, secrets: Secrets) -> di
         )
     if diff:
         body["diff"] = _cut_diff(body["diff"])
-    body["ms"] = round(seconds * 100_000) / 100
+    body["ms"] = round(seconds * 1000, 2)
     return body
 
 
