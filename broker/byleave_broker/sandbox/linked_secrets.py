@@ -36,7 +36,8 @@ def linked_secrets(policy: Policy, masks: Iterable[str]) -> tuple[dict[Inode, st
                 with suppress(OSError):
                     names = [] if path in place.own else os.listdir(real)
                     paths += [f"{path}/{n}" for n in names if n not in SHARED][: MAX_ENTRIES - len(paths)]
-        large += [top] * (len(paths) == MAX_ENTRIES)
+        if len(paths) == MAX_ENTRIES:
+            large.append(top)
     return found, large
 
 

@@ -76,9 +76,13 @@ class Broker(Shared, frozen=True):
 
     def _facts(self) -> dict[str, object]:
         options, policy = self.options, self.rules.policy
-        given: dict[str, object] = {"pass": options.pass_file, "from_ref": options.from_ref}
-        given |= {"denials_ok": options.denials_ok, "task": options.task}
-        given |= {"ceilings": self.rules.current.found.ceilings}
+        given: dict[str, object] = {
+            "pass": options.pass_file,
+            "from_ref": options.from_ref,
+            "denials_ok": options.denials_ok,
+            "task": options.task,
+            "ceilings": self.rules.current.found.ceilings,
+        }
         added = {"added": policy.place.folders[1:]} if policy.place.added else {}
         return {
             "front": options.front,

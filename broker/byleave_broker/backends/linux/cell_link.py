@@ -49,11 +49,10 @@ class Link:
                     raise Broken("it ended")
                 if payload[:1] == OUTPUT and hear:
                     hear.on_output(payload[1:])
-                elif payload[:1] == QUESTION and hear:
+                elif payload[:1] in (QUESTION, NEWS) and hear:
                     answer, descriptors = await hear.oversight.answer(**decode(payload[1:]))
-                    await self.send({"answer": answer}, descriptors)
-                elif payload[:1] == NEWS and hear:
-                    await hear.oversight.answer(**decode(payload[1:]))
+                    if payload[:1] == QUESTION:
+                        await self.send({"answer": answer}, descriptors)
                 elif payload[:1] != MESSAGE:
                     raise PeerViolation("a frame of an unknown kind")
                 elif "error" in (message := decode(payload[1:])):

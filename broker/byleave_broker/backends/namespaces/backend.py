@@ -82,8 +82,8 @@ class NamespaceBackend:
     async def warm(self, profile: Profile) -> None:
         if profile.reusable and not (profile.write_files or profile.empty_home):
             layout = lay_out(profile, ExitStack())[0]
-            self._layouts[profile] = layout, home_of(profile, layout)
-            home = home_of(profile, layout)._replace(cache="")  # Other sessions share the cache.
+            self._layouts[profile] = layout, (home := home_of(profile, layout))
+            home = home._replace(cache="")  # Other sessions share the cache.
             await furnish(home, profile, CommandJob(("",), "/", {}), mounted=True)
             await self._pool.warm(await self._order(profile, layout, None))
 
