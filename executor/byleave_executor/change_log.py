@@ -4,8 +4,8 @@ The broker writes it for paths that it knows ahead, and `job_log` builds on this
 It only grows, and a path's old content is in it before the path changes, so a log that a kill cut short is
 still true.
 
-After the broker's first line, each line is JSON: `["was" | "open" | "now", path, state]`, or
-`["data", size]`, which that many bytes follow. They are the content of the state in the next line.
+After the broker's first line, each is JSON: `["was" | "open" | "now", path, state]`, `["spare", path, null,
+name]`, or `["data", size]`, which that many bytes follow. They are the content of the state in the next line.
 """
 
 import errno
@@ -84,6 +84,13 @@ class ChangeLog:
         """Note how the call has left `spot`."""
         with suppress(OSError):
             self._note(spot, spot.status())
+
+    def spare_for(self, path: str) -> str:
+        """A name for a temporary file beside `path`. It is logged, so the broker finds it after a kill."""
+        name = f".byleave-{os.urandom(6).hex()}"
+        with suppress(OSError):
+            self._write(json.dumps(["spare", path, None, name]).encode() + b"\n")
+        return name
 
     def _keep(self, spot: Spot, found: os.stat_result | None) -> State | None:
         try:

@@ -196,6 +196,8 @@ class FileJob(NamedTuple):
     """The snapshot that a preview gave. After a change, only an edit of other lines goes on."""
     earlier: tuple[str, ...] = ()
     """Versions of the file, in base64, that `expect` or an edit's `snapshot_id` may name."""
+    spare: str = ""
+    """From the call's log: how the name of a write's temporary file starts."""
 
 
 class FileOutcome(NamedTuple):

@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import re
 import signal
 import threading
 import time
@@ -67,8 +66,7 @@ def check(project, family, rows):
     asked = " ".join(each["args"].get(key, "") for each in allowed for key in ("path", "command")).split()
     for path in project.root.iterdir():
         if path.name not in Person.NAMES:
-            # A replacement is whole before it gets its spare name, which it has for an instant.
-            assert path.name in asked or re.fullmatch(r"\.byleave-\w+", path.name)
+            assert path.name in asked
             whole = [""] if path.suffix == ".ran" else [letter * SIZE for letter in "nab"]
             assert path.read_text() in whole, path
 
@@ -127,7 +125,8 @@ def test_a_kill_leaves_whole_recorded_files_that_undo_takes_back(
         said = batch.process.stderr.read()
         assert batch.process.wait() in STATUSES[victim], said
         assert "Traceback" not in said
-        if any(project.root.glob(".byleave-*")):  # The next session finishes or drops an apply that was cut.
+        if victim == "broker" and any(project.root.glob(".byleave-*")):  # One that lives clears up itself.
+            eventually(lambda family=family: not any(map(command_line, family)))
             assert project.call("ls")["status"] == "ok"
         check(project, family, rows := recorded())
         assert {each["id"] for each in results} <= {row.call for row in rows if row.kind == "result"}

@@ -12,6 +12,7 @@ import pytest
 from byleave_broker.backends.namespaces.outbox import open_outboxes
 from byleave_broker.sandbox.paths import Paths
 from byleave_broker.sandbox.scratch import Scratch
+from byleave_executor.change_log import ChangeLog
 from faults.fuzzing import rounds
 from support.trees import stored
 
@@ -117,7 +118,7 @@ def test_the_broker_follows_no_swapped_symlink_into_or_out_of_an_outbox(project)
                     made = Path(outbox.box, *outbox.names)
                     assert not made.is_file() or "hidden" not in made.read_text()
                     made.write_text(f"pear {delivered}\n")
-                    outbox.deliver()
+                    outbox.deliver(ChangeLog(None).spare_for)
                     delivered += 1
     assert delivered
     assert {path.name: path.read_text() for path in project.outside.iterdir()} == {"note": "hidden\n"}
@@ -132,7 +133,7 @@ def test_an_outbox_delivers_a_tree_to_another_filesystem(project):
         (made / "run").chmod(0o4750)
         (made / "link").symlink_to("run")
         (made.parent.parent / "beside").touch()
-        outbox.deliver()
+        outbox.deliver(ChangeLog(None).spare_for)
     assert (os.readlink(tree / "sub/link"), (tree / "sub/link").read_text()) == ("run", "pear\n")
     assert (tree / "sub/run").stat().st_mode & 0o7777 == 0o750
     assert (sorted(os.listdir(project.root)), os.listdir(tree.parent)) == ([".git", "a"], ["tree"])

@@ -7,8 +7,8 @@ from byleave_broker import __version__
 from byleave_broker.base import task_view
 from byleave_broker.base.errors import LedgerError
 from byleave_broker.base.wording import some
-from byleave_broker.changes.apply import recover
 from byleave_broker.changes.entries import Edit
+from byleave_broker.changes.recovery import recover
 from byleave_broker.changes.undo import disk_usage
 from byleave_broker.changes.undo.carrying_out import carry_out, pass_over
 from byleave_broker.changes.undo.history import History

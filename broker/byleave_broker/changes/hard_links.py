@@ -48,12 +48,12 @@ def with_inodes(inodes: Container[int], workspace: str) -> Iterator[tuple[str, o
                     yield f"{folder}/{each.name}", each
 
 
-def relink(file: Linked, names: Iterable[str]) -> list[str]:
+def relink(file: Linked, names: Iterable[str], spare_for: Callable[[str], str]) -> list[str]:
     """Point those of `names` that still lead to the old file at its replacement, and give them."""
     done = []
     for path in names:
         with suppress(OSError), anchored(file.path) as source, anchored(path) as name:
-            spare = f"{os.path.dirname(name)}/.byleave-{os.urandom(6).hex()}"
+            spare = f"{os.path.dirname(name)}/{spare_for(path)}"
             os.link(source, spare, follow_symlinks=False)
             try:
                 if stat.S_ISREG(os.lstat(spare).st_mode) and _is(name, file):

@@ -4,33 +4,24 @@ import hashlib
 from collections.abc import Callable
 
 from byleave_broker.base.safe_files import read_regular
-from byleave_broker.changes.undo import history
 from byleave_executor.protocol import MAX_EARLIER
 
 MAX_BYTES = 64 << 20
 
 
 class Versions:
-    def __init__(self, workspace: str, is_secret: Callable[[str], bool]) -> None:
-        self._workspace, self._is_secret = workspace, is_secret
-        self._shown: dict[tuple[str, str], bytes] = {}
+    def __init__(self, is_secret: Callable[[str], bool]) -> None:
+        self._is_secret = is_secret
+        self.shown: dict[tuple[str, str], bytes] = {}
         self._bytes = 0
 
     def remember(self, path: str, snapshot_id: str) -> None:
-        if (path, snapshot_id) in self._shown or self._is_secret(path):
+        if (path, snapshot_id) in self.shown or self._is_secret(path):
             return
         data = read_regular(path, MAX_EARLIER)
         if data is not None and hashlib.sha256(data).hexdigest().startswith(snapshot_id):
-            self._shown[path, snapshot_id] = data
+            self.shown[path, snapshot_id] = data
             self._bytes += len(data) + len(path)
         while self._bytes > MAX_BYTES:
-            oldest = next(iter(self._shown))
-            self._bytes -= len(self._shown.pop(oldest)) + len(oldest[0])
-
-    def find(self, path: str, snapshot_id: str) -> bytes | None:
-        """One that another broker showed is found only if a recent call replaced it."""
-        if self._is_secret(path):
-            return None
-        if (shown := self._shown.get((path, snapshot_id))) is not None:
-            return shown
-        return history.History(self._workspace).version(path, snapshot_id, MAX_EARLIER)
+            oldest = next(iter(self.shown))
+            self._bytes -= len(self.shown.pop(oldest)) + len(oldest[0])

@@ -19,6 +19,8 @@ on_demand(
     "marker_guard",  # A write or an edit holds the marker of a masked value.
     "linked_writes",  # A file tool writes a file that has hard links.
     "bulk_writes",  # A stage is applied, or a command has leave to write an exact path.
+    "git_changes",  # A call changes git's own files.
+    "earlier_versions",  # A write was approved, or names the version that was read.
     "losses",  # Undo cannot keep what a call replaces.
     "job_calls",  # A call reads or stops a job, or its output needs pages.
     "tool_context",  # A tool leads its own job, as the web tools do.

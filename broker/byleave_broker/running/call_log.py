@@ -17,11 +17,11 @@ from byleave_broker.base.wording import some
 from byleave_broker.calls.call import Call
 from byleave_broker.calls.permissions import Permissions
 from byleave_broker.changes.diff_layout import laid_out
-from byleave_broker.changes.entries import Edit, Entry, as_changes, is_throwaway
+from byleave_broker.changes.entries import Edit, as_changes, is_throwaway
 from byleave_broker.changes.undo import comparing
-from byleave_broker.changes.undo.log import How, Log, Record, StoreError
+from byleave_broker.changes.undo.log import How, Record, StoreError
 from byleave_broker.changes.undo.store import Writing
-from byleave_broker.running import losses
+from byleave_broker.running import git_changes, losses
 from byleave_broker.running.track_changes import Tracker
 from byleave_executor.change_log import NO_ROOM, CannotKeep
 from byleave_executor.protocol import MAX_RECORDED_DIFF
@@ -108,11 +108,13 @@ class CallLog:
 
     def _end(self, writing: Writing, hunks: Mapping[str, str] | None) -> tuple[Change, ...]:
         call = self._call
-        log = writing.end(some(host for host, reached in call.hosts.items() if reached))
+        hosts = some(host for host, reached in call.hosts.items() if reached)
+        log = writing.end(hosts, call.notes.extend if hunks is None else None)
         if log is None:
             return ()
         self._tracker.trim(log.whole_bytes + writing.package_bytes)
-        edits = [e for e in _as_told(log) if not is_throwaway(shown(e.path, call.workspace))]
+        told = git_changes.as_one(log.edits) if any("/.git/" in e.path for e in log.edits) else log.edits
+        edits = [e for e in told if not is_throwaway(shown(e.path, call.workspace))]
         found = comparing.from_log(writing.path, log) if hunks is None else partial(_told, hunks)
         is_secret = self._tracker.is_secret
         call.diff = laid_out(edits, call.workspace, found, lambda e: is_secret(e.path), MAX_RECORDED_DIFF)
@@ -124,20 +126,6 @@ def listed(call: Call, changes: tuple[Change, ...]) -> tuple[Change, ...]:
     if len(changes) > MAX_LISTED:
         call.notes.append(f"Only the first {MAX_LISTED:,} of {len(changes):,} changes are listed.")
     return changes[:MAX_LISTED]
-
-
-def _as_told(log: Log) -> list[Edit]:
-    """Git's own files are one change, of their folder. Its settings and hooks are told by name."""
-    edits: dict[str, Edit] = {}
-    for edit in log.edits:
-        folder, is_git, rest = edit.path.partition("/.git/")
-        top = edits.get(f"{folder}/.git") if is_git else None
-        is_new_or_gone = top is not None and top.kind != "modified"
-        if not is_git or (rest.partition("/")[0] in ("config", "hooks") and not is_new_or_gone):
-            edits[edit.path] = edit
-        elif top is None:
-            edits[f"{folder}/.git"] = Edit(f"{folder}/.git", *[Entry("ignored", 0o755)] * 2)
-    return list(edits.values())
 
 
 def _told(hunks: Mapping[str, str], edit: Edit) -> str | None:

@@ -1,6 +1,5 @@
-"""The broker's part in a file tool's write: the earlier versions that it may need, and hard links."""
+"""The broker's part in a file tool's write: the markers of masked values, and hard links."""
 
-import base64
 import json
 import os
 from contextlib import suppress
@@ -8,9 +7,7 @@ from contextlib import suppress
 import trio
 
 from byleave_broker.base.safe_files import reachable
-from byleave_broker.calls import questions
 from byleave_broker.calls.call import Call
-from byleave_broker.changes.versions import Versions
 from byleave_broker.running import linked_writes
 from byleave_broker.secrets.masking import MASK
 from byleave_executor.protocol import FileJob
@@ -24,16 +21,6 @@ def marked_write(call: Call) -> FileJob | None:
     if isinstance(job, FileJob) and job.function in ("write", "edit") and MASK in json.dumps(job.args):
         return job
     return None
-
-
-async def with_versions(job: FileJob, versions: Versions, approved: "questions.Preview | None") -> FileJob:
-    """`job` with the versions of its file that were read and approved."""
-    earlier = [approved.outcome.content] if approved and approved.outcome.content else []
-    if snapshot_id := job.args.get("snapshot_id"):
-        data = await trio.to_thread.run_sync(versions.find, job.args["path"], snapshot_id)
-        if data is not None:
-            earlier.append(base64.b64encode(data).decode())
-    return job._replace(earlier=tuple(earlier), expect=approved.outcome.snapshot if approved else None)
 
 
 async def links_of(job: FileJob, written: Facet, policy: Policy) -> "linked_writes.OtherNames | None":

@@ -10,8 +10,9 @@ from byleave_broker.base.paths import inside_any, shown
 from byleave_broker.calls.call import Call
 from byleave_broker.calls.exposure import revealed_files
 from byleave_broker.calls.permissions import Permissions
+from byleave_broker.running import earlier_versions
 from byleave_broker.running.call_log import CallLog
-from byleave_broker.running.file_writes import links_of, with_versions
+from byleave_broker.running.file_writes import links_of
 from byleave_broker.running.jobs import time_limit
 from byleave_broker.running.track_changes import Tracker
 from byleave_broker.sandbox import stages
@@ -80,13 +81,15 @@ class FileRunner(Struct):
         log, has_diff = CallLog(call, self.tracker, self.permissions), False
         try:
             async with log.writing([facet.resource for facet in written if not facet.scratch]) as logged:
-                job = await with_versions(job, self.tracker.versions, call.approved)
+                if call.approved or job.args.get("snapshot_id"):
+                    job = await earlier_versions.given_to(job, self.tracker, call.approved)
                 if links := await links_of(job, written[0], self.rules.policy):
                     logged += await links.keep_old(log)
-                outcome = await self.execute(call, job, facets)
+                spare = "" if written[0].scratch else (await log.open()).writer.spare_for(written[0].resource)
+                outcome = await self.execute(call, job._replace(spare=spare), facets)
                 has_diff = bool(outcome and not links)
                 if links and outcome and outcome.change:
-                    call.notes += links.keep(call.approved)
+                    call.notes += await links.keep(call.approved, log)
         finally:
             changes = await log.end({} if has_diff else None)
         return outcome, changes

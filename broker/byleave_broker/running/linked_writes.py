@@ -36,11 +36,12 @@ class OtherNames:
     def preview(self, outcome: FileOutcome) -> Preview:
         return Preview(outcome, tuple(self.names), self._notes(self.names))
 
-    def keep(self, approved: Preview | None) -> tuple[str, ...]:
+    async def keep(self, approved: Preview | None, log: CallLog) -> tuple[str, ...]:
         """After the write, link the names that a rule allows or the question showed. Gives notes."""
         shown = approved.other_names if approved else ()
         allowed = (name for name in self.names if name in shown or self._verdict(name) == "allow")
-        return self._notes(hard_links.relink(self._file, allowed) if self._file else [])
+        spare_for = (await log.open()).writer.spare_for
+        return self._notes(hard_links.relink(self._file, allowed, spare_for) if self._file else [])
 
     def _notes(self, kept: list[str]) -> tuple[str, ...]:
         notes = []

@@ -74,7 +74,7 @@ class Overseer:
                 await self._tracker.catch_up()
         return None, ()
 
-    def delivering(self, paths: Sequence[str]) -> AbstractAsyncContextManager[None]:
+    def delivering(self, paths: Sequence[str]) -> AbstractAsyncContextManager[Callable[[str], str]]:
         return bulk_writes.writing(self._log, paths, deep=True)
 
     def rules_changed(self) -> None:

@@ -5,7 +5,8 @@ import dataclasses
 from byleave_broker.base.errors import ByleaveError, SandboxUnavailable
 from byleave_broker.calls.call import Call
 from byleave_broker.calls.questions import Preview
-from byleave_broker.running.file_writes import links_of, with_versions
+from byleave_broker.running import earlier_versions
+from byleave_broker.running.file_writes import links_of
 from byleave_broker.running.files import FileRunner, facets_of
 from byleave_executor.protocol import FileJob
 
@@ -18,7 +19,7 @@ async def preview_of(files: FileRunner, call: Call) -> Preview | None:
     reads = [dataclasses.replace(facet, nature="read") for facet in facets]
     try:
         if job.args.get("snapshot_id"):
-            job = await with_versions(job, files.tracker.versions, None)
+            job = await earlier_versions.given_to(job, files.tracker, None)
         links = await links_of(job, facets[0], files.rules.policy)
         outcome = await files.execute(call, job._replace(preview=True), reads, walks=False)
     except SandboxUnavailable:

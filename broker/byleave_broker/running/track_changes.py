@@ -33,7 +33,7 @@ class Tracker:
     def __init__(self, policy: Policy, watch: Watch, backend: Backend) -> None:
         workspace = policy.place.workspace
         self.policy, self.store, self.write_lock = policy, Store(workspace), WriteLock(workspace)
-        self.versions = Versions(workspace, self.is_secret)
+        self.versions = Versions(self.is_secret)
         self._watch, self._backend = watch, backend
         self.live: dict[Call, Profile] = {}
         self._told_of_rules: dict[Call, Callable[[], None]] = {}

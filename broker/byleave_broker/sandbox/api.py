@@ -50,8 +50,8 @@ class Oversight(Protocol):
     async def answer(self, about: str, facts: dict[str, Any]) -> tuple[object, Sequence[int]]:
         """To a question of the job's cell, with the descriptors that go with it."""
 
-    def delivering(self, paths: Sequence[str]) -> AbstractAsyncContextManager[None]:
-        """Around the back end's own writing of `paths` for the job."""
+    def delivering(self, paths: Sequence[str]) -> AbstractAsyncContextManager[Callable[[str], str]]:
+        """Around the back end's own writing of `paths` for the job. Gives its log's `spare_for`."""
 
 
 class Io(NamedTuple):

@@ -21,6 +21,7 @@ from byleave_broker.base.folders import config_folder, journal_path
 from byleave_broker.base.options import Options
 from byleave_broker.calls.approvers import Approver
 from byleave_broker.changes import apply
+from byleave_broker.changes.undo import spares
 from byleave_broker.ledger.context import context
 from byleave_broker.ledger.writer import Ledger
 from byleave_broker.reader.process import Reader, start_reader
@@ -55,6 +56,9 @@ class Broker(Shared, frozen=True):
             try:
                 async with trio.open_nursery() as nursery:
                     session = Session(self, id, approver, scratch, nursery)
+                    with suppress(OSError):
+                        if os.listdir(logs := self.tracker.store.open_logs):
+                            session.news += spares.recover(logs)
                     open_control(session, nursery)
                     self.rules.sessions.append(session)
                     try:

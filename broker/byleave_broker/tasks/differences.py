@@ -11,8 +11,8 @@ from functools import cached_property
 from msgspec import Struct, field
 
 from byleave_broker.base.paths import covered, inside, lineage
-from byleave_broker.changes.apply import recover
 from byleave_broker.changes.entries import Edit, Entry
+from byleave_broker.changes.recovery import recover
 from byleave_broker.sandbox.git.settings import Settings, read_settings
 from byleave_broker.sandbox.scratch import own_folder
 from byleave_broker.tasks.base import Base, Kept, stamp
@@ -200,7 +200,7 @@ class Comparison:
 @contextmanager
 def comparing(task: Task) -> Iterator[Comparison]:
     recover(task.origin)
-    recover(task.tree)
+    recover(task.tree, task.origin)
     with own_folder(task.origin) as room:
         yield Comparison(task, room)
 

@@ -14,7 +14,8 @@ from byleave_broker.base.errors import SandboxUnavailable
 from byleave_broker.base.folders import find_workspace, runtime
 from byleave_broker.base.options import Options
 from byleave_broker.base.paths import inside, outermost
-from byleave_broker.changes.apply import recover
+from byleave_broker.changes import apply
+from byleave_broker.changes.recovery import recover
 from byleave_broker.reader.process import start_reader
 from byleave_broker.sandbox import consulted
 from byleave_broker.tasks import making
@@ -46,7 +47,7 @@ def enter(options: Options, progress: Progress) -> Options:
             making.create(task, policy, progress, mounted=has_namespaces)
         task.created  # noqa: B018
         _joined.append(task.join())
-    recover(task.tree)
+    recover(task.tree, origin)
     root = origin if has_namespaces else task.tree
     placeholders = frozenset(f"{root}/{path}" for path in Base(task).hidden)
     handle, identity = os.open(origin, os.O_PATH), os.stat(task.tree)
@@ -87,13 +88,13 @@ def rejoin(view: TaskView) -> bool:
     if consulted.notes:
         for name in ("task.json", "base"):
             consulted.notes.add(f"{view.folder}/{name}", content=True)
-    task_view.on_host(recover, view.origin)
+    task_view.on_host(apply.recover, view.origin)
     with locked(task):
         if not (task.folder.exists() and view.is_in_place()):
             return False
         if not _joined:
             _joined.append(task.join())
-    recover(task.tree)
+    apply.recover(task.tree)
     return True
 
 

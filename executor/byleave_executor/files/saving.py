@@ -9,6 +9,7 @@ import stat
 import time
 from collections.abc import Iterator
 
+from byleave_executor.change_log import ChangeLog
 from byleave_executor.files.opening import open_file, open_path, status_of
 from byleave_executor.files.report import Refusal
 from byleave_executor.linux import kernel, leases
@@ -48,12 +49,15 @@ def _remove_if_empty(name: str, folder: int) -> None:
         os.rmdir(name, dir_fd=folder)
 
 
-def save(path: str, data: bytes, old: os.stat_result | None) -> None:
-    """Make the file, or replace the one that had the status `old` before it was read."""
+def save(path: str, data: bytes, old: os.stat_result | None, spare: str) -> None:
+    """Make the file, or replace the one that had the status `old` before it was read.
+
+    `spare` is empty for a file that goes with its stage or scratch space, and so is in no log.
+    """
     with folder_of(path, create=old is None) as (folder, name):
         if old and not os.access(name, os.W_OK, dir_fd=folder):
             raise Refusal("The file is read-only.", path)
-        spare = f".byleave-{os.urandom(6).hex()}"
+        spare = spare or ChangeLog(None).spare_for(path)
         fd, named = _new_file(folder, spare, 0o600 if old else 0o666)
         try:
             with open(fd, "wb", closefd=False) as file:
@@ -63,6 +67,13 @@ def save(path: str, data: bytes, old: os.stat_result | None) -> None:
                 os.fsync(fd)
             if _identity_now(path) != (old and _identity(old)):
                 raise Refusal(CHANGED, path)
+            if old:
+                # After a kill, the broker tells by this name whether it still leads to our own file.
+                made = os.fstat(fd)
+                marked = f"{spare}-{made.st_ino}-{made.st_mtime_ns}"
+                if named:
+                    os.rename(spare, marked, src_dir_fd=folder, dst_dir_fd=folder)
+                spare = marked
             if not named:
                 # A link cannot replace a file, so a replacement has a name of its own for an instant.
                 os.link(f"/proc/self/fd/{fd}", spare if old else name, dst_dir_fd=folder)

@@ -59,7 +59,7 @@ def put(job: FileJob, before: Before, data: bytes, done: str) -> FileOutcome:
     diff = _diff(job, before, data)
     if job.preview:
         return FileOutcome(True, "", diff=diff, snapshot=before.snapshot)
-    saving.save(path, data, before.status)
+    saving.save(path, data, before.status, job.spare)
     change: Literal["added", "modified"] = "modified" if before.status else "added"
     notes = syntax.note_on(path, before.data, data)
     return FileOutcome(True, f"{done}\n", notes, change=change, diff=diff, snapshot=before.snapshot)

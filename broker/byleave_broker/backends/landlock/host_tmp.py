@@ -11,7 +11,7 @@ import re
 import stat
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any
 
@@ -173,7 +173,7 @@ class Lender:
         except OSError as error:
             return {"error": error.errno}, ()
 
-    def delivering(self, paths: Sequence[str]) -> AbstractAsyncContextManager[None]:
+    def delivering(self, paths: Sequence[str]) -> AbstractAsyncContextManager[Callable[[str], str]]:
         return self._writes.delivering(paths)
 
 

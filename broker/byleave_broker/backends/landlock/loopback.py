@@ -7,7 +7,7 @@ only a connection that a cell has announced.
 import errno
 import os
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import Any
 
@@ -149,7 +149,7 @@ class Switchboard:
                 return await self._writes.answer(about, facts)
         return answer, ()
 
-    def delivering(self, paths: Sequence[str]) -> AbstractAsyncContextManager[None]:
+    def delivering(self, paths: Sequence[str]) -> AbstractAsyncContextManager[Callable[[str], str]]:
         return self._writes.delivering(paths)
 
     def _listen(self, server: Server) -> bool:

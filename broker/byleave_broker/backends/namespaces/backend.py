@@ -74,9 +74,9 @@ class NamespaceBackend:
                     raise Unstageable(str(error)) from None
                 raise
             if outboxes:
-                async with io.oversight.delivering(profile.write_files):
+                async with io.oversight.delivering(profile.write_files) as spare_for:
                     for outbox in outboxes:
-                        outbox.deliver()
+                        outbox.deliver(spare_for)
             return ended
 
     async def warm(self, profile: Profile) -> None:

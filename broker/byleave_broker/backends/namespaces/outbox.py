@@ -13,7 +13,7 @@ import os
 import shutil
 import stat
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from msgspec import Struct
@@ -38,13 +38,13 @@ class Outbox(Struct, frozen=True):
     existed: frozenset[str]
     owner: tuple[int, int]
 
-    def deliver(self) -> None:
+    def deliver(self, spare_for: Callable[[str], str]) -> None:
         """Bring the granted names out. Nothing of the job is running any more."""
         with named(open_folder(self.folder)) as folder:
             for name in self.names:
-                self._deliver(name, folder)
+                self._deliver(name, folder, spare_for)
 
-    def _deliver(self, name: str, folder: str) -> None:
+    def _deliver(self, name: str, folder: str, spare_for: Callable[[str], str]) -> None:
         source, target = f"{self.box}/{name}", f"{folder}/{name}"
         if os.path.realpath(source) != source:
             raise OSError(f"{self.folder}/{name} was made a symlink, which is never copied out")
@@ -59,17 +59,17 @@ class Outbox(Struct, frozen=True):
         for path in _parents_and_contents(self.box, name):
             if not os.path.islink(path):
                 os.chmod(path, os.lstat(path).st_mode & 0o777)  # No setuid bit leaves a cell.
-        self._place(source, name, folder)
+        self._place(source, name, folder, spare_for)
 
-    def _place(self, source: str, name: str, folder: str) -> None:
+    def _place(self, source: str, name: str, folder: str, spare_for: Callable[[str], str]) -> None:
         """Move it in whole, with the folders that lead to it, in one rename."""
-        steps = name.split("/")
+        steps, above = name.split("/"), self.folder
         with ExitStack() as stack:
             with suppress(FileNotFoundError):
                 while steps[1:]:
                     folder = stack.enter_context(named(os.open(f"{folder}/{steps[0]}", _FOLDER)))
-                    steps.pop(0)
-            spare = f"{folder}/.byleave-{os.urandom(6).hex()}"
+                    above = os.path.join(above, steps.pop(0))
+            spare = f"{folder}/{spare_for(os.path.join(above, steps[0]))}"
             stack.callback(remove_tree, spare)
             landing = inner = stack.enter_context(self._new_folder(spare))
             for step in steps[:-1]:

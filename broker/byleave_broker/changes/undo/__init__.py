@@ -6,5 +6,6 @@ on_demand(
     __name__,
     "history",  # The store is past its limits, the rules for secrets change, or an edit merges.
     "comparing",  # A command is killed, or the broker applies its changes.
+    "spares",  # A call may have been cut while it had a temporary file.
     "package_file",  # A command changes installed packages.
 )

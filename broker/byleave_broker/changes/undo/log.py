@@ -63,6 +63,8 @@ class Log:
         self.kept: list[Kept] = []
         self.by_digest: dict[bytes, Kept] = {}
         self.hosts = ""
+        self.spares: dict[str, str] = {}
+        """By the name of each temporary file, the path beside which it was to be."""
         self.whole_bytes = len(file.readline())
         latest, earlier = dict[str, Edit](), dict[str, Edit]()
         for word, path, entry in self._lines(file):
@@ -94,6 +96,8 @@ class Log:
                 continue
             if word == "hosts":
                 self.hosts = value
+            elif word == "spare":
+                self.spares[rest[1]] = value
             else:
                 entry = (state := rest[0]) and Entry(
                     state[0], state[1], state[2], bytes.fromhex(state[3]), *state[4:6]

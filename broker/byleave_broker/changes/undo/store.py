@@ -5,13 +5,14 @@ import itertools
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from byleave_broker.base import folders
 from byleave_broker.base.safe_files import open_folder
+from byleave_broker.changes.undo import spares
 from byleave_broker.changes.undo.log import ENDED, OPEN, Log, Record, mark_of
 from byleave_executor.change_log import ChangeLog, Spot
 
@@ -51,7 +52,7 @@ class Writing:
             self.writer.after(spot)
         self._written_at = time.time_ns()  # Writers take turns here, and may end in another order.
 
-    def end(self, hosts: str = "") -> Log | None:
+    def end(self, hosts: str = "", if_cut: Callable[[list[str]], None] | None = None) -> Log | None:
         """None if nothing changed. A file that the job was writing when it was ended counts as it is now."""
         if self.descriptor is None:
             return None
@@ -61,6 +62,8 @@ class Writing:
                 self.writer = ChangeLog(self.descriptor)
                 self.after(sorted(log.unfinished))
                 log = self._read()
+            if if_cut and log.spares:  # It may have left them behind. `if_cut` gets the notes on that.
+                if_cut(spares.settle(log))
             if not log.edits:
                 self.drop()
                 return None
@@ -95,6 +98,8 @@ class Store:
     def __init__(self, workspace: str) -> None:
         self.workspace = workspace
         self.folder = folders.changes_state(workspace) / "undo"
+        self.open_logs = self.folder.with_name("open-logs")
+        """Has a second name of each log until it is closed, so that a start need not search the store."""
         self._held: BinaryIO | None = None
 
     def begin(self, record: Record) -> Writing:
@@ -109,7 +114,12 @@ class Store:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             if os.write(descriptor, line := record.line()) == len(line):
                 failing.pop_all()
-                return Writing(path, descriptor)
+                writing = Writing(path, descriptor)
+                with suppress(OSError):
+                    self.open_logs.mkdir(mode=0o700, exist_ok=True)
+                    os.link(path, link := self.open_logs / path.name)
+                    writing.closing.callback(link.unlink, missing_ok=True)
+                return writing
         return Writing(path, None)
 
     def close(self) -> None:

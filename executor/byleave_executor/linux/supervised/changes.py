@@ -154,7 +154,7 @@ class Changes:
             raise Refused(spot.path)
 
         def act() -> None:
-            spare = f".byleave-{os.urandom(6).hex()}"
+            spare = self._oversight.log.spare_for(spot.path)
             try:
                 flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
                 with open(os.open(spare, flags, dir_fd=spot.folder), "wb") as file:
@@ -192,7 +192,7 @@ class Changes:
                 begun += 1
             if must_part:
                 os.close(os.open(spot.name, flags & ~os.O_TRUNC, mode, dir_fd=spot.folder))
-                part(spot, empty=bool(flags & os.O_TRUNC))
+                part(spot, log.spare_for(spot.path), empty=bool(flags & os.O_TRUNC))
             descriptor = os.open(spot.name, flags, mode, dir_fd=spot.folder)
         except (OSError, CannotKeep):
             for each in spots[:begun]:

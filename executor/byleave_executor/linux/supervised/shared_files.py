@@ -47,9 +47,8 @@ class SharedFiles:
         return names
 
 
-def part(spot: Spot, *, empty: bool) -> None:
-    """Put a copy in the file's place. It is `empty` for an open that would empty it."""
-    spare = f".byleave-{os.urandom(6).hex()}"
+def part(spot: Spot, spare: str, *, empty: bool) -> None:
+    """Put a copy in the file's place, through the name `spare`. It is `empty` if the open would empty it."""
     try:
         made = os.open(spare, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=spot.folder)
         with open(made, "wb") as copy, open(spot.open(), "rb") as source:
