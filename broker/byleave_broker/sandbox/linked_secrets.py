@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from byleave_broker.base.paths import inside_any
@@ -11,19 +11,17 @@ from byleave_executor.change_log import REBUILT
 from byleave_policies.policy import Policy
 
 MAX_ENTRIES = 1000
-"""With more, a folder counts as large."""
+"""Of one hidden folder. Further ones are looked at only if they pass `other_names.sieve`."""
 SHARED = REBUILT | {".git", "site-packages"}
 """uv, pnpm and git link the files in these folders to those of other projects."""
 
 Inode = tuple[int, int]
+Sieve = Callable[[os.DirEntry[str]], bool]
 
 
-def linked_secrets(policy: Policy, masks: Iterable[str]) -> tuple[dict[Inode, str], list[str]]:
-    """The denied name of each, at or below `masks` and where the rules expect secrets outside the project.
-
-    It also gives the large folders among those, for `other_names.in_large` to finish.
-    """
-    place, found, large = policy.place, dict[Inode, str](), list[str]()
+def linked_secrets(policy: Policy, masks: Iterable[str], sieve: Callable[[], Sieve]) -> dict[Inode, str]:
+    """The denied name of each, at or below `masks` and where the rules expect secrets outside the project."""
+    place, found, matters = policy.place, dict[Inode, str](), None
     known = (*place.project, *(place.origin or place).project)
     for top in sorted([*masks, *(top for top in policy.homes_of_secrets if not inside_any(top, known))]):
         paths = [top]
@@ -34,11 +32,11 @@ def linked_secrets(policy: Policy, masks: Iterable[str]) -> tuple[dict[Inode, st
                     found.setdefault(inode, path)
             elif os.path.isdir(real) and (path == top or policy.guard(path, True) == "mask"):
                 with suppress(OSError):
-                    names = [] if path in place.own else os.listdir(real)
-                    paths += [f"{path}/{n}" for n in names if n not in SHARED][: MAX_ENTRIES - len(paths)]
-        if len(paths) == MAX_ENTRIES:
-            large.append(top)
-    return found, large
+                    for each in [] if path in place.own else [*os.scandir(real)]:
+                        is_wanted = len(paths) < MAX_ENTRIES or (matters := matters or sieve())(each)
+                        if is_wanted and each.name not in SHARED:
+                            paths.append(f"{path}/{each.name}")
+    return found
 
 
 def may_hold_a_link(tops: Iterable[str]) -> bool:

@@ -9,7 +9,7 @@ from byleave_broker.base import task_view
 from byleave_broker.base.paths import outermost
 from byleave_broker.base.safe_files import is_too_deep, reachable
 from byleave_broker.sandbox.guarded_paths import find_guards
-from byleave_broker.sandbox.linked_secrets import SHARED, Inode, inode_if_linked, linked_secrets
+from byleave_broker.sandbox.linked_secrets import SHARED, Inode, Sieve, inode_if_linked, linked_secrets
 from byleave_policies.globs import escape
 from byleave_policies.model import Facet
 from byleave_policies.policy import Policy
@@ -35,47 +35,29 @@ def deny(policy: Policy, secrets: dict[Inode, str], tops: Iterable[str]) -> set[
 def search(policy: Policy, tops: Iterable[str]) -> None:
     """For a policy that no watcher keeps up to date."""
     policy.other_names.clear()
-    tops, (secrets, large) = [*tops], linked_secrets(policy, hidden_in_project(policy))
-    deny(policy, secrets | in_large(policy, large, tops), tops)
+    tops = [*tops]
+    deny(policy, linked_secrets(policy, hidden_in_project(policy), lambda: sieve(policy, tops)), tops)
 
 
-def in_large(policy: Policy, folders: list[str], tops: Iterable[str]) -> dict[Inode, str]:
-    """As `linked_secrets`, with no limit, but only those that `deny` could find in `tops`.
+def sieve(policy: Policy, tops: Iterable[str]) -> Sieve:
+    """In a large hidden folder, passes what may be, or hold, a file that `deny` could find in `tops`.
 
-    Mostly no file there has a second name, and `folders` need no search. Otherwise their listings give
-    each file's inode without a `stat`.
+    Mostly no file there has a second name, and none passes. Otherwise a listing gives each file's inode
+    without a `stat`.
     """
-    if not folders:
-        return {}
     placeholders = task_view.current.placeholders if task_view.current else ()
     shown = _linked_files(tops, lambda folder: policy.guard(folder, True) != "mask")
     wanted = {inode[1] for inode in map(_inode_of, {*policy.other_names, *placeholders, *shown}) if inode}
-    if not wanted:
-        return {}
-    found: dict[Inode, str] = {}
-    for top in folders:
-        for path, real in sorted(_files_among(wanted, policy, top)):
-            is_hidden = path not in policy.other_names and policy.guard(path, False) == "mask"
-            if is_hidden and (inode := inode_if_linked(real)):
-                found.setdefault(inode, path)
-    return found
+    followed = set[tuple[int, str]]()
 
+    def passes(entry: os.DirEntry[str]) -> bool:
+        if not entry.is_symlink():
+            return entry.inode() in wanted or entry.is_dir()
+        is_new = (key := (entry.inode(), entry.name)) not in followed  # A symlink can lead in a circle.
+        followed.add(key)
+        return is_new
 
-def _files_among(inodes: set[int], policy: Policy, top: str) -> Iterator[tuple[str, str]]:
-    """In `top` and in the denied folders below it. Each comes with the path at which its content lies."""
-    waiting, entered = [(top, task_view.source_of(top))], set[Inode]()
-    for folder, real in waiting:
-        if folder in policy.place.own or (folder != top and policy.guard(folder, True) != "mask"):
-            continue
-        with suppress(OSError), os.scandir(real) as entries:
-            if (key := ((status := os.stat(real)).st_dev, status.st_ino)) in entered:
-                continue  # A symlink leads in a circle.
-            entered.add(key)
-            for entry in entries:
-                if entry.inode() in inodes and entry.is_file(follow_symlinks=False):
-                    yield f"{folder}/{entry.name}", entry.path
-                elif not entry.is_file(follow_symlinks=False) and entry.name not in SHARED:
-                    waiting.append((f"{folder}/{entry.name}", entry.path))
+    return passes if wanted else lambda entry: False
 
 
 def denied_paths(policy: Policy) -> list[str]:

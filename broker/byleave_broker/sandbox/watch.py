@@ -159,9 +159,8 @@ class Watch:
 
     def _mask_other_names(self, named: set[str], is_folder_new: bool) -> None:
         masks = (path for path, guard in self.guards.items() if guard == "mask")
-        known, (self._linked, large) = self._linked, linked_secrets(self._policy, masks)
-        if large:
-            self._linked |= other_names.in_large(self._policy, large, self.roots if is_folder_new else named)
+        known, within = self._linked, self.roots if is_folder_new else named
+        self._linked = linked_secrets(self._policy, masks, lambda: other_names.sieve(self._policy, within))
         tops = named if known == self._linked else self.roots
         if (known or self._linked) and (changed := other_names.deny(self._policy, self._linked, tops)):
             self._search(changed)
