@@ -1,5 +1,6 @@
 """Puts the hunks of edits together as a unified diff. Past its limit, it says what it leaves out."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 
@@ -42,8 +43,8 @@ def _is_bookkeeping(edit: Edit) -> bool:
 
 def _of_edit(edit: Edit, workspace: str, hunks: Hunks, hidden: bool) -> Iterator[str]:
     name, before, after = diff_name(edit.path, workspace), edit.before, edit.after
-    yield f"--- a/{name}" if before else "--- /dev/null"
-    yield f"+++ b/{name}" if after else "+++ /dev/null"
+    yield f"--- {os.path.join('a', name)}" if before else "--- /dev/null"
+    yield f"+++ {os.path.join('b', name)}" if after else "+++ /dev/null"
     was, now = _describe(before), _describe(after)
     ordinary = edit.kind != "modified" and {was, now} <= {"nothing", "file, mode 644", "file, mode 664"}
     if was != now and not ordinary:

@@ -85,8 +85,9 @@ class Tracker:
         self._untrimmed += added_bytes + _BYTES_A_CALL
         if self._untrimmed > _TRIM_AFTER_BYTES:
             with contextlib.suppress(StoreError, OSError):  # If a log has just gone, the next call retries.
-                sizes = [path.stat().st_size for path in self.store.files()]
-                if len(sizes) > store.MAX_CALLS or sum(sizes) > store.MAX_BYTES:
+                sizes = {path.name: path.stat().st_size for path in self.store.files()}
+                calls = sum(name[0].isdigit() for name in sizes)  # Not their logs of packages.
+                if calls > store.MAX_CALLS or sum(sizes.values()) > store.MAX_BYTES:
                     history.History(self.store.workspace).trim()
                 self._untrimmed = 0
 

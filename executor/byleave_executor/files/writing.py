@@ -86,7 +86,8 @@ def _diff(job: FileJob, before: Before, data: bytes | None) -> str:
     if before.status and before.data is None:
         what = _described(job.args["path"], before.status)
         return f"{name}, {what}, is {'deleted' if data is None else 'replaced'}.\n"
-    names = f"a/{name}" if before.status else "/dev/null", "/dev/null" if data is None else f"b/{name}"
+    old, new = os.path.join("a", name), os.path.join("b", name)  # A path outside the workspace stays whole.
+    names = old if before.status else "/dev/null", "/dev/null" if data is None else new
     return unified(before.data or b"", data or b"", *names, MAX_DIFF)
 
 

@@ -1,8 +1,10 @@
 """Change logs and their store, at their limits."""
 
+import json
 import os
 import random
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
@@ -14,6 +16,7 @@ from byleave_broker.changes.entries import Edit
 from byleave_broker.changes.looking import look, open_file
 from byleave_broker.changes.undo import store as limits
 from byleave_broker.changes.undo.log import Record, StoreError
+from byleave_broker.running.track_changes import Tracker
 from support.trees import kinds
 
 
@@ -106,3 +109,20 @@ def test_an_earlier_version_is_found_although_calls_end_during_the_search(projec
     idle.end()
     monkeypatch.setattr(store, "logs", lambda: listed)
     assert store.version(str(file), "", 100) == b"old"
+
+
+def test_logs_of_packages_do_not_count_as_calls(project, store, logged, monkeypatch):
+    project.write("node_modules/a", "")
+    logged("echo new > node_modules/a")
+    monkeypatch.setattr(limits, "MAX_CALLS", len(store.files()) - 1)
+    monkeypatch.setattr(type(store), "trim", lambda _: pytest.fail("The store was listed."))
+    policy = SimpleNamespace(place=SimpleNamespace(workspace=store.workspace))
+    Tracker(policy, None, None).trim(0)
+
+
+def test_a_diff_names_a_file_outside_the_workspace_by_its_whole_path(project):
+    path = project.write(project.outside / "notes", "one\n")
+    header, added = f"--- {path}\n+++ {path}\n", ("--add-dir", str(project.outside))
+    args = json.dumps({"path": str(path), "content": "two\n", "overwrite": True})
+    assert project.run("call", "--policy", "dev", *added, "write", args).returncode == 0
+    assert header in project.run("undo", "--dry-run").stdout

@@ -194,3 +194,8 @@ def test_a_name_in_the_wrong_case_is_pointed_out(folder):
     assert folder.refusal("read", path="Docs/readme.md").endswith("there is a Docs/README.md.")
     assert folder.refusal("stat", path="docs/deep/a").endswith("there is a Docs.")
     assert folder.refusal("read", path="Docs/other") == "Docs/other: No such file or directory."
+
+
+def test_a_preview_names_a_file_outside_the_workspace_by_its_whole_path(folder):
+    path = folder.root.parent / "elsewhere"
+    assert f"\n+++ {path}\n" in folder.call("write", {"preview": True}, path=str(path), content="one\n").diff
