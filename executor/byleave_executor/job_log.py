@@ -54,12 +54,19 @@ class JobLog(ChangeLog):
             begun.stop()
         if self._enters(spot):
             self._keep_unless_own(spot, spot.status())
+        elif self._is_package(spot.path):
+            with suppress(OSError):
+                if not ((found := spot.status()) and found.st_ino == self.open_files.get(spot.path)):
+                    self._packages.keep(spot, found)
 
     def create(self, spot: Spot, flags: int, mode: int) -> int:
         """Open a file where nothing was just now. That needs no second look, since it replaces nothing."""
-        if not self._enters(spot):
+        if self._enters(spot):
+            is_announced = self._keep_unless_own(spot, None)
+        elif self._is_package(spot.path):
+            is_announced = self._packages.keep(spot, None)
+        else:
             return os.open(spot.name, flags | os.O_EXCL, mode, dir_fd=spot.folder)
-        is_announced = self._keep_unless_own(spot, None)
         try:
             descriptor = os.open(spot.name, flags | os.O_EXCL, mode, dir_fd=spot.folder)
         except OSError:
@@ -72,15 +79,15 @@ class JobLog(ChangeLog):
         return descriptor
 
     def after(self, spot: Spot) -> None:
-        if self.follows(spot.path):
+        if self._has_lines(spot.path):
             self.drop_open(spot.path)
             with suppress(OSError):
                 self.left(spot, spot.status())
-        else:
-            self._packages.after(spot)
 
     def closed(self, spot: Spot, found: os.stat_result, *, at_once: bool) -> None:
         """As `left`. Unless `at_once`, a large file stays in `open_files` until it has been hashed aside."""
+        if self._packages.has(spot.path):
+            return self.left(spot, found)
         if (begun := self._hashing.get(spot.path)) and begun.size != found.st_size:
             return self.lost(spot.path)  # The job has not opened it again.
         if begun and begun.is_running and not at_once:
@@ -98,6 +105,9 @@ class JobLog(ChangeLog):
         """As `after`, for a path that is followed and has just been looked at."""
         self.drop_open(spot.path)
         try:
+            if self._packages.has(spot.path):
+                self._packages.left(spot, found)
+                return
             state = self._note(spot, found)
         except OSError:
             return
@@ -109,7 +119,7 @@ class JobLog(ChangeLog):
     def opened(self, path: str, inode: int) -> None:
         """The job has a file open for writing. `after` follows once it has closed it."""
         self._digests.pop(inode, None)
-        if self.follows(path):
+        if self._has_lines(path):
             self.drop_open(path)
             self.open_files[path] = inode
             self._try_line("open", path, None)
@@ -122,9 +132,12 @@ class JobLog(ChangeLog):
 
     def added(self, paths: Iterable[str]) -> None:
         """Note, after the fact, that nothing was at these paths."""
-        for path in filter(self.follows, paths):
-            self._was.pop(path, None)
-            self._try_line("was", path, None)
+        for path in paths:
+            if self.follows(path):
+                self._was.pop(path, None)
+                self._try_line("was", path, None)
+            elif self._is_package(path):
+                self._packages.added(path)
 
     def lost(self, path: str) -> None:
         """Somebody has replaced or removed a file that the job had open, so how it left it is unknown."""
@@ -163,9 +176,15 @@ class JobLog(ChangeLog):
             self._try_line("was", top, state)
             self._try_line("now", top, state or State("ignored", 0o755))
             self._left[top] = state
-        if top:
-            self._packages.before_in(top, spot)
         return not top
+
+    def _is_package(self, path: str) -> bool:
+        """For a path that is not followed: whether it gets lines in the log of packages."""
+        top = self._rebuilt.stands_for(path)
+        return top in self._left and self._packages.takes(top, path)
+
+    def _has_lines(self, path: str) -> bool:
+        return self._packages.has(path) or self.follows(path)
 
     def _keep_unless_own(self, spot: Spot, found: os.stat_result | None) -> bool:
         path = spot.path
@@ -217,4 +236,4 @@ class JobLog(ChangeLog):
     def _try_line(self, word: str, path: str, state: State | None) -> None:
         """For a line whose lack must not stop the job."""
         with suppress(OSError):
-            self._line(word, path, state)
+            (self._packages.note if self._packages.has(path) else self._line)(word, path, state)

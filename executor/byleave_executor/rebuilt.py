@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from byleave_executor.change_log import REBUILT, REBUILT_IF_MARKED, THROWAWAY
@@ -14,8 +14,9 @@ _MAX_INDEX_BYTES = 256 << 20
 class Rebuilt:
     """For one call. What git tracks is read when the call first changes something in such a folder."""
 
-    def __init__(self, roots: Sequence[str]) -> None:
-        """They are sought below `roots`."""
+    def __init__(self, roots: Sequence[str], is_file: Callable[[str], bool] = os.path.isfile) -> None:
+        """They are sought below `roots`. `is_file` is asked about the files that mark some of them."""
+        self._is_file = is_file
         self._tops: dict[str, str] = dict.fromkeys(("", "/", *roots), "")
         self._tracked: dict[str, set[str]] = {}
         self._indexes: dict[str, list[bytes]] = {}
@@ -32,7 +33,7 @@ class Rebuilt:
             if not top and ".git/" not in folder:
                 name = folder.rpartition("/")[2]
                 marker = REBUILT_IF_MARKED.get(name)
-                top = folder if name in REBUILT or (marker and os.path.isfile(f"{folder}/{marker}")) else ""
+                top = folder if name in REBUILT or (marker and self._is_file(f"{folder}/{marker}")) else ""
             self._tops[folder] = top
         return top
 

@@ -61,6 +61,10 @@ def changed_at(entry: Entry) -> int:
     return int(entry.stamp.rpartition(":")[2] or 0)
 
 
+def inode_of(entry: Entry) -> str:
+    return entry.stamp.partition(":")[0]
+
+
 def modified_at(entry: Entry) -> int:
     return int(entry.stamp.split(":")[1])
 

@@ -11,6 +11,7 @@ from byleave_broker.changes.apply import apply
 from byleave_broker.changes.blocking_lock import write_locked
 from byleave_broker.changes.undo.carrying_out import apply_logged
 from byleave_broker.changes.undo.log import Record
+from byleave_broker.changes.undo.planning import APPLYING
 from byleave_broker.changes.undo.store import Store
 from byleave_broker.tasks.task import locked
 from byleave_broker.tasks.transfer import Transfer
@@ -22,7 +23,7 @@ def into_workspace(transfer: Transfer, call: str, is_secret: Callable[[str], boo
     with locked(task), write_locked(task.origin), closing(Store(task.origin)) as store:
         transfer.check_unmoved()
         layer = transfer.next_layer()
-        record = Record(call, time.time(), "exact", f"apply the task {task.name}")
+        record = Record(call, time.time(), "exact", APPLYING + task.name)
         secrets = filter(is_secret, (edit.path for edit in edits))
         writing = apply_logged(
             store, record, edits, lambda edit: comparison.contents.open(edit.after), secrets

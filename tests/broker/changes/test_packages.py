@@ -4,10 +4,12 @@ import json
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
-from byleave_broker.changes.undo import packages, planning
+from byleave_broker.changes.undo import planning
+from byleave_broker.changes.undo.carrying_out import carry_out
 from byleave_broker.changes.undo.log import OPEN, mark_of
 from byleave_broker.changes.undo.store import log_name
 from support.trees import kinds, stored, tree
@@ -46,6 +48,7 @@ def undo(project, *args, status=0):
     "script",
     [
         "rm -r node_modules .venv",
+        "rm -r node_modules; mkdir node_modules; ln -s fig/index.js node_modules/link",
         "rm -r node_modules; ln -s .venv node_modules",
         "cd node_modules; mv plum .plum-old; ln -s ../.venv plum; rm -r .plum-old",
         "sh install.sh new; echo new > .venv/site-packages/yuzu/x.py; chmod 700 .venv/site-packages",
@@ -132,18 +135,117 @@ def test_a_folder_that_the_command_moved_in_goes_back(project):
     assert (undo(project)["later_edits"], tree(project.root)) == ([], first)
 
 
-def test_a_file_saved_after_the_install_is_a_later_edit_although_the_job_ran_on(project, store, monkeypatch):
-    monkeypatch.setattr(packages, "WRITING_SECS", 0.7)
-    serve = "touch started; until [ -e stop ]; do sleep 0.02; done; mkdir node_modules/new/__pycache__"
-    project.write("go.sh", f"sh install.sh new; {serve}")
+@contextmanager
+def installing(project, then=""):
+    """The block runs between two steps of an install, once the job's files have been seen closed."""
+    pause = "sleep 0.1; touch started; until [ -e stop ]; do sleep 0.02; done; rm started stop"
+    project.write("go.sh", f"sh install.sh new; {pause}; mkdir node_modules/last; {then}")
     with ThreadPoolExecutor() as pool:
         job = pool.submit(project.call, "bash", "dev", command="sh -e go.sh")
         while not (project.root / "started").exists() and not job.done():
             time.sleep(0.02)
-        time.sleep(0.8)
-        mine = project.write("node_modules/new/mine.js", "my own\n")
-        project.write("stop", "")
-    assert planning.plan(store, None).later == {str(mine)}
+        try:
+            yield
+        finally:
+            project.write("stop", "")
+    assert job.result()["status"] == "ok"
+
+
+def test_what_is_saved_during_an_install_is_a_later_edit(project):
+    names = [f"node_modules/{name}" for name in ("new/mine.js", "new/x.js", "plum/added.js", "plum/mine.js")]
+    with installing(project):
+        for name in names:
+            project.write(name, "own\n")  # As long as what the job wrote.
+        project.write("draft", "own\n").rename(project.root / "node_modules/plum/lib/x.js")
+    assert undo(project, status=1)["later_edits"] == sorted([*names, "node_modules/plum/lib/x.js"])
+
+
+def test_what_was_saved_between_two_of_its_changes_comes_back(project):
+    with installing(project, then="rm node_modules/plum/mine.js; echo again > node_modules/plum/lib/x.js"):
+        saved = [project.write(f"node_modules/plum/{name}", "my own\n") for name in ("mine.js", "lib/x.js")]
+    (note,) = undo(project)["notes"]
+    assert "Somebody else changed these" in note and "plum/lib/x.js" in note
+    assert [path.read_text() for path in saved] == ["my own\n"] * 2
+
+
+def test_a_job_may_set_times_and_modes_of_its_files_after_closing_them(project):
+    project.write("stamp.py", "import os\nfor x in ('new', 'plum/lib'): os.utime(f'{x}/x.js', (1, 1))")
+    script = "sh install.sh new; cd node_modules; sleep 0.05; python3 ../stamp.py; chmod 700 plum/lib/x.js"
+    first, _ = run(
+        project, f"{script}; ln new/x.js y.js; chmod 700 y.js; exec 3> slow; mv slow moved; echo a >&3"
+    )
+    assert (undo(project)["later_edits"], tree(project.root)) == ([], first)
+
+
+def test_an_install_that_timed_out_is_undone_in_full(project):
+    first = tree(project.root)
+    command = "sh install.sh new; (echo half; sleep 30) > node_modules/new/half.js"
+    assert project.call("bash", "dev", command=command, timeout_secs=1)["status"] != "ok"
+    assert (undo(project)["later_edits"], tree(project.root)) == ([], first)
+
+
+@pytest.mark.parametrize("name", ["new/settings", "plum/lib/x.js", "new/node_modules/.cache/a"])
+def test_a_hard_link_to_a_secret_is_neither_shown_nor_kept(project, store, name):
+    secret, link = project.write(".env", "KEY=not-to-be-kept"), project.root / "node_modules" / name
+    first = tree(project.root / "node_modules")
+    with installing(project):
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.unlink(missing_ok=True)
+        os.link(secret, link)
+    assert "not-to-be-kept" not in undo(project, "--dry-run")["diff"]
+    found = planning.plan(store, None)
+    carry_out(store, found, found.edits)
+    assert b"not-to-be-kept" not in stored(project)
+    assert (tree(project.root / "node_modules"), secret.read_text()) == (first, "KEY=not-to-be-kept")
+
+
+def test_an_install_keeps_no_copy_of_a_hard_link_that_was_just_put_there(project):
+    secret = project.write(project.outside / "unknown", "not-to-be-kept")  # As before the watcher knows it.
+    with installing(project, then="rm -r node_modules/new"):
+        os.link(secret, project.root / "node_modules/new/settings")
+    assert b"not-to-be-kept" not in stored(project)
+
+
+def test_what_another_session_installs_meanwhile_is_its_own(project):
+    first = tree(project.root / "node_modules")
+    with project.batch("--policy", "dev") as other:
+        with installing(project):
+            script = "echo other | tee node_modules/new/x.js > node_modules/new/other.js"
+            call = other.bash(script)["id"]
+        assert undo(project, status=1)["later_edits"] == [
+            "node_modules/new/other.js",
+            "node_modules/new/x.js",
+        ]
+        assert [undo(project, *args)["later_edits"] for args in ([call], [])] == [[], []]
+        assert tree(project.root / "node_modules") == first
+        assert other.bash("cat node_modules/plum/lib/x.js; rm -r node_modules")["output"] == "patched\n"
+        undo(project)
+    assert tree(project.root / "node_modules") == first
+
+
+def test_an_undo_puts_nothing_among_what_another_session_is_installing(project):
+    _, result = run(project, "echo edited > node_modules/notes.txt; rm -r .venv")
+    with installing(project):
+        report = undo(project, result["id"], "--keep-edits")
+    assert report["later_edits"] == ["node_modules/notes.txt"]
+    assert not (project.root / "node_modules/notes.txt").exists()
+    assert (project.root / ".venv/site-packages/yuzu/x.py").read_text() == "patched\n"
+
+
+def test_packages_that_came_with_a_task_go_back_whole_too(project):
+    project.git("add", "-f", "node_modules/plum/lib/x.js")
+    project.git("commit", "-m", "Track a patch")
+    with project.batch("--policy", "dev", "--task", "t") as batch:
+        assert batch.bash("sh install.sh new; touch source")["status"] == "ok"
+    first = tree(project.root / "node_modules")
+    assert project.run("task", "apply", "t", "--yes", "--policy", "dev").returncode == 0
+    redo = undo(project)["redo"]
+    assert tree(project.root / "node_modules") == first
+    undo(project, redo)
+    project.write("node_modules/new/x.js", "later\n")
+    edited = tree(project.root / "node_modules")
+    assert kinds(undo(project, "--keep-edits")) == {"source": "deleted"}
+    assert tree(project.root / "node_modules") == edited
 
 
 def test_an_install_during_which_byleave_was_killed_is_no_later_edit(project, store):

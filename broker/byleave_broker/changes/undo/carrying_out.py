@@ -62,7 +62,7 @@ def carry_out(store: History, found: Plan, edits: list[Edit]) -> str:
         )
         unread = {e.path for e in edits if e.before and e.before.kind == "file" and not e.before.content}
         shared = links_of(found.made, edits, store.workspace).shared
-        apply_logged(store, redo, edits, found.open, unread | found.unkept, shared).end()
+        apply_logged(store, redo, edits, found.open, unread | found.unkept | found.linked, shared).end()
         if found.later or found.packages:  # What went may be a secret, which only a session can tell.
             (store.folder / "purged").unlink(missing_ok=True)
         found.log.rename(UNDONE)

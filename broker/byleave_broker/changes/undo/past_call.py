@@ -39,13 +39,6 @@ class PastCall:
         return None
 
     @property
-    def packages_changed(self) -> int:
-        """About when it last changed a package, in nanoseconds."""
-        with suppress(FileNotFoundError, ValueError, KeyError), open(packages_of(self.path), "rb") as file:
-            return int(json.loads(file.readline(1 << 16))["changed"])
-        return 0
-
-    @property
     def parts(self) -> "list[PastCall]":
         """Raises StoreError if they are from a newer Byleave."""
         return [part for part in (self, self.packages) if part] if self.record else []

@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections import Counter
 from contextlib import suppress
 from typing import BinaryIO
 
@@ -12,15 +13,19 @@ from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.paths import covered, inside, lineage, shown
 from byleave_broker.changes.changeset import without
 from byleave_broker.changes.entries import Edit, Entry, is_throwaway, same
-from byleave_broker.changes.looking import look, modified_at, names_in, walk, with_digest
+from byleave_broker.changes.looking import inode_of, look, modified_at, names_in, walk, with_digest
 from byleave_broker.changes.undo.history import History
 from byleave_broker.changes.undo.log import UNKNOWN, Record
-from byleave_broker.changes.undo.packages import TICK_SECS, Packages, as_plain_folder, paths_by_top
+from byleave_broker.changes.undo.packages import Packages, as_plain_folder
 from byleave_broker.changes.undo.past_call import PastCall
 from byleave_broker.changes.undo.repository import Repository, as_left, folder_of
 from byleave_executor import change_log
 
+APPLYING = "apply the task "
+"""How the record of an applied task begins."""
 _MOVED = "left in place, since it may be the only copy of something that was moved"
+_TICK_SECS = 0.02
+"""File times can lag the clock by this much."""
 _LINE_BYTES = 1000
 """What a path takes in a log and a journal, generously."""
 
@@ -52,6 +57,8 @@ class Plan(Struct):
     """Where any path of the first set stays as it is, all of the second must."""
     unkept: set[str] = field(default_factory=set)
     """The paths of `edits` that hold the call's own work, and of which undo can keep no copy."""
+    linked: set[str] = field(default_factory=set)
+    """Those of `later` with a hard link that stays. That may be a secret, so none is copied or shown."""
     matters: bool = False
     """Whether the call changed more than what tools rebuild or refresh."""
 
@@ -95,10 +102,10 @@ def plan(store: History, call: str | None) -> Plan:
 def _plan(log: PastCall, record: Record, store: History) -> Plan:
     found, workspace = Plan(record, log), store.workspace
     try:
-        installed = Packages(log, record, store).edits()
+        installed = (packages := Packages(log, record, store)).edits()
         found.packages = {top: {edit.path for edit in edits} for top, edits in installed.items()}
-        if record.how == "undo":
-            found.packages = paths_by_top(log.edits, workspace)
+        if record.how == "undo" or record.what.startswith(APPLYING):
+            found.packages = packages.among_own()
         own = [as_plain_folder(edit) if edit.path in installed else edit for edit in log.edits]
         in_packages = [edit for edits in installed.values() for edit in edits]
         found.made = own + in_packages
@@ -109,6 +116,7 @@ def _plan(log: PastCall, record: Record, store: History) -> Plan:
             _reverse(edit, found, workspace, is_all_kept)
         _spare_moved(made + in_packages, found, workspace)
         _drop_impossible(found)
+        found.linked = _linked_elsewhere(found.edits) & found.later
         _keep_packages_whole(found, store)
         if is_all_kept and not store.has_room_for(_size_of_redo(found)):
             found.unkept |= {edit.path for edit in found.edits} - found.later
@@ -133,6 +141,13 @@ def _keep_packages_whole(found: Plan, store: History) -> None:
             found.lost[top] = "only a part of it goes back, so install its packages again"
         if not store.has_room_for(_size_of_redo(found)):
             found.unkept |= {edit.path for edit in edits} - found.later
+
+
+def _linked_elsewhere(edits: list[Edit]) -> set[str]:
+    """The files that `edits` take away, and that live on under another name."""
+    files = {edit.path: now for edit in edits if (now := edit.before) and now.kind == "file"}
+    going = Counter(map(inode_of, files.values()))
+    return {path for path, now in files.items() if now.names > going[inode_of(now)]}
 
 
 def _size_of_redo(found: Plan) -> int:
@@ -265,7 +280,7 @@ def _spare_moved(made: list[Edit], found: Plan, workspace: str) -> None:
     spared = set()
     for edit in found.edits:
         if (now := edit.before) and now.kind == "file" and (any_folder or now.size in sizes):
-            is_old = modified_at(now) / 1e9 < found.record.time - TICK_SECS
+            is_old = modified_at(now) / 1e9 < found.record.time - _TICK_SECS
             if is_old and not (now.content and now.content in restored):
                 spared.add(
                     min((each for each in lineage(edit.path) if each in removed), key=len, default=edit.path)

@@ -34,10 +34,12 @@ def report(found: Plan, workspace: str) -> dict[str, Any]:
     told |= found.steps.keys() & {edit.path for edit in found.edits}
     replaced = {edit.path for edit in found.edits if edit.before and edit.before.kind == "file"}
     parted = links_of(found.made, found.edits, workspace).parted
+    shared = set[str]().union(*(part.log.shared for part in found.log.parts))
     for paths, note in (
         (found.tied, "If the later edits are kept, these stay with them"),
-        (found.log.log.shared, "Somebody else changed these during the call, and they go back only that far"),
+        (shared, "Somebody else changed these during the call, and they go back only that far"),
         (found.unkept & replaced, "No copy of the call's work on these can be kept, so undoing it is final"),
+        (found.linked, "These have a hard link elsewhere, which stays, so no copy of them is kept"),
         (parted, "These come back as copies, since their other hard links are gone, changed or elsewhere"),
     ):
         if names := sorted(_name(path, found, workspace) for path in paths & told):
@@ -108,4 +110,6 @@ def diff(found: Plan, edits: list[Edit], workspace: str) -> str:
     """It leaves out the files that go from folders of packages. No session has seen if they are secrets."""
     in_packages = set[str]().union(*found.packages.values())
     told = [edit for edit in _folded(found, edits, workspace) if edit.after or edit.path not in in_packages]
-    return unified(told, workspace, lambda edit: open_file(edit.path), found.open)
+    return unified(
+        told, workspace, lambda edit: open_file(edit.path), found.open, lambda e: e.path in found.linked
+    )
