@@ -2,8 +2,11 @@
 
 import _socket
 import os
-import pwd
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 
 def serve_folder() -> str:
@@ -24,17 +27,10 @@ def socket_path(workspace: str | None, suffix: str = ".sock", task: str | None =
     return f"{serve_folder()}/{hashlib.sha256(os.fsencode(served)).hexdigest()[:16]}{suffix}"
 
 
-def enclosing(here: str, *, trusting_home: bool = False) -> str:
-    """The git work tree around `here`, else `here`. A repository of the whole home is no project."""
-    for folder in _lineage(here):
-        if os.path.exists(f"{folder}/.git"):
-            is_home = folder == os.environ.get("HOME") if trusting_home else holds_home(folder)
-            return here if is_home else folder
-    return here
-
-
 def holds_home(folder: str) -> bool:
     """Whether `folder` is the user's home or lies above it, under any name."""
+    import pwd
+
     homes = [os.path.abspath(os.path.expanduser("~"))]
     users = {str(os.geteuid()), os.environ.get("SUDO_UID", "")}
     for user in filter(str.isdecimal, users):
@@ -45,6 +41,14 @@ def holds_home(folder: str) -> bool:
     names = {name for home in filter(os.path.isabs, homes) for name in (home, os.path.realpath(home))}
     above = {each for name in names for each in _lineage(name)}
     return any(os.path.exists(each) and os.path.samefile(each, folder) for each in above)
+
+
+def enclosing(here: str, is_home: "Callable[[str], bool]" = holds_home) -> str:
+    """The git work tree around `here`, else `here`. A repository of the whole home is no project."""
+    for folder in _lineage(here):
+        if os.path.exists(f"{folder}/.git"):
+            return here if is_home(folder) else folder
+    return here
 
 
 def _lineage(path: str) -> list[str]:

@@ -157,18 +157,21 @@ async def until_signal(work: Callable[[], Awaitable[int]]) -> int:
     """The status of `work`, or 128+N if signal N cancels it."""
     import trio
 
-    status = 0
+    token, scope, status = trio.lowlevel.current_trio_token(), trio.CancelScope(), 0
 
-    async def listen() -> None:
+    def stop(number: int, _: object) -> None:
         nonlocal status
-        status = 128 + await anext(signals)
-        nursery.cancel_scope.cancel()
+        status = status or 128 + number
+        token.run_sync_soon(scope.cancel)
 
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(listen)
+    # Trio's receiver needs a task, whose start and end would take a fiftieth of a served call.
+    before = {each: signal.signal(each, stop) for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    try:
+        with scope:
             status = await work()
-            nursery.cancel_scope.cancel()
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
     return status
 
 

@@ -304,7 +304,7 @@ def test_the_unit_is_written_enabled_and_removed(project):
 
 
 def test_the_launcher_imports_almost_nothing():
-    code = "import sys; import byleave_console.launcher, byleave_console.handover; print(*sys.modules)"
+    code = "import sys; import byleave._launcher, byleave._handover; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "byleave.address" in loaded
     assert not loaded & {"re", "json", "typing", "socket", "enum", "hashlib", "click", "byleave_broker"}

@@ -38,7 +38,7 @@ def main():
 
 
 if __name__ == "__main__":
-    from byleave_console import launcher
+    from byleave import _launcher as launcher
 
     restrict(kind := sys.argv.pop(1))
     if kind == "container":

@@ -11,7 +11,6 @@ import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any, Self
 
 import trio
@@ -94,7 +93,8 @@ def is_trusted(sock: socket.socket | trio.SocketStream) -> bool:
     pid, user = peer_of(sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
     try:
         # After the heading, each line has a name in 26 columns, then the soft and the hard limit.
-        mark = Path(f"/proc/{pid}/limits").read_bytes().splitlines()[1 + CELL_MARK][26:].split()[1]
+        with open(f"/proc/{pid}/limits", "rb", buffering=0) as limits:
+            mark = limits.read().splitlines()[1 + CELL_MARK][26:].split()[1]
     except (OSError, IndexError):  # It has ended, or is in a PID namespace that we cannot see.
         return False
     return user == os.geteuid() and mark != b"0" and _still_has_its_id(sock)

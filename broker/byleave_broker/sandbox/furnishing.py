@@ -38,8 +38,9 @@ class _Furnisher:
         names_a_tool, stores = self._any_tool.search(line), profile.carried.stores.values()
         # A job may have removed a store.
         if self._prepared_for != wanted or (names_a_tool and any(s.use.concerns(line) for s in stores)):
-            self._offers, self._prepared_for = self._prepare(home, profile, mounted), wanted
-            self._marked = [each for each in self._offers if each.use.markers]
+            self._prepare(home, profile, mounted)
+            self._offers = [each for each in profile.carried.offers if _may_need_work(home, each)]
+            self._marked, self._prepared_for = [each for each in self._offers if each.use.markers], wanted
             uses = (*(each.use for each in stores), *(each.use for each in self._offers))
             self._any_tool = re.compile("|".join(use.commands for use in uses))
             names_a_tool = self._any_tool.search(line)
@@ -47,11 +48,8 @@ class _Furnisher:
             if (names_a_tool and offer.use.concerns(line)) or offer.use.is_marked(job.cwd):
                 await self._lender.offer(home, offer, profile, job, mounted=mounted)
 
-    def _prepare(self, home: Home, profile: Profile, mounted: bool) -> list[Offer]:
-        """Write the settings, and give the downloads that may need lending or taking back.
-
-        A file that a job has changed stays so, until the person's own settings change.
-        """
+    def _prepare(self, home: Home, profile: Profile, mounted: bool) -> None:
+        """Write the settings. A file that a job has changed stays so, until the person's own change."""
         stores, place = profile.carried.stores, cache(partial(_place, home, profile, mounted))
         for path, text in profile.carried.files.items():
             if not mounted and (text or path in stores) and inside_any(profile.home + path[1:], profile.read):
@@ -66,12 +64,12 @@ class _Furnisher:
                     _write(home, top, names, text and (_MARK if path.startswith(CACHE) else "") + text)
                 if home.lasts(top):
                     self._written[top, path] = text
-        offered = []
-        for offer in profile.carried.offers:
-            top, names = home.place(offer.to)
-            if top and (offer.folder or os.path.isdir("/".join([top, *names]))):
-                offered.append(offer)
-        return offered
+
+
+def _may_need_work(home: Home, offer: Offer) -> bool:
+    """Whether there are downloads to lend, or to take back."""
+    top, names = home.place(offer.to)
+    return bool(top and (offer.folder or os.access("/".join([top, *names, ""]), os.F_OK)))
 
 
 _OF_SESSIONS: WeakKeyDictionary[Scratch, _Furnisher] = WeakKeyDictionary()
@@ -102,6 +100,8 @@ def _place(home: Home, profile: Profile, mounted: bool, to: str, theirs: str) ->
 
 
 def _write(home: Home, top: str, names: list[str], text: str) -> None:
+    if not (text or os.access("/".join([top, *names]), os.F_OK, follow_symlinks=False)):
+        return
     with home.opened(top, names[:-1], make=bool(text)) as folder:
         path = f"{folder}/{names[-1]}"
         if not text:

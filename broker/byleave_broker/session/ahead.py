@@ -49,8 +49,10 @@ class Ahead:
     async def session(self, options: Options, approver: Approver) -> AsyncIterator[Session]:
         """`options` differ from the broker's only in what a session chooses for itself."""
         self._quiet.cancel()
-        async with self._preparing:
-            space, self._next = self.reserve(), None
+        if self._preparing.locked():
+            async with self._preparing:
+                pass
+        space, self._next = self.reserve(), None
         try:
             async with replace(self._broker, options=options).session(approver, space.scratch) as session:
                 session.runner.commands.profiles, preflight = space.profiles, session.preflight

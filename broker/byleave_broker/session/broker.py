@@ -27,7 +27,7 @@ from byleave_broker.ledger.writer import Ledger
 from byleave_broker.reader.process import Reader, start_reader
 from byleave_broker.sandbox.scratch import Scratch, open_scratch
 from byleave_broker.secrets.known import Secrets
-from byleave_broker.session.control_socket import open_control
+from byleave_broker.session.control_socket import serve_control
 from byleave_broker.session.reloading import Reloader, admit
 from byleave_broker.session.session import Session, Shared
 from byleave_broker.session.shell_analyser import ShellAnalyser
@@ -59,7 +59,7 @@ class Broker(Shared, frozen=True):
                     with suppress(OSError):
                         if os.listdir(logs := self.tracker.store.open_logs):
                             session.news += spares.recover(logs)
-                    open_control(session, nursery)
+                    nursery.start_soon(serve_control, session)
                     self.rules.sessions.append(session)
                     try:
                         yield session

@@ -13,12 +13,13 @@ from byleave_broker.session import control_requests
 from byleave_broker.session.session import Session
 
 
-def open_control(session: Session, nursery: trio.Nursery) -> None:
-    """Serve until `nursery` ends. To end the session, this raises `Killed` in it."""
+async def serve_control(session: Session) -> None:
+    """To end the session, this raises `Killed`. As a task, it begins while the first job starts."""
     started = time.time()
 
     async def serve(stream: trio.SocketStream) -> None:
         await control_requests.serve(session, started, stream)
 
-    listener = listen(f"{session.scratch.folder}/{folders.CONTROL_SOCKET}")
-    nursery.start_soon(trio.serve_listeners, serve, [listener])
+    with (listener := listen(f"{session.scratch.folder}/{folders.CONTROL_SOCKET}")).socket:
+        await trio.lowlevel.wait_readable(listener.socket)  # Most end unasked, and sooner with no server.
+        await trio.serve_listeners(serve, [listener])

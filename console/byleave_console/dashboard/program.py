@@ -7,8 +7,8 @@ from typing import Any
 import trio
 from msgspec import Struct
 
+from byleave._launcher import isolated
 from byleave_broker.api.errors import ByleaveError
-from byleave_console.launcher import isolated
 
 
 class Ended(Struct, frozen=True):

@@ -7,9 +7,9 @@ from functools import partial
 
 import trio
 
+from byleave._launcher import isolated
 from byleave_broker.api.errors import USAGE
 from byleave_broker.api.workspace import config_folder
-from byleave_console.launcher import isolated
 
 LOOK_SECS = 1
 RESTART_SECS = 10

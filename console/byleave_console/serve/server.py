@@ -11,13 +11,13 @@ import trio
 from trio.lowlevel import FdStream
 
 from byleave import address
+from byleave._handover import KEEPER
 from byleave.framing import encode, frame
 from byleave_broker.api import errors
 from byleave_broker.api.sessions import Reader, open_broker
 from byleave_broker.api.startup import Child
 from byleave_broker.api.workspace import Options, find_workspace, task_view
 from byleave_console.flow import Shared
-from byleave_console.handover import KEEPER
 from byleave_console.serve.peer import GONE, Peer, failure_message
 from byleave_console.serve.stream import PeerStream
 from byleave_console.session_options import until_signal

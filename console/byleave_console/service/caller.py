@@ -1,4 +1,4 @@
-"""One caller of a resident broker. While it is `adopted`, the process is as if the caller had started it."""
+"""One caller of a resident broker. From `adopt` to `dismiss`, it is as if that had started the process."""
 
 import fcntl
 import os
@@ -6,12 +6,11 @@ import select
 import signal
 import socket
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
+from byleave import _handover as handover
 from byleave import address
 from byleave_broker.api.workspace import on_host
-from byleave_console import handover
 from byleave_console.terminal import foreground
 
 _MAX_REQUEST = 16 << 20
@@ -64,8 +63,7 @@ class Caller:
         with self._socket, suppress(OSError):
             self._socket.sendall(handover.DECLINED * 2)
 
-    @contextmanager
-    def adopted(self) -> Iterator[None]:
+    def adopt(self) -> None:
         *streams, lifeline = self._descriptors
         _die_with(lifeline)
         _take_streams(streams)
@@ -73,22 +71,29 @@ class Caller:
             os.environ.pop(name, None)
         os.environ.update(self.bookkeeping)
         foreground.caller = self._pid
-        try:
-            yield
-        finally:
-            foreground.caller = None
-            _release_streams()
-            on_host(os.chdir, "/")  # Or its folder could not be unmounted.
-            os.chdir("/")
-            fcntl.fcntl(lifeline, fcntl.F_SETFL, 0)
-            os.close(lifeline)
 
-    def dismiss(self, status: int | None) -> bool:
-        """None says that nothing ran. Gives whether the caller has surely stopped forwarding signals."""
-        with self._socket, suppress(OSError):
+    def dismiss(self, status: int | None) -> None:
+        """None says that nothing ran. We let go of its streams while it exits."""
+        foreground.caller, lifeline = None, self._descriptors[-1]
+        for name in _STREAMS:
+            with suppress(OSError, ValueError):  # Its reader has gone, or a command has closed it.
+                getattr(sys, name).flush()
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, 0)
+        with suppress(OSError):
             self._socket.sendall(
                 handover.DECLINED * 2 if status is None else handover.DONE + bytes([status % 256])
             )
+        os.close(lifeline)
+        null = os.open(os.devnull, os.O_RDWR)
+        for number in range(len(_STREAMS)):
+            os.dup2(null, number)
+        os.close(null)
+        on_host(os.chdir, "/")  # Or its folder could not be unmounted.
+        os.chdir("/")
+
+    def has_left(self) -> bool:
+        """Whether it has surely stopped forwarding signals."""
+        with self._socket, suppress(OSError):
             return not self._socket.recv(1)
         return False
 
@@ -101,15 +106,6 @@ def _die_with(lifeline: int) -> None:
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
     if select.select([lifeline], [], [], 0)[0]:
         signal.raise_signal(signal.SIGKILL)
-
-
-def _release_streams() -> None:
-    null = os.open(os.devnull, os.O_RDWR)
-    for number, name in enumerate(_STREAMS):
-        with suppress(OSError, ValueError):  # Its reader has gone, or a command has closed it.
-            getattr(sys, name).flush()
-        os.dup2(null, number)
-    os.close(null)
 
 
 def _take_streams(descriptors: list[int]) -> None:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import trio
 
+from byleave._launcher import isolated
 from byleave_broker.api.control import connect
 from byleave_broker.api.errors import ByleaveError
-from byleave_console.launcher import isolated
 from byleave_console.notify.under_service import keep_notifying
 from byleave_console.serve.listening import listening
 from byleave_console.service.installation import Installation

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import trio
 
+from byleave import _handover as handover
 from byleave_broker.api.control import BROKEN, Link, connect, is_trusted, listen
-from byleave_console import handover
 from byleave_console.service.caller import Caller
 
 
@@ -35,8 +35,7 @@ class Endpoint:
         caller = None
         with trio.CancelScope() as self._waiting:
             while self._listener and not self.is_closing and not caller:
-                stream = await self._listener.accept()
-                sock = socket.socket(fileno=stream.socket.detach())
+                sock = socket.socket(fileno=(await self._listener.socket.accept())[0].detach())
                 with suppress(OSError):
                     caller = Caller(sock) if is_trusted(sock) else None
                 if not caller:

@@ -11,9 +11,9 @@ from typing import Any
 import trio
 from msgspec import Struct, field
 
+from byleave import _handover as handover
 from byleave import address
 from byleave_broker.api.control import BROKEN, Link, serve
-from byleave_console import handover
 from byleave_console.terminal.text import one_line, warn
 
 IDLE_SECS = 900

@@ -4,6 +4,7 @@ import fnmatch
 import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cache
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _OF_A_SESSION = ("headless", "denials_ok", "labels", "keep_shell", "front")
 """The options that each caller chooses for itself."""
+_holds_home = cache(address.holds_home)
 
 
 class KeptBroker:
@@ -108,10 +110,10 @@ def _with_session_of(source: Options, options: Options) -> Options:
 
 def comparable(options: Options, here: str) -> Options:
     """With paths resolved from `here`, and without what each caller chooses for itself."""
-    policy = options.policy
+    policy, workspace = options.policy, options.workspace or address.enclosing(here, _holds_home)
     return replace(
         _with_session_of(Options(), options),
-        workspace=os.path.realpath(os.path.join(here, options.workspace or address.enclosing(here))),
+        workspace=os.path.realpath(os.path.join(here, workspace)),
         policy=policy if policy is None or policy in presets.NAMES else os.path.join(here, policy),
         add_dirs=options.added_folders(here),
         ceilings=options.named_ceilings(here),

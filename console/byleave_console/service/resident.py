@@ -9,13 +9,13 @@ import signal
 import socket
 import sys
 import traceback
-from contextlib import AsyncExitStack, ExitStack, suppress
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
+from byleave import _handover as handover
 from byleave_broker.api.startup import close_from
 from byleave_broker.api.workspace import Inotify, on_host
-from byleave_console import handover
 from byleave_console.failures import report
 from byleave_console.service import parsed
 from byleave_console.service.caller import Caller
@@ -51,7 +51,6 @@ class Resident:
             events = Inotify()
         self._installation = Installation(events)
         self._caller: Caller | None = None
-        self._adoption = ExitStack()
         self._kept: KeptBroker | None = None
         self._hooks_policy = KeptPolicy()
 
@@ -106,8 +105,9 @@ class Resident:
                     trio.lowlevel.notify_closing(stream)
                 if kept:
                     kept.rest()
-                endpoint.open()  # Before the caller goes, so that its next call finds us.
-                if not self._dismiss(status):
+                self._dismiss(status)
+                endpoint.open()
+                if not caller.has_left():
                     return None
                 await trio.sleep(_AFTER_CALL_SECS)
                 if kept:
@@ -119,7 +119,7 @@ class Resident:
     def _begin(self, caller: Caller) -> Wanted | int:
         """Run its command line, up to the session that it wants. Without one, gives the exit status."""
         self._caller = caller
-        self._adoption.enter_context(caller.adopted())
+        caller.adopt()
         on_host(os.chdir, caller.here)
         wanted: list[Wanted] = []
         status = parsed.run(caller.args, self._hooks_policy if caller.args[0] == "hook" else wanted)
@@ -152,10 +152,10 @@ class Resident:
             return None
         return caller if caller.accept() else None
 
-    def _dismiss(self, status: int | None) -> bool:
+    def _dismiss(self, status: int | None) -> None:
         caller, self._caller = self._caller, None
-        self._adoption.close()
-        return caller is not None and caller.dismiss(status)
+        if caller:
+            caller.dismiss(status)
 
 
 def _failure(error: BaseException) -> int:

@@ -7,9 +7,9 @@ from typing import Any
 
 import trio
 
+from byleave import _handover as handover
 from byleave import address
 from byleave_broker.api.control import BROKEN, PATIENCE_SECS, connect, live_sessions
-from byleave_console import handover
 
 
 def service_path(suffix: str = handover.KEEPER) -> str:

@@ -6,7 +6,7 @@ import signal
 import termios
 import tty
 from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 
 import trio
 from trio.lowlevel import FdStream
@@ -77,18 +77,17 @@ class Relay:
         return (theirs, theirs, stderr), os.dup(ours), {1: ours, 2: errors}
 
     async def _pass_input(self, job: FdStream) -> None:
-        with suppress(trio.BrokenResourceError, OSError):
-            async with job:
-                while True:
-                    await readable(0)
-                    async with self._paused:
-                        if not select.select([0], [], [], 0)[0]:
-                            continue  # A question took it.
-                        data = foreground.read(0, 1 << 16)
-                    if not data:
-                        return
-                    self._hurry()
-                    await job.send_all(data)
+        with suppress(trio.BrokenResourceError, OSError), closing(job):
+            while True:
+                await readable(0)
+                async with self._paused:
+                    if not select.select([0], [], [], 0)[0]:
+                        continue  # A question took it.
+                    data = foreground.read(0, 1 << 16)
+                if not data:
+                    return
+                self._hurry()
+                await job.send_all(data)
 
     async def _pass_output(
         self, job: FdStream, target: int, copy: Callable[[bytes], None], masked: MaskedStream
@@ -99,18 +98,17 @@ class Relay:
             copy(data)
             return masked.feed(data)
 
-        with suppress(BrokenPipeError):
-            async with job:
-                if target == 1:
-                    await self._write(target, await self._gather(job, shown))
-                with suppress(trio.BrokenResourceError):  # A pty ends with EIO.
-                    while data := bytes(await job.receive_some()):
-                        # A log may join stdout and stderr again, so what has gathered goes first.
-                        if not self._gathered.is_set():
-                            self._hurry()
-                            await self._gathered.wait()
-                        await self._write(target, shown(data))
-                await self._write(target, masked.finish())
+        with suppress(BrokenPipeError), closing(job):
+            if target == 1:
+                await self._write(target, await self._gather(job, shown))
+            with suppress(trio.BrokenResourceError):  # A pty ends with EIO.
+                while data := bytes(await job.receive_some()):
+                    # A log may join stdout and stderr again, so what has gathered goes first.
+                    if not self._gathered.is_set():
+                        self._hurry()
+                        await self._gathered.wait()
+                    await self._write(target, shown(data))
+            await self._write(target, masked.finish())
 
     async def _gather(self, job: FdStream, shown: Callable[[bytes], bytes]) -> bytes:
         """Pass on a trickle of stdout in batches, until `_hurry`. Gives what our reader had no room for.

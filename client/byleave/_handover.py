@@ -68,7 +68,8 @@ def hand_over(args: list[str]) -> int | None:
         given = options.get("--workspace", [project])[-1]
         workspace = os.path.realpath(given) if given else ""
         # Like the options, this only picks a resident. So $HOME will do, and our account is not looked up.
-        key = _key(is_hook, workspace or address.enclosing(here, trusting_home=True), options)
+        found = workspace or address.enclosing(here, lambda top: top == os.environ.get("HOME"))
+        key = _key(is_hook, found, options)
         request = _request([key, workspace, here, str(len(args)), *args])
         for sock, pid in _residents(folder, key, request, workspace, options.get("--task", [None])[-1]):
             if (status := _attend(sock, pid, HOOK_BLOCKS if is_hook else 1)) is not None:
@@ -203,7 +204,7 @@ def _is_alone_in_cgroup() -> bool:
 
 
 def _start(keeper: str) -> tuple[_socket.socket, int]:
-    from byleave_console.launcher import isolated
+    from byleave._launcher import isolated
 
     ours, theirs = _socket.socketpair()
     argv = [*isolated("byleave_console.service.resident"), keeper]

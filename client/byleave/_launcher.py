@@ -1,4 +1,7 @@
-"""The `byleave` program: starts again under `python -I`, so that no variable can add code to the broker."""
+"""The `byleave` program: starts again under `python -I`, so that no variable can add code to the broker.
+
+It lies in this package since it needs `address`, and each further package would slow every call.
+"""
 
 import os
 import sys
@@ -28,7 +31,7 @@ def use_a_resident(args: list[str]) -> None:
         added = set(map(os.path.abspath, os.environ["PYTHONPATH"].split(os.pathsep)))
         sys.path[:] = [*(each for each in sys.path if each not in added), _INSTALLED]
     try:
-        from byleave_console.handover import hand_over
+        from byleave._handover import hand_over
     except ImportError:
         return
     if (status := hand_over(args)) is not None:
