@@ -8,6 +8,7 @@ With OTHER_BYLEAVE set to another version's program, that takes turns too.
 import itertools
 import json
 import os
+import random
 import shutil
 import statistics
 import subprocess
@@ -156,7 +157,7 @@ def through_hook(command):
     spawn("bash", "-c", json.loads(answer)["hookSpecificOutput"]["updatedInput"]["command"])
 
 
-def served(peers, rounds=30):
+def served(peers, rounds=40):
     """Calls come a quarter of a second apart, in which a broker prepares for the next."""
     codex = peers.programs["codex, native"]
     cases = {
@@ -166,25 +167,36 @@ def served(peers, rounds=30):
         "byleave, on a terminal": partial(on_terminal, *RUN, "true"),
         "byleave, through the hook": partial(through_hook, "true"),
     }
-    cpu, found = cpu_clock(), {}
+    with service():
+        show("whole process, with the service: time", spaced(cases, rounds, time.perf_counter)[0])
+        show("the same with no pause", medians({name: cases[name] for name in list(cases)[:3:2]}, rounds))
+    cpu = cpu_clock()  # It slows each switch between processes, so nothing else is measured under it.
+    with service():
+        until_it_returns, with_the_pause = spaced(cases, rounds // 2, cpu)
+    show("CPU until it returns", until_it_returns)
+    show("CPU with the pause", with_the_pause)
+
+
+@contextmanager
+def service():
     spawn(BYLEAVE, "service", "start")
     try:
-        for _ in range(3 + rounds):
-            for name, case in cases.items():
-                started, before = time.perf_counter(), cpu()
-                case()
-                took = {"time": time.perf_counter() - started, "CPU until it returns": cpu() - before}
-                time.sleep(0.25)
-                for measure, seconds in (took | {"CPU with the pause": cpu() - before}).items():
-                    found.setdefault(measure, {}).setdefault(name, []).append(seconds * 1000)
-        for measure, times in found.items():
-            middle = {name: statistics.median(each[3:]) for name, each in times.items()}
-            show(f"whole process, with the service: {measure}", middle)
-        show(
-            "the same with no pause: time", medians({name: cases[name] for name in list(cases)[:3:2]}, rounds)
-        )
+        yield
     finally:
         spawn(BYLEAVE, "service", "stop")
+
+
+def spaced(cases, rounds, clock):
+    """The median milliseconds of each case by `clock`: until it returns, and with the pause after it."""
+    alone, paused, chance = {name: [] for name in cases}, {name: [] for name in cases}, random.Random(0)
+    for _ in range(3 + rounds):
+        for name, case in chance.sample(list(cases.items()), len(cases)):
+            started = clock()
+            case()
+            alone[name].append(clock() - started)
+            time.sleep(0.25)
+            paused[name].append(clock() - started)
+    return [{name: 1000 * statistics.median(each[name][3:]) for name in cases} for each in (alone, paused)]
 
 
 def untar(run):
