@@ -22,6 +22,7 @@ from tempfile import TemporaryDirectory
 
 from harness import BYLEAVE, TIERS, Batch, cpu_clock, family, medians, pss_mib, show, spawn, workspace
 
+from byleave_console.mcp.setup import own_command
 from byleave_executor.linux.namespaces.enter import new_network
 
 WORKERS = Path(__file__).resolve().with_name("workers")
@@ -153,7 +154,8 @@ def through_hook(command):
     """As Claude Code does it: the hook, and then a shell with the command that the hook gave back."""
     call = {"tool_name": "Bash", "tool_input": {"command": command}, "cwd": os.getcwd()}
     event = json.dumps({"hook_event_name": "PreToolUse", **call}).encode()
-    answer = subprocess.check_output([BYLEAVE, "hook", "--policy", "dev"], input=event)
+    hook, env = [*own_command(), "hook", "--policy", "dev"], os.environ | {"CLAUDE_PROJECT_DIR": os.getcwd()}
+    answer = subprocess.check_output(hook, input=event, env=env)
     spawn("bash", "-c", json.loads(answer)["hookSpecificOutput"]["updatedInput"]["command"])
 
 

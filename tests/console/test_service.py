@@ -294,7 +294,7 @@ def test_an_upgrade_is_noticed_and_new_bytecode_is_not(tmp_path, monkeypatch, wa
 def test_the_unit_is_written_enabled_and_removed(project):
     path = Path(json.loads(aside(project, "service", "install", "--json").stdout)["unit"])
     assert (path.parent / "default.target.wants/byleave.service").resolve() == path
-    assert f"ExecStart=:{project.program[0]} service start --foreground --idle 900\n" in path.read_text()
+    assert f" -E {project.program[0]} service start --foreground --idle 900\n" in path.read_text()
     assert f"Environment=BYLEAVE_HOME={project.base}/byleave\n" in path.read_text()
     assert aside(project, "service", "uninstall").returncode == 0
     assert not [each for each in path.parent.rglob("*") if not each.is_dir()]

@@ -102,7 +102,7 @@ def test_an_mcp_client_is_told_and_its_question_names_the_task(either):
 def test_mcp_setup_passes_the_task_on_but_not_to_the_hook(project):
     assert project.run("mcp", "setup", "claude", "--task", "t", "--write").returncode == 0
     written = json.loads((project.root / ".mcp.json").read_text())
-    assert (written["mcpServers"]["byleave"]["args"], tasks(project)) == (["mcp", "--task", "t"], [])
+    assert (written["mcpServers"]["byleave"]["args"][2:], tasks(project)) == (["mcp", "--task", "t"], [])
     assert project.run("mcp", "setup", "claude-hook", "--task", "t").returncode == 2
     assert project.run("mcp", "setup", "claude", "--task", "a/b").returncode == 2
 

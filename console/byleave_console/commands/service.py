@@ -93,10 +93,10 @@ def _memory(of: dict[str, Any]) -> str:
 @_JSON
 def install(idle_secs: int | None, as_json: bool) -> int:
     """Write and enable a systemd user unit, which starts the service at each login."""
-    from byleave_console.mcp.setup import own_program
+    from byleave_console.mcp.setup import own_command
     from byleave_console.service import daemon, keeper, unit
 
-    argv = [own_program(), *daemon.arguments(idle_secs or keeper.IDLE_SECS)]
+    argv = [*own_command(), *daemon.arguments(idle_secs or keeper.IDLE_SECS)]
     path = unit.install(unit.text(argv, daemon.STOP_SECS))
     said = (
         f"Wrote and enabled {one_line(str(path))}. It starts at your next login. To start it now:\n"

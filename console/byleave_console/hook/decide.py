@@ -8,7 +8,7 @@ from byleave_broker.api.errors import ByleaveError
 from byleave_broker.api.policy import Setup, decide_external, load
 from byleave_broker.api.workspace import Options, find_workspace, inside
 from byleave_console.hook.calls import WRITING, is_harmless, translate
-from byleave_console.mcp.setup import ceiling_options, own_program, policy_option
+from byleave_console.mcp.setup import ceiling_options, own_command, policy_option
 from byleave_console.terminal.text import visible
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def _wrapped(options: Options, workspace: str, call: "ExternalCall", given: dict
 
     It stands on a line that is never reached, since the shell has been replaced by then, or has exited.
     """
-    words = ["exec", own_program(), "run", "--workspace", workspace]
+    words = ["exec", *own_command(), "run", "--workspace", workspace]
     words += policy_option(options.policy)
     words += ceiling_options(options)
     words += [f"--label={key}={value}" for key, value in options.labels]

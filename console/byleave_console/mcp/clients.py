@@ -31,7 +31,7 @@ def _claude(program: str, args: list[str]) -> Files:
 
 
 def _claude_hook(program: str, args: list[str]) -> Files:
-    hook = {"type": "command", "command": program, "args": ["hook", *args[1:]], "onFailure": "block"}
+    hook = {"type": "command", "command": program, "args": args, "onFailure": "block"}
     hooks = {
         "UserPromptSubmit": [{"hooks": [hook]}],
         "PreToolUse": [{"matcher": "*", "hooks": [hook]}],

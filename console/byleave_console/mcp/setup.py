@@ -1,5 +1,6 @@
 """`byleave mcp setup`: prints a client's settings, or merges them into its files."""
 
+import functools
 import json
 import os
 import shutil
@@ -11,6 +12,7 @@ from typing import Any
 
 import click
 
+from byleave._launcher import isolated
 from byleave_broker.api.errors import UsageError
 from byleave_broker.api.workspace import Options, entering, find_workspace
 from byleave_console import policy_options
@@ -50,7 +52,8 @@ def command(
     root = find_workspace(workspace)
     options = Options(root, policy, ceilings=ceilings)
     setup = load(options, even_home=client == "gemini")
-    args = ["mcp", *policy_option(policy), *ceiling_options(options)]
+    program, *args = own_command()
+    args += ["hook" if client == "claude-hook" else "mcp", *policy_option(policy), *ceiling_options(options)]
     if task is not None:
         entering.has_task(root, task)  # It refuses a name that no task can have.
         args += ["--task", task]
@@ -58,7 +61,7 @@ def command(
         args += ["--workspace", root]
     if approve_via == "elicitation":
         args += ["--approve-via", approve_via]
-    files = CLIENTS[client](own_program(), args)
+    files = CLIENTS[client](program, args)
     if write:
         texts = {(path := place_of(name, root)): _merged(path, new) for name, new in files.items()}
         for path, text in texts.items():
@@ -100,10 +103,14 @@ def ceiling_options(options: Options) -> list[str]:
     return [word for path in options.named_ceilings(os.getcwd()) for word in ("--ceiling", path)]
 
 
-def own_program() -> str:
-    """In full, since a client's PATH is often not the shell's."""
+@functools.cache
+def own_command() -> tuple[str, ...]:
+    """In full, since a client's PATH is often not the shell's.
+
+    It ignores PYTHONPATH. With the project on that, a job's `sitecustomize.py` would run at the next start.
+    """
     beside = Path(sys.executable).with_name("byleave")
-    return str(beside) if beside.exists() else shutil.which("byleave") or "byleave"
+    return (sys.executable, "-E", str(beside)) if beside.exists() else tuple(isolated("byleave._launcher"))
 
 
 def place_of(name: str, workspace: str) -> Path:
@@ -151,8 +158,9 @@ def _merge(old: object, new: dict[str, Any]) -> None:
 
 def _is_our_hook(entry: object) -> bool:
     match entry:
-        case {"hooks": [{"command": str(program), "args": ["hook", *_]}]}:
-            return os.path.basename(program) == "byleave"
+        case {"hooks": [{"command": program, "args": list(args)}]} if "hook" in args:
+            before = str([program, *args][args.index("hook")])
+            return os.path.basename(before) == "byleave" or "byleave._launcher" in before
     return False
 
 

@@ -68,7 +68,7 @@ def test_a_pass_does_not_answer_its_ask_but_a_yes_under_the_hook_does(project):
     answer = json.loads(done.stdout)["hookSpecificOutput"]
     words = shlex.split(answer["updatedInput"]["command"].partition("; exit")[0])
     assert (answer["permissionDecision"], options[-1] in words) == ("ask", True)
-    assert (project.run(*words[2:]).returncode, (project.root / "a").exists()) == (0, True)
+    assert (project.run(*words[words.index("run") :]).returncode, (project.root / "a").exists()) == (0, True)
 
 
 def test_a_repositorys_waiver_does_not_get_past_the_users_deny(project):

@@ -13,7 +13,7 @@ def preset(project, *options):
 
 
 def server_options(project):
-    return json.loads((project.root / ".mcp.json").read_text())["mcpServers"]["byleave"]["args"][1:]
+    return json.loads((project.root / ".mcp.json").read_text())["mcpServers"]["byleave"]["args"][3:]
 
 
 def test_setup_follows_the_project_and_drops_an_old_override(project):

@@ -3,6 +3,8 @@
 import json
 import subprocess
 import tomllib
+from functools import partialmethod
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +15,7 @@ from byleave_console.cli import byleave
 from byleave_console.hook import their_settings
 from byleave_console.hook.decide import decide
 from byleave_console.hook.mentions import check_prompt
+from byleave_console.mcp.setup import own_command
 
 
 @pytest.fixture
@@ -105,10 +108,41 @@ def test_the_first_command_stays_for_the_persons_own_rules_but_never_runs_on_the
     answer = hook(here, "dev", "Bash", command=script)
     assert answer["updatedInput"]["command"].splitlines()[-1] == script
     assert shell(here, answer).returncode == 0
-    missing = answer["updatedInput"]["command"].replace("/byleave run", "/missing run")
+    missing = answer["updatedInput"]["command"].replace("exec /", "exec /missing/")
     for start in ("", "shopt -s execfail\n"):
         assert subprocess.run(["bash", "-c", start + missing], cwd=here.root).returncode == 127
     assert (here.root / "ran").read_text() == "cell: 1\n"
+
+
+@pytest.fixture(params=["in a virtual environment", "with no script beside Python"])
+def installed(request, monkeypatch):
+    own_command.cache_clear()
+    if "no script" in request.param:
+        monkeypatch.setattr(Path, "with_name", partialmethod(_without_our_script, Path.with_name))
+    yield
+    own_command.cache_clear()
+
+
+def _without_our_script(path, with_name, name):
+    return with_name(path, "missing" if name == "byleave" else name)
+
+
+def test_the_hook_runs_nothing_that_a_job_left_on_pythonpath(here, installed):
+    released = {"hooks": [{"type": "command", "command": "/old/bin/byleave", "args": ["hook"]}]}
+    here.write(".claude/settings.local.json", json.dumps({"hooks": {"PreToolUse": [released]}}))
+    for policy in ("strict", "dev"):
+        setup("claude-hook", "--write", "--policy", policy)
+    [entry] = json.loads((here.root / ".claude/settings.local.json").read_text())["hooks"]["PreToolUse"]
+    here.write("sitecustomize.py", "open('hijacked', 'w')")
+    here.env["PYTHONPATH"] = str(here.root)
+    call = {"tool_name": "Bash", "tool_input": {"command": "echo $PYTHONPATH"}, "cwd": str(here.root)}
+    event = json.dumps({"hook_event_name": "PreToolUse", **call})
+    argv = [entry["hooks"][0]["command"], *entry["hooks"][0]["args"]]
+    answer = json.loads(subprocess.check_output(argv, input=event, env=here.env, text=True))
+    assert shell(here, answer["hookSpecificOutput"]).stdout == f"{here.root}\n"
+    assert not (here.root / "hijacked").exists()
+    here.run("--version")  # The control: Python does run it for a plain `byleave`.
+    assert (here.root / "hijacked").exists()
 
 
 def test_what_claude_code_would_do_on_the_host_with_no_further_call_is_decided(here):
@@ -210,10 +244,10 @@ def test_setup_keeps_what_is_there_and_can_be_repeated(here, capsys):
     codex = tomllib.loads(text)
     assert text.startswith("# Mine.") and codex["sandbox_mode"] == "read-only" and codex["model"] == "m"
     assert codex["features"]["apps"] and not codex["features"]["shell_tool"]
-    assert codex["mcp_servers"]["byleave"]["args"] == ["mcp", "--policy", "dev"]
+    assert codex["mcp_servers"]["byleave"]["args"][2:] == ["mcp", "--policy", "dev"]
     claude = json.loads((here.root / ".claude/settings.local.json").read_text())
     assert claude["permissions"]["deny"].count("Read") == 1 and "Mine" in claude["permissions"]["deny"]
-    assert [each["hooks"][0]["args"] for each in claude["hooks"]["PreToolUse"]] == [
+    assert [each["hooks"][0]["args"][2:] for each in claude["hooks"]["PreToolUse"]] == [
         ["hook", "--policy", "dev"]
     ]
     assert list(json.loads((here.root / "opencode.json").read_text())["permission"])[-2:] == [
