@@ -162,10 +162,11 @@ def _run_commands(
             if usual and job.lasting:
                 return job, stdio
             started = commands.start(job, stdio, layout.limits)
-            if not (
-                ended := usual and commands.finish_if_simple(link, started, layout.limits, usual.listener)
-            ):
+            if not usual:
                 return started
+            ended = commands.finish_if_simple(link, started, layout.limits, usual.listener, filters.names)
+            if not isinstance(ended, Exit):
+                return ended
             reply(ended, is_last=False)
         return None
 

@@ -16,6 +16,8 @@ from byleave_executor import pipeline
 from byleave_executor.link import Link
 from byleave_executor.linux import kernel, processes, spawning
 from byleave_executor.linux.limits import PAUSE_MS, Meter, set_limits
+from byleave_executor.linux.mounts import held
+from byleave_executor.linux.notices import Notice, as_int
 from byleave_executor.linux.supervised.supervisor import Supervisor
 from byleave_executor.protocol import REPORT, CommandJob, Exit, Layout, Limits
 
@@ -41,6 +43,8 @@ class Started(NamedTuple):
     """Its id, or how it failed to start."""
     pipe: tuple[int, int]
     report: int | None
+    waiting: Notice | None = None
+    """A held call that has been received, and not answered."""
 
 
 def start(
@@ -78,6 +82,8 @@ def finish(
         return started.process
     meter = None if layout.limits == _NO_LIMITS else Meter(layout.limits, layout.temporary)
     try:
+        if started.waiting:
+            started.waiting.answered_by(supervisor.answer)
         code = _follow(link, started.process, started.pipe[0], meter, supervisor, listeners())
     finally:
         leftovers, exported = _clear_up(link, started)
@@ -85,25 +91,44 @@ def finish(
     return Exit(code, leftovers, meter.blame(code) if meter else "", exported=exported, hunks=hunks)
 
 
-def finish_if_simple(link: Link, started: Started, limits: Limits, listener: int) -> Exit | None:
-    """As `finish`, for a short job that makes no held call. This opens no file.
+def finish_if_simple(
+    link: Link, started: Started, limits: Limits, listener: int, names: Mapping[int, str]
+) -> Exit | Started:
+    """As `finish`, for a short job that needs no supervisor. This opens no file for writing.
 
-    None as soon as the job turns out to need more. It then still runs, and `finish` takes over.
+    It gives the job back as soon as that turns out to need more. It then still runs, and `finish` takes over.
     """
     if isinstance(pid := started.process, Exit) or limits != _NO_LIMITS:
-        return None
-    ended, output, events = kernel.open_process(pid), started.pipe[0], select.poll()
-    for descriptor in (output, ended, link.socket.fileno(), listener):
-        events.register(descriptor, select.POLLIN)
-    last_moment = time.monotonic() + _REAP_MS / 1000
-    while (ready := events.poll(_REAP_MS)) == [(output, select.POLLIN)] and time.monotonic() < last_moment:
-        link.send_output(os.read(output, 1 << 16))
-    os.close(ended)
-    if (ended, select.POLLIN) not in ready:
-        return None
+        return started
+    output, events, last_moment = started.pipe[0], select.poll(), time.monotonic() + _REAP_MS / 1000
+    with held(kernel.open_process(pid)) as ended:
+        for descriptor in (output, ended, link.socket.fileno(), listener):
+            events.register(descriptor, select.POLLIN)
+        while (ended, select.POLLIN) not in (ready := events.poll(_REAP_MS)):
+            if time.monotonic() > last_moment:
+                return started
+            if ready == [(output, select.POLLIN)]:
+                link.send_output(os.read(output, 1 << 16))
+            elif ready != [(listener, select.POLLIN)]:
+                return started
+            else:
+                with suppress(FileNotFoundError, InterruptedError):  # The caller has been killed meanwhile.
+                    if not _seeks_a_terminal_in_vain(notice := Notice(listener, names)):
+                        return started._replace(waiting=notice)
+                    notice.finish(errno.ENXIO)
     code = _exit_code(os.waitpid(pid, 0)[1])
     leftovers, exported = _clear_up(link, started)
     return Exit(code, leftovers, exported=exported)
+
+
+def _seeks_a_terminal_in_vain(notice: Notice) -> bool:
+    """Bash does so at each start."""
+    with suppress(OSError):
+        if notice.name == "openat" and as_int(notice.args[2]) == os.O_RDWR | os.O_NONBLOCK:
+            return notice.text(notice.args[1]) == b"/dev/tty" and processes.status_of(notice.pid)[4:5] == [
+                b"0"
+            ]
+    return False
 
 
 def _clear_up(link: Link, started: Started) -> tuple[int, tuple[str, ...]]:

@@ -225,6 +225,16 @@ def test_an_environment_and_a_cache_serve_the_next_session(either):
     assert ok(either.call("bash", command=use)) == f"{either.root}/.venv\nwarm\n"
 
 
+def test_dev_tty_opens_as_bash_opens_it_only_for_a_job_with_a_terminal(either):
+    either.write(
+        "tty.py", "import os; print('is', os.isatty(os.open('/dev/tty', os.O_RDWR | os.O_NONBLOCK)))"
+    )
+    assert "No such device or address" in either.call("exec", command="python3", args=["tty.py"])["output"]
+    with Screen(either, "run", "--policy", "dev", "--", "python3", "tty.py") as screen:
+        screen.expect("is True")
+        assert screen.wait() == 0
+
+
 @pytest.mark.parametrize("owner", ["", "65534"])
 def test_a_command_beside_a_secret_can_open_its_terminal(either, owner):
     either.write(".env", SECRET)
