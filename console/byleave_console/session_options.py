@@ -8,6 +8,7 @@ import functools
 import gc
 import signal
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -22,8 +23,6 @@ from byleave_console.terminal.text import warn
 from byleave_console.workspace_option import workspace_option
 
 if TYPE_CHECKING:
-    from contextlib import AbstractAsyncContextManager
-
     from byleave_broker.api.sessions import Approver, Session
 
 _OPTIONS = (
@@ -129,7 +128,7 @@ def load_broker(front: str = "") -> None:
 
 
 async def hold_session(
-    wanted: Wanted, open_session: Callable[[Options, "Approver"], "AbstractAsyncContextManager[Session]"]
+    wanted: Wanted, open_session: Callable[[Options, "Approver"], AbstractAsyncContextManager["Session"]]
 ) -> int:
     from byleave_broker.api.sessions import attached, nobody, remote_approval
     from byleave_broker.api.workspace import find_workspace
@@ -164,14 +163,10 @@ async def until_signal(work: Callable[[], Awaitable[int]]) -> int:
         status = status or 128 + number
         token.run_sync_soon(scope.cancel)
 
-    # Trio's receiver needs a task, whose start and end would take a fiftieth of a served call.
-    before = {each: signal.signal(each, stop) for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
-    try:
-        with scope:
-            status = await work()
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    with ExitStack() as restore, scope:  # Trio's receiver would need a task, which slows a served call.
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            restore.callback(signal.signal, number, signal.signal(number, stop))
+        status = await work()
     return status
 
 

@@ -47,8 +47,15 @@ def _wait_secs(path: str) -> float:
 
 
 def _side_paths() -> list[str]:
-    paths = map(str, folders.state_folder().glob("beside-*"))
+    paths = (f"{folders.state_folder()}/{name}" for name in _names_starting("beside-"))
     return [path for path in paths if not path.endswith(".lock") and _is_held(f"{path}.lock")]
+
+
+def _names_starting(*starts: str) -> list[str]:
+    try:
+        return [name for name in os.listdir(folders.state_folder()) if name.startswith(starts)]
+    except OSError:
+        return []
 
 
 def has_approving_terminal(workspace: str) -> bool:
@@ -56,6 +63,8 @@ def has_approving_terminal(workspace: str) -> bool:
 
 
 def is_attached(workspace: str) -> bool:
+    if not _names_starting("approve-", "beside-"):
+        return False
     return has_approving_terminal(workspace) or any(map(_wait_secs, _side_paths()))
 
 

@@ -92,9 +92,10 @@ def _place(home: Home, profile: Profile, mounted: bool, to: str, theirs: str) ->
         *above, name = os.path.relpath(theirs, profile.home).split("/")
         # A home that is furnished ahead has no cache yet.
         with suppress(OSError), home.opened(top, names, make=True) if top else nullcontext():
-            with home.opened(home.folder, above, make=True) as folder, suppress(FileExistsError):
-                os.symlink(in_cache, f"{folder}/{name}")
-                home.scratch.give(f"{folder}/{name}")
+            if not os.path.islink("/".join([home.folder, *above, name])):
+                with home.opened(home.folder, above, make=True) as folder, suppress(FileExistsError):
+                    os.symlink(in_cache, f"{folder}/{name}")
+                    home.scratch.give(f"{folder}/{name}")
             return theirs
     return in_cache
 
