@@ -18,6 +18,7 @@ import statistics
 import subprocess
 import sys
 from collections import Counter
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from harness import TIERS, family
@@ -51,6 +52,14 @@ class Suite(subprocess.Popen):
         self.seconds = Counter(loading=self._next("turn ")[1] - started)
         self._before = self._own_seconds()
 
+    def __exit__(self, *details):
+        """After another's failure, it would stay stopped for ever."""
+        if self.poll() is None:
+            for pid in family(self.pid):
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+        super().__exit__(*details)
+
     def take_turn(self):
         """False once it has ended."""
         while not (stopped := [pid for pid in family(self.pid) if status_of(pid)[:1] == [b"T"]]):
@@ -79,10 +88,13 @@ class Suite(subprocess.Popen):
 
 
 def one_round(ways):
-    suites = {name: Suite(ways[name]) for name in random.sample(list(ways), len(ways))}
-    running = list(suites.values())
-    while running:
-        running = [suite for suite in random.sample(running, len(running)) if suite.take_turn()]
+    with ExitStack() as stack:
+        suites = {
+            name: stack.enter_context(Suite(ways[name])) for name in random.sample(list(ways), len(ways))
+        }
+        running = list(suites.values())
+        while running:
+            running = [suite for suite in random.sample(running, len(running)) if suite.take_turn()]
     return {name: suite.seconds for name, suite in suites.items()}
 
 
