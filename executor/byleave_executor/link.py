@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from byleave.framing import encode, frame
-from byleave_executor.protocol import MESSAGE, OUTPUT, QUESTION
+from byleave_executor.protocol import MESSAGE, NEWS, OUTPUT, QUESTION
 
 
 class Link:
@@ -44,6 +44,10 @@ class Link:
 
     def send_output(self, data: bytes) -> None:
         self.socket.sendall(frame(OUTPUT + data))
+
+    def tell(self, about: str, **facts: object) -> None:
+        """As `ask`, with no answer to wait for. The broker hears of it before any later output."""
+        self.socket.sendall(frame(NEWS + encode({"about": about, "facts": facts})))
 
     def ask(self, about: str, **facts: object) -> Any:
         """The broker's answer to a question about the running job."""

@@ -6,8 +6,8 @@ These are named tuples, since dataclasses would add a quarter to the executor's 
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-MESSAGE, OUTPUT, QUESTION = b"m", b"o", b"q"
-"""The first byte of a frame to the broker: JSON, what a command printed, or JSON that awaits an answer."""
+MESSAGE, OUTPUT, QUESTION, NEWS = b"m", b"o", b"q", b"n"
+"""The first byte of a frame to the broker: a reply, a command's output, or JSON about the running job."""
 
 Permit = Literal["yes", "secret", "show", "no"]
 """Whether a job may change a path. With `secret` it may, but the content must not be kept. With `show`,

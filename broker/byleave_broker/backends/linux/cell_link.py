@@ -11,7 +11,7 @@ from byleave._channel import Channel, DescriptorStream
 from byleave.framing import PeerViolation, decode
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.sandbox.api import Io
-from byleave_executor.protocol import MESSAGE, OUTPUT, QUESTION
+from byleave_executor.protocol import MESSAGE, NEWS, OUTPUT, QUESTION
 
 
 class Broken(Exception):
@@ -49,9 +49,10 @@ class Link:
                     raise Broken("it ended")
                 if payload[:1] == OUTPUT and hear:
                     hear.on_output(payload[1:])
-                elif payload[:1] == QUESTION and hear:
+                elif payload[:1] in (QUESTION, NEWS) and hear:
                     answer, descriptors = await hear.oversight.answer(**decode(payload[1:]))
-                    await self.send({"answer": answer}, descriptors)
+                    if payload[:1] == QUESTION:
+                        await self.send({"answer": answer}, descriptors)
                 elif payload[:1] != MESSAGE:
                     raise PeerViolation("a frame of an unknown kind")
                 elif "error" in (message := decode(payload[1:])):

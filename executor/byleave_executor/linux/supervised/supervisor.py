@@ -342,12 +342,14 @@ class Supervisor:
         return self.on_bound(spot)
 
     def _bind_port(self, own: int, address: bytes) -> None:
-        """The broker hears first of a named TCP port, since it may hold that for a service of the host."""
-        if port := int.from_bytes(address[2:4]):
-            with socket.socket(fileno=os.dup(own)) as view:
-                if view.proto == socket.IPPROTO_TCP:
-                    self._link.ask("serving", port=port)
-        kernel.bind(own, address)
+        """The broker hears of a TCP port first, since it may hold that one for a service of the host."""
+        with socket.socket(fileno=os.dup(own)) as view:
+            is_tcp, port = view.proto == socket.IPPROTO_TCP, int.from_bytes(address[2:4])
+            if is_tcp and port:
+                self._link.ask("serving", port=port)
+            kernel.bind(own, address)
+            if is_tcp and not port:
+                self._link.tell("serving", port=view.getsockname()[1])
 
 
 def _take_socket(notice: Notice, descriptor: int, address: bytes) -> int:
