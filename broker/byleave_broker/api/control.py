@@ -13,7 +13,7 @@ import trio
 from byleave.framing import PeerViolation
 from byleave_broker.base import folders
 from byleave_broker.base.errors import UsageError
-from byleave_broker.base.local_listener import listen
+from byleave_broker.base.local_listener import bound, listen
 from byleave_broker.base.local_socket import BROKEN, Link, connect, is_trusted, serve
 from byleave_broker.base.own_ports import reserve_port
 from byleave_broker.calls.questions import Answer, Choice, Question

@@ -18,10 +18,14 @@ def short_address(path: str) -> Iterator[str]:
         os.close(folder)
 
 
-def listen(path: str) -> trio.SocketListener:
+def bound(path: str) -> socket.socket:
     sock = socket.socket(socket.AF_UNIX)
     os.fchmod(sock.fileno(), 0o600)  # On Linux, bind gives the file this mode.
     with short_address(path) as address:
         sock.bind(address)
-    sock.listen(128)
+    return sock
+
+
+def listen(path: str) -> trio.SocketListener:
+    (sock := bound(path)).listen()
     return trio.SocketListener(trio.socket.from_stdlib_socket(sock))

@@ -4,6 +4,7 @@ The socket lies in the session's scratch folder, beside the two folders that cel
 """
 
 import time
+from functools import partial
 
 import trio
 
@@ -16,10 +17,6 @@ from byleave_broker.session.session import Session
 async def serve_control(session: Session) -> None:
     """To end the session, this raises `Killed`. As a task, it begins while the first job starts."""
     started = time.time()
-
-    async def serve(stream: trio.SocketStream) -> None:
-        await control_requests.serve(session, started, stream)
-
     with (listener := listen(f"{session.scratch.folder}/{folders.CONTROL_SOCKET}")).socket:
         await trio.lowlevel.wait_readable(listener.socket)  # Most end unasked, and sooner with no server.
-        await trio.serve_listeners(serve, [listener])
+        await trio.serve_listeners(partial(control_requests.serve, session, started), [listener])

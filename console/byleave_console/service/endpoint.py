@@ -9,39 +9,48 @@ from pathlib import Path
 import trio
 
 from byleave import _handover as handover
-from byleave_broker.api.control import BROKEN, Link, connect, is_trusted, listen
+from byleave_broker.api.control import BROKEN, Link, bound, connect, is_trusted
 from byleave_console.service.caller import Caller
 
 
 class Endpoint:
     def __init__(self, path: Path, link: Link | None) -> None:
         self._path, self._link = path, link
-        self._listener: trio.SocketListener | None = None
+        self._socket: socket.socket | None = None
         self._waiting = trio.CancelScope()
         self.is_closing = link is None
         self.was_told_to_end = False
 
-    def open(self) -> None:
-        """A busy broker leaves the socket's file, which refuses. Callers and the keeper know it by that."""
+    async def bind(self) -> None:
+        """A busy broker has a socket that refuses. Callers and the keeper know it by that."""
+        if self._socket or self.is_closing:
+            return
         try:
             self._path.unlink(missing_ok=True)
-            self._listener = listen(str(self._path))
+            self._socket = bound(str(self._path))
         except OSError:
             self.close()
+
+    async def open(self) -> None:
+        await self.bind()
+        if self._socket:
+            self._socket.listen()
 
     async def next_caller(self) -> Caller | None:
         """None once the keeper has gone, or wants us to."""
         await self.tell(idle=True)
         caller = None
         with trio.CancelScope() as self._waiting:
-            while self._listener and not self.is_closing and not caller:
-                sock = socket.socket(fileno=(await self._listener.socket.accept())[0].detach())
+            while self._socket and not self.is_closing and not caller:
+                await trio.lowlevel.wait_readable(self._socket)
+                sock = self._socket.accept()[0]
                 with suppress(OSError):
                     caller = Caller(sock) if is_trusted(sock) else None
                 if not caller:
                     sock.close()
-        if self._listener:
-            self._listener.socket.close()
+        listener, self._socket = self._socket, None
+        if listener:
+            listener.close()
         return caller
 
     async def leave(self, changed: str) -> None:

@@ -105,8 +105,8 @@ class Resident:
                     trio.lowlevel.notify_closing(stream)
                 if kept:
                     kept.rest()
+                await endpoint.open()  # Before the caller goes, so that its next call finds us.
                 self._dismiss(status)
-                endpoint.open()
                 if not caller.has_left():
                     return None
                 await trio.sleep(_AFTER_CALL_SECS)
@@ -114,6 +114,7 @@ class Resident:
                     between.start_soon(kept.prepare)
                 if (following := await self._next(endpoint)) is None:
                     return None
+                between.start_soon(endpoint.bind)  # It gets its turn while the job runs.
                 begun = self._begin(caller := following)
 
     def _begin(self, caller: Caller) -> Wanted | int:
