@@ -24,7 +24,7 @@ def linked_secrets(policy: Policy, masks: Iterable[str], sieve: Callable[[], Sie
     place, found, matters = policy.place, dict[Inode, str](), None
     known = (*place.project, *(place.origin or place).project)
     for top in sorted([*masks, *(top for top in policy.homes_of_secrets if not inside_any(top, known))]):
-        paths = [top]
+        paths, entered = [top], dict[object, str]()  # Symlinks can give a folder any number of names.
         for path in paths:
             real = source_of(top) + path[len(top) :]
             if (inode := inode_if_linked(real)) and path not in policy.other_names:
@@ -32,9 +32,9 @@ def linked_secrets(policy: Policy, masks: Iterable[str], sieve: Callable[[], Sie
                     found.setdefault(inode, path)
             elif os.path.isdir(real) and (path == top or policy.guard(path, True) == "mask"):
                 with suppress(OSError):
-                    for each in [] if path in place.own else [*os.scandir(real)]:
-                        is_wanted = len(paths) < MAX_ENTRIES or (matters := matters or sieve())(each)
-                        if is_wanted and each.name not in SHARED:
+                    is_new = path not in place.own and entered.setdefault(os.stat(real)[1:3], path) == path
+                    for each in [e for e in os.scandir(real) if e.name not in SHARED] if is_new else []:
+                        if len(paths) < MAX_ENTRIES or (matters := matters or sieve())(each):
                             paths.append(f"{path}/{each.name}")
     return found
 

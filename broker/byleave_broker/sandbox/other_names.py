@@ -48,16 +48,7 @@ def sieve(policy: Policy, tops: Iterable[str]) -> Sieve:
     placeholders = task_view.current.placeholders if task_view.current else ()
     shown = _linked_files(tops, lambda folder: policy.guard(folder, True) != "mask")
     wanted = {inode[1] for inode in map(_inode_of, {*policy.other_names, *placeholders, *shown}) if inode}
-    followed = set[tuple[int, str]]()
-
-    def passes(entry: os.DirEntry[str]) -> bool:
-        if not entry.is_symlink():
-            return entry.inode() in wanted or entry.is_dir()
-        is_new = (key := (entry.inode(), entry.name)) not in followed  # A symlink can lead in a circle.
-        followed.add(key)
-        return is_new
-
-    return passes if wanted else lambda entry: False
+    return lambda entry: bool(wanted) and (entry.inode() in wanted or entry.is_dir())
 
 
 def denied_paths(policy: Policy) -> list[str]:
