@@ -72,5 +72,17 @@ def test_a_newer_log_is_left_and_a_damaged_one_is_given_up(project, store):
     store.open_logs.mkdir(parents=True)
     (store.open_logs / "newer").write_text('{"version": 99}\n' + line)
     (store.open_logs / "damaged").write_text('{"version": 1}\n?\n' + line)
+    (store.open_logs / "garbled").write_text('{"version": 1}\n["was", "/f", ["file", 0, 0, "0z"]]\n' + line)
     assert spares.recover(store.open_logs) == []
     assert spare.exists() and os.listdir(store.open_logs) == ["newer"]
+
+
+@pytest.mark.parametrize("which", ["--all", "--older-than=0"])
+def test_cleanup_leaves_nothing_of_a_call_whose_broker_was_killed(project, store, which):
+    path, writing = project.write("f", "old words"), store.begin(Record("c1", time.time(), "exact"))
+    writing.before([str(path)])
+    spare = project.write(writing.writer.spare_for(str(path)), "")
+    os.close(writing.descriptor)
+    store.close()
+    assert project.run("storage", "cleanup", which, "--apply").returncode == 0
+    assert not spare.exists() and not os.listdir(store.open_logs)

@@ -9,6 +9,7 @@ from typing import Any
 from byleave_broker.base import folders
 from byleave_broker.base.errors import ByleaveError
 from byleave_broker.base.safe_files import reachable, remove_tree
+from byleave_broker.changes.undo import spares
 from byleave_broker.changes.undo import store as limits
 from byleave_broker.changes.undo.history import History
 from byleave_broker.changes.undo.store import hold
@@ -36,12 +37,14 @@ def status(workspace: str) -> dict[str, Any]:
 def remove_old(workspace: str, days: float, *, really: bool) -> dict[str, Any]:
     """Forget the calls older than `days`."""
     since = time.time() - days * 86400
-    records = {log: log.record for log in History(workspace).logs() if log.record}
+    store = History(workspace)
+    records = {log: log.record for log in store.logs() if log.record}
     old = {
         log: record.id for log, record in records.items() if record.time < since and record.how != "running"
     }
     freed = sum(kept.size for log in old for part in log.parts for kept in part.log.kept)
     if really:
+        spares.recover(store.open_logs, tells=False)  # A killed call's log has a second name there.
         for log in old:
             log.remove()
     return {"applied": really, "calls": list(old.values()), "bytes": freed}
@@ -49,7 +52,7 @@ def remove_old(workspace: str, days: float, *, really: bool) -> dict[str, Any]:
 
 def remove_all(workspace: str, *, really: bool) -> dict[str, Any]:
     """Remove the whole undo store, which may be damaged, and the caches."""
-    folder = History(workspace).folder.parent
+    folder = (store := History(workspace)).folder.parent
     sizes = _sizes(folder)
     if really and folder.exists():
         try:
@@ -57,9 +60,11 @@ def remove_all(workspace: str, *, really: bool) -> dict[str, Any]:
         except BlockingIOError:
             raise ByleaveError("A session is using this workspace's undo store. End it first.") from None
         with lock:
+            spares.recover(store.open_logs)
             # The folder of caches itself may be mounted in cells.
             for path in (
                 *folder.glob("undo"),
+                *store.open_logs.glob("*"),
                 *folder.glob(f"{limits.FIRST_RELEASE}*"),
                 *folder.glob("cache*/*"),
             ):

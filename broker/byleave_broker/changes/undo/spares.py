@@ -40,7 +40,7 @@ def recover(open_logs: Path, moved: Moved = None, *, tells: bool = True) -> list
             if _is_newer(file):
                 continue
             found = []
-            with suppress(StoreError):  # Undo says what is wrong with it.
+            with suppress(StoreError, ValueError, TypeError, LookupError):  # No damage may stop a session.
                 notes += (found := settle(Log(file), moved))
             if tells or not found:
                 path.unlink()
