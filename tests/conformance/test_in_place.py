@@ -225,12 +225,17 @@ def test_an_environment_and_a_cache_serve_the_next_session(either):
     assert ok(either.call("bash", command=use)) == f"{either.root}/.venv\nwarm\n"
 
 
+OPEN_AS_BASH_DOES = """import ctypes, os, sys  # `os.open` would add a flag.
+opened = ctypes.CDLL(None, use_errno=True).open(sys.argv[1].encode(), os.O_RDWR | os.O_NONBLOCK)
+print(os.strerror(ctypes.get_errno()) if opened < 0 else f"is {os.isatty(opened)}")"""
+
+
 def test_dev_tty_opens_as_bash_opens_it_only_for_a_job_with_a_terminal(either):
-    either.write(
-        "tty.py", "import os; print('is', os.isatty(os.open('/dev/tty', os.O_RDWR | os.O_NONBLOCK)))"
-    )
-    assert "No such device or address" in either.call("exec", command="python3", args=["tty.py"])["output"]
-    with Screen(either, "run", "--policy", "dev", "--", "python3", "tty.py") as screen:
+    either.write("opens.py", OPEN_AS_BASH_DOES)
+    args = ["-BIS", "opens.py"]
+    for path, said in (("/dev/tty", "No such device or address\n"), ("opens.py", "is False\n")):
+        assert either.call("exec", command="python3", args=[*args, path])["output"] == said
+    with Screen(either, "run", "--policy", "dev", "--", "python3", *args, "/dev/tty") as screen:
         screen.expect("is True")
         assert screen.wait() == 0
 

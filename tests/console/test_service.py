@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from byleave._handover import is_listening
 from byleave_broker.sandbox.inotify import Inotify
 from byleave_console import cli
 from byleave_console.service import keeper, parsed, unit
@@ -202,6 +203,19 @@ def test_a_job_ends_with_its_caller_and_the_next_call_works_after_any_death(proj
             assert (run.communicate("still here")[0], run.returncode) == ("still here", 0)
         assert project.run(*RUN, "true").returncode == 0
         assert sockets(project) == []
+
+
+def test_a_broker_refuses_while_it_is_busy_and_a_signal_ends_it_while_it_is_idle(project):
+    with service(project):
+        assert project.run(*RUN, "true").returncode == 0
+        [path], [pid] = sockets(project), residents(project)
+        with project.start(*RUN, "sh", "-c", "echo up; cat") as run:
+            run.stdout.readline()
+            assert (sockets(project), is_listening(str(path))) == ([path], False)
+            run.communicate("")
+        assert is_listening(str(path))
+        os.kill(pid, signal.SIGTERM)
+        eventually(lambda: not command_line(pid))
 
 
 def test_stopping_lets_a_call_finish_and_idle_brokers_end(project):

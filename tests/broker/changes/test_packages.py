@@ -93,6 +93,14 @@ def test_a_later_edit_holds_back_its_whole_folder_of_packages(project, name):
     assert tree(project.root / "node_modules") == edited
 
 
+def test_so_does_one_that_keeps_the_files_inode_and_size(project):
+    run(project, "sh install.sh new")
+    time.sleep(0.02)
+    project.write("node_modules/new/x.js", "own\n")
+    (project.root / "node_modules/plum/added.js").chmod(0o700)
+    assert undo(project, status=1)["later_edits"] == ["node_modules/new/x.js", "node_modules/plum/added.js"]
+
+
 def test_caches_and_links_from_other_projects_are_no_later_edits(project):
     first, _ = run(project, "sh install.sh new")
     time.sleep(0.02)
@@ -182,6 +190,14 @@ def test_an_install_that_timed_out_is_undone_in_full(project):
     command = "sh install.sh new; (echo half; sleep 30) > node_modules/new/half.js"
     assert project.call("bash", "dev", command=command, timeout_secs=1)["status"] != "ok"
     assert (undo(project)["later_edits"], tree(project.root)) == ([], first)
+
+
+def test_a_save_to_a_file_that_was_open_when_the_install_ended_is_a_later_edit(project):
+    command = "sh install.sh new; (echo half; sleep 30) > node_modules/new/half.js"
+    assert project.call("bash", "dev", command=command, timeout_secs=1)["status"] != "ok"
+    time.sleep(0.02)
+    project.write("node_modules/new/half.js", "my own\n")
+    assert undo(project, status=1)["later_edits"] == ["node_modules/new/half.js"]
 
 
 @pytest.mark.parametrize("name", ["new/settings", "plum/lib/x.js", "new/node_modules/.cache/a"])
