@@ -38,8 +38,23 @@ def use_a_resident(args: list[str]) -> None:
         os._exit(status)  # Nothing is buffered, and taking the interpreter down costs milliseconds.
 
 
+def _block_an_exposed_hook() -> None:
+    """Python has just looked for code to run in the project. A job could put some there."""
+    project = os.path.realpath(os.environ.get("CLAUDE_PROJECT_DIR") or ".")
+    paths = map(os.path.realpath, os.environ["PYTHONPATH"].split(os.pathsep))
+    if any(f"{path}/".startswith(f"{project}/") for path in paths):
+        sys.stderr.write(
+            "byleave: The call is blocked, since "
+            "the hook would run code from the project's folders on PYTHONPATH. "
+            "Run `byleave mcp setup claude-hook --write` again.\n"
+        )
+        sys.exit(2)
+
+
 def main() -> None:
     _fill_closed_streams()
+    if sys.argv[1:2] == ["hook"] and not sys.flags.ignore_environment and os.environ.get("PYTHONPATH"):
+        _block_an_exposed_hook()
     use_a_resident(sys.argv[1:])
     first = sys.argv[1] if sys.argv[1:] else "agent"
     module = "head_start" if first in ("run", "call", "agent") or first.startswith("-") else "cli"

@@ -141,8 +141,11 @@ def test_the_hook_runs_nothing_that_a_job_left_on_pythonpath(here, installed):
     answer = json.loads(subprocess.check_output(argv, input=event, env=here.env, text=True))
     assert shell(here, answer["hookSpecificOutput"]).stdout == f"{here.root}\n"
     assert not (here.root / "hijacked").exists()
-    here.run("--version")  # The control: Python does run it for a plain `byleave`.
-    assert (here.root / "hijacked").exists()
+    as_released = here.run("hook", "--policy", "dev", input=event)  # Also the control.
+    assert (as_released.returncode, as_released.stdout, (here.root / "hijacked").exists()) == (2, "", True)
+    assert "mcp setup claude-hook" in as_released.stderr
+    here.env["PYTHONPATH"] = f"{here.root}-apart"
+    assert here.run("hook", "--policy", "dev", input=event).returncode == 0
 
 
 def test_what_claude_code_would_do_on_the_host_with_no_further_call_is_decided(here):
