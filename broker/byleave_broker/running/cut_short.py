@@ -12,7 +12,8 @@ _LIMITS = {"memory_bytes": "memory_mb", "file_bytes": "file_mb", "temp_bytes": "
 def add_notes(call: Call, policy: Policy, command: Command, ended: Exit | None, text: str) -> None:
     if ended is None:
         spent = call.budget.left("wall_secs") <= 0
-        more = "The wall_secs budget is used up." if spent else "Give timeout_secs, or use background."
+        advice = "Give timeout_secs (--timeout for `byleave run`), or use background."
+        more = "The wall_secs budget is used up." if spent else advice
         most = policy.ceiling.most("limits", "timeout_secs")
         if not spent and policy.seconds_for(command.timeout_secs) >= most:
             more = f"The ceiling allows {most:g} s, except in the background."

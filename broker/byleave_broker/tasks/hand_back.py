@@ -194,7 +194,7 @@ def _on_conflict(task: Task, conflicts: dict[str, str]) -> str:
     return (
         f"Nothing was applied, because the task {task.name} conflicts with the workspace:\n"
         f"{telling.conflict_text(conflicts, task.origin)}\n"
-        f"The user can run `byleave task sync {task.name}`, which brings their changes into the task. "
+        f"Outside the task, `byleave task sync {task.name}` brings the workspace's changes into it. "
         "Resolve the conflicts there, and then apply it again."
     )
 

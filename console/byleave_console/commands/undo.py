@@ -50,7 +50,9 @@ def command(
         plan = undo.plan(store, None if call == "last" else call)
         report = undo.report(plan, root) | ({"diff": undo.diff(plan, plan.edits, root)} if dry_run else {})
         if not as_json:
-            _preview(plan, report)
+            _preview(
+                plan, report, undo.changes(plan, plan.sparing_later_edits(), root) if keep_edits else None
+            )
         status = 0
         try:
             if not dry_run and (edits := _consent(plan, report, yes, keep_edits)):
@@ -106,13 +108,17 @@ def _consent(plan: "Plan", report: dict[str, Any], yes: bool, keep_edits: bool) 
     return edits if answer == "overwrite" else plan.sparing_later_edits()
 
 
-def _preview(plan: "Plan", report: dict[str, Any]) -> None:
+def _preview(plan: "Plan", report: dict[str, Any], only: list[dict[str, str]] | None) -> None:
+    """With `only`, the plan's other changes will not be made."""
     when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(plan.record.time))
     click.secho(f"Undo {plan.record.id} ({when}): {one_line(plan.record.what)}", bold=True)
     click.echo(visible(report.get("diff", "")), nl=False)
     later = set(report["later_edits"])
     changes = [each for each in report["changes"] if each["path"] not in later]
-    _rows([(_VERBS[each["kind"]], each["path"]) for each in changes])
+    made = changes if only is None else only
+    _rows([(_VERBS[each["kind"]], each["path"]) for each in made])
+    paths = {each["path"] for each in made}
+    _rows([("leave", f"{each['path']} as it is now") for each in changes if each["path"] not in paths])
     _rows([("git", step) for step in report["git"]])
     _rows([("edited", f"{path} has changed since the call") for path in report["later_edits"]])
     _rows([("cannot", f"{each['what']}: {each['why']}") for each in report["cannot_restore"]])

@@ -16,7 +16,8 @@ def built_in(place: Place, files: Iterable[str]) -> Iterator[Rule]:
     """The rules that no policy can take away."""
     own = Rule("deny", "read", "", "built-in", "built-in", "It is Byleave's own config or state.")
     yield from (replace(own, match=escape(path)) for path in place.own)
-    runtime = replace(own, nature="write", reason="Byleave runs its own code from there.")
+    apart = "Byleave runs its own code from there. To free it, install Byleave apart, with `uv tool install`."
+    runtime = replace(own, nature="write", reason=apart)
     for path in place.runtime:
         # A workspace in /usr/src is no part of the Python in /usr.
         spared = tuple(escape(each) for each in place.folders if path != each and inside(each, path))

@@ -89,6 +89,9 @@ def test_a_later_edit_holds_back_its_whole_folder_of_packages(project, name):
     project.write(f"node_modules/{name}", "later\n")
     edited = tree(project.root / "node_modules")
     assert undo(project, status=1)["later_edits"] == [f"node_modules/{name}"]
+    rows = [line.split()[:2] for line in project.run("undo", "--keep-edits", "--dry-run").stdout.splitlines()]
+    verbs = {row[0] for row in rows if row[1:] and row[1].startswith("node_modules")}
+    assert verbs == {"leave", "edited"} and ["remove", "source"] in rows
     assert kinds(undo(project, "--keep-edits")) == {"source": "deleted"}
     assert tree(project.root / "node_modules") == edited
 

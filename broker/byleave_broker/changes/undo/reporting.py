@@ -36,7 +36,7 @@ def report(found: Plan, workspace: str) -> dict[str, Any]:
     parted = links_of(found.made, found.edits, workspace).parted
     shared = set[str]().union(*(part.log.shared for part in found.log.parts))
     for paths, note in (
-        (found.tied, "If the later edits are kept, these stay with them"),
+        (found.tied, "If the later edits are kept, these are not undone either"),
         (shared, "Somebody else changed these during the call, and they go back only that far"),
         (found.unkept & replaced, "No copy of the call's work on these can be kept, so undoing it is final"),
         (found.linked, "These have a hard link elsewhere, which stays, so no copy of them is kept"),
