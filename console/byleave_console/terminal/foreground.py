@@ -34,6 +34,6 @@ def read(descriptor: int, size: int) -> bytes:
 def _is_in_background(pid: int, descriptor: int) -> bool:
     if not os.isatty(descriptor):
         return False
-    with open(f"/proc/{pid}/stat", "rb") as file:
+    with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
         group, _, terminal, foreground = map(int, file.read().rpartition(b")")[2].split()[2:6])
     return terminal != 0 and os.fstat(descriptor).st_rdev in (terminal, _OWN_TERMINAL) and group != foreground

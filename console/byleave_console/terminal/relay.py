@@ -5,8 +5,8 @@ import select
 import signal
 import termios
 import tty
-from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, nullcontext, suppress
 
 import trio
 from trio.lowlevel import FdStream
@@ -46,9 +46,8 @@ class Relay:
                 try:
                     async with trio.open_nursery() as inputs:
                         inputs.start_soon(self._pass_input, FdStream(into))
-                        if self.terminal:
-                            inputs.start_soon(_pass_size, theirs[0])
-                        yield theirs
+                        with _passing_size(theirs[0]) if self.terminal else nullcontext():
+                            yield theirs
                         inputs.cancel_scope.cancel()
                 finally:
                     self._hurry()
@@ -68,7 +67,6 @@ class Relay:
         ours, theirs = os.openpty()
         usual = termios.tcgetattr(0)
         termios.tcsetattr(theirs, termios.TCSANOW, usual)
-        termios.tcsetwinsize(theirs, termios.tcgetwinsize(0))
         tty.setraw(0, termios.TCSADRAIN)
         restore.callback(termios.tcsetattr, 0, termios.TCSAFLUSH, usual)
         if os.isatty(2):
@@ -163,10 +161,18 @@ def _write_what_fits(descriptor: int, data: bytes) -> bytes:
     return data
 
 
-async def _pass_size(pty: int) -> None:
-    with trio.open_signal_receiver(signal.SIGWINCH) as resizes:
-        async for _ in resizes:
+@contextmanager
+def _passing_size(pty: int) -> Iterator[None]:
+    def resize(*_: object) -> None:
+        with suppress(termios.error):  # Our terminal has hung up.
             termios.tcsetwinsize(pty, termios.tcgetwinsize(0))
+
+    before = signal.signal(signal.SIGWINCH, resize)
+    try:
+        resize()
+        yield
+    finally:
+        signal.signal(signal.SIGWINCH, before)
 
 
 def open_pipe() -> tuple[int, int]:
