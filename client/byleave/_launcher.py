@@ -7,6 +7,12 @@ import os
 import sys
 
 _INSTALLED = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+# Ctrl+C may come before any module has loaded, or in a callback of `import`, whose errors Python drops.
+_HEED_CTRL_C = (
+    "sys.excepthook = lambda *error: error[0] is KeyboardInterrupt or sys.__excepthook__(*error)",
+    "sys.unraisablehook = lambda error: "
+    "os._exit(130) if error.exc_type is KeyboardInterrupt else sys.__unraisablehook__(error)",
+)
 
 
 def _fill_closed_streams() -> None:
@@ -19,8 +25,8 @@ def _fill_closed_streams() -> None:
 def isolated(module: str) -> list[str]:
     """The command line that runs `module.main()`."""
     # An isolated Python leaves out the user's site folder, which may be where we are installed.
-    code = f"import sys; sys.path.append({_INSTALLED!r}); from {module} import main; main()"
-    return [sys.executable, "-I", "-c", code]
+    start = f"sys.path.append({_INSTALLED!r}); from {module} import main; main()"
+    return [sys.executable, "-I", "-c", "; ".join(("import os, sys", *_HEED_CTRL_C, start))]
 
 
 def use_a_resident(args: list[str]) -> None:
