@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tarfile
 import zipfile
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -53,6 +53,16 @@ def person(project, request):
     return project.on(request.param)
 
 
+@contextmanager
+def serving(folder):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
 def test_tools_obey_the_settings_and_no_credential_comes_along(person):
     person.env |= {"npm_config_@them:registry": f"https://a:{CANARY}@b.test/", "NPM_CONFIG__AUTH": CANARY}
     person.env |= {"UV_INDEX_US_PASSWORD": CANARY, "CARGO_REGISTRIES_US_TOKEN": CANARY}
@@ -89,18 +99,24 @@ def test_cargo_builds_offline_from_the_persons_crates_and_cannot_change_them(per
             archive.addfile(member, io.BytesIO(text.encode()))
     row = {"name": "plum", "vers": "1.0.0", "deps": [], "features": {}}
     row["cksum"] = hashlib.sha256(packed.getvalue()).hexdigest()
-    registry, source = person.home / ".cargo/registry", "index.crates.io-1949cf8c6b5b557f"
-    person.write(registry / f"index/{source}/config.json", '{"dl": "https://crates.test"}')
-    person.write(
-        registry / f"index/{source}/.cache/pl/um/plum", f"\3\2\0\0\0etag: 1\0001.0.0\0{json.dumps(row)}\0"
-    )
-    crate = registry / f"cache/{source}/plum-1.0.0.crate"
-    crate.parent.mkdir(parents=True)
+    served, cargo_home = person.outside, person.home / ".cargo"
+    with serving(served) as address:  # Cargo fills its own cache, since the layout differs by version.
+        person.write(served / "config.json", json.dumps({"dl": address + "/{crate}.crate"}))
+        person.write(served / "pl/um/plum", json.dumps(row))
+        (served / "plum.crate").write_bytes(packed.getvalue())
+        mirror = f'[source.crates-io]\nreplace-with = "us"\n[source.us]\nregistry = "sparse+{address}/"\n'
+        person.write(cargo_home / "config.toml", mirror + "[unstable]\nsparse-registry = true\n")
+        # Debian 12's cargo reads a sparse index only as an unstable feature, which this variable allows.
+        env = person.env | {"RUSTC_BOOTSTRAP": "1"}
+        subprocess.run(["cargo", "fetch"], cwd=person.root, env=env, check=True)
+    (crate,) = cargo_home.glob("registry/cache/*/plum-1.0.0.crate")
+    crate.unlink()
+    person.write("check.sh", "RUSTC_BOOTSTRAP=1 cargo check --offline")
     person.write("lent.sh", "for f in $CARGO_HOME/registry/cache/*/*; do ls $f; echo >> $f; done # cargo")
     with person.batch("--policy", "dev") as batch:
-        assert batch.bash("cargo check --offline")["status"] == "failed"
+        assert batch.bash("sh check.sh # cargo")["status"] == "failed"
         crate.write_bytes(packed.getvalue())
-        ok(batch.bash("cargo check --offline"))
+        ok(batch.bash("sh check.sh # cargo"))
         assert "plum-1.0.0.crate" in batch.bash("sh lent.sh")["output"]
         assert crate.read_bytes() == packed.getvalue()
         crate.unlink()
@@ -148,16 +164,12 @@ def test_uv_and_pip_find_the_persons_wheels_and_no_header_or_url_with_a_credenti
             wheel.writestr(f"{name}-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
             wheel.writestr(f"{name}-1.dist-info/RECORD", "")
     (person.home / ".config/uv/uv.toml").unlink()
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served)) as server:
-        Thread(target=server.serve_forever, args=(0.01,)).start()
-        index = f"http://127.0.0.1:{server.server_port}/simple"
+    with serving(served) as address:
+        index = f"{address}/simple"
         install = ["uv", "pip", "install", "--python", sys.executable, "--default-index", index]
         signed = f"{index}/other/other-1-py3-none-any.whl?signature={CANARY}"
         env = {"HOME": str(person.home), "PATH": person.env["PATH"]}
-        try:
-            subprocess.run([*install, "--target", "outside", "plum", signed], cwd=served, env=env, check=True)
-        finally:
-            server.shutdown()
+        subprocess.run([*install, "--target", "outside", "plum", signed], cwd=served, env=env, check=True)
     pips = person.home / ".cache/pip/http-v2/a/b/c/d/e"
     for name, head, body in (
         ("a", "etag", "PK\3\4pear"),
