@@ -11,14 +11,12 @@ import subprocess
 import sys
 import tarfile
 import zipfile
-from contextlib import closing, contextmanager
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import closing
 from pathlib import Path
-from threading import Thread
 
 import pytest
 
+from support.origins import folder_server
 from support.repository import commit, ok
 
 CANARY = "canary7Qx2Lm9Zt4Vb8Rk3"
@@ -51,16 +49,6 @@ def person(project, request):
     rustup = os.environ.get("RUSTUP_HOME", os.path.expanduser("~/.rustup"))
     project.env |= {"RUSTUP_HOME": rustup} if os.path.isdir(rustup) else {}
     return project.on(request.param)
-
-
-@contextmanager
-def serving(folder):
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
-        Thread(target=server.serve_forever, args=(0.01,)).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
 
 
 def test_tools_obey_the_settings_and_no_credential_comes_along(person):
@@ -100,23 +88,24 @@ def test_cargo_builds_offline_from_the_persons_crates_and_cannot_change_them(per
     row = {"name": "plum", "vers": "1.0.0", "deps": [], "features": {}}
     row["cksum"] = hashlib.sha256(packed.getvalue()).hexdigest()
     served, cargo_home = person.outside, person.home / ".cargo"
-    with serving(served) as address:  # Cargo fills its own cache, since the layout differs by version.
+    with folder_server(served) as server:  # Cargo fills its own cache, since the layout differs by version.
+        address = f"http://127.0.0.1:{server.port}"
         person.write(served / "config.json", json.dumps({"dl": address + "/{crate}.crate"}))
         person.write(served / "pl/um/plum", json.dumps(row))
         (served / "plum.crate").write_bytes(packed.getvalue())
-        mirror = f'[source.crates-io]\nreplace-with = "us"\n[source.us]\nregistry = "sparse+{address}/"\n'
-        person.write(cargo_home / "config.toml", mirror + "[unstable]\nsparse-registry = true\n")
+        mirror = f'[source.crates-io]\nreplace-with = "m"\n[source.m]\nregistry = "sparse+{address}/"\n'
+        config = FILES[".cargo/config.toml"] + mirror + "[unstable]\nsparse-registry = true\n"
+        person.write(cargo_home / "config.toml", config)
         # Debian 12's cargo reads a sparse index only as an unstable feature, which this variable allows.
         env = person.env | {"RUSTC_BOOTSTRAP": "1"}
         subprocess.run(["cargo", "fetch"], cwd=person.root, env=env, check=True)
     (crate,) = cargo_home.glob("registry/cache/*/plum-1.0.0.crate")
     crate.unlink()
-    person.write("check.sh", "RUSTC_BOOTSTRAP=1 cargo check --offline")
     person.write("lent.sh", "for f in $CARGO_HOME/registry/cache/*/*; do ls $f; echo >> $f; done # cargo")
     with person.batch("--policy", "dev") as batch:
-        assert batch.bash("sh check.sh # cargo")["status"] == "failed"
+        assert batch.bash("RUSTC_BOOTSTRAP=1 cargo check --offline")["status"] == "failed"
         crate.write_bytes(packed.getvalue())
-        ok(batch.bash("sh check.sh # cargo"))
+        ok(batch.bash("RUSTC_BOOTSTRAP=1 cargo check --offline"))
         assert "plum-1.0.0.crate" in batch.bash("sh lent.sh")["output"]
         assert crate.read_bytes() == packed.getvalue()
         crate.unlink()
@@ -164,8 +153,8 @@ def test_uv_and_pip_find_the_persons_wheels_and_no_header_or_url_with_a_credenti
             wheel.writestr(f"{name}-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
             wheel.writestr(f"{name}-1.dist-info/RECORD", "")
     (person.home / ".config/uv/uv.toml").unlink()
-    with serving(served) as address:
-        index = f"{address}/simple"
+    with folder_server(served) as server:
+        index = f"http://127.0.0.1:{server.port}/simple"
         install = ["uv", "pip", "install", "--python", sys.executable, "--default-index", index]
         signed = f"{index}/other/other-1-py3-none-any.whl?signature={CANARY}"
         env = {"HOME": str(person.home), "PATH": person.env["PATH"]}

@@ -1,13 +1,11 @@
 import json
 import re
-import threading
 from contextlib import contextmanager
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from rich.cells import cell_len
 
+from support.origins import folder_server
 from support.project import Batch
 from support.terminal import Screen
 
@@ -197,9 +195,8 @@ def test_one_question_covers_a_command_and_its_host_for_that_call_alone(project)
     project.git("commit", "-qm", "One", "--allow-empty")
     project.git("clone", "-q", "--bare", ".", bare := project.outside / "a.git")
     project.git("-C", bare, "update-server-info")
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=bare)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        project.git("remote", "add", "origin", f"http://{(host := f'localhost:{server.server_port}')}/")
+    with folder_server(bare) as server:
+        project.git("remote", "add", "origin", f"http://{(host := f'localhost:{server.port}')}/")
         with asking(project, "default") as (batch, screen):
             batch.send("bash", command="git fetch -q")
             assert f"network {host}" in screen.answer("y")
@@ -207,7 +204,6 @@ def test_one_question_covers_a_command_and_its_host_for_that_call_alone(project)
             batch.send("bash", command="git fetch -q")
             assert f"network {host}" in screen.answer("n")
             assert [denial["nature"] for denial in batch.receive()["denials"]] == ["execute"]
-        server.shutdown()
     assert project.git("log", "--format=%s", "origin/main") == "One\n"
 
 

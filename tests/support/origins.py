@@ -9,7 +9,8 @@ import ssl
 import subprocess
 import threading
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 
@@ -139,6 +140,10 @@ class Origin(ThreadingHTTPServer):
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+
+def folder_server(folder):
+    return Origin(handler=partial(SimpleHTTPRequestHandler, directory=folder))
 
 
 class UpstreamHandler(Handler):

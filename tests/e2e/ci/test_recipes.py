@@ -6,15 +6,13 @@ import re
 import shlex
 import subprocess
 import sys
-import threading
 import zipfile
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
 from support.model import Say, ScriptedModel, call, tool_results
+from support.origins import folder_server
 
 RECIPES = Path(__file__).parents[3] / "recipes"
 ALL_RESULTS = {"changes.patch", "ledger.db", "report.html", "report.json", "report.md", "report.xml"}
@@ -31,10 +29,8 @@ def index(tmp_path):
     with zipfile.ZipFile(wheel := io.BytesIO(), "w") as archive:
         archive.writestr("expected.txt", "42\n")
     (folder / "expected.whl").write_bytes(wheel.getvalue())
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield f"http://localhost:{server.server_port}"
-        server.shutdown()
+    with folder_server(folder) as server:
+        yield f"http://localhost:{server.port}"
 
 
 def start(project, model, **variables):
