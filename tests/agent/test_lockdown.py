@@ -10,6 +10,7 @@ import pytest
 
 from byleave.framing import Channel
 from byleave_broker.base.launch import start_agent
+from support.processes import open_files
 
 PROBES = """
 import ctypes, json, mmap, os, socket, sys
@@ -85,7 +86,7 @@ def test_the_real_agent_has_one_socket_no_variables_and_a_filter(monkeypatch):
         assert Channel(child.socket).receive() == {"type": "hello", "failure": None}
         process = Path(f"/proc/{child.process.pid}")
         assert (process / "environ").read_bytes() == b""
-        opened = sorted(str(link.readlink()).partition(":")[0] for link in (process / "fd").iterdir())
+        opened = sorted(target.partition(":")[0] for target in open_files(child.process.pid))
         assert opened == ["/dev/null", "/dev/null", "socket"]
         status = (process / "status").read_text()
         assert "Seccomp:\t2" in status and "NoNewPrivs:\t1" in status and "Threads:\t1\n" in status

@@ -18,7 +18,7 @@ import pytest
 
 from byleave_executor.linux.landlock.network.twins import new_socket
 from support.origins import Origin, free_port, hosts_table
-from support.processes import eventually
+from support.processes import eventually, listening_ports
 
 CURL = "curl -sS --max-time 20"
 WAIT = "until curl -s {}; do sleep 0.05; done"
@@ -246,9 +246,7 @@ def test_without_namespaces_any_address_is_decided_and_strangers_get_nothing_fro
         assert denied(odd) == [(f"b.example.test:{origin.port}", True)]
         batch.bash("sleep 600", background=True)
         assert batch.bash(f"{CURL} http://{good}/ping")["output"] == "pong"
-        own = {each.readlink().name for each in Path(f"/proc/{batch.process.pid}/fd").iterdir()}
-        rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
-        ports = [int(row[1][-4:], 16) for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in own]
+        ports = listening_ports(batch.process.pid)
         assert len(ports) >= 2
         for port in ports:
             with pytest.raises(ConnectionError), socket.create_connection(("127.0.0.1", port)) as stranger:

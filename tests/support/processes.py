@@ -1,6 +1,8 @@
 """Looks at the processes that a test started."""
 
+import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -21,6 +23,22 @@ def command_line(pid):
         return Path(f"/proc/{pid}/cmdline").read_text().replace("\0", " ")
     except (FileNotFoundError, ProcessLookupError):
         return ""
+
+
+def open_files(pid):
+    """What a live process's descriptors lead to. It may close one between the listing and the look."""
+    found = []
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            found.append(os.readlink(link))
+    return found
+
+
+def listening_ports(pid):
+    """The TCP ports on which a process listens over IPv4."""
+    own = open_files(pid)
+    rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines())
+    return {int(row[1][-4:], 16) for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in own}
 
 
 def eventually(condition):

@@ -18,7 +18,7 @@ from byleave_console.chat.keyboard import CancelKeys
 from byleave_console.terminal.keys import KeyParser, edited
 from support.conversation import KEY
 from support.model import Say, ScriptedModel, call
-from support.processes import command_line, descendants, eventually
+from support.processes import command_line, descendants, eventually, open_files
 from support.terminal import Screen
 
 PROBES = """
@@ -155,7 +155,7 @@ def test_it_has_no_key_and_no_terminal_and_dies_with_the_broker(project, host):
         pid = screen_of(screen)
         assert KEY in Path(f"/proc/{screen.process.pid}/environ").read_text()
         assert KEY not in Path(f"/proc/{pid}/environ").read_text()
-        assert os.ttyname(screen.slave) not in map(os.readlink, Path(f"/proc/{pid}/fd").iterdir())
+        assert os.ttyname(screen.slave) not in open_files(pid)
         assert os.getsid(pid) == pid and "Seccomp:\t2" in Path(f"/proc/{pid}/status").read_text()
         os.kill(pid, signal.SIGSTOP)  # So that it cannot leave by itself.
         screen.process.kill()

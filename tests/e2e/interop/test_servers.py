@@ -17,7 +17,7 @@ from byleave_broker.base.errors import UsageError
 from byleave_broker.settings.mcp_tables import ServerSettings, ToolSettings, checked
 from support.mcp import Wire
 from support.model import Say, ScriptedModel
-from support.processes import command_line, descendants, eventually
+from support.processes import command_line, descendants, eventually, open_files
 from support.sdk_servers import serving
 from support.terminal import Screen
 
@@ -197,7 +197,7 @@ def test_the_client_is_locked_down_and_dies_with_the_broker(project, host):
         [client] = clients_of(batch)
         process = Path(f"/proc/{client}")
         assert (process / "environ").read_bytes() == b""
-        opened = sorted(str(link.readlink()).partition(":")[0] for link in (process / "fd").iterdir())
+        opened = [target.partition(":")[0] for target in open_files(client)]
         assert set(opened) == {"/dev/null", "pipe", "socket", "anon_inode"}  # The last is epoll.
         assert opened.count("pipe") == 2
         status = (process / "status").read_text()

@@ -12,6 +12,7 @@ import pytest
 
 from byleave_console.wrap.agents import adapt, is_hooked
 from support.model import Say, ScriptedModel
+from support.processes import listening_ports
 from support.tasks import Task
 from support.terminal import Screen
 
@@ -157,12 +158,11 @@ def test_with_no_namespaces_its_hook_and_home_work_and_only_jobs_reach_the_relay
         event = json.dumps({"tool_input": {"command": "make deploy"}, "cwd": agent("shell", "pwd")})
         hook = "$(grep -o '/[^\"]*/check' ~/words)"
         assert "Denied: execute make deploy" in agent("shell", f"printf %s {shlex.quote(event)} | {hook}")
-        own, answers = {str(each.readlink()) for each in Path(f"/proc/{agent.process.pid}/fd").iterdir()}, []
-        for row in map(str.split, Path("/proc/net/tcp").read_text().splitlines()):
-            if row[3] == "0A" and f"socket:[{row[9]}]" in own:
-                address = "127.0.0.1", int(row[1][-4:], 16)
-                with suppress(ConnectionResetError), socket.create_connection(address, 30) as stranger:
-                    answers.append(stranger.recv(1))
+        answers = []
+        for port in listening_ports(agent.process.pid):
+            address = "127.0.0.1", port
+            with suppress(ConnectionResetError), socket.create_connection(address, 30) as stranger:
+                answers.append(stranger.recv(1))
         assert len(answers) >= 3 and not any(answers)
     assert list(project.base.glob("byleave/state/*/tasks/t/homes/agent-codex/words"))
     refused = project.run("wrap", *UNUSED, "--", *AGENT)
