@@ -24,8 +24,6 @@ from byleave_executor.protocol import REPORT, CommandJob, Exit, Layout, Limits
 _IGNORED_HERE = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGIO)
 _NO_LIMITS = Limits()
 _REAP_MS = 200
-_BETWEEN_LOOKS_SECS = 0.005
-"""Held calls come in bursts, which a look for orphans after each would slow."""
 _MAX_REPORT = 1 << 18
 _BASHS_OWN = {"_", "SHLVL", "OLDPWD", "BASH_ENV", "BYLEAVE_BASH_ENV"}
 
@@ -209,23 +207,24 @@ def _follow(
     link: Link, pid: int, output: int, meter: Meter | None, supervisor: Supervisor, listeners: Listeners
 ) -> int:
     """Pass output on until `pid` ends, and give its exit status. With no handler, we poll for orphans."""
-    ended = kernel.open_process(pid)
+    ended, oversight = kernel.open_process(pid), supervisor.oversight
     events, signals, broker = select.poll(), None, link.socket.fileno()
-    for descriptor in (output, ended, broker, *listeners):
+    # The kernel prepares to wait on each descriptor until it finds one ready, so the busiest come first.
+    for descriptor in (*listeners, broker, ended, output):
         events.register(descriptor, select.POLLIN)
     longest, next_look = PAUSE_MS if meter else _REAP_MS, 0.0
     while True:
-        if signals != supervisor.signal:
+        if signals != oversight.signal:
             if signals is not None:
                 events.unregister(signals)
-            if (signals := supervisor.signal) is not None:
+            if (signals := oversight.signal) is not None:
                 events.register(signals, select.POLLIN)
         due = supervisor.tend()
         ready = events.poll(min(longest, 1000 * due) if due is not None else longest)
         if (signals, select.POLLIN) in ready:  # First, so that no change is made under rules that have gone.
-            supervisor.take_signal()
+            oversight.take_signal()
             continue
-        for descriptor, event in ready:
+        for descriptor, event in reversed(ready):
             if descriptor == broker:
                 raise ConnectionAbortedError  # The broker has gone, or has cancelled the job.
             if descriptor == ended:
@@ -238,7 +237,7 @@ def _follow(
                 listeners[descriptor]()
         if (now := time.monotonic()) < next_look:
             continue
-        next_look = now + _BETWEEN_LOOKS_SECS
+        next_look = now + longest / 1000 / 4  # A look after each held call would slow a burst of them.
         while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
             if reaped[0] == pid:
                 os.close(ended)

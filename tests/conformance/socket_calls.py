@@ -6,8 +6,10 @@ The argument is a port that it may serve.
 import asyncio
 import ctypes
 import errno
+import itertools
 import multiprocessing
 import os
+import select
 import socket
 import sys
 import tempfile
@@ -42,6 +44,49 @@ def ends(family, bound, dialled, **options):
             again,
             accepted.recv(4),
         )
+
+
+def only_bound():
+    with socket.socket() as sock:
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        sock.bind(("127.0.0.1", PORT))
+        return sock.getsockname()
+
+
+def outlived():
+    """A connection keeps its address after a cell has forgotten its server."""
+    with socket.create_server(("127.0.0.1", PORT)) as server:
+        client, accepted = socket.create_connection(("127.0.0.1", PORT)), server.accept()[0]
+    many()
+    with accepted, client:
+        return accepted.getsockname()
+
+
+def renumbered():
+    """Each call goes to the socket that has its number now, among more than a cell keeps links to."""
+    sockets = [socket.socket() for _ in range(40)]
+    for last, each in enumerate(sockets, 1):
+        each.bind((f"127.0.1.{last}", 0))
+    for each, following in itertools.pairwise(sockets):
+        os.dup2(following.fileno(), each.fileno())
+        each.listen()
+    dialled = [socket.create_connection(each.getsockname()).getpeername()[0] for each in sockets]
+    gone = sockets[0].detach()
+    os.close(gone)
+    libc = ctypes.CDLL(None, use_errno=True)
+    return dialled, libc.listen(gone, 1), errno.errorcode[ctypes.get_errno()]
+
+
+def newest():
+    """The latest server at port 0 takes only its own address, and gives way to a more exact one."""
+    with socket.create_server(("127.0.0.1", 0)) as exact:
+        elsewhere = tried(socket.create_connection, ("127.0.0.2", exact.getsockname()[1]))
+    with (
+        socket.create_server(("", 0), reuse_port=True) as wide,
+        socket.create_server(address := ("127.0.0.1", wide.getsockname()[1]), reuse_port=True) as exact,
+        socket.create_connection(address),
+    ):
+        return elsewhere, select.select([wide, exact], [], [])[0] == [exact]
 
 
 def taken():
@@ -126,6 +171,8 @@ def after_another_program(program):
 
 
 if __name__ == "__main__":
+    print(only_bound(), outlived(), sep="\n")  # First, while no other socket has a borrowed address.
+    print(renumbered(), newest(), sep="\n")
     print(ends(AF_INET, "127.0.0.1", "localhost"), ends(AF_INET, "0.0.0.0", "127.0.0.2"), sep="\n")
     if socket.has_dualstack_ipv6():
         print(ends(AF_INET6, "::", "127.0.0.1", dualstack_ipv6=True))

@@ -17,10 +17,11 @@ _RECEIVE, _SEND, _STILL_VALID, _ADD_DESCRIPTOR, _SET_FLAGS = (
     0x40182103,
     0x40082104,
 )
-_NOTICE = struct.Struct("QIIiIQ6Q")
-_ID, _ANSWER, _ADDITION = struct.Struct("Q"), struct.Struct("QqiI"), struct.Struct("QIIII")
-_BLANK = bytes(_NOTICE.size)  # `ioctl` always gets a bytearray, since with bytes it first raises and catches.
-_GO_AHEAD, _AT_THE_NUMBER, _AS_THE_RESULT, _WAKE_AT_ONCE = 1, 1, 2, 1
+_CALLER_AND_CALL, _ARGUMENTS = struct.Struct("8xI4xi"), struct.Struct("32x6Q")
+_ANSWER, _ADDITION = struct.Struct("qiI"), struct.Struct("IIII")
+"""Each follows the call's id."""
+_BLANK = bytearray(_ARGUMENTS.size)  # With bytes, `ioctl` would first raise and catch.
+_GO_AHEAD, _AT_THE_NUMBER, _AS_THE_RESULT, _WAKE_AT_ONCE = _ANSWER.pack(0, 0, 1), 1, 2, 1
 
 
 def as_int(register: int) -> int:
@@ -56,10 +57,10 @@ class Notice:
 
     def __init__(self, listener: int, names: Mapping[int, str]) -> None:
         self._listener = listener
-        fcntl.ioctl(listener, _RECEIVE, received := bytearray(_BLANK))
-        self._id, self.pid, _, number, _, _, *args = _NOTICE.unpack(received)
-        self.name = names[number]
-        self.args: list[int] = args
+        fcntl.ioctl(listener, _RECEIVE, received := _BLANK[:])
+        self.pid, number = _CALLER_AND_CALL.unpack_from(received)
+        self._id, self.name = received[:8], names[number]
+        self.args: tuple[int, ...] = _ARGUMENTS.unpack_from(received)
 
     def read(self, address: int, size: int) -> bytes:
         return kernel.read_memory(self.pid, address, size)
@@ -98,14 +99,14 @@ class Notice:
 
     def check(self) -> None:
         """Raises if the caller has gone, since `pid` may then be another's."""
-        fcntl.ioctl(self._listener, _STILL_VALID, bytearray(_ID.pack(self._id)))
+        fcntl.ioctl(self._listener, _STILL_VALID, self._id)
 
     def go_ahead(self) -> None:
         """Let the kernel make the call. Another thread may have changed its path since we read it."""
-        fcntl.ioctl(self._listener, _SEND, bytearray(_ANSWER.pack(self._id, 0, 0, _GO_AHEAD)))
+        fcntl.ioctl(self._listener, _SEND, self._id + _GO_AHEAD)
 
     def finish(self, error: int = 0, result: int = 0) -> None:
-        fcntl.ioctl(self._listener, _SEND, bytearray(_ANSWER.pack(self._id, result, -error, 0)))
+        fcntl.ioctl(self._listener, _SEND, self._id + _ANSWER.pack(result, -error, 0))
 
     def give(self, descriptor: int, flags: int, number: int = 0) -> None:
         """End the call with a copy of `descriptor` as its result: at `number`, or the lowest free one."""
@@ -132,7 +133,7 @@ class Notice:
                 self.finish(refusal.errno or errno.EPERM)
 
     def _add(self, how: int, descriptor: int, number: int, flags: int) -> int:
-        request = bytearray(_ADDITION.pack(self._id, how, descriptor, number, flags & os.O_CLOEXEC))
+        request = self._id + _ADDITION.pack(how, descriptor, number, flags & os.O_CLOEXEC)
         return int(fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request))
 
 

@@ -49,7 +49,7 @@ class Reads:
         self._catch_up = catch_up
 
     def answer(self, notice: Notice) -> None:
-        folder, address, flags = ([kernel.HERE] * (notice.name == "open") + notice.args)[:3]
+        folder, address, flags = ((kernel.HERE,) * (notice.name == "open") + notice.args)[:3]
         flags, path = as_int(flags), notice.path(address)
         with closing(Locator(notice, reading=True)) as locator:
             spot = locator.find(folder, path, follow=not flags & os.O_NOFOLLOW)

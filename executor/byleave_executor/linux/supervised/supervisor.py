@@ -85,30 +85,23 @@ class Supervisor:
         self.on_bound: Callable[[Spot], None] = lambda spot: None
         """Told of each Unix socket's new file, before any job can move it."""
         self._link, self._layout = link, layout
-        self._oversight = Oversight(link, layout, lock, aside)
-        self._changes, self.refusals = changing(self._oversight, walls or Walls()), Refusals(link, layout)
+        self.oversight = Oversight(link, layout, lock, aside)
+        self._changes, self.refusals = changing(self.oversight, walls or Walls()), Refusals(link, layout)
         self.waiting = Waiting()
         self._substitutes = Substitutes(link, self._changes, self.refusals)
         self._next_look = 0.0
         self._own_umask: int | None = None
 
-    @property
-    def signal(self) -> int | None:
-        return self._oversight.signal
-
-    def take_signal(self) -> None:
-        self._oversight.take_signal()
-
     def tend(self) -> float | None:
         """Do a little of what no call announces. Gives the seconds until more is due."""
-        if not (self.waiting or self._oversight.log.open_files):
+        if not (self.waiting.calls or self.oversight.log.open_files):
             return None
         if (now := time.monotonic()) < self._next_look:
             return PAUSE_SECS
-        if self._oversight.note_closed():
+        if self.oversight.note_closed():
             return 0
         self.waiting.try_again()
-        self._next_look = now + max(PAUSE_SECS, _LOOK_SECS * len(self._oversight.log.open_files))
+        self._next_look = now + max(PAUSE_SECS, _LOOK_SECS * len(self.oversight.log.open_files))
         return PAUSE_SECS
 
     def finish(self) -> dict[str, str]:
@@ -116,7 +109,7 @@ class Supervisor:
         if self._own_umask is not None:
             os.umask(self._own_umask)  # The next job starts with it.
         self.waiting.try_again()  # It finds the callers gone, and lets go of their FIFOs.
-        hunks = self._oversight.close(compares=True)
+        hunks = self.oversight.close(compares=True)
         self._substitutes.report_changed()
         return hunks
 
@@ -127,18 +120,18 @@ class Supervisor:
             try:
                 if name == "open" and not args[2] & CHANGING:
                     return self._read(args[0], notice.path(args[1]), as_int(args[2]))
-                self._oversight.take_turn(alone=name in ("rename", "hard_link", "bind", "close"))
+                self.oversight.take_turn(alone=name in ("rename", "hard_link", "bind", "close"))
                 try:
                     if getattr(self, f"_{name}")(*args):
                         return None
                 finally:
-                    self._oversight.end_turn()
+                    self.oversight.end_turn()
                 self._locator.close()  # First, so that a socket is gone as soon as the job closes it.
                 return notice.finish()
             except CannotKeep as lack:
                 if not self._link.ask("unkept", path=lack.path, why=lack.why):
                     raise fail(errno.EROFS) from None
-                self._oversight.log.unkept.add(lack.path)
+                self.oversight.log.unkept.add(lack.path)
             except OSError as error:
                 if name != "open" or args[2] & CHANGING:
                     self._report(name, error)
@@ -217,7 +210,7 @@ class Supervisor:
         if spot.name:
             return self._changes.open(spot, flags, mode)
         self._changes.require_shown(spot)
-        if os.fstat(spot.folder).st_nlink and self._oversight.covers(spot.path):
+        if os.fstat(spot.folder).st_nlink and self.oversight.covers(spot.path):
             raise fail(errno.ESTALE)  # It has a name that we do not know, and so cannot check.
         return os.open(f"/proc/self/fd/{spot.folder}", flags | os.O_NOCTTY | os.O_NONBLOCK, mode)
 

@@ -18,27 +18,24 @@ _RESTART = 512
 
 class Waiting:
     def __init__(self) -> None:
-        self._calls: list[tuple[Notice, Callable[[Notice], None], int | None]] = []
-
-    def __bool__(self) -> bool:
-        return bool(self._calls)
+        self.calls: list[tuple[Notice, Callable[[Notice], None], int | None]] = []
 
     def add(self, notice: Notice, answer: Callable[[Notice], None]) -> None:
         """`answer` is called at the next turn."""
-        self._calls.append((notice, answer, None))
+        self.calls.append((notice, answer, None))
 
     def add_fifo(self, notice: Notice, fifo: int, flags: int) -> None:
         """It waits for that very FIFO, whatever becomes of its name."""
         own = os.dup(fifo)
-        self._calls.append((notice, partial(self._open_fifo, own, flags), own))
+        self.calls.append((notice, partial(self._open_fifo, own, flags), own))
 
     def add_reader(self, notice: Notice, fifo: int, flags: int) -> None:
         """`fifo` is open for reading already, so that a writer finds a reader."""
         own = os.dup(fifo)
-        self._calls.append((notice, partial(self._give_reader, own, flags), own))
+        self.calls.append((notice, partial(self._give_reader, own, flags), own))
 
     def try_again(self) -> None:
-        calls, self._calls = self._calls, []
+        calls, self.calls = self.calls, []
         for notice, answer, fifo in calls:
             notice.answered_by(partial(_unless_signalled, answer))
             if fifo is not None:

@@ -6,7 +6,7 @@ import os
 from byleave_executor.linux.notices import Notice
 from byleave_executor.linux.supervised.locate import fail
 
-_INT, _MAX_ADDRESS = 0xFFFFFFFF, 128
+_INT, _MAX_ADDRESS, _MAX_LINKS = 0xFFFFFFFF, 128, 32
 
 
 class Caller:
@@ -18,18 +18,20 @@ class Caller:
     def __init__(self) -> None:
         self._pid = 0
         self._descriptors = self._memory = -1
+        self._links: dict[int, int] = {}
+        """By a descriptor's number, its link in /proc, which names whatever has that number at the time."""
 
     def inode(self, notice: Notice) -> int:
         """Of the socket that is the call's first argument."""
-        name = b"%d" % (notice.args[0] & _INT)
+        number = notice.args[0] & _INT
         try:
-            link = os.readlink(name, dir_fd=self._descriptors) if notice.pid == self._pid else b""
+            link = self._follow(number) if notice.pid == self._pid else b""
         except OSError:  # That thread may have gone.
             link = b""
         if not link:
             try:
                 self._turn_to(notice)
-                link = os.readlink(name, dir_fd=self._descriptors)
+                link = self._follow(number)
             except FileNotFoundError:
                 raise fail(errno.EBADF) from None
         if link[:8] != b"socket:[":
@@ -52,10 +54,17 @@ class Caller:
 
     def forget(self) -> None:
         """Before a thread starts a program. After a `vfork`, its old memory would live on as its parent's."""
-        for descriptor in (self._descriptors, self._memory):
+        for descriptor in (self._descriptors, self._memory, *self._links.values()):
             if descriptor >= 0:
                 os.close(descriptor)
-        self._pid, self._descriptors, self._memory = 0, -1, -1
+        self._pid, self._descriptors, self._memory, self._links = 0, -1, -1, {}
+
+    def _follow(self, number: int) -> bytes:
+        if number not in self._links:
+            if len(self._links) == _MAX_LINKS:
+                os.close(self._links.popitem()[1])
+            self._links[number] = os.open(str(number), os.O_PATH | os.O_NOFOLLOW, dir_fd=self._descriptors)
+        return os.readlink(b"", dir_fd=self._links[number])
 
     def _turn_to(self, notice: Notice) -> None:
         self.forget()

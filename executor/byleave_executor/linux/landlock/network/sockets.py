@@ -59,7 +59,7 @@ class Sockets:
 
     def _socket(self, notice: Notice) -> None:
         self._processor.note_socket(notice.pid)
-        if ready := self._tcp.ready.get(tuple(notice.args[:3])):
+        if ready := self._tcp.ready.get(notice.args[:3]):
             return self._twins.give(notice, ready.pop())
         return self._new_socket(notice, *map(as_int, notice.args[:3]))
 
@@ -103,8 +103,11 @@ class Sockets:
         made.kind.connect(notice, made, self._caller.read(notice, notice.args[1], notice.args[2]))
 
     def _getsockname(self, notice: Notice) -> None:
-        made = self._twins.made.get(inode := self._caller.inode(notice))
-        self._tell(notice, made.name if made else self._tcp.name_of_accepted(notice, inode))
+        if not (self._twins.names or self._tcp.moved):  # So whichever socket it means, the kernel is right.
+            return notice.go_ahead()
+        if (inode := self._caller.inode(notice)) in self._twins.made:
+            return self._tell(notice, self._twins.names.get(inode, b""))
+        return self._tell(notice, self._tcp.name_of_accepted(notice, inode))
 
     def _getpeername(self, notice: Notice) -> None:
         if (made := self._twins.find(notice)) and made.kind is self._udp and not made.peer:

@@ -35,13 +35,13 @@ class Kind(Protocol):
 
 
 class Made:
-    __slots__ = ("family", "inode", "kind", "listens", "name", "peer", "server", "twin")
+    __slots__ = ("family", "inode", "kind", "listens", "peer", "server", "twin")
 
     def __init__(self, twin: socket.SocketType, family: int, kind: Kind) -> None:
         self.inode, self.family, self.kind = os.fstat(twin.fileno()).st_ino, family, kind
         self.twin: socket.SocketType | None = twin
-        self.name = self.peer = b""
-        """What the job is told of the two addresses. With none, it is told the truth."""
+        self.peer = b""
+        """What the job is told of the other end's address. With none, it is told the truth."""
         self.server: Server | None = None
         """Of a TCP socket that the job has bound."""
         self.listens = False
@@ -68,6 +68,8 @@ def new_socket(family: int, flagged: int, protocol: int = 0) -> socket.SocketTyp
 class Twins:
     def __init__(self) -> None:
         self.made: dict[int, Made] = {}
+        self.names: dict[int, bytes] = {}
+        """By inode, what the job is told of a socket's own address, where that is not the real one."""
         self.caller = Caller()
         self.after_sweep: list[Callable[[], None]] = []
         self._next_sweep = _FIRST_SWEEP
@@ -132,6 +134,7 @@ class Twins:
                         held.add(os.readlink(f"/proc/{pid}/fd/{number}"))
         for inode in [inode for inode in self.made if f"socket:[{inode}]" not in held]:
             self.made.pop(inode).let_go()
+            self.names.pop(inode, None)
         self._next_sweep = 2 * len(self.made) + _FIRST_SWEEP
         for then in self.after_sweep:
             then()

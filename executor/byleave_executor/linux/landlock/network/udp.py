@@ -36,7 +36,7 @@ class Udp:
         theirs.setblocking(not notice.args[1] & socket.SOCK_NONBLOCK)
         self._twins.give(notice, made := Made(theirs, family, self))
         made.let_go()
-        made.name = addresses.pack(WILDCARDS[family == socket.AF_INET6], 0, family)
+        self._twins.names[made.inode] = addresses.pack(WILDCARDS[family == socket.AF_INET6], 0, family)
         self._ends[ours.fileno()] = ours, made
         self.arrivals.register(ours, select.EPOLLIN)
 
@@ -44,7 +44,7 @@ class Udp:
         address, port = addresses.parse(raw, made.family)
         if port:  # A server would wait in vain.
             raise fail(errno.EOPNOTSUPP)
-        made.name = addresses.pack(address, _some_port(), made.family)
+        self._twins.names[made.inode] = addresses.pack(address, _some_port(), made.family)
         notice.finish()
 
     def connect(self, notice: Notice, made: Made, raw: bytes) -> None:
@@ -55,7 +55,7 @@ class Udp:
         address, port = addresses.destination(raw, family if family == socket.AF_INET else made.family)
         if port != _DNS and not addresses.is_local(address):
             raise fail(errno.ENETUNREACH)
-        made.name = addresses.pack(on_loopback(address), _some_port(), made.family)
+        self._twins.names[made.inode] = addresses.pack(on_loopback(address), _some_port(), made.family)
         made.peer = addresses.pack(address, port, made.family)
         return notice.finish()
 

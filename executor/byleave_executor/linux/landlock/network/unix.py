@@ -45,7 +45,7 @@ class Unix:
         except OSError:  # Perhaps only our twin of a closed socket has the name.
             self._twins.sweep()
             twin.bind(name)
-        made.name = raw
+        self._twins.names[made.inode] = raw
         return notice.finish()
 
     def connect(self, notice: Notice, made: Made, raw: bytes) -> None:
