@@ -212,6 +212,7 @@ def _follow(
     # The kernel prepares to wait on each descriptor until it finds one ready, so the busiest come first.
     for descriptor in (*listeners, broker, ended, output):
         events.register(descriptor, select.POLLIN)
+    answers = {(listener, select.POLLIN): answer for listener, answer in listeners.items()}
     longest, next_look = PAUSE_MS if meter else _REAP_MS, 0.0
     while True:
         if signals != oversight.signal:
@@ -221,10 +222,13 @@ def _follow(
                 events.register(signals, select.POLLIN)
         due = supervisor.tend()
         ready = events.poll(min(longest, 1000 * due) if due is not None else longest)
-        if (signals, select.POLLIN) in ready:  # First, so that no change is made under rules that have gone.
+        if len(ready) == 1 and ready[0] in answers:
+            answers[ready.pop()]()
+        elif (signals, select.POLLIN) in ready:  # So that no change is made under rules that have gone.
             oversight.take_signal()
             continue
-        for descriptor, event in reversed(ready):
+        while ready:
+            descriptor, event = ready.pop()
             if descriptor == broker:
                 raise ConnectionAbortedError  # The broker has gone, or has cancelled the job.
             if descriptor == ended:

@@ -18,6 +18,8 @@ from multiprocessing.managers import SyncManager
 from socket import AF_INET, AF_INET6, AF_UNIX
 
 PORT = int(sys.argv[1])
+SWEPT = 2500
+"""Enough sockets for a cell to forget those that are closed."""
 
 
 def tried(call, *args):
@@ -96,7 +98,7 @@ def taken():
     with socket.socket() as first, socket.socket() as second:
         first.bind(("127.0.0.1", 0))
         seen.append(tried(second.bind, chosen := first.getsockname()))
-        for _ in range(600):  # Enough for a cell to forget those that are closed.
+        for _ in range(SWEPT):
             socket.socket().close()
         seen.append(tried(second.bind, chosen))
         first.close()
@@ -137,7 +139,7 @@ async def served():
 def many():
     """A cell forgets the sockets that were closed unused, and keeps the one that was not."""
     with socket.socket() as kept:
-        for _ in range(600):
+        for _ in range(SWEPT):
             socket.socket().close()
         return kept.bind(("127.0.0.1", 0))
 

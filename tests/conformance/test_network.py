@@ -198,6 +198,13 @@ def test_a_port_that_a_job_has_closed_does_not_lead_to_its_next_owner(project):
         assert (job.communicate("\n")[0], arrivals(heir)) == ("111\n", 0)
 
 
+def test_closed_sockets_do_not_use_up_a_cells_few_descriptors(project):
+    script = "import socket; print(len([socket.socket().close() for _ in range(3000)]))"
+    command = [*project.on("container").program, "run", "--policy", "ci", "--", "python3", "-c", script]
+    limited = ["prlimit", "--nofile=512", *command]
+    assert subprocess.check_output(limited, cwd=project.root, env=project.env, text=True) == "3000\n"
+
+
 PROCESSORS = """
 import os, socket
 def look():

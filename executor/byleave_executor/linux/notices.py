@@ -24,6 +24,9 @@ _BLANK = bytearray(_ARGUMENTS.size)  # With bytes, `ioctl` would first raise and
 _GO_AHEAD, _AT_THE_NUMBER, _AS_THE_RESULT, _WAKE_AT_ONCE = _ANSWER.pack(0, 0, 1), 1, 2, 1
 
 
+Answer = Callable[["Notice"], None]
+
+
 def as_int(register: int) -> int:
     return (register + 0x80000000 & 0xFFFFFFFF) - 0x80000000
 
@@ -124,7 +127,7 @@ class Notice:
             number = self._add(0, descriptor, 0, flags)
         return self.finish(result=number)
 
-    def answered_by(self, answer: "Callable[[Notice], None]") -> None:
+    def answered_by(self, answer: Answer) -> None:
         """An OSError from `answer` becomes the call's error."""
         try:
             answer(self)
@@ -138,15 +141,17 @@ class Notice:
 
 
 def answering(
-    listener: int, names: Mapping[int, str], answer: Callable[[Notice], None]
+    listener: int, names: Mapping[int, str], answer: Answer, special: Mapping[str, Answer] | None = None
 ) -> Callable[[], None]:
-    """What to call when `listener` is readable."""
+    """What to call when `listener` is readable. A call goes to `answer`, unless `special` has its name."""
+    answers = {**dict.fromkeys(names.values(), answer), **(special or {})}
     with suppress(OSError):  # Since Linux 6.6, the caller and the cell can take turns on one processor.
         fcntl.ioctl(listener, _SET_FLAGS, _WAKE_AT_ONCE)
 
     def answer_one() -> None:
         try:
-            Notice(listener, names).answered_by(answer)
+            notice = Notice(listener, names)
+            notice.answered_by(answers[notice.name])
         except (FileNotFoundError, InterruptedError):  # The caller has been killed meanwhile.
             return
 

@@ -97,15 +97,14 @@ class HostSupervisor:
         self._theirs.close()
         with self._ours:
             received = socket.recv_fds(self._ours, 1, 1)[1]
-        listeners = {listener: answering(listener, self._names, self._answer) for listener in received}
+        on_sockets = self._sockets.answers if self._sockets else None
+        listeners = {each: answering(each, self._names, self._answer, on_sockets) for each in received}
         return listeners | (self._sockets.listeners() if self._sockets else {})
 
     def _answer(self, notice: Notice) -> None:
-        if sockets := self._sockets:
-            if answer := sockets.answers.get(notice.name):
-                return answer(notice)
-            sockets.note_other_call(notice)
-        return self._answers.get(notice.name, self._writes.answer)(notice)
+        if self._sockets:
+            self._sockets.note_other_call(notice)
+        self._answers.get(notice.name, self._writes.answer)(notice)
 
     def _open(self, notice: Notice) -> None:
         is_change = notice.args[OPENS.index(notice.name) + 1] & CHANGING

@@ -7,6 +7,7 @@ instead: a second descriptor, which it closes as soon as the socket listens or i
 import _thread
 import errno
 import os
+import resource
 import signal
 import socket
 from collections.abc import Callable
@@ -20,7 +21,8 @@ from byleave_executor.linux.supervised.locate import fail
 from byleave_executor.ports import Server
 
 MAX_CONNECTING = 256
-_FIRST_SWEEP = 512
+_BETWEEN_SWEEPS = 2048
+"""A sweep reads the state of every process of the machine, which takes milliseconds."""
 _PATIENCE_SECS = 0.1
 
 Address = tuple[str, int] | bytes
@@ -72,7 +74,8 @@ class Twins:
         """By inode, what the job is told of a socket's own address, where that is not the real one."""
         self.caller = Caller()
         self.after_sweep: list[Callable[[], None]] = []
-        self._next_sweep = _FIRST_SWEEP
+        most_open = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # Each may still have its twin.
+        self._next_sweep = self._between_sweeps = min(_BETWEEN_SWEEPS, most_open // 2)
         self._connecting: set[Made] = set()
 
     def give(self, notice: Notice, made: Made) -> None:
@@ -135,7 +138,7 @@ class Twins:
         for inode in [inode for inode in self.made if f"socket:[{inode}]" not in held]:
             self.made.pop(inode).let_go()
             self.names.pop(inode, None)
-        self._next_sweep = 2 * len(self.made) + _FIRST_SWEEP
+        self._next_sweep = 2 * len(self.made) + self._between_sweeps
         for then in self.after_sweep:
             then()
 
