@@ -228,7 +228,7 @@ def _follow(
             oversight.take_signal()
             continue
         while ready:
-            descriptor, event = ready.pop()
+            descriptor, event = ready.pop()  # Last first, so that a cancelled job gets no further answer.
             if descriptor == broker:
                 raise ConnectionAbortedError  # The broker has gone, or has cancelled the job.
             if descriptor == ended:

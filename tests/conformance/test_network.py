@@ -198,11 +198,34 @@ def test_a_port_that_a_job_has_closed_does_not_lead_to_its_next_owner(project):
         assert (job.communicate("\n")[0], arrivals(heir)) == ("111\n", 0)
 
 
-def test_closed_sockets_do_not_use_up_a_cells_few_descriptors(project):
-    script = "import socket; print(len([socket.socket().close() for _ in range(3000)]))"
-    command = [*project.on("container").program, "run", "--policy", "ci", "--", "python3", "-c", script]
+CROWDING = """
+import os, socket
+kept = [socket.socket() for _ in range(200)]
+for _ in range(1000):
+    socket.socket().close()
+os.chdir(os.environ["TMPDIR"])
+for _ in range(300):
+    with socket.socket(socket.AF_UNIX) as named:
+        named.bind("name")
+    os.remove("name")
+try:
+    while True:
+        kept.append(socket.socket())
+except OSError as error:
+    print(error.strerror)
+open("written", "w").close()
+for each in kept[1:]:
+    each.close()
+print(len([socket.socket() for _ in range(200)]), kept[0].bind(("127.0.0.1", 0)))
+"""
+
+
+def test_sockets_never_use_up_a_cells_few_descriptors(project):
+    project.write("crowding.py", CROWDING)
+    command = [*project.on("container").program, "run", "--policy", "ci", "--", "python3", "crowding.py"]
     limited = ["prlimit", "--nofile=512", *command]
-    assert subprocess.check_output(limited, cwd=project.root, env=project.env, text=True) == "3000\n"
+    output = subprocess.check_output(limited, cwd=project.root, env=project.env, text=True)
+    assert output == "Too many open files\n200 None\n"
 
 
 PROCESSORS = """

@@ -64,6 +64,7 @@ class Sockets:
         return self._new_socket(notice, *map(as_int, notice.args[:3]))
 
     def _new_socket(self, notice: Notice, family: int, flagged: int, protocol: int) -> None:
+        self._twins.make_room()
         type = flagged & ~_FLAGS
         if family not in _INTERNET:
             # Until ABI 9, Landlock lets a datagram go to any Unix socket of the host by its path.
@@ -103,7 +104,7 @@ class Sockets:
         made.kind.connect(notice, made, self._caller.read(notice, notice.args[1], notice.args[2]))
 
     def _getsockname(self, notice: Notice) -> None:
-        if not (self._twins.names or self._tcp.moved):  # So whichever socket it means, the kernel is right.
+        if not (self._twins.names or self._tcp.has_moved_a_port):  # The kernel is right for any socket.
             return notice.go_ahead()
         if (inode := self._caller.inode(notice)) in self._twins.made:
             return self._tell(notice, self._twins.names.get(inode, b""))

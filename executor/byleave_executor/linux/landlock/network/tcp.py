@@ -22,8 +22,9 @@ class Tcp:
     def __init__(self, link: Link, twins: Twins, ports: Ports) -> None:
         """`ports` will hold this job's servers and the shared slots. The broker knows of all the others."""
         self._link, self._twins, self._table = link, twins, ports
-        self.moved: dict[int, int] = {}
+        self._moved: dict[int, int] = {}
         """The port that each real one stands for, where they differ."""
+        self.has_moved_a_port = False
         self._accepted: dict[int, bytes] = {}
         self._bound: dict[int, list[Made]] = {}
         """By port, the sockets that the job has bound. Until one listens, no table knows of it."""
@@ -72,7 +73,7 @@ class Tcp:
         if not (server := made.server) or twin.getsockname()[1] != server.real_port:
             raise fail(errno.EINVAL)  # A connection that failed has bound it, or has cost it its port.
         twin.listen(backlog)
-        self.moved.pop(server.real_port, None)
+        self._moved.pop(server.real_port, None)
         if self._ports.add_to_slot(server):
             return
         if not self._link.ask("listen", server=server):
@@ -81,7 +82,7 @@ class Tcp:
             raise fail(errno.EADDRINUSE)
         self._ports.add(server)
         if server.port != server.real_port:
-            self.moved[server.real_port] = server.port
+            self._moved[server.real_port], self.has_moved_a_port = server.port, True
 
     def connect(self, notice: Notice, made: Made, raw: bytes) -> None:
         twin, port = made.need_twin(errno.EISCONN), int.from_bytes(raw[2:4])
@@ -106,15 +107,15 @@ class Tcp:
 
     def name_of_accepted(self, notice: Notice, inode: int) -> bytes:
         """The address that a client dialled, if that is not the real one."""
-        if self.moved and inode not in self._accepted:
+        if self._moved and inode not in self._accepted:
             with suppress(OSError):
                 kind = os.getxattr(f"/proc/{notice.pid}/fd/{as_int(notice.args[0])}", "system.sockprotoname")
                 if family := _FAMILIES.get(kind.rstrip(b"\0")):
                     size = 4 if family == socket.AF_INET else 16
                     self._accepted = {
-                        each: addresses.pack(addresses.text(address[:size]), self.moved[port], family)
+                        each: addresses.pack(addresses.text(address[:size]), self._moved[port], family)
                         for each, address, port in self._ports.connected(family)
-                        if port in self.moved
+                        if port in self._moved
                     }
         return self._accepted.get(inode, b"")
 

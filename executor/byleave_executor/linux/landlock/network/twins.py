@@ -23,6 +23,8 @@ from byleave_executor.ports import Server
 MAX_CONNECTING = 256
 _BETWEEN_SWEEPS = 2048
 """A sweep reads the state of every process of the machine, which takes milliseconds."""
+_SPARE_DESCRIPTORS = 128
+"""For one more batch of sockets, and for the job's other held calls."""
 _PATIENCE_SECS = 0.1
 
 Address = tuple[str, int] | bytes
@@ -74,14 +76,19 @@ class Twins:
         """By inode, what the job is told of a socket's own address, where that is not the real one."""
         self.caller = Caller()
         self.after_sweep: list[Callable[[], None]] = []
-        most_open = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # Each may still have its twin.
-        self._next_sweep = self._between_sweeps = min(_BETWEEN_SWEEPS, most_open // 2)
+        self._next_sweep = _BETWEEN_SWEEPS
         self._connecting: set[Made] = set()
+
+    def make_room(self) -> None:
+        """Before new sockets are made. Twins of closed ones must never use up the cell's descriptors."""
+        if len(self.made) >= self._next_sweep or _is_crowded():
+            self.caller.forget()  # A sweep needs a descriptor too.
+            self.sweep()
+            if _is_crowded():
+                raise fail(errno.EMFILE)
 
     def give(self, notice: Notice, made: Made) -> None:
         """Answer a call of `socket` with `made`."""
-        if len(self.made) >= self._next_sweep:
-            self.sweep()
         try:
             notice.give(made.need_twin(errno.EBADF).fileno(), notice.args[1])
         except OSError:
@@ -138,9 +145,17 @@ class Twins:
         for inode in [inode for inode in self.made if f"socket:[{inode}]" not in held]:
             self.made.pop(inode).let_go()
             self.names.pop(inode, None)
-        self._next_sweep = 2 * len(self.made) + self._between_sweeps
+        self._next_sweep = 2 * len(self.made) + _BETWEEN_SWEEPS
         for then in self.after_sweep:
             then()
+
+
+def _is_crowded() -> bool:
+    try:
+        os.close(lowest_free := os.dup(0))
+    except OSError:
+        return True
+    return lowest_free + _SPARE_DESCRIPTORS > resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 
 def _connect(made: Made, twin: socket.SocketType, address: Address, after: Callable[[], None] | None) -> int:
