@@ -222,7 +222,7 @@ def _follow(
                 events.register(signals, select.POLLIN)
         due = supervisor.tend()
         ready = events.poll(min(longest, 1000 * due) if due is not None else longest)
-        if len(ready) == 1 and ready[0] in answers:
+        if len(ready) == 1 and ready[0] in answers:  # A lone held call is the usual case, and skips the rest.
             answers[ready.pop()]()
         elif (signals, select.POLLIN) in ready:  # So that no change is made under rules that have gone.
             oversight.take_signal()

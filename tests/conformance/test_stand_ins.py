@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from byleave._seccomp import number_of
 from support.processes import eventually
 
 TOKEN = "tok-made-up-5551212"
@@ -32,6 +33,15 @@ def test_an_environment_file_reads_as_its_names(either):
             )
         assert batch.bash("ls -la")["notes"] == []
     assert batch.status == 0
+
+
+def test_the_older_open_call_gets_the_stand_in_too(either):
+    """musl makes that call, on a processor that has it."""
+    either.write(".env", f"ROW={TOKEN}\n")
+    call = f"syscall({number}, " if (number := number_of("open")) >= 0 else "open("
+    either.write("old.py", f"import ctypes; print(open(ctypes.CDLL(None).{call}b'.env', 0)).read()[::-1])")
+    text = either.run("run", "--policy", "ci", "--", "python3", "old.py").stdout[::-1]
+    assert "#   ROW\n" in text and TOKEN not in text
 
 
 def test_naming_it_is_denied_and_a_deny_rule_gives_an_error(either):

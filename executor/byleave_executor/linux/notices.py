@@ -65,6 +65,10 @@ class Notice:
         self._id, self.name = received[:8], names[number]
         self.args: tuple[int, ...] = _ARGUMENTS.unpack_from(received)
 
+    def open_arguments(self) -> tuple[int, ...]:
+        """The folder, the path's address and the flags, of `open` or `openat`."""
+        return (kernel.HERE, *self.args[:2]) if self.name == "open" else self.args[:3]
+
     def read(self, address: int, size: int) -> bytes:
         return kernel.read_memory(self.pid, address, size)
 

@@ -53,7 +53,7 @@ class Served:
         """The secrets for which a file was handed over, each with the number in that file's name."""
 
     def answer(self, notice: Notice) -> None:
-        folder, address, flags = ((kernel.HERE,) * (notice.name == "open") + notice.args)[:3]
+        folder, address, flags = notice.open_arguments()
         secret = None
         with suppress(OSError):
             if os.path.basename(path := notice.text(address)) in self._names:

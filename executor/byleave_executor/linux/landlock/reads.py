@@ -14,7 +14,6 @@ from collections.abc import Callable
 from contextlib import closing
 
 from byleave_executor.change_log import Spot
-from byleave_executor.linux import kernel
 from byleave_executor.linux.mounts import held
 from byleave_executor.linux.notices import Notice, as_int
 from byleave_executor.linux.stand_ins import Served
@@ -49,7 +48,7 @@ class Reads:
         self._catch_up = catch_up
 
     def answer(self, notice: Notice) -> None:
-        folder, address, flags = ((kernel.HERE,) * (notice.name == "open") + notice.args)[:3]
+        folder, address, flags = notice.open_arguments()
         flags, path = as_int(flags), notice.path(address)
         with closing(Locator(notice, reading=True)) as locator:
             spot = locator.find(folder, path, follow=not flags & os.O_NOFOLLOW)

@@ -22,7 +22,7 @@ from byleave_executor.linux.landlock.network.sockets import Sockets
 from byleave_executor.linux.landlock.reads import Reads
 from byleave_executor.linux.landlock.rules import allow_layout
 from byleave_executor.linux.mounts import held
-from byleave_executor.linux.notices import Notice, answering, as_int, path_of
+from byleave_executor.linux.notices import Answer, Notice, answering, as_int, path_of
 from byleave_executor.linux.stand_ins import Served
 from byleave_executor.linux.supervised.locate import Locator
 from byleave_executor.linux.supervised.supervisor import CHANGING, Supervisor, set_mode
@@ -72,7 +72,7 @@ class HostSupervisor:
         self._unanswered = filters.programs["unanswered"]
         self._programs = GuardedPrograms(layout.guards, self._confine_a_check)
         self._ours, self._theirs = socket.socketpair()
-        self._answers: dict[str, Callable[[Notice], None]] = {
+        self._answers: dict[str, Answer] = {
             EXECUTE: self._execute,
             **dict.fromkeys(OPENS, self._open),
             **dict.fromkeys(STATUS, self.stand_ins.describe),

@@ -5,12 +5,11 @@ A cell cannot wait with them, so it tries each again from time to time.
 
 import errno
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 from byleave_executor.linux import kernel
-from byleave_executor.linux.notices import Notice
+from byleave_executor.linux.notices import Answer, Notice
 
 _RESTART = 512
 """ERESTARTSYS. The kernel runs the signal's handler, and then repeats the call or fails it with EINTR."""
@@ -18,9 +17,9 @@ _RESTART = 512
 
 class Waiting:
     def __init__(self) -> None:
-        self.calls: list[tuple[Notice, Callable[[Notice], None], int | None]] = []
+        self.calls: list[tuple[Notice, Answer, int | None]] = []
 
-    def add(self, notice: Notice, answer: Callable[[Notice], None]) -> None:
+    def add(self, notice: Notice, answer: Answer) -> None:
         """`answer` is called at the next turn."""
         self.calls.append((notice, answer, None))
 
@@ -57,7 +56,7 @@ class Waiting:
         return notice.hand_over(opened, flags)
 
 
-def _unless_signalled(answer: Callable[[Notice], None], notice: Notice) -> None:
+def _unless_signalled(answer: Answer, notice: Notice) -> None:
     """Only a fatal signal ends a held call by itself."""
     notice.check()
     return notice.finish(_RESTART) if _has_signal(notice.pid) else answer(notice)

@@ -18,7 +18,7 @@ from byleave_executor.linux.landlock.network.tcp import Tcp
 from byleave_executor.linux.landlock.network.twins import Made, Twins, new_socket
 from byleave_executor.linux.landlock.network.udp import Udp
 from byleave_executor.linux.landlock.network.unix import Unix
-from byleave_executor.linux.notices import Notice, as_int
+from byleave_executor.linux.notices import Answer, Notice, as_int
 from byleave_executor.linux.supervised.locate import fail
 from byleave_executor.linux.supervised.supervisor import Supervisor
 from byleave_executor.linux.syscalls import EXECUTE, SOCKETS
@@ -41,9 +41,7 @@ class Sockets:
         self._caller, self._processor = twins.caller, Processor()
         self._tcp, self._udp = Tcp(link, twins, ports), Udp(link, twins)
         self._unix = Unix(link, layout, twins, writes)
-        self.answers: dict[str, Callable[[Notice], None]] = {
-            name: getattr(self, f"_{name}") for name in SOCKETS
-        }
+        self.answers: dict[str, Answer] = {name: getattr(self, f"_{name}") for name in SOCKETS}
 
     def listeners(self) -> dict[int, Callable[[], None]]:
         """Once the job has started, and so inherits neither this handler nor this limit."""
@@ -104,7 +102,7 @@ class Sockets:
         made.kind.connect(notice, made, self._caller.read(notice, notice.args[1], notice.args[2]))
 
     def _getsockname(self, notice: Notice) -> None:
-        if not (self._twins.names or self._tcp.has_moved_a_port):  # The kernel is right for any socket.
+        if not (self._twins.names or self._tcp.may_name_accepted()):  # The kernel is right for any socket.
             return notice.go_ahead()
         if (inode := self._caller.inode(notice)) in self._twins.made:
             return self._tell(notice, self._twins.names.get(inode, b""))

@@ -24,7 +24,6 @@ class Tcp:
         self._link, self._twins, self._table = link, twins, ports
         self._moved: dict[int, int] = {}
         """The port that each real one stands for, where they differ."""
-        self.has_moved_a_port = False
         self._accepted: dict[int, bytes] = {}
         self._bound: dict[int, list[Made]] = {}
         """By port, the sockets that the job has bound. Until one listens, no table knows of it."""
@@ -82,7 +81,7 @@ class Tcp:
             raise fail(errno.EADDRINUSE)
         self._ports.add(server)
         if server.port != server.real_port:
-            self._moved[server.real_port], self.has_moved_a_port = server.port, True
+            self._moved[server.real_port] = server.port
 
     def connect(self, notice: Notice, made: Made, raw: bytes) -> None:
         twin, port = made.need_twin(errno.EISCONN), int.from_bytes(raw[2:4])
@@ -104,6 +103,10 @@ class Tcp:
         if port != server.real_port or is_another:
             made.peer = addresses.pack(address, port, made.family)
         self._twins.connect(notice, made, (real, server.real_port))
+
+    def may_name_accepted(self) -> bool:
+        """Whether `name_of_accepted` could give an address for any socket."""
+        return bool(self._moved or self._accepted)
 
     def name_of_accepted(self, notice: Notice, inode: int) -> bytes:
         """The address that a client dialled, if that is not the real one."""
