@@ -51,7 +51,9 @@ def open_folder(path: str) -> int:
         return _open_long_folder(path)
     descriptor = os.open(path, os.O_PATH | os.O_DIRECTORY)
     if os.readlink(f"/proc/self/fd/{descriptor}") != path:
-        os.close(descriptor)
+        with named(descriptor) as found:
+            if not os.stat(found).st_nlink:  # It has just been removed, as by a switch of branch.
+                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
         raise OSError(f"{path} was replaced by a symlink")
     return descriptor
 
